@@ -1,0 +1,1 @@
+//! Benchmarks, request replay and disk experiments for syzring.

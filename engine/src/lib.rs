@@ -1,0 +1,1 @@
+//! A Syzygy chess tablebase probe engine on io_uring.

@@ -1,0 +1,3 @@
+//! The syzring server and command line.
+
+fn main() {}
