@@ -1,0 +1,152 @@
+//! The design that syzring is measured against, as in lila-tablebase: shakmaty-syzygy's blocking
+//! prober, a thread for each legal move, and prefix files on faster storage.
+//!
+//! It makes the reads of a full reply but reports only the distances, and caches no replies.
+
+use std::{
+    convert::Infallible,
+    io,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::{Context, Result, ensure};
+use hyper::{Response, StatusCode, Uri, server::conn::http1, service::service_fn};
+use hyper_util::rt::TokioIo;
+use percent_encoding::percent_decode_str;
+use serde_json::{Value, json};
+use shakmaty::{CastlingMode, Chess, Position, PositionError, fen::Fen};
+use shakmaty_syzygy::{
+    SyzygyError, Tablebase,
+    filesystem::{Filesystem, OsFilesystem, RandomAccessFile, ReadHint},
+};
+use tokio::{net::TcpListener, task};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A folder of tables. Repeatable; of two tables with one name the later wins
+    #[arg(long, value_name = "DIR", required = true)]
+    standard: Vec<PathBuf>,
+    /// A folder of prefix files. Repeatable
+    #[arg(long, value_name = "DIR")]
+    hot_prefix: Vec<PathBuf>,
+    /// Where to listen
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9000")]
+    bind: SocketAddr,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    for folder in &args.hot_prefix {
+        ensure!(folder.is_dir(), "{} is not a folder", folder.display());
+    }
+    let files = PrefixedFiles { os: OsFilesystem::new(), prefix_folders: args.hot_prefix };
+    let mut tables = Tablebase::with_filesystem(Arc::new(files));
+    for folder in &args.standard {
+        let name = folder.display();
+        let added = tables.add_directory(folder).with_context(|| format!("cannot read {name}"))?;
+        ensure!(added > 0, "{name} holds no tables");
+    }
+    let tables = Arc::new(tables);
+    let listener = TcpListener::bind(args.bind)
+        .await
+        .with_context(|| format!("cannot listen on {}", args.bind))?;
+    println!("http://{}", listener.local_addr()?);
+    loop {
+        let (stream, _) = listener.accept().await.context("cannot accept a connection")?;
+        let tables = Arc::clone(&tables);
+        tokio::spawn(async move {
+            let service = service_fn(|request| respond(&tables, request.uri().clone()));
+            // A connection that breaks is the client's to report.
+            stream.set_nodelay(true).ok();
+            http1::Builder::new().serve_connection(TokioIo::new(stream), service).await.ok();
+        });
+    }
+}
+
+async fn respond(tables: &Arc<Tablebase<Chess>>, uri: Uri) -> Result<Response<String>, Infallible> {
+    let (status, body) = match (uri.path(), position(&uri)) {
+        ("/standard", Ok(position)) => match probe(tables, position).await {
+            Ok(reply) => (StatusCode::OK, reply.to_string()),
+            Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}")),
+        },
+        ("/standard", Err(error)) => (StatusCode::BAD_REQUEST, format!("{error:#}")),
+        _ => (StatusCode::NOT_FOUND, "only /standard is served".to_owned()),
+    };
+    let mut response = Response::new(body);
+    *response.status_mut() = status;
+    Ok(response)
+}
+
+fn position(uri: &Uri) -> Result<Chess> {
+    let mut pairs = uri.query().unwrap_or_default().split('&');
+    let fen = pairs.find_map(|pair| pair.strip_prefix("fen=")).context("no fen")?;
+    let fen: Fen = percent_decode_str(&fen.replace('+', " ")).decode_utf8()?.parse()?;
+    Ok(fen
+        .into_position(CastlingMode::Chess960)
+        .or_else(PositionError::ignore_invalid_castling_rights)
+        .or_else(PositionError::ignore_invalid_ep_square)
+        .or_else(PositionError::ignore_impossible_check)?)
+}
+
+async fn probe(tables: &Arc<Tablebase<Chess>>, position: Chess) -> Result<Value> {
+    let spawn = |position: Chess| {
+        let tables = Arc::clone(tables);
+        task::spawn_blocking(move || match tables.probe_dtz(&position) {
+            Ok(dtz) => Ok(Some(dtz.ignore_rounding().0)),
+            Err(error @ SyzygyError::ProbeFailed { .. }) => Err(error),
+            Err(_) => Ok(None),
+        })
+    };
+    let mut threads = Vec::new();
+    for legal in position.legal_moves() {
+        let mut after = position.clone();
+        after.play_unchecked(legal);
+        threads.push((legal.to_uci(CastlingMode::Standard).to_string(), spawn(after)));
+    }
+    let dtz = spawn(position).await??;
+    let mut moves = Vec::new();
+    for (uci, thread) in threads {
+        moves.push(json!({ "uci": uci, "dtz": thread.await?? }));
+    }
+    Ok(json!({ "dtz": dtz, "moves": moves }))
+}
+
+struct PrefixedFiles {
+    os: OsFilesystem,
+    prefix_folders: Vec<PathBuf>,
+}
+
+impl Filesystem for PrefixedFiles {
+    fn regular_file_size(&self, path: &Path) -> io::Result<u64> {
+        self.os.regular_file_size(path)
+    }
+
+    fn read_dir(&self, path: &Path) -> io::Result<Vec<PathBuf>> {
+        self.os.read_dir(path)
+    }
+
+    fn open(&self, path: &Path) -> io::Result<Box<dyn RandomAccessFile>> {
+        let table = self.os.open(path)?;
+        let mut name = path.file_name().unwrap_or_default().to_owned();
+        name.push(".prefix");
+        let mut candidates = self.prefix_folders.iter().map(|folder| folder.join(&name));
+        let Some(prefix) = candidates.rfind(|path| path.exists()) else { return Ok(table) };
+        let prefix_bytes = self.os.regular_file_size(&prefix)?;
+        Ok(Box::new(PrefixedFile { table, prefix: self.os.open(&prefix)?, prefix_bytes }))
+    }
+}
+
+struct PrefixedFile {
+    table: Box<dyn RandomAccessFile>,
+    prefix: Box<dyn RandomAccessFile>,
+    prefix_bytes: u64,
+}
+
+impl RandomAccessFile for PrefixedFile {
+    fn read_at(&self, buffer: &mut [u8], offset: u64, hint: ReadHint) -> io::Result<usize> {
+        // A read across the end of the prefix comes back short, and the prober asks for the rest.
+        let file = if offset < self.prefix_bytes { &self.prefix } else { &self.table };
+        file.read_at(buffer, offset, hint)
+    }
+}

@@ -1,0 +1,63 @@
+//! An HTTP/1.1 client for one server, which keeps its connections open.
+
+use std::{str::FromStr, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use http_body_util::{BodyExt, Empty, Limited};
+use hyper::{Uri, http::uri::PathAndQuery};
+use hyper_util::{
+    client::legacy::{self, connect::HttpConnector},
+    rt::TokioExecutor,
+};
+
+/// Far above any real reply.
+const MAX_REPLY_BYTES: usize = 16 << 20;
+
+/// A server's address, with the path that it is mounted under and no trailing slash.
+#[derive(Clone, Debug)]
+pub struct BaseUrl(String);
+
+impl FromStr for BaseUrl {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let url = if text.contains("://") { text.to_owned() } else { format!("http://{text}") };
+        let uri: Uri = url.parse()?;
+        ensure!(uri.scheme_str() == Some("http"), "only plain http:// is supported");
+        ensure!(uri.query().is_none(), "give the server's address without a query");
+        Ok(Self(url.trim_end_matches('/').to_owned()))
+    }
+}
+
+#[derive(Clone)]
+pub struct Client {
+    pool: legacy::Client<HttpConnector, Empty<Bytes>>,
+    base: BaseUrl,
+    timeout: Duration,
+}
+
+impl Client {
+    pub fn new(base: BaseUrl, timeout: Duration) -> Self {
+        let mut connector = HttpConnector::new();
+        connector.set_nodelay(true);
+        Self { pool: legacy::Client::builder(TokioExecutor::new()).build(connector), base, timeout }
+    }
+
+    /// Returns the status and the whole body.
+    pub async fn get(&self, path: &PathAndQuery) -> Result<(u16, Bytes)> {
+        let exchange = async {
+            let reply = self.pool.get(format!("{}{path}", self.base.0).parse()?).await?;
+            let status = reply.status().as_u16();
+            let body = Limited::new(reply.into_body(), MAX_REPLY_BYTES).collect().await;
+            Ok((status, body.map_err(anyhow::Error::from_boxed)?.to_bytes()))
+        };
+        tokio::time::timeout(self.timeout, exchange).await.context("timed out")?
+    }
+
+    /// Checks that the server replies at all, without making it read a table.
+    pub async fn ping(&self) -> Result<()> {
+        let reply = self.get(&PathAndQuery::from_static("/monitor")).await;
+        reply.map(drop).with_context(|| format!("no reply from {}", self.base.0))
+    }
+}

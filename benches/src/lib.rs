@@ -1,1 +1,0 @@
-//! Benchmarks, request replay and disk experiments for syzring.

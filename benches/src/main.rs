@@ -1,0 +1,52 @@
+//! `syzring-bench` measures tablebase servers from outside, over HTTP.
+
+mod baseline;
+mod client;
+mod experiment;
+mod head_travel;
+mod plot;
+mod replay;
+mod samples;
+mod workload;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+/// Measures tablebase servers and the disks beneath them.
+#[derive(Parser)]
+#[command(name = "syzring-bench", version)]
+enum Command {
+    /// Send a list of positions or an access log to a server, and report its latency
+    Replay(replay::Args),
+    /// Draw the latency distributions of several runs as an SVG
+    Plot(plot::Args),
+    /// Measure a server on cold disks, changing one factor at a time
+    Experiment(Box<experiment::Args>),
+    /// Serve standard chess with blocking reads and a thread for each move, for comparison
+    Baseline(baseline::Args),
+    /// Tell from a kernel trace how much head travel the I/O scheduler saved
+    HeadTravel(head_travel::Args),
+}
+
+fn run(command: Command) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    match command {
+        Command::Replay(args) => runtime.block_on(replay::run(args)),
+        Command::Plot(args) => plot::run(&args),
+        Command::Experiment(args) => runtime.block_on(experiment::run(*args)),
+        Command::Baseline(args) => runtime.block_on(baseline::run(args)),
+        Command::HeadTravel(args) => head_travel::run(&args),
+    }
+}
+
+fn main() -> ExitCode {
+    match run(Command::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

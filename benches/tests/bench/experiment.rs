@@ -1,0 +1,111 @@
+use std::{fs, path::Path, process::Stdio, thread, time::Duration};
+
+use crate::{Folder, Mock, fens};
+
+const EXPERIMENT: &str = "experiment fens --server ./server --standard tables --reset ./reset \
+                          --disk sda --out out --clients 2";
+
+/// A disk, a reset command, and a server that notes its arguments and then runs the baseline. The
+/// positions have a rook, so the one table is never read.
+fn laboratory() -> Folder {
+    let folder = Folder::new();
+    folder.write("fens", fens(4));
+    folder.write("tables/KQvK.rtbw", [0; 80]);
+    folder.write("sda/stat", "1 0 8 0\n");
+    folder.write("sda/queue/scheduler", "none [mq-deadline]\n");
+    let reset = r#"echo "reset$DEPTH" >>events; grep -q mq-deadline sda/queue/scheduler"#;
+    let server = r#"
+        [ -e pid ] && [ -e pipe ] && mv pipe counters
+        echo $$ >pid
+        echo "server $*" | sed 's/ --standard tables//; s/ --bind.*//' >>events
+        while [ "$1" != --bind ]; do
+            [ "$1" = --unknown ] && echo no such flag && exit 2
+            shift
+        done
+        exec "$BENCH" baseline --standard tables "$@""#;
+    for (name, script) in [("reset", reset), ("server", server)] {
+        // Running a file fails while another test's fork holds our descriptor for writing it.
+        folder.write("script", format!("#!/bin/sh\n{script}\n"));
+        folder.shell(&format!("install script {name}"));
+    }
+    folder
+}
+
+#[test]
+fn each_run_is_reset_and_differs_in_one_factor() {
+    let folder = laboratory();
+    let summary = folder.succeed(&format!(
+        "{EXPERIMENT} --repeats 2 --hot-prefix sda --vary flag:--io=a,b --vary no-prefix \
+         --vary disk:queue/scheduler=none --vary baseline --vary peer:./server --vary env:DEPTH=4 \
+         -- --common"
+    ));
+    let repeat = "\
+        reset\nserver --common --hot-prefix sda\n\
+        reset\nserver --common --io=a --hot-prefix sda\n\
+        reset\nserver --common --io=b --hot-prefix sda\n\
+        reset\nserver --common\n\
+        reset\nserver --common --hot-prefix sda\n\
+        reset\n\
+        reset\nserver --hot-prefix sda\n\
+        reset4\nserver --common --hot-prefix sda\n";
+    assert_eq!(folder.read("events"), format!("{repeat}{repeat}reset\n"));
+    assert_eq!(summary.lines().filter(|row| row.ends_with("| same |")).count(), 8, "{summary}");
+    assert_eq!(folder.read("out/summary.md"), summary);
+    assert_eq!(folder.read("out/io-b.c2.r2.csv").lines().count(), 5);
+}
+
+#[test]
+fn other_answers_fail_the_experiment_and_counters_are_per_request() {
+    let folder = laboratory();
+    folder.write("counters", r#"{"seeks": 10}"#);
+    let root = folder.0.path().to_owned();
+    let peer = Mock::start(move |_| {
+        fs::write(root.join("counters"), r#"{"seeks": 30}"#).unwrap();
+        fs::write(root.join("sda/stat"), "9 0 72 0").unwrap();
+        Some(200)
+    });
+    let line = format!("{EXPERIMENT} --repeats 1 --counters counters --vary peer:{}", peer.url);
+    let summary = folder.fail(&line, "answers failed or differ");
+    assert!(summary.contains("| KiB | Reads | seeks | Answers |"), "{summary}");
+    assert!(summary.ends_with("| 8.00 | 2.00 | 5.00 | differ |\n"), "{summary}");
+}
+
+#[test]
+fn a_signal_restores_the_disk_and_stops_the_server() {
+    for signal in ["INT", "TERM", "HUP"] {
+        let folder = laboratory();
+        folder.write("sda/queue/iosched/fifo_batch", "7\n");
+        // The second server puts this pipe in place of the counters, which holds its run open.
+        folder.shell("echo {} >counters; mkfifo pipe");
+        let line = format!("{EXPERIMENT} --vary disk:queue/scheduler=none --counters counters");
+        let mut command = folder.command(&line);
+        let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        while folder.read("sda/queue/scheduler") != "none" {
+            assert!(child.try_wait().unwrap().is_none(), "it ended before changing the disk");
+            thread::sleep(Duration::from_millis(1));
+        }
+        // The kernel resets the knobs when the scheduler changes.
+        folder.write("sda/queue/iosched/fifo_batch", "16\n");
+        folder.shell(&format!("exec >counters; kill -{signal} {}; echo {{}}", child.id()));
+
+        assert_eq!(child.wait().unwrap().code(), Some(1));
+        assert_eq!(folder.read("sda/queue/scheduler"), "mq-deadline");
+        assert_eq!(folder.read("sda/queue/iosched/fifo_batch"), "7");
+        assert!(!Path::new("/proc").join(folder.read("pid").trim()).exists());
+    }
+}
+
+#[test]
+fn failures_name_their_cause() {
+    let folder = laboratory();
+    let fail = |more, cause| folder.fail(&format!("{EXPERIMENT} {more}"), cause);
+    assert!(fail("--vary flag:--unknown", "no such flag").contains("| control |"));
+    fail("--vary disk:device/queue_depth=1", "there is no sda/device/queue_depth");
+    fail("--vary disk:../sdb/queue/scheduler=none", "from the disk's folder");
+    fail("--vary env:DEPTH", "expected NAME=VALUE");
+    fail("--vary colour", "expected usual");
+    fail("--vary baseline --vary baseline", "two variants are named baseline");
+    fail("--vary peer:./absent", "cannot start ./absent");
+    folder.write("sda/queue/scheduler", "bfq");
+    fail("", "the reset command failed");
+}

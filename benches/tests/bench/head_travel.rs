@@ -1,0 +1,42 @@
+use crate::Folder;
+
+#[test]
+fn sorted_merged_and_direct_reads_are_told_apart() {
+    let event = |time: f32, name: &str, disk: &str, operation: &str, mib: u64, len_mib: u64| {
+        format!(
+            "  iou-wrk-9-12  [001] ...1.  {time:.6}: block_rq_{name}: {disk} {operation} 4096 () \
+             {} + {} [iou-wrk-9]\n",
+            mib * 2048,
+            len_mib * 2048,
+        )
+    };
+    let trace = [
+        "# tracer: nop\n".to_owned(),
+        event(1.0, "insert", "8,0", "RA", 10, 1),
+        event(1.0, "insert", "8,0", "RA", 91, 1),
+        event(1.0, "insert", "8,0", "R", 50, 1),
+        event(1.0, "issue", "8,0", "RA", 10, 1),
+        event(1.1, "issue", "8,0", "WS", 999, 1),
+        event(1.2, "issue", "8,0", "R", 50, 1),
+        event(1.5, "issue", "8,0", "RA", 90, 2),
+        event(2.0, "issue", "8,16", "R", 30, 1),
+        event(2.1, "issue", "8,16", "R", 1, 1),
+    ];
+    let folder = Folder::new();
+    folder.write("trace", trace.concat());
+    let report = folder.succeed("head-travel trace --show 3");
+    let rows = report.lines().skip(1).map(|row| row.split_whitespace().collect::<Vec<_>>());
+    assert_eq!(
+        rows.map(|words| words.join(" ")).collect::<Vec<_>>(),
+        [
+            "8,0 3 2.0 121 78 0.64 500",
+            "arrived 10 90 50",
+            "issued 10 50 90",
+            "8,16 2 1.0 30 30 1.00 0",
+            "arrived 30 1",
+            "issued 30 1",
+        ]
+    );
+    folder.write("empty", "# tracer: nop\n");
+    folder.fail("head-travel empty", "holds no block_rq_issue event");
+}

@@ -1,0 +1,110 @@
+//! Runs the `syzring-bench` binary against mock servers on loopback and mock disks in a folder.
+
+mod baseline;
+mod experiment;
+mod head_travel;
+mod replay;
+
+use std::{
+    fs,
+    io::{BufRead, BufReader, Write},
+    net::TcpListener,
+    process::{Command, Output},
+    sync::{Arc, Mutex},
+    thread,
+};
+
+use tempfile::TempDir;
+
+const BENCH: &str = env!("CARGO_BIN_EXE_syzring-bench");
+
+/// A folder in which the binary runs.
+struct Folder(TempDir);
+
+impl Folder {
+    fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        let path = self.0.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, contents).unwrap();
+    }
+
+    fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.0.path().join(name)).unwrap()
+    }
+
+    fn shell(&self, script: &str) {
+        let status = Command::new("sh").args(["-ec", script]).current_dir(&self.0).status();
+        assert!(status.unwrap().success(), "{script}");
+    }
+
+    fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(BENCH);
+        command.args(line.split_whitespace()).current_dir(&self.0).env("BENCH", BENCH);
+        command
+    }
+
+    /// Returns standard output.
+    fn succeed(&self, line: &str) -> String {
+        let Output { status, stdout, stderr } = self.command(line).output().unwrap();
+        assert!(status.success(), "{}", String::from_utf8_lossy(&stderr));
+        String::from_utf8(stdout).unwrap()
+    }
+
+    /// Returns standard output.
+    fn fail(&self, line: &str, cause: &str) -> String {
+        let Output { status, stdout, stderr } = self.command(line).output().unwrap();
+        let stderr = String::from_utf8_lossy(&stderr);
+        assert!(matches!(status.code(), Some(1 | 2)) && stderr.contains(cause), "{stderr}");
+        String::from_utf8(stdout).unwrap()
+    }
+}
+
+/// Positions that differ in their move number, which counts from 0.
+fn fens(count: usize) -> String {
+    (0..count).map(|n| format!("r3k3/8/8/8/8/8/8/4K3 b q - 0 {n}\n")).collect()
+}
+
+/// An HTTP server that records the paths it is asked for.
+struct Mock {
+    url: String,
+    paths: Arc<Mutex<Vec<String>>>,
+}
+
+impl Mock {
+    /// `status` decides each reply from its path. With `None` the connection is closed instead.
+    fn start(status: impl Fn(&str) -> Option<u16> + Send + Sync + 'static) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let paths = Arc::new(Mutex::new(Vec::new()));
+        let shared = (Arc::new(status), Arc::clone(&paths));
+        thread::spawn(move || {
+            for stream in listener.incoming().map(Result::unwrap) {
+                let (status, paths) = shared.clone();
+                thread::spawn(move || {
+                    let mut lines = BufReader::new(&stream).lines().map_while(Result::ok);
+                    while let Some(line) = lines.next() {
+                        lines.find(String::is_empty);
+                        let path = line.split(' ').nth(1).unwrap();
+                        let mut code = 200;
+                        if !path.ends_with("/monitor") {
+                            paths.lock().unwrap().push(path.to_owned());
+                            let Some(decided) = status(path) else { return };
+                            code = decided;
+                        }
+                        let reply = format!("HTTP/1.1 {code} X\r\ncontent-length: 2\r\n\r\n{{}}");
+                        (&stream).write_all(reply.as_bytes()).ok();
+                    }
+                });
+            }
+        });
+        Self { url, paths }
+    }
+
+    fn paths(&self) -> Vec<String> {
+        self.paths.lock().unwrap().clone()
+    }
+}

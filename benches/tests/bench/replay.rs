@@ -1,0 +1,133 @@
+use std::{net::TcpListener, sync::Barrier};
+
+use crate::{Folder, Mock, fens};
+
+fn column(csv: &str, index: usize) -> Vec<&str> {
+    csv.lines().skip(1).map(|row| row.split(',').nth(index).unwrap()).collect()
+}
+
+#[test]
+fn lists_and_logs_give_their_probes_and_nothing_else() {
+    let (folder, mock) = (Folder::new(), Mock::start(|_| Some(200)));
+    let lines = [
+        "\u{feff}8/8/8/8/8/4k3/8/5K1Q w - - 0 1\r",
+        "8/8/8/8/8/4k3/8/5K1Q w - - bm Qd5+; id \"x\";",
+        r#"::1 - - [25/Mar/2026:08:39:52 +0000] "GET /standard/mainline?fen=a+b HTTP/1.1" 200 5"#,
+        r#"::1 - - [25/Mar/2026:08:39:52 +0000] "GET /metrics HTTP/1.1" 200 5 "/standard?fen=a""#,
+        r#"::1 - - [25/Mar/2026:08:39:52 +0000] "POST /standard?fen=a HTTP/1.1" 405 0"#,
+        r#"{"time": "2026-03-25T08:39:52.1Z", "path": "/antichess?dtc=never&fen=c"}"#,
+        r#"{"time": 1, "method": "HEAD", "path": "/standard?fen=d"}"#,
+        r#"{"time": 1, "path": "@elsewhere/standard?fen=e"}"#,
+        r#"{"cut short"#,
+    ];
+    folder.write("mixed", [lines.join("\n").as_bytes(), b"\n\xff\xfe\n"].concat());
+    folder.succeed(&format!("replay {}/tb/ mixed --clients 1 --variant atomic", mock.url));
+    assert_eq!(
+        mock.paths(),
+        [
+            "/tb/atomic?fen=8/8/8/8/8/4k3/8/5K1Q_w_-_-_0_1",
+            "/tb/atomic?fen=8/8/8/8/8/4k3/8/5K1Q_w_-_-_bm_Qd5%2B%3B_id_%22x%22%3B",
+            "/tb/standard/mainline?fen=a+b",
+            "/tb/antichess?dtc=never&fen=c",
+        ]
+    );
+}
+
+#[test]
+fn twelve_clients_ask_at_once_and_the_warm_up_is_left_out() {
+    let together = Barrier::new(12);
+    let mock = Mock::start(move |_| {
+        together.wait();
+        Some(200)
+    });
+    let folder = Folder::new();
+    folder.write("fens", fens(100));
+    let line = format!("replay {} fens --skip 2 --limit 48 --warm-up 25 --csv run.csv", mock.url);
+    assert!(folder.succeed(&line).contains("status 200  36\n"));
+    assert_eq!(mock.paths().len(), 48);
+    let csv = folder.read("run.csv");
+    let numbers = column(&csv, 3).into_iter().map(|path| path.rsplit('_').next().unwrap());
+    assert!(numbers.eq((14..50).map(|n| format!("{n}\""))), "{csv}");
+}
+
+#[test]
+fn an_open_loop_does_not_wait_and_charges_a_stall_to_every_request() {
+    let together = Barrier::new(20);
+    let mock = Mock::start(move |_| {
+        together.wait();
+        Some(200)
+    });
+    let folder = Folder::new();
+    folder.write("fens", fens(20));
+    folder.succeed(&format!("replay {} fens --rate 200 --warm-up 0 --csv run.csv", mock.url));
+    let csv = folder.read("run.csv");
+    let ms = |index| column(&csv, index).iter().map(|ms| ms.parse().unwrap()).collect::<Vec<f64>>();
+    let (due, latency) = (ms(0), ms(1));
+    assert!(due.is_sorted() && (50.0..200.0).contains(&due[19]), "{csv}");
+    assert!((0..20).all(|i| due[i] + latency[i] >= due[19]), "{csv}");
+}
+
+#[test]
+fn a_log_is_replayed_at_its_own_pace() {
+    let (folder, mock) = (Folder::new(), Mock::start(|_| Some(200)));
+    let line = |time| format!("{{\"time\": {time}, \"path\": \"/standard?fen=a\"}}\n");
+    folder.write("log", [101, 100, 103].map(line).concat());
+    folder.succeed(&format!("replay {} log --speed 100 --csv run.csv", mock.url));
+    assert_eq!(column(&folder.read("run.csv"), 0), ["0.000", "10.000", "30.000"]);
+}
+
+#[test]
+fn failures_stay_in_the_percentiles_and_the_plot() {
+    let mock = Mock::start(|path| match path.chars().last() {
+        Some('1') => Some(503),
+        Some('2') => None,
+        Some('3') => Some(404),
+        _ => Some(200),
+    });
+    let folder = Folder::new();
+    folder.write("fens", fens(10));
+    let summary = folder.succeed(&format!("replay {} fens --warm-up 0 --csv a.csv", mock.url));
+    for line in ["no reply    1", "status 200  7", "status 503  1", "p90 ms      failed"] {
+        assert!(summary.contains(line), "{summary}");
+    }
+    assert!(!summary.contains("p50 ms      failed"), "{summary}");
+    folder.succeed("plot a.csv --out a.svg");
+    let svg = folder.read("a.svg");
+    assert!(svg.contains("V104.0\"") && !svg.contains("V44.0\""), "it must end at 80%: {svg}");
+}
+
+#[test]
+fn the_plot_pools_files_and_adds_the_ping_on_a_logarithmic_axis() {
+    let folder = Folder::new();
+    for (name, ms) in [("a.csv", 70), ("b.csv", 970), ("c.csv", 9969)] {
+        folder.write(name, format!("due_ms,latency_ms,status,path\n0,{ms},200,\"/\"\n"));
+    }
+    folder.succeed("plot <x=1>=a.csv,b.csv c.csv --out out.svg");
+    let svg = folder.read("out.svg");
+    // 100 ms is the left edge, and 1,000 ms lies halfway to 10,000.
+    for part in ["\"M60 344H60V194.0H395V44.0\"", ">&lt;x=1&gt;<", ">c<", ">9999<"] {
+        assert!(svg.contains(part), "{part}: {svg}");
+    }
+}
+
+#[test]
+fn bad_input_names_its_cause() {
+    let (folder, mock) = (Folder::new(), Mock::start(|_| Some(500)));
+    let url = &mock.url;
+    folder.write("fens", fens(1));
+    folder.write("prose", "hello\n");
+    folder.write("bad.csv", "due_ms,latency_ms,status,path\n0,NaN,200,/\n");
+    folder.fail(&format!("replay {url} absent"), "cannot read absent");
+    folder.fail(&format!("replay {url} prose"), "prose holds no FEN");
+    folder.fail(&format!("replay {url} fens --speed 1"), "needs a log with a time");
+    folder.fail(&format!("replay {url} fens --rate 0"), "must be between");
+    folder.fail(&format!("replay {url} fens --rate 1 --clients 1"), "cannot be used with");
+    folder.fail(&format!("replay {url} fens --csv absent/run.csv"), "cannot write absent/run.csv");
+    folder.fail(&format!("replay {} fens", url.replace("http", "https")), "only plain http://");
+    folder.fail(&format!("replay {url} fens"), "every request failed");
+    folder.fail("plot fens --out out.svg", "fens does not start with");
+    folder.fail("plot bad.csv --out out.svg", "bad.csv:2: bad row");
+
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    folder.fail(&format!("replay {} fens --timeout 1", silent.local_addr().unwrap()), "timed out");
+}
