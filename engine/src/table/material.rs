@@ -1,0 +1,215 @@
+//! Which pieces are on the board, and the table names that follow from that.
+
+use std::fmt;
+
+use shakmaty::{Board, Color, Piece, Role};
+
+use crate::{Metric, Variant};
+
+/// How many pieces of each kind there are: four bits for each, White's in the low half.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Material(u64);
+
+impl Material {
+    /// The most pieces in any table.
+    pub const MAX_PIECES: usize = 7;
+
+    #[inline]
+    fn shift(piece: Piece) -> u32 {
+        piece.color.fold_wb(0, 32) + 4 * piece.role as u32
+    }
+
+    /// Counts the pieces of a board that has fewer than 16 of each kind.
+    #[inline]
+    pub fn of(board: &Board) -> Material {
+        let (roles, colors) = board.clone().into_bitboards();
+        let mut counts = 0;
+        for square in board.occupied() {
+            // Adding up the role keeps this free of branches that no predictor could learn.
+            let role: u32 =
+                Role::ALL.iter().map(|&r| r as u32 * u32::from(roles[r].contains(square))).sum();
+            counts += 1 << (4 * role + 32 * u32::from(colors.black.contains(square)));
+        }
+        Material(counts)
+    }
+
+    /// Reads a name such as `KRPvKR`. The letters of a side may come in any order.
+    pub fn parse(name: &str) -> Option<Material> {
+        let (white, black) = name.split_once('v')?;
+        if white.is_empty() || black.is_empty() || name.len() > Material::MAX_PIECES + 1 {
+            return None;
+        }
+        let piece = |color: Color, letter: char| {
+            Role::from_char(letter).filter(|_| letter.is_ascii_uppercase()).map(|r| r.of(color))
+        };
+        let white = white.chars().map(|letter| piece(Color::White, letter));
+        white.chain(black.chars().map(|letter| piece(Color::Black, letter))).collect()
+    }
+
+    /// With one more piece.
+    #[inline]
+    pub fn with(self, piece: Piece) -> Material {
+        Material(self.0 + (1 << Material::shift(piece)))
+    }
+
+    /// With one piece fewer, which must be there.
+    #[inline]
+    pub fn without(self, piece: Piece) -> Material {
+        Material(self.0 - (1 << Material::shift(piece)))
+    }
+
+    /// How many of this piece there are.
+    #[inline]
+    pub fn count(self, piece: Piece) -> usize {
+        (self.0 >> Material::shift(piece) & 15) as usize
+    }
+
+    /// How many pieces there are, if fewer than 16.
+    #[inline]
+    pub fn total(self) -> usize {
+        (self.0.wrapping_mul(0x1111_1111_1111_1111) >> 60) as usize
+    }
+
+    /// The kinds of piece present, in the order of a table's name.
+    pub fn kinds(self) -> impl Iterator<Item = Piece> {
+        Color::ALL
+            .into_iter()
+            .flat_map(|color| Role::ALL.into_iter().rev().map(move |role| role.of(color)))
+            .filter(move |&piece| self.count(piece) > 0)
+    }
+
+    /// Every piece, in the order of a table's name.
+    pub fn pieces(self) -> impl Iterator<Item = Piece> {
+        self.kinds().flat_map(move |piece| std::iter::repeat_n(piece, self.count(piece)))
+    }
+
+    /// With the colours exchanged.
+    #[inline]
+    pub fn swapped(self) -> Material {
+        Material(self.0.rotate_left(32))
+    }
+
+    /// Whether both sides have the same pieces.
+    #[inline]
+    pub fn is_symmetric(self) -> bool {
+        self == self.swapped()
+    }
+
+    /// Whether either side has a pawn.
+    pub fn has_pawns(self) -> bool {
+        Color::ALL.into_iter().any(|color| self.count(color.pawn()) > 0)
+    }
+
+    /// Whether each side has a pawn.
+    pub fn both_have_pawns(self) -> bool {
+        Color::ALL.into_iter().all(|color| self.count(color.pawn()) > 0)
+    }
+
+    /// As files are named: White is the side with more pieces, or else with the greater ones.
+    pub fn normalized(self) -> Material {
+        let strength = |material: Material| {
+            let white = Material(material.0 & u64::from(u32::MAX));
+            (white.total(), white.0)
+        };
+        if strength(self) >= strength(self.swapped()) { self } else { self.swapped() }
+    }
+}
+
+impl FromIterator<Piece> for Material {
+    fn from_iter<I: IntoIterator<Item = Piece>>(pieces: I) -> Material {
+        pieces.into_iter().fold(Material::default(), Material::with)
+    }
+}
+
+impl fmt::Display for Material {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let side = |color: Color| -> String {
+            self.pieces().filter(|p| p.color == color).map(|p| p.role.upper_char()).collect()
+        };
+        f.pad(&format!("{}v{}", side(Color::White), side(Color::Black)))
+    }
+}
+
+impl fmt::Debug for Material {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// Names one table. It prints as the table's file name, such as `KRPvKR.rtbw`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct TableName {
+    pub(crate) variant: Variant,
+    pub(crate) material: Material,
+    pub(crate) metric: Metric,
+}
+
+impl TableName {
+    pub(crate) fn new(variant: Variant, material: Material, metric: Metric) -> TableName {
+        TableName { variant, material: material.normalized(), metric }
+    }
+
+    /// Reads a file name. `None` if no table of any variant is called that.
+    pub fn from_file_name(name: &str) -> Option<TableName> {
+        let (stem, extension) = name.split_once('.')?;
+        let material = Material::parse(stem)?;
+        Variant::ALL
+            .iter()
+            .filter(|variant| material.total() <= variant.max_pieces())
+            .flat_map(|&v| [Metric::Wdl, Metric::Dtz].map(|m| TableName::new(v, material, m)))
+            .find(|name| name.formats().iter().any(|format| format.extension == extension))
+    }
+
+    /// The game that the table is for.
+    pub fn variant(self) -> Variant {
+        self.variant
+    }
+
+    /// What the table stores.
+    pub fn metric(self) -> Metric {
+        self.metric
+    }
+
+    /// How many pieces its positions have, kings included.
+    pub fn pieces(self) -> usize {
+        self.material.total()
+    }
+
+    pub(crate) fn formats(self) -> &'static [crate::variant::Format] {
+        self.variant.formats(self.metric, self.material.has_pawns())
+    }
+}
+
+impl fmt::Display for TableName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{}.{}", self.material, self.formats()[0].extension))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_put_the_stronger_side_first() {
+        for (given, normal) in [("KvKR", "KRvK"), ("KQvKPP", "KPPvKQ"), ("KBNvKRP", "KRPvKBN")] {
+            assert_eq!(Material::parse(given).unwrap().normalized().to_string(), normal);
+        }
+    }
+
+    #[test]
+    fn a_board_gives_its_material() {
+        let board = "8/8/1q6/8/2k5/8/PP4N1/K7".parse().unwrap();
+        let material = Material::of(&board);
+        assert_eq!((material.to_string().as_str(), material.total()), ("KNPPvKQ", 6));
+    }
+
+    #[test]
+    fn only_table_files_have_a_name() {
+        let name = TableName::from_file_name("RvB.stbz").unwrap();
+        assert_eq!((name.variant(), name.metric()), (Variant::Antichess, Metric::Dtz));
+        for other in ["PvP.stbw", "KRvK.rtbw.prefix", "krvk.rtbw", "Kv.rtbw", "KRRRvKRR.atbw"] {
+            assert_eq!(TableName::from_file_name(other), None, "{other}");
+        }
+    }
+}
