@@ -2,6 +2,8 @@
 //!
 //! Nothing here touches a file, a clock or a thread, and no byte of a table is trusted.
 
+#[cfg(feature = "internals")]
+pub mod checksum;
 mod index;
 mod material;
 mod squares;
