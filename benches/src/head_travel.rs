@@ -1,8 +1,10 @@
 //! Compares the order in which reads reached a disk's scheduler with the order in which they left.
 //!
-//! The input is the kernel's text trace of `block_rq_insert` and `block_rq_issue`. Travel is the
-//! distance from the end of each read to the start of the next, summed. It is what a drive would
-//! cover if it kept to the order; one with a command queue reorders further, unseen by the kernel.
+//! The input is the kernel's text trace of `block_bio_queue`, `block_rq_insert` and
+//! `block_rq_issue`. A read arrives with the first of them: without a scheduler, most are never
+//! inserted. Travel is the mean distance from the end of a read to the start of the next. It is
+//! what a drive would cover if it kept to the order; one with a command queue reorders further,
+//! unseen by the kernel.
 
 use std::{collections::BTreeMap, io::BufRead, path::PathBuf};
 
@@ -40,21 +42,27 @@ impl Read {
 struct Disk {
     held: Vec<Read>,
     issued: Vec<Read>,
-    /// Summed over the issues: how many reads the scheduler could choose from.
-    choices: usize,
+    /// Summed over the issues: how many reads were waiting.
+    waiting: usize,
     longest_wait_s: f64,
 }
 
 impl Disk {
+    fn arrive(&mut self, read: Read) {
+        if self.held.iter().all(|held| held.sector != read.sector) {
+            self.held.push(read);
+        }
+    }
+
     fn issue(&mut self, mut read: Read) {
         let before = self.held.len();
-        // A held read may have grown by merging. One that was never held went straight through.
+        // A held read may have grown by merging.
         let extent = read.sector..read.end();
         for part in self.held.extract_if(.., |held| extent.contains(&held.sector)) {
             read.arrival = read.arrival.min(part.arrival);
             self.longest_wait_s = self.longest_wait_s.max(read.time_s - part.time_s);
         }
-        self.choices += before.max(1);
+        self.waiting += before.max(1);
         self.issued.push(read);
     }
 
@@ -67,13 +75,13 @@ impl Disk {
 
 fn travel_mib(reads: &[Read]) -> f64 {
     let seeks = reads.windows(2).map(|pair| pair[0].end().abs_diff(pair[1].sector) as f64);
-    seeks.fold(0.0, |sum, sectors| sum + sectors) / SECTORS_IN_MIB as f64
+    seeks.fold(0.0, |sum, sectors| sum + sectors) / (SECTORS_IN_MIB * reads.len() as u64) as f64
 }
 
 /// Reads `dd-81 [001] ..... 41.77: block_rq_issue: 8,0 RA 4096 () 2048 + 8 [dd]` as the event, the
 /// disk and the read.
 fn parse(line: &str, arrival: usize) -> Option<(&str, &str, Read)> {
-    let (before, after) = line.split_once(": block_rq_")?;
+    let (before, after) = line.split_once(": block_")?;
     let (after, sectors) = after.split_once(" + ")?;
     let fields: Vec<_> = after.split_whitespace().collect();
     let [event, disk, operation, .., sector] = fields[..] else { return None };
@@ -93,22 +101,24 @@ pub fn run(args: &Args) -> Result<()> {
     let trace = workload::open(&args.trace).with_context(unreadable)?;
     for (number, line) in trace.split(b'\n').enumerate() {
         match parse(&String::from_utf8_lossy(&line.with_context(unreadable)?), number) {
-            Some(("insert:", disk, read)) => disks.entry(disk.into()).or_default().held.push(read),
-            Some(("issue:", disk, read)) => disks.entry(disk.into()).or_default().issue(read),
+            Some(("bio_queue:" | "rq_insert:", disk, read)) => {
+                disks.entry(disk.into()).or_default().arrive(read)
+            }
+            Some(("rq_issue:", disk, read)) => disks.entry(disk.into()).or_default().issue(read),
             _ => {}
         }
     }
     disks.retain(|_, disk| !disk.issued.is_empty());
     ensure!(!disks.is_empty(), "{name} holds no block_rq_issue event for a read");
 
-    println!("disk     reads  choice  arrived_mib  issued_mib  ratio  max_wait_ms");
+    println!("disk     reads waiting  arrived_mib  issued_mib  ratio  max_wait_ms");
     for (device, disk) in &disks {
         let arrived = disk.arrived();
         let (before, after) = (travel_mib(&arrived), travel_mib(&disk.issued));
         println!(
-            "{device:7} {:6} {:7.1} {before:12.0} {after:11.0} {:6.2} {:12.0}",
+            "{device:7} {:6} {:7.1} {before:12.1} {after:11.1} {:6.2} {:12.0}",
             arrived.len(),
-            disk.choices as f64 / arrived.len() as f64,
+            disk.waiting as f64 / arrived.len() as f64,
             if before > 0.0 { after / before } else { 1.0 },
             disk.longest_wait_s * 1e3,
         );

@@ -252,7 +252,7 @@ async fn open_loop(client: &Client, requests: &[Request], schedule: Vec<Duration
 /// Gathers the replies, and shows progress on a terminal.
 async fn collect(mut received: mpsc::Receiver<Reply>, total: usize, label: &str) -> Outcome {
     const CLEAR_LINE: &str = "\r\x1b[K";
-    let terminal = io::stderr().is_terminal();
+    let terminal = total > 0 && io::stderr().is_terminal();
     let mut redraw = tokio::time::interval(Duration::from_millis(250));
     let mut samples = Vec::with_capacity(total);
     let (mut digest, mut failed, mut first_error) = (0, 0, None);

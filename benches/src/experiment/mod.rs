@@ -30,7 +30,7 @@ use crate::{
     client::BaseUrl,
     replay::{self, Timing},
     samples,
-    workload::{Request, Source},
+    workload::{self, Request, Source},
 };
 
 #[derive(clap::Args)]
@@ -235,8 +235,8 @@ impl Experiment {
         let mut counters = Counters::new();
         if let Some(path) = &self.args.counters {
             let name = path.display();
-            let text = fs::read(path).with_context(|| format!("cannot read {name}"))?;
-            counters = serde_json::from_slice(&text)
+            let file = workload::open(path).with_context(|| format!("cannot read {name}"))?;
+            counters = serde_json::from_reader(file)
                 .with_context(|| format!("{name} is not a JSON object of numbers"))?;
         }
         let (reads, kib) = disks::reads(disks)?;

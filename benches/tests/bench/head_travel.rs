@@ -4,7 +4,7 @@ use crate::Folder;
 fn sorted_merged_and_direct_reads_are_told_apart() {
     let event = |time: f32, name: &str, disk: &str, operation: &str, mib: u64, len_mib: u64| {
         format!(
-            "  iou-wrk-9-12  [001] ...1.  {time:.6}: block_rq_{name}: {disk} {operation} 4096 () \
+            "  iou-wrk-9-12  [001] ...1.  {time:.6}: block_{name}: {disk} {operation} 4096 () \
              {} + {} [iou-wrk-9]\n",
             mib * 2048,
             len_mib * 2048,
@@ -12,15 +12,16 @@ fn sorted_merged_and_direct_reads_are_told_apart() {
     };
     let trace = [
         "# tracer: nop\n".to_owned(),
-        event(1.0, "insert", "8,0", "RA", 10, 1),
-        event(1.0, "insert", "8,0", "RA", 91, 1),
-        event(1.0, "insert", "8,0", "R", 50, 1),
-        event(1.0, "issue", "8,0", "RA", 10, 1),
-        event(1.1, "issue", "8,0", "WS", 999, 1),
-        event(1.2, "issue", "8,0", "R", 50, 1),
-        event(1.5, "issue", "8,0", "RA", 90, 2),
-        event(2.0, "issue", "8,16", "R", 30, 1),
-        event(2.1, "issue", "8,16", "R", 1, 1),
+        "dd-7 [000] ..... 1.000000: block_bio_queue: 8,0 RA 20480 + 2048 [dd]\n".to_owned(),
+        event(1.0, "rq_insert", "8,0", "RA", 10, 1),
+        event(1.0, "rq_insert", "8,0", "RA", 91, 1),
+        event(1.0, "rq_insert", "8,0", "R", 50, 1),
+        event(1.0, "rq_issue", "8,0", "RA", 10, 1),
+        event(1.1, "rq_issue", "8,0", "WS", 999, 1),
+        event(1.2, "rq_issue", "8,0", "R", 50, 1),
+        event(1.5, "rq_issue", "8,0", "RA", 90, 2),
+        event(2.0, "rq_issue", "8,16", "R", 30, 1),
+        event(2.1, "rq_issue", "8,16", "R", 1, 1),
     ];
     let folder = Folder::new();
     folder.write("trace", trace.concat());
@@ -29,10 +30,10 @@ fn sorted_merged_and_direct_reads_are_told_apart() {
     assert_eq!(
         rows.map(|words| words.join(" ")).collect::<Vec<_>>(),
         [
-            "8,0 3 2.0 121 78 0.64 500",
+            "8,0 3 2.0 40.3 26.0 0.64 500",
             "arrived 10 90 50",
             "issued 10 50 90",
-            "8,16 2 1.0 30 30 1.00 0",
+            "8,16 2 1.0 15.0 15.0 1.00 0",
             "arrived 30 1",
             "issued 30 1",
         ]
