@@ -95,9 +95,14 @@ impl Material {
         self == self.swapped()
     }
 
+    /// How many pawns there are.
+    pub fn pawns(self) -> usize {
+        Color::ALL.into_iter().map(|color| self.count(color.pawn())).sum()
+    }
+
     /// Whether either side has a pawn.
     pub fn has_pawns(self) -> bool {
-        Color::ALL.into_iter().any(|color| self.count(color.pawn()) > 0)
+        self.pawns() > 0
     }
 
     /// Whether each side has a pawn.
@@ -112,6 +117,19 @@ impl Material {
             (white.total(), white.0)
         };
         if strength(self) >= strength(self.swapped()) { self } else { self.swapped() }
+    }
+
+    /// The endgames with a table of their own that one capture or one promotion leads to.
+    pub fn successors(self, variant: Variant) -> impl Iterator<Item = Material> {
+        let royal = move |role| role == Role::King && variant != Variant::Antichess;
+        let captures = self.kinds().filter(move |p| !royal(p.role)).map(move |p| self.without(p));
+        let promotions = self.kinds().filter(|p| p.role == Role::Pawn).flat_map(move |pawn| {
+            let roles = Role::ALL.into_iter().filter(move |&r| r != Role::Pawn && !royal(r));
+            roles.map(move |role| self.without(pawn).with(role.of(pawn.color)))
+        });
+        captures.chain(promotions).map(Material::normalized).filter(move |next| {
+            next.kinds().any(|p| p.color.is_black()) && !next.kinds().all(|p| royal(p.role))
+        })
     }
 }
 

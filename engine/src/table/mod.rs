@@ -2,11 +2,19 @@
 //!
 //! Nothing here touches a file, a clock or a thread, and no byte of a table is trusted.
 
+mod blocks;
 #[cfg(feature = "internals")]
 pub mod checksum;
+mod code;
 mod index;
+mod layout;
 mod material;
+mod source;
 mod squares;
 
+pub use blocks::Blocks;
+pub use code::Code;
 pub use index::Encoding;
+pub use layout::{Content, Layout, Placement, Selection, is_table_size};
 pub use material::{Material, TableName};
+pub use source::{BLOCK_LINES, LINE_BYTES, Marks, Purpose, Source, Stop};

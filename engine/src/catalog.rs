@@ -1,0 +1,245 @@
+//! Which table files exist. Listing them opens none.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    ffi::OsString,
+    fmt, fs, io,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::SystemTime,
+};
+
+use crate::{
+    CatalogError, Metric, TableName, Variant,
+    table::{Material, is_table_size},
+};
+
+/// A file as it was when it was listed.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Listing {
+    /// Where it is.
+    pub path: Arc<Path>,
+    /// Its size.
+    pub bytes: u64,
+    /// The device of its file system.
+    pub device: u64,
+    /// When it was last written, if that is known.
+    pub modified: Option<SystemTime>,
+}
+
+impl Listing {
+    fn new(path: &Path, metadata: &fs::Metadata) -> Listing {
+        let modified = metadata.modified().ok();
+        Listing { path: path.into(), bytes: metadata.len(), device: metadata.dev(), modified }
+    }
+}
+
+/// The files that a [`Tablebase`](crate::Tablebase) will read.
+///
+/// Of two tables with one name, the one added later is used.
+#[derive(Clone, Debug, Default)]
+pub struct Catalog {
+    tables: BTreeMap<TableName, Listing>,
+    /// By the table's file name.
+    prefixes: HashMap<OsString, Listing>,
+}
+
+/// What a folder held.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Scan {
+    /// How many files were added.
+    pub files: usize,
+    /// What could not be used, and deserves a warning.
+    pub rejected: Vec<CatalogError>,
+}
+
+/// Tables whose absence leaves positions of other tables without an answer.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Gap {
+    /// They are all of one variant and one metric. The smallest come first.
+    pub tables: Vec<TableName>,
+}
+
+impl Catalog {
+    /// An empty catalog.
+    pub fn new() -> Catalog {
+        Catalog::default()
+    }
+
+    /// Adds a variant's tables from a folder and its subfolders, following symbolic links. Other
+    /// files are ignored. The folder's own files win over those of its subfolders.
+    ///
+    /// A truncated table is reported in the [`Scan`]. Unless there is a whole one of that name, the
+    /// questions that need it fail.
+    ///
+    /// # Errors
+    ///
+    /// If the folder cannot be read, or has no tables of the variant.
+    pub fn add_folder(
+        &mut self,
+        variant: Variant,
+        folder: impl AsRef<Path>,
+    ) -> Result<Scan, CatalogError> {
+        let folder = folder.as_ref();
+        let name_of = |name: &str| TableName::from_file_name(name).filter(|n| n.variant == variant);
+        let (found, mut scan) = walk(folder, name_of)?;
+        if found.is_empty() {
+            let material = Material::parse("KRvK").unwrap_or_default();
+            let example = TableName::new(variant, material, Metric::Wdl);
+            let no_tables = CatalogError::NoTables { path: folder.into(), variant, example };
+            return Err(scan.rejected.pop().unwrap_or(no_tables));
+        }
+        for (name, listing) in found {
+            match self.insert(name, listing) {
+                Ok(()) => scan.files += 1,
+                Err(error) => scan.rejected.push(error),
+            }
+        }
+        Ok(scan)
+    }
+
+    /// Adds the prefix files in a folder and its subfolders.
+    ///
+    /// `KRvK.rtbw.prefix` holds the first bytes of `KRvK.rtbw`, any number of them. On a fast
+    /// device, a prefix up to the first block leaves a lookup one read of the slow device.
+    ///
+    /// # Errors
+    ///
+    /// If the folder cannot be read.
+    pub fn add_prefix_folder(&mut self, folder: impl AsRef<Path>) -> Result<Scan, CatalogError> {
+        let (found, scan) = walk(folder.as_ref(), |name| {
+            let table = name.strip_suffix(".prefix")?;
+            TableName::from_file_name(table).map(|_| OsString::from(table))
+        })?;
+        let files = found.len();
+        self.prefixes.extend(found);
+        Ok(Scan { files, ..scan })
+    }
+
+    /// Adds a table that a [`Storage`](crate::Storage) will read. Only the last part of `path`
+    /// means something to the engine: it is the table's file name.
+    ///
+    /// # Errors
+    ///
+    /// If the name or the size is not a table's.
+    pub fn add_stored(&mut self, path: impl AsRef<Path>, bytes: u64) -> Result<(), CatalogError> {
+        let path = path.as_ref();
+        let name = path.file_name().and_then(|name| TableName::from_file_name(name.to_str()?));
+        let name = name.ok_or_else(|| CatalogError::NotATable { path: path.into() })?;
+        self.insert(name, Listing { path: path.into(), bytes, device: 0, modified: None })
+    }
+
+    fn insert(&mut self, name: TableName, listing: Listing) -> Result<(), CatalogError> {
+        if is_table_size(listing.bytes) {
+            self.tables.insert(name, listing);
+            return Ok(());
+        }
+        let error =
+            CatalogError::Truncated { path: listing.path.to_path_buf(), bytes: listing.bytes };
+        self.tables.entry(name).or_insert(listing);
+        Err(error)
+    }
+
+    /// Each table with its file, and its prefix file if it has one.
+    pub(crate) fn tables(&self) -> impl Iterator<Item = (TableName, &Listing, Option<&Listing>)> {
+        self.tables.iter().map(|(&name, table)| {
+            (name, table, table.path.file_name().and_then(|file| self.prefixes.get(file)))
+        })
+    }
+
+    /// The tables that are missing for the endgames at hand: their own, and those of what captures
+    /// and promotions lead to.
+    pub fn gaps(&self) -> Vec<Gap> {
+        let mut gaps = Vec::new();
+        for &variant in Variant::ALL {
+            let present = self.tables.keys().filter(|name| name.variant == variant);
+            let needed = reachable(variant, present.map(|name| name.material));
+            for metric in [Metric::Wdl, Metric::Dtz] {
+                let mut tables: Vec<_> = (needed.iter())
+                    .map(|&material| TableName::new(variant, material, metric))
+                    .filter(|name| !self.tables.contains_key(name))
+                    .collect();
+                tables.sort_by_key(|name| name.pieces());
+                gaps.extend((!tables.is_empty()).then_some(Gap { tables }));
+            }
+        }
+        gaps
+    }
+}
+
+/// These endgames and all that they can become, each with the stronger side first.
+pub fn reachable(variant: Variant, from: impl IntoIterator<Item = Material>) -> BTreeSet<Material> {
+    let mut open: Vec<_> = from.into_iter().map(Material::normalized).collect();
+    let mut seen = BTreeSet::new();
+    while let Some(material) = open.pop() {
+        if seen.insert(material) {
+            open.extend(material.successors(variant));
+        }
+    }
+    seen
+}
+
+impl fmt::Display for Gap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SHOWN: usize = 6;
+        let Some(first) = self.tables.first() else { return Ok(()) };
+        let names: Vec<_> = self.tables.iter().take(SHOWN).map(TableName::to_string).collect();
+        write!(f, "missing {}", names.join(", "))?;
+        if self.tables.len() > SHOWN {
+            write!(f, " and {} more", self.tables.len() - SHOWN)?;
+        }
+        f.write_str(match first.metric {
+            Metric::Wdl => ": positions that depend on them are unknown",
+            Metric::Dtz => ": their positions have a result but no distance",
+        })
+    }
+}
+
+/// The files under `root` whose names `recognise` knows, the deepest first.
+fn walk<T>(
+    root: &Path,
+    recognise: impl Fn(&str) -> Option<T>,
+) -> Result<(Vec<(T, Listing)>, Scan), CatalogError> {
+    let unreadable = |path: &Path, cause| CatalogError::Unreadable { path: path.into(), cause };
+    let (mut found, mut scan) = (Vec::new(), Scan::default());
+    let mut folders = vec![root.to_path_buf()];
+    let mut visited = HashSet::new();
+    while let Some(folder) = folders.pop() {
+        let entries = match list(&folder, &mut visited) {
+            Ok(entries) => entries,
+            Err(cause) if folder == root => return Err(unreadable(root, cause)),
+            Err(_) if folder.ends_with("lost+found") => continue,
+            Err(cause) => {
+                scan.rejected.push(unreadable(&folder, cause));
+                continue;
+            }
+        };
+        for path in entries {
+            let name = path.file_name().and_then(|name| recognise(name.to_str()?));
+            match (fs::metadata(&path), name) {
+                (Ok(metadata), _) if metadata.is_dir() => folders.push(path),
+                (Ok(metadata), Some(name)) if metadata.is_file() => {
+                    found.push((name, Listing::new(&path, &metadata)));
+                }
+                (Err(cause), Some(_)) => scan.rejected.push(unreadable(&path, cause)),
+                _ => {}
+            }
+        }
+    }
+    found.reverse();
+    Ok((found, scan))
+}
+
+/// A folder's entries in order, or none if a symbolic link has led back to it.
+fn list(folder: &Path, visited: &mut HashSet<(u64, u64)>) -> io::Result<Vec<PathBuf>> {
+    let metadata = fs::metadata(folder)?;
+    if !visited.insert((metadata.dev(), metadata.ino())) {
+        return Ok(Vec::new());
+    }
+    let mut paths = fs::read_dir(folder)?.map(|e| Ok(e?.path())).collect::<io::Result<Vec<_>>>()?;
+    paths.sort();
+    Ok(paths)
+}

@@ -1,0 +1,183 @@
+//! The engine's settings.
+
+use std::{fmt, str::FromStr};
+
+use crate::{ParseSettingError, SetupError, store::SEGMENT_BYTES};
+
+/// How a [`Tablebase`](crate::Tablebase) reads and caches. Start from [`Config::default`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Config {
+    /// What carries out the reads.
+    pub io: Backend,
+    /// Memory for table bytes and for all that is decoded from them. It is taken as it is needed.
+    pub block_cache_bytes: u64,
+    /// Tells the kernel not to read ahead.
+    pub advise_random: bool,
+    /// The most reads that one ring holds, for all devices together.
+    pub ring_depth: u32,
+    /// The most reads in flight on one device, from all threads. More let the drives order them
+    /// better, but make an old request wait behind the reads of newer ones.
+    pub in_flight: u32,
+    /// Reads that fall within one aligned stretch of this size become one: a power of two from
+    /// 8 KiB to 1 MiB.
+    pub read_size_bytes: u32,
+    /// When to read blocks that may prove needless, to save a round.
+    pub speculate: Speculate,
+    /// Reads with `O_DIRECT`, past the kernel's page cache.
+    pub direct: bool,
+    /// The priority of reads. A scheduler is sure to see it only with [`Config::direct`].
+    pub io_priority: Option<IoPriority>,
+    /// Gives each request one read at a time. This is a control for experiments.
+    pub sequential: bool,
+    /// Copies bytes that are in the kernel's page cache on the spot, so that they never queue
+    /// behind a disk. Without it, every read goes through the back end.
+    pub peek: bool,
+    /// The most files that stay open while idle. The default is half the process's limit.
+    pub max_open_files: Option<usize>,
+}
+
+impl Default for Config {
+    fn default() -> Config {
+        Config {
+            io: Backend::Ring,
+            block_cache_bytes: 256 << 20,
+            advise_random: false,
+            ring_depth: 512,
+            in_flight: 96,
+            read_size_bytes: 64 << 10,
+            speculate: Speculate::Idle,
+            direct: false,
+            io_priority: None,
+            sequential: false,
+            peek: true,
+            max_open_files: None,
+        }
+    }
+}
+
+impl Config {
+    pub(crate) fn validate(&self) -> Result<(), SetupError> {
+        let read_size = u64::from(self.read_size_bytes);
+        let rules = [
+            ((1..=4096).contains(&self.ring_depth), "the ring depth must be from 1 to 4096"),
+            ((1..=4096).contains(&self.in_flight), "reads in flight must be from 1 to 4096"),
+            (
+                read_size.is_power_of_two() && (SEGMENT_BYTES..=1 << 20).contains(&read_size),
+                "the read size must be a power of two from 8 KiB to 1 MiB",
+            ),
+            (!(self.direct && self.io == Backend::Mmap), "memory maps cannot read directly"),
+            (
+                self.io_priority.is_none() || self.io != Backend::TokioUring,
+                "tokio-uring cannot set the priority of a read",
+            ),
+        ];
+        match rules.into_iter().find(|(holds, _)| !holds) {
+            Some((_, broken)) => Err(SetupError::Config(broken)),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Declares a setting whose values are words.
+macro_rules! words {
+    ($(#[$doc:meta])* $name:ident, $expected:literal, $($(#[$each:meta])* $value:ident = $word:literal,)+) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum $name {
+            $($(#[$each])* $value,)+
+        }
+
+        impl $name {
+            /// Every value.
+            pub const ALL: &[$name] = &[$($name::$value),+];
+
+            /// The word that stands for this value.
+            pub const fn name(self) -> &'static str {
+                match self {
+                    $($name::$value => $word,)+
+                }
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(self.name())
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = ParseSettingError;
+
+            fn from_str(word: &str) -> Result<$name, ParseSettingError> {
+                let value = $name::ALL.iter().find(|value| value.name() == word);
+                value.copied().ok_or(ParseSettingError($expected))
+            }
+        }
+    };
+}
+
+words! {
+    /// What carries out reads.
+    Backend, "ring, tokio-uring, pread or mmap",
+    /// An io_uring for each thread. Where the kernel denies it, [`Backend::Pread`] takes over.
+    Ring = "ring",
+    /// The ring of the tokio-uring runtime that the thread runs.
+    TokioUring = "tokio-uring",
+    /// `pread` on a pool of threads for each device.
+    Pread = "pread",
+    /// Copies from memory maps, on a pool of threads for each device. A disk error, or a file
+    /// truncated while it is open, ends the process with `SIGBUS`.
+    Mmap = "mmap",
+}
+
+words! {
+    /// When to read blocks before it is known that they are needed.
+    Speculate, "never, idle or always",
+    /// Fewest reads, most rounds.
+    Never = "never",
+    /// While the device has few reads in flight.
+    Idle = "idle",
+    /// Fewest rounds, most reads.
+    Always = "always",
+}
+
+/// An I/O scheduling class and level, as for `ionice`. Written `rt/N`, `be/N` or `idle`, with
+/// levels from 0, the most urgent, to 7.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct IoPriority(u16);
+
+impl IoPriority {
+    const CLASSES: [&str; 3] = ["rt", "be", "idle"];
+    const CLASS_SHIFT: u16 = 13;
+
+    /// The kernel's encoding.
+    pub(crate) fn bits(self) -> u16 {
+        self.0
+    }
+}
+
+impl FromStr for IoPriority {
+    type Err = ParseSettingError;
+
+    fn from_str(text: &str) -> Result<IoPriority, ParseSettingError> {
+        let (class, level) = text.split_once('/').unwrap_or((text, "4"));
+        let class = IoPriority::CLASSES.iter().position(|&name| name == class);
+        match (class, level.parse()) {
+            (Some(class), Ok(level @ 0..8)) => {
+                Ok(IoPriority((class as u16 + 1) << IoPriority::CLASS_SHIFT | level))
+            }
+            _ => Err(ParseSettingError("rt/N, be/N or idle, with N from 0 to 7")),
+        }
+    }
+}
+
+impl fmt::Display for IoPriority {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match IoPriority::CLASSES[usize::from(self.0 >> IoPriority::CLASS_SHIFT) - 1] {
+            "idle" => f.write_str("idle"),
+            class => write!(f, "{class}/{}", self.0 & 7),
+        }
+    }
+}

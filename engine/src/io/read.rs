@@ -1,0 +1,121 @@
+//! One read on its way through a back end, with the buffer that it owns.
+
+use std::{io, mem, ops::Range, path::Path, sync::Arc};
+
+use super::Descriptor;
+use crate::store::{Claim, Device};
+
+/// `O_DIRECT` needs addresses, offsets and lengths that are multiples of the device's block.
+const ALIGNMENT: usize = 4096;
+
+/// How often a read may be interrupted without progress before that counts as a failure.
+const MAX_RETRIES: u8 = 16;
+
+/// Aligned memory that stays in place when the value moves.
+#[derive(Default)]
+pub struct Buffer {
+    memory: Vec<u8>,
+    start: usize,
+}
+
+impl Buffer {
+    /// Makes room for at least `len` bytes, and gives all the room.
+    pub fn reserve(&mut self, len: usize) -> &mut [u8] {
+        let needed = len.next_multiple_of(ALIGNMENT) + ALIGNMENT;
+        if self.memory.len() < needed {
+            self.memory = vec![0; needed];
+            self.start = self.memory.as_ptr().addr().wrapping_neg() % ALIGNMENT;
+        }
+        &mut self.memory[self.start..]
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.memory[self.start..]
+    }
+}
+
+/// A read that has been admitted. If it is dropped unfinished, another thread takes it over.
+pub struct Read {
+    claim: Claim,
+    buffer: Buffer,
+    filled: usize,
+    retries: u8,
+}
+
+impl Read {
+    pub fn new(claim: Claim, buffer: Buffer) -> Read {
+        let mut read = Read { claim, buffer, filled: 0, retries: 0 };
+        read.buffer.reserve(read.len());
+        read
+    }
+
+    fn len(&self) -> usize {
+        (self.claim.bytes.end - self.claim.bytes.start) as usize
+    }
+
+    pub fn path(&self) -> Arc<Path> {
+        Arc::clone(&self.claim.file.file.listing.path)
+    }
+
+    pub fn device(&self) -> &Device {
+        &self.claim.file.file.device
+    }
+
+    pub fn descriptor(&self) -> Arc<Descriptor> {
+        self.claim.file.descriptor.clone().expect("only a Storage reads without descriptors")
+    }
+
+    /// Where in the file the bytes still lacking start.
+    pub fn offset(&self) -> u64 {
+        self.claim.bytes.start + self.filled as u64
+    }
+
+    /// Where in the buffer's memory they go.
+    fn window(&self) -> Range<usize> {
+        let direct = self.claim.file.descriptor.as_ref().is_some_and(|open| open.is_direct());
+        let len = if direct { self.len().next_multiple_of(ALIGNMENT) } else { self.len() };
+        self.buffer.start + self.filled..self.buffer.start + len
+    }
+
+    pub fn unfilled(&mut self) -> &mut [u8] {
+        let window = self.window();
+        &mut self.buffer.memory[window]
+    }
+
+    /// Gives up the buffer's memory, and says which part is unfilled.
+    pub fn lend(&mut self) -> (Vec<u8>, Range<usize>) {
+        (mem::take(&mut self.buffer.memory), self.window())
+    }
+
+    /// Gives up the read while the kernel may still write to its buffer, which is never freed.
+    pub fn abandon(self) {
+        mem::forget(self.buffer);
+    }
+
+    /// Takes back what was lent.
+    pub fn restore(&mut self, memory: Vec<u8>) {
+        self.buffer.memory = memory;
+    }
+
+    /// Takes the count of bytes read. Adds to `next` what must be read now: the rest of this read
+    /// if it came back short, or else those that it makes room for.
+    pub fn complete(mut self, result: io::Result<usize>, next: &mut Vec<Read>) {
+        use io::ErrorKind::{Interrupted, UnexpectedEof, WouldBlock};
+        let outcome = match result {
+            Ok(0) => Err(io::Error::new(UnexpectedEof, "the file has become shorter")),
+            Ok(bytes) if bytes >= self.len() - self.filled => Ok(()),
+            Ok(bytes) => {
+                (self.filled, self.retries) = (self.filled + bytes, 0);
+                return next.push(self);
+            }
+            Err(e)
+                if matches!(e.kind(), Interrupted | WouldBlock) && self.retries < MAX_RETRIES =>
+            {
+                self.retries += 1;
+                return next.push(self);
+            }
+            Err(error) => Err(error),
+        };
+        self.claim.finish(self.buffer, outcome, next);
+    }
+}

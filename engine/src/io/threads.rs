@@ -1,0 +1,106 @@
+//! The `pread` and `mmap` back ends: blocking reads on other threads. Files are opened there too.
+
+use std::{collections::VecDeque, io, sync::Arc, thread, time::Duration};
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use super::{Driver, Read, kernel};
+use crate::IoPriority;
+
+const IDLE_LIFETIME: Duration = Duration::from_secs(10);
+const STACK_BYTES: usize = 256 << 10;
+
+type Job = Box<dyn FnOnce() + Send>;
+
+/// One device's threads. They start when they are needed and end when they are not.
+///
+/// The jobs are bounded by their sources: the reads in flight, and one opening for each file.
+pub struct Threads(Arc<Pool>);
+
+struct Pool {
+    limit: usize,
+    priority: Option<IoPriority>,
+    state: Mutex<State>,
+    work: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    jobs: VecDeque<Job>,
+    threads: usize,
+}
+
+impl Threads {
+    pub fn new(limit: usize, priority: Option<IoPriority>) -> Threads {
+        Threads(Arc::new(Pool { limit, priority, state: Mutex::default(), work: Condvar::new() }))
+    }
+
+    /// Fails, and drops the job, if there is no thread and none can be started.
+    pub fn run(&self, job: impl FnOnce() + Send + 'static) -> io::Result<()> {
+        self.run_with((), |()| job()).map_err(|((), error)| error)
+    }
+
+    fn run_with<T: Send + 'static>(
+        &self,
+        input: T,
+        job: impl FnOnce(T) + Send + 'static,
+    ) -> Result<(), (T, io::Error)> {
+        let mut state = self.0.state.lock();
+        if !self.0.work.notify_one() && state.threads < self.0.limit {
+            let pool = Arc::clone(&self.0);
+            let builder = thread::Builder::new().name("syzring-io".into()).stack_size(STACK_BYTES);
+            match builder.spawn(move || pool.serve()) {
+                Ok(_) => state.threads += 1,
+                Err(error) if state.threads == 0 => return Err((input, error)),
+                Err(_) => {}
+            }
+        }
+        state.jobs.push_back(Box::new(move || job(input)));
+        Ok(())
+    }
+}
+
+impl Pool {
+    fn serve(&self) {
+        // Whether it is allowed was checked at start.
+        let _ = self.priority.map(kernel::set_thread_priority);
+        let mut state = self.state.lock();
+        loop {
+            if let Some(job) = state.jobs.pop_front() {
+                MutexGuard::unlocked(&mut state, job);
+            } else if self.work.wait_for(&mut state, IDLE_LIFETIME).timed_out()
+                && state.jobs.is_empty()
+            {
+                state.threads -= 1;
+                return;
+            }
+        }
+    }
+}
+
+pub struct ThreadDriver;
+
+impl Driver for ThreadDriver {
+    fn submit(&self, mut reads: Vec<Read>) {
+        while !reads.is_empty() {
+            for read in std::mem::take(&mut reads) {
+                let threads = Threads(Arc::clone(&read.device().threads.0));
+                if let Err((read, error)) = threads.run_with(read, read_blocking) {
+                    read.complete(Err(error), &mut reads);
+                }
+            }
+        }
+    }
+}
+
+/// Goes on with the read that follows, which saves waking another thread for it.
+fn read_blocking(first: Read) {
+    let mut current = Some(first);
+    while let Some(mut read) = current {
+        let result = read.descriptor().read_at(read.offset(), read.unfilled());
+        let mut next = Vec::new();
+        read.complete(result, &mut next);
+        current = next.pop();
+        ThreadDriver.submit(next);
+    }
+}

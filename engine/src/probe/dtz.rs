@@ -1,0 +1,178 @@
+//! Distance to a zeroing move.
+//!
+//! A DTZ table stores nothing meaningful where the result is a draw or a zeroing move keeps a
+//! win, so those cases are ruled out first. It also stores only one side to move. For the other
+//! side, the distance comes from the positions one ply later.
+
+use shakmaty::{MoveList, Role};
+
+use super::{
+    Lookups, Node, Siblings,
+    wdl::{self, Cause, Verdict},
+};
+use crate::{Dtz, TablePosition, Variant, Wdl, table::Stop};
+
+/// [`wdl::verdict`] for a position whose distance is wanted next. Where its blocks lie does not
+/// depend on the verdict, so they can be read while that is pending.
+#[inline]
+pub fn verdict<P: TablePosition>(
+    tables: &mut impl Lookups,
+    node: &Node<P>,
+    known: Option<Wdl>,
+) -> Result<Verdict, Stop> {
+    let verdict = wdl::verdict(tables, node, known);
+    if matches!(verdict, Err(Stop::Pending)) {
+        tables.speculate(|tables| {
+            tables.expect_dtz(node.placement());
+            let _ = has_winning_push(tables, node, Wdl::Win);
+        });
+    }
+    verdict
+}
+
+/// The distance of a position with this verdict.
+pub fn distance<P: TablePosition>(
+    tables: &mut impl Lookups,
+    node: &Node<P>,
+    verdict: Verdict,
+) -> Result<Dtz, Stop> {
+    match without_search(tables, node, verdict)? {
+        Some(dtz) => Ok(dtz),
+        None => search(tables, node, verdict.wdl),
+    }
+}
+
+/// The distance, or `None` if it must come from the moves that do not zero the clock.
+pub fn without_search<P: TablePosition>(
+    tables: &mut impl Lookups,
+    node: &Node<P>,
+    Verdict { wdl, cause }: Verdict,
+) -> Result<Option<Dtz>, Stop> {
+    let only_pawns = node.position.us() == node.position.our(Role::Pawn);
+    if wdl == Wdl::Draw || cause == Cause::Zeroing || only_pawns {
+        return Ok(Some(Dtz::zeroing(wdl)));
+    }
+    if wdl > Wdl::Draw {
+        if cause == Cause::Threat {
+            return Ok(Some(Dtz::zeroing(wdl).extended(1)));
+        }
+        let push = has_winning_push(tables, node, wdl);
+        if push == Err(Stop::Pending) {
+            tables.speculate(|tables| tables.expect_dtz(node.placement()));
+        }
+        if push? {
+            return Ok(Some(Dtz::zeroing(wdl)));
+        }
+    }
+    tables.stored_dtz(node.placement(), wdl)
+}
+
+/// Whether a pawn move that captures nothing achieves `wdl`, a win or a cursed one.
+#[inline]
+fn has_winning_push<P: TablePosition>(
+    tables: &mut impl Lookups,
+    node: &Node<P>,
+    wdl: Wdl,
+) -> Result<bool, Stop> {
+    let mut pushes = MoveList::new();
+    node.pawn_pushes(&mut pushes);
+    let complete = !pushes.is_empty() && tables.is_complete(node.material);
+    let wins = |tables: &mut _, mv| wdl::is_at_most(tables, &node.after(mv), -wdl, complete);
+    let mut siblings = Siblings::default();
+    for &mv in &pushes {
+        // If any promotion wins, the one to a queen nearly always does.
+        if siblings.pending && mv.promotion().is_some_and(|role| role != Role::Queen) {
+            tables.speculate(|tables| _ = wins(tables, mv));
+        } else if siblings.take(wins(tables, mv))? == Some(true) {
+            return siblings.conclude(true);
+        }
+    }
+    siblings.conclude(false)
+}
+
+/// The best of the moves that do not zero the clock.
+pub struct Best {
+    wdl: Wdl,
+    dtz: Option<Dtz>,
+}
+
+impl Best {
+    /// A loser who has only zeroing moves, or none, stays at the distance it starts from.
+    pub fn new(wdl: Wdl) -> Best {
+        Best { wdl, dtz: (wdl < Wdl::Draw).then(|| Dtz::zeroing(wdl)) }
+    }
+
+    /// Considers a move to a position of this distance. The first of equals stays.
+    #[inline]
+    pub fn offer(&mut self, after: Dtz, mates: impl FnOnce() -> bool) {
+        let dtz = (-after).extended(1);
+        if after.plies == -1 && mates() {
+            self.dtz = Some(Dtz::zeroing(Wdl::Win));
+        } else if dtz.plies.signum() == i32::from(self.wdl).signum()
+            && self.dtz.is_none_or(|best| dtz.plies < best.plies)
+        {
+            self.dtz = Some(dtz);
+        }
+    }
+
+    /// Fails for a win that no move keeps.
+    pub fn finish<P>(self, tables: &mut impl Lookups, node: &Node<P>) -> Result<Dtz, Stop> {
+        self.dtz.ok_or_else(|| tables.contradiction(node.material))
+    }
+}
+
+/// The distance of a decisive position whose side to move is not stored.
+fn search<P: TablePosition>(
+    tables: &mut impl Lookups,
+    node: &Node<P>,
+    wdl: Wdl,
+) -> Result<Dtz, Stop> {
+    let complete = tables.is_complete(node.material);
+    let known = wdl::implied_for_children(tables, node, wdl);
+    let mut siblings = Siblings::default();
+    let mut best = Best::new(wdl);
+    for &mv in node.position.legal_moves().iter().filter(|mv| !mv.is_zeroing()) {
+        let child = node.after(mv);
+        let dtz = if complete && wdl > Wdl::Draw && P::VARIANT == Variant::Standard {
+            distance_if_lost(tables, &child, -wdl)
+        } else {
+            verdict(tables, &child, known).and_then(|v| stored_side(tables, &child, v)).map(Some)
+        };
+        if let Some(dtz) = siblings.take(dtz)?.flatten() {
+            best.offer(dtz, || child.is_checkmate());
+        }
+    }
+    siblings.conclude(())?;
+    best.finish(tables, node)
+}
+
+/// The distance after a winner's quiet move, or `None` if the move lets the win slip.
+#[inline]
+fn distance_if_lost<P: TablePosition>(
+    tables: &mut impl Lookups,
+    child: &Node<P>,
+    bound: Wdl,
+) -> Result<Option<Dtz>, Stop> {
+    let lost = wdl::is_at_most(tables, child, bound, true);
+    if lost == Err(Stop::Pending) {
+        tables.speculate(|tables| tables.expect_dtz(child.placement()));
+    }
+    if !lost? {
+        return Ok(None);
+    }
+    let verdict = match bound {
+        Wdl::Loss => Verdict { wdl: Wdl::Loss, cause: Cause::Table },
+        _ => wdl::verdict(tables, child, None)?,
+    };
+    stored_side(tables, child, verdict).map(Some)
+}
+
+/// The distance of a position whose parent's side is not stored, so that its own must be.
+#[inline]
+fn stored_side<P: TablePosition>(
+    tables: &mut impl Lookups,
+    child: &Node<P>,
+    verdict: Verdict,
+) -> Result<Dtz, Stop> {
+    without_search(tables, child, verdict)?.ok_or_else(|| tables.contradiction(child.material))
+}

@@ -1,0 +1,89 @@
+//! The chess of probing: which lookups a question needs, and what their values mean.
+//!
+//! This is plain synchronous code. A lookup whose bytes are not at hand returns
+//! [`Stop::Pending`]; its siblings go on, so that all their reads leave together; and the question
+//! is asked again when bytes have arrived. Values are always used in the order of a sequential
+//! search, so the order in which reads finish never changes an answer.
+
+mod antichess;
+mod dtz;
+mod mainline;
+mod moves;
+mod node;
+mod wdl;
+
+pub use mainline::LineSearch;
+pub use moves::MoveSearch;
+pub use node::Node;
+
+use crate::{
+    Dtz, ProbeError, TablePosition, Wdl,
+    table::{Material, Placement, Stop},
+};
+
+/// The raw values of one variant's tables.
+pub trait Lookups: Sized {
+    /// The stored WDL value, which ignores en passant and may understate what a capture achieves.
+    fn stored_wdl(&mut self, at: Placement<'_>) -> Result<Wdl, Stop>;
+
+    /// The stored DTZ of a decisive position. `None` if its side to move is not stored.
+    fn stored_dtz(&mut self, at: Placement<'_>, wdl: Wdl) -> Result<Option<Dtz>, Stop>;
+
+    /// Asks for the block that [`Lookups::stored_dtz`] would decode.
+    fn expect_dtz(&mut self, at: Placement<'_>);
+
+    /// Whether there are tables for this material and all that it can become. Only then may a
+    /// search skip lookups: otherwise the first missing table that it reaches decides the answer.
+    fn is_complete(&self, material: Material) -> bool;
+
+    /// Runs lookups that may prove needless, if the disks have room. Their failures do not count.
+    fn speculate(&mut self, lookups: impl FnOnce(&mut Self));
+
+    /// Records that a position is beyond any table.
+    fn out_of_reach(&mut self, why: ProbeError) -> Stop;
+
+    /// Records that the DTZ table of this material contradicts the others.
+    fn contradiction(&mut self, material: Material) -> Stop;
+}
+
+/// The WDL value of a position.
+pub fn wdl<P: TablePosition>(tables: &mut impl Lookups, node: &Node<P>) -> Result<Wdl, Stop> {
+    node.check_reach(tables)?;
+    Ok(wdl::verdict(tables, node, None)?.wdl)
+}
+
+/// The DTZ value of a position.
+pub fn dtz<P: TablePosition>(tables: &mut impl Lookups, node: &Node<P>) -> Result<Dtz, Stop> {
+    node.check_reach(tables)?;
+    let verdict = dtz::verdict(tables, node, None)?;
+    dtz::distance(tables, node, verdict)
+}
+
+/// Lookups that go out together but count in order.
+#[derive(Default)]
+struct Siblings {
+    pending: bool,
+}
+
+impl Siblings {
+    /// Gives the value, or `None` to go on without it. An error stands only if all that came
+    /// before is known, since an earlier value might have ended the search.
+    #[inline]
+    fn take<T>(&mut self, result: Result<T, Stop>) -> Result<Option<T>, Stop> {
+        match result {
+            Ok(value) => Ok(Some(value)),
+            Err(Stop::Pending) => {
+                self.pending = true;
+                Ok(None)
+            }
+            Err(_) if self.pending => Err(Stop::Pending),
+            Err(stop) => Err(stop),
+        }
+    }
+
+    /// Gives the conclusion, unless it was drawn without one of the values.
+    #[inline]
+    fn conclude<T>(&self, value: T) -> Result<T, Stop> {
+        if self.pending { Err(Stop::Pending) } else { Ok(value) }
+    }
+}

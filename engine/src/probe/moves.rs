@@ -1,0 +1,177 @@
+//! A position and all its moves.
+
+use shakmaty::{
+    Move,
+    san::{San, SanPlus, Suffix},
+};
+
+use super::{
+    Lookups, Node, Siblings, dtz,
+    wdl::{self, Verdict},
+};
+use crate::{Dtz, Evaluation, Metric, MoveReport, Report, Scope, TablePosition, Wdl, table::Stop};
+
+/// The search for a [`Report`]. It keeps what is settled from one attempt to the next.
+pub struct MoveSearch<P> {
+    root: Node<P>,
+    scope: Scope,
+    report: Report,
+    /// One bit for each move whose values are final. No position has 256 moves.
+    settled: [u64; 4],
+}
+
+impl<P: TablePosition> MoveSearch<P> {
+    pub fn new(position: &P, scope: Scope) -> MoveSearch<P> {
+        let root = Node::new(position);
+        let mut moves = Vec::new();
+        if scope.moves {
+            let legal = position.legal_moves();
+            moves.extend(legal.iter().map(|&mv| MoveReport {
+                mv,
+                san: SanPlus { san: san(position, mv), suffix: None },
+                after: Evaluation::UNKNOWN,
+            }));
+        }
+        let report = Report { position: describe(&root).0, moves, lacks_table: false };
+        MoveSearch { root, scope, report, settled: [0; _] }
+    }
+
+    /// Settles what can be settled with the bytes at hand.
+    pub fn advance(&mut self, tables: &mut impl Lookups) -> Result<(), Stop> {
+        let mut siblings = Siblings::default();
+        let metric = self.scope.metric;
+        let verdict = siblings.take(verdict(tables, &self.root, metric, None))?.flatten();
+        let known = verdict.and_then(|v| wdl::implied_for_children(tables, &self.root, v.wdl));
+
+        for (number, report) in self.report.moves.iter_mut().enumerate() {
+            let (word, bit) = (&mut self.settled[number / 64], 1 << (number % 64));
+            if *word & bit != 0 {
+                continue;
+            }
+            let child = self.root.after(report.mv);
+            if let Some((wdl, dtz)) = siblings.take(values(tables, &child, metric, known))? {
+                (report.after, report.san.suffix) = describe(&child);
+                (report.after.wdl, report.after.dtz) = (wdl, dtz);
+                *word |= bit;
+            }
+        }
+
+        if let Some(verdict) = verdict {
+            let dtz = self.root_dtz(tables, verdict, &siblings);
+            self.report.position.wdl = Some(verdict.wdl);
+            self.report.position.dtz = siblings.take(known_or_not(dtz))?.flatten().flatten();
+        }
+        siblings.conclude(())
+    }
+
+    /// Where the root's side is not stored, its search is the moves that have just been probed.
+    fn root_dtz(
+        &self,
+        tables: &mut impl Lookups,
+        verdict: Verdict,
+        moves: &Siblings,
+    ) -> Result<Option<Dtz>, Stop> {
+        if self.scope.metric == Metric::Wdl || !self.scope.moves {
+            return distance(tables, &self.root, self.scope.metric, verdict);
+        }
+        if let Some(dtz) = dtz::without_search(tables, &self.root, verdict)? {
+            return Ok(Some(dtz));
+        }
+        moves.conclude(())?;
+        let mut best = dtz::Best::new(verdict.wdl);
+        for MoveReport { after, .. } in self.report.moves.iter().filter(|m| !m.mv.is_zeroing()) {
+            best.offer(after.dtz.ok_or(Stop::Missing)?, || after.checkmate);
+        }
+        best.finish(tables, &self.root).map(Some)
+    }
+
+    /// The report, once [`MoveSearch::advance`] has succeeded.
+    pub fn finish(mut self) -> Report {
+        let is_null = |evaluation: &Evaluation| match self.scope.metric {
+            Metric::Wdl => evaluation.wdl.is_none(),
+            Metric::Dtz => evaluation.dtz.is_none(),
+        };
+        self.report.lacks_table = is_null(&self.report.position)
+            || self.report.moves.iter().any(|report| is_null(&report.after));
+        self.report.rank(&self.root.position);
+        self.report
+    }
+}
+
+/// In a report, a missing table leaves a value out and is no error.
+#[inline]
+fn known_or_not<T>(result: Result<T, Stop>) -> Result<Option<T>, Stop> {
+    match result {
+        Err(Stop::Missing) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+#[inline]
+fn verdict<P: TablePosition>(
+    tables: &mut impl Lookups,
+    node: &Node<P>,
+    metric: Metric,
+    known: Option<Wdl>,
+) -> Result<Option<Verdict>, Stop> {
+    known_or_not(node.check_reach(tables).and_then(|()| match metric {
+        Metric::Wdl => wdl::verdict(tables, node, known),
+        Metric::Dtz => dtz::verdict(tables, node, known),
+    }))
+}
+
+#[inline]
+fn distance<P: TablePosition>(
+    tables: &mut impl Lookups,
+    node: &Node<P>,
+    metric: Metric,
+    verdict: Verdict,
+) -> Result<Option<Dtz>, Stop> {
+    match metric {
+        Metric::Wdl => Ok((verdict.wdl == Wdl::Draw).then(|| Dtz::zeroing(Wdl::Draw))),
+        Metric::Dtz => known_or_not(dtz::distance(tables, node, verdict)),
+    }
+}
+
+#[inline]
+fn values<P: TablePosition>(
+    tables: &mut impl Lookups,
+    node: &Node<P>,
+    metric: Metric,
+    known: Option<Wdl>,
+) -> Result<(Option<Wdl>, Option<Dtz>), Stop> {
+    Ok(match verdict(tables, node, metric, known)? {
+        Some(verdict) => (Some(verdict.wdl), distance(tables, node, metric, verdict)?),
+        None => (None, None),
+    })
+}
+
+/// A move's notation, without its suffix. Only a piece with a twin can be ambiguous.
+fn san<P: TablePosition>(position: &P, mv: Move) -> San {
+    if position.our(mv.role()).more_than_one() {
+        San::from_move(position, mv)
+    } else {
+        San::disambiguate(mv, &shakmaty::MoveList::new())
+    }
+}
+
+/// What the board alone says of a position, and the suffix of the move that led to it.
+#[inline]
+fn describe<P: TablePosition>(node: &Node<P>) -> (Evaluation, Option<Suffix>) {
+    let (check, stuck) = (node.position.is_check(), !node.has_moves());
+    let result = node.variant_result();
+    let evaluation = Evaluation {
+        checkmate: check && stuck,
+        stalemate: !check && stuck && !node.position.is_variant_end(),
+        variant_win: result == Some(Wdl::Win),
+        variant_loss: result == Some(Wdl::Loss),
+        insufficient_material: node.position.is_insufficient_material(),
+        ..Evaluation::UNKNOWN
+    };
+    let suffix = if evaluation.checkmate || evaluation.variant_win || evaluation.variant_loss {
+        Some(Suffix::Checkmate)
+    } else {
+        check.then_some(Suffix::Check)
+    };
+    (evaluation, suffix)
+}

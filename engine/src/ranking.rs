@@ -1,0 +1,176 @@
+//! What values mean once the halfmove clock counts, and the order of moves that follows.
+
+use std::{fmt, ops::Neg};
+
+use shakmaty::{Board, Position, Rank};
+
+use crate::{Evaluation, MoveReport, Report};
+
+/// The halfmove clock at which a draw can be claimed.
+pub(crate) const CLOCK_LIMIT: u32 = 100;
+
+/// The result for the side to move under the 50-move rule. The order is that of moves: first
+/// comes the category that the mover would most like to leave the opponent with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Category {
+    /// Lost.
+    Loss,
+    /// No table covers the position.
+    Unknown,
+    /// Lost or just saved by the 50-move rule: the table's rounding hides which.
+    SyzygyLoss,
+    /// Lost according to DTC, which ignores the 50-move rule.
+    MaybeLoss,
+    /// Lost, but saved by the 50-move rule.
+    BlessedLoss,
+    /// Drawn.
+    Draw,
+    /// Won, but not within the 50-move rule.
+    CursedWin,
+    /// Won according to DTC, which ignores the 50-move rule.
+    MaybeWin,
+    /// Won or just too slow for the 50-move rule: the table's rounding hides which.
+    SyzygyWin,
+    /// Won.
+    Win,
+}
+
+impl Category {
+    /// The name that Lichess's API uses, such as `cursed-win`.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Category::Loss => "loss",
+            Category::Unknown => "unknown",
+            Category::SyzygyLoss => "syzygy-loss",
+            Category::MaybeLoss => "maybe-loss",
+            Category::BlessedLoss => "blessed-loss",
+            Category::Draw => "draw",
+            Category::CursedWin => "cursed-win",
+            Category::MaybeWin => "maybe-win",
+            Category::SyzygyWin => "syzygy-win",
+            Category::Win => "win",
+        }
+    }
+
+    /// The category of a position with this `clock`, which stood at `before` a move earlier.
+    #[inline]
+    fn of(it: &Evaluation, clock: u32, before: u32, board: impl FnOnce() -> Board) -> Category {
+        let plies = it.dtz.map(|dtz| dtz.plies);
+        let over = it.variant_win || it.variant_loss;
+        let drawn = it.stalemate || it.insufficient_material || [plies, it.dtc].contains(&Some(0));
+        let (winning, as_win) = if drawn && !over {
+            return Category::Draw;
+        } else if it.checkmate || over {
+            (it.variant_win, Category::Win)
+        } else if let Some(dtz) = it.dtz {
+            let as_win = match dtz.plies.unsigned_abs().saturating_add(clock) {
+                CLOCK_LIMIT if clock > 0 && !dtz.precise => Category::SyzygyWin,
+                ..=CLOCK_LIMIT => Category::Win,
+                _ => Category::CursedWin,
+            };
+            (dtz.plies > 0, as_win)
+        } else if let Some(dtc) = it.dtc {
+            let late = dtc.unsigned_abs().saturating_mul(2).saturating_add(clock) > CLOCK_LIMIT;
+            let cursed = late && only_conversions_zero(&board());
+            (dtc > 0, if cursed { Category::CursedWin } else { Category::MaybeWin })
+        } else {
+            return Category::Unknown;
+        };
+        let as_win = if before < CLOCK_LIMIT { as_win } else { Category::CursedWin };
+        if winning { as_win } else { -as_win }
+    }
+}
+
+/// Whether every pawn is blocked by a pawn or about to promote, so that DTC is also DTZ.
+fn only_conversions_zero(board: &Board) -> bool {
+    let white = (board.pawns() & board.white()).without(Rank::Seventh).shift(8);
+    let black = (board.pawns() & board.black()).without(Rank::Second).shift(-8);
+    (white | black).is_subset(board.pawns())
+}
+
+impl Neg for Category {
+    type Output = Category;
+
+    #[inline]
+    fn neg(self) -> Category {
+        match self {
+            Category::Loss => Category::Win,
+            Category::Unknown => Category::Unknown,
+            Category::SyzygyLoss => Category::SyzygyWin,
+            Category::MaybeLoss => Category::MaybeWin,
+            Category::BlessedLoss => Category::CursedWin,
+            Category::Draw => Category::Draw,
+            Category::CursedWin => Category::BlessedLoss,
+            Category::MaybeWin => Category::MaybeLoss,
+            Category::SyzygyWin => Category::SyzygyLoss,
+            Category::Win => Category::Loss,
+        }
+    }
+}
+
+impl fmt::Display for Category {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl Report {
+    /// Works out the categories and the order of moves for the `position` that was probed.
+    ///
+    /// The engine has done so already. Do it again after filling in `dtm`, `dtw` or `dtc` from
+    /// other tablebases.
+    pub fn rank<P: Position + Clone>(&mut self, position: &P) {
+        let clock = position.halfmoves();
+        for MoveReport { mv, after, .. } in &mut self.moves {
+            let clock_after = if mv.is_zeroing() { 0 } else { clock.saturating_add(1) };
+            after.category = Category::of(after, clock_after, clock, || {
+                let mut next = position.clone();
+                next.play_unchecked(*mv);
+                next.board().clone()
+            });
+        }
+        self.moves.sort_by_cached_key(sort_key);
+
+        let board = || position.board().clone();
+        let root = Category::of(&self.position, clock, clock.saturating_sub(1), board);
+        // Where the root is certain, it tells what rounding hides in its best moves.
+        let hidden = match root {
+            Category::Win | Category::CursedWin => Some(Category::SyzygyLoss),
+            Category::Loss | Category::BlessedLoss => Some(Category::SyzygyWin),
+            _ => None,
+        };
+        for best in self.moves.iter_mut().take_while(|m| Some(m.after.category) == hidden) {
+            best.after.category = -root;
+        }
+        self.position.category = self.moves.first().map_or(root, |best| -best.after.category);
+    }
+}
+
+/// The criteria, most important first, packed into one number. Lower is better.
+#[inline]
+fn sort_key(MoveReport { mv, after, .. }: &MoveReport) -> u128 {
+    // The quickest win, then no distance, then the slowest loss.
+    let urgency = |distance: Option<i32>| match distance {
+        None | Some(0) => 1 << 31,
+        Some(distance) => distance.wrapping_neg() as u32,
+    };
+    let losing = after.category > Category::Draw;
+    let descending = |role: Option<shakmaty::Role>| 7 - role.map_or(0, u32::from);
+    let criteria = [
+        (4, after.category as u32),
+        (1, (!after.checkmate).into()),
+        (1, (!after.variant_loss).into()),
+        (1, after.variant_win.into()),
+        (1, (!after.stalemate).into()),
+        (1, (!after.insufficient_material).into()),
+        (32, urgency(after.dtm.or(after.dtw))),
+        (1, (mv.is_conversion() == losing).into()),
+        (32, urgency(after.dtc)),
+        (1, (mv.is_zeroing() == losing).into()),
+        (32, after.dtz.map_or(0, |dtz| i32::MAX.wrapping_sub(dtz.plies) as u32)),
+        (3, descending(mv.capture())),
+        (3, descending(mv.promotion())),
+        (3, after.wdl.map_or(0, |wdl| (i32::from(wdl) + 3) as u32)),
+    ];
+    criteria.into_iter().fold(0, |key, (bits, value)| key << bits | u128::from(value))
+}

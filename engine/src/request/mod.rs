@@ -1,0 +1,207 @@
+//! A request: it asks a question again and again, waiting for reads in between, until the bytes
+//! at hand suffice.
+
+mod fetch;
+mod lookup;
+mod waits;
+
+use std::{fmt, rc::Rc, time::Instant};
+
+pub use fetch::Peeked;
+
+use self::{
+    fetch::Fetcher,
+    lookup::Attempt,
+    waits::{Trace, Waits},
+};
+use crate::{
+    Cost, Dtz, Mainline, ProbeError, ReadTrace, Report, Scope, TablePosition, Variant, Wdl,
+    local::{Scratch, Worker},
+    probe::{self, LineSearch, MoveSearch, Node},
+    store::{Stamp, Tables},
+    table::Stop,
+};
+
+/// Asks questions on a [`LocalEngine`](crate::LocalEngine), and accounts for what they cost.
+///
+/// If all that a question needs is cached, its future is ready at the first poll, without a system
+/// call. Dropping the future cancels the reads that have not started.
+///
+/// # Errors
+///
+/// Every question can fail with [`ProbeError::Corrupt`] or [`ProbeError::Read`] if a table that
+/// it needs is bad, with [`ProbeError::Overloaded`], and with [`ProbeError::TimedOut`]. All but
+/// [`Request::probe`] also fail for a position that the tables do not cover, with
+/// [`ProbeError::Castling`], [`ProbeError::TooManyPieces`] or [`ProbeError::MissingTable`].
+pub struct Request {
+    worker: Rc<Worker>,
+    /// The tables as they were when the request began.
+    tables: Rc<Tables>,
+    stamp: Stamp,
+    deadline: Option<Instant>,
+    cost: Cost,
+    trace: Option<Box<Trace>>,
+}
+
+impl Request {
+    #[inline]
+    pub(crate) fn new(worker: Rc<Worker>) -> Request {
+        let (tables, stamp) = (worker.tables(), worker.next_stamp());
+        Request { worker, tables, stamp, deadline: None, cost: Cost::default(), trace: None }
+    }
+
+    /// Gives up waiting for reads at this time.
+    #[must_use]
+    pub fn deadline(mut self, deadline: Instant) -> Request {
+        self.deadline = Some(deadline);
+        self
+    }
+
+    /// Records each read from now on, for [`Request::trace`].
+    #[must_use]
+    pub fn traced(mut self) -> Request {
+        self.trace = Some(Box::new(Trace { start: Instant::now(), reads: Vec::new() }));
+        self
+    }
+
+    /// What the questions so far have cost.
+    pub fn cost(&self) -> Cost {
+        self.cost
+    }
+
+    /// The reads that a [traced](Request::traced) request waited for, in the order they ended.
+    pub fn trace(&self) -> &[ReadTrace] {
+        self.trace.as_ref().map_or(&[], |trace| &trace.reads)
+    }
+
+    /// A position's result, as if its halfmove clock stood at zero.
+    pub async fn wdl<P: TablePosition>(&mut self, position: &P) -> Result<Wdl, ProbeError> {
+        let node = Node::new(position);
+        self.settle(P::VARIANT, |tables| probe::wdl(tables, &node)).await
+    }
+
+    /// A position's distance to a zeroing move.
+    pub async fn dtz<P: TablePosition>(&mut self, position: &P) -> Result<Dtz, ProbeError> {
+        let node = Node::new(position);
+        self.settle(P::VARIANT, |tables| probe::dtz(tables, &node)).await
+    }
+
+    /// A position and its legal moves, best first. What no table covers is left unknown.
+    pub async fn probe<P: TablePosition>(
+        &mut self,
+        position: &P,
+        scope: Scope,
+    ) -> Result<Report, ProbeError> {
+        let mut search = MoveSearch::new(position, scope);
+        self.settle(P::VARIANT, |tables| search.advance(tables)).await?;
+        Ok(search.finish())
+    }
+
+    /// The DTZ-optimal line from a position.
+    ///
+    /// Each move takes a new place in the disks' queues, so a long line holds nobody up.
+    pub async fn mainline<P: TablePosition>(
+        &mut self,
+        position: &P,
+    ) -> Result<Mainline, ProbeError> {
+        let node = Node::new(position);
+        let mut line = self.settle(P::VARIANT, |tables| LineSearch::start(tables, &node)).await?;
+        while line.continues() {
+            self.settle(P::VARIANT, |tables| line.advance(tables)).await?;
+        }
+        Ok(line.finish())
+    }
+
+    /// One raw lookup in a WDL table, with no search.
+    #[cfg(feature = "internals")]
+    #[doc(hidden)]
+    pub async fn stored_wdl<P: TablePosition>(&mut self, position: &P) -> Result<Wdl, ProbeError> {
+        let node = Node::new(position);
+        self.settle(P::VARIANT, |tables| probe::Lookups::stored_wdl(tables, node.placement())).await
+    }
+
+    /// One raw lookup in a DTZ table, with no search. `None` if the side to move is not stored.
+    #[cfg(feature = "internals")]
+    #[doc(hidden)]
+    pub async fn stored_dtz<P: TablePosition>(
+        &mut self,
+        position: &P,
+        wdl: Wdl,
+    ) -> Result<Option<Dtz>, ProbeError> {
+        let node = Node::new(position);
+        self.settle(P::VARIANT, |tables| probe::Lookups::stored_dtz(tables, node.placement(), wdl))
+            .await
+    }
+
+    /// Repeats `question` until it is no longer pending.
+    #[inline]
+    async fn settle<T>(
+        &mut self,
+        variant: Variant,
+        mut question: impl FnMut(&mut Attempt<'_>) -> Result<T, Stop>,
+    ) -> Result<T, ProbeError> {
+        let (mut waits, earlier_rounds) = (None, self.cost.rounds);
+        loop {
+            if let Some(answer) = self.attempt(variant, &mut waits, &mut question)? {
+                return Ok(answer);
+            }
+            let waits = waits.as_mut().expect("a pending question has asked for something");
+            // Boxed, so that the future of a cached question stays small.
+            Box::pin(self.wait(waits, earlier_rounds)).await?;
+        }
+    }
+
+    #[inline]
+    fn attempt<T>(
+        &mut self,
+        variant: Variant,
+        waits: &mut Option<Box<Waits>>,
+        question: impl FnOnce(&mut Attempt<'_>) -> Result<T, Stop>,
+    ) -> Result<Option<T>, ProbeError> {
+        let Scratch { codes, peeked } = &mut *self.worker.scratch.borrow_mut();
+        let fetcher = Fetcher {
+            store: self.worker.store(),
+            stamp: self.stamp,
+            peeked,
+            waits,
+            cost: &mut self.cost,
+            speculating: false,
+            error: None,
+        };
+        let mut attempt = Attempt { variant, endgames: self.tables.of(variant), codes, fetcher };
+        match question(&mut attempt) {
+            Ok(answer) => Ok(Some(answer)),
+            Err(Stop::Pending) => Ok(None),
+            Err(_) => Err(attempt.fetcher.error.expect("whoever stops a question says why")),
+        }
+    }
+
+    async fn wait(&mut self, waits: &mut Waits, earlier_rounds: u32) -> Result<(), ProbeError> {
+        let driver = &*self.worker.driver;
+        // Work already done for a request is never thrown away.
+        let may_refuse = self.cost.rounds == 0;
+        if !waits.submit(self.worker.store(), driver, may_refuse)? {
+            return Ok(());
+        }
+        let arrival =
+            waits.receive(driver, &mut self.cost, earlier_rounds, self.trace.as_deref_mut());
+        let Some(deadline) = self.deadline else {
+            arrival.await;
+            return Ok(());
+        };
+        tokio::time::timeout_at(deadline.into(), arrival).await.map_err(|_| ProbeError::TimedOut)
+    }
+}
+
+impl Drop for Request {
+    #[inline]
+    fn drop(&mut self) {
+        self.worker.tally.count(self.cost);
+    }
+}
+
+impl fmt::Debug for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Request").field("cost", &self.cost).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,213 @@
+//! What a request holds once it has missed the cache: the segments it lacks, waits for and has
+//! received. A request that never misses has none of this.
+//!
+//! It keeps what it has received until its question is answered. So it gets there with a cache of
+//! any size, and a read that failed is not tried again by the same question.
+
+use std::{
+    collections::hash_map::Entry,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use rustc_hash::FxHashMap;
+
+use crate::{
+    Cost, ProbeError, Purpose, ReadTrace, TableName,
+    io::{Descriptor, Driver},
+    store::{
+        Arrival, Device, Fate, File, FileId, Finished, Inbox, OpenFile, SegmentKey, Shared, Stamp,
+        Store, Ticket, Want,
+    },
+};
+
+/// Why a segment is wanted.
+#[derive(Clone, Copy)]
+pub struct Reason {
+    pub table: TableName,
+    pub purpose: Purpose,
+    pub speculative: bool,
+}
+
+struct Awaited {
+    file: Arc<File>,
+    reason: Reason,
+    round: u32,
+    queued: Instant,
+}
+
+/// A traced request's reads, and the time they count from.
+pub struct Trace {
+    pub start: Instant,
+    pub reads: Vec<ReadTrace>,
+}
+
+pub struct Waits {
+    inbox: Arc<Inbox>,
+    ticket: Ticket,
+    /// `None` while a file is being opened.
+    files: FxHashMap<FileId, Option<Shared<Descriptor>>>,
+    /// What the current attempt has found lacking, in order.
+    lacking: Vec<Want>,
+    reasons: FxHashMap<SegmentKey, Reason>,
+    awaited: FxHashMap<SegmentKey, Awaited>,
+    received: FxHashMap<SegmentKey, Shared<[u8]>>,
+    /// The round of what arrived last, which is what the next wants depend on.
+    round: u32,
+}
+
+impl Waits {
+    pub fn new(store: &Store, stamp: Stamp) -> Waits {
+        Waits {
+            inbox: Arc::new(Inbox::new(stamp)),
+            ticket: store.ticket(),
+            files: FxHashMap::default(),
+            lacking: Vec::new(),
+            reasons: FxHashMap::default(),
+            awaited: FxHashMap::default(),
+            received: FxHashMap::default(),
+            round: 0,
+        }
+    }
+
+    pub fn received(&self, key: SegmentKey) -> Option<&Shared<[u8]>> {
+        self.received.get(&key)
+    }
+
+    /// Whether a segment has been asked for. If only on speculation, it may be needed now.
+    pub fn has_asked(&mut self, key: SegmentKey, speculative: bool) -> bool {
+        if let Some(reason) = self.reasons.get_mut(&key) {
+            reason.speculative &= speculative;
+            return true;
+        }
+        self.awaited.contains_key(&key)
+    }
+
+    /// The file's descriptor, or `None` while another thread opens it.
+    pub fn open(&mut self, store: &Store, file: &Arc<File>) -> Option<Shared<Descriptor>> {
+        match self.files.entry(file.id) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(unknown) => {
+                store.opener.as_ref()?.request(file, &self.inbox);
+                unknown.insert(None).clone()
+            }
+        }
+    }
+
+    pub fn ask(&mut self, file: OpenFile, key: SegmentKey, reason: Reason) {
+        self.reasons.insert(key, reason);
+        self.lacking.push(Want { file, key, speculative: reason.speculative });
+    }
+
+    /// Hands what the last attempt lacked to the devices, and what they admit to the driver in one
+    /// submission. Says whether another attempt must wait for an arrival.
+    pub fn submit(
+        &mut self,
+        store: &Store,
+        driver: &dyn Driver,
+        may_refuse: bool,
+    ) -> Result<bool, ProbeError> {
+        let (mut wants, reasons) =
+            (std::mem::take(&mut self.lacking), std::mem::take(&mut self.reasons));
+        wants.iter_mut().for_each(|want| want.speculative = reasons[&want.key].speculative);
+        if store.config.sequential {
+            wants.retain(|want| !want.speculative && self.awaited.is_empty());
+            wants.truncate(1);
+        }
+        let device = |want: &Want| Arc::as_ptr(&want.file.file.device);
+        wants.sort_by_key(|want| (device(want), want.speculative));
+        let by_device = || wants.chunk_by(|a, b| device(a) == device(b));
+        if may_refuse && by_device().any(|wants| wants[0].file.file.device.is_overloaded()) {
+            return Err(ProbeError::Overloaded);
+        }
+
+        let (mut reads, mut must_wait, queued) = (Vec::new(), true, Instant::now());
+        for wants in by_device() {
+            let device = &wants[0].file.file.device;
+            device.enqueue(wants, self.ticket, &self.inbox, &mut reads, |want, fate| match fate {
+                Fate::Awaited => {
+                    let (file, reason) = (Arc::clone(&want.file.file), reasons[&want.key]);
+                    let round = self.round + u32::from(!file.is_prefix);
+                    self.awaited.insert(want.key, Awaited { file, reason, round, queued });
+                }
+                Fate::Cached => must_wait = false,
+                Fate::Declined => {}
+            });
+        }
+        if !reads.is_empty() {
+            driver.submit(reads);
+        }
+        Ok(must_wait)
+    }
+
+    /// Waits until something arrives, and takes it in. Rounds count on from `earlier_rounds`.
+    pub async fn receive(
+        &mut self,
+        driver: &dyn Driver,
+        cost: &mut Cost,
+        earlier_rounds: u32,
+        mut trace: Option<&mut Trace>,
+    ) {
+        let mut latest = None;
+        for arrival in self.inbox.arrivals().await {
+            match arrival {
+                Arrival::Opened(file, descriptor) => {
+                    drop(self.files.insert(file, Some(descriptor)))
+                }
+                Arrival::Stalled(device) => resume(&device, driver),
+                Arrival::Read(read) => {
+                    let Some(first) = self.take_in(&read) else { continue };
+                    latest = latest.max(Some(first.round));
+                    cost.reads += 1;
+                    cost.rounds = cost.rounds.max(earlier_rounds + first.round);
+                    if let Some(trace) = &mut trace {
+                        trace.record(&read, &first, earlier_rounds);
+                    }
+                }
+            }
+        }
+        self.round = latest.unwrap_or(self.round);
+    }
+
+    /// Keeps a read's segments, and gives the one that was most wanted.
+    fn take_in(&mut self, read: &Finished) -> Option<Awaited> {
+        let ours = read.segments.iter().filter_map(|(key, bytes)| {
+            self.received.insert(*key, bytes.clone());
+            self.awaited.remove(key)
+        });
+        ours.min_by_key(|awaited| (awaited.reason.speculative, awaited.round))
+    }
+}
+
+fn resume(device: &Device, driver: &dyn Driver) {
+    let mut reads = Vec::new();
+    device.resume(&mut reads);
+    driver.submit(reads);
+}
+
+impl Drop for Waits {
+    /// Reads that have not started, and that nobody else wants, never will.
+    fn drop(&mut self) {
+        for (&key, awaited) in &self.awaited {
+            awaited.file.device.leave(key, &self.inbox);
+        }
+    }
+}
+
+impl Trace {
+    fn record(&mut self, read: &Finished, awaited: &Awaited, earlier_rounds: u32) {
+        let since = |time: Instant| -> Duration { time.saturating_duration_since(self.start) };
+        self.reads.push(ReadTrace {
+            table: awaited.reason.table,
+            purpose: awaited.reason.purpose,
+            offset: read.bytes.start,
+            len_bytes: read.bytes.end - read.bytes.start,
+            round: earlier_rounds + awaited.round,
+            speculative: awaited.reason.speculative,
+            from_prefix: awaited.file.is_prefix,
+            queued: since(awaited.queued),
+            submitted: since(read.submitted),
+            completed: since(read.completed),
+        });
+    }
+}

@@ -1,0 +1,352 @@
+//! The cache of table bytes that all threads share.
+//!
+//! A hit takes no lock and, once a segment is known to be popular, writes to no shared memory.
+//! Each segment can live in one *set* of 13 frames. A set is guarded as a sequence lock: a reader
+//! copies what it needs, and starts over if the set's version changed meanwhile. Everything is
+//! atomic, so a reader that loses the race sees stale numbers, which it discards.
+//!
+//! A segment earns a point for each request that comes back to it. Newcomers replace only segments
+//! without points, and points are taken away only when those run short. So a scan, which comes
+//! back to nothing, recycles a few frames and leaves the working set alone.
+
+use std::{
+    io,
+    sync::atomic::{
+        AtomicU32, AtomicU64,
+        Ordering::{Acquire, Relaxed, Release},
+        fence,
+    },
+};
+
+use parking_lot::Mutex;
+
+use super::{
+    SEGMENT_BYTES, SEGMENT_WORDS, SegmentKey,
+    zeroed::{Zeroable, Zeroed},
+};
+use crate::table::{BLOCK_LINES, LINE_BYTES, Marks};
+
+/// As many as make a set's bookkeeping two cache lines.
+const WAYS: usize = 13;
+/// How many frames of a set are kept for segments without points.
+const PROBATION_WAYS: usize = 3;
+const SEGMENT_LINES: usize = (SEGMENT_BYTES / LINE_BYTES) as usize;
+
+/// Tells one request from the next, so that its own many visits to a segment count as one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Stamp(pub u8);
+
+/// What a frame holds: a key, the last visitor's stamp, and points. 0 is an empty frame.
+#[derive(Clone, Copy)]
+struct Tag(u64);
+
+impl Tag {
+    const MAX_POINTS: u64 = 3;
+
+    #[inline]
+    fn new(key: SegmentKey, stamp: Stamp, points: u64) -> Tag {
+        Tag(key.bits() << 10 | u64::from(stamp.0) << 2 | points)
+    }
+
+    #[inline]
+    fn holds(self, key: SegmentKey) -> bool {
+        self.0 >> 10 == key.bits()
+    }
+
+    #[inline]
+    fn stamp(self) -> Stamp {
+        Stamp((self.0 >> 2) as u8)
+    }
+
+    #[inline]
+    fn points(self) -> u64 {
+        self.0 & Tag::MAX_POINTS
+    }
+}
+
+#[repr(C, align(128))]
+struct Set {
+    /// Odd while a frame is being replaced.
+    version: AtomicU64,
+    /// A byte of each frame's hash, so that finding a frame takes no unpredictable branch.
+    prints: [AtomicU64; 2],
+    tags: [AtomicU64; WAYS],
+}
+
+#[repr(C, align(64))]
+struct Frame {
+    words: [AtomicU64; SEGMENT_WORDS],
+    /// A block's marks are kept with its first line, even if it ends in the next segment.
+    marks: [AtomicU32; SEGMENT_LINES + BLOCK_LINES],
+}
+
+// SAFETY: both consist of atomic integers alone, and their alignment is less than a page.
+unsafe impl Zeroable for Set {}
+// SAFETY: as above.
+unsafe impl Zeroable for Frame {}
+
+const _: () = assert!(size_of::<Set>() == 128);
+
+pub struct SegmentCache {
+    sets: Zeroed<Set>,
+    /// All first ways, then all second ways: memory is touched as the cache fills, not at once.
+    frames: Zeroed<Frame>,
+    /// For each set, the writers' lock and the way replaced last.
+    hands: Box<[Mutex<u8>]>,
+    filled: AtomicU64,
+}
+
+impl SegmentCache {
+    /// A cache of at most `bytes`. Below about 110 KiB it holds nothing.
+    pub fn new(bytes: u64) -> io::Result<SegmentCache> {
+        let set_bytes = size_of::<Set>() + WAYS * size_of::<Frame>() + size_of::<Mutex<u8>>();
+        let sets = (bytes / set_bytes as u64) as usize;
+        Ok(SegmentCache {
+            sets: Zeroed::new(sets)?,
+            frames: Zeroed::new(sets * WAYS)?,
+            hands: (0..sets).map(|_| Mutex::new(0)).collect(),
+            filled: AtomicU64::new(0),
+        })
+    }
+
+    /// How many bytes of tables it holds.
+    pub fn filled_bytes(&self) -> u64 {
+        self.filled.load(Relaxed) * SEGMENT_BYTES
+    }
+
+    /// A key's set and print. The golden ratio spreads a file's segments evenly over the sets.
+    #[inline]
+    fn hash(&self, key: SegmentKey) -> (usize, u8) {
+        let hash = key.bits().wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let wide = u128::from(hash) * self.sets.len() as u128;
+        ((wide >> 64) as usize, (hash >> 32) as u8)
+    }
+
+    #[inline]
+    fn frame(&self, set: usize, way: usize) -> &Frame {
+        &self.frames[way * self.sets.len() + set]
+    }
+
+    /// Runs `copy` on a segment's frame, and returns what it copied if the frame stayed put.
+    #[inline]
+    fn read<T>(
+        &self,
+        key: SegmentKey,
+        stamp: Stamp,
+        mut copy: impl FnMut(&Frame) -> T,
+    ) -> Option<T> {
+        let (number, print) = self.hash(key);
+        let set = self.sets.get(number)?;
+        loop {
+            let version = set.version.load(Acquire);
+            let found = set.find(key, print).map(|way| (way, copy(self.frame(number, way))));
+            fence(Acquire);
+            if version % 2 == 0 && set.version.load(Relaxed) == version {
+                let (way, copied) = found?;
+                set.credit(way, key, stamp);
+                return Some(copied);
+            }
+            self.wait_for_writer(number);
+        }
+    }
+
+    #[cold]
+    fn wait_for_writer(&self, set: usize) {
+        drop(self.hands[set].lock());
+    }
+
+    /// `N` words of a segment, from word `at`. They must lie within it.
+    #[inline]
+    pub fn words<const N: usize>(
+        &self,
+        key: SegmentKey,
+        at: usize,
+        stamp: Stamp,
+    ) -> Option<[u64; N]> {
+        self.read(key, stamp, |frame| {
+            let words = &frame.words[at..at + N];
+            std::array::from_fn(|word| words[word].load(Relaxed))
+        })
+    }
+
+    /// As [`SegmentCache::words`], for a number known only at run time.
+    pub fn copy(&self, key: SegmentKey, at: usize, words: &mut [u64], stamp: Stamp) -> bool {
+        let copied = self.read(key, stamp, |frame| {
+            words
+                .iter_mut()
+                .zip(&frame.words[at..])
+                .for_each(|(to, from)| *to = from.load(Relaxed));
+        });
+        copied.is_some()
+    }
+
+    pub fn contains(&self, key: SegmentKey, stamp: Stamp) -> bool {
+        self.read(key, stamp, |_| ()).is_some()
+    }
+
+    /// The marks of the block that starts at `line` of a segment.
+    #[inline]
+    pub fn marks(&self, key: SegmentKey, line: usize, stamp: Stamp) -> Option<Marks> {
+        self.read(key, stamp, |frame| {
+            let marks = &frame.marks[line..line + BLOCK_LINES];
+            std::array::from_fn(|mark| marks[mark].load(Relaxed))
+        })
+    }
+
+    /// Each mark is true by itself, so readers need not notice. The lock keeps the frame in place.
+    pub fn keep_marks(&self, key: SegmentKey, line: usize, marks: &[u32]) {
+        let (number, print) = self.hash(key);
+        let Some(_hand) = self.hands.get(number).and_then(Mutex::try_lock) else { return };
+        if let Some(way) = self.sets[number].find(key, print) {
+            for (kept, &mark) in self.frame(number, way).marks[line..].iter().zip(marks) {
+                kept.store(mark, Relaxed);
+            }
+        }
+    }
+
+    /// Keeps a segment. A file's last one may be short.
+    pub fn insert(&self, key: SegmentKey, bytes: &[u8], stamp: Stamp) {
+        let (number, print) = self.hash(key);
+        let Some(mut hand) = self.hands.get(number).map(Mutex::lock) else { return };
+        let set = &self.sets[number];
+        if set.find(key, print).is_some() {
+            return;
+        }
+        let way = set.victim(&mut hand);
+        let frame = self.frame(number, way);
+
+        let version = set.version.load(Relaxed);
+        set.version.store(version + 1, Relaxed);
+        fence(Release);
+        for (word, bytes) in frame.words.iter().zip(bytes.as_chunks().0) {
+            word.store(u64::from_le_bytes(*bytes), Relaxed);
+        }
+        frame.marks.iter().for_each(|mark| mark.store(0, Relaxed));
+        let mut prints = set.prints[way / 8].load(Relaxed).to_le_bytes();
+        prints[way % 8] = print;
+        set.prints[way / 8].store(u64::from_le_bytes(prints), Relaxed);
+        let replaced = set.tags[way].swap(Tag::new(key, stamp, 0).0, Relaxed);
+        set.version.store(version + 2, Release);
+
+        if replaced == 0 {
+            self.filled.fetch_add(1, Relaxed);
+        }
+    }
+}
+
+impl Set {
+    #[inline]
+    fn tag(&self, way: usize) -> Tag {
+        Tag(self.tags[way].load(Relaxed))
+    }
+
+    #[inline]
+    fn find(&self, key: SegmentKey, print: u8) -> Option<usize> {
+        const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
+        // The top bit of each byte that equals `print`, and rarely of one that does not.
+        let matches = |half: usize| {
+            let differences = self.prints[half].load(Relaxed) ^ (u64::from(print) * EACH_BYTE);
+            differences.wrapping_sub(EACH_BYTE) & !differences & (EACH_BYTE << 7)
+        };
+        let mut candidates = matches(0) >> 7 | matches(1) >> 6;
+        while candidates != 0 {
+            let bit = candidates.trailing_zeros() as usize;
+            let way = bit / 8 + bit % 2 * 8;
+            if way < WAYS && self.tag(way).holds(key) {
+                return Some(way);
+            }
+            candidates &= candidates - 1;
+        }
+        None
+    }
+
+    #[inline]
+    fn credit(&self, way: usize, key: SegmentKey, stamp: Stamp) {
+        let tag = self.tag(way);
+        if tag.points() < Tag::MAX_POINTS && tag.stamp() != stamp && tag.holds(key) {
+            let credited = Tag::new(key, stamp, tag.points() + 1);
+            let _ = self.tags[way].compare_exchange(tag.0, credited.0, Relaxed, Relaxed);
+        }
+    }
+
+    /// An empty frame, or else the next one without points.
+    fn victim(&self, hand: &mut u8) -> usize {
+        if let Some(empty) = (0..WAYS).find(|&way| self.tag(way).0 == 0) {
+            return empty;
+        }
+        let is_idle = |way: usize| self.tag(way).points() == 0;
+        if (0..WAYS).filter(|&way| is_idle(way)).count() < PROBATION_WAYS {
+            for tag in &self.tags {
+                let debit = |tag| (Tag(tag).points() > 0).then(|| tag - 1);
+                let _ = tag.fetch_update(Relaxed, Relaxed, debit);
+            }
+        }
+        let in_turn = (1..=WAYS).map(|step| (usize::from(*hand) + step) % WAYS);
+        let way = in_turn.min_by_key(|&way| self.tag(way).points()).unwrap_or(0);
+        *hand = way as u8;
+        way
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::FileId;
+
+    fn key(segment: u64) -> SegmentKey {
+        SegmentKey::new(FileId::FIRST, segment * SEGMENT_BYTES)
+    }
+
+    fn insert(cache: &SegmentCache, segment: u64) {
+        cache.insert(key(segment), &segment.to_le_bytes().repeat(SEGMENT_WORDS), Stamp(0));
+    }
+
+    #[test]
+    fn a_scan_leaves_the_working_set_alone() {
+        let cache = SegmentCache::new(4 << 20).unwrap();
+        for segment in 0..200 {
+            insert(&cache, segment);
+            assert!(cache.contains(key(segment), Stamp(1)));
+        }
+        for segment in 1_000..11_000 {
+            insert(&cache, segment);
+            assert!(cache.contains(key(segment), Stamp(0)));
+        }
+        assert!((0..200).all(|segment| cache.contains(key(segment), Stamp(2))));
+        assert!(cache.filled_bytes() <= 4 << 20);
+    }
+
+    #[test]
+    fn a_new_working_set_replaces_an_old_one() {
+        let cache = SegmentCache::new(4 << 20).unwrap();
+        for working_set in [0..400, 1_000..1_300] {
+            for pass in 1..10 {
+                for segment in working_set.clone() {
+                    if !cache.contains(key(segment), Stamp(pass)) {
+                        insert(&cache, segment);
+                    }
+                }
+            }
+            assert!(working_set.into_iter().all(|s| cache.contains(key(s), Stamp(0))));
+        }
+    }
+
+    #[test]
+    fn readers_never_see_a_frame_half_replaced() {
+        let cache = SegmentCache::new(120_000).unwrap();
+        std::thread::scope(|scope| {
+            for seed in 0..3 {
+                let (cache, mut random) = (&cache, fastrand::Rng::with_seed(seed));
+                scope.spawn(move || {
+                    for _ in 0..20_000 {
+                        let segment = random.u64(..20);
+                        match cache.words::<SEGMENT_WORDS>(key(segment), 0, Stamp(0)) {
+                            Some(words) => assert!(words == [segment; SEGMENT_WORDS]),
+                            None => insert(cache, segment),
+                        }
+                    }
+                });
+            }
+        });
+    }
+}

@@ -1,0 +1,212 @@
+//! One device's reads, from all threads: who may start them, and who hears of their end.
+//!
+//! Nobody owns a device. Whichever thread adds a read or ends one starts as many as there is room
+//! for, on its own ring, even if other threads' requests wait for them.
+
+use std::{io, ops::Range, sync::Arc, time::Instant};
+
+use parking_lot::Mutex;
+
+use super::{
+    Arrival, Finished, Inbox, OpenFile, SEGMENT_BYTES, SegmentCache, SegmentKey, Stamp,
+    queue::{Queue, Ticket},
+};
+use crate::{
+    Config, DeviceStatistics, Speculate,
+    io::{Buffer, Read, Threads},
+};
+
+/// With this many waits on a device, new requests are refused.
+const MAX_WAITS: usize = 16_384;
+
+/// Threads beyond those that can be reading, so that opening a file does not wait for them.
+const OPENING_THREADS: usize = 8;
+
+/// A segment that a request lacks.
+pub struct Want {
+    pub file: OpenFile,
+    pub key: SegmentKey,
+    pub speculative: bool,
+}
+
+/// What became of a [`Want`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Fate {
+    /// It will arrive.
+    Awaited,
+    /// Another request's read has just brought it into the cache.
+    Cached,
+    /// It was speculative, and the device is busy.
+    Declined,
+}
+
+pub struct Device {
+    pub threads: Threads,
+    cache: Arc<SegmentCache>,
+    max_in_flight: usize,
+    window_segments: u64,
+    /// Speculation is declined from this many reads on.
+    speculation_limit: usize,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    queue: Queue,
+    spare_buffers: Vec<Buffer>,
+    statistics: DeviceStatistics,
+}
+
+/// The right and the duty to read some segments. Dropping it hands them back.
+pub struct Claim {
+    pub file: OpenFile,
+    keys: Option<Range<SegmentKey>>,
+    /// Where they lie in the file.
+    pub bytes: Range<u64>,
+    submitted: Instant,
+}
+
+impl Device {
+    pub fn new(id: u64, config: &Config, cache: Arc<SegmentCache>) -> Device {
+        let max_in_flight = config.in_flight as usize;
+        let statistics = DeviceStatistics { device: id, ..Default::default() };
+        Device {
+            threads: Threads::new(max_in_flight + OPENING_THREADS, config.io_priority),
+            cache,
+            max_in_flight,
+            window_segments: u64::from(config.read_size_bytes) / SEGMENT_BYTES,
+            speculation_limit: match config.speculate {
+                Speculate::Never => 0,
+                Speculate::Idle => max_in_flight.div_ceil(2),
+                Speculate::Always => usize::MAX,
+            },
+            state: Mutex::new(State { statistics, ..Default::default() }),
+        }
+    }
+
+    pub fn statistics(&self) -> DeviceStatistics {
+        let State { queue, statistics, .. } = &*self.state.lock();
+        let (in_flight, queued) = (queue.in_flight() as u64, queue.queued() as u64);
+        DeviceStatistics { in_flight, queued, ..*statistics }
+    }
+
+    /// Whether a request that has read nothing yet should be refused.
+    pub fn is_overloaded(&self) -> bool {
+        self.state.lock().queue.waits() >= MAX_WAITS
+    }
+
+    /// Puts a request's wants in line, the needed ones first, and adds what can start to `reads`.
+    pub fn enqueue(
+        &self,
+        wants: &[Want],
+        ticket: Ticket,
+        inbox: &Arc<Inbox>,
+        reads: &mut Vec<Read>,
+        mut tell: impl FnMut(&Want, Fate),
+    ) {
+        let mut state = self.state.lock();
+        for want in wants {
+            let queue = &mut state.queue;
+            let busy = queue.in_flight() + queue.queued() >= self.speculation_limit;
+            let fate = if queue.contains(want.key) {
+                Fate::Awaited
+            } else if self.cache.contains(want.key, inbox.stamp) {
+                Fate::Cached
+            } else if want.speculative && busy {
+                Fate::Declined
+            } else {
+                state.statistics.speculative_segments += u64::from(want.speculative);
+                Fate::Awaited
+            };
+            if fate == Fate::Awaited {
+                state.queue.join(want.key, &want.file, ticket, inbox);
+            }
+            tell(want, fate);
+        }
+        self.start(&mut state, reads);
+    }
+
+    /// Adds what can start to `reads`.
+    pub fn resume(&self, reads: &mut Vec<Read>) {
+        self.start(&mut self.state.lock(), reads);
+    }
+
+    /// Says that a request waits for a segment no more.
+    pub fn leave(&self, key: SegmentKey, inbox: &Arc<Inbox>) {
+        self.state.lock().queue.leave(key, inbox);
+    }
+
+    /// The stamp of a request that waits for this segment, whose visit earns it no point.
+    fn stamp_of(&self, key: SegmentKey) -> Stamp {
+        self.state.lock().queue.first_waiter(key).map_or_else(Stamp::default, |inbox| inbox.stamp)
+    }
+
+    fn start(&self, state: &mut State, reads: &mut Vec<Read>) {
+        while state.queue.in_flight() < self.max_in_flight
+            && let Some((file, keys)) = state.queue.start_next(self.window_segments)
+        {
+            let bytes = keys.start.offset()..keys.end.offset().min(file.file.listing.bytes);
+            let claim = Claim { file, keys: Some(keys), bytes, submitted: Instant::now() };
+            reads.push(Read::new(claim, state.spare_buffers.pop().unwrap_or_default()));
+        }
+    }
+}
+
+impl Claim {
+    /// Caches and delivers what was read into `buffer`, and adds what can start now to `reads`.
+    pub fn finish(mut self, buffer: Buffer, result: io::Result<()>, reads: &mut Vec<Read>) {
+        let Some(keys) = self.keys.take() else { return };
+        let (device, completed) = (&self.file.file.device, Instant::now());
+        let segment = |key: SegmentKey| {
+            let rest = &buffer.bytes()[(key.offset() - self.bytes.start) as usize..];
+            &rest[..(self.bytes.end - key.offset()).min(SEGMENT_BYTES) as usize]
+        };
+        // Into the cache first, so that a segment is always in one of the two.
+        if result.is_ok() {
+            let stamp = device.stamp_of(keys.start);
+            SegmentKey::each(keys.clone()).for_each(|k| device.cache.insert(k, segment(k), stamp));
+        }
+
+        let mut state = device.state.lock();
+        state.statistics.reads += 1;
+        state.statistics.failed_reads += u64::from(result.is_err());
+        state.statistics.bytes += self.bytes.end - self.bytes.start;
+        state.statistics.time_in_flight += completed - self.submitted;
+        let waited_for = if result.is_err() && keys.end != keys.start.plus(1) {
+            state.queue.retry(keys);
+            Vec::new()
+        } else {
+            state.queue.finish(keys)
+        };
+        let result = result.map_err(Arc::new);
+        let copy = |key| result.clone().map(|()| Arc::from(segment(key)));
+        let segments = waited_for.iter().map(|&(key, _)| (key, copy(key))).collect();
+        state.spare_buffers.push(buffer);
+        device.start(&mut state, reads);
+        drop(state);
+
+        let (bytes, submitted) = (self.bytes.clone(), self.submitted);
+        let finished = Arc::new(Finished { bytes, submitted, completed, segments });
+        let waiters = waited_for.into_iter().flat_map(|(_, waiters)| waiters);
+        tell_each(waiters.collect(), || Arrival::Read(Arc::clone(&finished)));
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        let Some(keys) = self.keys.take() else { return };
+        let device = &self.file.file.device;
+        let waiters = {
+            let queue = &mut device.state.lock().queue;
+            queue.retry(keys);
+            queue.waiters().cloned().collect()
+        };
+        tell_each(waiters, || Arrival::Stalled(Arc::clone(device)));
+    }
+}
+
+fn tell_each(mut waiters: Vec<Arc<Inbox>>, arrival: impl Fn() -> Arrival) {
+    let mut told = rustc_hash::FxHashSet::default();
+    waiters.retain(|waiter| told.insert(Arc::as_ptr(waiter)));
+    waiters.iter().for_each(|waiter| waiter.deliver(arrival()));
+}

@@ -1,0 +1,68 @@
+//! How the results of reads reach the request that waits for them, from any thread.
+
+use std::{
+    io, mem,
+    ops::Range,
+    sync::Arc,
+    task::{Poll, Waker},
+    time::Instant,
+};
+
+use parking_lot::Mutex;
+
+use super::{Device, FileId, SegmentKey, Stamp};
+use crate::io::Descriptor;
+
+/// An I/O result that several requests can share.
+pub type Shared<T> = Result<Arc<T>, Arc<io::Error>>;
+
+/// A read that has ended.
+pub struct Finished {
+    pub bytes: Range<u64>,
+    pub submitted: Instant,
+    pub completed: Instant,
+    /// Those of its segments that somebody waited for.
+    pub segments: Vec<(SegmentKey, Shared<[u8]>)>,
+}
+
+pub enum Arrival {
+    Opened(FileId, Shared<Descriptor>),
+    Read(Arc<Finished>),
+    /// The thread that would have started this device's next reads has gone.
+    Stalled(Arc<Device>),
+}
+
+pub struct Inbox {
+    pub stamp: Stamp,
+    state: Mutex<(Vec<Arrival>, Option<Waker>)>,
+}
+
+impl Inbox {
+    pub fn new(stamp: Stamp) -> Inbox {
+        Inbox { stamp, state: Mutex::default() }
+    }
+
+    pub fn deliver(&self, arrival: Arrival) {
+        let waker = {
+            let (arrivals, waker) = &mut *self.state.lock();
+            arrivals.push(arrival);
+            waker.take()
+        };
+        if let Some(waker) = waker {
+            waker.wake();
+        }
+    }
+
+    /// All that has arrived, as soon as there is something.
+    pub async fn arrivals(&self) -> Vec<Arrival> {
+        std::future::poll_fn(|context| {
+            let (arrivals, waker) = &mut *self.state.lock();
+            if arrivals.is_empty() {
+                *waker = Some(context.waker().clone());
+                return Poll::Pending;
+            }
+            Poll::Ready(mem::take(arrivals))
+        })
+        .await
+    }
+}

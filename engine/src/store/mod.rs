@@ -1,0 +1,147 @@
+//! Where a table's bytes are: in the cache, in a prefix file, in the table's own file, or on their
+//! way from a device. All threads share this.
+
+mod cache;
+mod codes;
+mod device;
+mod file;
+mod inbox;
+mod queue;
+mod tables;
+mod zeroed;
+
+use std::{
+    collections::BTreeMap,
+    ops::Range,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
+
+pub use cache::{SegmentCache, Stamp};
+pub use codes::{CodeId, LocalCodes, SharedCodes};
+pub use device::{Claim, Device, Fate, Want};
+pub use file::{File, OpenFile, Opener};
+pub use inbox::{Arrival, Finished, Inbox, Shared};
+use parking_lot::Mutex;
+pub use queue::Ticket;
+pub use tables::{Endgames, Table, Tables};
+
+use crate::{Catalog, Config, DeviceStatistics, SetupError, io};
+
+/// The unit of reading and caching. Segments are aligned within their file.
+pub const SEGMENT_BYTES: u64 = 8192;
+pub const SEGMENT_WORDS: usize = SEGMENT_BYTES as usize / 8;
+
+/// The part of the block cache that goes to decoded Huffman codes.
+const CODES_SHARE: u64 = 8;
+
+/// Names one version of one file. A replaced table gets a new id, so its old segments are never
+/// taken for the new one's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FileId(u32);
+
+impl FileId {
+    /// Not 0, so that no key is 0.
+    const FIRST: FileId = FileId(1);
+}
+
+/// Names a segment: its file's id, then its number within the file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct SegmentKey(u64);
+
+impl SegmentKey {
+    /// Enough for 8 TiB. No table's header can describe a file that long.
+    const SEGMENT_BITS: u32 = 30;
+
+    #[inline]
+    pub fn new(file: FileId, offset: u64) -> SegmentKey {
+        SegmentKey(u64::from(file.0) << SegmentKey::SEGMENT_BITS | (offset / SEGMENT_BYTES))
+    }
+
+    #[inline]
+    fn bits(self) -> u64 {
+        self.0
+    }
+
+    fn segment(self) -> u64 {
+        self.0 & ((1 << SegmentKey::SEGMENT_BITS) - 1)
+    }
+
+    /// Where the segment starts in its file.
+    pub fn offset(self) -> u64 {
+        self.segment() * SEGMENT_BYTES
+    }
+
+    fn plus(self, segments: u64) -> SegmentKey {
+        SegmentKey(self.0 + segments)
+    }
+
+    fn minus(self, segments: u64) -> SegmentKey {
+        SegmentKey(self.0 - segments)
+    }
+
+    fn each(keys: Range<SegmentKey>) -> impl Iterator<Item = SegmentKey> {
+        (keys.start.0..keys.end.0).map(SegmentKey)
+    }
+}
+
+pub struct Store {
+    pub config: Config,
+    pub cache: Arc<SegmentCache>,
+    pub codes: SharedCodes,
+    /// `None` under a [`Storage`](crate::Storage).
+    pub opener: Option<Arc<Opener>>,
+    devices: Mutex<BTreeMap<u64, Arc<Device>>>,
+    next_file: AtomicU64,
+    next_code: AtomicU64,
+    next_ticket: AtomicU64,
+}
+
+impl Store {
+    pub fn new(config: Config, opens_files: bool) -> Result<Store, SetupError> {
+        let code_bytes = config.block_cache_bytes / CODES_SHARE;
+        let cache = SegmentCache::new(config.block_cache_bytes - code_bytes)
+            .map_err(SetupError::trying("reserve memory for the block cache"))?;
+        let opener = opens_files.then(|| {
+            let limit = config.max_open_files.unwrap_or_else(|| io::descriptor_limit() / 2);
+            Arc::new(Opener::new(io::OpenOptions::new(&config), limit))
+        });
+        Ok(Store {
+            config,
+            cache: Arc::new(cache),
+            codes: SharedCodes::new(code_bytes),
+            opener,
+            devices: Mutex::default(),
+            next_file: AtomicU64::new(FileId::FIRST.0.into()),
+            next_code: AtomicU64::new(0),
+            next_ticket: AtomicU64::new(1),
+        })
+    }
+
+    /// The catalog's tables. Those that are unchanged are taken over from `old`.
+    pub fn tables(&self, catalog: &Catalog, old: &Tables) -> Tables {
+        let mut devices = self.devices.lock();
+        Tables::new(catalog, old, |listing, is_prefix| {
+            let device = devices.entry(listing.device).or_insert_with(|| {
+                Arc::new(Device::new(listing.device, &self.config, Arc::clone(&self.cache)))
+            });
+            let id = FileId(self.next_file.fetch_add(1, Relaxed) as u32);
+            Arc::new(File::new(id, listing.clone(), Arc::clone(device), is_prefix))
+        })
+    }
+
+    /// The first of `count` ids that no other code has.
+    pub fn code_ids(&self, count: usize) -> CodeId {
+        self.next_code.fetch_add(count as u64, Relaxed)
+    }
+
+    pub fn ticket(&self) -> Ticket {
+        Ticket(self.next_ticket.fetch_add(1, Relaxed))
+    }
+
+    pub fn device_statistics(&self) -> Vec<DeviceStatistics> {
+        self.devices.lock().values().map(|device| device.statistics()).collect()
+    }
+}

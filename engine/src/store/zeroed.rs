@@ -1,0 +1,37 @@
+//! A large array that starts as zeros and costs memory only where it is used.
+
+use std::{io, marker::PhantomData, ops::Deref};
+
+use memmap2::{Advice, MmapOptions, MmapRaw};
+
+/// # Safety
+///
+/// All-zero bytes must be a value of the type. It must need no drop, and no alignment beyond a page.
+pub unsafe trait Zeroable: Sync {}
+
+pub struct Zeroed<T> {
+    map: MmapRaw,
+    len: usize,
+    items: PhantomData<T>,
+}
+
+impl<T: Zeroable> Zeroed<T> {
+    pub fn new(len: usize) -> io::Result<Zeroed<T>> {
+        let bytes = len.checked_mul(size_of::<T>()).ok_or(io::ErrorKind::OutOfMemory)?;
+        let map = MmapOptions::new().len(bytes.max(1)).map_anon()?;
+        // Lookups land all over the array, and with small pages most would miss the TLB.
+        let _ = map.advise(Advice::HugePage);
+        Ok(Zeroed { map: map.into(), len, items: PhantomData })
+    }
+}
+
+impl<T: Zeroable> Deref for Zeroed<T> {
+    type Target = [T];
+
+    #[inline]
+    fn deref(&self) -> &[T] {
+        // SAFETY: the map is private, writable, page-aligned, long enough and lives as long as
+        // `self`. It started as zeros, which is a valid `T`, and is reached only through this slice.
+        unsafe { std::slice::from_raw_parts(self.map.as_mut_ptr().cast(), self.len) }
+    }
+}

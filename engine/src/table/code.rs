@@ -1,0 +1,235 @@
+//! A subtable's compression, and the tables that undo it quickly.
+//!
+//! The generator repeatedly replaced the commonest pair of neighbouring symbols with a new
+//! symbol, so each symbol is a binary tree that stands for a *run* of up to 256 values. It then
+//! gave the symbols a canonical Huffman code, in which longer codes are smaller numbers.
+//!
+//! To find the n-th value of a block, subtract runs from n until one is too long, then descend
+//! that symbol's tree.
+
+use std::ops::Range;
+
+use super::source::{Cursor, Purpose, Source, Stop};
+
+/// Symbols have 12 bits, and the last one is reserved to mark a leaf.
+const SYMBOLS: usize = 4096;
+const LEAF: u32 = SYMBOLS as u32 - 1;
+const MAX_RUN: u32 = 256;
+const MAX_CODE_BITS: u8 = 32;
+
+/// Codes of one length are adjacent numbers, so a short prefix tells the length even of a long
+/// code, unless it is one of the few prefixes in which two lengths meet.
+const PREFIX_BITS: u32 = 10;
+
+/// A line of a block, and the start of the next one for a code that reaches into it.
+pub type Bits = [u8; 72];
+
+/// The children of a symbol and the left one's run, or a value.
+#[derive(Clone, Copy)]
+struct Pair(u32);
+
+impl Pair {
+    #[inline]
+    fn left(self) -> usize {
+        self.0 as usize % SYMBOLS
+    }
+
+    #[inline]
+    fn right(self) -> usize {
+        (self.0 >> 12) as usize % SYMBOLS
+    }
+
+    #[inline]
+    fn left_run(self) -> u32 {
+        (self.0 >> 24) + 1
+    }
+
+    #[inline]
+    fn value(self) -> Option<u16> {
+        (self.right() == LEAF as usize).then_some(self.left() as u16)
+    }
+}
+
+/// Where [`Code::walk`] stopped.
+pub enum Walk {
+    /// At the symbol that holds the wanted value.
+    Found(usize),
+    /// At this bit, where the first symbol past the end starts.
+    Passed(u32),
+}
+
+/// One subtable's Huffman code and symbol trees.
+pub struct Code {
+    /// The length of the codes with each prefix, or 0 if they differ.
+    bits_by_prefix: [u8; 1 << PREFIX_BITS],
+    /// For each length, what turns a code into its symbol.
+    symbol_offsets: [u32; 64],
+    /// For each length, the smallest code, aligned left.
+    floors: [u64; MAX_CODE_BITS as usize + 1],
+    min_bits: u8,
+    symbols: usize,
+    /// Each symbol's run, less one.
+    runs: [u8; SYMBOLS],
+    pairs: [Pair; SYMBOLS],
+}
+
+impl Code {
+    /// The most bytes that a code takes in a header.
+    pub const MAX_STORED_BYTES: u64 = 4 + 2 * MAX_CODE_BITS as u64 + 3 * SYMBOLS as u64;
+
+    /// Passes over a stored code and says where it is.
+    pub fn skip(header: &mut Cursor<'_, impl Source>) -> Result<Range<u64>, Stop> {
+        let start = header.offset;
+        let lengths = read_lengths(header)?;
+        header.skip(2 * lengths.len() as u64);
+        let symbols = read_symbol_count(header)?;
+        header.skip((3 * symbols as u64).next_multiple_of(2));
+        Ok(start..header.offset)
+    }
+
+    /// Reads the code that [`Code::skip`] found.
+    pub fn read(source: &mut impl Source, bytes: Range<u64>) -> Result<Code, Stop> {
+        source.expect(bytes.clone(), Purpose::Header);
+        let mut header = Cursor::new(source, bytes);
+        let lengths = read_lengths(&mut header)?;
+        let mut code = Code {
+            bits_by_prefix: [0; _],
+            symbol_offsets: [0; _],
+            floors: [0; _],
+            min_bits: lengths.start as u8,
+            symbols: 0,
+            runs: [0; _],
+            pairs: [Pair(0); _],
+        };
+        code.read_huffman(&mut header, lengths)?;
+        code.read_pairs(&mut header)?;
+        Ok(code)
+    }
+
+    /// The header gives the first symbol of each length. Symbols count up from the longest codes,
+    /// so two neighbouring entries tell how many codes the longer length has.
+    fn read_huffman(
+        &mut self,
+        header: &mut Cursor<'_, impl Source>,
+        lengths: Range<usize>,
+    ) -> Result<(), Stop> {
+        let mut first_symbols = [0; MAX_CODE_BITS as usize + 1];
+        for bits in lengths.clone() {
+            first_symbols[bits] = header.number(2)?;
+        }
+        let mut first_code = 0;
+        for bits in lengths.clone().rev() {
+            if bits + 1 < lengths.end {
+                let longer = first_symbols[bits].checked_sub(first_symbols[bits + 1]);
+                let longer = longer.ok_or_else(|| header.corrupt("symbols in order of length"))?;
+                first_code = (first_code + longer) / 2;
+            }
+            header.check(u64::from(first_code) >> bits == 0, "a prefix code")?;
+            self.floors[bits] = u64::from(first_code) << (64 - bits);
+            self.symbol_offsets[bits] = first_symbols[bits].wrapping_sub(first_code);
+        }
+        for prefix in 0..1 << PREFIX_BITS {
+            let lowest = (prefix as u64) << (64 - PREFIX_BITS);
+            let bits = self.search_bits(lowest);
+            if bits == self.search_bits(lowest | u64::MAX >> PREFIX_BITS) {
+                self.bits_by_prefix[prefix] = bits as u8;
+            }
+        }
+        Ok(())
+    }
+
+    fn read_pairs(&mut self, header: &mut Cursor<'_, impl Source>) -> Result<(), Stop> {
+        self.symbols = read_symbol_count(header)?;
+        for pair in &mut self.pairs[..self.symbols] {
+            *pair = Pair(header.number(3)?);
+        }
+        let mut measured = [false; SYMBOLS];
+        let sound = (0..self.symbols).all(|s| self.measure(s, &mut measured, MAX_RUN).is_some());
+        header.check(sound, "symbols that stand for at most 256 values")
+    }
+
+    /// Works out a symbol's run. A cycle uses up `depth`, since a tree is shallower than its run.
+    fn measure(&mut self, symbol: usize, measured: &mut [bool], depth: u32) -> Option<u32> {
+        let pair = *self.pairs[..self.symbols].get(symbol)?;
+        if !measured[symbol] && pair.value().is_none() {
+            let left = self.measure(pair.left(), measured, depth.checked_sub(1)?)?;
+            let right = self.measure(pair.right(), measured, depth - 1)?;
+            self.runs[symbol] = u8::try_from(left + right - 1).ok()?;
+            // A run of one repeated value needs no descent, and the longest runs are like that.
+            let (first, second) = (self.pairs[pair.left()], self.pairs[pair.right()]);
+            let uniform = first.value().is_some() && first.value() == second.value();
+            self.pairs[symbol] = if uniform { first } else { Pair(pair.0 | (left - 1) << 24) };
+            measured[symbol] = true;
+        }
+        Some(u32::from(self.runs[symbol]) + 1)
+    }
+
+    /// The length of the code at the top of `window`. The floor of the longest codes is 0.
+    #[cold]
+    fn search_bits(&self, window: u64) -> u32 {
+        let floors = &self.floors[self.min_bits.into()..];
+        u32::from(self.min_bits) + floors.iter().take_while(|&&floor| window < floor).count() as u32
+    }
+
+    /// Takes the runs of the symbols that start in `range` off `skip`, until one is too long.
+    #[inline]
+    pub fn walk(&self, line: &Bits, range: Range<u32>, skip: &mut u32) -> Walk {
+        let load = |at: u32| {
+            let bytes = line[at as usize / 8 % 64..].first_chunk().expect("8 bytes of slack");
+            u64::from_be_bytes(*bytes) << (at % 8)
+        };
+        let (mut at, mut left) = (range.start, *skip);
+        let mut window = load(at);
+        let mut prefix = window >> (64 - PREFIX_BITS);
+        let stop = loop {
+            let bits = match self.bits_by_prefix[prefix as usize] {
+                0 => self.search_bits(window),
+                bits => bits.into(),
+            };
+            let code = window.wrapping_shr(bits.wrapping_neg()) as u32;
+            let symbol = code.wrapping_add(self.symbol_offsets[bits as usize % 64]) as usize;
+            match left.checked_sub(u32::from(self.runs[symbol % SYMBOLS]) + 1) {
+                Some(rest) => left = rest,
+                None => break Walk::Found(symbol),
+            }
+            at += bits;
+            if at >= range.end {
+                break Walk::Passed(at);
+            }
+            // Each length waits for the one before. The old window still holds the next prefix,
+            // which keeps the load of the new one out of that chain.
+            prefix = window.wrapping_shl(bits) >> (64 - PREFIX_BITS);
+            window = load(at);
+        };
+        *skip = left;
+        stop
+    }
+
+    /// The value `skip` places into a symbol's run. `None` if there is no such symbol.
+    #[inline]
+    pub fn value(&self, symbol: usize, mut skip: u32) -> Option<u16> {
+        let mut pair = *self.pairs[..self.symbols].get(symbol)?;
+        loop {
+            if let Some(value) = pair.value() {
+                return Some(value);
+            }
+            let left = (pair.left(), skip);
+            let right = (pair.right(), skip.wrapping_sub(pair.left_run()));
+            let child;
+            (child, skip) = std::hint::select_unpredictable(skip < pair.left_run(), left, right);
+            pair = self.pairs[child];
+        }
+    }
+}
+
+fn read_lengths(header: &mut Cursor<'_, impl Source>) -> Result<Range<usize>, Stop> {
+    let (max, min) = (header.u8()?, header.u8()?);
+    header.check(0 < min && min <= max && max <= MAX_CODE_BITS, "codes of 1 to 32 bits")?;
+    Ok(min.into()..usize::from(max) + 1)
+}
+
+fn read_symbol_count(header: &mut Cursor<'_, impl Source>) -> Result<usize, Stop> {
+    let symbols = header.number(2)?;
+    header.check(symbols <= LEAF, "at most 4,095 symbols")?;
+    Ok(symbols as usize)
+}

@@ -1,0 +1,269 @@
+//! A table's header: which subtables it has, where they lie, and what their values mean.
+//!
+//! A table with pawns has subtables for each file, a to d, of its leading pawn. A WDL table has
+//! one for each side to move, unless the sides are alike. A DTZ table stores only one side. After
+//! the header come all sparse indexes, all block lengths, all blocks, and a checksum.
+
+use arrayvec::ArrayVec;
+use shakmaty::{Board, Color, Piece, Role};
+
+use super::{
+    Blocks, Code, Encoding, Material, TableName,
+    source::{Cursor, LINE_BYTES, Purpose, Source, Stop},
+};
+use crate::{Dtz, Metric, Variant, Wdl};
+
+/// The length of the checksum that ends a table.
+pub const TRAILER_BYTES: u64 = 16;
+
+/// The bits of a subtable's first byte.
+pub mod flag {
+    /// DTZ: the side to move is the second one.
+    pub const BLACK_TO_MOVE: u8 = 1;
+    /// DTZ: values are places in a list for each result.
+    pub const MAPPED: u8 = 2;
+    /// DTZ: wins are counted in plies, not moves.
+    pub const WIN_PLIES: u8 = 4;
+    /// DTZ: losses are counted in plies, not moves.
+    pub const LOSS_PLIES: u8 = 8;
+    /// DTZ: the lists have 16-bit entries.
+    pub const WIDE_MAP: u8 = 16;
+    /// Every position has the same value, and there are no blocks.
+    pub const SINGLE_VALUE: u8 = 128;
+}
+
+/// Whether a table can be this long: whole lines, and the checksum.
+pub fn is_table_size(bytes: u64) -> bool {
+    bytes % LINE_BYTES == TRAILER_BYTES
+}
+
+/// A position, as far as a table cares.
+#[derive(Clone, Copy)]
+pub struct Placement<'a> {
+    pub board: &'a Board,
+    pub material: Material,
+    pub turn: Color,
+}
+
+/// What a subtable holds.
+#[derive(Debug)]
+pub enum Content {
+    Single(u16),
+    Compressed(Blocks),
+}
+
+/// The DTZ values that one result's stored numbers stand for.
+#[derive(Clone, Copy, Debug, Default)]
+struct Map {
+    offset: u32,
+    entries: u32,
+}
+
+/// The positions of one side to move and one pawn file.
+#[derive(Debug)]
+pub struct Subtable {
+    pub encoding: Encoding,
+    pub content: Content,
+    flags: u8,
+    /// For wins, losses, cursed wins and blessed losses.
+    maps: [Map; 4],
+}
+
+/// The subtable that holds a position.
+pub struct Selection<'a> {
+    pub subtable: &'a Subtable,
+    /// Its place in the table.
+    pub number: usize,
+    /// Whether the position has the pieces in the other colours.
+    pub swap: bool,
+}
+
+/// A parsed header, without its bulky Huffman codes.
+#[derive(Debug)]
+pub struct Layout {
+    metric: Metric,
+    /// In the header's colours, which need not be those of the file's name.
+    material: Material,
+    leading_pawns: Option<Color>,
+    sides: usize,
+    subtables: Box<[Subtable]>,
+    index_bytes: u64,
+}
+
+impl Layout {
+    /// Parses the header of a file of `file_bytes` that should be the table `name`.
+    pub fn read(source: &mut impl Source, name: TableName, file_bytes: u64) -> Result<Self, Stop> {
+        if !is_table_size(file_bytes) {
+            return Err(source.corrupt(file_bytes, "a size of 16 more than a multiple of 64"));
+        }
+        let end = file_bytes - TRAILER_BYTES;
+        let (has_pawns, split) = (name.material.has_pawns(), !name.material.is_symmetric());
+        let files = if has_pawns { 4 } else { 1 };
+        let sides = if name.metric == Metric::Wdl && split { 2 } else { 1 };
+        // Each code's place depends on the one before, so ask for all that they could fill.
+        let likely_bytes = (files * sides) as u64 * Code::MAX_STORED_BYTES;
+        source.expect(0..likely_bytes.min(end), Purpose::Header);
+
+        let mut header = Cursor::new(source, 0..end);
+        let magic = header.number(4)?.to_le_bytes();
+        if !name.formats().iter().any(|format| format.magic == magic) {
+            return Err(source.corrupt(0, "the magic number of this kind of Syzygy table"));
+        }
+        let shape = header.u8()? & 3;
+        header.check(shape == u8::from(split) + 2 * u8::from(has_pawns), ANOTHER_ENDGAME)?;
+
+        let mut encodings = Vec::with_capacity(files * sides);
+        for file in 0..files {
+            read_encodings(&mut header, name, file, sides, &mut encodings)?;
+        }
+        let summary = |encoding: &Encoding| {
+            let first = encoding.pieces()[0];
+            (encoding.pieces().iter().copied().collect(), has_pawns.then_some(first.color))
+        };
+        let (material, leading_pawns) = summary(&encodings[0]);
+        let agree = encodings.iter().all(|encoding| summary(encoding) == (material, leading_pawns));
+        header.check(agree, "the same pieces in every subtable")?;
+        header.align(2);
+
+        let mut subtables = encodings
+            .into_iter()
+            .map(|encoding| Subtable::read(&mut header, name, encoding))
+            .collect::<Result<Box<_>, _>>()?;
+        if name.metric == Metric::Dtz {
+            subtables.iter_mut().try_for_each(|subtable| subtable.read_maps(&mut header))?;
+            header.align(2);
+        }
+
+        let mut compressed: Vec<_> = subtables.iter_mut().filter_map(Subtable::blocks).collect();
+        compressed.iter_mut().for_each(|blocks| blocks.place_sparse_index(&mut header));
+        compressed.iter_mut().for_each(|blocks| blocks.place_lengths(&mut header));
+        let index_bytes = header.offset.next_multiple_of(LINE_BYTES);
+        compressed.iter_mut().for_each(|blocks| blocks.place_data(&mut header));
+        if header.offset > end {
+            return Err(source.corrupt(file_bytes, "a file as long as its header says"));
+        }
+        Ok(Layout { metric: name.metric, material, leading_pawns, sides, subtables, index_bytes })
+    }
+
+    /// How many subtables there are.
+    pub fn subtables(&self) -> usize {
+        self.subtables.len()
+    }
+
+    /// How many bytes precede the first block. This much makes a full prefix file.
+    pub fn index_bytes(&self) -> u64 {
+        self.index_bytes
+    }
+
+    /// Where a position with this table's material is. `None` if its side to move is not stored.
+    #[inline]
+    pub fn select(&self, at: Placement<'_>) -> Option<Selection<'_>> {
+        let symmetric = self.material.is_symmetric();
+        let swap = if symmetric { at.turn.is_black() } else { at.material != self.material };
+        let black_to_move = at.turn.is_black() != swap;
+        let file = self
+            .leading_pawns
+            .map_or(0, |color| Encoding::pawn_file(at.board.by_piece((color ^ swap).pawn())));
+        let number = file * self.sides + (usize::from(black_to_move) & (self.sides - 1));
+        let subtable = &self.subtables[number];
+        let stored = self.metric == Metric::Wdl
+            || (subtable.flags & flag::BLACK_TO_MOVE != 0) == black_to_move
+            || (symmetric && self.leading_pawns.is_none());
+        stored.then_some(Selection { subtable, number, swap })
+    }
+}
+
+const ANOTHER_ENDGAME: &str = "the pieces that the file's name says";
+
+/// Reads one pawn file's orders and pieces. Each byte holds a nibble for each side to move.
+fn read_encodings(
+    header: &mut Cursor<'_, impl Source>,
+    name: TableName,
+    file: usize,
+    sides: usize,
+    encodings: &mut Vec<Encoding>,
+) -> Result<(), Stop> {
+    let order = [header.u8()?, if name.material.both_have_pawns() { header.u8()? } else { 0 }];
+    let list: ArrayVec<u8, { Material::MAX_PIECES }> =
+        (0..name.material.total()).map(|_| header.u8()).collect::<Result<_, _>>()?;
+    for side in 0..sides {
+        let nibble = |byte: u8| byte >> (4 * side) & 15;
+        let piece = |&byte: &u8| {
+            let role = Role::try_from(nibble(byte) & 7).ok()?;
+            Some(role.of(Color::from_white(nibble(byte) < 8)))
+        };
+        let pieces: Vec<Piece> = list.iter().filter_map(piece).collect();
+        let material: Material = pieces.iter().copied().collect();
+        header.check(material.normalized() == name.material, ANOTHER_ENDGAME)?;
+        let encoding = Encoding::new(name.variant, &pieces, order.map(nibble), file);
+        encodings.push(encoding.ok_or_else(|| header.corrupt("pieces listed in groups"))?);
+    }
+    Ok(())
+}
+
+impl Subtable {
+    fn read(
+        header: &mut Cursor<'_, impl Source>,
+        name: TableName,
+        encoding: Encoding,
+    ) -> Result<Subtable, Stop> {
+        let flags = header.u8()?;
+        let content = if flags & flag::SINGLE_VALUE == 0 {
+            Content::Compressed(Blocks::read(header, encoding.size())?)
+        } else {
+            let stored = header.u8()?;
+            Content::Single(match name.metric {
+                Metric::Wdl => stored.into(),
+                Metric::Dtz => (name.variant == Variant::Antichess).into(),
+            })
+        };
+        Ok(Subtable { encoding, content, flags, maps: Default::default() })
+    }
+
+    fn blocks(&mut self) -> Option<&mut Blocks> {
+        match &mut self.content {
+            Content::Single(_) => None,
+            Content::Compressed(blocks) => Some(blocks),
+        }
+    }
+
+    fn map_entry_bytes(&self) -> u32 {
+        if self.flags & flag::WIDE_MAP != 0 { 2 } else { 1 }
+    }
+
+    fn read_maps(&mut self, header: &mut Cursor<'_, impl Source>) -> Result<(), Stop> {
+        if self.flags & flag::MAPPED != 0 {
+            let width = self.map_entry_bytes();
+            header.align(width.into());
+            for map in &mut self.maps {
+                let entries = header.number(width)?;
+                *map = Map { entries, offset: header.skip((entries * width).into()) as u32 };
+            }
+        }
+        Ok(())
+    }
+
+    /// What a stored DTZ value means in a position with this decisive result.
+    #[inline]
+    pub fn dtz(&self, source: &mut impl Source, stored: u16, wdl: Wdl) -> Result<Dtz, Stop> {
+        let (map, plies_flag) = match wdl {
+            Wdl::Win => (self.maps[0], flag::WIN_PLIES),
+            Wdl::Loss => (self.maps[1], flag::LOSS_PLIES),
+            Wdl::CursedWin => (self.maps[2], 0),
+            Wdl::BlessedLoss | Wdl::Draw => (self.maps[3], 0),
+        };
+        let mut value = u32::from(stored);
+        if self.flags & flag::MAPPED != 0 {
+            if value >= map.entries {
+                return Err(source.corrupt(map.offset.into(), "a DTZ map that covers the value"));
+            }
+            let width = self.map_entry_bytes();
+            let offset = u64::from(map.offset + value * width);
+            let [word] = source.words(offset & !7, Purpose::Header)?;
+            value = (word >> (offset % 8 * 8)) as u32 & ((1 << (8 * width)) - 1);
+        }
+        let precise = self.flags & plies_flag != 0;
+        let plies = if precise { value } else { 2 * value };
+        Ok(Dtz { precise, ..Dtz::zeroing(wdl).extended(plies as i32) })
+    }
+}

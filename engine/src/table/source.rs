@@ -1,0 +1,121 @@
+//! How the decoder gets its bytes without doing I/O.
+
+use std::{fmt, ops::Range};
+
+/// The decoder reads a file in aligned lines of this size, to which blocks are also aligned.
+pub const LINE_BYTES: u64 = 64;
+
+/// The most lines in a block.
+pub const BLOCK_LINES: usize = 16;
+
+/// Why there is no value. The details stay with whoever said so, which keeps results in registers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// Bytes have been asked for. Try again when they are there.
+    Pending,
+    /// The tables do not cover the position.
+    Missing,
+    /// A table is damaged or cannot be read.
+    Failed,
+}
+
+/// Which link of a lookup's chain a read serves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Purpose {
+    /// The table's layout, its Huffman codes or its DTZ maps.
+    Header,
+    /// The entry that names a block near the wanted one.
+    SparseIndex,
+    /// The counts of values that lead from there to the wanted block.
+    BlockLengths,
+    /// The compressed values.
+    Block,
+}
+
+impl fmt::Display for Purpose {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Purpose::Header => "header",
+            Purpose::SparseIndex => "sparse index",
+            Purpose::BlockLengths => "block lengths",
+            Purpose::Block => "block",
+        })
+    }
+}
+
+/// For each line of a block, a place where decoding can start. Only the decoder knows what the
+/// numbers mean, except that 0 is "not known yet".
+pub type Marks = [u32; BLOCK_LINES];
+
+/// One table file, as far as it is at hand.
+pub trait Source {
+    /// The little-endian words at `offset`, which is a multiple of 8.
+    fn words<const N: usize>(&mut self, offset: u64, purpose: Purpose) -> Result<[u64; N], Stop>;
+
+    /// Says that these bytes will be needed, so that they can be read together.
+    fn expect(&mut self, bytes: Range<u64>, purpose: Purpose);
+
+    /// Records that the bytes at `offset` break the format.
+    fn corrupt(&mut self, offset: u64, expected: &'static str) -> Stop;
+
+    /// The marks kept for the block at `offset`. Those past its end belong to the next block.
+    fn marks(&mut self, offset: u64) -> Marks;
+
+    /// Offers marks for the block at `offset`. They may be forgotten at any time.
+    fn keep_marks(&mut self, offset: u64, marks: &[u32]);
+}
+
+/// Reads the small fields of a header one after another.
+pub struct Cursor<'a, S> {
+    source: &'a mut S,
+    /// The next byte.
+    pub offset: u64,
+    end: u64,
+    line: Option<(u64, [u64; 8])>,
+}
+
+impl<'a, S: Source> Cursor<'a, S> {
+    pub fn new(source: &'a mut S, bytes: Range<u64>) -> Self {
+        Cursor { source, offset: bytes.start, end: bytes.end, line: None }
+    }
+
+    pub fn u8(&mut self) -> Result<u8, Stop> {
+        if self.offset >= self.end {
+            return Err(self.source.corrupt(self.offset, "a longer file"));
+        }
+        let (start, within) = (self.offset & !(LINE_BYTES - 1), self.offset % LINE_BYTES);
+        let words = match &self.line {
+            Some((held, words)) if *held == start => words,
+            _ => &self.line.insert((start, self.source.words(start, Purpose::Header)?)).1,
+        };
+        self.offset += 1;
+        Ok((words[within as usize / 8] >> (within % 8 * 8)) as u8)
+    }
+
+    /// A little-endian number of up to four bytes.
+    pub fn number(&mut self, bytes: u32) -> Result<u32, Stop> {
+        (0..bytes).try_fold(0, |number, at| Ok(number | u32::from(self.u8()?) << (8 * at)))
+    }
+
+    /// Skips to the next multiple of `bytes`.
+    pub fn align(&mut self, bytes: u64) {
+        self.offset = self.offset.next_multiple_of(bytes);
+    }
+
+    /// Passes over `bytes` and says where they start.
+    pub fn skip(&mut self, bytes: u64) -> u64 {
+        self.offset += bytes;
+        self.offset - bytes
+    }
+
+    /// Blames the byte just read.
+    pub fn corrupt(&mut self, expected: &'static str) -> Stop {
+        self.source.corrupt(self.offset.saturating_sub(1), expected)
+    }
+
+    /// Blames the byte just read unless `sound`.
+    pub fn check(&mut self, sound: bool, expected: &'static str) -> Result<(), Stop> {
+        if sound { Ok(()) } else { Err(self.corrupt(expected)) }
+    }
+}

@@ -1,0 +1,205 @@
+//! The tables, caches and device queues that all threads share.
+
+use std::{
+    fmt,
+    rc::Rc,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+use parking_lot::Mutex;
+
+use crate::{
+    Backend, Catalog, Config, Engine, LocalEngine, SetupError, Statistics, Storage,
+    io::{self, Driver, StorageDriver},
+    statistics::Tally,
+    store::{Store, Tables},
+};
+
+type MakeDriver = Box<dyn Fn() -> Rc<dyn Driver> + Send + Sync>;
+
+/// A set of tables with its caches. Clones are cheap and share everything.
+///
+/// It has no threads and answers nothing by itself. [`Tablebase::spawn`] gives it threads of its
+/// own, and [`Tablebase::local`] lends it one of yours.
+#[derive(Clone)]
+pub struct Tablebase(Arc<Shared>);
+
+struct Shared {
+    store: Store,
+    storage: Option<MakeDriver>,
+    tables: Mutex<Tables>,
+    /// Counts the reloads, so that a thread can check its tables without the lock.
+    generation: AtomicU64,
+    tallies: Mutex<Tallies>,
+}
+
+#[derive(Default)]
+struct Tallies {
+    live: Vec<Arc<Tally>>,
+    of_ended_engines: Statistics,
+}
+
+impl Tablebase {
+    /// Prepares to read the catalog's files. They are opened when they are first needed.
+    ///
+    /// If the back end needs io_uring and the kernel denies it, this logs why and uses
+    /// [`Backend::Pread`].
+    ///
+    /// # Errors
+    ///
+    /// If a setting is invalid or not permitted, or the cache cannot be reserved.
+    pub fn new(catalog: Catalog, mut config: Config) -> Result<Tablebase, SetupError> {
+        config.validate()?;
+        if matches!(config.io, Backend::Ring | Backend::TokioUring)
+            && let Err(error) = io::check_ring()
+        {
+            tracing::warn!(
+                "io_uring is not available ({error}), so tables are read with pread. Container \
+                 runtimes, system call filters and kernel.io_uring_disabled can deny it."
+            );
+            config.io = Backend::Pread;
+        }
+        if let Some(priority) = config.io_priority {
+            io::check_priority(priority).map_err(SetupError::trying("set the I/O priority"))?;
+        }
+        Tablebase::build(&catalog, config, None)
+    }
+
+    /// Prepares to read the catalog's tables from `storage`. The settings that concern local
+    /// files have no effect.
+    ///
+    /// # Errors
+    ///
+    /// If a setting is invalid, or the cache cannot be reserved.
+    pub fn with_storage(
+        catalog: Catalog,
+        config: Config,
+        storage: impl Storage,
+    ) -> Result<Tablebase, SetupError> {
+        config.validate()?;
+        let storage = Arc::new(storage);
+        let driver = move || Rc::new(StorageDriver(Arc::clone(&storage))) as Rc<dyn Driver>;
+        Tablebase::build(&catalog, config, Some(Box::new(driver)))
+    }
+
+    fn build(
+        catalog: &Catalog,
+        config: Config,
+        storage: Option<MakeDriver>,
+    ) -> Result<Tablebase, SetupError> {
+        let store = Store::new(config, storage.is_none())?;
+        let tables = Mutex::new(store.tables(catalog, &Tables::default()));
+        let (generation, tallies) = Default::default();
+        Ok(Tablebase(Arc::new(Shared { store, storage, tables, generation, tallies })))
+    }
+
+    /// Switches to another catalog. Requests under way finish with the old one.
+    ///
+    /// A table whose files have not changed keeps all that is cached of it.
+    pub fn reload(&self, catalog: Catalog) {
+        let (_, old) = self.current_tables();
+        let new = self.0.store.tables(&catalog, &old);
+        let mut tables = self.0.tables.lock();
+        *tables = new;
+        self.0.generation.fetch_add(1, Ordering::Release);
+    }
+
+    /// The back end in use.
+    pub fn backend(&self) -> Backend {
+        self.0.store.config.io
+    }
+
+    /// Starts `threads` threads, each with a ring, behind a handle that any thread can use.
+    ///
+    /// # Errors
+    ///
+    /// If `threads` is 0, or a thread or its ring cannot be made.
+    pub fn spawn(&self, threads: usize) -> Result<Engine, SetupError> {
+        Engine::start(self, threads)
+    }
+
+    /// Makes an engine for the calling thread.
+    ///
+    /// # Errors
+    ///
+    /// If the thread's ring cannot be made.
+    ///
+    /// # Panics
+    ///
+    /// The engine spawns local tasks. Use it within a tokio `LocalSet` on a runtime with I/O and
+    /// time enabled, or within tokio-uring's runtime, which [`Backend::TokioUring`] requires.
+    pub fn local(&self) -> Result<LocalEngine, SetupError> {
+        let driver = match &self.0.storage {
+            Some(driver) => driver(),
+            None => io::driver(&self.0.store.config).map_err(SetupError::trying("make a ring"))?,
+        };
+        Ok(LocalEngine::new(self.clone(), driver))
+    }
+
+    /// Turns the calling thread into the runtime that the back end needs, and runs `work` there
+    /// with a [local](Tablebase::local) engine.
+    ///
+    /// # Errors
+    ///
+    /// If the runtime or the ring cannot be made.
+    ///
+    /// # Panics
+    ///
+    /// If the thread is already running a tokio runtime.
+    pub fn run_local<T>(&self, work: impl AsyncFnOnce(LocalEngine) -> T) -> Result<T, SetupError> {
+        let run = async { Ok(work(self.local()?).await) };
+        let failed = SetupError::trying("start a runtime");
+        if self.backend() == Backend::TokioUring {
+            let mut builder = tokio_uring::builder();
+            builder.entries(self.0.store.config.ring_depth);
+            tokio_uring::Runtime::new(&builder).map_err(failed)?.block_on(run)
+        } else {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+            let runtime = runtime.map_err(failed)?;
+            tokio::task::LocalSet::new().block_on(&runtime, run)
+        }
+    }
+
+    /// Totals over all engines of this tablebase.
+    pub fn statistics(&self) -> Statistics {
+        let tallies = self.0.tallies.lock();
+        let mut statistics = tallies.of_ended_engines.clone();
+        tallies.live.iter().for_each(|tally| tally.add_to(&mut statistics));
+        statistics.cached_bytes = self.0.store.cache.filled_bytes();
+        statistics.devices = self.0.store.device_statistics();
+        statistics
+    }
+
+    #[inline]
+    pub(crate) fn store(&self) -> &Store {
+        &self.0.store
+    }
+
+    #[inline]
+    pub(crate) fn generation(&self) -> u64 {
+        self.0.generation.load(Ordering::Acquire)
+    }
+
+    pub(crate) fn current_tables(&self) -> (u64, Tables) {
+        let tables = self.0.tables.lock();
+        (self.generation(), tables.clone())
+    }
+
+    pub(crate) fn new_tally(&self) -> Arc<Tally> {
+        let Tallies { live, of_ended_engines } = &mut *self.0.tallies.lock();
+        let ended = live.extract_if(.., |tally| Arc::strong_count(tally) == 1);
+        ended.for_each(|tally| tally.add_to(of_ended_engines));
+        let tally = Arc::default();
+        live.push(Arc::clone(&tally));
+        tally
+    }
+}
+
+impl fmt::Debug for Tablebase {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tablebase").field("config", &self.0.store.config).finish_non_exhaustive()
+    }
+}
