@@ -7,7 +7,8 @@
 //!
 //! A segment earns a point for each request that comes back to it. Newcomers replace only segments
 //! without points, and points are taken away only when those run short. So a scan, which comes
-//! back to nothing, recycles a few frames and leaves the working set alone.
+//! back to nothing, recycles a few frames and leaves the working set alone. A segment that is read
+//! again soon after it was replaced starts with a point, so that a new working set gets in.
 
 use std::{
     io,
@@ -30,6 +31,7 @@ use crate::table::{BLOCK_LINES, LINE_BYTES, Marks};
 const WAYS: usize = 13;
 /// How many frames of a set are kept for segments without points.
 const PROBATION_WAYS: usize = 3;
+const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
 const SEGMENT_LINES: usize = (SEGMENT_BYTES / LINE_BYTES) as usize;
 
 /// Tells one request from the next, so that its own many visits to a segment count as one.
@@ -51,6 +53,10 @@ impl Tag {
     #[inline]
     fn holds(self, key: SegmentKey) -> bool {
         self.0 >> 10 == key.bits()
+    }
+
+    fn ghost(self) -> u16 {
+        ((self.0 >> 10).wrapping_mul(GOLDEN_RATIO) >> 20) as u16 | 1
     }
 
     #[inline]
@@ -87,24 +93,32 @@ unsafe impl Zeroable for Frame {}
 
 const _: () = assert!(size_of::<Set>() == 128);
 
+/// What a set has replaced lately.
+#[derive(Default)]
+struct Hand {
+    way: u8,
+    /// Digests of their keys, the newest first.
+    ghosts: [u16; WAYS],
+}
+
 pub struct SegmentCache {
     sets: Zeroed<Set>,
     /// All first ways, then all second ways: memory is touched as the cache fills, not at once.
     frames: Zeroed<Frame>,
-    /// For each set, the writers' lock and the way replaced last.
-    hands: Box<[Mutex<u8>]>,
+    /// One for each set. Its lock is the writers'.
+    hands: Box<[Mutex<Hand>]>,
     filled: AtomicU64,
 }
 
 impl SegmentCache {
     /// A cache of at most `bytes`. Below about 110 KiB it holds nothing.
     pub fn new(bytes: u64) -> io::Result<SegmentCache> {
-        let set_bytes = size_of::<Set>() + WAYS * size_of::<Frame>() + size_of::<Mutex<u8>>();
+        let set_bytes = size_of::<Set>() + WAYS * size_of::<Frame>() + size_of::<Mutex<Hand>>();
         let sets = (bytes / set_bytes as u64) as usize;
         Ok(SegmentCache {
             sets: Zeroed::new(sets)?,
             frames: Zeroed::new(sets * WAYS)?,
-            hands: (0..sets).map(|_| Mutex::new(0)).collect(),
+            hands: (0..sets).map(|_| Mutex::default()).collect(),
             filled: AtomicU64::new(0),
         })
     }
@@ -117,7 +131,7 @@ impl SegmentCache {
     /// A key's set and print. The golden ratio spreads a file's segments evenly over the sets.
     #[inline]
     fn hash(&self, key: SegmentKey) -> (usize, u8) {
-        let hash = key.bits().wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let hash = key.bits().wrapping_mul(GOLDEN_RATIO);
         let wide = u128::from(hash) * self.sets.len() as u128;
         ((wide >> 64) as usize, (hash >> 32) as u8)
     }
@@ -212,7 +226,8 @@ impl SegmentCache {
         if set.find(key, print).is_some() {
             return;
         }
-        let way = set.victim(&mut hand);
+        let points = hand.ghosts.contains(&Tag::new(key, stamp, 0).ghost()).into();
+        let way = set.victim(&mut hand.way);
         let frame = self.frame(number, way);
 
         let version = set.version.load(Relaxed);
@@ -225,11 +240,14 @@ impl SegmentCache {
         let mut prints = set.prints[way / 8].load(Relaxed).to_le_bytes();
         prints[way % 8] = print;
         set.prints[way / 8].store(u64::from_le_bytes(prints), Relaxed);
-        let replaced = set.tags[way].swap(Tag::new(key, stamp, 0).0, Relaxed);
+        let replaced = set.tags[way].swap(Tag::new(key, stamp, points).0, Relaxed);
         set.version.store(version + 2, Release);
 
         if replaced == 0 {
             self.filled.fetch_add(1, Relaxed);
+        } else {
+            hand.ghosts.rotate_right(1);
+            hand.ghosts[0] = Tag(replaced).ghost();
         }
     }
 }
@@ -319,8 +337,8 @@ mod tests {
     #[test]
     fn a_new_working_set_replaces_an_old_one() {
         let cache = SegmentCache::new(4 << 20).unwrap();
-        for working_set in [0..400, 1_000..1_300] {
-            for pass in 1..10 {
+        for working_set in [0..300, 1_000..1_300] {
+            for pass in 1..20 {
                 for segment in working_set.clone() {
                     if !cache.contains(key(segment), Stamp(pass)) {
                         insert(&cache, segment);
