@@ -1,3 +1,5 @@
-//! The syzring server and command line.
+//! The `syzring` binary.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    syzring::run()
+}

@@ -1,0 +1,53 @@
+//! The command line: which command runs, and how it ends.
+
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+};
+
+use clap::{Parser, Subcommand};
+use tracing::Level;
+
+use crate::{logging, probe, serve};
+
+/// A Syzygy chess tablebase server on io_uring.
+///
+/// With no command it serves HTTP. With no folders it serves its own data folder, in which it
+/// first generates the 3-piece tables.
+#[derive(Parser)]
+#[command(name = "syzring", version, args_conflicts_with_subcommands = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    serve: serve::Args,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Look up positions without a server
+    Probe(probe::Args),
+}
+
+/// Runs the command that the process's arguments name.
+pub fn run() -> ExitCode {
+    let cli = Cli::parse();
+    logging::init(if cli.command.is_none() { Level::INFO } else { Level::WARN });
+    let outcome = match cli.command {
+        None => serve::run(cli.serve),
+        Some(Command::Probe(args)) => probe::run(args),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        // A reader such as `head` has seen enough.
+        Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            let _ = writeln!(io::stderr(), "error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}

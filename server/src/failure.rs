@@ -1,0 +1,84 @@
+//! Every way in which a request can fail, with its HTTP status and its log level.
+//!
+//! A failure's message goes to the client, so it never holds a path. Text that came from the
+//! client is quoted and escaped, so it cannot forge a line of the log.
+
+use hyper::StatusCode;
+use syzring_engine::ProbeError;
+
+use crate::{fen::FenError, list::ListError};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error("there is nothing at this path; try /standard?fen=FEN")]
+    NoRoute,
+    #[error("unknown variant {0:?}; expected standard, atomic or antichess")]
+    UnknownVariant(String),
+    #[error("this path takes only {allowed}")]
+    Method { allowed: &'static str },
+    #[error("the Accept header must allow application/json or application/cbor")]
+    NotAcceptable,
+    #[error("the query parameter {name} {problem}")]
+    Parameter { name: &'static str, problem: &'static str },
+    #[error(transparent)]
+    Fen(#[from] FenError),
+    /// shakmaty's description, which lists all that is wrong.
+    #[error("{0}")]
+    IllegalPosition(String),
+    #[error(transparent)]
+    List(#[from] ListError),
+    #[error("cannot read the request's body: {0}")]
+    Body(#[from] hyper::Error),
+    #[error("the request's body must not be compressed")]
+    EncodedBody,
+    #[error("a batch may have at most {limit} {unit}; split it")]
+    TooLarge { limit: usize, unit: &'static str },
+    #[error(transparent)]
+    Probe(#[from] ProbeError),
+}
+
+impl Failure {
+    pub fn status(&self) -> StatusCode {
+        match self {
+            Failure::UnknownVariant(_)
+            | Failure::Parameter { .. }
+            | Failure::Fen(_)
+            | Failure::IllegalPosition(_)
+            | Failure::List(_)
+            | Failure::Body(_) => StatusCode::BAD_REQUEST,
+            Failure::NoRoute => StatusCode::NOT_FOUND,
+            Failure::Method { .. } => StatusCode::METHOD_NOT_ALLOWED,
+            Failure::NotAcceptable => StatusCode::NOT_ACCEPTABLE,
+            Failure::EncodedBody => StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            Failure::TooLarge { .. } => StatusCode::PAYLOAD_TOO_LARGE,
+            Failure::Probe(error) => match error {
+                ProbeError::Castling
+                | ProbeError::TooManyPieces
+                | ProbeError::MissingTable { .. } => StatusCode::NOT_FOUND,
+                ProbeError::Overloaded | ProbeError::ShutDown => StatusCode::SERVICE_UNAVAILABLE,
+                ProbeError::TimedOut => StatusCode::GATEWAY_TIMEOUT,
+                _ => StatusCode::INTERNAL_SERVER_ERROR,
+            },
+        }
+    }
+
+    /// Logs an error if the operator must act, and otherwise no more than the cause deserves.
+    pub fn log(&self) {
+        match self.status() {
+            StatusCode::INTERNAL_SERVER_ERROR => tracing::error!("{}", self.for_operator()),
+            StatusCode::GATEWAY_TIMEOUT => tracing::warn!("{self}"),
+            // A line for each refusal would add to an overload.
+            _ => tracing::debug!("{self}"),
+        }
+    }
+
+    /// The message, with the file at fault if there is one.
+    pub fn for_operator(&self) -> String {
+        if let Failure::Probe(error) = self
+            && let Some(path) = error.path()
+        {
+            return format!("{self} ({})", path.display());
+        }
+        self.to_string()
+    }
+}

@@ -1,0 +1,253 @@
+//! Reads a FEN as people paste it: quoted, in a PGN tag, with EPD operations, or retyped by a word
+//! processor.
+//!
+//! Whatever shakmaty's parser takes means what it means there. Anything else is tidied and tried
+//! again. Tidying never changes a letter of the board, and never drops text that could change the
+//! answer.
+
+use shakmaty::{
+    Setup,
+    fen::{Fen, ParseFenError},
+};
+
+/// The longest text taken as one position. It leaves room for EPD comments.
+pub const MAX_FEN_BYTES: usize = 4096;
+
+/// Board, side to move, castling rights and en passant square: what EPD shares with FEN.
+const EPD_FIELDS: usize = 4;
+
+/// Opcodes that are recognised even when their closing semicolon is missing.
+const COMMON_OPCODES: [&str; 9] = ["am", "bm", "c0", "ce", "dm", "fmvn", "hmvc", "id", "pv"];
+
+/// Why some text is not a FEN.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum FenError {
+    /// There is no text at all.
+    #[error("invalid FEN: it is empty")]
+    Empty,
+    /// The text is longer than [`MAX_FEN_BYTES`].
+    #[error("invalid FEN: it is longer than {MAX_FEN_BYTES} bytes")]
+    TooLong,
+    /// One field is malformed.
+    #[error("invalid FEN: the {field} must be {expected}, not {found:?}")]
+    Field {
+        /// The field at fault.
+        field: &'static str,
+        /// What it should have held.
+        expected: &'static str,
+        /// What it held.
+        found: String,
+    },
+}
+
+/// Parses one position, which may still be illegal.
+///
+/// # Errors
+///
+/// Names the field at fault.
+pub fn parse(text: &[u8]) -> Result<Setup, FenError> {
+    if text.len() > MAX_FEN_BYTES {
+        return Err(FenError::TooLong);
+    }
+    match Fen::from_ascii(text) {
+        Ok(fen) => Ok(fen.into_setup()),
+        Err(_) => parse_untidy(text),
+    }
+}
+
+#[cold]
+fn parse_untidy(text: &[u8]) -> Result<Setup, FenError> {
+    let text = plain_characters(text);
+    let (mut fields, operations) = split_fields(unwrap(&text));
+    match fields.as_mut_slice() {
+        [] => return Err(FenError::Empty),
+        [_, turn @ "W", ..] => *turn = "w",
+        [_, turn @ "B", ..] => *turn = "b",
+        _ => {}
+    }
+    let fen = Fen::from_ascii(fields.join(" ").as_bytes());
+    let mut setup = fen.map_err(|error| blame(&error, &fields))?.into_setup();
+    if let Some(clock) = clock_operation(operations, fields.len())? {
+        setup.halfmoves = clock;
+    }
+    Ok(setup)
+}
+
+/// Replaces typographic spaces, dashes and quotes, in UTF-8 or Windows-1252, with plain ones.
+fn plain_characters(text: &[u8]) -> String {
+    let from_utf8 = |character: char| match character {
+        '\u{feff}' | '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}' => {
+            None
+        }
+        '\u{2010}'..='\u{2015}' | '\u{2212}' => Some('-'),
+        '\u{2018}' | '\u{2019}' => Some('\''),
+        '\u{201c}'..='\u{201e}' => Some('"'),
+        _ if character == '_' || character.is_whitespace() => Some(' '),
+        _ => Some(character),
+    };
+    let from_windows_1252 = |byte: &u8| match byte {
+        0x91 | 0x92 => '\'',
+        0x93 | 0x94 => '"',
+        0x96 | 0x97 => '-',
+        0xa0 => ' ',
+        _ => char::REPLACEMENT_CHARACTER,
+    };
+    let mut plain = String::with_capacity(text.len());
+    for chunk in text.utf8_chunks() {
+        plain.extend(chunk.valid().chars().filter_map(from_utf8));
+        plain.extend(chunk.invalid().iter().map(from_windows_1252));
+    }
+    plain
+}
+
+/// Removes any PGN tag and quotes from around the text.
+fn unwrap(text: &str) -> &str {
+    fn inside_tag(text: &str) -> Option<&str> {
+        let tag = text.strip_prefix('[')?.strip_suffix(']')?.trim_start();
+        let (name, value) = tag.split_at_checked("FEN".len())?;
+        name.eq_ignore_ascii_case("FEN").then_some(value)
+    }
+    fn inside_quotes(text: &str) -> Option<&str> {
+        ['"', '\'', '`'].into_iter().find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote))
+    }
+
+    let mut text = text.trim();
+    while let Some(inner) = inside_tag(text).or_else(|| inside_quotes(text)) {
+        text = inner.trim();
+    }
+    text
+}
+
+/// Separates the fields from the EPD operations after them.
+fn split_fields(mut text: &str) -> (Vec<&str>, &str) {
+    let has_semicolon = text.contains(';');
+    let mut fields = Vec::new();
+    loop {
+        text = text.trim_start();
+        let (word, rest) = text.split_at(text.find([' ', ';']).unwrap_or(text.len()));
+        let is_operation = COMMON_OPCODES.contains(&word) || (has_semicolon && is_opcode(word));
+        if word.is_empty() || (fields.len() >= EPD_FIELDS && is_operation) {
+            return (fields, text);
+        }
+        fields.push(word);
+        text = rest;
+    }
+}
+
+/// `moves` is not one: UCI puts it after a FEN, and skipping it would answer for another position.
+fn is_opcode(word: &str) -> bool {
+    word.len() >= 2
+        && word != "moves"
+        && word.starts_with(|first: char| first.is_ascii_alphabetic())
+        && word.chars().all(|character| character.is_ascii_alphanumeric())
+}
+
+/// Checks the form of the EPD operations, and returns the operand of `hmvc`.
+fn clock_operation(operations: &str, fields: usize) -> Result<Option<u32>, FenError> {
+    let mut quoted = false;
+    let ends_operation = |character| {
+        quoted ^= character == '"';
+        character == ';' && !quoted
+    };
+    let mut clock = None;
+    for operation in operations.split(ends_operation).map(str::trim).filter(|op| !op.is_empty()) {
+        let (opcode, operand) = operation.split_once(' ').unwrap_or((operation, ""));
+        if fields < EPD_FIELDS {
+            return Err(field_error("field separator", "a space", ";"));
+        } else if !is_opcode(opcode) {
+            return Err(field_error("EPD operation", "an opcode and its operands", operation));
+        } else if opcode == "hmvc" {
+            let plies = operand.trim().parse();
+            clock = Some(plies.map_err(|_| field_error("hmvc clock", "a whole number", operand))?);
+        }
+    }
+    Ok(clock)
+}
+
+fn blame(error: &ParseFenError, fields: &[&str]) -> FenError {
+    let (index, field, expected) = match error {
+        ParseFenError::InvalidBoard | ParseFenError::InvalidPocket => {
+            (0, "board", "8 ranks of 8 squares with / between them")
+        }
+        ParseFenError::InvalidTurn => (1, "side to move", "w or b"),
+        ParseFenError::InvalidCastling => (2, "castling rights", "- or letters as in KQkq"),
+        ParseFenError::InvalidEpSquare => (3, "en passant square", "- or a square such as e3"),
+        ParseFenError::InvalidHalfmoveClock | ParseFenError::InvalidRemainingChecks => {
+            (4, "halfmove clock", "a whole number")
+        }
+        ParseFenError::InvalidFullmoves => (5, "fullmove number", "a whole number"),
+        ParseFenError::InvalidFen => (6, "text after the fullmove number", "EPD operations"),
+    };
+    field_error(field, expected, fields.get(index).copied().unwrap_or_default())
+}
+
+fn field_error(field: &'static str, expected: &'static str, found: &str) -> FenError {
+    /// Enough for any board.
+    const QUOTED_CHARACTERS: usize = 80;
+    FenError::Field { field, expected, found: found.chars().take(QUOTED_CHARACTERS).collect() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Parses `form` with a board in place of its `@`.
+    fn parse_form(form: &str) -> Result<Setup, FenError> {
+        parse(form.replace('@', "8/8/8/8/8/4k3/8/5K1Q").as_bytes())
+    }
+
+    #[test]
+    fn pasted_forms_mean_the_same_position() {
+        let expected = parse_form("@ w - - 0 1").unwrap();
+        for form in [
+            "@",
+            "@ w",
+            "@_w_-_-_0_1",
+            " @  w - - 0 1 ",
+            "\u{feff}@\tw\u{a0}-\u{202f}- 0 1\r\n",
+            "@ w - - bm Qd5; id \"x\";",
+            "@ w - - bm Qd5",
+            "@ w - - 0 1 id \"a; hmvc 7\";",
+            "@ w - - ;D1 18 ;D2 90",
+            "@ w - - 0 1;",
+            "\"@ w - - 0 1\"",
+            "\u{201c}@ w - - 0 1\u{201d}",
+            "[FEN \"@ w - - 0 1\"]",
+            "@ W \u{2013} \u{2014} 0 1",
+        ] {
+            assert_eq!(parse_form(form).as_ref(), Ok(&expected), "{form}");
+        }
+        assert_eq!(parse(b"8/8/8/8/8/4k3/8/5K1Q\xa0w \x96 \x96 0 1"), Ok(expected));
+    }
+
+    #[test]
+    fn tidying_keeps_the_meaning() {
+        let expected = parse_form("@ b - - 37 1");
+        assert_eq!(parse_form("@ B - - bm Kd4; hmvc 37;"), expected);
+        assert_eq!(parse_form("@_b_-_-_hmvc_37"), expected);
+    }
+
+    #[test]
+    fn errors_name_the_field() {
+        for (form, field) in [
+            (" \t", "empty"),
+            ("hello", "board"),
+            ("8/8/8/8/8/4k3/8/5K1 w", "board"),
+            ("@ white", "side to move"),
+            ("@ w x", "castling"),
+            ("@ w - e9", "en passant"),
+            ("@ w - - x 1", "halfmove clock"),
+            ("@ w - - \u{2212}1 1", "halfmove clock"),
+            ("@ w - - 0 x", "fullmove number"),
+            ("@ w - - 0 1 moves h1h3", "text after"),
+            ("@ w - - 0 1 moves h1h3;", "text after"),
+            ("@ w - - hmvc soon;", "hmvc"),
+            ("@;b;-;-;0;1", "separator"),
+            ("@ w - -;99;1", "EPD operation"),
+            (&" ".repeat(MAX_FEN_BYTES + 1), "longer"),
+        ] {
+            let message = parse_form(form).unwrap_err().to_string();
+            assert!(message.contains(field), "{form}: {message}");
+        }
+    }
+}

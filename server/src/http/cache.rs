@@ -1,0 +1,82 @@
+//! The cache of encoded replies that all workers share.
+//!
+//! Requests that miss on one key at the same time do the work once. If the one doing it fails, or
+//! its client hangs up, one of the others takes over. Failures are never stored.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering::Relaxed},
+};
+
+use parking_lot::Mutex;
+use quick_cache::sync::Cache;
+
+use super::encoded::Encoded;
+use crate::{document::Format, failure::Failure, position::Identity, question::Question};
+
+pub type Key = (Identity, Question, Format);
+
+pub struct ReplyCache {
+    /// `None` when the cache is off, so that workers then share nothing.
+    entries: Option<Cache<Key, Arc<Encoded>>>,
+    miss_counters: Mutex<Vec<Arc<MissCounter>>>,
+}
+
+/// One worker's misses, on a cache line that no other worker writes.
+#[derive(Default)]
+#[repr(align(128))]
+pub struct MissCounter(AtomicU64);
+
+impl MissCounter {
+    pub fn count(&self) {
+        self.0.fetch_add(1, Relaxed);
+    }
+}
+
+impl ReplyCache {
+    /// A cache of at most about `capacity` replies.
+    pub fn new(capacity: usize) -> ReplyCache {
+        let entries = (capacity > 0).then(|| Cache::new(capacity));
+        ReplyCache { entries, miss_counters: Mutex::default() }
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.entries.is_some()
+    }
+
+    /// The stored reply, or else the one that `produce` makes.
+    pub async fn get_or_produce(
+        &self,
+        key: impl FnOnce() -> Key,
+        produce: impl AsyncFnOnce() -> Result<Encoded, Failure>,
+    ) -> Result<Arc<Encoded>, Failure> {
+        let vacancy = match &self.entries {
+            Some(entries) => match entries.get_value_or_guard_async(&key()).await {
+                Ok(stored) => return Ok(stored),
+                Err(vacancy) => Some(vacancy),
+            },
+            None => None,
+        };
+        let reply = Arc::new(produce().await?);
+        if let Some(vacancy) = vacancy {
+            // This fails only if the key was removed meanwhile, and then it should stay out.
+            let _ = vacancy.insert(Arc::clone(&reply));
+        }
+        Ok(reply)
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.as_ref().map_or(0, Cache::len)
+    }
+
+    /// Adds a counter to those that [`ReplyCache::misses`] sums.
+    pub fn miss_counter(&self) -> Arc<MissCounter> {
+        let counter = Arc::default();
+        self.miss_counters.lock().push(Arc::clone(&counter));
+        counter
+    }
+
+    pub fn misses(&self) -> u64 {
+        self.miss_counters.lock().iter().map(|counter| counter.0.load(Relaxed)).sum()
+    }
+}

@@ -1,0 +1,83 @@
+//! An answer as it goes on the wire, with the headers that let clients and proxies keep it.
+
+use std::{mem, sync::OnceLock};
+
+use bytes::Bytes;
+use hyper::{
+    StatusCode,
+    header::{CACHE_CONTROL, CONTENT_ENCODING, CONTENT_TYPE, ETAG, HeaderMap, HeaderValue, VARY},
+};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Body, Response, gzip, negotiate};
+use crate::{
+    document::{self, Format},
+    question::Answer,
+};
+
+/// A day. Tables never change, but an operator may add a source of other distances.
+const COMPLETE: HeaderValue = HeaderValue::from_static("public, max-age=86400");
+/// The missing table may arrive at any moment, so every use must be checked with us.
+const INCOMPLETE: HeaderValue = HeaderValue::from_static("no-cache");
+const VARIES_BY: HeaderValue = HeaderValue::from_static("Accept, Accept-Encoding");
+const JSON: HeaderValue = HeaderValue::from_static("application/json");
+const CBOR: HeaderValue = HeaderValue::from_static("application/cbor");
+
+pub struct Encoded {
+    format: Format,
+    complete: bool,
+    plain: Bytes,
+    /// Of the plain bytes, so every server with the same tables gives the same tag.
+    hash: u64,
+    /// Made for the first client that asks for it.
+    gzipped: OnceLock<Bytes>,
+}
+
+impl Encoded {
+    /// A reply that will be `kept` gives back its buffer's spare room.
+    pub fn new(answer: &Answer, format: Format, kept: bool) -> Encoded {
+        let plain = document::encode(answer, format);
+        let hash = xxh3_64(&plain);
+        let plain = if kept { Bytes::copy_from_slice(&plain) } else { Bytes::from(plain) };
+        Encoded { format, complete: answer.is_complete(), plain, hash, gzipped: OnceLock::new() }
+    }
+
+    /// The reply to a request with these headers. It shares the bytes, and takes over the map.
+    pub fn respond(&self, request: &mut HeaderMap) -> Response {
+        let gzip = self.plain.len() >= gzip::WORTHWHILE_BYTES && negotiate::wants_gzip(request);
+        let etag = self.etag(gzip);
+        let unchanged = negotiate::already_has(request, &etag);
+
+        // hyper parses the next request into the reply's map, so one allocation serves them all.
+        let mut response = Response::new(Body::EMPTY);
+        let headers = response.headers_mut();
+        mem::swap(headers, request);
+        headers.clear();
+        headers.insert(CACHE_CONTROL, if self.complete { COMPLETE } else { INCOMPLETE });
+        headers.insert(VARY, VARIES_BY);
+        headers.insert(ETAG, etag);
+        if unchanged {
+            *response.status_mut() = StatusCode::NOT_MODIFIED;
+            return response;
+        }
+        headers.insert(CONTENT_TYPE, if self.format == Format::Json { JSON } else { CBOR });
+        let bytes = if gzip {
+            headers.insert(CONTENT_ENCODING, gzip::NAME);
+            self.gzipped.get_or_init(|| gzip::compress(&self.plain).into_boxed_slice().into())
+        } else {
+            &self.plain
+        };
+        *response.body_mut() = Body::Whole(bytes.clone());
+        response
+    }
+
+    /// A strong tag stands for exact bytes, so the compressed ones need their own.
+    fn etag(&self, gzip: bool) -> HeaderValue {
+        let hash = if gzip { !self.hash } else { self.hash };
+        let mut tag = [b'"'; 18];
+        for (place, digit) in tag[1..17].iter_mut().enumerate() {
+            *digit = b"0123456789abcdef"[(hash >> (4 * place)) as usize & 15];
+        }
+        HeaderValue::from_bytes(&tag).expect("quotes and digits are valid in a header")
+    }
+}

@@ -1,0 +1,42 @@
+//! The route table: every path, and the methods that it takes.
+
+use hyper::Method;
+use syzring_engine::Variant;
+
+use crate::{failure::Failure, position::variant_named};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Route {
+    Probe(Variant),
+    Mainline(Variant),
+    Batch(Variant),
+    Monitor,
+}
+
+impl Route {
+    pub fn find(path: &str) -> Result<Route, Failure> {
+        let path = path.strip_prefix('/').ok_or(Failure::NoRoute)?;
+        match path.split_once('/').map_or((path, None), |(first, rest)| (first, Some(rest))) {
+            ("monitor", None) => Ok(Route::Monitor),
+            ("", _) => Err(Failure::NoRoute),
+            (variant, None) => variant_named(variant).map(Route::Probe),
+            (variant, Some("mainline")) => variant_named(variant).map(Route::Mainline),
+            (variant, Some("batch")) => variant_named(variant).map(Route::Batch),
+            _ => Err(Failure::NoRoute),
+        }
+    }
+
+    /// As the `Allow` header lists them.
+    pub fn methods(self) -> &'static str {
+        match self {
+            Route::Batch(_) => "POST",
+            _ => "GET, HEAD",
+        }
+    }
+
+    pub fn check_method(self, method: &Method) -> Result<(), Failure> {
+        let allowed = self.methods();
+        let is_allowed = allowed.split(',').any(|name| name.trim_ascii() == method);
+        if is_allowed { Ok(()) } else { Err(Failure::Method { allowed }) }
+    }
+}

@@ -1,0 +1,21 @@
+//! A Syzygy chess tablebase server on io_uring, and its command line.
+//!
+//! This is a library only so that its parsers can be fuzzed, and promises no stable API. To probe
+//! tables from Rust, use `syzring-engine`.
+
+mod batch;
+mod cli;
+mod document;
+mod failure;
+pub mod fen;
+mod http;
+mod list;
+mod logging;
+mod position;
+mod probe;
+mod question;
+mod serve;
+mod setup;
+mod size;
+
+pub use cli::run;

@@ -1,0 +1,109 @@
+//! The flags that say where tables are, and the folder that is served when none does.
+
+use std::{
+    env,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Context;
+use syzring_engine::{Catalog, Scan, Variant, internals::generate};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Tables")]
+pub struct TableArgs {
+    /// A folder of tables for standard chess, or a list as in a:b. Repeatable
+    ///
+    /// Subfolders and symbolic links are followed. Of two tables with one name, the later is used.
+    #[arg(long, value_name = "DIR")]
+    standard: Vec<PathBuf>,
+
+    /// Likewise for atomic chess
+    #[arg(long, value_name = "DIR")]
+    atomic: Vec<PathBuf>,
+
+    /// Likewise for antichess
+    #[arg(long, value_name = "DIR")]
+    antichess: Vec<PathBuf>,
+
+    /// A folder of prefix files, on a faster disk than the tables. Repeatable
+    ///
+    /// KRvK.rtbw.prefix holds the first bytes of KRvK.rtbw, any number of them. If it covers the
+    /// table's index, a lookup reads the slow disk only once.
+    #[arg(long, value_name = "DIR")]
+    hot_prefix: Vec<PathBuf>,
+}
+
+impl TableArgs {
+    /// The variants for which a folder is named.
+    pub fn variants(&self) -> impl Iterator<Item = (Variant, &[PathBuf])> {
+        let flags = [
+            (Variant::Standard, self.standard.as_slice()),
+            (Variant::Atomic, &self.atomic),
+            (Variant::Antichess, &self.antichess),
+        ];
+        flags.into_iter().filter(|(_, lists)| !lists.is_empty())
+    }
+
+    /// Whether the data folder stands in for folders that nobody named.
+    pub fn are_default(&self) -> bool {
+        self.variants().next().is_none()
+    }
+
+    /// Lists the tables, and logs what was found and what is wrong with it.
+    pub fn catalog(&self) -> anyhow::Result<Catalog> {
+        let mut catalog = Catalog::new();
+        if self.are_default() {
+            add_data_folder(&mut catalog)?;
+        }
+        for (variant, lists) in self.variants() {
+            for folder in folders(lists) {
+                let scan = catalog.add_folder(variant, &folder)?;
+                log_scan(&folder, &format!("{variant} table"), &scan);
+            }
+        }
+        for folder in folders(&self.hot_prefix) {
+            log_scan(&folder, "prefix", &catalog.add_prefix_folder(&folder)?);
+        }
+        for gap in catalog.gaps() {
+            tracing::warn!("{gap}");
+        }
+        Ok(catalog)
+    }
+}
+
+/// Where the standard tables of a plain `syzring` are kept.
+pub fn data_folder() -> anyhow::Result<PathBuf> {
+    // The XDG specification has relative paths ignored.
+    let configured = env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|p| p.is_absolute());
+    let base = configured.or_else(|| Some(env::home_dir()?.join(".local/share")));
+    let base = base.context("there is no home folder; set XDG_DATA_HOME or use --standard DIR")?;
+    Ok(base.join("syzring/standard"))
+}
+
+fn add_data_folder(catalog: &mut Catalog) -> anyhow::Result<()> {
+    let folder = data_folder()?;
+    let generated = generate::three_piece_tables(&folder)
+        .context("no --standard DIR was given, and the 3-piece tables cannot be generated")?;
+    if generated > 0 {
+        tracing::info!("generated the 3-piece tables");
+    }
+    log_scan(&folder, "standard table", &catalog.add_folder(Variant::Standard, &folder)?);
+    tracing::info!("to add tables, put .rtbw and .rtbz files there, or use --standard DIR");
+    Ok(())
+}
+
+/// Expands lists as chess engines take them. A folder with a colon in its name is left whole.
+fn folders(lists: &[PathBuf]) -> impl Iterator<Item = PathBuf> {
+    lists.iter().flat_map(|list| {
+        let parts: Vec<_> = env::split_paths(list).filter(|part| part != Path::new("")).collect();
+        if list.exists() || parts.is_empty() { vec![list.clone()] } else { parts }
+    })
+}
+
+fn log_scan(folder: &Path, kind: &str, scan: &Scan) {
+    let plural = if scan.files == 1 { "" } else { "s" };
+    tracing::info!("{} {kind} file{plural} in {}", scan.files, folder.display());
+    for problem in &scan.rejected {
+        tracing::warn!("{problem}");
+    }
+}
