@@ -23,7 +23,7 @@ use tokio::{
 use super::{Driver, Read};
 use crate::{Config, IoPriority};
 
-/// The pause before trying again when the kernel has refused a submission.
+/// The pause before trying again when the kernel has left work undone.
 const RETRY_AFTER: Duration = Duration::from_millis(2);
 
 /// How long closing a ring waits for its reads. The buffers of those still out are leaked.
@@ -38,7 +38,7 @@ struct Shared {
     // Declared first, so that the descriptor leaves epoll before the ring closes it.
     readiness: AsyncFd<RawFd>,
     ring: RefCell<Ring>,
-    refused: Notify,
+    unsettled: Notify,
 }
 
 impl RingDriver {
@@ -47,7 +47,7 @@ impl RingDriver {
         let fd = ring.uring.as_raw_fd();
         // SAFETY: `Shared` keeps the ring, and so its descriptor, until after `readiness` has gone.
         let readiness = unsafe { AsyncFd::register_with_interest(fd, Interest::READABLE) }?;
-        let shared = Rc::new(Shared { readiness, ring: ring.into(), refused: Notify::new() });
+        let shared = Rc::new(Shared { readiness, ring: ring.into(), unsettled: Notify::new() });
         Ok(RingDriver { reaper: tokio::task::spawn_local(reap(Rc::clone(&shared))), shared })
     }
 }
@@ -56,8 +56,8 @@ impl Driver for RingDriver {
     fn submit(&self, reads: Vec<Read>) {
         let mut ring = self.shared.ring.borrow_mut();
         ring.backlog.extend(reads);
-        if ring.turn().is_err() {
-            self.shared.refused.notify_one();
+        if !ring.turn() {
+            self.shared.unsettled.notify_one();
         }
     }
 }
@@ -68,19 +68,22 @@ impl Drop for RingDriver {
     }
 }
 
-/// Turns the ring whenever it has completions, or a refused submission.
+/// Turns the ring whenever it has completions, or was left with work that nothing announces.
 async fn reap(shared: Rc<Shared>) {
     loop {
+        let retry = async {
+            shared.unsettled.notified().await;
+            tokio::time::sleep(RETRY_AFTER).await;
+        };
         tokio::select! {
             ready = shared.readiness.readable() => match ready {
                 Ok(mut ready) => ready.clear_ready(),
                 Err(_runtime_ending) => return,
             },
-            () = shared.refused.notified() => tokio::time::sleep(RETRY_AFTER).await,
+            () = retry => {}
         }
-        if let Err(error) = shared.ring.borrow_mut().turn() {
-            tracing::debug!(%error, "the ring refused a submission");
-            shared.refused.notify_one();
+        if !shared.ring.borrow_mut().turn() {
+            shared.unsettled.notify_one();
         }
     }
 }
@@ -129,28 +132,30 @@ impl Ring {
     }
 
     /// Submits the backlog in one system call, completes what has finished, and repeats while that
-    /// leads to more.
-    fn turn(&mut self) -> io::Result<()> {
+    /// makes progress. Says whether the ring's descriptor will announce whatever happens next.
+    fn turn(&mut self) -> bool {
         loop {
             while self.in_kernel.len() < self.depth
                 && let Some(read) = self.backlog.pop_front()
             {
                 self.push(read);
             }
-            let entered = if self.has_kernel_work() { self.uring.submit() } else { Ok(0) };
-            self.complete_finished();
-            match entered {
-                Err(error) if error.kind() != io::ErrorKind::Interrupted => return Err(error),
-                _ if self.has_kernel_work() => {}
-                _ if self.backlog.is_empty() || self.in_kernel.len() == self.depth => return Ok(()),
-                _ => {}
+            if self.has_kernel_work()
+                && let Err(error) = self.uring.submit()
+            {
+                tracing::debug!(%error, "the ring refused a submission");
+            }
+            if self.complete_finished() == 0 {
+                return !self.has_kernel_work();
             }
         }
     }
 
+    /// The kernel's flag for deferred completions is a hint: a race can leave it set with nothing
+    /// to do, and entering the ring does not clear it then.
     fn has_kernel_work(&mut self) -> bool {
         let submissions = self.uring.submission();
-        !submissions.is_empty() || submissions.taskrun()
+        !submissions.is_empty() || (submissions.taskrun() && !self.in_kernel.is_empty())
     }
 
     fn push(&mut self, read: Read) {
@@ -171,14 +176,15 @@ impl Ring {
         pushed.expect("the submission queue has room for every read in the slab");
     }
 
-    fn complete_finished(&mut self) {
-        let mut next = Vec::new();
+    fn complete_finished(&mut self) -> usize {
+        let (mut next, before) = (Vec::new(), self.in_kernel.len());
         for completion in self.uring.completion() {
             let code = completion.result();
             let result = usize::try_from(code).map_err(|_| io::Error::from_raw_os_error(-code));
             self.in_kernel.remove(completion.user_data() as usize).complete(result, &mut next);
         }
         self.backlog.extend(next);
+        before - self.in_kernel.len()
     }
 }
 

@@ -77,7 +77,7 @@ impl Device {
             window_segments: u64::from(config.read_size_bytes) / SEGMENT_BYTES,
             speculation_limit: match config.speculate {
                 Speculate::Never => 0,
-                Speculate::Idle => max_in_flight.div_ceil(2),
+                Speculate::Idle => max_in_flight.div_ceil(8),
                 Speculate::Always => usize::MAX,
             },
             state: Mutex::new(State { statistics, ..Default::default() }),
