@@ -2,6 +2,8 @@
 
 mod connection;
 mod listener;
+#[cfg(test)]
+mod tests;
 mod workers;
 
 use std::{io, num::NonZeroUsize, sync::Arc, thread, time::Duration};

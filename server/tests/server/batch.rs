@@ -1,0 +1,73 @@
+//! `POST /{variant}/batch`.
+
+use serde_json::json;
+
+use crate::{
+    client::json_lines,
+    harness::{FOUR_PIECES, PAWN, QUEEN, ROOK, Server},
+};
+
+const FASTEST: &str = "/standard/batch?metric=wdl&moves=false";
+
+#[test]
+fn lines_and_arrays_give_the_documents_of_get_in_order() {
+    // Reads make some positions finish after those behind them.
+    let server = Server::with_flags(&["--no-peek"]);
+    let tagged = format!("[FEN \"{QUEEN}\"]");
+    let fens = [&tagged, "hello", PAWN, FOUR_PIECES, "4k3/4K3/8/8/8/8/8/8", ROOK].repeat(5);
+    let reply = server.post("/standard/batch", fens.join("\r\n\r\n"));
+    assert_eq!(reply.header("content-type"), Some("application/x-ndjson"));
+
+    let expected = fens.iter().map(|fen| match server.probe(fen) {
+        single if single.status == 200 => single.json(),
+        single => json!({"error": single.text().trim_end(), "fen": fen}),
+    });
+    assert_eq!(json_lines(reply.text()), expected.collect::<Vec<_>>());
+    assert_eq!(server.post("/standard/batch", json!(fens).to_string()).body, reply.body);
+    assert_eq!(server.post("/standard/batch", "").text(), "");
+}
+
+#[test]
+fn a_long_reply_comes_in_large_pieces_and_can_be_compressed() {
+    let server = Server::with_flags(&[]);
+    let body = format!("{QUEEN}\n").repeat(3000);
+    let plain = server.post(FASTEST, &body);
+    let lines = json_lines(plain.text());
+    assert_eq!(lines.len(), 3000);
+    assert!(lines.iter().all(|line| line["wdl"] == 2 && line.get("moves").is_none()));
+    assert!((2..300).contains(&plain.chunks), "{} chunks", plain.chunks);
+
+    let gzip = ["Accept-Encoding: gzip"];
+    let packed = server.connect().request("POST", FASTEST, &gzip, body.as_bytes());
+    assert!(packed.gunzipped() == plain.body);
+}
+
+#[test]
+fn a_batch_whose_reply_is_not_read_holds_nobody_up() {
+    let server = Server::with_flags(&[]);
+    let body = format!("{QUEEN}\n").repeat(200_000);
+    let mut client = server.connect();
+    let head = format!("POST /standard/batch HTTP/1.1\r\nContent-Length: {}\r\n\r\n", body.len());
+    client.send((head + &body).as_bytes());
+    assert_eq!(client.receive_head().status, 200);
+    // Connections that stay open reach both workers.
+    for mut other in [(); 4].map(|()| server.connect()) {
+        assert_eq!(other.request("POST", FASTEST, &[], ROOK.as_bytes()).json()["wdl"], 2);
+    }
+}
+
+#[test]
+fn a_batch_that_is_too_large_or_malformed_is_refused_whole() {
+    let server = Server::with_flags(&[]);
+    server.post(FASTEST, "x\n".repeat(200_001)).assert_refused(413, "200000 positions");
+    server.post(FASTEST, vec![b'x'; 40 << 20]).assert_refused(413, "32 MiB");
+    server.post(FASTEST, format!("[\"{QUEEN}\", ")).assert_refused(400, "JSON array");
+    server.post("/standard/batch?metric=x", QUEEN).assert_refused(400, "metric");
+    let packed = server.connect().request("POST", FASTEST, &["Content-Encoding: gzip"], b"x");
+    packed.assert_refused(415, "compressed");
+
+    let mut client = server.connect();
+    client.send(b"POST /standard/batch HTTP/1.1\r\nExpect: 100-continue\r\n");
+    client.send(b"Content-Length: 99999999\r\n\r\n");
+    client.receive().assert_refused(413, "32 MiB");
+}

@@ -1,0 +1,169 @@
+//! Starts the binary, and makes the folders that it is given.
+
+use std::{
+    ffi::OsStr,
+    fs,
+    io::{BufRead, BufReader, Write},
+    net::TcpStream,
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+    sync::{LazyLock, mpsc},
+    thread,
+    time::Duration,
+};
+
+use syzring_engine::internals::generate::three_piece_tables;
+use tempfile::TempDir;
+
+use crate::client::{Client, Reply};
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_syzring");
+
+/// Only a test that is going to fail waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(120);
+
+/// White wins with Qd5, and mates on the ninth ply.
+pub const QUEEN: &str = "8/8/8/8/8/4k3/8/5K1Q w - - 0 1";
+pub const ROOK: &str = "8/8/8/8/8/4k3/8/5K1R w - - 0 1";
+pub const PAWN: &str = "8/8/8/8/8/4k3/P7/5K2 w - - 0 1";
+pub const FOUR_PIECES: &str = "r7/8/8/8/8/4k3/8/5KQ1 b - - 0 1";
+
+/// A data folder in which the 3-piece tables have been generated.
+static DATA_HOME: LazyLock<PathBuf> = LazyLock::new(|| {
+    let home = Path::new(env!("CARGO_TARGET_TMPDIR")).join("data-home");
+    // Tables left by an earlier build would hide a fault in this one.
+    let _ = fs::remove_dir_all(&home);
+    three_piece_tables(&home.join("syzring/standard")).unwrap();
+    home
+});
+
+pub fn generated_tables() -> PathBuf {
+    DATA_HOME.join("syzring/standard")
+}
+
+/// Copies the generated tables whose names contain `pattern` into `folder`.
+pub fn copy_tables(pattern: &str, folder: &Path) {
+    fs::create_dir_all(folder).unwrap();
+    for table in fs::read_dir(generated_tables()).unwrap().map(Result::unwrap) {
+        if table.file_name().to_string_lossy().contains(pattern) {
+            fs::copy(table.path(), folder.join(table.file_name())).unwrap();
+        }
+    }
+}
+
+pub fn folder_with(pattern: &str) -> TempDir {
+    let folder = TempDir::new().unwrap();
+    copy_tables(pattern, folder.path());
+    folder
+}
+
+pub fn probe_path(fen: &str) -> String {
+    format!("/standard?fen={}", form_urlencoded::byte_serialize(fen.as_bytes()).collect::<String>())
+}
+
+/// `program`, in surroundings where a plain `syzring` finds the generated tables.
+pub fn command(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    command.env("XDG_DATA_HOME", &*DATA_HOME).env_remove("RUST_LOG").stdin(Stdio::null());
+    command
+}
+
+/// The server on any free port.
+pub fn serve() -> Command {
+    let mut command = command(BINARY);
+    command.args(["--bind", "127.0.0.1:0", "--threads", "2"]);
+    command
+}
+
+#[derive(Debug)]
+pub struct Finished {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+/// Runs a command to its end. `input` must fit in a pipe.
+pub fn finish(command: &mut Command, input: &[u8]) -> Finished {
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    // A command that refuses its arguments never reads.
+    let _ = child.stdin.take().unwrap().write_all(input);
+    let output = child.wait_with_output().unwrap();
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+    assert!(!stderr.contains("panicked"), "{stderr}");
+    Finished { code: output.status.code(), stdout, stderr }
+}
+
+/// A running server, which ends when this is dropped.
+pub struct Server {
+    child: Child,
+    lines: mpsc::Receiver<String>,
+    /// The lines that have been waited for, and all before them.
+    pub log: String,
+    /// As in `127.0.0.1:9000` or `unix:/run/socket`.
+    pub address: String,
+}
+
+impl Server {
+    pub fn with_flags(flags: &[&str]) -> Server {
+        Server::start(serve().args(flags))
+    }
+
+    pub fn start(command: &mut Command) -> Server {
+        let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
+        let stderr = BufReader::new(child.stderr.take().unwrap());
+        let (sender, lines) = mpsc::channel();
+        thread::spawn(move || {
+            stderr.lines().map_while(Result::ok).try_for_each(|l| sender.send(l))
+        });
+        let mut server = Server { child, lines, log: String::new(), address: String::new() };
+        server.address = server.wait_for("listening on ").trim_start_matches("http://").to_owned();
+        server
+    }
+
+    /// Waits for the next line of the log that has `text`, and returns what follows that.
+    pub fn wait_for(&mut self, text: &str) -> String {
+        while let Ok(line) = self.lines.recv_timeout(PATIENCE) {
+            self.log += &format!("{line}\n");
+            if let Some((_, rest)) = line.split_once(text) {
+                return rest.to_owned();
+            }
+        }
+        panic!("no {text:?} in the log:\n{}", self.log);
+    }
+
+    pub fn connect(&self) -> Client<TcpStream> {
+        let stream = TcpStream::connect(&self.address).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        Client::new(stream)
+    }
+
+    pub fn get(&self, path: &str) -> Reply {
+        self.connect().request("GET", path, &[], b"")
+    }
+
+    pub fn probe(&self, fen: &str) -> Reply {
+        self.probe_with(fen, &[])
+    }
+
+    pub fn probe_with(&self, fen: &str, headers: &[&str]) -> Reply {
+        self.connect().request("GET", &probe_path(fen), headers, b"")
+    }
+
+    pub fn post(&self, path: &str, body: impl AsRef<[u8]>) -> Reply {
+        self.connect().request("POST", path, &[], body.as_ref())
+    }
+
+    pub fn process_id(&self) -> u32 {
+        self.child.id()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+        let log = self.lines.iter().fold(self.log.clone(), |log, line| log + &line + "\n");
+        assert!(thread::panicking() || !log.contains("panicked"), "{log}");
+    }
+}

@@ -1,0 +1,11 @@
+//! Runs the real binary: as a server on loopback, and as a command.
+
+mod answers;
+mod batch;
+mod caching;
+mod client;
+mod harness;
+mod probe_command;
+mod protocols;
+mod routes;
+mod start_up;

@@ -1,0 +1,89 @@
+//! `syzring probe`.
+
+use std::fs;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::{
+    client::json_lines,
+    harness::{BINARY, Finished, PAWN, QUEEN, ROOK, Server, command, finish},
+};
+
+fn probe(arguments: &[&str], input: &str) -> Finished {
+    finish(command(BINARY).arg("probe").args(arguments), input.as_bytes())
+}
+
+#[test]
+fn one_fen_gives_a_table_with_or_without_quotes() {
+    let table = probe(&[QUEEN], "");
+    assert_eq!((table.code, &*table.stderr), (Some(0), ""));
+    let rows: Vec<Vec<_>> = table.stdout.lines().map(|l| l.split_whitespace().collect()).collect();
+    assert_eq!(rows[0].join(" "), "White to move: win, DTZ 9");
+    assert_eq!(rows[3], ["Qd5", "h1d5", "win", "8"]);
+    assert_eq!(probe(&QUEEN.split(' ').collect::<Vec<_>>(), "").stdout, table.stdout);
+    assert!(probe(&["--mainline", QUEEN], "").stdout.ends_with("White wins.\n"));
+}
+
+#[test]
+fn json_is_the_servers_reply() {
+    let server = Server::with_flags(&[]);
+    assert_eq!(probe(&["--json", QUEEN], "").stdout.trim_end(), server.probe(QUEEN).text());
+    let list = [QUEEN, PAWN].join("\n");
+    let printed = probe(&["--metric", "wdl", "--no-moves"], &list).stdout;
+    assert_eq!(printed, server.post("/standard/batch?metric=wdl&moves=false", &list).text());
+}
+
+#[test]
+fn files_arguments_and_standard_input_are_read_in_order() {
+    let folder = TempDir::new().unwrap();
+    let file = folder.path().join("suite.epd");
+    fs::write(&file, "# Late\r\n8/8/8/8/8/4k3/8/5K1Q w - - hmvc 95;\r\nhello\r\n").unwrap();
+    let run = probe(&[file.to_str().unwrap(), "-", ROOK], "8/8/8/8/8/4k3/8/5K1N");
+    let lines = json_lines(&run.stdout);
+    let categories: Vec<_> = lines.iter().map(|line| line["category"].as_str()).collect();
+    assert_eq!(categories, [Some("cursed-win"), None, Some("draw"), Some("win")]);
+    assert_eq!(run.code, Some(1));
+    assert!(run.stderr.contains("suite.epd:3: invalid FEN"), "{run:?}");
+    assert!(run.stderr.contains("1 of 4 positions"), "{run:?}");
+}
+
+#[test]
+fn csv_has_a_row_for_each_position() {
+    let run = probe(&["--csv"], &format!("{QUEEN}\na,b"));
+    let rows: Vec<&str> = run.stdout.lines().collect();
+    assert_eq!(rows[0], "fen,category,wdl,dtz,precise_dtz,dtm,dtw,dtc,best_uci,best_san,error");
+    assert_eq!(rows[1], format!("{QUEEN},win,2,9,9,,,,h1d5,Qd5,"));
+    assert!(rows[2].starts_with("\"a,b\",,,,,,,,,,\"invalid FEN"), "{}", rows[2]);
+    assert!(rows[2].ends_with("\"\"a,b\"\"\""), "{}", rows[2]);
+}
+
+#[test]
+fn a_trace_lists_the_reads() {
+    let folder = TempDir::new().unwrap();
+    let file = folder.path().join("trace.json");
+    let run = probe(&[PAWN, "--trace", "--trace-file", file.to_str().unwrap()], "");
+    let rows = run.stderr.lines().filter(|line| line.contains("KPvK.rtb")).count();
+
+    let trace: Value = serde_json::from_slice(&fs::read(file).unwrap()).unwrap();
+    let events = trace["traceEvents"].as_array().unwrap().iter();
+    let reads: Vec<_> = events.filter(|event| event["args"]["table"].is_string()).collect();
+    assert!(reads.len() >= 2 && reads.len() == rows, "{run:?}");
+    assert_eq!(reads[0]["args"]["purpose"], "header");
+    assert!(reads.iter().all(|read| read["ph"] == "X" && read["dur"].as_f64() > Some(0.0)));
+}
+
+#[test]
+fn bad_arguments_are_told_the_cause() {
+    for (arguments, cause) in [
+        (&["8/8/8/8/8/4k3/5K1Q w"][..], "board"),
+        (&["4k3/4K3/8/8/8/8/8/8"], "illegal position"),
+        (&["absent.epd"], "No such file"),
+        (&["."], "Is a directory"),
+        (&["--trace", "-"], "one FEN"),
+        (&["--variant", "horde", QUEEN], "unknown variant"),
+    ] {
+        let run = probe(arguments, "");
+        assert!(matches!(run.code, Some(1 | 2)) && run.stderr.contains(cause), "{run:?}");
+    }
+}
