@@ -15,6 +15,8 @@ mod squares;
 pub use blocks::Blocks;
 pub use code::Code;
 pub use index::Encoding;
+#[cfg(feature = "internals")]
+pub use layout::flag;
 pub use layout::{Content, Layout, Placement, Selection, is_table_size};
 pub use material::{Material, TableName};
 pub use source::{BLOCK_LINES, LINE_BYTES, Marks, Purpose, Source, Stop};

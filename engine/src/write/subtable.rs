@@ -9,15 +9,8 @@ use super::{
 };
 use crate::{
     Metric, Variant, Wdl,
-    table::{Encoding, Material},
+    table::{Encoding, Material, flag},
 };
-
-const BLACK_TO_MOVE: u8 = 1;
-const MAPPED: u8 = 2;
-const WIN_PLIES: u8 = 4;
-const LOSS_PLIES: u8 = 8;
-const WIDE_MAP: u8 = 16;
-const SINGLE_VALUE: u8 = 128;
 
 /// A DTZ map has a list for each of these results, in this order.
 const MAP_ORDER: [Wdl; 4] = [Wdl::Win, Wdl::Loss, Wdl::CursedWin, Wdl::BlessedLoss];
@@ -101,7 +94,7 @@ pub(super) struct Finished {
 
 impl Finished {
     pub fn has_wide_map(&self) -> bool {
-        self.flags & WIDE_MAP != 0
+        self.flags & flag::WIDE_MAP != 0
     }
 }
 
@@ -166,13 +159,13 @@ impl Subtable {
         if entries.iter().all(|entry| entry.value == single) {
             let description = vec![if self.metric == Metric::Wdl { single as u8 } else { 0 }];
             let compressed = Compressed { description, ..Compressed::default() };
-            return Ok(Finished { flags: flags | SINGLE_VALUE, map: Vec::new(), compressed });
+            return Ok(Finished { flags: flags | flag::SINGLE_VALUE, map: Vec::new(), compressed });
         }
 
         let mut map = Vec::new();
         if self.metric == Metric::Dtz && self.format.map != DtzMap::None {
             let wide = self.format.map == DtzMap::Wide;
-            flags |= if wide { MAPPED | WIDE_MAP } else { MAPPED };
+            flags |= if wide { flag::MAPPED | flag::WIDE_MAP } else { flag::MAPPED };
             map = apply_map(&mut entries, background, wide)?;
             background = background.map(|_| 0);
         }
@@ -181,9 +174,9 @@ impl Subtable {
     }
 
     fn dtz_flags(&self) -> u8 {
-        self.format.stored_turn.fold_wb(0, BLACK_TO_MOVE)
-            | (u8::from(self.format.win_plies) * WIN_PLIES)
-            | (u8::from(self.format.loss_plies) * LOSS_PLIES)
+        self.format.stored_turn.fold_wb(0, flag::BLACK_TO_MOVE)
+            | (u8::from(self.format.win_plies) * flag::WIN_PLIES)
+            | (u8::from(self.format.loss_plies) * flag::LOSS_PLIES)
     }
 }
 
