@@ -1,0 +1,135 @@
+//! The engine and the oracle on the same files, and what it means for them to agree.
+
+use std::{fmt::Debug, path::Path};
+
+use shakmaty::{FromSetup, Move};
+use shakmaty_syzygy::{MaybeRounded, Syzygy, SyzygyError};
+use syzring_engine::{
+    Catalog, Config, Dtz, LocalEngine, ProbeError, Scope, Speculate, TablePosition, Tablebase,
+};
+
+use crate::positions::fen;
+
+/// A position of any variant.
+pub trait Game: TablePosition + Syzygy + FromSetup + Debug {}
+
+impl<P: TablePosition + Syzygy + FromSetup + Debug> Game for P {}
+
+pub struct Probers<P: Game> {
+    pub engine: LocalEngine,
+    oracle: shakmaty_syzygy::Tablebase<P>,
+}
+
+/// Settings under which most lookups must wait for a read, so that searches stop and resume.
+pub fn cold(speculate: Speculate) -> Config {
+    let mut config = Config::default();
+    config.peek = false;
+    config.block_cache_bytes = 1 << 20;
+    config.read_size_bytes = 8 << 10;
+    config.speculate = speculate;
+    config
+}
+
+/// The engine's view of `folders`. Of two tables with one name, the later wins.
+pub fn tablebase<P: Game>(folders: &[&Path], config: Config) -> Tablebase {
+    let mut catalog = Catalog::new();
+    for folder in folders {
+        let scan = catalog.add_folder(P::VARIANT, folder).unwrap();
+        assert!(scan.rejected.is_empty(), "{:?}", scan.rejected);
+    }
+    Tablebase::new(catalog, config).unwrap()
+}
+
+impl<P: Game> Probers<P> {
+    pub fn run<T>(folders: &[&Path], config: Config, test: impl AsyncFnOnce(Probers<P>) -> T) -> T {
+        // SAFETY: No test changes a table file once it has its name.
+        let mut oracle = unsafe { shakmaty_syzygy::Tablebase::with_mmap_filesystem() };
+        for folder in folders {
+            oracle.add_directory(folder).unwrap();
+        }
+        let test = async |engine| test(Probers { engine, oracle }).await;
+        tablebase::<P>(folders, config).run_local(test).unwrap()
+    }
+
+    /// The WDL that both give, or `None` if both lack a table.
+    pub async fn wdl(&self, position: &P) -> Option<i32> {
+        let ours = ours(self.engine.request().wdl(position).await, position).map(i32::from);
+        assert_eq!(ours, self.oracle_wdl(position), "WDL of {}", fen(position));
+        ours
+    }
+
+    /// The DTZ that both give, or `None` if both lack a table.
+    pub async fn dtz(&self, position: &P) -> Option<Dtz> {
+        let ours = ours(self.engine.request().dtz(position).await, position);
+        assert_eq!(ours, self.oracle_dtz(position), "DTZ of {}", fen(position));
+        ours
+    }
+
+    /// Compares the position and every move, asked as one question.
+    pub async fn compare_moves(&self, position: &P) {
+        let root = fen(position);
+        let report = self.engine.request().probe(position, Scope::FULL).await;
+        let report = report.unwrap_or_else(|error| panic!("{error} in {root}"));
+        let expected = |position| (self.oracle_wdl(&position), self.oracle_dtz(&position));
+
+        let found = (report.position.wdl.map(i32::from), report.position.dtz);
+        assert_eq!(found, expected(position.clone()), "{root}");
+        assert_eq!(report.moves.len(), position.legal_moves().len(), "moves of {root}");
+        for mv in position.legal_moves() {
+            let after = &report.moves.iter().find(|m| m.mv == mv).expect("every move").after;
+            let found = (after.wdl.map(i32::from), after.dtz);
+            assert_eq!(found, expected(position.clone().play(mv).unwrap()), "{mv} in {root}");
+        }
+    }
+
+    /// Compares every step of the mainline, and returns how many there are.
+    pub async fn compare_mainline(&self, position: &P) -> usize {
+        let line = ours(self.engine.request().mainline(position).await, position).map(|line| {
+            (line.dtz, line.steps.iter().map(|step| (step.mv, step.dtz)).collect::<Vec<_>>())
+        });
+        assert_eq!(line, self.oracle_mainline(position), "mainline of {}", fen(position));
+        line.map_or(0, |(_, steps)| steps.len())
+    }
+
+    fn oracle_wdl(&self, position: &P) -> Option<i32> {
+        theirs(self.oracle.probe_wdl_after_zeroing(position), position).map(i32::from)
+    }
+
+    fn oracle_dtz(&self, position: &P) -> Option<Dtz> {
+        theirs(self.oracle.probe_dtz(position), position).map(to_dtz)
+    }
+
+    fn oracle_mainline(&self, position: &P) -> Option<(Dtz, Vec<(Move, Dtz)>)> {
+        let dtz = self.oracle_dtz(position)?;
+        let mut position = position.clone();
+        let mut steps = Vec::new();
+        while dtz.plies != 0 && position.halfmoves() < 100 {
+            let Some((mv, after)) = theirs(self.oracle.best_move(&position), &position)? else {
+                break;
+            };
+            steps.push((mv, to_dtz(after)));
+            position.play_unchecked(mv);
+        }
+        Some((dtz, steps))
+    }
+}
+
+fn to_dtz(dtz: MaybeRounded<shakmaty_syzygy::Dtz>) -> Dtz {
+    Dtz { plies: dtz.ignore_rounding().0, precise: dtz.precise().is_some() }
+}
+
+fn ours<T>(result: Result<T, ProbeError>, position: &impl Game) -> Option<T> {
+    match result {
+        Ok(value) => Some(value),
+        Err(ProbeError::MissingTable { .. } | ProbeError::TooManyPieces) => None,
+        Err(error) => panic!("the engine fails on {}: {error}", fen(position)),
+    }
+}
+
+fn theirs<T>(result: Result<T, SyzygyError>, position: &impl Game) -> Option<T> {
+    match result {
+        Ok(value) => Some(value),
+        Err(SyzygyError::MissingTable { .. } | SyzygyError::TooManyPieces) => None,
+        Err(error) => panic!("the oracle fails on {}: {error:?}", fen(position)),
+    }
+}
