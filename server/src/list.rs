@@ -1,8 +1,8 @@
 //! Splits a list of positions into its entries as the bytes arrive. Request bodies, files and
 //! standard input all come through here.
 //!
-//! A list is lines of text or a JSON array, in UTF-8 or UTF-16. Blank lines and `#` comments are
-//! not entries. Where the input is cut into pieces makes no difference to the entries.
+//! A list is lines of text or a JSON array, in UTF-8 or UTF-16. Blank lines, comments and
+//! Markdown fences are not entries. Where the input is cut into pieces makes no difference.
 
 use bytes::{Buf, Bytes, BytesMut};
 use serde_json::Value;
@@ -27,10 +27,11 @@ pub struct Entry {
 
 /// A list that starts as a JSON array and does not go on as one.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("invalid JSON array at element {element}: {problem}")]
-pub struct ListError {
-    element: u64,
-    problem: &'static str,
+pub enum ListError {
+    #[error("invalid JSON array at element {element}: {problem}")]
+    Element { element: u64, problem: &'static str },
+    #[error("there is text after the JSON array")]
+    TextAfterArray,
 }
 
 #[derive(Default)]
@@ -121,14 +122,18 @@ impl Splitter {
             self.split_lines(entries);
         }
         while self.syntax == Syntax::Array && self.split_element(entries)? {}
-        if self.syntax == Syntax::AfterArray && !self.text.split().trim_ascii().is_empty() {
-            return Err(self.error("there is text after the closing ]"));
+        if self.syntax == Syntax::AfterArray {
+            if self.next_entry_line().is_some() {
+                return Err(ListError::TextAfterArray);
+            }
+            self.limit_line();
         }
         Ok(())
     }
 
     fn detect_syntax(&mut self) {
-        let stop_waiting = self.text.len() > MAX_ELEMENT_BYTES;
+        let has_entry = self.next_entry_line().is_some();
+        let stop_waiting = self.text.len() > MAX_FEN_BYTES;
         match self.text.trim_ascii_start() {
             [b'[', rest @ ..] if !stop_waiting && rest.trim_ascii_start().len() < SNIFF_BYTES => {
                 if rest.contains(&b']') {
@@ -136,32 +141,48 @@ impl Splitter {
                 }
             }
             [b'[', rest @ ..] if !starts_pgn_tag(rest) => self.start_array(rest.len()),
-            [] if !stop_waiting => {}
-            _ => self.syntax = Syntax::Lines,
+            _ if has_entry => self.syntax = Syntax::Lines,
+            _ => self.limit_line(),
         }
     }
 
     fn start_array(&mut self, bytes_after_bracket: usize) {
         self.text.advance(self.text.len() - bytes_after_bracket);
         self.syntax = Syntax::Array;
+        self.count = 0;
     }
 
     fn split_lines(&mut self, entries: &mut Vec<Entry>) {
-        while let Some(end) = memchr::memchr2(b'\n', b'\r', &self.text) {
-            let ending = self.text[end];
-            let completes_crlf = self.after_carriage_return && end == 0 && ending == b'\n';
-            self.after_carriage_return = ending == b'\r';
-            self.count += u64::from(!completes_crlf);
-            if is_entry(&self.text[..end]) {
-                let mut text = self.text.split_to(end).freeze();
-                text.truncate(MAX_FEN_BYTES + 1);
-                entries.push(Entry { text, number: self.count });
-                self.text.advance(1);
-            } else {
-                self.text.advance(end + 1);
-            }
+        while let Some(len) = self.next_entry_line() {
+            let mut text = self.take_line(len).freeze();
+            text.truncate(MAX_FEN_BYTES + 1);
+            entries.push(Entry { text, number: self.count });
         }
-        // One byte past the limit is enough to have the line refused.
+        self.limit_line();
+    }
+
+    /// Skips to the next whole line that is an entry, and returns its length.
+    fn next_entry_line(&mut self) -> Option<usize> {
+        loop {
+            let len = memchr::memchr2(b'\n', b'\r', &self.text)?;
+            if is_entry(&self.text[..len]) {
+                return Some(len);
+            }
+            self.take_line(len);
+        }
+    }
+
+    fn take_line(&mut self, len: usize) -> BytesMut {
+        let line = self.text.split_to(len);
+        let ending = self.text.get_u8();
+        let completes_crlf = self.after_carriage_return && len == 0 && ending == b'\n';
+        self.after_carriage_return = ending == b'\r';
+        self.count += u64::from(!completes_crlf);
+        line
+    }
+
+    /// Bounds a line that has not ended. One byte past the limit is enough to have it refused.
+    fn limit_line(&mut self) {
         self.text.truncate(MAX_FEN_BYTES + 1);
     }
 
@@ -194,7 +215,7 @@ impl Splitter {
     }
 
     fn error(&self, problem: &'static str) -> ListError {
-        ListError { element: self.count + 1, problem }
+        ListError::Element { element: self.count + 1, problem }
     }
 }
 
@@ -223,7 +244,13 @@ fn is_entry(line: &[u8]) -> bool {
     /// What DOS programs put at the end of a file.
     const CONTROL_Z: u8 = 0x1a;
     let line = line.strip_prefix(UTF8_BYTE_ORDER_MARK).unwrap_or(line);
-    !matches!(line.trim_ascii(), [] | [b'#', ..] | [CONTROL_Z])
+    !matches!(line.trim_ascii(), [] | [CONTROL_Z] | [b'#', ..] | [b'/', b'/', ..])
+        && !is_fence(line.trim_ascii())
+}
+
+/// Three backticks and perhaps a language, but not a FEN between backticks.
+fn is_fence(line: &[u8]) -> bool {
+    line.strip_prefix(b"```").is_some_and(|language| language.iter().all(u8::is_ascii_alphabetic))
 }
 
 #[cfg(test)]
@@ -276,12 +303,15 @@ mod tests {
         assert_eq!(split(" [\n\"a\\/b\" , 12, \"\"]\n").unwrap(), "1:a/b 2:12 3:");
         assert_eq!(split("[null,\"a\"]").unwrap(), "1:null 2:a");
         assert_eq!(split("[]").unwrap(), "");
+        assert_eq!(split("// note\n```json\n[\"a\"]\n```\n").unwrap(), "1:a");
     }
 
     #[test]
     fn a_broken_array_is_refused() {
-        for (input, element) in [("[\"a\", \"b", 2), ("[\"a\" \"b\"]", 1), ("[\"a\"] x", 2)] {
-            assert_eq!(split(input).unwrap_err().element, element, "{input}");
+        for (input, place) in
+            [("[\"a\", \"b", "element 2"), ("[\"a\" \"b\"]", "element 1"), ("[\"a\"] x", "after")]
+        {
+            assert!(split(input).unwrap_err().to_string().contains(place), "{input}");
         }
     }
 }

@@ -17,7 +17,7 @@ use std::{
 
 use anyhow::{Context, anyhow, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use futures_util::StreamExt;
+use futures_util::{Stream, StreamExt};
 use syzring_engine::{LocalEngine, Metric, Scope, Variant};
 
 use self::{input::Source, progress::Progress};
@@ -142,6 +142,7 @@ async fn probe_list(args: &Args, engine: LocalEngine, sources: Vec<Source>) -> a
     let mut progress = Progress::new();
     for source in sources {
         progress.begin(&source);
+        let (earlier_positions, _) = progress.totals();
         let name = source.to_string();
         let (entries, reader) = source.read()?;
         let write = |outcome: &Outcome, piece: &mut Vec<u8>| {
@@ -149,13 +150,21 @@ async fn probe_list(args: &Args, engine: LocalEngine, sources: Vec<Source>) -> a
             if args.csv { csv::append_row(outcome, piece) } else { outcome.append_json_line(piece) }
         };
         let pieces = batch::run(engine.clone(), args.variant(), args.question(), entries, write);
-        let mut pieces = pin!(pieces);
-        while let Some(piece) = pieces.next().await {
-            out.write_all(&piece)?;
-        }
+        print(pieces, &mut out).await?;
         reader.finish().with_context(|| format!("cannot read {name}"))?;
+        if progress.totals().0 == earlier_positions {
+            tracing::warn!("{name} has no positions");
+        }
     }
     let (positions, failures) = progress.totals();
     ensure!(failures == 0, "{failures} of {positions} positions have no answer");
+    Ok(())
+}
+
+async fn print(pieces: impl Stream<Item = Vec<u8>>, out: &mut impl Write) -> io::Result<()> {
+    let mut pieces = pin!(pieces);
+    while let Some(piece) = pieces.next().await {
+        out.write_all(&piece)?;
+    }
     Ok(())
 }
