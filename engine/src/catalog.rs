@@ -11,7 +11,7 @@ use std::{
 };
 
 use crate::{
-    CatalogError, Metric, TableName, Variant,
+    CatalogError, Metric, TableName, Variant, seal,
     table::{Material, is_table_size},
 };
 
@@ -40,9 +40,28 @@ impl Listing {
 /// Of two tables with one name, the one added later is used.
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
-    tables: BTreeMap<TableName, Listing>,
-    /// By the table's file name.
-    prefixes: HashMap<OsString, Listing>,
+    /// Each with one or more files, the one to use last.
+    tables: BTreeMap<TableName, Vec<Listing>>,
+    prefixes: Companions,
+    checksums: Companions,
+}
+
+/// Files that go with a table, by the table's file name.
+type Companions = HashMap<OsString, Listing>;
+
+const PREFIX_SUFFIX: &str = ".prefix";
+
+/// The files of one table.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Files {
+    /// The table itself.
+    pub table: Listing,
+    /// Files of the same name and size in folders added earlier, the latest first.
+    pub copies: Vec<Listing>,
+    /// Its first bytes.
+    pub prefix: Option<Listing>,
+    /// Its checksum file.
+    pub checksums: Option<Listing>,
 }
 
 /// What a folder held.
@@ -110,43 +129,62 @@ impl Catalog {
     ///
     /// If the folder cannot be read.
     pub fn add_prefix_folder(&mut self, folder: impl AsRef<Path>) -> Result<Scan, CatalogError> {
-        let (found, scan) = walk(folder.as_ref(), |name| {
-            let table = name.strip_suffix(".prefix")?;
-            TableName::from_file_name(table).map(|_| OsString::from(table))
-        })?;
-        let files = found.len();
-        self.prefixes.extend(found);
-        Ok(Scan { files, ..scan })
+        add_companions(&mut self.prefixes, folder.as_ref(), PREFIX_SUFFIX)
     }
 
-    /// Adds a table that a [`Storage`](crate::Storage) will read. Only the last part of `path`
-    /// means something to the engine: it is the table's file name.
+    /// Adds the checksum files that `syzring seal` wrote into a folder and its subfolders.
+    ///
+    /// Every byte of a table that has one is verified each time it is read. Where its prefix file
+    /// is damaged the table is used, and where the table is, a copy from a folder added earlier.
     ///
     /// # Errors
     ///
-    /// If the name or the size is not a table's.
+    /// If the folder cannot be read.
+    pub fn add_checksum_folder(&mut self, folder: impl AsRef<Path>) -> Result<Scan, CatalogError> {
+        add_companions(&mut self.checksums, folder.as_ref(), seal::SUFFIX)
+    }
+
+    /// Adds a table, prefix or checksum file that a [`Storage`](crate::Storage) will read. Only the
+    /// last part of `path` means something to the engine: it is the file's name.
+    ///
+    /// # Errors
+    ///
+    /// If the name is none of those, or the size is not a table's.
     pub fn add_stored(&mut self, path: impl AsRef<Path>, bytes: u64) -> Result<(), CatalogError> {
         let path = path.as_ref();
-        let name = path.file_name().and_then(|name| TableName::from_file_name(name.to_str()?));
-        let name = name.ok_or_else(|| CatalogError::NotATable { path: path.into() })?;
-        self.insert(name, Listing { path: path.into(), bytes, device: 0, modified: None })
+        let listing = Listing { path: path.into(), bytes, device: 0, modified: None };
+        let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+        if let Some(table) = companion_of(name, PREFIX_SUFFIX) {
+            self.prefixes.insert(table, listing);
+        } else if let Some(table) = companion_of(name, seal::SUFFIX) {
+            self.checksums.insert(table, listing);
+        } else {
+            let name = TableName::from_file_name(name);
+            self.insert(
+                name.ok_or_else(|| CatalogError::NotATable { path: path.into() })?,
+                listing,
+            )?;
+        }
+        Ok(())
     }
 
     fn insert(&mut self, name: TableName, listing: Listing) -> Result<(), CatalogError> {
-        if is_table_size(listing.bytes) {
-            self.tables.insert(name, listing);
-            return Ok(());
+        let known = self.tables.entry(name).or_default();
+        let (path, bytes) = (listing.path.to_path_buf(), listing.bytes);
+        if is_table_size(bytes) || known.is_empty() {
+            known.retain(|earlier| earlier.bytes == bytes && earlier.path != listing.path);
+            known.push(listing);
         }
-        let error =
-            CatalogError::Truncated { path: listing.path.to_path_buf(), bytes: listing.bytes };
-        self.tables.entry(name).or_insert(listing);
-        Err(error)
+        if is_table_size(bytes) { Ok(()) } else { Err(CatalogError::Truncated { path, bytes }) }
     }
 
-    /// Each table with its file, and its prefix file if it has one.
-    pub(crate) fn tables(&self) -> impl Iterator<Item = (TableName, &Listing, Option<&Listing>)> {
-        self.tables.iter().map(|(&name, table)| {
-            (name, table, table.path.file_name().and_then(|file| self.prefixes.get(file)))
+    pub(crate) fn tables(&self) -> impl Iterator<Item = (TableName, Files)> {
+        self.tables.iter().filter_map(|(&name, listings)| {
+            let (table, copies) = listings.split_last()?;
+            let of = |companions: &Companions| companions.get(table.path.file_name()?).cloned();
+            let (prefix, checksums) = (of(&self.prefixes), of(&self.checksums));
+            let copies = copies.iter().rev().cloned().collect();
+            Some((name, Files { table: table.clone(), copies, prefix, checksums }))
         })
     }
 
@@ -168,6 +206,19 @@ impl Catalog {
         }
         gaps
     }
+}
+
+/// The file name of the table that a file with this suffix goes with.
+fn companion_of(name: &str, suffix: &str) -> Option<OsString> {
+    let table = name.strip_suffix(suffix)?;
+    TableName::from_file_name(table).map(|_| table.into())
+}
+
+fn add_companions(to: &mut Companions, folder: &Path, suffix: &str) -> Result<Scan, CatalogError> {
+    let (found, scan) = walk(folder, |name| companion_of(name, suffix))?;
+    let files = found.len();
+    to.extend(found);
+    Ok(Scan { files, ..scan })
 }
 
 /// These endgames and all that they can become, each with the stronger side first.

@@ -4,7 +4,7 @@ use std::{fs::File, io, ops::Range, os::unix::fs::FileExt};
 
 use crate::{
     Catalog, Metric, Purpose, TableName, Variant,
-    catalog::Listing,
+    catalog::Files,
     table::{Layout, Marks, Material, Source, Stop},
 };
 
@@ -13,10 +13,8 @@ pub fn table_name(variant: Variant, material: Material, metric: Metric) -> Table
     TableName::new(variant, material, metric)
 }
 
-/// Each table with its file, and its prefix file if it has one.
-pub fn catalog_files(
-    catalog: &Catalog,
-) -> impl Iterator<Item = (TableName, &Listing, Option<&Listing>)> {
+/// Each table with its files.
+pub fn catalog_files(catalog: &Catalog) -> impl Iterator<Item = (TableName, Files)> {
     catalog.tables()
 }
 

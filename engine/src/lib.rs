@@ -38,6 +38,7 @@ mod probe;
 mod ranking;
 mod report;
 mod request;
+mod seal;
 mod statistics;
 mod store;
 mod table;
@@ -57,7 +58,7 @@ pub use ranking::Category;
 pub use report::{Evaluation, Mainline, MoveReport, Report, Scope, Step};
 pub use request::Request;
 pub use shakmaty;
-pub use statistics::{Cost, DeviceStatistics, ReadTrace, Statistics};
+pub use statistics::{Cost, Damage, DeviceStatistics, ReadTrace, Statistics};
 pub use table::{Purpose, TableName};
 pub use tablebase::Tablebase;
 pub use value::{Dtz, Metric, Wdl};
@@ -74,13 +75,18 @@ pub mod internals {
         pub use crate::generate::three_piece_tables;
     }
 
+    /// The format of checksum files.
+    pub mod seal {
+        pub use crate::{seal::*, store::SEGMENT_BYTES};
+    }
+
     /// The table writer.
     pub mod write {
         pub use crate::write::*;
     }
 
     pub use crate::{
-        catalog::{Listing, reachable},
+        catalog::{Files, Listing, reachable},
         inspect::{catalog_files, index_bytes, table_name},
         io::check_ring,
         table::{Encoding, Material},

@@ -1,7 +1,11 @@
 //! What requests have cost: one by one, and all together.
 
 use std::{
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    path::Path,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -15,7 +19,7 @@ pub struct Cost {
     pub lookups: u32,
     /// Reads that it waited for, including those that it shared with other requests.
     pub reads: u32,
-    /// Its longest chain of reads that each waited for the one before. Prefix files do not count.
+    /// Its longest chain of reads that each waited for the one before. Only table files count.
     pub rounds: u32,
     /// Segments that it copied from the kernel's page cache without waiting.
     pub peeks: u32,
@@ -33,8 +37,8 @@ pub struct ReadTrace {
     pub offset: u64,
     /// How long it is.
     pub len_bytes: u64,
-    /// Its place in the chain of reads of table files. A read of a prefix file has the round of
-    /// the last one before it, which may be 0.
+    /// Its place in the chain of reads of table files. A read of a prefix or checksum file has the
+    /// round of the last one before it, which may be 0.
     pub round: u32,
     /// Whether it was asked for before it was known to be needed.
     pub speculative: bool,
@@ -60,8 +64,24 @@ pub struct Statistics {
     pub peeks: u64,
     /// How many bytes of tables the block cache holds now.
     pub cached_bytes: u64,
-    /// One for each device that holds tables or prefixes.
+    /// Segments that failed their checksum, counted each time.
+    pub checksum_failures: u64,
+    /// Where that happened, the latest first. Only a few dozen places are remembered.
+    pub damage: Vec<Damage>,
+    /// One for each device that holds tables, prefixes or checksums.
     pub devices: Vec<DeviceStatistics>,
+}
+
+/// A segment that failed its checksum.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Damage {
+    /// The table, prefix or checksum file.
+    pub path: Arc<Path>,
+    /// Where the segment starts.
+    pub offset: u64,
+    /// How often it has failed.
+    pub failures: u64,
 }
 
 /// The reads that went through the back end to one device.

@@ -91,7 +91,7 @@ impl Tablebase {
         storage: Option<MakeDriver>,
     ) -> Result<Tablebase, SetupError> {
         let store = Store::new(config, storage.is_none())?;
-        let tables = Mutex::new(store.tables(catalog, &Tables::default()));
+        let tables = Mutex::new(Tables::new(catalog, &Tables::default(), &store));
         let (generation, tallies) = Default::default();
         Ok(Tablebase(Arc::new(Shared { store, storage, tables, generation, tallies })))
     }
@@ -101,7 +101,7 @@ impl Tablebase {
     /// A table whose files have not changed keeps all that is cached of it.
     pub fn reload(&self, catalog: Catalog) {
         let (_, old) = self.current_tables();
-        let new = self.0.store.tables(&catalog, &old);
+        let new = Tables::new(&catalog, &old, &self.0.store);
         let mut tables = self.0.tables.lock();
         *tables = new;
         self.0.generation.fetch_add(1, Ordering::Release);
@@ -168,8 +168,7 @@ impl Tablebase {
         let tallies = self.0.tallies.lock();
         let mut statistics = tallies.of_ended_engines.clone();
         tallies.live.iter().for_each(|tally| tally.add_to(&mut statistics));
-        statistics.cached_bytes = self.0.store.cache.filled_bytes();
-        statistics.devices = self.0.store.device_statistics();
+        self.0.store.add_to(&mut statistics);
         statistics
     }
 

@@ -64,7 +64,7 @@ impl Descriptor {
         // the condition that `Backend::Mmap` states.
         let map = options.map.then(|| unsafe { Mmap::map(&file) }).transpose()?;
         if options.advise_random {
-            kernel::advise_random(&file)?;
+            kernel::advise(&file, 0, 0, libc::POSIX_FADV_RANDOM)?;
             map.iter().try_for_each(|map| map.advise(Advice::Random))?;
         }
         let can_peek = AtomicBool::new(options.peek && !direct);
@@ -95,6 +95,11 @@ impl Descriptor {
             self.can_peek.store(false, Relaxed);
         }
         result.is_ok_and(|bytes| bytes == buffer.len())
+    }
+
+    /// Asks the kernel to drop these bytes from its cache.
+    pub fn forget(&self, offset: u64, len: u64) {
+        let _ = kernel::advise(&self.file, offset, len, libc::POSIX_FADV_DONTNEED);
     }
 
     /// Reads, and waits for the disk.

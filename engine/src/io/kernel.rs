@@ -75,9 +75,11 @@ pub fn read_without_waiting(file: &File, offset: u64, buffer: &mut [u8]) -> io::
     check(unsafe { libc::preadv2(fd, &vector, 1, offset, libc::RWF_NOWAIT) } as libc::c_long)
 }
 
-pub fn advise_random(file: &File) -> io::Result<()> {
+/// A `len` of 0 means the rest of the file.
+pub fn advise(file: &File, offset: u64, len: u64, advice: libc::c_int) -> io::Result<()> {
+    let (offset, len) = (offset as libc::off_t, len as libc::off_t);
     // SAFETY: no memory is involved.
-    match unsafe { libc::posix_fadvise(file.as_raw_fd(), 0, 0, libc::POSIX_FADV_RANDOM) } {
+    match unsafe { libc::posix_fadvise(file.as_raw_fd(), offset, len, advice) } {
         0 => Ok(()),
         code => Err(io::Error::from_raw_os_error(code)),
     }

@@ -1,14 +1,15 @@
-//! The decoder's bytes: from the block cache, from what the request has received, from the
-//! kernel's page cache, or else not yet.
+//! A file's bytes: from the block cache, from what the request has received, from the kernel's
+//! page cache, or else not yet.
 
-use std::{io, ops::Range, sync::Arc};
+use std::{ops::Range, sync::Arc};
 
 use super::waits::{Reason, Waits};
 use crate::{
-    Cost, ProbeError, Purpose,
+    Cost, ProbeError, Purpose, TableName,
     io::Buffer,
-    store::{File, OpenFile, SEGMENT_BYTES, SEGMENT_WORDS, SegmentKey, Stamp, Store, Table},
-    table::{LINE_BYTES, Marks, Source, Stop},
+    seal,
+    store::{Fault, File, OpenFile, SEGMENT_BYTES, SEGMENT_WORDS, SegmentKey, Stamp, Store},
+    table::Stop,
 };
 
 /// The segment that a thread copied from the page cache last.
@@ -30,62 +31,120 @@ pub struct Fetcher<'a> {
     pub error: Option<ProbeError>,
 }
 
-/// Why a segment is not at hand.
-enum Absent {
-    Pending,
-    Unreadable(Arc<io::Error>),
-}
-
 impl Fetcher<'_> {
     fn waits(&mut self) -> &mut Waits {
         self.waits.get_or_insert_with(|| Box::new(Waits::new(self.store, self.stamp)))
     }
 
+    /// Fills `words` from one file. They may lie in two segments.
+    pub fn gather(
+        &mut self,
+        file: &Arc<File>,
+        offset: u64,
+        words: &mut [u64],
+        reason: Reason,
+    ) -> Result<(), Stop> {
+        let at = (offset % SEGMENT_BYTES) as usize / 8;
+        let (here, beyond) = words.split_at_mut(words.len().min(SEGMENT_WORDS - at));
+        let key = SegmentKey::new(file.id, offset);
+        let first = if self.store.cache.copy(key, at, here, self.stamp) {
+            Ok(())
+        } else {
+            self.uncached(file, key, reason, |bytes| {
+                for (word, bytes) in here.iter_mut().zip(&bytes.as_chunks().0[at..]) {
+                    *word = u64::from_le_bytes(*bytes);
+                }
+            })
+        };
+        if beyond.is_empty() || first == Err(Stop::Failed) {
+            return first;
+        }
+        // Ask for the second segment even if the first is pending.
+        first.and(self.gather(file, key.offset() + SEGMENT_BYTES, beyond, reason))
+    }
+
+    /// Asks for these bytes of a file. If they cannot be read, whoever needs them will find out.
+    pub fn expect(&mut self, file: &Arc<File>, bytes: Range<u64>, reason: Reason) {
+        let first = bytes.start - bytes.start % SEGMENT_BYTES;
+        for offset in (first..bytes.end).step_by(SEGMENT_BYTES as usize) {
+            let key = SegmentKey::new(file.id, offset);
+            if !self.store.cache.contains(key, self.stamp) {
+                let _ = self.uncached(file, key, reason, |_| ());
+            }
+        }
+    }
+
     /// Passes a segment that the cache lacks to `copy`, or asks for it.
-    fn uncached<T>(
+    fn uncached(
         &mut self,
         file: &Arc<File>,
         key: SegmentKey,
         reason: Reason,
-        copy: impl FnOnce(&[u8]) -> T,
-    ) -> Result<T, Absent> {
+        copy: impl FnOnce(&[u8]),
+    ) -> Result<(), Stop> {
         if let Some(waits) = self.waits {
-            if let Some(received) = waits.received(key) {
-                return received
-                    .as_deref()
-                    .map(copy)
-                    .map_err(|e| Absent::Unreadable(Arc::clone(e)));
+            match waits.received(key) {
+                Some(Ok(bytes)) => {
+                    copy(bytes);
+                    return Ok(());
+                }
+                Some(Err(fault)) => {
+                    let fault = fault.clone();
+                    return Err(self.fail(reason.table, file, key.offset(), fault));
+                }
+                None => {}
             }
             if waits.has_asked(key, reason.speculative) {
-                return Err(Absent::Pending);
+                return Err(Stop::Pending);
             }
         }
         if self.peeked.key != Some(key) {
-            let open = self.open(file)?;
-            if !self.peek(&open, key) {
-                self.waits().ask(open, key, reason);
-                return Err(Absent::Pending);
+            let (open, crc) = (self.open(file, reason.table), self.crc(file, key, reason));
+            let (open, crc) = (open?, crc?);
+            if !self.peek(&open, key, crc) {
+                self.waits().ask(open, key, crc, reason);
+                return Err(Stop::Pending);
             }
         }
-        Ok(copy(self.peeked.buffer.bytes()))
+        copy(self.peeked.buffer.bytes());
+        Ok(())
     }
 
-    fn open(&mut self, file: &Arc<File>) -> Result<OpenFile, Absent> {
+    fn open(&mut self, file: &Arc<File>, table: TableName) -> Result<OpenFile, Stop> {
         let store = self.store;
         let descriptor = match file.descriptor() {
             None if store.opener.is_some() => {
-                let opened = self.waits().open(store, file).ok_or(Absent::Pending)?;
-                Some(opened.map_err(Absent::Unreadable)?)
+                let opened = self.waits().open(store, file).ok_or(Stop::Pending)?;
+                Some(opened.map_err(|error| self.fail(table, file, 0, Fault::Unreadable(error)))?)
             }
             descriptor => descriptor,
         };
         Ok(OpenFile { file: Arc::clone(file), descriptor })
     }
 
-    fn peek(&mut self, open: &OpenFile, key: SegmentKey) -> bool {
+    /// A segment's checksum, if its file has them.
+    fn crc(&mut self, file: &File, key: SegmentKey, reason: Reason) -> Result<Option<u32>, Stop> {
+        let Some(checksums) = &file.checksums else { return Ok(None) };
+        let offset = seal::crc_offset(key.offset());
+        if (offset & !7) + 8 > checksums.listing.bytes {
+            return Err(self.fail(
+                reason.table,
+                checksums,
+                offset,
+                Fault::Damaged(seal::OTHER_VERSION),
+            ));
+        }
+        let (mut word, reason) = ([0], Reason { purpose: Purpose::Checksums, ..reason });
+        self.gather(checksums, offset & !7, &mut word, reason)?;
+        Ok(Some((word[0] >> (offset % 8 * 8)) as u32))
+    }
+
+    /// Takes a segment from the kernel's page cache, if it is there and sound.
+    fn peek(&mut self, open: &OpenFile, key: SegmentKey, crc: Option<u32>) -> bool {
         let len = (open.file.listing.bytes - key.offset()).min(SEGMENT_BYTES) as usize;
         let bytes = &mut self.peeked.buffer.reserve(SEGMENT_BYTES as usize)[..len];
-        let found = open.descriptor.as_ref().is_some_and(|open| open.peek(key.offset(), bytes));
+        let found = open.descriptor.as_ref().is_some_and(|open| open.peek(key.offset(), bytes))
+            && open.verify(key, bytes, crc, &self.store.damage).is_ok();
         if found {
             self.store.cache.insert(key, bytes, self.stamp);
             self.cost.peeks += 1;
@@ -93,120 +152,14 @@ impl Fetcher<'_> {
         self.peeked.key = found.then_some(key);
         found
     }
-}
-
-/// One table, as the decoder sees it.
-pub struct TableSource<'a, 'b> {
-    pub fetcher: &'a mut Fetcher<'b>,
-    pub table: &'a Table,
-}
-
-impl<'a> TableSource<'a, '_> {
-    /// The prefix file if it has the bytes before `end`, else the table's own.
-    #[inline]
-    fn file_for(&self, end: u64) -> &'a Arc<File> {
-        let prefix = self.table.prefix.as_ref().filter(|prefix| end <= prefix.listing.bytes);
-        prefix.unwrap_or(&self.table.file)
-    }
-
-    fn reason(&self, purpose: Purpose) -> Reason {
-        Reason { table: self.table.name, purpose, speculative: self.fetcher.speculating }
-    }
-
-    /// Words that are not cached, or that lie in two segments.
-    #[inline(never)]
-    fn gather(&mut self, offset: u64, words: &mut [u64], purpose: Purpose) -> Result<(), Stop> {
-        let end = offset + 8 * words.len() as u64;
-        if end > self.table.file.listing.bytes {
-            return Err(self.corrupt(offset, "a longer file"));
-        }
-        let file = self.file_for(end);
-        let mut result = self.gather_from(file, offset, words, purpose);
-        if file.is_prefix && matches!(result, Err(Absent::Unreadable(_))) {
-            result = self.gather_from(&self.table.file, offset, words, purpose);
-        }
-        result.map_err(|absent| match absent {
-            Absent::Pending => Stop::Pending,
-            Absent::Unreadable(cause) => {
-                let (table, path) = (self.table.name, Arc::clone(&self.table.file.listing.path));
-                self.fetcher.error = Some(ProbeError::Read { table, path, offset, cause });
-                Stop::Failed
-            }
-        })
-    }
-
-    fn gather_from(
-        &mut self,
-        file: &Arc<File>,
-        offset: u64,
-        words: &mut [u64],
-        purpose: Purpose,
-    ) -> Result<(), Absent> {
-        let at = (offset % SEGMENT_BYTES) as usize / 8;
-        let (here, beyond) = words.split_at_mut(words.len().min(SEGMENT_WORDS - at));
-        let (key, reason) = (SegmentKey::new(file.id, offset), self.reason(purpose));
-        let first = if self.fetcher.store.cache.copy(key, at, here, self.fetcher.stamp) {
-            Ok(())
-        } else {
-            self.fetcher.uncached(file, key, reason, |bytes| {
-                for (word, bytes) in here.iter_mut().zip(&bytes.as_chunks().0[at..]) {
-                    *word = u64::from_le_bytes(*bytes);
-                }
-            })
-        };
-        if beyond.is_empty() {
-            return first;
-        }
-        // Ask for the second segment even if the first is pending.
-        first.and(self.gather_from(file, key.offset() + SEGMENT_BYTES, beyond, purpose))
-    }
-}
-
-impl Source for TableSource<'_, '_> {
-    #[inline]
-    fn words<const N: usize>(&mut self, offset: u64, purpose: Purpose) -> Result<[u64; N], Stop> {
-        let key = SegmentKey::new(self.file_for(offset + 8 * N as u64).id, offset);
-        let at = (offset % SEGMENT_BYTES) as usize / 8;
-        if at + N <= SEGMENT_WORDS
-            && let Some(words) = self.fetcher.store.cache.words(key, at, self.fetcher.stamp)
-        {
-            return Ok(words);
-        }
-        let mut words = [0; N];
-        self.gather(offset, &mut words, purpose).map(|()| words)
-    }
-
-    fn expect(&mut self, bytes: Range<u64>, purpose: Purpose) {
-        // A header's length is a guess, which must not lead from the prefix to the slow device.
-        let file =
-            self.file_for(if purpose == Purpose::Header { bytes.start + 1 } else { bytes.end });
-        let first = bytes.start - bytes.start % SEGMENT_BYTES;
-        for offset in (first..bytes.end.min(file.listing.bytes)).step_by(SEGMENT_BYTES as usize) {
-            let key = SegmentKey::new(file.id, offset);
-            if !self.fetcher.store.cache.contains(key, self.fetcher.stamp) {
-                // If it cannot be read, whoever needs it will find out.
-                let _ = self.fetcher.uncached(file, key, self.reason(purpose), |_| ());
-            }
-        }
-    }
 
     #[cold]
-    fn corrupt(&mut self, offset: u64, expected: &'static str) -> Stop {
-        let (table, path) = (self.table.name, Arc::clone(&self.table.file.listing.path));
-        self.fetcher.error = Some(ProbeError::Corrupt { table, path, offset, expected });
+    pub fn fail(&mut self, table: TableName, file: &File, offset: u64, fault: Fault) -> Stop {
+        let path = Arc::clone(&file.listing.path);
+        self.error = Some(match fault {
+            Fault::Unreadable(cause) => ProbeError::Read { table, path, offset, cause },
+            Fault::Damaged(expected) => ProbeError::Corrupt { table, path, offset, expected },
+        });
         Stop::Failed
-    }
-
-    #[inline]
-    fn marks(&mut self, offset: u64) -> Marks {
-        let key = SegmentKey::new(self.file_for(offset + LINE_BYTES).id, offset);
-        let line = (offset % SEGMENT_BYTES / LINE_BYTES) as usize;
-        self.fetcher.store.cache.marks(key, line, self.fetcher.stamp).unwrap_or_default()
-    }
-
-    fn keep_marks(&mut self, offset: u64, marks: &[u32]) {
-        let key = SegmentKey::new(self.file_for(offset + LINE_BYTES).id, offset);
-        let line = (offset % SEGMENT_BYTES / LINE_BYTES) as usize;
-        self.fetcher.store.cache.keep_marks(key, line, marks);
     }
 }

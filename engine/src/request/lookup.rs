@@ -2,12 +2,12 @@
 
 use std::mem;
 
-use super::fetch::{Fetcher, TableSource};
+use super::{fetch::Fetcher, source::TableSource};
 use crate::{
     Dtz, Metric, ProbeError, Speculate, TableName, Variant, Wdl,
     probe::Lookups,
-    store::{CodeId, Endgames, LocalCodes, Table},
-    table::{Code, Content, Layout, Material, Placement, Selection, Source, Stop},
+    store::{Endgames, LocalCodes, Opened, Table},
+    table::{Code, Content, Material, Placement, Selection, Source, Stop},
 };
 
 /// One attempt at a question, with the bytes that are at hand now.
@@ -18,17 +18,26 @@ pub struct Attempt<'a> {
     pub fetcher: Fetcher<'a>,
 }
 
-impl<'a> Attempt<'a> {
-    /// The table for this material and its layout, which the first use parses.
+/// A table whose header has been parsed.
+#[derive(Clone, Copy)]
+struct OpenTable<'a> {
+    table: &'a Table,
+    opened: &'a Opened,
+}
+
+impl<'a> OpenTable<'a> {
     #[inline]
-    fn table(
-        &mut self,
-        material: Material,
-        metric: Metric,
-    ) -> Result<(&'a Table, &'a (Layout, CodeId)), Stop> {
+    fn source<'b>(self, fetcher: &'a mut Fetcher<'b>) -> TableSource<'a, 'b> {
+        TableSource { fetcher, table: self.table, prefix_bytes: self.opened.prefix_bytes }
+    }
+}
+
+impl<'a> Attempt<'a> {
+    #[inline]
+    fn table(&mut self, material: Material, metric: Metric) -> Result<OpenTable<'a>, Stop> {
         let table = self.endgames.get(&material).and_then(|endgame| endgame.table(metric));
         let table = table.ok_or_else(|| self.missing(material, metric))?;
-        Ok((table, table.layout.get().map_or_else(|| self.parse(table), Ok)?))
+        Ok(OpenTable { table, opened: table.opened.get().map_or_else(|| self.open(table), Ok)? })
     }
 
     #[cold]
@@ -41,37 +50,35 @@ impl<'a> Attempt<'a> {
     }
 
     #[cold]
-    fn parse(&mut self, table: &'a Table) -> Result<&'a (Layout, CodeId), Stop> {
-        let store = self.fetcher.store;
-        let source = &mut TableSource { fetcher: &mut self.fetcher, table };
-        let layout = Layout::read(source, table.name, table.file.listing.bytes)?;
-        let first_code = store.code_ids(layout.subtables());
-        Ok(table.layout.get_or_init(|| (layout, first_code)))
+    fn open(&mut self, table: &'a Table) -> Result<&'a Opened, Stop> {
+        let opened = TableSource::open(&mut self.fetcher, table)?;
+        Ok(table.opened.get_or_init(|| opened))
     }
 
     /// The number that a subtable stores for a position.
     fn decode(
         &mut self,
-        table: &Table,
-        first_code: CodeId,
+        table: OpenTable<'_>,
         Selection { subtable, number, swap }: &Selection<'_>,
         at: Placement<'_>,
     ) -> Result<u16, Stop> {
         let value = match &subtable.content {
             Content::Single(value) => *value,
             Content::Compressed(blocks) => {
-                let shared = &self.fetcher.store.codes;
-                let source = &mut TableSource { fetcher: &mut self.fetcher, table };
+                let (id, shared) =
+                    (table.opened.first_code + *number as u64, &self.fetcher.store.codes);
+                let source = &mut table.source(&mut self.fetcher);
                 let place = blocks.locate(source, subtable.encoding.index(at.board, *swap));
-                let read_code = || Code::read(source, blocks.code.clone());
-                match (place, self.codes.get(first_code + *number as u64, shared, read_code)) {
-                    (Ok(place), Ok(code)) => blocks.value(source, code, place)?,
-                    (Ok(place), Err(stop)) => {
-                        blocks.expect(source, place);
-                        return Err(stop);
-                    }
-                    (Err(stop), _) => return Err(stop),
+                if place.is_err_and(|stop| stop != Stop::Pending) {
+                    return Err(Stop::Failed);
                 }
+                // The code is read while the chain that leads to the block is.
+                let code = self.codes.get(id, shared, || Code::read(source, blocks.code.clone()));
+                let place = place?;
+                if matches!(code, Err(Stop::Pending)) {
+                    blocks.expect(source, place);
+                }
+                blocks.value(source, code?, place)?
             }
         };
         self.fetcher.cost.lookups += 1;
@@ -81,28 +88,25 @@ impl<'a> Attempt<'a> {
 
 impl Lookups for Attempt<'_> {
     fn stored_wdl(&mut self, at: Placement<'_>) -> Result<Wdl, Stop> {
-        let (table, (layout, first_code)) = self.table(at.material, Metric::Wdl)?;
-        let selection = layout.select(at).expect("a WDL table stores both sides");
-        let value = self.decode(table, *first_code, &selection, at)?;
-        Wdl::ALL.get(usize::from(value)).copied().ok_or_else(|| {
-            TableSource { fetcher: &mut self.fetcher, table }.corrupt(0, "WDL values from 0 to 4")
-        })
+        let table = self.table(at.material, Metric::Wdl)?;
+        let selection = table.opened.layout.select(at).expect("a WDL table stores both sides");
+        let wdl = Wdl::ALL.get(usize::from(self.decode(table, &selection, at)?)).copied();
+        wdl.ok_or_else(|| table.source(&mut self.fetcher).corrupt(0, "WDL values from 0 to 4"))
     }
 
     fn stored_dtz(&mut self, at: Placement<'_>, wdl: Wdl) -> Result<Option<Dtz>, Stop> {
-        let (table, (layout, first_code)) = self.table(at.material, Metric::Dtz)?;
-        let Some(selection) = layout.select(at) else { return Ok(None) };
-        let value = self.decode(table, *first_code, &selection, at)?;
-        let source = &mut TableSource { fetcher: &mut self.fetcher, table };
-        selection.subtable.dtz(source, value, wdl).map(Some)
+        let table = self.table(at.material, Metric::Dtz)?;
+        let Some(selection) = table.opened.layout.select(at) else { return Ok(None) };
+        let value = self.decode(table, &selection, at)?;
+        selection.subtable.dtz(&mut table.source(&mut self.fetcher), value, wdl).map(Some)
     }
 
     fn expect_dtz(&mut self, at: Placement<'_>) {
-        if let Ok((table, (layout, _))) = self.table(at.material, Metric::Dtz)
-            && let Some(Selection { subtable, swap, .. }) = layout.select(at)
+        if let Ok(table) = self.table(at.material, Metric::Dtz)
+            && let Some(Selection { subtable, swap, .. }) = table.opened.layout.select(at)
             && let Content::Compressed(blocks) = &subtable.content
         {
-            let source = &mut TableSource { fetcher: &mut self.fetcher, table };
+            let source = &mut table.source(&mut self.fetcher);
             if let Ok(place) = blocks.locate(source, subtable.encoding.index(at.board, swap)) {
                 blocks.expect(source, place);
             }
@@ -130,8 +134,9 @@ impl Lookups for Attempt<'_> {
     #[cold]
     fn contradiction(&mut self, material: Material) -> Stop {
         match self.table(material, Metric::Dtz) {
-            Ok((table, _)) => TableSource { fetcher: &mut self.fetcher, table }
-                .corrupt(0, "values that agree with the WDL table"),
+            Ok(table) => {
+                table.source(&mut self.fetcher).corrupt(0, "values that agree with the WDL table")
+            }
             Err(stop) => stop,
         }
     }

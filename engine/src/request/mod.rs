@@ -3,6 +3,7 @@
 
 mod fetch;
 mod lookup;
+mod source;
 mod waits;
 
 use std::{fmt, rc::Rc, time::Instant};

@@ -16,8 +16,8 @@ use crate::{
     Cost, ProbeError, Purpose, ReadTrace, TableName,
     io::{Descriptor, Driver},
     store::{
-        Arrival, Device, Fate, File, FileId, Finished, Inbox, OpenFile, SegmentKey, Shared, Stamp,
-        Store, Ticket, Want,
+        Arrival, Device, Fate, File, FileId, Finished, Inbox, OpenFile, Received, Role, SegmentKey,
+        Shared, Stamp, Store, Want,
     },
 };
 
@@ -44,14 +44,13 @@ pub struct Trace {
 
 pub struct Waits {
     inbox: Arc<Inbox>,
-    ticket: Ticket,
     /// `None` while a file is being opened.
     files: FxHashMap<FileId, Option<Shared<Descriptor>>>,
     /// What the current attempt has found lacking, in order.
     lacking: Vec<Want>,
     reasons: FxHashMap<SegmentKey, Reason>,
     awaited: FxHashMap<SegmentKey, Awaited>,
-    received: FxHashMap<SegmentKey, Shared<[u8]>>,
+    received: FxHashMap<SegmentKey, Received>,
     /// The round of what arrived last, which is what the next wants depend on.
     round: u32,
 }
@@ -59,8 +58,7 @@ pub struct Waits {
 impl Waits {
     pub fn new(store: &Store, stamp: Stamp) -> Waits {
         Waits {
-            inbox: Arc::new(Inbox::new(stamp)),
-            ticket: store.ticket(),
+            inbox: Arc::new(Inbox::new(store.ticket(), stamp)),
             files: FxHashMap::default(),
             lacking: Vec::new(),
             reasons: FxHashMap::default(),
@@ -70,7 +68,7 @@ impl Waits {
         }
     }
 
-    pub fn received(&self, key: SegmentKey) -> Option<&Shared<[u8]>> {
+    pub fn received(&self, key: SegmentKey) -> Option<&Received> {
         self.received.get(&key)
     }
 
@@ -94,9 +92,9 @@ impl Waits {
         }
     }
 
-    pub fn ask(&mut self, file: OpenFile, key: SegmentKey, reason: Reason) {
+    pub fn ask(&mut self, file: OpenFile, key: SegmentKey, crc: Option<u32>, reason: Reason) {
         self.reasons.insert(key, reason);
-        self.lacking.push(Want { file, key, speculative: reason.speculative });
+        self.lacking.push(Want { file, key, crc, speculative: reason.speculative });
     }
 
     /// Hands what the last attempt lacked to the devices, and what they admit to the driver in one
@@ -117,17 +115,17 @@ impl Waits {
         let device = |want: &Want| Arc::as_ptr(&want.file.file.device);
         wants.sort_by_key(|want| (device(want), want.speculative));
         let by_device = || wants.chunk_by(|a, b| device(a) == device(b));
-        if may_refuse && by_device().any(|wants| wants[0].file.file.device.is_overloaded()) {
+        if may_refuse && by_device().any(|wants| wants[0].file.file.device.refuses(&self.inbox)) {
             return Err(ProbeError::Overloaded);
         }
 
         let (mut reads, mut must_wait, queued) = (Vec::new(), true, Instant::now());
         for wants in by_device() {
             let device = &wants[0].file.file.device;
-            device.enqueue(wants, self.ticket, &self.inbox, &mut reads, |want, fate| match fate {
+            device.enqueue(wants, &self.inbox, &mut reads, |want, fate| match fate {
                 Fate::Awaited => {
                     let (file, reason) = (Arc::clone(&want.file.file), reasons[&want.key]);
-                    let round = self.round + u32::from(!file.is_prefix);
+                    let round = self.round + u32::from(file.role == Role::Table);
                     self.awaited.insert(want.key, Awaited { file, reason, round, queued });
                 }
                 Fate::Cached => must_wait = false,
@@ -204,7 +202,7 @@ impl Trace {
             len_bytes: read.bytes.end - read.bytes.start,
             round: earlier_rounds + awaited.round,
             speculative: awaited.reason.speculative,
-            from_prefix: awaited.file.is_prefix,
+            from_prefix: awaited.file.role == Role::Prefix,
             queued: since(awaited.queued),
             submitted: since(read.submitted),
             completed: since(read.completed),

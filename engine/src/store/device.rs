@@ -3,21 +3,32 @@
 //! Nobody owns a device. Whichever thread adds a read or ends one starts as many as there is room
 //! for, on its own ring, even if other threads' requests wait for them.
 
-use std::{io, ops::Range, sync::Arc, time::Instant};
+use std::{
+    io,
+    ops::Range,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use parking_lot::Mutex;
+use rustc_hash::FxHashSet;
 
 use super::{
-    Arrival, Finished, Inbox, OpenFile, SEGMENT_BYTES, SegmentCache, SegmentKey, Stamp,
-    queue::{Queue, Ticket},
+    Arrival, DamageLog, Fault, File, Finished, Inbox, OpenFile, SEGMENT_BYTES, SegmentCache,
+    SegmentKey, Store,
+    queue::{Ended, Queue},
 };
 use crate::{
-    Config, DeviceStatistics, Speculate,
+    DeviceStatistics, Speculate,
     io::{Buffer, Read, Threads},
 };
 
-/// With this many waits on a device, new requests are refused.
-const MAX_WAITS: usize = 16_384;
+/// New requests are refused while this many wait for a device and the oldest has waited this long.
+/// A slow device then has enough to keep it busy, and a burst on a fast one passes.
+const BACKLOG: (usize, Duration) = (128, Duration::from_secs(1));
+
+/// With this many waiting they are refused in any case.
+const MAX_WAITING: usize = 2048;
 
 /// Threads beyond those that can be reading, so that opening a file does not wait for them.
 const OPENING_THREADS: usize = 8;
@@ -26,6 +37,8 @@ const OPENING_THREADS: usize = 8;
 pub struct Want {
     pub file: OpenFile,
     pub key: SegmentKey,
+    /// Its checksum, if the file has them.
+    pub crc: Option<u32>,
     pub speculative: bool,
 }
 
@@ -43,6 +56,7 @@ pub enum Fate {
 pub struct Device {
     pub threads: Threads,
     cache: Arc<SegmentCache>,
+    damage: Arc<DamageLog>,
     max_in_flight: usize,
     window_segments: u64,
     /// Speculation is declined from this many reads on.
@@ -67,12 +81,13 @@ pub struct Claim {
 }
 
 impl Device {
-    pub fn new(id: u64, config: &Config, cache: Arc<SegmentCache>) -> Device {
+    pub fn new(id: u64, Store { config, cache, damage, .. }: &Store) -> Device {
         let max_in_flight = config.in_flight as usize;
         let statistics = DeviceStatistics { device: id, ..Default::default() };
         Device {
             threads: Threads::new(max_in_flight + OPENING_THREADS, config.io_priority),
-            cache,
+            cache: Arc::clone(cache),
+            damage: Arc::clone(damage),
             max_in_flight,
             window_segments: u64::from(config.read_size_bytes) / SEGMENT_BYTES,
             speculation_limit: match config.speculate {
@@ -90,16 +105,18 @@ impl Device {
         DeviceStatistics { in_flight, queued, ..*statistics }
     }
 
-    /// Whether a request that has read nothing yet should be refused.
-    pub fn is_overloaded(&self) -> bool {
-        self.state.lock().queue.waits() >= MAX_WAITS
+    /// Whether a request that has read nothing here yet should be refused.
+    pub fn refuses(&self, inbox: &Inbox) -> bool {
+        let queue = &self.state.lock().queue;
+        let (waiting, oldest) = queue.backlog();
+        let full = waiting >= MAX_WAITING || (waiting >= BACKLOG.0 && oldest >= BACKLOG.1);
+        full && !queue.is_waiting(inbox)
     }
 
     /// Puts a request's wants in line, the needed ones first, and adds what can start to `reads`.
     pub fn enqueue(
         &self,
         wants: &[Want],
-        ticket: Ticket,
         inbox: &Arc<Inbox>,
         reads: &mut Vec<Read>,
         mut tell: impl FnMut(&Want, Fate),
@@ -119,7 +136,7 @@ impl Device {
                 Fate::Awaited
             };
             if fate == Fate::Awaited {
-                state.queue.join(want.key, &want.file, ticket, inbox);
+                state.queue.join(want, inbox);
             }
             tell(want, fate);
         }
@@ -134,11 +151,6 @@ impl Device {
     /// Says that a request waits for a segment no more.
     pub fn leave(&self, key: SegmentKey, inbox: &Arc<Inbox>) {
         self.state.lock().queue.leave(key, inbox);
-    }
-
-    /// The stamp of a request that waits for this segment, whose visit earns it no point.
-    fn stamp_of(&self, key: SegmentKey) -> Stamp {
-        self.state.lock().queue.first_waiter(key).map_or_else(Stamp::default, |inbox| inbox.stamp)
     }
 
     fn start(&self, state: &mut State, reads: &mut Vec<Read>) {
@@ -157,38 +169,49 @@ impl Claim {
     pub fn finish(mut self, buffer: Buffer, result: io::Result<()>, reads: &mut Vec<Read>) {
         let Some(keys) = self.keys.take() else { return };
         let (device, completed) = (&self.file.file.device, Instant::now());
-        let segment = |key: SegmentKey| {
-            let rest = &buffer.bytes()[(key.offset() - self.bytes.start) as usize..];
-            &rest[..(self.bytes.end - key.offset()).min(SEGMENT_BYTES) as usize]
-        };
-        // Into the cache first, so that a segment is always in one of the two.
-        if result.is_ok() {
-            let stamp = device.stamp_of(keys.start);
-            SegmentKey::each(keys.clone()).for_each(|k| device.cache.insert(k, segment(k), stamp));
-        }
-
         let mut state = device.state.lock();
         state.statistics.reads += 1;
         state.statistics.failed_reads += u64::from(result.is_err());
         state.statistics.bytes += self.bytes.end - self.bytes.start;
         state.statistics.time_in_flight += completed - self.submitted;
-        let waited_for = if result.is_err() && keys.end != keys.start.plus(1) {
+        let ended = if result.is_err() && keys.end != keys.start.plus(1) {
             state.queue.retry(keys);
             Vec::new()
         } else {
             state.queue.finish(keys)
         };
-        let result = result.map_err(Arc::new);
-        let copy = |key| result.clone().map(|()| Arc::from(segment(key)));
-        let segments = waited_for.iter().map(|&(key, _)| (key, copy(key))).collect();
+
+        // Under the lock, so that whoever finds a segment in neither queue nor cache must read it.
+        let result = result.map_err(|error| Fault::Unreadable(Arc::new(error)));
+        let (mut segments, mut waiters) = (Vec::new(), Vec::new());
+        for segment in ended {
+            let bytes = result.clone().and_then(|()| self.keep(&buffer, &segment));
+            if !segment.waiters.is_empty() {
+                segments.push((segment.key, bytes.map(Arc::from)));
+                waiters.extend(segment.waiters);
+            }
+        }
         state.spare_buffers.push(buffer);
         device.start(&mut state, reads);
         drop(state);
 
         let (bytes, submitted) = (self.bytes.clone(), self.submitted);
         let finished = Arc::new(Finished { bytes, submitted, completed, segments });
-        let waiters = waited_for.into_iter().flat_map(|(_, waiters)| waiters);
-        tell_each(waiters.collect(), || Arrival::Read(Arc::clone(&finished)));
+        tell_each(waiters, || Arrival::Read(Arc::clone(&finished)));
+    }
+
+    /// Verifies and caches one of the segments in `buffer`, and gives its bytes.
+    fn keep<'a>(&self, buffer: &'a Buffer, segment: &Ended) -> Result<&'a [u8], Fault> {
+        let (offset, File { device, checksums, .. }) = (segment.key.offset(), &*self.file.file);
+        let bytes = &buffer.bytes()[(offset - self.bytes.start) as usize..];
+        let bytes = &bytes[..(self.bytes.end - offset).min(SEGMENT_BYTES) as usize];
+        // Nobody has fetched the checksum of a gap between two wanted segments.
+        if segment.crc.is_some() || checksums.is_none() {
+            self.file.verify(segment.key, bytes, segment.crc, &device.damage)?;
+            let stamp = segment.waiters.first().map(|inbox| inbox.stamp);
+            device.cache.insert(segment.key, bytes, stamp.unwrap_or_default());
+        }
+        Ok(bytes)
     }
 }
 
@@ -206,7 +229,7 @@ impl Drop for Claim {
 }
 
 fn tell_each(mut waiters: Vec<Arc<Inbox>>, arrival: impl Fn() -> Arrival) {
-    let mut told = rustc_hash::FxHashSet::default();
+    let mut told = FxHashSet::default();
     waiters.retain(|waiter| told.insert(Arc::as_ptr(waiter)));
     waiters.iter().for_each(|waiter| waiter.deliver(arrival()));
 }

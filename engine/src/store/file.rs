@@ -11,19 +11,29 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{Arrival, Device, FileId, Inbox};
+use super::{Arrival, DamageLog, Device, Fault, FileId, Inbox, SEGMENT_BYTES, SegmentKey};
 use crate::{
+    TableName,
     catalog::Listing,
     io::{Descriptor, OpenOptions},
+    seal,
 };
 
-/// One version of a table or prefix file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Table,
+    Prefix,
+    Checksums { of: TableName, table_bytes: u64 },
+}
+
+/// One version of a file.
 pub struct File {
     pub id: FileId,
     pub listing: Listing,
     pub device: Arc<Device>,
-    /// Whether it is a copy of a table's first bytes.
-    pub is_prefix: bool,
+    pub role: Role,
+    /// The file that has this one's checksums.
+    pub checksums: Option<Arc<File>>,
     state: Mutex<State>,
     used_lately: AtomicBool,
 }
@@ -43,9 +53,15 @@ pub struct OpenFile {
 }
 
 impl File {
-    pub fn new(id: FileId, listing: Listing, device: Arc<Device>, is_prefix: bool) -> File {
+    pub fn new(
+        id: FileId,
+        listing: Listing,
+        device: Arc<Device>,
+        role: Role,
+        checksums: Option<Arc<File>>,
+    ) -> File {
         let (state, used_lately) = (Mutex::new(State::Closed), AtomicBool::new(false));
-        File { id, listing, device, is_prefix, state, used_lately }
+        File { id, listing, device, role, checksums, state, used_lately }
     }
 
     /// The descriptor, if the file is open.
@@ -53,6 +69,33 @@ impl File {
         let State::Open(descriptor) = &*self.state.lock() else { return None };
         self.used_lately.store(true, Relaxed);
         Some(Arc::clone(descriptor))
+    }
+}
+
+impl OpenFile {
+    /// Checks a segment that has just come from the kernel, against `crc` or against itself.
+    pub fn verify(
+        &self,
+        key: SegmentKey,
+        bytes: &[u8],
+        crc: Option<u32>,
+        log: &DamageLog,
+    ) -> Result<(), Fault> {
+        let checked = match (self.file.role, crc) {
+            (Role::Checksums { of, table_bytes }, _) => seal::check_page(bytes, key.segment())
+                .and_then(|subject| {
+                    let same = subject.name == of && subject.bytes == table_bytes;
+                    if same { Ok(()) } else { Err(seal::OTHER_VERSION) }
+                }),
+            (_, Some(crc)) if crc != seal::crc(bytes) => Err(seal::MISMATCH),
+            _ => Ok(()),
+        };
+        checked.map_err(|expected| {
+            log.record(&self.file.listing.path, key.offset(), expected);
+            // If the fault was in memory or on the way, the disk's own copy may be sound.
+            self.descriptor.iter().for_each(|open| open.forget(key.offset(), SEGMENT_BYTES));
+            Fault::Damaged(expected)
+        })
     }
 }
 

@@ -10,11 +10,14 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{Device, FileId, SegmentKey, Stamp};
+use super::{Device, Fault, FileId, SegmentKey, Stamp, Ticket};
 use crate::io::Descriptor;
 
 /// An I/O result that several requests can share.
 pub type Shared<T> = Result<Arc<T>, Arc<io::Error>>;
+
+/// A segment's bytes, or why there are none.
+pub type Received = Result<Arc<[u8]>, Fault>;
 
 /// A read that has ended.
 pub struct Finished {
@@ -22,7 +25,7 @@ pub struct Finished {
     pub submitted: Instant,
     pub completed: Instant,
     /// Those of its segments that somebody waited for.
-    pub segments: Vec<(SegmentKey, Shared<[u8]>)>,
+    pub segments: Vec<(SegmentKey, Received)>,
 }
 
 pub enum Arrival {
@@ -33,13 +36,14 @@ pub enum Arrival {
 }
 
 pub struct Inbox {
+    pub ticket: Ticket,
     pub stamp: Stamp,
     state: Mutex<(Vec<Arrival>, Option<Waker>)>,
 }
 
 impl Inbox {
-    pub fn new(stamp: Stamp) -> Inbox {
-        Inbox { stamp, state: Mutex::default() }
+    pub fn new(ticket: Ticket, stamp: Stamp) -> Inbox {
+        Inbox { ticket, stamp, state: Mutex::default() }
     }
 
     pub fn deliver(&self, arrival: Arrival) {

@@ -3,6 +3,7 @@
 
 mod cache;
 mod codes;
+mod damage;
 mod device;
 mod file;
 mod inbox;
@@ -21,14 +22,15 @@ use std::{
 
 pub use cache::{SegmentCache, Stamp};
 pub use codes::{CodeId, LocalCodes, SharedCodes};
+pub use damage::{DamageLog, Fault};
 pub use device::{Claim, Device, Fate, Want};
-pub use file::{File, OpenFile, Opener};
-pub use inbox::{Arrival, Finished, Inbox, Shared};
+pub use file::{File, OpenFile, Opener, Role};
+pub use inbox::{Arrival, Finished, Inbox, Received, Shared};
 use parking_lot::Mutex;
 pub use queue::Ticket;
-pub use tables::{Endgames, Table, Tables};
+pub use tables::{Endgames, Opened, Table, Tables};
 
-use crate::{Catalog, Config, DeviceStatistics, SetupError, io};
+use crate::{Config, SetupError, Statistics, catalog::Listing, io};
 
 /// The unit of reading and caching. Segments are aligned within their file.
 pub const SEGMENT_BYTES: u64 = 8192;
@@ -65,7 +67,7 @@ impl SegmentKey {
         self.0
     }
 
-    fn segment(self) -> u64 {
+    pub fn segment(self) -> u64 {
         self.0 & ((1 << SegmentKey::SEGMENT_BITS) - 1)
     }
 
@@ -91,6 +93,7 @@ pub struct Store {
     pub config: Config,
     pub cache: Arc<SegmentCache>,
     pub codes: SharedCodes,
+    pub damage: Arc<DamageLog>,
     /// `None` under a [`Storage`](crate::Storage).
     pub opener: Option<Arc<Opener>>,
     devices: Mutex<BTreeMap<u64, Arc<Device>>>,
@@ -112,6 +115,7 @@ impl Store {
             config,
             cache: Arc::new(cache),
             codes: SharedCodes::new(code_bytes),
+            damage: Arc::default(),
             opener,
             devices: Mutex::default(),
             next_file: AtomicU64::new(FileId::FIRST.0.into()),
@@ -120,16 +124,11 @@ impl Store {
         })
     }
 
-    /// The catalog's tables. Those that are unchanged are taken over from `old`.
-    pub fn tables(&self, catalog: &Catalog, old: &Tables) -> Tables {
-        let mut devices = self.devices.lock();
-        Tables::new(catalog, old, |listing, is_prefix| {
-            let device = devices.entry(listing.device).or_insert_with(|| {
-                Arc::new(Device::new(listing.device, &self.config, Arc::clone(&self.cache)))
-            });
-            let id = FileId(self.next_file.fetch_add(1, Relaxed) as u32);
-            Arc::new(File::new(id, listing.clone(), Arc::clone(device), is_prefix))
-        })
+    fn file(&self, listing: &Listing, role: Role, checksums: Option<Arc<File>>) -> Arc<File> {
+        let new = || Arc::new(Device::new(listing.device, self));
+        let device = Arc::clone(self.devices.lock().entry(listing.device).or_insert_with(new));
+        let id = FileId(self.next_file.fetch_add(1, Relaxed) as u32);
+        Arc::new(File::new(id, listing.clone(), device, role, checksums))
     }
 
     /// The first of `count` ids that no other code has.
@@ -141,7 +140,9 @@ impl Store {
         Ticket(self.next_ticket.fetch_add(1, Relaxed))
     }
 
-    pub fn device_statistics(&self) -> Vec<DeviceStatistics> {
-        self.devices.lock().values().map(|device| device.statistics()).collect()
+    pub fn add_to(&self, statistics: &mut Statistics) {
+        statistics.cached_bytes = self.cache.filled_bytes();
+        statistics.devices = self.devices.lock().values().map(|it| it.statistics()).collect();
+        self.damage.add_to(statistics);
     }
 }

@@ -5,11 +5,16 @@
 //! time, so none starves. A segment is read once however many requests want it, and is forgotten
 //! if they all leave before its read starts.
 
-use std::{collections::BTreeSet, ops::Range, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet, btree_map},
+    ops::Range,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use rustc_hash::FxHashMap;
 
-use super::{Inbox, OpenFile, SegmentKey};
+use super::{Inbox, OpenFile, SegmentKey, Want};
 
 /// A request's place in line. Lower is older.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,8 +25,15 @@ struct Entry {
     /// `None` once its read has started.
     ticket: Option<Ticket>,
     waiters: Vec<Arc<Inbox>>,
+    crc: Option<u32>,
     /// A wider read has failed, which need not be this segment's fault.
     alone: bool,
+}
+
+impl Entry {
+    fn new(file: &OpenFile, ticket: Option<Ticket>) -> Entry {
+        Entry { file: file.clone(), ticket, waiters: Vec::new(), crc: None, alone: false }
+    }
 }
 
 #[derive(Default)]
@@ -29,7 +41,34 @@ pub struct Queue {
     entries: FxHashMap<SegmentKey, Entry>,
     line: BTreeSet<(Ticket, SegmentKey)>,
     in_flight: usize,
-    waits: usize,
+    requests: Requests,
+}
+
+/// The requests that wait: since when, and for how many segments.
+#[derive(Default)]
+struct Requests(BTreeMap<Ticket, (Instant, usize)>);
+
+impl Requests {
+    fn add(&mut self, inbox: &Inbox) {
+        self.0.entry(inbox.ticket).or_insert_with(|| (Instant::now(), 0)).1 += 1;
+    }
+
+    fn remove(&mut self, inbox: &Inbox) {
+        if let btree_map::Entry::Occupied(mut request) = self.0.entry(inbox.ticket) {
+            request.get_mut().1 -= 1;
+            if request.get().1 == 0 {
+                request.remove();
+            }
+        }
+    }
+}
+
+/// A segment whose read has ended.
+pub struct Ended {
+    pub key: SegmentKey,
+    /// Its checksum, if somebody who waited knew it.
+    pub crc: Option<u32>,
+    pub waiters: Vec<Arc<Inbox>>,
 }
 
 impl Queue {
@@ -43,37 +82,41 @@ impl Queue {
         self.line.len()
     }
 
-    /// Pairs of a request and a segment that it waits for.
-    pub fn waits(&self) -> usize {
-        self.waits
+    /// How many requests wait, and for how long the oldest has.
+    pub fn backlog(&self) -> (usize, Duration) {
+        let oldest = self.requests.0.values().next().map(|(since, _)| since.elapsed());
+        (self.requests.0.len(), oldest.unwrap_or_default())
+    }
+
+    pub fn is_waiting(&self, inbox: &Inbox) -> bool {
+        self.requests.0.contains_key(&inbox.ticket)
     }
 
     pub fn contains(&self, key: SegmentKey) -> bool {
         self.entries.contains_key(&key)
     }
 
-    pub fn first_waiter(&self, key: SegmentKey) -> Option<&Arc<Inbox>> {
-        self.entries.get(&key)?.waiters.first()
-    }
-
     /// Adds a waiter. A segment stands in line under its oldest waiter's ticket.
-    pub fn join(&mut self, key: SegmentKey, file: &OpenFile, ticket: Ticket, inbox: &Arc<Inbox>) {
+    pub fn join(&mut self, want: &Want, inbox: &Arc<Inbox>) {
+        let (key, ticket) = (want.key, inbox.ticket);
         let entry = self.entries.entry(key).or_insert_with(|| {
             self.line.insert((ticket, key));
-            Entry { file: file.clone(), ticket: Some(ticket), waiters: Vec::new(), alone: false }
+            Entry::new(&want.file, Some(ticket))
         });
+        entry.crc = want.crc;
         if let Some(held) = entry.ticket.as_mut().filter(|held| ticket < **held) {
             self.line.remove(&(*held, key));
             self.line.insert((ticket, key));
             *held = ticket;
         }
         entry.waiters.push(Arc::clone(inbox));
-        self.waits += 1;
+        self.requests.add(inbox);
     }
 
     pub fn leave(&mut self, key: SegmentKey, inbox: &Arc<Inbox>) {
         let Some(entry) = self.entries.get_mut(&key) else { return };
-        self.waits -= entry.waiters.extract_if(.., |waiter| Arc::ptr_eq(waiter, inbox)).count();
+        let leaving = entry.waiters.extract_if(.., |waiter| Arc::ptr_eq(waiter, inbox));
+        leaving.for_each(|waiter| self.requests.remove(&waiter));
         if let Some(ticket) = entry.ticket.filter(|_| entry.waiters.is_empty()) {
             self.line.remove(&(ticket, key));
             self.entries.remove(&key);
@@ -92,7 +135,7 @@ impl Queue {
 
         let keys = start..last.plus(1);
         for key in SegmentKey::each(keys.clone()) {
-            let gap = || Entry { file: file.clone(), ticket: None, waiters: vec![], alone: false };
+            let gap = || Entry::new(&file, None);
             if let Some(ticket) = self.entries.entry(key).or_insert_with(gap).ticket.take() {
                 self.line.remove(&(ticket, key));
             }
@@ -109,15 +152,15 @@ impl Queue {
             .map(|(key, _)| key)
     }
 
-    /// Ends a read, and gives each segment's waiters.
-    pub fn finish(&mut self, keys: Range<SegmentKey>) -> Vec<(SegmentKey, Vec<Arc<Inbox>>)> {
+    /// Ends a read.
+    pub fn finish(&mut self, keys: Range<SegmentKey>) -> Vec<Ended> {
         self.in_flight -= 1;
-        let waited_for = |key| {
-            let waiters = self.entries.remove(&key)?.waiters;
-            self.waits -= waiters.len();
-            (!waiters.is_empty()).then_some((key, waiters))
+        let ended = |key| {
+            let Entry { waiters, crc, .. } = self.entries.remove(&key)?;
+            waiters.iter().for_each(|waiter| self.requests.remove(waiter));
+            Some(Ended { key, crc, waiters })
         };
-        SegmentKey::each(keys).filter_map(waited_for).collect()
+        SegmentKey::each(keys).filter_map(ended).collect()
     }
 
     /// Ends a read without a result, and puts its segments at the head of the line, one by one.

@@ -4,19 +4,48 @@ use std::sync::{Arc, OnceLock};
 
 use rustc_hash::FxHashMap;
 
-use super::{File, codes::CodeId};
+use super::{CodeId, File, Role, Store};
 use crate::{
     Catalog, Metric, TableName, Variant,
-    catalog::Listing,
+    catalog::Files,
     table::{Layout, Material},
 };
 
 pub struct Table {
     pub name: TableName,
     pub file: Arc<File>,
+    /// Used only with checksums, which show that they are the same version.
+    pub copies: Vec<Arc<File>>,
     pub prefix: Option<Arc<File>>,
-    /// Parsed on first use, with the id of the first subtable's code.
-    pub layout: OnceLock<(Layout, CodeId)>,
+    /// Set on first use.
+    pub opened: OnceLock<Opened>,
+    listed: Files,
+}
+
+/// What a table's first use finds out.
+pub struct Opened {
+    pub layout: Layout,
+    /// The id of the first subtable's code. The others follow.
+    pub first_code: CodeId,
+    /// How much of the prefix file can stand in for the table.
+    pub prefix_bytes: u64,
+}
+
+impl Table {
+    fn new(name: TableName, listed: Files, store: &Store) -> Table {
+        let role = Role::Checksums { of: name, table_bytes: listed.table.bytes };
+        let checksums = listed.checksums.as_ref().map(|listing| store.file(listing, role, None));
+        let file = |listing, role| store.file(listing, role, checksums.clone());
+        let copies = listed.copies.iter().filter(|_| checksums.is_some());
+        Table {
+            name,
+            file: file(&listed.table, Role::Table),
+            copies: copies.map(|copy| file(copy, Role::Table)).collect(),
+            prefix: listed.prefix.as_ref().map(|prefix| file(prefix, Role::Prefix)),
+            opened: OnceLock::new(),
+            listed,
+        }
+    }
 }
 
 #[derive(Clone, Default)]
@@ -45,24 +74,12 @@ pub type Endgames = FxHashMap<Material, Endgame>;
 pub struct Tables(Arc<[Endgames; Variant::ALL.len()]>);
 
 impl Tables {
-    pub fn new(
-        catalog: &Catalog,
-        old: &Tables,
-        mut file: impl FnMut(&Listing, bool) -> Arc<File>,
-    ) -> Tables {
+    /// The catalog's tables. Those that are unchanged are taken over from `old`.
+    pub fn new(catalog: &Catalog, old: &Tables, store: &Store) -> Tables {
         let mut tables: [Endgames; _] = Default::default();
-        for (name, listing, prefix) in catalog.tables() {
-            let unchanged = old.get(name).filter(|old| {
-                old.file.listing == *listing && old.prefix.as_ref().map(|p| &p.listing) == prefix
-            });
-            let table = Some(unchanged.cloned().unwrap_or_else(|| {
-                Arc::new(Table {
-                    name,
-                    file: file(listing, false),
-                    prefix: prefix.map(|prefix| file(prefix, true)),
-                    layout: OnceLock::new(),
-                })
-            }));
+        for (name, files) in catalog.tables() {
+            let unchanged = old.get(name).filter(|old| old.listed == files).cloned();
+            let table = unchanged.or_else(|| Some(Arc::new(Table::new(name, files, store))));
             let endgame = tables[name.variant as usize].entry(name.material).or_default();
             match name.metric {
                 Metric::Wdl => endgame.wdl = table,

@@ -87,6 +87,7 @@ pub struct Layout {
     leading_pawns: Option<Color>,
     sides: usize,
     subtables: Box<[Subtable]>,
+    header_bytes: u64,
     index_bytes: u64,
 }
 
@@ -134,6 +135,7 @@ impl Layout {
             header.align(2);
         }
 
+        let header_bytes = header.offset;
         let mut compressed: Vec<_> = subtables.iter_mut().filter_map(Subtable::blocks).collect();
         compressed.iter_mut().for_each(|blocks| blocks.place_sparse_index(&mut header));
         compressed.iter_mut().for_each(|blocks| blocks.place_lengths(&mut header));
@@ -142,7 +144,8 @@ impl Layout {
         if header.offset > end {
             return Err(source.corrupt(file_bytes, "a file as long as its header says"));
         }
-        Ok(Layout { metric: name.metric, material, leading_pawns, sides, subtables, index_bytes })
+        let metric = name.metric;
+        Ok(Layout { metric, material, leading_pawns, sides, subtables, header_bytes, index_bytes })
     }
 
     /// How many subtables there are.
@@ -150,7 +153,13 @@ impl Layout {
         self.subtables.len()
     }
 
+    /// How many bytes precede the first sparse index.
+    pub fn header_bytes(&self) -> u64 {
+        self.header_bytes
+    }
+
     /// How many bytes precede the first block. This much makes a full prefix file.
+    #[cfg_attr(not(feature = "internals"), expect(dead_code))]
     pub fn index_bytes(&self) -> u64 {
         self.index_bytes
     }

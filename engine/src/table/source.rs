@@ -31,6 +31,8 @@ pub enum Purpose {
     BlockLengths,
     /// The compressed values.
     Block,
+    /// The checksum of another read.
+    Checksums,
 }
 
 impl fmt::Display for Purpose {
@@ -40,6 +42,7 @@ impl fmt::Display for Purpose {
             Purpose::SparseIndex => "sparse index",
             Purpose::BlockLengths => "block lengths",
             Purpose::Block => "block",
+            Purpose::Checksums => "checksums",
         })
     }
 }
