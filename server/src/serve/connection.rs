@@ -1,6 +1,7 @@
 //! One connection, in HTTP/1 or in HTTP/2 without TLS: its first bytes tell which.
 //!
-//! When the client hangs up or resets a stream, hyper drops that request's future.
+//! When the client hangs up or resets a stream, hyper drops that request's future. Behind
+//! pipelined requests it sees a hang-up only when it writes the next reply.
 
 use std::{convert::Infallible, error::Error, rc::Rc};
 
