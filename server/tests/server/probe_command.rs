@@ -62,8 +62,9 @@ fn csv_has_a_row_for_each_position() {
 fn a_trace_lists_the_reads() {
     let folder = TempDir::new().unwrap();
     let file = folder.path().join("trace.json");
-    let run = probe(&[PAWN, "--trace", "--trace-file", file.to_str().unwrap()], "");
-    let rows = run.stderr.lines().filter(|line| line.contains("KPvK.rtb")).count();
+    // A win needs both tables. For a draw, the DTZ read would be speculative and might not finish.
+    let run = probe(&[ROOK, "--trace", "--trace-file", file.to_str().unwrap()], "");
+    let rows = run.stderr.lines().filter(|line| line.contains("KRvK.rtb")).count();
 
     let trace: Value = serde_json::from_slice(&fs::read(file).unwrap()).unwrap();
     let events = trace["traceEvents"].as_array().unwrap().iter();
