@@ -1,6 +1,6 @@
 //! The cache of decoded Huffman codes.
 //!
-//! A code takes 21 KiB, and the 7-piece tables have over ten thousand, so they cannot all stay.
+//! A code takes 25 KiB, and the 7-piece tables have over ten thousand, so they cannot all stay.
 //! Each thread keeps the ones it used last in front of the shared cache, and so takes no lock.
 
 use std::sync::Arc;

@@ -192,7 +192,7 @@ impl Blocks {
     }
 }
 
-/// The first symbol that starts in a line: how many values precede it in the block, and its bit.
+/// A symbol near the start of a line: how many values precede it in the block, and its bit.
 /// Stored inverted, so that an unknown mark lies beyond every value.
 #[derive(Clone, Copy)]
 struct Mark(u32);

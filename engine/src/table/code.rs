@@ -50,18 +50,29 @@ impl Pair {
     }
 }
 
+/// What a prefix says of the codes that start with it. Where one value fills most of a table its
+/// code has a bit or two, so a prefix may hold several whole codes, which one step passes over.
+#[derive(Clone, Copy, Default)]
+#[repr(align(4))]
+struct Step {
+    /// The length of the first code and of the whole ones after it. 0 if the prefix cannot tell.
+    bits: u8,
+    first_bits: u8,
+    /// The runs of the codes after the first.
+    later_runs: u16,
+}
+
 /// Where [`Code::walk`] stopped.
 pub enum Walk {
     /// At the symbol that holds the wanted value.
     Found(usize),
-    /// At this bit, where the first symbol past the end starts.
+    /// At this bit past the end, where a symbol starts.
     Passed(u32),
 }
 
 /// One subtable's Huffman code and symbol trees.
 pub struct Code {
-    /// The length of the codes with each prefix, or 0 if they differ.
-    bits_by_prefix: [u8; 1 << PREFIX_BITS],
+    steps: [Step; 1 << PREFIX_BITS],
     /// For each length, what turns a code into its symbol.
     symbol_offsets: [u32; 64],
     /// For each length, the smallest code, aligned left.
@@ -93,7 +104,7 @@ impl Code {
         let mut header = Cursor::new(source, bytes);
         let lengths = read_lengths(&mut header)?;
         let mut code = Code {
-            bits_by_prefix: [0; _],
+            steps: [Step::default(); _],
             symbol_offsets: [0; _],
             floors: [0; _],
             min_bits: lengths.start as u8,
@@ -103,6 +114,7 @@ impl Code {
         };
         code.read_huffman(&mut header, lengths)?;
         code.read_pairs(&mut header)?;
+        code.steps = std::array::from_fn(|prefix| code.step_for(prefix as u64));
         Ok(code)
     }
 
@@ -127,13 +139,6 @@ impl Code {
             header.check(u64::from(first_code) >> bits == 0, "a prefix code")?;
             self.floors[bits] = u64::from(first_code) << (64 - bits);
             self.symbol_offsets[bits] = first_symbols[bits].wrapping_sub(first_code);
-        }
-        for prefix in 0..1 << PREFIX_BITS {
-            let lowest = (prefix as u64) << (64 - PREFIX_BITS);
-            let bits = self.search_bits(lowest);
-            if bits == self.search_bits(lowest | u64::MAX >> PREFIX_BITS) {
-                self.bits_by_prefix[prefix] = bits as u8;
-            }
         }
         Ok(())
     }
@@ -165,10 +170,40 @@ impl Code {
     }
 
     /// The length of the code at the top of `window`. The floor of the longest codes is 0.
-    #[cold]
-    fn search_bits(&self, window: u64) -> u32 {
+    fn search_bits(&self, window: u64) -> u8 {
         let floors = &self.floors[self.min_bits.into()..];
-        u32::from(self.min_bits) + floors.iter().take_while(|&&floor| window < floor).count() as u32
+        self.min_bits + floors.iter().take_while(|&&floor| window < floor).count() as u8
+    }
+
+    /// The symbol whose code of this length is at the top of `window`, and its run.
+    #[inline]
+    fn symbol(&self, window: u64, bits: u8) -> (usize, u32) {
+        let code = window.wrapping_shr(u32::from(bits).wrapping_neg()) as u32;
+        let symbol = code.wrapping_add(self.symbol_offsets[usize::from(bits) % 64]) as usize;
+        (symbol, u32::from(self.runs[symbol % SYMBOLS]) + 1)
+    }
+
+    fn step_for(&self, prefix: u64) -> Step {
+        let window = prefix << (64 - PREFIX_BITS);
+        let mut step = self.single_step(window);
+        if step.bits != self.search_bits(window | u64::MAX >> PREFIX_BITS) {
+            return Step::default();
+        }
+        loop {
+            let rest = window << step.bits;
+            let bits = self.search_bits(rest);
+            if u32::from(step.bits + bits) > PREFIX_BITS {
+                return step;
+            }
+            step.bits += bits;
+            step.later_runs += self.symbol(rest, bits).1 as u16;
+        }
+    }
+
+    #[cold]
+    fn single_step(&self, window: u64) -> Step {
+        let bits = self.search_bits(window);
+        Step { bits, first_bits: bits, later_runs: 0 }
     }
 
     /// Takes the runs of the symbols that start in `range` off `skip`, until one is too long.
@@ -182,23 +217,23 @@ impl Code {
         let mut window = load(at);
         let mut prefix = window >> (64 - PREFIX_BITS);
         let stop = loop {
-            let bits = match self.bits_by_prefix[prefix as usize] {
-                0 => self.search_bits(window),
-                bits => bits.into(),
-            };
-            let code = window.wrapping_shr(bits.wrapping_neg()) as u32;
-            let symbol = code.wrapping_add(self.symbol_offsets[bits as usize % 64]) as usize;
-            match left.checked_sub(u32::from(self.runs[symbol % SYMBOLS]) + 1) {
-                Some(rest) => left = rest,
-                None => break Walk::Found(symbol),
+            let mut step = self.steps[prefix as usize];
+            if step.bits == 0 {
+                step = self.single_step(window);
             }
-            at += bits;
+            let (symbol, run) = self.symbol(window, step.first_bits);
+            match left.checked_sub(run + u32::from(step.later_runs)) {
+                Some(rest) => left = rest,
+                None if left < run => break Walk::Found(symbol),
+                None => (left, step.bits) = (left - run, step.first_bits),
+            }
+            at += u32::from(step.bits);
             if at >= range.end {
                 break Walk::Passed(at);
             }
-            // Each length waits for the one before. The old window still holds the next prefix,
+            // Each step waits for the one before. The old window still holds the next prefix,
             // which keeps the load of the new one out of that chain.
-            prefix = window.wrapping_shl(bits) >> (64 - PREFIX_BITS);
+            prefix = window.wrapping_shl(step.bits.into()) >> (64 - PREFIX_BITS);
             window = load(at);
         };
         *skip = left;
