@@ -82,6 +82,7 @@ impl App {
             }
             // Boxed, because hyper moves this future for every request.
             Route::Batch(variant) => Box::pin(batch::respond(self, variant, request)).await,
+            Route::Health | Route::Ready => Ok(plain_text("ok\n".to_owned())),
             Route::Monitor => {
                 let (entries, misses) = (self.shared.cache.len(), self.shared.cache.misses());
                 Ok(plain_text(format!("tablebase cache={entries}u,cache_miss={misses}u")))

@@ -11,6 +11,8 @@ pub enum Route {
     Mainline(Variant),
     Batch(Variant),
     Monitor,
+    Health,
+    Ready,
 }
 
 impl Route {
@@ -18,6 +20,8 @@ impl Route {
         let path = path.strip_prefix('/').ok_or(Failure::NoRoute)?;
         match path.split_once('/').map_or((path, None), |(first, rest)| (first, Some(rest))) {
             ("monitor", None) => Ok(Route::Monitor),
+            ("health", None) => Ok(Route::Health),
+            ("ready", None) => Ok(Route::Ready),
             ("", _) => Err(Failure::NoRoute),
             (variant, None) => variant_named(variant).map(Route::Probe),
             (variant, Some("mainline")) => variant_named(variant).map(Route::Mainline),
