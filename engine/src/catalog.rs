@@ -250,7 +250,7 @@ impl fmt::Display for Gap {
 }
 
 /// The files under `root` whose names `recognise` knows, the deepest first.
-fn walk<T>(
+pub(crate) fn walk<T>(
     root: &Path,
     recognise: impl Fn(&str) -> Option<T>,
 ) -> Result<(Vec<(T, Listing)>, Scan), CatalogError> {

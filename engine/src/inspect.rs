@@ -1,16 +1,30 @@
 //! Questions about table files themselves, for the operator's commands. These reads block.
 
-use std::{fs::File, io, ops::Range, os::unix::fs::FileExt};
+use std::{fs::File, io, ops::Range, os::unix::fs::FileExt, path::Path};
 
 use crate::{
-    Catalog, Metric, Purpose, TableName, Variant,
-    catalog::Files,
+    Catalog, CatalogError, Metric, Purpose, TableName, Variant,
+    catalog::{Files, Listing, walk},
     table::{Layout, Marks, Material, Source, Stop},
 };
 
 /// The name of an endgame's table.
 pub fn table_name(variant: Variant, material: Material, metric: Metric) -> TableName {
     TableName::new(variant, material, metric)
+}
+
+/// The endgame of a table.
+pub fn table_material(name: TableName) -> Material {
+    name.material
+}
+
+/// Every table file under a folder, in the order in which a catalog adds them, and what could not
+/// be listed.
+pub fn list_tables(folder: &Path) -> (Vec<(TableName, Listing)>, Vec<CatalogError>) {
+    match walk(folder, TableName::from_file_name) {
+        Ok((found, scan)) => (found, scan.rejected),
+        Err(error) => (Vec::new(), vec![error]),
+    }
 }
 
 /// Each table with its files.
@@ -24,9 +38,23 @@ pub fn catalog_files(catalog: &Catalog) -> impl Iterator<Item = (TableName, File
 ///
 /// If the header cannot be read, or is not that of the table `name`.
 pub fn index_bytes(name: TableName, file: &File) -> io::Result<u64> {
+    read_layout(name, file).map(|layout| layout.index_bytes())
+}
+
+/// The ends of the two parts of a table that a lookup reads, one after the other, before its
+/// block: the sparse indexes, and the block lengths.
+///
+/// # Errors
+///
+/// As for [`index_bytes`].
+pub fn index_ends(name: TableName, file: &File) -> io::Result<[u64; 2]> {
+    read_layout(name, file).map(|layout| [layout.lengths_offset(), layout.index_bytes()])
+}
+
+fn read_layout(name: TableName, file: &File) -> io::Result<Layout> {
     let mut source = PlainFile { file, error: None };
     let layout = Layout::read(&mut source, name, file.metadata()?.len());
-    layout.map(|layout| layout.index_bytes()).map_err(|_| source.error.expect("a stop has a cause"))
+    layout.map_err(|_| source.error.expect("a stop has a cause"))
 }
 
 struct PlainFile<'a> {

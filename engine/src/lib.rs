@@ -87,8 +87,8 @@ pub mod internals {
 
     pub use crate::{
         catalog::{Files, Listing, reachable},
-        inspect::{catalog_files, index_bytes, table_name},
+        inspect::*,
         io::check_ring,
-        table::{Encoding, Material},
+        table::{Encoding, Material, is_table_size},
     };
 }

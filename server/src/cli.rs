@@ -8,7 +8,7 @@ use std::{
 use clap::{Parser, Subcommand};
 use tracing::Level;
 
-use crate::{logging, probe, serve};
+use crate::{logging, operate, probe, serve};
 
 /// A Syzygy chess tablebase server on io_uring.
 ///
@@ -27,6 +27,8 @@ struct Cli {
 enum Command {
     /// Look up positions without a server
     Probe(probe::Args),
+    #[command(flatten)]
+    Operate(operate::Command),
 }
 
 /// Runs the command that the process's arguments name.
@@ -36,6 +38,7 @@ pub fn run() -> ExitCode {
     let outcome = match cli.command {
         None => serve::run(cli.serve),
         Some(Command::Probe(args)) => probe::run(args),
+        Some(Command::Operate(command)) => operate::run(command),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

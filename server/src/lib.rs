@@ -5,14 +5,18 @@
 
 mod batch;
 mod cli;
+#[allow(dead_code)]
+mod disks;
 mod document;
 mod failure;
 pub mod fen;
 mod http;
 mod list;
 mod logging;
+mod operate;
 mod position;
 mod probe;
+mod progress;
 mod question;
 mod serve;
 mod setup;

@@ -8,6 +8,16 @@ const UNITS: [&str; 5] = ["", "KiB", "MiB", "GiB", "TiB"];
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Size(pub u64);
 
+impl Size {
+    /// For people, as in `16.7 TiB`.
+    pub fn rounded(self) -> String {
+        match (self.0.max(1).ilog2() as usize / 10).min(UNITS.len() - 1) {
+            0 => format!("{} B", self.0),
+            power => format!("{:.1} {}", self.0 as f64 / 1024_f64.powi(power as i32), UNITS[power]),
+        }
+    }
+}
+
 impl FromStr for Size {
     type Err = &'static str;
 

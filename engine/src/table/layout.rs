@@ -88,6 +88,7 @@ pub struct Layout {
     sides: usize,
     subtables: Box<[Subtable]>,
     header_bytes: u64,
+    lengths_offset: u64,
     index_bytes: u64,
 }
 
@@ -138,6 +139,7 @@ impl Layout {
         let header_bytes = header.offset;
         let mut compressed: Vec<_> = subtables.iter_mut().filter_map(Subtable::blocks).collect();
         compressed.iter_mut().for_each(|blocks| blocks.place_sparse_index(&mut header));
+        let lengths_offset = header.offset;
         compressed.iter_mut().for_each(|blocks| blocks.place_lengths(&mut header));
         let index_bytes = header.offset.next_multiple_of(LINE_BYTES);
         compressed.iter_mut().for_each(|blocks| blocks.place_data(&mut header));
@@ -145,7 +147,16 @@ impl Layout {
             return Err(source.corrupt(file_bytes, "a file as long as its header says"));
         }
         let metric = name.metric;
-        Ok(Layout { metric, material, leading_pawns, sides, subtables, header_bytes, index_bytes })
+        Ok(Layout {
+            metric,
+            material,
+            leading_pawns,
+            sides,
+            subtables,
+            header_bytes,
+            lengths_offset,
+            index_bytes,
+        })
     }
 
     /// How many subtables there are.
@@ -156,6 +167,11 @@ impl Layout {
     /// How many bytes precede the first sparse index.
     pub fn header_bytes(&self) -> u64 {
         self.header_bytes
+    }
+
+    /// Where the sparse indexes end and the block lengths begin.
+    pub fn lengths_offset(&self) -> u64 {
+        self.lengths_offset
     }
 
     /// How many bytes precede the first block. This much makes a full prefix file.

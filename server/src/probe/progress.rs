@@ -3,23 +3,19 @@
 //! Failing to write any of it is no reason to stop.
 
 use std::{
-    io::{self, IsTerminal, Write},
-    time::{Duration, Instant},
+    io::{self, Write},
+    time::Instant,
 };
 
 use super::input::Source;
-use crate::batch::Outcome;
-
-const REDRAW_EVERY: Duration = Duration::from_millis(200);
-const CLEAR_LINE: &str = "\r\x1b[K";
+use crate::{batch::Outcome, progress::StatusLine};
 
 /// Further failures appear only in the output.
 const MAX_SHOWN_FAILURES: u64 = 20;
 
 pub struct Progress {
     start: Instant,
-    /// `None` if there is no terminal to draw on, or if the answers themselves scroll past on it.
-    drawn_at: Option<Instant>,
+    line: StatusLine,
     positions: u64,
     failures: u64,
     source_name: String,
@@ -29,10 +25,9 @@ pub struct Progress {
 
 impl Progress {
     pub fn new() -> Progress {
-        let start = Instant::now();
         Progress {
-            start,
-            drawn_at: (io::stderr().is_terminal() && !io::stdout().is_terminal()).then_some(start),
+            start: Instant::now(),
+            line: StatusLine::beside_output(),
             positions: 0,
             failures: 0,
             source_name: String::new(),
@@ -53,40 +48,24 @@ impl Progress {
         if let Err(failure) = &outcome.result {
             self.failures += 1;
             if self.failures <= MAX_SHOWN_FAILURES {
-                self.clear();
+                self.line.clear();
                 let (name, line) = (&self.source_name, outcome.entry.number);
                 let _ = writeln!(io::stderr(), "{name}:{line}: {}", failure.for_operator());
             }
         }
-        if self.drawn_at.is_some_and(|drawn_at| drawn_at.elapsed() >= REDRAW_EVERY) {
-            self.draw();
-        }
+        self.line.update(|| {
+            let rate = self.positions as f64 / self.start.elapsed().as_secs_f64();
+            let mut text = format!("{} positions, {rate:.0} a second", self.positions);
+            if let Some(total) = self.source_bytes {
+                text +=
+                    &format!(", {}% of this file", (100 * self.answered_bytes / total).min(100));
+            }
+            text
+        });
     }
 
     /// How many positions there have been, and how many of them failed.
     pub fn totals(&self) -> (u64, u64) {
         (self.positions, self.failures)
-    }
-
-    fn draw(&mut self) {
-        self.drawn_at = Some(Instant::now());
-        let rate = self.positions as f64 / self.start.elapsed().as_secs_f64();
-        let mut line = format!("{CLEAR_LINE}{} positions, {rate:.0} a second", self.positions);
-        if let Some(total) = self.source_bytes {
-            line += &format!(", {}% of this file", (100 * self.answered_bytes / total).min(100));
-        }
-        let _ = io::stderr().write_all(line.as_bytes());
-    }
-
-    fn clear(&self) {
-        if self.drawn_at.is_some() {
-            let _ = io::stderr().write_all(CLEAR_LINE.as_bytes());
-        }
-    }
-}
-
-impl Drop for Progress {
-    fn drop(&mut self) {
-        self.clear();
     }
 }

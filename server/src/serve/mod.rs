@@ -18,6 +18,7 @@ use self::{
 };
 use crate::{
     http::{Origin, ReplyCache, Shared},
+    operate::scrub::{Scrub, ScrubArgs},
     setup::{self, EngineArgs},
 };
 
@@ -46,13 +47,17 @@ pub struct Args {
     cors: Vec<Origin>,
 
     #[command(flatten)]
-    engine: EngineArgs,
+    pub engine: EngineArgs,
+
+    #[command(flatten)]
+    pub scrub: ScrubArgs,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     // First, so that a port in use is reported before any slow work.
     let listeners = listener::open(&args.bind)?;
     let tablebase = setup::open(&args.engine)?;
+    let _scrub = Scrub::start(&args.scrub, &args.engine.tables, &tablebase)?;
     let shared = Arc::new(Shared::new(ReplyCache::new(args.cache as usize), args.cors));
     let threads = args.threads.or_else(|| thread::available_parallelism().ok());
     let threads = threads.unwrap_or(NonZeroUsize::MIN);

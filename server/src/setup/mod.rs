@@ -7,7 +7,8 @@ use std::io;
 
 use syzring_engine::Tablebase;
 
-use self::{reads::ReadArgs, tables::TableArgs};
+use self::reads::ReadArgs;
+pub use self::tables::{TableArgs, folders};
 
 #[derive(clap::Args)]
 pub struct EngineArgs {

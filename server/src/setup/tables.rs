@@ -6,7 +6,10 @@ use std::{
 };
 
 use anyhow::Context;
-use syzring_engine::{Catalog, Scan, Variant, internals::generate};
+use syzring_engine::{
+    Catalog, Scan, Variant,
+    internals::{catalog_files, generate},
+};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Tables")]
@@ -30,7 +33,13 @@ pub struct TableArgs {
     /// KRvK.rtbw.prefix holds the first bytes of KRvK.rtbw, any number of them. If it covers the
     /// table's index, a lookup reads the slow disk only once.
     #[arg(long, value_name = "DIR")]
-    hot_prefix: Vec<PathBuf>,
+    pub hot_prefix: Vec<PathBuf>,
+
+    /// A folder of checksum files from `syzring seal`, best on a fast disk. Repeatable
+    ///
+    /// Every byte of a table that has one is verified each time it comes from the kernel.
+    #[arg(long, value_name = "DIR")]
+    pub checksums: Vec<PathBuf>,
 }
 
 impl TableArgs {
@@ -49,6 +58,12 @@ impl TableArgs {
         self.variants().next().is_none()
     }
 
+    /// Every folder that tables are served from.
+    pub fn table_folders(&self) -> anyhow::Result<Vec<PathBuf>> {
+        let named = self.variants().flat_map(|(_, lists)| folders(lists)).map(Ok);
+        named.chain(self.are_default().then(data_folder)).collect()
+    }
+
     /// Lists the tables, and logs what was found and what is wrong with it.
     pub fn catalog(&self) -> anyhow::Result<Catalog> {
         let mut catalog = Catalog::new();
@@ -63,6 +78,12 @@ impl TableArgs {
         }
         for folder in folders(&self.hot_prefix) {
             log_scan(&folder, "prefix", &catalog.add_prefix_folder(&folder)?);
+        }
+        for folder in folders(&self.checksums) {
+            log_scan(&folder, "checksum", &catalog.add_checksum_folder(&folder)?);
+        }
+        if !self.checksums.is_empty() {
+            warn_of_unsealed(&catalog);
         }
         for gap in catalog.gaps() {
             tracing::warn!("{gap}");
@@ -93,11 +114,29 @@ fn add_data_folder(catalog: &mut Catalog) -> anyhow::Result<()> {
 }
 
 /// Expands lists as chess engines take them. A folder with a colon in its name is left whole.
-fn folders(lists: &[PathBuf]) -> impl Iterator<Item = PathBuf> {
+pub fn folders(lists: &[PathBuf]) -> impl Iterator<Item = PathBuf> {
     lists.iter().flat_map(|list| {
         let parts: Vec<_> = env::split_paths(list).filter(|part| part != Path::new("")).collect();
         if list.exists() || parts.is_empty() { vec![list.clone()] } else { parts }
     })
+}
+
+fn warn_of_unsealed(catalog: &Catalog) {
+    let unsealed = catalog_files(catalog).filter(|(_, files)| files.checksums.is_none());
+    let names: Vec<_> = unsealed.map(|(name, _)| name).collect();
+    if !names.is_empty() {
+        let names = abridged(&names);
+        tracing::warn!("no checksum file, so served unverified: {names}. See `syzring seal`");
+    }
+}
+
+/// The first few of a list that may hold thousands.
+pub fn abridged(items: &[impl ToString]) -> String {
+    let shown: Vec<_> = items.iter().take(6).map(ToString::to_string).collect();
+    match items.len() - shown.len() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
 }
 
 fn log_scan(folder: &Path, kind: &str, scan: &Scan) {

@@ -1,0 +1,183 @@
+//! Reads one table from end to end, and judges it by its embedded checksum.
+//!
+//! The work goes chunk by chunk, and a [`Checkpoint`] lets another process go on with it.
+
+use std::{
+    fs::{File, Metadata},
+    os::unix::fs::MetadataExt,
+    path::Path,
+    time::Duration,
+};
+
+use anyhow::{Context, ensure};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256, digest::common::hazmat::SerializableState};
+use syzring_engine::{
+    TableName,
+    internals::{
+        checksum::{CHUNK_BYTES, Checksum, ChunkDigest},
+        index_bytes, is_table_size,
+    },
+};
+
+use super::{
+    sha256::Sum,
+    uncached::{ALIGNMENT_BYTES, Buffer, Uncached},
+};
+
+pub struct Check {
+    file: Uncached,
+    subject: Subject,
+    buffer: Buffer,
+    offset: u64,
+    digests: Vec<ChunkDigest>,
+    sha256: Option<Sha256>,
+}
+
+/// What is checked, and against what. Work on one subject says nothing of another.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Subject {
+    pub bytes: u64,
+    modified: (i64, i64),
+    #[serde(with = "hex")]
+    pub trailer: [u8; Checksum::BYTES],
+    sha256: Option<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Checkpoint {
+    subject: Subject,
+    pub offset: u64,
+    #[serde(with = "hex")]
+    digests: Vec<u8>,
+    #[serde(with = "hex")]
+    sha256: Vec<u8>,
+}
+
+impl Check {
+    pub fn open(path: &Path, sha256: Option<Sum>) -> anyhow::Result<Check> {
+        let file = Uncached::open(path).context("cannot open the table")?;
+        let metadata = file.metadata()?;
+        let bytes = metadata.len();
+        ensure!(is_table_size(bytes), "truncated or not a table: no table has {bytes} bytes");
+
+        let mut buffer = Buffer::new(bytes.min(CHUNK_BYTES as u64) as usize);
+        let tail_bytes = (bytes % ALIGNMENT_BYTES as u64) as usize;
+        file.read(bytes - tail_bytes as u64, tail_bytes, buffer.bytes())?;
+        let trailer = *buffer.bytes()[..tail_bytes].last_chunk().expect("a table's size");
+        let subject = Subject {
+            bytes,
+            modified: modified(&metadata),
+            trailer,
+            sha256: sha256.map(hex::encode),
+        };
+        let sha256 = sha256.map(|_| Sha256::new());
+        Ok(Check { file, subject, buffer, offset: 0, digests: Vec::new(), sha256 })
+    }
+
+    pub fn subject(&self) -> &Subject {
+        &self.subject
+    }
+
+    /// How many bytes are done.
+    pub fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    /// Reads and hashes the next chunk, in one read. `None` at the end.
+    pub fn next_chunk(&mut self) -> anyhow::Result<Option<&[u8]>> {
+        self.next_chunk_paced(|left_bytes| left_bytes)
+    }
+
+    /// Likewise, but before each read `pace` says how many of the chunk's remaining bytes to take.
+    pub fn next_chunk_paced(
+        &mut self,
+        mut pace: impl FnMut(usize) -> usize,
+    ) -> anyhow::Result<Option<&[u8]>> {
+        let len = (self.subject.bytes - self.offset).min(CHUNK_BYTES as u64) as usize;
+        let mut filled = 0;
+        while filled < len {
+            let piece = pace(len - filled).next_multiple_of(ALIGNMENT_BYTES).min(len - filled);
+            let room = &mut self.buffer.bytes()[filled..];
+            self.file.read(self.offset + filled as u64, piece, room)?;
+            filled += piece;
+        }
+        let covered =
+            self.covered_bytes(self.offset + len as u64) - self.covered_bytes(self.offset);
+        let chunk = &self.buffer.bytes()[..len];
+        self.digests.extend((covered > 0).then(|| ChunkDigest::of(&chunk[..covered as usize])));
+        self.sha256.iter_mut().for_each(|sha256| sha256.update(chunk));
+        self.offset += len as u64;
+        Ok((len > 0).then_some(chunk))
+    }
+
+    /// How many of the bytes before `offset` the embedded checksum covers: all but itself.
+    fn covered_bytes(&self, offset: u64) -> u64 {
+        offset.min(self.subject.bytes - Checksum::BYTES as u64)
+    }
+
+    /// The verdict, once every chunk has been read.
+    pub fn finish(&self) -> anyhow::Result<()> {
+        self.finish_on_trust()?;
+        let (found, stored) = (Checksum::of_chunks(&self.digests), Checksum(self.subject.trailer));
+        ensure!(found == stored, "damaged: its checksum is {found}, and should be {stored}");
+        let found = self.sha256.clone().map(|sha256| hex::encode(sha256.finalize()));
+        ensure!(
+            found == self.subject.sha256,
+            "intact, but not the file in the list: its SHA-256 is {}",
+            found.unwrap_or_default()
+        );
+        Ok(())
+    }
+
+    /// Requires only that all the chunks came from one version of the file.
+    pub fn finish_on_trust(&self) -> anyhow::Result<()> {
+        let now = self.file.metadata()?;
+        let unchanged = (now.len(), modified(&now)) == (self.subject.bytes, self.subject.modified);
+        ensure!(unchanged, "the table changed while it was read");
+        Ok(())
+    }
+
+    pub fn checkpoint(&self) -> Checkpoint {
+        Checkpoint {
+            subject: self.subject.clone(),
+            offset: self.offset,
+            digests: self.digests.iter().flat_map(|digest| digest.0).collect(),
+            sha256: self.sha256.iter().flat_map(SerializableState::serialize).collect(),
+        }
+    }
+
+    /// How long to leave between checkpoints. They grow with the offset, to half a megabyte, and
+    /// this keeps their writes to a few kilobytes a second.
+    pub fn checkpoint_interval(&self) -> Duration {
+        Duration::from_millis(1000 + 10 * self.digests.len() as u64)
+    }
+
+    /// Goes on from a checkpoint, and says whether it could: the file may have changed since.
+    pub fn resume(&mut self, from: &Checkpoint) -> bool {
+        let (chunk_bytes, (digests, _)) = (CHUNK_BYTES as u64, from.digests.as_chunks());
+        let saved = from.sha256.as_slice().try_into().ok();
+        let sha256 = saved.and_then(|saved| Sha256::deserialize(saved).ok());
+        let fits = from.subject == self.subject
+            && from.offset
+                == (from.offset.div_ceil(chunk_bytes).saturating_mul(chunk_bytes))
+                    .min(self.subject.bytes)
+            && digests.len() as u64 == self.covered_bytes(from.offset).div_ceil(chunk_bytes)
+            && sha256.is_some() == self.sha256.is_some();
+        if fits {
+            self.digests = digests.iter().copied().map(ChunkDigest).collect();
+            (self.offset, self.sha256) = (from.offset, sha256);
+        }
+        fits
+    }
+}
+
+fn modified(metadata: &Metadata) -> (i64, i64) {
+    (metadata.mtime(), metadata.mtime_nsec())
+}
+
+/// Requires that a file begins as the table `name` does. A checksum does not cover the name.
+pub fn header(name: TableName, path: &Path) -> anyhow::Result<()> {
+    let parsed = File::open(path).and_then(|file| index_bytes(name, &file));
+    parsed.map(drop).with_context(|| format!("not a usable {name}"))
+}

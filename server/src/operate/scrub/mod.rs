@@ -1,0 +1,284 @@
+//! `--scrub`: a thread in the server that verifies every table file, round and round.
+//!
+//! It lists the folders anew for each round and goes through the files in the order of their
+//! paths, so its place is a path and a checkpoint. It only reports: a damaged table stays in
+//! service, since all but a few of its blocks are sound.
+
+mod pace;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    env, fs,
+    os::unix::fs::MetadataExt,
+    path::{self, Path, PathBuf},
+    sync::Arc,
+    thread,
+    time::{Duration, Instant, SystemTime},
+};
+
+use anyhow::{Context, ensure};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use syzring_engine::Tablebase;
+
+use self::pace::{Pace, Step};
+use super::{
+    check::{Check, Checkpoint},
+    files::{self, Table},
+    partial,
+    state::{self, State},
+};
+use crate::{setup::TableArgs, size::Size};
+
+/// A handful of small tables would otherwise be listed without a break.
+const PAUSE_BETWEEN_ROUNDS: Duration = Duration::from_secs(1);
+
+/// The ends of shorter rounds would flood the log.
+const NOTABLE_ROUND: Duration = Duration::from_secs(3600);
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Scrubbing")]
+pub struct ScrubArgs {
+    /// Verify all tables in the background, round and round, and log any damage
+    #[arg(long)]
+    pub scrub: bool,
+
+    /// How much the scrub reads in a second, even under load. The default covers 17 TiB in 26 days
+    #[arg(long, value_name = "SIZE", default_value = "8MiB", value_parser = rate, requires = "scrub")]
+    scrub_rate: Size,
+
+    /// Where the scrub keeps its place
+    ///
+    /// [default: scrub.json in $STATE_DIRECTORY, or else in ~/.local/state/syzring]
+    #[arg(long, value_name = "FILE", requires = "scrub")]
+    scrub_state: Option<PathBuf>,
+}
+
+fn rate(text: &str) -> anyhow::Result<Size> {
+    let size: Size = text.trim_end_matches("/s").parse().map_err(anyhow::Error::msg)?;
+    ensure!(size.0 >= 1024, "expected at least 1KiB, such as 8MiB");
+    Ok(size)
+}
+
+impl ScrubArgs {
+    fn state_file(&self) -> anyhow::Result<PathBuf> {
+        let absolute = |name| env::split_paths(&env::var_os(name)?).find(|it| it.is_absolute());
+        let folder = || {
+            let home = || Some(env::home_dir()?.join(".local/state"));
+            let own = || Some(absolute("XDG_STATE_HOME").or_else(home)?.join("syzring"));
+            absolute("STATE_DIRECTORY").or_else(own)
+        };
+        let file = self.scrub_state.clone().or_else(|| Some(folder()?.join("scrub.json")));
+        file.context("there is no home folder for the scrub's state; use --scrub-state FILE")
+    }
+
+    /// The tables that failed when the scrub last came to them.
+    pub fn damaged(&self) -> anyhow::Result<BTreeSet<String>> {
+        Ok(state::load::<Place>(&self.state_file()?)?.unwrap_or_default().damaged)
+    }
+}
+
+/// How the scrub is getting on.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Status {
+    /// Since the server started.
+    pub read_bytes: u64,
+    /// How far this round has come.
+    pub round_done_bytes: u64,
+    pub round_total_bytes: u64,
+    /// Completed rounds, also before a restart.
+    pub rounds: u64,
+    pub last_round_unix_seconds: Option<u64>,
+    /// Tables that were damaged or unreadable when the scrub last came to them.
+    pub damaged_tables: u64,
+}
+
+/// A view of the running scrub.
+#[derive(Clone)]
+pub struct Scrub(Arc<Mutex<Status>>);
+
+impl Scrub {
+    /// Starts the scrub if the flags ask for it. It runs until the process ends.
+    pub fn start(
+        args: &ScrubArgs,
+        tables: &TableArgs,
+        tablebase: &Tablebase,
+    ) -> anyhow::Result<Option<Scrub>> {
+        if !args.scrub {
+            return Ok(None);
+        }
+        let state_file = args.state_file()?;
+        let place = open_state(&state_file).context("the scrub cannot keep its place")?;
+        let folders = tables.table_folders()?.into_iter().map(path::absolute);
+        let scrub = Scrub(Arc::default());
+        let scrubber = Scrubber {
+            folders: folders.collect::<Result<_, _>>()?,
+            tablebase: tablebase.clone(),
+            pace: Pace::new(args.scrub_rate.0, Instant::now()),
+            status: Arc::clone(&scrub.0),
+            place,
+            state_file,
+            saved_at: Instant::now(),
+            can_save: true,
+        };
+        tracing::info!("scrubbing at {}/s", args.scrub_rate);
+        let thread = thread::Builder::new().name("scrub".into()).spawn(|| scrubber.run());
+        thread.context("cannot start the scrub")?;
+        Ok(Some(scrub))
+    }
+
+    pub fn status(&self) -> Status {
+        *self.0.lock()
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Place {
+    rounds: u64,
+    last_round_unix_seconds: Option<u64>,
+    damaged: BTreeSet<String>,
+    /// The table that is being read. Those with lesser paths are done.
+    path: String,
+    checkpoint: Option<Checkpoint>,
+}
+
+impl State for Place {
+    const FORMAT: &'static str = "syzring scrub 1";
+}
+
+fn open_state(path: &Path) -> anyhow::Result<Place> {
+    path.parent().into_iter().try_for_each(partial::create_folder)?;
+    let place = state::load(path)?.unwrap_or_default();
+    state::save(path, &place)?;
+    Ok(place)
+}
+
+struct Scrubber {
+    folders: Vec<PathBuf>,
+    tablebase: Tablebase,
+    pace: Pace,
+    status: Arc<Mutex<Status>>,
+    place: Place,
+    state_file: PathBuf,
+    saved_at: Instant,
+    can_save: bool,
+}
+
+impl Scrubber {
+    fn run(mut self) {
+        for path in &self.place.damaged {
+            tracing::warn!(path, "the scrub found this table damaged before the restart");
+        }
+        for round in 0_u64.. {
+            let start = Instant::now();
+            self.round();
+            if round == 0 || start.elapsed() >= NOTABLE_ROUND {
+                let Place { rounds, damaged, .. } = &self.place;
+                tracing::info!("the scrub ended round {rounds}; damaged tables: {}", damaged.len());
+            }
+            thread::sleep(PAUSE_BETWEEN_ROUNDS);
+        }
+    }
+
+    fn round(&mut self) {
+        // What cannot be listed is not served either, and the server has warned of it.
+        let tables = self.folders.iter().flat_map(|folder| files::in_folder(folder).0);
+        let tables: BTreeMap<_, _> =
+            tables.map(|table| (table.path.display().to_string(), table)).collect();
+        self.place.damaged.retain(|path| tables.contains_key(path));
+        self.status.lock().round_total_bytes = tables.values().map(|table| table.bytes).sum();
+
+        let mut done_bytes = 0;
+        for (path, table) in &tables {
+            if *path >= self.place.path {
+                let checkpoint = self.place.checkpoint.take().filter(|_| *path == self.place.path);
+                self.place.path.clone_from(path);
+                let verdict = self.verify(table, checkpoint, done_bytes);
+                self.place.checkpoint = None;
+                self.record(table, verdict);
+            }
+            done_bytes += table.bytes;
+        }
+
+        self.place.rounds += 1;
+        self.place.last_round_unix_seconds =
+            SystemTime::UNIX_EPOCH.elapsed().ok().map(|it| it.as_secs());
+        (self.place.path, self.place.checkpoint) = (String::new(), None);
+        self.publish(done_bytes);
+        self.save();
+    }
+
+    fn verify(
+        &mut self,
+        table: &Table,
+        checkpoint: Option<Checkpoint>,
+        earlier_bytes: u64,
+    ) -> anyhow::Result<()> {
+        self.publish(earlier_bytes);
+        let device = fs::metadata(&table.path)?.dev();
+        let mut check = Check::open(&table.path, None)?;
+        if checkpoint.is_some_and(|checkpoint| check.resume(&checkpoint)) {
+            tracing::info!("the scrub goes on at offset {} of {}", check.offset(), self.place.path);
+            self.publish(earlier_bytes + check.offset());
+        }
+        while check.next_chunk_paced(|wanted| self.wait_for_turn(device, wanted))?.is_some() {
+            self.publish(earlier_bytes + check.offset());
+            if self.saved_at.elapsed() >= check.checkpoint_interval() {
+                self.place.checkpoint = Some(check.checkpoint());
+                self.save();
+            }
+        }
+        check.finish()
+    }
+
+    /// Sleeps until the next read is due, and returns its size.
+    fn wait_for_turn(&mut self, device: u64, wanted_bytes: usize) -> usize {
+        let busy = || {
+            let devices = self.tablebase.statistics().devices;
+            devices.iter().any(|it| it.device == device && it.in_flight + it.queued > 0)
+        };
+        loop {
+            match self.pace.step(Instant::now(), wanted_bytes, busy) {
+                Step::Wait(time) => thread::sleep(time),
+                Step::Read { bytes } => {
+                    self.status.lock().read_bytes += bytes as u64;
+                    return bytes;
+                }
+            }
+        }
+    }
+
+    /// Logs a change for the better or the worse.
+    fn record(&mut self, table: &Table, verdict: anyhow::Result<()>) {
+        let Place { path, damaged, .. } = &mut self.place;
+        match verdict {
+            // A round takes weeks, and the operator may remove a table meanwhile.
+            Err(_) if matches!(table.path.try_exists(), Ok(false)) => {}
+            Err(error) if damaged.insert(path.clone()) => {
+                self.save();
+                tracing::error!(path = self.place.path, "the scrub found a fault: {error:#}");
+            }
+            Ok(()) if damaged.remove(path) => {
+                self.save();
+                tracing::info!(path = self.place.path, "the scrub found this table intact again");
+            }
+            _ => {}
+        }
+    }
+
+    fn publish(&self, round_done_bytes: u64) {
+        let mut status = self.status.lock();
+        status.round_done_bytes = round_done_bytes;
+        status.rounds = self.place.rounds;
+        status.last_round_unix_seconds = self.place.last_round_unix_seconds;
+        status.damaged_tables = self.place.damaged.len() as u64;
+    }
+
+    fn save(&mut self) {
+        let saved = state::save(&self.state_file, &self.place);
+        if let (Err(error), true) = (&saved, self.can_save) {
+            tracing::warn!("the scrub goes on, but cannot keep its place: {error:#}");
+        }
+        (self.saved_at, self.can_save) = (Instant::now(), saved.is_ok());
+    }
+}

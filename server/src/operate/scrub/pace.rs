@@ -1,0 +1,104 @@
+//! When the scrub reads, and how much: it steps aside for requests, but never for long.
+//!
+//! Each read falls due when the rate has paid for those before it. A read that is due waits for
+//! an idle moment, up to [`PATIENCE`]. Waiting does not move the later reads' times, so on a disk
+//! that is never idle every read is late by the same amount, and the rate holds.
+
+use std::time::{Duration, Instant};
+
+/// Every read costs each disk of an array a seek, which few large reads keep rare. Yet a request
+/// that arrives during one should not wait much longer than for another seek.
+const READ_BYTES: usize = 4 << 20;
+
+/// What a read counts as at least, so that small tables do not turn the rate into a storm of seeks.
+const SEEK_BYTES: usize = 256 << 10;
+
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// The most that is made up for after a stall.
+const MAX_ARREARS: Duration = Duration::from_secs(30);
+
+const LOOK_EVERY: Duration = Duration::from_millis(10);
+
+pub struct Pace {
+    bytes_per_second: f64,
+    due: Instant,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Step {
+    Wait(Duration),
+    Read { bytes: usize },
+}
+
+impl Pace {
+    pub fn new(bytes_per_second: u64, now: Instant) -> Pace {
+        Pace { bytes_per_second: bytes_per_second as f64, due: now }
+    }
+
+    /// What to do now about the next `wanted_bytes`.
+    pub fn step(&mut self, now: Instant, wanted_bytes: usize, busy: impl Fn() -> bool) -> Step {
+        let Some(late) = now.checked_duration_since(self.due) else {
+            return Step::Wait(self.due - now);
+        };
+        if late < PATIENCE && busy() {
+            return Step::Wait(LOOK_EVERY);
+        }
+        // When reads are slow because they queue behind requests, only larger ones catch up.
+        let bytes = if late < 2 * PATIENCE { wanted_bytes.min(READ_BYTES) } else { wanted_bytes };
+        let paid = Duration::from_secs_f64(bytes.max(SEEK_BYTES) as f64 / self.bytes_per_second);
+        self.due += late.saturating_sub(MAX_ARREARS) + paid;
+        Step::Read { bytes }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const RATE: u64 = 8 << 20;
+
+    /// The times and sizes of the reads in 1,000 seconds.
+    fn simulate(read_time: Duration, busy: impl Fn(Duration) -> bool) -> Vec<(Duration, usize)> {
+        let (start, mut elapsed, mut reads) = (Instant::now(), Duration::ZERO, Vec::new());
+        let mut pace = Pace::new(RATE, start);
+        while elapsed < Duration::from_secs(1000) {
+            elapsed += match pace.step(start + elapsed, 16 << 20, || busy(elapsed)) {
+                Step::Wait(time) => time,
+                Step::Read { bytes } => {
+                    reads.push((elapsed, bytes));
+                    read_time
+                }
+            };
+        }
+        reads
+    }
+
+    #[test]
+    fn the_rate_holds_on_idle_busy_and_slow_disks() {
+        for (read_ms, busy) in [(20, false), (20, true), (1500, true)] {
+            let reads = simulate(Duration::from_millis(read_ms), |_| busy);
+            let bytes: usize = reads.iter().map(|(_, bytes)| bytes).sum();
+            let share = bytes as f64 / (1000 * RATE) as f64;
+            assert!((0.99..1.01).contains(&share), "{share} with {read_ms} ms, busy: {busy}");
+        }
+    }
+
+    #[test]
+    fn reads_fall_into_the_gaps_between_requests() {
+        let busy = |at: Duration| at.as_millis() % 700 < 600;
+        let reads = simulate(Duration::from_millis(20), busy);
+        assert!(reads.len() > 1990 && reads.iter().all(|&(at, _)| !busy(at)));
+    }
+
+    #[test]
+    fn a_long_stall_is_not_made_up_for() {
+        let start = Instant::now();
+        let (mut pace, later) = (Pace::new(RATE, start), start + Duration::from_secs(3600));
+        let burst = std::iter::from_fn(|| match pace.step(later, 16 << 20, || false) {
+            Step::Read { bytes } => Some(bytes as u64),
+            Step::Wait(_) => None,
+        });
+        assert!(burst.sum::<u64>() <= 31 * RATE);
+    }
+}

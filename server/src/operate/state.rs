@@ -1,0 +1,41 @@
+//! Small JSON files in which long work keeps its place. Losing one only costs time.
+
+use std::{fs, io, path::Path};
+
+use anyhow::{Context, bail};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use super::partial::Partial;
+
+/// What a state file holds.
+pub trait State: Serialize + DeserializeOwned {
+    /// Names the kind of file and its version.
+    const FORMAT: &'static str;
+}
+
+#[derive(Serialize, Deserialize)]
+struct Envelope<T> {
+    format: String,
+    state: T,
+}
+
+/// `None` if there is no such file. Anything else is an error, so that a mistyped path does not
+/// get a stranger's file overwritten.
+pub fn load<T: State>(path: &Path) -> anyhow::Result<Option<T>> {
+    let text = match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        text => text.with_context(|| format!("cannot read {}", path.display()))?,
+    };
+    match serde_json::from_slice::<Envelope<T>>(&text) {
+        Ok(Envelope { format, state }) if format == T::FORMAT => Ok(Some(state)),
+        _ if text.is_empty() => Ok(None),
+        _ => bail!("{} is not a state file of the format \"{}\"", path.display(), T::FORMAT),
+    }
+}
+
+pub fn save<T: State>(path: &Path, state: &T) -> anyhow::Result<()> {
+    let mut file = Partial::open(path)?;
+    file.truncate(0)?;
+    file.append(&serde_json::to_vec(&Envelope { format: T::FORMAT.to_owned(), state })?)?;
+    file.commit()
+}
