@@ -98,8 +98,12 @@ pub struct DeviceStatistics {
     pub bytes: u64,
     /// The time from their submission to their end, added up.
     pub time_in_flight: Duration,
+    /// The time that reads waited for their turn before submission, added up.
+    pub time_queued: Duration,
     /// Segments that were read before they were known to be needed.
     pub speculative_segments: u64,
+    /// Those of them that held data blocks which their question ended without using.
+    pub wasted_segments: u64,
     /// Reads in flight now.
     pub in_flight: u64,
     /// Segments that now wait for their read to start.

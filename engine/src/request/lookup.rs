@@ -75,6 +75,7 @@ impl<'a> Attempt<'a> {
                 // The code is read while the chain that leads to the block is.
                 let code = self.codes.get(id, shared, || Code::read(source, blocks.code.clone()));
                 let place = place?;
+                source.confirm(blocks.extent(place));
                 if matches!(code, Err(Stop::Pending)) {
                     blocks.expect(source, place);
                 }

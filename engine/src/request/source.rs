@@ -64,6 +64,16 @@ impl<'a> TableSource<'a, '_> {
         Ok(true)
     }
 
+    /// Notes that a block is being used, for the count of wasted speculation.
+    #[inline]
+    pub fn confirm(&mut self, block: Range<u64>) {
+        let file = self.file_for(block.end);
+        if let Fetcher { waits: Some(waits), speculating: false, .. } = self.fetcher {
+            waits.confirm(SegmentKey::new(file.id, block.start));
+            waits.confirm(SegmentKey::new(file.id, block.end - 1));
+        }
+    }
+
     /// The prefix file if it has the bytes before `end`, else the table's own.
     #[inline]
     fn file_for(&self, end: u64) -> &'a Arc<File> {

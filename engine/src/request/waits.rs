@@ -51,6 +51,8 @@ pub struct Waits {
     reasons: FxHashMap<SegmentKey, Reason>,
     awaited: FxHashMap<SegmentKey, Awaited>,
     received: FxHashMap<SegmentKey, Received>,
+    /// Segments of data blocks that were read on speculation, and have not been used yet.
+    guesses: FxHashMap<SegmentKey, Arc<Device>>,
     /// The round of what arrived last, which is what the next wants depend on.
     round: u32,
 }
@@ -64,6 +66,7 @@ impl Waits {
             reasons: FxHashMap::default(),
             awaited: FxHashMap::default(),
             received: FxHashMap::default(),
+            guesses: FxHashMap::default(),
             round: 0,
         }
     }
@@ -79,6 +82,11 @@ impl Waits {
             return true;
         }
         self.awaited.contains_key(&key)
+    }
+
+    /// Notes that a segment is needed, so it was no waste to read it on speculation.
+    pub fn confirm(&mut self, key: SegmentKey) {
+        self.guesses.remove(&key);
     }
 
     /// The file's descriptor, or `None` while another thread opens it.
@@ -123,8 +131,11 @@ impl Waits {
         for wants in by_device() {
             let device = &wants[0].file.file.device;
             device.enqueue(wants, &self.inbox, &mut reads, |want, fate| match fate {
-                Fate::Awaited => {
+                Fate::Awaited | Fate::Guessed => {
                     let (file, reason) = (Arc::clone(&want.file.file), reasons[&want.key]);
+                    if fate == Fate::Guessed && reason.purpose == Purpose::Block {
+                        self.guesses.insert(want.key, Arc::clone(device));
+                    }
                     let round = self.round + u32::from(file.role == Role::Table);
                     self.awaited.insert(want.key, Awaited { file, reason, round, queued });
                 }
@@ -189,6 +200,7 @@ impl Drop for Waits {
         for (&key, awaited) in &self.awaited {
             awaited.file.device.leave(key, &self.inbox);
         }
+        self.guesses.values().for_each(|device| device.count_waste());
     }
 }
 

@@ -47,6 +47,8 @@ pub struct Want {
 pub enum Fate {
     /// It will arrive.
     Awaited,
+    /// It will arrive, and is read on this speculation alone.
+    Guessed,
     /// Another request's read has just brought it into the cache.
     Cached,
     /// It was speculative, and the device is busy.
@@ -131,11 +133,13 @@ impl Device {
                 Fate::Cached
             } else if want.speculative && busy {
                 Fate::Declined
+            } else if want.speculative {
+                state.statistics.speculative_segments += 1;
+                Fate::Guessed
             } else {
-                state.statistics.speculative_segments += u64::from(want.speculative);
                 Fate::Awaited
             };
-            if fate == Fate::Awaited {
+            if matches!(fate, Fate::Awaited | Fate::Guessed) {
                 state.queue.join(want, inbox);
             }
             tell(want, fate);
@@ -153,12 +157,18 @@ impl Device {
         self.state.lock().queue.leave(key, inbox);
     }
 
+    /// Counts a [guessed](Fate::Guessed) segment that went unused.
+    pub fn count_waste(&self) {
+        self.state.lock().statistics.wasted_segments += 1;
+    }
+
     fn start(&self, state: &mut State, reads: &mut Vec<Read>) {
         while state.queue.in_flight() < self.max_in_flight
-            && let Some((file, keys)) = state.queue.start_next(self.window_segments)
+            && let Some((file, keys, since)) = state.queue.start_next(self.window_segments)
         {
             let bytes = keys.start.offset()..keys.end.offset().min(file.file.listing.bytes);
             let claim = Claim { file, keys: Some(keys), bytes, submitted: Instant::now() };
+            state.statistics.time_queued += claim.submitted - since;
             reads.push(Read::new(claim, state.spare_buffers.pop().unwrap_or_default()));
         }
     }

@@ -24,6 +24,7 @@ struct Entry {
     file: OpenFile,
     /// `None` once its read has started.
     ticket: Option<Ticket>,
+    since: Instant,
     waiters: Vec<Arc<Inbox>>,
     crc: Option<u32>,
     /// A wider read has failed, which need not be this segment's fault.
@@ -32,7 +33,8 @@ struct Entry {
 
 impl Entry {
     fn new(file: &OpenFile, ticket: Option<Ticket>) -> Entry {
-        Entry { file: file.clone(), ticket, waiters: Vec::new(), crc: None, alone: false }
+        let (file, since) = (file.clone(), Instant::now());
+        Entry { file, ticket, since, waiters: Vec::new(), crc: None, alone: false }
     }
 }
 
@@ -124,11 +126,11 @@ impl Queue {
     }
 
     /// Starts the first segment in line, together with those that wait within the same aligned
-    /// `window` of segments and the gaps between them.
-    pub fn start_next(&mut self, window: u64) -> Option<(OpenFile, Range<SegmentKey>)> {
+    /// `window` of segments and the gaps between them. Also says since when it has waited.
+    pub fn start_next(&mut self, window: u64) -> Option<(OpenFile, Range<SegmentKey>, Instant)> {
         let &(_, first) = self.line.first()?;
-        let Entry { file, alone, .. } = &self.entries[&first];
-        let (file, window) = (file.clone(), if *alone { 1 } else { window });
+        let Entry { ref file, alone, since, .. } = self.entries[&first];
+        let (file, window) = (file.clone(), if alone { 1 } else { window });
         let before = first.segment() % window;
         let start = self.furthest((1..=before).map(|n| first.minus(n))).unwrap_or(first);
         let last = self.furthest((1..window - before).map(|n| first.plus(n))).unwrap_or(first);
@@ -141,7 +143,7 @@ impl Queue {
             }
         }
         self.in_flight += 1;
-        Some((file, keys))
+        Some((file, keys, since))
     }
 
     /// The last of `keys` that waits, before any that cannot be part of the same read.
@@ -170,6 +172,7 @@ impl Queue {
             match self.entries.get_mut(&key).filter(|entry| !entry.waiters.is_empty()) {
                 Some(entry) => {
                     (entry.ticket, entry.alone) = (Some(Ticket(0)), true);
+                    entry.since = Instant::now();
                     self.line.insert((Ticket(0), key));
                 }
                 None => drop(self.entries.remove(&key)),

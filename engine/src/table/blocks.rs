@@ -119,11 +119,16 @@ impl Blocks {
         Ok(Place { block_offset: self.data_offset + (block << self.block_log2), skip: skip as u32 })
     }
 
+    /// Where a block lies in the file.
+    #[inline]
+    pub fn extent(&self, place: Place) -> Range<u64> {
+        place.block_offset..place.block_offset + (1 << self.block_log2)
+    }
+
     /// Asks for a block without decoding it.
     #[inline]
     pub fn expect(&self, source: &mut impl Source, place: Place) {
-        let start = place.block_offset;
-        source.expect(start..start + (1 << self.block_log2), Purpose::Block);
+        source.expect(self.extent(place), Purpose::Block);
     }
 
     /// Decodes the value at `place`.
