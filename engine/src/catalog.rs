@@ -154,10 +154,12 @@ impl Catalog {
         let path = path.as_ref();
         let listing = Listing { path: path.into(), bytes, device: 0, modified: None };
         let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+        // These are expected to be faster than the tables, and must not queue behind them.
+        let companion = Listing { device: 1, ..listing.clone() };
         if let Some(table) = companion_of(name, PREFIX_SUFFIX) {
-            self.prefixes.insert(table, listing);
+            self.prefixes.insert(table, companion);
         } else if let Some(table) = companion_of(name, seal::SUFFIX) {
-            self.checksums.insert(table, listing);
+            self.checksums.insert(table, companion);
         } else {
             let name = TableName::from_file_name(name);
             self.insert(

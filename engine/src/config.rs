@@ -12,6 +12,9 @@ pub struct Config {
     pub io: Backend,
     /// Memory for table bytes and for all that is decoded from them. It is taken as it is needed.
     pub block_cache_bytes: u64,
+    /// Takes that memory in the background at start instead, as far as the tables can fill it, so
+    /// that no request waits for a page fault. In a virtual machine one can take milliseconds.
+    pub prefault: bool,
     /// Tells the kernel not to read ahead.
     pub advise_random: bool,
     /// The most reads that one ring holds, for all devices together.
@@ -42,6 +45,7 @@ impl Default for Config {
         Config {
             io: Backend::Ring,
             block_cache_bytes: 256 << 20,
+            prefault: false,
             advise_random: false,
             ring_depth: 512,
             in_flight: 96,

@@ -7,6 +7,7 @@ use std::{
         Arc,
         atomic::{AtomicU64, Ordering},
     },
+    thread,
 };
 
 use parking_lot::Mutex;
@@ -91,6 +92,12 @@ impl Tablebase {
         storage: Option<MakeDriver>,
     ) -> Result<Tablebase, SetupError> {
         let store = Store::new(config, storage.is_none())?;
+        if store.config.prefault {
+            let sizes = catalog.tables().map(|(_, files)| files.table.bytes);
+            let (cache, bytes) = (Arc::clone(&store.cache), sizes.fold(0, u64::saturating_add));
+            // Without the thread, the memory is taken as it is needed.
+            let _ = thread::Builder::new().spawn(move || cache.prefault(bytes));
+        }
         let tables = Mutex::new(Tables::new(catalog, &Tables::default(), &store));
         let (generation, tallies) = Default::default();
         Ok(Tablebase(Arc::new(Shared { store, storage, tables, generation, tallies })))

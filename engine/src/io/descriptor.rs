@@ -33,6 +33,15 @@ impl OpenOptions {
     }
 }
 
+/// Fails if a file is not the version that was listed, whose segments may be in the cache.
+pub fn check_version(file: &File, listing: &Listing) -> io::Result<()> {
+    let (bytes, modified) = kernel::size_and_time(file)?;
+    if bytes != listing.bytes || listing.modified.is_some_and(|listed| listed != modified) {
+        return Err(io::Error::other("the file has changed since the tables were listed"));
+    }
+    Ok(())
+}
+
 pub struct Descriptor {
     file: File,
     map: Option<Mmap>,
@@ -53,12 +62,7 @@ impl Descriptor {
             Some(direct) => (direct?, true),
             None => (open(0)?, false),
         };
-        // Cached segments of one version must never meet bytes of another.
-        let metadata = file.metadata()?;
-        let rewritten = listing.modified.is_some_and(|then| metadata.modified().ok() != Some(then));
-        if rewritten || metadata.len() != listing.bytes {
-            return Err(io::Error::other("the file has changed since the tables were listed"));
-        }
+        check_version(&file, listing)?;
 
         // SAFETY: the map is only ever copied from. That the file must not shrink meanwhile is
         // the condition that `Backend::Mmap` states.

@@ -1,6 +1,12 @@
 //! System calls that the standard library lacks, and checks of what this kernel allows.
 
-use std::{fs::File, io, os::fd::AsRawFd, sync::LazyLock};
+use std::{
+    fs::File,
+    io,
+    os::fd::AsRawFd,
+    sync::LazyLock,
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
 
 use io_uring::{IoUring, Probe, opcode};
 
@@ -73,6 +79,22 @@ pub fn read_without_waiting(file: &File, offset: u64, buffer: &mut [u8]) -> io::
     let (fd, offset) = (file.as_raw_fd(), offset as libc::off_t);
     // SAFETY: the vector describes `buffer`, which is ours for the length of the call.
     check(unsafe { libc::preadv2(fd, &vector, 1, offset, libc::RWF_NOWAIT) } as libc::c_long)
+}
+
+/// A file's size and when it was written, without asking a remote file system.
+pub fn size_and_time(file: &File) -> io::Result<(u64, SystemTime)> {
+    let flags = libc::AT_EMPTY_PATH | libc::AT_STATX_DONT_SYNC;
+    let fields = libc::STATX_SIZE | libc::STATX_MTIME;
+    // SAFETY: the struct is plain integers, and is all that the call writes. The path is a C string.
+    let status = unsafe {
+        let mut status: libc::statx = std::mem::zeroed();
+        check(libc::statx(file.as_raw_fd(), c"".as_ptr(), flags, fields, &mut status).into())?;
+        status
+    };
+    let seconds = Duration::from_secs(status.stx_mtime.tv_sec.unsigned_abs());
+    let second =
+        if status.stx_mtime.tv_sec < 0 { UNIX_EPOCH - seconds } else { UNIX_EPOCH + seconds };
+    Ok((status.stx_size, second + Duration::from_nanos(status.stx_mtime.tv_nsec.into())))
 }
 
 /// A `len` of 0 means the rest of the file.

@@ -9,7 +9,7 @@ mod threads;
 
 use std::{io, rc::Rc};
 
-pub use descriptor::{Descriptor, OpenOptions};
+pub use descriptor::{Descriptor, OpenOptions, check_version};
 pub use kernel::{check_priority, check_ring, descriptor_limit};
 pub use read::{Buffer, Read};
 pub use tasks::{Storage, StorageDriver};

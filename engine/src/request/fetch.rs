@@ -144,6 +144,7 @@ impl Fetcher<'_> {
         let len = (open.file.listing.bytes - key.offset()).min(SEGMENT_BYTES) as usize;
         let bytes = &mut self.peeked.buffer.reserve(SEGMENT_BYTES as usize)[..len];
         let found = open.descriptor.as_ref().is_some_and(|open| open.peek(key.offset(), bytes))
+            && open.check_version().is_ok()
             && open.verify(key, bytes, crc, &self.store.damage).is_ok();
         if found {
             self.store.cache.insert(key, bytes, self.stamp);

@@ -36,7 +36,7 @@ impl<'a> TableSource<'a, '_> {
             } else {
                 let path = prefix.listing.path.display();
                 tracing::warn!(
-                    "ignoring {path}: it is unreadable, or not from this {}",
+                    "ignoring {path} until a reload: it is unreadable, or not from this {}",
                     table.name
                 );
             }

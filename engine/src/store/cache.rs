@@ -123,6 +123,12 @@ impl SegmentCache {
         })
     }
 
+    /// Takes the memory that this many bytes of tables would fill. This blocks for a while.
+    pub fn prefault(&self, table_bytes: u64) {
+        // Sets fill unevenly, so some reach one way further.
+        self.frames.prefault((table_bytes / SEGMENT_BYTES) as usize + self.sets.len());
+    }
+
     /// How many bytes of tables it holds.
     pub fn filled_bytes(&self) -> u64 {
         self.filled.load(Relaxed) * SEGMENT_BYTES

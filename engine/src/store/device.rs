@@ -178,6 +178,7 @@ impl Claim {
     /// Caches and delivers what was read into `buffer`, and adds what can start now to `reads`.
     pub fn finish(mut self, buffer: Buffer, result: io::Result<()>, reads: &mut Vec<Read>) {
         let Some(keys) = self.keys.take() else { return };
+        let result = result.and_then(|()| self.file.check_version());
         let (device, completed) = (&self.file.file.device, Instant::now());
         let mut state = device.state.lock();
         state.statistics.reads += 1;

@@ -15,7 +15,7 @@ use super::{Arrival, DamageLog, Device, Fault, FileId, Inbox, SEGMENT_BYTES, Seg
 use crate::{
     TableName,
     catalog::Listing,
-    io::{Descriptor, OpenOptions},
+    io::{Descriptor, OpenOptions, check_version},
     seal,
 };
 
@@ -73,6 +73,17 @@ impl File {
 }
 
 impl OpenFile {
+    /// Fails if the file has been written over in place, so that what has just been read from it
+    /// may be of another version. Checksums catch that by themselves.
+    pub fn check_version(&self) -> io::Result<()> {
+        match &self.descriptor {
+            Some(open) if self.file.checksums.is_none() => {
+                check_version(open.file(), &self.file.listing)
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Checks a segment that has just come from the kernel, against `crc` or against itself.
     pub fn verify(
         &self,

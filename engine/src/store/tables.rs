@@ -32,6 +32,11 @@ pub struct Opened {
 }
 
 impl Table {
+    /// The cause may have passed, so a reload gives the prefix another chance.
+    fn ignores_prefix(&self) -> bool {
+        self.prefix.is_some() && self.opened.get().is_some_and(|opened| opened.prefix_bytes == 0)
+    }
+
     fn new(name: TableName, listed: Files, store: &Store) -> Table {
         let role = Role::Checksums { of: name, table_bytes: listed.table.bytes };
         let checksums = listed.checksums.as_ref().map(|listing| store.file(listing, role, None));
@@ -78,7 +83,8 @@ impl Tables {
     pub fn new(catalog: &Catalog, old: &Tables, store: &Store) -> Tables {
         let mut tables: [Endgames; _] = Default::default();
         for (name, files) in catalog.tables() {
-            let unchanged = old.get(name).filter(|old| old.listed == files).cloned();
+            let unchanged =
+                old.get(name).filter(|old| old.listed == files && !old.ignores_prefix()).cloned();
             let table = unchanged.or_else(|| Some(Arc::new(Table::new(name, files, store))));
             let endgame = tables[name.variant as usize].entry(name.material).or_default();
             match name.metric {

@@ -25,6 +25,18 @@ impl<T: Zeroable> Zeroed<T> {
     }
 }
 
+impl<T> Zeroed<T> {
+    /// Has the kernel provide the memory of the first `len` items, as far as it will.
+    pub fn prefault(&self, len: usize) {
+        // In steps, because no thread of the process can map memory during one.
+        const STEP_BYTES: usize = 2 << 20;
+        let bytes = len.min(self.len) * size_of::<T>();
+        let _ = (0..bytes).step_by(STEP_BYTES).try_for_each(|start| {
+            self.map.advise_range(Advice::PopulateWrite, start, STEP_BYTES.min(bytes - start))
+        });
+    }
+}
+
 impl<T: Zeroable> Deref for Zeroed<T> {
     type Target = [T];
 

@@ -56,7 +56,7 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<()> {
     // First, so that a port in use is reported before any slow work.
     let listeners = listener::open(&args.bind)?;
-    let tablebase = setup::open(&args.engine)?;
+    let tablebase = setup::open_to_serve(&args.engine)?;
     let _scrub = Scrub::start(&args.scrub, &args.engine.tables, &tablebase)?;
     let shared = Arc::new(Shared::new(ReplyCache::new(args.cache as usize), args.cors));
     let threads = args.threads.or_else(|| thread::available_parallelism().ok());
