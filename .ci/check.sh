@@ -40,7 +40,7 @@ await() {
 
 # Installs the Debian packages that are missing. None starts a service, now or at the next boot.
 need() {
-  local package missing=()
+  local package missing=() as_root=(env)
   for package; do
     [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
   done
@@ -50,8 +50,9 @@ need() {
   for package in invoke-rc.d update-rc.d deb-systemd-invoke deb-systemd-helper; do
     ln -sf /bin/true "$work/inert/$package"
   done
-  apt-get update -qq
-  DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends \
+  ((EUID == 0)) || as_root=(sudo)
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends \
     -o DPkg::Lock::Timeout=300 -o "DPkg::Path=$work/inert:/usr/sbin:/usr/bin:/sbin:/bin" "${missing[@]}" >/dev/null
 }
 
