@@ -19,6 +19,7 @@ use crate::{
     list::Entry,
     position::AnyPosition,
     question::{Answer, Question},
+    sources::Sources,
 };
 
 /// A piece goes out when it has this size,
@@ -47,16 +48,17 @@ impl Outcome {
 /// Asks `question` of each entry, and has `write` append each outcome to the next piece.
 pub fn run(
     engine: LocalEngine,
+    sources: Sources,
     variant: Variant,
     question: Question,
     entries: impl Stream<Item = Entry> + Unpin,
     write: impl FnMut(&Outcome, &mut Vec<u8>),
 ) -> impl Stream<Item = Vec<u8>> {
     let outcomes = entries.map(move |entry| {
-        let mut request = engine.request();
+        let (mut request, sources) = (engine.request(), sources.clone());
         async move {
             let result = match AnyPosition::parse(variant, &entry.text) {
-                Ok(position) => question.ask(&mut request, &position).await,
+                Ok(position) => question.ask(&mut request, &sources, &position).await,
                 Err(failure) => Err(failure),
             };
             Outcome { entry, result }

@@ -8,7 +8,7 @@ use std::{
 use clap::{Parser, Subcommand};
 use tracing::Level;
 
-use crate::{logging, operate, probe, serve};
+use crate::{logging, operate, probe, serve, sources};
 
 /// A Syzygy chess tablebase server on io_uring.
 ///
@@ -29,6 +29,8 @@ enum Command {
     Probe(probe::Args),
     #[command(flatten)]
     Operate(operate::Command),
+    #[command(hide = true)]
+    NativeHelper(sources::HelperArgs),
 }
 
 /// Runs the command that the process's arguments name.
@@ -39,6 +41,7 @@ pub fn run() -> ExitCode {
         None => serve::run(cli.serve),
         Some(Command::Probe(args)) => probe::run(args),
         Some(Command::Operate(command)) => operate::run(command),
+        Some(Command::NativeHelper(args)) => sources::run_helper(args),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -6,7 +6,7 @@
 use hyper::StatusCode;
 use syzring_engine::ProbeError;
 
-use crate::{fen::FenError, list::ListError};
+use crate::{fen::FenError, list::ListError, sources::SourceError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
@@ -35,6 +35,8 @@ pub enum Failure {
     TooLarge { limit: usize, unit: &'static str },
     #[error(transparent)]
     Probe(#[from] ProbeError),
+    #[error(transparent)]
+    Source(#[from] SourceError),
 }
 
 impl Failure {
@@ -51,6 +53,8 @@ impl Failure {
             Failure::NotAcceptable => StatusCode::NOT_ACCEPTABLE,
             Failure::EncodedBody => StatusCode::UNSUPPORTED_MEDIA_TYPE,
             Failure::TooLarge { .. } => StatusCode::PAYLOAD_TOO_LARGE,
+            Failure::Source(SourceError::Overloaded { .. }) => StatusCode::SERVICE_UNAVAILABLE,
+            Failure::Source(SourceError::Failed { .. }) => StatusCode::INTERNAL_SERVER_ERROR,
             Failure::Probe(error) => match error {
                 ProbeError::Castling
                 | ProbeError::TooManyPieces

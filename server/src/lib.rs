@@ -21,5 +21,6 @@ mod question;
 mod serve;
 mod setup;
 mod size;
+mod sources;
 
 pub use cli::run;

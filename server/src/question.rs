@@ -6,6 +6,7 @@ use syzring_engine::{Mainline, Report, Request, Scope};
 use crate::{
     failure::Failure,
     position::{AnyPosition, with_position},
+    sources::Sources,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -34,12 +35,12 @@ impl Question {
     pub async fn ask(
         self,
         request: &mut Request,
+        sources: &Sources,
         position: &AnyPosition,
     ) -> Result<Answer, Failure> {
         Ok(match self {
-            Question::Probe { scope, .. } => {
-                let report = with_position!(position, |typed| request.probe(typed, scope).await)?;
-                Answer::Probe(report, scope)
+            Question::Probe { scope, dtc } => {
+                Answer::Probe(sources.probe(request, position, scope, dtc).await?, scope)
             }
             Question::Mainline => {
                 // Boxed, so that the future of the usual question stays small.

@@ -61,7 +61,7 @@ pub async fn respond(
 
     let mut logged = 0;
     let write = move |outcome: &Outcome, out: &mut Vec<u8>| {
-        if let Err(failure @ Failure::Probe(_)) = &outcome.result
+        if let Err(failure @ (Failure::Probe(_) | Failure::Source(_))) = &outcome.result
             && logged < MAX_LOGGED_FAILURES
         {
             logged += 1;
@@ -69,7 +69,8 @@ pub async fn respond(
         }
         outcome.append_json_line(out);
     };
-    let pieces = batch::run(app.engine.clone(), variant, question, stream::iter(entries), write);
+    let (engine, sources) = (app.engine.clone(), app.shared.sources.clone());
+    let pieces = batch::run(engine, sources, variant, question, stream::iter(entries), write);
 
     let mut response = Response::new(Body::EMPTY);
     let headers = response.headers_mut();

@@ -25,7 +25,7 @@ use syzring_engine::LocalEngine;
 
 pub use self::{body::Body, cache::ReplyCache, cors::Origin};
 use self::{cache::MissCounter, cors::Cors, routes::Route};
-use crate::failure::Failure;
+use crate::{failure::Failure, sources::Sources};
 
 pub type Response = hyper::Response<Body>;
 
@@ -33,11 +33,12 @@ pub type Response = hyper::Response<Body>;
 pub struct Shared {
     cache: ReplyCache,
     cors: Option<Cors>,
+    sources: Sources,
 }
 
 impl Shared {
-    pub fn new(cache: ReplyCache, origins: Vec<Origin>) -> Shared {
-        Shared { cache, cors: Cors::new(origins) }
+    pub fn new(cache: ReplyCache, origins: Vec<Origin>, sources: Sources) -> Shared {
+        Shared { cache, cors: Cors::new(origins), sources }
     }
 }
 

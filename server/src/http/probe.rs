@@ -35,7 +35,7 @@ pub async fn respond(
     let produce = async || {
         app.misses.count();
         let mut probing = app.engine.request();
-        let answer = question.ask(&mut probing, &position).await;
+        let answer = question.ask(&mut probing, &app.shared.sources, &position).await;
         cost = Some(probing.cost());
         Ok(Encoded::new(&answer?, format, cache.is_on()))
     };

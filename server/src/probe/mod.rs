@@ -27,6 +27,7 @@ use crate::{
     position::{AnyPosition, variant_named},
     question::{DtcMode, Question},
     setup::{self, EngineArgs},
+    sources::{SourceArgs, Sources},
 };
 
 #[derive(clap::Args)]
@@ -74,6 +75,8 @@ pub struct Args {
 
     #[command(flatten)]
     engine: EngineArgs,
+    #[command(flatten)]
+    others: SourceArgs,
 }
 
 impl Args {
@@ -97,21 +100,30 @@ pub fn run(mut args: Args) -> anyhow::Result<()> {
     let sources = input::sources(&args.inputs)?;
     // Bytes that are copied from the page cache would be missing from the trace.
     args.engine.reads.no_peek |= args.traces();
+    args.engine.tables.may_be_none = args.others.any();
+    let others = args.others.open()?;
     match sources.as_slice() {
         [Source::Fen(fen)] if !args.csv => {
             let position = AnyPosition::parse(args.variant(), fen)?;
             let tablebase = setup::open(&args.engine)?;
-            tablebase.run_local(async |engine| probe_one(&args, engine, &position).await)?
+            tablebase
+                .run_local(async |engine| probe_one(&args, engine, &others, &position).await)?
         }
         _ if args.traces() => bail!("a trace is of one FEN, given as an argument"),
-        _ => setup::open(&args.engine)?.run_local(async |e| probe_list(&args, e, sources).await)?,
+        _ => setup::open(&args.engine)?
+            .run_local(async |e| probe_list(&args, e, &others, sources).await)?,
     }
 }
 
-async fn probe_one(args: &Args, engine: LocalEngine, position: &AnyPosition) -> anyhow::Result<()> {
+async fn probe_one(
+    args: &Args,
+    engine: LocalEngine,
+    others: &Sources,
+    position: &AnyPosition,
+) -> anyhow::Result<()> {
     let start = Instant::now();
     let mut request = engine.request().traced();
-    let answer = args.question().ask(&mut request, position).await;
+    let answer = args.question().ask(&mut request, others, position).await;
     let elapsed = start.elapsed();
 
     // The trace matters most when the probe has failed.
@@ -134,7 +146,12 @@ async fn probe_one(args: &Args, engine: LocalEngine, position: &AnyPosition) -> 
     Ok(())
 }
 
-async fn probe_list(args: &Args, engine: LocalEngine, sources: Vec<Source>) -> anyhow::Result<()> {
+async fn probe_list(
+    args: &Args,
+    engine: LocalEngine,
+    others: &Sources,
+    sources: Vec<Source>,
+) -> anyhow::Result<()> {
     let mut out = io::stdout().lock();
     if args.csv {
         out.write_all(csv::HEADER.as_bytes())?;
@@ -149,7 +166,8 @@ async fn probe_list(args: &Args, engine: LocalEngine, sources: Vec<Source>) -> a
             progress.count(outcome);
             if args.csv { csv::append_row(outcome, piece) } else { outcome.append_json_line(piece) }
         };
-        let pieces = batch::run(engine.clone(), args.variant(), args.question(), entries, write);
+        let (variant, question) = (args.variant(), args.question());
+        let pieces = batch::run(engine.clone(), others.clone(), variant, question, entries, write);
         print(pieces, &mut out).await?;
         reader.finish().with_context(|| format!("cannot read {name}"))?;
         if progress.totals().0 == earlier_positions {

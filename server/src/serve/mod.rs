@@ -20,6 +20,7 @@ use crate::{
     http::{Origin, ReplyCache, Shared},
     operate::scrub::{Scrub, ScrubArgs},
     setup::{self, EngineArgs},
+    sources::SourceArgs,
 };
 
 /// How long to stop accepting when the process is out of descriptors or memory.
@@ -51,14 +52,19 @@ pub struct Args {
 
     #[command(flatten)]
     pub scrub: ScrubArgs,
+
+    #[command(flatten)]
+    sources: SourceArgs,
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
+pub fn run(mut args: Args) -> anyhow::Result<()> {
     // First, so that a port in use is reported before any slow work.
     let listeners = listener::open(&args.bind)?;
+    args.engine.tables.may_be_none = args.sources.any();
+    let sources = args.sources.open()?;
     let tablebase = setup::open_to_serve(&args.engine)?;
     let _scrub = Scrub::start(&args.scrub, &args.engine.tables, &tablebase)?;
-    let shared = Arc::new(Shared::new(ReplyCache::new(args.cache as usize), args.cors));
+    let shared = Arc::new(Shared::new(ReplyCache::new(args.cache as usize), args.cors, sources));
     let threads = args.threads.or_else(|| thread::available_parallelism().ok());
     let threads = threads.unwrap_or(NonZeroUsize::MIN);
     let workers = Workers::start(threads, &tablebase, &shared)?;

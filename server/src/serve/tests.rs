@@ -44,7 +44,7 @@ impl Rig {
         let (disk_runs, disk) = watch::channel(false);
         let tablebase = Tablebase::with_storage(catalog, Config::default(), StalledDisk(disk));
         let tablebase = tablebase.unwrap();
-        let shared = Arc::new(Shared::new(ReplyCache::new(100), Vec::new()));
+        let shared = Arc::new(Shared::new(ReplyCache::new(100), Vec::new(), Default::default()));
         let workers = Workers::start(workers.try_into().unwrap(), &tablebase, &shared).unwrap();
         Rig { workers, tablebase, disk_runs, _folder: folder }
     }

@@ -40,6 +40,10 @@ pub struct TableArgs {
     /// Every byte of a table that has one is verified each time it comes from the kernel.
     #[arg(long, value_name = "DIR")]
     pub checksums: Vec<PathBuf>,
+
+    /// Set when another source of distances is given, which is reason enough to run.
+    #[arg(skip)]
+    pub may_be_none: bool,
 }
 
 impl TableArgs {
@@ -55,7 +59,7 @@ impl TableArgs {
 
     /// Whether the data folder stands in for folders that nobody named.
     pub fn are_default(&self) -> bool {
-        self.variants().next().is_none()
+        self.variants().next().is_none() && !self.may_be_none
     }
 
     /// Every folder that tables are served from.

@@ -5,6 +5,8 @@ mod batch;
 mod caching;
 mod client;
 mod harness;
+mod native;
+mod op1;
 mod probe_command;
 mod protocols;
 mod routes;

@@ -1,0 +1,140 @@
+//! `dtm` and `dtw`, which come from C++ libraries.
+//!
+//! Those block on the disk, and end the process when a file is damaged or has gone. So each runs
+//! in a helper, a second process of this program, which is started again if it dies. That costs
+//! the lookups it had in hand, and never the server.
+//!
+//! The two talk in lines over a socket, the helper's standard input. The helper first sends the
+//! number of its tables. Then each `ID FEN` gets, in any order, `ID DISTANCE` or a bare `ID`.
+
+#[cfg(feature = "antichess-tb")]
+mod antichess_tb;
+mod helper;
+#[cfg(feature = "prophet")]
+mod prophet;
+mod supervisor;
+
+use std::{fs, path::PathBuf};
+
+use anyhow::{Context, ensure};
+use shakmaty::{EnPassantMode, Position, fen::Fen};
+use syzring_engine::{Evaluation, Scope};
+use tokio::sync::{mpsc, oneshot};
+
+pub use self::helper::{HelperArgs, run_helper};
+use self::supervisor::Lookup;
+use super::{Distances, SourceError, wanted};
+
+/// Lookups that may wait for the helper: those of about 250 requests. More are refused.
+const QUEUE_LOOKUPS: usize = 8192;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Library {
+    Prophet,
+    AntichessTb,
+}
+
+impl Library {
+    /// That of its flag and of its cargo feature too.
+    fn name(self) -> &'static str {
+        match self {
+            Library::Prophet => "prophet",
+            Library::AntichessTb => "antichess-tb",
+        }
+    }
+
+    fn is_built_in(self) -> bool {
+        match self {
+            Library::Prophet => cfg!(feature = "prophet"),
+            Library::AntichessTb => cfg!(feature = "antichess-tb"),
+        }
+    }
+
+    fn max_pieces(self) -> usize {
+        match self {
+            Library::Prophet => 6,
+            Library::AntichessTb => 4,
+        }
+    }
+
+    fn metric(self) -> &'static str {
+        match self {
+            Library::Prophet => "dtm",
+            Library::AntichessTb => "dtw",
+        }
+    }
+
+    pub fn field(self, evaluation: &mut Evaluation) -> &mut Option<i32> {
+        match self {
+            Library::Prophet => &mut evaluation.dtm,
+            Library::AntichessTb => &mut evaluation.dtw,
+        }
+    }
+}
+
+/// A running helper, which ends when this is dropped.
+pub struct Native {
+    library: Library,
+    queue: mpsc::Sender<Lookup>,
+}
+
+impl Native {
+    /// Returns when the helper has found its tables, or at once with `None` if it has no folder.
+    pub fn start(library: Library, folders: &[PathBuf]) -> anyhow::Result<Option<Native>> {
+        if folders.is_empty() {
+            return Ok(None);
+        }
+        let name = library.name();
+        ensure!(
+            library.is_built_in(),
+            "--{name} is not part of this build; install a C++ compiler and libclang, \
+             and build with `cargo install --path server --features {name}`"
+        );
+        for folder in folders {
+            fs::read_dir(folder).with_context(|| format!("--{name} {}", folder.display()))?;
+        }
+        let (queue, lookups) = mpsc::channel(QUEUE_LOOKUPS);
+        supervisor::start(library, folders.to_vec(), lookups)
+            .with_context(|| format!("cannot use the tables of --{name}"))?;
+        Ok(Some(Native { library, queue }))
+    }
+
+    pub fn library(&self) -> Library {
+        self.library
+    }
+
+    pub(super) async fn ask<P: Position + Clone>(
+        &self,
+        root: &P,
+        scope: Scope,
+    ) -> Result<Distances, SourceError> {
+        let (metric, max_pieces) = (self.library.metric(), self.library.max_pieces());
+        if root.board().occupied().count() > max_pieces + 1 {
+            return Ok(Distances::default());
+        }
+        let covered: Vec<_> = wanted(root, scope)
+            .filter(|(_, it)| it.board().occupied().count() <= max_pieces && !it.castles().any())
+            .collect();
+
+        // All or none, so that under overload no work goes to a request that will be refused.
+        let Ok(places) = self.queue.try_reserve_many(covered.len()) else {
+            return Err(SourceError::Overloaded { metric });
+        };
+        let mut answers = Vec::with_capacity(covered.len());
+        for (place, (mv, position)) in places.zip(covered) {
+            let (reply, answer) = oneshot::channel();
+            place.send(Lookup { fen: Fen::from_position(&position, EnPassantMode::Legal), reply });
+            answers.push((mv, answer));
+        }
+
+        let mut distances = Distances::default();
+        for (mv, answer) in answers {
+            let distance = answer.await.map_err(|_| SourceError::Failed {
+                metric,
+                cause: format!("one of the {} tables cannot be read", self.library.name()),
+            })?;
+            distances.0.extend(distance.map(|distance| (mv, distance)));
+        }
+        Ok(distances)
+    }
+}
