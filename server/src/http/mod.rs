@@ -5,6 +5,7 @@ mod body;
 mod cache;
 mod cors;
 mod encoded;
+mod files;
 mod gzip;
 mod negotiate;
 mod probe;
@@ -84,6 +85,9 @@ impl App {
             // Boxed, because hyper moves this future for every request.
             Route::Batch(variant) => Box::pin(batch::respond(self, variant, request)).await,
             Route::Health | Route::Ready => Ok(plain_text("ok\n".to_owned())),
+            Route::Page => Ok(files::PAGE.respond(request.headers())),
+            Route::Asset(file) => Ok(file.respond(request.headers())),
+            Route::OpenApi => Ok(files::OPENAPI.respond(request.headers())),
             Route::Monitor => {
                 let (entries, misses) = (self.shared.cache.len(), self.shared.cache.misses());
                 Ok(plain_text(format!("tablebase cache={entries}u,cache_miss={misses}u")))

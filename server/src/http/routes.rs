@@ -3,6 +3,7 @@
 use hyper::Method;
 use syzring_engine::Variant;
 
+use super::files::File;
 use crate::{failure::Failure, position::variant_named};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,6 +14,9 @@ pub enum Route {
     Monitor,
     Health,
     Ready,
+    Page,
+    Asset(&'static File),
+    OpenApi,
 }
 
 impl Route {
@@ -22,6 +26,9 @@ impl Route {
             ("monitor", None) => Ok(Route::Monitor),
             ("health", None) => Ok(Route::Health),
             ("ready", None) => Ok(Route::Ready),
+            ("", None) => Ok(Route::Page),
+            ("assets", Some(name)) => File::asset(name).map(Route::Asset).ok_or(Failure::NoRoute),
+            ("openapi.json", None) => Ok(Route::OpenApi),
             ("", _) => Err(Failure::NoRoute),
             (variant, None) => variant_named(variant).map(Route::Probe),
             (variant, Some("mainline")) => variant_named(variant).map(Route::Mainline),

@@ -1,0 +1,138 @@
+//! The page at `/` and the OpenAPI document: files that are part of the binary.
+
+use bytes::Bytes;
+use hyper::{
+    StatusCode,
+    header::{
+        CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, ETAG, HeaderMap, HeaderValue,
+        X_CONTENT_TYPE_OPTIONS,
+    },
+};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Body, Response, negotiate};
+
+/// Nothing from another origin, nothing inline, and no string ever taken as markup.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+    connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'";
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct File {
+    name: &'static str,
+    text: &'static str,
+}
+
+macro_rules! file_in {
+    ($folder:literal, $name:literal) => {
+        File { name: $name, text: include_str!(concat!($folder, $name)) }
+    };
+}
+
+pub static OPENAPI: File = file_in!("./", "openapi.json");
+pub static PAGE: File = file_in!("../../page/", "index.html");
+static ASSETS: [File; 8] = [
+    file_in!("../../page/assets/", "api.js"),
+    file_in!("../../page/assets/", "board.js"),
+    file_in!("../../page/assets/", "dom.js"),
+    file_in!("../../page/assets/", "icon.svg"),
+    file_in!("../../page/assets/", "main.js"),
+    file_in!("../../page/assets/", "position.js"),
+    file_in!("../../page/assets/", "style.css"),
+    file_in!("../../page/assets/", "words.js"),
+];
+
+impl File {
+    pub fn asset(name: &str) -> Option<&'static File> {
+        ASSETS.iter().find(|asset| asset.name == name)
+    }
+
+    pub fn respond(&self, request: &HeaderMap) -> Response {
+        let etag = format!("\"{:016x}\"", xxh3_64(self.text.as_bytes()));
+        let etag = HeaderValue::try_from(etag).expect("quotes and digits are valid in a header");
+        let mut response = Response::new(Body::EMPTY);
+        if negotiate::already_has(request, &etag) {
+            *response.status_mut() = StatusCode::NOT_MODIFIED;
+        } else {
+            *response.body_mut() = Body::Whole(Bytes::from_static(self.text.as_bytes()));
+        }
+        let headers = response.headers_mut();
+        headers.insert(ETAG, etag);
+        // Checked at each use, or after an upgrade a browser would mix old files with new.
+        headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static(self.media_type()));
+        headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+        headers.insert(CONTENT_SECURITY_POLICY, HeaderValue::from_static(POLICY));
+        response
+    }
+
+    fn media_type(&self) -> &'static str {
+        match self.name.rsplit('.').next() {
+            Some("html") => "text/html; charset=utf-8",
+            Some("css") => "text/css; charset=utf-8",
+            Some("js") => "text/javascript; charset=utf-8",
+            Some("svg") => "image/svg+xml",
+            _ => "application/json",
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{collections::BTreeSet, fs};
+
+    use serde_json::Value;
+
+    use super::*;
+    use crate::http::routes::Route;
+
+    /// One list makes both a `match` that must cover every route and the paths that openapi.json
+    /// must have. So a new route does not compile until it is here, and then fails until it is there.
+    macro_rules! documented {
+        ($($route:pat => $path:literal,)*) => {
+            const PATHS: &[&str] = &[$($path),*];
+
+            fn documented_path(route: Route) -> &'static str {
+                match route { $($route => $path),* }
+            }
+        };
+    }
+
+    documented! {
+        Route::Probe(_) => "/{variant}",
+        Route::Mainline(_) => "/{variant}/mainline",
+        Route::Batch(_) => "/{variant}/batch",
+        Route::Monitor => "/monitor",
+        Route::Health => "/health",
+        Route::Ready => "/ready",
+        Route::Page => "/",
+        Route::Asset(_) => "/assets/{name}",
+        Route::OpenApi => "/openapi.json",
+    }
+
+    #[test]
+    fn openapi_has_every_route_and_no_other() {
+        let document: Value = serde_json::from_str(OPENAPI.text).unwrap();
+        assert_eq!(document["info"]["version"], env!("CARGO_PKG_VERSION"));
+        let paths = document["paths"].as_object().unwrap();
+        let documented: BTreeSet<_> = paths.keys().map(String::as_str).collect();
+        assert_eq!(documented, PATHS.iter().copied().collect());
+
+        for (path, item) in paths {
+            let example = path.replace("{variant}", "atomic").replace("{name}", "main.js");
+            let route = Route::find(&example).unwrap();
+            assert_eq!(documented_path(route), path);
+            let methods = route.methods().to_lowercase();
+            let methods: Vec<_> = methods.split(", ").filter(|&method| method != "head").collect();
+            assert_eq!(item.as_object().unwrap().keys().collect::<Vec<_>>(), methods, "{path}");
+        }
+    }
+
+    #[test]
+    fn every_file_of_the_page_is_served() {
+        for entry in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/page/assets")).unwrap() {
+            let name = entry.unwrap().file_name().into_string().unwrap();
+            assert!(File::asset(&name).is_some(), "{name}");
+        }
+    }
+}
