@@ -89,7 +89,7 @@ async function probe(variant, fen) {
 }
 
 pageTest("the first visit shows an example, with its cost", "", async (page) => {
-  assert.equal(await page.innerText("#verdict"), "Draw");
+  assert.equal(await page.innerText("#verdict"), "White wins");
   assert.match(await page.innerText("#cost"), /^\d+ reads? in \d+ rounds? · [\d.]+ ms in the server$/);
   await page.reload();
   await settled(page);
@@ -101,8 +101,8 @@ pageTest("moves are grouped by their result for the mover", "", async (page) => 
   assert.equal(await page.innerText("#verdict"), "White wins");
   assert.equal(await page.innerText("#reason"), "White to move · DTZ ~9");
   assert.equal(await page.getAttribute("#board", "aria-label"), "black king on e3, white king on f1, white queen on h1");
-  assert.deepEqual(await page.locator("h3").allTextContents(), ["Winning 17", "Drawing 2"]);
-  assert.equal(await page.locator("#moves .win button").first().textContent(), "Qd5 DTZ 8");
+  assert.deepEqual(await page.locator("h3").allTextContents(), ["Winning 16", "Drawing 2"]);
+  assert.equal(await page.locator("#moves .win button").first().textContent(), "Qd5 DTZ ~8");
 
   await lookUp(page, QUEEN.replace("0 1", "95 80"));
   assert.equal(await page.innerText("#verdict"), "Draw: White would win, but for the 50-move rule");

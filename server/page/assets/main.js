@@ -202,7 +202,7 @@ function showReport(it, position, timing) {
 function moveItem(move) {
   const facts = words.facts(move);
   if (move.zeroing && move.dtz && !move.checkmate) facts.unshift("zeroing");
-  const button = html("button", "", html("b", "", move.san), " ", html("span", "", facts.join(" · ")));
+  const button = html("button", "", html("b", "", move.san), " ", html("span", "", facts.join("\n")));
   button.addEventListener("click", () => playMove(move));
   for (const event of ["pointerenter", "focus"]) button.addEventListener(event, () => report && board.point(move));
   for (const event of ["pointerleave", "blur"]) button.addEventListener(event, () => board.point());

@@ -62,9 +62,8 @@ mod prophet {
             assert_eq!(position["dtm"].as_i64().unwrap(), position["dtz"]);
         }
 
-        // By DTZ alone a pawn move would come first, though it is a slower way to mate.
-        let mut fens = vec!["8/8/8/8/8/2K5/P7/7k w - - 0 1", "8/8/8/8/8/8/1k4P1/3K4 w - - 0 1"];
-        fens.push("8/p7/2k5/8/8/8/8/1K6 b - - 0 1");
+        // By DTZ alone the pawn moves would come first, however slowly they mate.
+        let fens = ["8/8/8/8/8/2K5/P7/7k w", "k7/8/1K6/8/8/8/2P5/8 w", "8/2p5/8/8/8/1k6/8/K7 b"];
         let replies = json_lines(server.post("/standard/batch", fens.join("\n")).text());
         for reply in &replies {
             let moves = reply["moves"].as_array().unwrap().iter();
