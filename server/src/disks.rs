@@ -64,7 +64,8 @@ impl BlockDevice {
         Some(fs::read_to_string(self.folder.join(name)).ok()?.trim().to_owned())
     }
 
-    fn entries(&self, name: &str) -> Vec<PathBuf> {
+    /// What a subfolder holds, such as `slaves`.
+    pub fn entries(&self, name: &str) -> Vec<PathBuf> {
         let entries = fs::read_dir(self.folder.join(name)).into_iter().flatten().flatten();
         entries.map(|entry| entry.path()).collect()
     }

@@ -41,8 +41,9 @@ impl StatusLine {
 
     /// Shows a new text, if the last one has stood long enough.
     pub fn update(&mut self, text: impl FnOnce() -> String) {
+        // The cursor goes back, so that a log line covers the text instead of following it.
         let (interval, before, after) = match self.style {
-            Style::Redrawn => (Duration::from_millis(200), CLEAR_LINE, ""),
+            Style::Redrawn => (Duration::from_millis(200), CLEAR_LINE, "\r"),
             Style::Logged => (Duration::from_secs(60), "", "\n"),
             Style::Hidden => return,
         };

@@ -181,3 +181,32 @@ pub fn header(name: TableName, path: &Path) -> anyhow::Result<()> {
     let parsed = File::open(path).and_then(|file| index_bytes(name, &file));
     parsed.map(drop).with_context(|| format!("not a usable {name}"))
 }
+
+#[cfg(test)]
+mod tests {
+    use syzring_engine::internals::checksum::Hasher;
+
+    use super::*;
+
+    #[test]
+    fn a_check_can_be_handed_on_after_every_chunk_but_not_to_another_file() {
+        let (mut table, mut hasher) = (vec![7; CHUNK_BYTES + 640], Hasher::default());
+        hasher.update(&table);
+        table.extend(hasher.finish().0);
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, &table).unwrap();
+        let open = || Check::open(file.path(), Some(Sha256::digest(&table).into())).unwrap();
+
+        let mut check = open();
+        while check.next_chunk_paced(|_| 5_000_000).unwrap().is_some() {
+            let saved = serde_json::to_string(&check.checkpoint()).unwrap();
+            check = open();
+            assert!(check.resume(&serde_json::from_str(&saved).unwrap()));
+        }
+        check.finish().unwrap();
+
+        file.as_file().set_modified(std::time::UNIX_EPOCH).unwrap();
+        assert!(check.finish().is_err());
+        assert!(!open().resume(&check.checkpoint()));
+    }
+}

@@ -5,6 +5,7 @@
 
 use std::{
     collections::BTreeMap,
+    fmt::Display,
     io::{self, Write},
     num::NonZeroUsize,
     path::PathBuf,
@@ -30,7 +31,7 @@ pub struct JobArgs {
 
     /// Print one JSON document at the end, instead of a line for each file
     #[arg(long)]
-    json: bool,
+    pub json: bool,
 }
 
 pub struct Job<T> {
@@ -99,11 +100,11 @@ pub fn run<T: Sync>(
         let file = job.file.display().to_string();
         let mut board = board.lock();
         board.line.clear();
-        let _ = match &error {
-            _ if args.json => Ok(()),
-            Some(error) => writeln!(io::stdout(), "{file}: FAILED: {error}"),
-            None => writeln!(io::stdout(), "{file}: {status}, {}", Size(job.bytes).rounded()),
-        };
+        match &error {
+            _ if args.json => {}
+            Some(error) => say(format_args!("{file}: FAILED: {error}")),
+            None => say(format_args!("{file}: {status}, {}", Size(job.bytes).rounded())),
+        }
         board.ended.push(Ended { file, bytes: job.bytes, status, error });
     })?;
 
@@ -123,8 +124,29 @@ pub fn run<T: Sync>(
     Ok(written?)
 }
 
+/// Prints a line, if anybody is still reading.
+pub fn say(line: impl Display) {
+    let _ = writeln!(io::stdout(), "{line}");
+}
+
+/// Like [`map`], for a quick look at each of many files, with a count of them as the progress.
+pub fn survey<T: Sync, R: Send>(
+    threads: NonZeroUsize,
+    items: &[T],
+    work: impl Fn(&T) -> R + Sync,
+) -> anyhow::Result<Vec<R>> {
+    let status = Mutex::new((StatusLine::new(), 0));
+    map(threads, items, |item| {
+        let result = work(item);
+        let (line, done) = &mut *status.lock();
+        *done += 1;
+        line.update(|| format!("looked at {done} of {} files", items.len()));
+        result
+    })
+}
+
 /// Applies `work` to each item on up to `threads` threads. The results are in the items' order.
-pub fn map<T: Sync, R: Send>(
+fn map<T: Sync, R: Send>(
     threads: NonZeroUsize,
     items: &[T],
     work: impl Fn(&T) -> R + Sync,

@@ -107,6 +107,11 @@ pub fn existing_bytes(path: &Path) -> u64 {
     fs::metadata(path).map_or(0, |metadata| metadata.len())
 }
 
+/// The space that `target` and its unfinished successor take.
+pub fn occupied_bytes(target: &Path) -> u64 {
+    existing_bytes(target) + existing_bytes(&Partial::path_for(target))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

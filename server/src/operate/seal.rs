@@ -62,10 +62,8 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     let (tables, sums) = (files::served(files::find(&args.paths)?), args.sha256.load()?);
     let jobs: Vec<_> = tables.iter().map(|it| it.job(it.companion(&args.out, SUFFIX))).collect();
     partial::create_folder(&args.out)?;
-    let lacking = |job: &Job<&Table>| {
-        let written =
-            [&job.file, &Partial::path_for(&job.file)].map(|it| partial::existing_bytes(it));
-        seal::file_bytes(job.bytes).saturating_sub(written.iter().sum())
+    let lacking = |job: &Job<_>| {
+        seal::file_bytes(job.bytes).saturating_sub(partial::occupied_bytes(&job.file))
     };
     partial::require_room(&args.out, jobs.iter().map(lacking).sum())?;
     jobs::run(&args.jobs, &jobs, |job, progress| {

@@ -1,15 +1,20 @@
 //! `syzring verify`: checks tables in full.
 
-use std::{collections::BTreeMap, fs, path::PathBuf, time::Instant};
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+    time::Instant,
+};
 
-use anyhow::Context;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use syzring_engine::TableName;
 
 use super::{
     check::{self, Check, Checkpoint, Subject},
-    files::{self, Table},
-    jobs::{self, JobArgs, Progress},
+    files,
+    jobs::{self, Job, JobArgs, Progress},
     sha256::{Sha256Args, Sums},
     state::{self, State},
 };
@@ -45,67 +50,89 @@ impl State for Place {
     const FORMAT: &'static str = "syzring verify 1";
 }
 
-struct Run<'a> {
-    sums: Sums,
-    state_file: Option<&'a PathBuf>,
-    place: Mutex<(Place, Instant)>,
-}
-
 pub fn run(args: &Args) -> anyhow::Result<()> {
-    let (tables, sums) = (files::find(&args.paths)?, args.sha256.load()?);
-    let mut place = Place::default();
-    if let Some(path) = &args.state {
-        place = state::load(path)?.unwrap_or_default();
-        state::save(path, &place)?;
-    }
-    let place = Mutex::new((place, Instant::now()));
-    let run = Run { sums, state_file: args.state.as_ref(), place };
-
+    let tables = files::find(&args.paths)?;
+    let verifier = Verifier::new(args.sha256.load()?, args.state.clone())?;
     let jobs: Vec<_> = tables.iter().map(|table| table.job(table.path.clone())).collect();
-    let outcome = jobs::run(&args.jobs, &jobs, |job, progress| run.verify(job.input, progress));
-    if let Some(path) = &args.state {
-        fs::remove_file(path).with_context(|| format!("cannot remove {}", path.display()))?;
-    }
+    let outcome = jobs::run(&args.jobs, &jobs, |Job { file, input: table, .. }, progress| {
+        verifier.verify(table.name, file, file, Some(progress)).map(|()| "intact")
+    });
+    verifier.forget();
     outcome
 }
 
-impl Run<'_> {
-    fn verify(&self, table: &Table, progress: &mut Progress) -> anyhow::Result<&'static str> {
-        let key = table.path.display().to_string();
-        let mut check = Check::open(&table.path, self.sums.expected(table.file_name())?)?;
+/// Verifies tables on any number of threads. With a state file, it does not repeat what an
+/// interrupted run has done.
+pub struct Verifier {
+    sums: Sums,
+    state_file: Option<PathBuf>,
+    place: Mutex<Place>,
+    saved_at: Mutex<Instant>,
+}
+
+impl Verifier {
+    pub fn new(sums: Sums, state_file: Option<PathBuf>) -> anyhow::Result<Verifier> {
+        let mut place = Place::default();
+        if let Some(path) = &state_file {
+            place = state::load(path)?.unwrap_or_default();
+            state::save(path, &place)?;
+        }
+        Ok(Verifier { sums, state_file, place: place.into(), saved_at: Instant::now().into() })
+    }
+
+    /// Checks the file at `path`, which is or will be called `known_as`.
+    pub fn verify(
+        &self,
+        name: TableName,
+        path: &Path,
+        known_as: &Path,
+        mut progress: Option<&mut Progress>,
+    ) -> anyhow::Result<()> {
+        let key = known_as.display().to_string();
+        let file_name = known_as.file_name().unwrap_or_default().to_string_lossy();
+        let mut check = Check::open(path, self.sums.expected(&file_name)?)?;
         {
-            let (place, _) = &*self.place.lock();
+            let place = self.place.lock();
             if place.intact.get(&key) == Some(check.subject()) {
-                return Ok("intact");
+                return Ok(());
             }
             if place.begun.get(&key).is_some_and(|checkpoint| check.resume(checkpoint)) {
-                progress.jump_to(check.offset());
+                progress.iter_mut().for_each(|progress| progress.jump_to(check.offset()));
             }
         }
 
         while let Some(chunk) = check.next_chunk()? {
-            progress.advance(chunk.len() as u64);
-            self.keep_place(&key, &check);
+            progress.iter_mut().for_each(|progress| progress.advance(chunk.len() as u64));
+            self.place.lock().begun.insert(key.clone(), check.checkpoint());
+            if self.saved_at.lock().elapsed() >= check.checkpoint_interval() {
+                self.save();
+            }
         }
 
-        let verdict = check.finish().and_then(|()| check::header(table.name, &table.path));
-        let (place, _) = &mut *self.place.lock();
+        let verdict = check.finish().and_then(|()| check::header(name, path));
+        let mut place = self.place.lock();
         place.begun.remove(&key);
         verdict?;
         place.intact.insert(key, check.subject().clone());
-        Ok("intact")
+        Ok(())
     }
 
-    fn keep_place(&self, key: &str, check: &Check) {
-        let Some(path) = self.state_file else { return };
-        let (place, saved_at) = &mut *self.place.lock();
-        place.begun.insert(key.to_owned(), check.checkpoint());
-        if saved_at.elapsed() >= check.checkpoint_interval() {
-            // The table is not at fault, and the verdict does not depend on this.
-            if let Err(error) = state::save(path, place) {
-                tracing::warn!("{error:#}");
-            }
-            *saved_at = Instant::now();
+    /// No verdict depends on this, so a failure is only a warning.
+    pub fn save(&self) {
+        *self.saved_at.lock() = Instant::now();
+        if let Some(Err(error)) =
+            self.state_file.as_ref().map(|it| state::save(it, &*self.place.lock()))
+        {
+            tracing::warn!("{error:#}");
+        }
+    }
+
+    /// Ends the run, so that the next one checks everything again.
+    pub fn forget(self) {
+        if let Some(path) = &self.state_file
+            && let Err(error) = fs::remove_file(path)
+        {
+            tracing::warn!("cannot remove {}: {error}", path.display());
         }
     }
 }

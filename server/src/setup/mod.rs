@@ -8,7 +8,7 @@ use std::io;
 use syzring_engine::{Config, Tablebase};
 
 use self::reads::ReadArgs;
-pub use self::tables::{TableArgs, folders};
+pub use self::tables::{TableArgs, abridged, data_folder, folders};
 
 #[derive(clap::Args)]
 pub struct EngineArgs {

@@ -8,7 +8,7 @@ mod pace;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    env, fs,
+    env, fs, io,
     os::unix::fs::MetadataExt,
     path::{self, Path, PathBuf},
     sync::Arc,
@@ -153,6 +153,18 @@ fn open_state(path: &Path) -> anyhow::Result<Place> {
     Ok(place)
 }
 
+/// Waits out a shortage of descriptors, which says nothing about the table.
+fn open(table: &Path) -> anyhow::Result<Check> {
+    loop {
+        let opened = Check::open(table, None);
+        let cause = opened.as_ref().err().and_then(|error| error.downcast_ref::<io::Error>());
+        match cause.and_then(io::Error::raw_os_error) {
+            Some(libc::EMFILE | libc::ENFILE) => thread::sleep(Duration::from_secs(1)),
+            _ => return opened,
+        }
+    }
+}
+
 struct Scrubber {
     folders: Vec<PathBuf>,
     tablebase: Tablebase,
@@ -185,6 +197,10 @@ impl Scrubber {
         let tables = self.folders.iter().flat_map(|folder| files::in_folder(folder).0);
         let tables: BTreeMap<_, _> =
             tables.map(|table| (table.path.display().to_string(), table)).collect();
+        if tables.is_empty() {
+            // The disk may not be mounted. That must not pass for a clean round.
+            return;
+        }
         self.place.damaged.retain(|path| tables.contains_key(path));
         self.status.lock().round_total_bytes = tables.values().map(|table| table.bytes).sum();
 
@@ -216,7 +232,7 @@ impl Scrubber {
     ) -> anyhow::Result<()> {
         self.publish(earlier_bytes);
         let device = fs::metadata(&table.path)?.dev();
-        let mut check = Check::open(&table.path, None)?;
+        let mut check = open(&table.path)?;
         if checkpoint.is_some_and(|checkpoint| check.resume(&checkpoint)) {
             tracing::info!("the scrub goes on at offset {} of {}", check.offset(), self.place.path);
             self.publish(earlier_bytes + check.offset());

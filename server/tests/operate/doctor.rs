@@ -1,0 +1,102 @@
+//! `syzring doctor`. What needs real disks is in `.ci/checks/doctor`.
+
+use std::fs;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::{
+    harness::{self, BINARY, finish, folder_with},
+    support::*,
+};
+
+/// Whether this machine allows io_uring is not under test.
+const DOCTOR: &str = "doctor --io pread --standard .";
+
+/// The messages of one check at one level, a line for each.
+fn findings(report: &Value, check: &str, level: &str) -> String {
+    let all = report["findings"].as_array().unwrap().iter();
+    let chosen = all.filter(|it| it["check"] == check && it["level"] == level);
+    chosen.map(|it| it["message"].as_str().unwrap()).collect::<Vec<_>>().join("\n")
+}
+
+#[test]
+fn unused_features_are_only_advice_and_the_servers_flags_are_taken() {
+    let folder = folder_with("K");
+    let report = run_json(&folder, &format!("{DOCTOR} --bind 127.0.0.1:0 --cache 5 --direct"), 0);
+    for check in ["prefixes", "checksums", "scrub"] {
+        assert_eq!(findings(&report, check, "advice"), "not in use");
+    }
+    let report = run_json(&folder, &format!("{DOCTOR} --read-size 3000"), 1);
+    assert_ne!(findings(&report, "flags", "fault"), "");
+}
+
+#[test]
+fn an_empty_machine_is_left_empty() {
+    let home = TempDir::new().unwrap();
+    let finished =
+        finish(command(&home, "doctor --io pread").env("XDG_DATA_HOME", home.path()), b"");
+    assert!(
+        finished.code == Some(0) && finished.stdout.contains("syzring download"),
+        "{finished:#?}"
+    );
+    assert!(names_in(&home).is_empty());
+}
+
+#[test]
+fn a_missing_table_is_a_fault_if_another_depends_on_it() {
+    let folder = folder_with("K");
+    fs::remove_file(folder.path().join("KPvK.rtbz")).unwrap();
+    assert!(findings(&run_json(&folder, DOCTOR, 0), "tables", "advice").contains("KPvK.rtbz"));
+
+    fs::remove_file(folder.path().join("KQvK.rtbw")).unwrap();
+    fs::write(folder.path().join("KRvK.rtbz"), [0; 100]).unwrap();
+    fs::write(folder.path().join("KNvK.rtbz"), [0; 80]).unwrap();
+    let report = run_json(&folder, &format!("{DOCTOR} --atomic absent"), 1);
+    let faults = findings(&report, "tables", "fault");
+    for fault in ["missing KQvK.rtbw", "KRvK.rtbz is truncated", "KNvK.rtbz: damaged", "absent"] {
+        assert!(faults.contains(fault), "{fault}\n{faults}");
+    }
+}
+
+#[test]
+fn stale_damaged_and_missing_companions_are_told_apart() {
+    let folder = folder_with("K");
+    let at = |name| folder.path().join(name);
+    run(&folder, "prefix . --out fast", 0);
+    run(&folder, "seal . --out fast", 0);
+    fs::write(at("KRvK.rtbz"), another_version("KRvK.rtbz")).unwrap();
+    flip_bit(at("fast/KRvK.rtbz.prefix"), 20);
+    flip_bit(at("fast/KQvK.rtbw.crc"), 65);
+    fs::remove_file(at("fast/KNvK.rtbw.crc")).unwrap();
+    fs::remove_file(at("fast/KBvK.rtbw.prefix")).unwrap();
+    fs::write(at("fast/KPvK.rtbw.prefix"), &fs::read(at("KPvK.rtbw")).unwrap()[..64]).unwrap();
+
+    let report = run_json(&folder, &format!("{DOCTOR} --hot-prefix fast --checksums fast"), 1);
+    for (check, level, message) in [
+        ("prefixes", "fault", "KRvK.rtbz.prefix: stale"),
+        ("prefixes", "advice", "missing for KBvK.rtbw"),
+        ("prefixes", "advice", "short of the whole index for KPvK.rtbw"),
+        ("prefixes", "ok", "7 of 10"),
+        ("checksums", "fault", "KRvK.rtbz.crc: made from another version"),
+        ("checksums", "fault", "KQvK.rtbw.crc: damaged"),
+        ("checksums", "fault", "missing for KNvK.rtbw"),
+        ("checksums", "ok", "7 of 10"),
+    ] {
+        assert!(findings(&report, check, level).contains(message), "{message}\n{report:#}");
+    }
+}
+
+#[test]
+fn too_few_descriptors_are_noticed() {
+    let folder = folder_with("K");
+    for (limit, code, line) in [(18, 1, "FAULT   descriptors"), (500, 0, "advice  descriptors")] {
+        let mut shell = harness::command("sh");
+        shell
+            .current_dir(&folder)
+            .arg("-c")
+            .arg(format!("ulimit -n {limit}; exec \"$0\" {DOCTOR}"));
+        let finished = finish(shell.arg(BINARY), b"");
+        assert!(finished.code == Some(code) && finished.stdout.contains(line), "{finished:#?}");
+    }
+}

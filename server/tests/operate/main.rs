@@ -1,0 +1,15 @@
+//! The operator's commands, run as an operator runs them.
+
+#[allow(dead_code)]
+#[path = "../server/client.rs"]
+mod client;
+#[allow(dead_code)]
+#[path = "../server/harness.rs"]
+mod harness;
+
+mod doctor;
+mod download;
+mod integrity;
+mod mirror;
+mod prefix;
+mod support;

@@ -1,0 +1,124 @@
+//! `syzring prefix`.
+
+use std::{fs, path::Path};
+
+use shakmaty::{Board, CastlingMode, Chess, FromSetup, Position, Setup, Square};
+use syzring_engine::{
+    Catalog, Config, Metric, Purpose, ReadTrace, Tablebase, Variant, Wdl,
+    internals::{
+        Material,
+        write::{Durability, SubtableFormat, TableWriter},
+    },
+};
+use tempfile::TempDir;
+
+use crate::{harness::folder_with, support::*};
+
+/// Made-up WDL tables, whose indexes span dozens of segments.
+fn six_piece_tables(endgames: &[&str]) -> TempDir {
+    let folder = TempDir::new().unwrap();
+    for endgame in endgames {
+        let material = Material::parse(endgame).unwrap();
+        let format = || SubtableFormat::plain(material);
+        let table =
+            TableWriter::new(Variant::Standard, material, Metric::Wdl, Some(Wdl::Win), format);
+        let mut table = table.unwrap();
+        // A subtable of one value would have no index.
+        for position in positions(endgame).take(20) {
+            table.set(position.board(), position.turn(), Wdl::Draw, 0).unwrap();
+        }
+        table.save(folder.path(), Durability::Scratch).unwrap();
+    }
+    folder
+}
+
+fn positions(endgame: &str) -> impl Iterator<Item = Chess> {
+    let (material, mut random) = (Material::parse(endgame).unwrap(), fastrand::Rng::with_seed(7));
+    let setups = std::iter::repeat_with(move || {
+        let mut squares = Square::ALL;
+        random.shuffle(&mut squares);
+        let board: Board = squares.into_iter().zip(material.pieces()).collect();
+        Setup { board, turn: shakmaty::Color::from_white(random.bool()), ..Setup::empty() }
+    });
+    setups.filter_map(|setup| Chess::from_setup(setup, CastlingMode::Standard).ok())
+}
+
+/// The most reads of the table itself in one lookup, once it has been opened.
+fn most_slow_reads(catalog: Catalog) -> usize {
+    let mut config = Config::default();
+    config.peek = false;
+    let count = Tablebase::new(catalog, config).unwrap().run_local(async |engine| {
+        let mut counts = Vec::new();
+        for position in positions("KQRvKBN").skip(20).take(300) {
+            let mut request = engine.request().traced();
+            assert_eq!(request.stored_wdl(&position).await.unwrap(), Wdl::Win);
+            let is_slow =
+                |read: &&ReadTrace| !read.from_prefix && read.purpose != Purpose::Checksums;
+            let slow: Vec<_> = request.trace().iter().filter(is_slow).collect();
+            // A block that crosses a multiple of the read size is asked for in two halves at once.
+            let is_second_half = |read: &ReadTrace| {
+                slow.iter().any(|first| {
+                    (first.offset + first.len_bytes, first.round) == (read.offset, read.round)
+                })
+            };
+            counts.push(slow.iter().filter(|read| !is_second_half(read)).count());
+        }
+        counts[1..].iter().copied().max().unwrap()
+    });
+    count.unwrap()
+}
+
+fn sizes_in(folder: &Path) -> Vec<u64> {
+    names_in(folder).iter().map(|name| folder.join(name).metadata().unwrap().len()).collect()
+}
+
+#[test]
+fn with_a_full_prefix_a_lookup_reads_the_table_once() {
+    let folder = six_piece_tables(&["KQRvKBN"]);
+    run(&folder, "prefix . --out fast", 0);
+    run(&folder, "seal . --out fast", 0);
+    let fast = folder.path().join("fast");
+    let prefix = fs::read(fast.join("KQRvKBN.rtbw.prefix")).unwrap();
+    let table = fs::read(folder.path().join("KQRvKBN.rtbw")).unwrap();
+    assert!(table.starts_with(&prefix) && prefix.len() < table.len() / 10);
+
+    let mut catalog = Catalog::new();
+    catalog.add_folder(Variant::Standard, &folder).unwrap();
+    assert_eq!(most_slow_reads(catalog.clone()), 3);
+    catalog.add_prefix_folder(&fast).unwrap();
+    assert_eq!(most_slow_reads(catalog.clone()), 1);
+    catalog.add_checksum_folder(&fast).unwrap();
+    assert_eq!(most_slow_reads(catalog), 1);
+}
+
+#[test]
+fn a_budget_is_kept_and_follows_the_traffic() {
+    let folder = six_piece_tables(&["KQRvKBN", "KQNvKRB"]);
+    let fast = folder.path().join("fast");
+    let plan = run_json(&folder, "prefix . --out fast --dry-run", 0);
+    assert!(!fast.exists());
+    run(&folder, "prefix . --out fast", 0);
+    let full = sizes_in(&fast);
+    assert_eq!(plan["bytes"], full[0] + full[1]);
+
+    // Both sparse indexes are worth more than either table's block lengths.
+    run(&folder, &format!("prefix . --out fast --budget {}", full[0]), 0);
+    let shared = sizes_in(&fast);
+    assert!(shared.len() == 2 && shared[0] + shared[1] == full[0], "{shared:?}");
+
+    fs::write(folder.path().join("fens"), "1k6/8/2bn4/8/8/8/8/KQ5R b\n".repeat(9)).unwrap();
+    run(&folder, &format!("prefix . --out fast --budget {} --traffic fens", full[1]), 0);
+    assert_eq!(names_in(&fast), ["KQRvKBN.rtbw.prefix"]);
+    assert_eq!(sizes_in(&fast), [full[1]]);
+}
+
+#[test]
+fn only_stale_prefixes_are_written_again_and_a_bad_table_stops_no_other() {
+    let folder = folder_with("K");
+    run(&folder, "prefix . --out fast", 0);
+    flip_bit(folder.path().join("fast/KPvK.rtbz.prefix"), 20);
+    fs::write(folder.path().join("KNvK.rtbw"), [0; 80]).unwrap();
+    let report = run_json(&folder, "prefix . --out fast", 1);
+    assert_eq!(with_status(&report, "written"), ["KPvK.rtbz.prefix"]);
+    assert_eq!(with_status(&report, "failed"), ["KNvK.rtbw.prefix"]);
+}

@@ -1,0 +1,104 @@
+//! Runs commands, and makes and damages tables.
+
+use std::{
+    fs::{self, File},
+    os::unix::fs::FileExt,
+    path::Path,
+    process::{Command, Stdio},
+    thread,
+    time::Duration,
+};
+
+use serde_json::Value;
+use syzring_engine::internals::checksum::{CHUNK_BYTES, Checksum, ChunkDigest, Hasher};
+
+use crate::harness::{self, BINARY, Finished, generated_tables};
+
+/// `syzring` in `folder`, with arguments that are separated by spaces.
+pub fn command(folder: impl AsRef<Path>, arguments: &str) -> Command {
+    let mut command = harness::command(BINARY);
+    command.current_dir(folder).args(arguments.split_whitespace()).env("NO_PROXY", "*");
+    command
+}
+
+#[track_caller]
+pub fn run(folder: impl AsRef<Path>, arguments: &str, code: i32) -> Finished {
+    let finished = harness::finish(&mut command(folder, arguments), b"");
+    assert_eq!(finished.code, Some(code), "{finished:#?}");
+    finished
+}
+
+#[track_caller]
+pub fn run_json(folder: impl AsRef<Path>, arguments: &str, code: i32) -> Value {
+    serde_json::from_str(&run(folder, &format!("{arguments} --json"), code).stdout).unwrap()
+}
+
+/// The names of the files that a report gives this status.
+pub fn with_status(report: &Value, status: &str) -> Vec<String> {
+    let files = report["files"].as_array().unwrap().iter().filter(|file| file["status"] == status);
+    files.map(|file| file["file"].as_str().unwrap().rsplit('/').next().unwrap().into()).collect()
+}
+
+pub fn names_in(folder: impl AsRef<Path>) -> Vec<String> {
+    let entries = fs::read_dir(folder).unwrap();
+    let mut names: Vec<_> =
+        entries.map(|it| it.unwrap().file_name().into_string().unwrap()).collect();
+    names.sort();
+    names
+}
+
+/// Damages a file as a disk does, leaving its time alone.
+pub fn flip_bit(path: impl AsRef<Path>, offset: u64) {
+    let file = File::options().read(true).write(true).open(path).unwrap();
+    let (modified, mut byte) = (file.metadata().unwrap().modified().unwrap(), [0]);
+    file.read_exact_at(&mut byte, offset).unwrap();
+    file.write_all_at(&[byte[0] ^ 4], offset).unwrap();
+    file.set_modified(modified).unwrap();
+}
+
+fn without_checksum(name: &str) -> Vec<u8> {
+    let mut table = fs::read(generated_tables().join(name)).unwrap();
+    table.truncate(table.len() - Checksum::BYTES);
+    table
+}
+
+/// An intact table that is 64 KiB longer than the generated one, and does not pass for generated.
+pub fn another_version(name: &str) -> Vec<u8> {
+    let (mut table, mut hasher) = (without_checksum(name), Hasher::default());
+    let mut random = fastrand::Rng::with_seed(1);
+    table.extend((0..64 << 10).map(|_| random.u8(..)));
+    hasher.update(&table);
+    table.extend(hasher.finish().0);
+    table
+}
+
+/// Writes an intact, sparse `KRvK.rtbw` of whole chunks, after which the checksum stands alone.
+pub fn long_table(folder: &Path, chunks: usize) {
+    let (table, mut chunk) = (without_checksum("KRvK.rtbw"), vec![0; CHUNK_BYTES]);
+    let mut digests = vec![ChunkDigest::of(&chunk); chunks];
+    chunk[..table.len()].copy_from_slice(&table);
+    digests[0] = ChunkDigest::of(&chunk);
+    let file = File::create(folder.join("KRvK.rtbw")).unwrap();
+    file.write_all_at(&table, 0).unwrap();
+    file.write_all_at(&Checksum::of_chunks(&digests).0, (chunks * CHUNK_BYTES) as u64).unwrap();
+}
+
+pub fn has_checkpoint(state_file: &Path) -> bool {
+    fs::read_to_string(state_file).is_ok_and(|state| state.contains("\"offset\""))
+}
+
+/// Lets a command run in slow motion, so that it cannot finish unseen, and kills it when `ready`.
+pub fn kill_when(mut command: Command, ready: impl Fn() -> bool) {
+    let mut child = command.stdout(Stdio::null()).spawn().unwrap();
+    let id = child.id() as libc::pid_t;
+    while !ready() {
+        assert_eq!(child.try_wait().unwrap(), None, "it ended first");
+        for (signal, pause_ms) in [(libc::SIGCONT, 2), (libc::SIGSTOP, 50)] {
+            // SAFETY: no memory is involved, and the child has not been reaped.
+            unsafe { libc::kill(id, signal) };
+            thread::sleep(Duration::from_millis(pause_ms));
+        }
+    }
+    child.kill().unwrap();
+    child.wait().unwrap();
+}
