@@ -31,7 +31,9 @@ pub fn check_ring() -> io::Result<()> {
         return Err(io::Error::other("a system call filter forbids it"));
     }
     let mut probe = Probe::new();
-    IoUring::new(1)?.submitter().register_probe(&mut probe)?;
+    let ring = IoUring::new(1)?;
+    ring.submit()?;
+    ring.submitter().register_probe(&mut probe)?;
     if !probe.is_supported(opcode::Read::CODE) {
         return Err(io::Error::other("this kernel's rings cannot read"));
     }
