@@ -16,8 +16,8 @@ pub struct MoveSearch<P> {
     root: Node<P>,
     scope: Scope,
     report: Report,
-    /// One bit for each move whose values are final. No position has 256 moves.
-    settled: [u64; 4],
+    /// One bit for each move whose values are final. No list of moves has room for 512.
+    settled: [u64; 8],
 }
 
 impl<P: TablePosition> MoveSearch<P> {
