@@ -51,7 +51,7 @@ pub enum ProbeError {
         /// What the system said.
         cause: Arc<io::Error>,
     },
-    /// Too many questions are waiting already. This one was refused before it read anything.
+    /// Too many questions are waiting already, or they have used up the process's descriptors.
     #[error("too many requests are waiting for the disks")]
     Overloaded,
     /// The deadline passed while the question waited for a read.

@@ -158,6 +158,11 @@ impl Fetcher<'_> {
     pub fn fail(&mut self, table: TableName, file: &File, offset: u64, fault: Fault) -> Stop {
         let path = Arc::clone(&file.listing.path);
         self.error = Some(match fault {
+            // Waiting requests keep their files open, so this passes when they do.
+            Fault::Unreadable(cause) if cause.raw_os_error() == Some(libc::EMFILE) => {
+                tracing::warn!("cannot open {}: {cause}", path.display());
+                ProbeError::Overloaded
+            }
             Fault::Unreadable(cause) => ProbeError::Read { table, path, offset, cause },
             Fault::Damaged(expected) => ProbeError::Corrupt { table, path, offset, expected },
         });

@@ -4,7 +4,7 @@ use std::{ops::Range, sync::Arc};
 
 use super::{fetch::Fetcher, waits::Reason};
 use crate::{
-    Purpose,
+    ProbeError, Purpose,
     store::{Fault, File, Opened, Role, SEGMENT_BYTES, SEGMENT_WORDS, SegmentKey, Table},
     table::{LINE_BYTES, Layout, Marks, Source, Stop},
 };
@@ -57,6 +57,9 @@ impl<'a> TableSource<'a, '_> {
             self.fetcher.gather(&self.table.file, offset, &mut ours, reason)?;
             match self.fetcher.gather(prefix, offset, &mut theirs, reason) {
                 Err(Stop::Pending) => return Err(Stop::Pending),
+                Err(stop) if matches!(self.fetcher.error, Some(ProbeError::Overloaded)) => {
+                    return Err(stop);
+                }
                 Ok(()) if ours == theirs => {}
                 _ => return Ok(false),
             }
