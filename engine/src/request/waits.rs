@@ -120,7 +120,7 @@ impl Waits {
             wants.retain(|want| !want.speculative && self.awaited.is_empty());
             wants.truncate(1);
         }
-        let device = |want: &Want| Arc::as_ptr(&want.file.file.device);
+        let device = |want: &Want| want.file.file.listing.device;
         wants.sort_by_key(|want| (device(want), want.speculative));
         let by_device = || wants.chunk_by(|a, b| device(a) == device(b));
         if may_refuse && by_device().any(|wants| wants[0].file.file.device.refuses(&self.inbox)) {
