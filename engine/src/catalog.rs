@@ -170,6 +170,16 @@ impl Catalog {
         Ok(())
     }
 
+    /// Spreads the files over made-up devices, for a simulation.
+    #[cfg(feature = "internals")]
+    #[doc(hidden)]
+    pub fn assign_devices(&mut self, device_of: impl Fn(&Path) -> u64) {
+        let companions = self.prefixes.values_mut().chain(self.checksums.values_mut());
+        for listing in self.tables.values_mut().flatten().chain(companions) {
+            listing.device = device_of(&listing.path);
+        }
+    }
+
     fn insert(&mut self, name: TableName, listing: Listing) -> Result<(), CatalogError> {
         let known = self.tables.entry(name).or_default();
         let (path, bytes) = (listing.path.to_path_buf(), listing.bytes);

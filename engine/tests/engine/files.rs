@@ -1,0 +1,387 @@
+//! Real files on every back end: each way of reading them, and each way for them to go wrong.
+
+use std::{
+    fs::{self, File},
+    future::poll_fn,
+    os::unix::fs::FileExt,
+    path::Path,
+    pin::pin,
+    task::Poll,
+    time::UNIX_EPOCH,
+};
+
+use fastrand::Rng;
+use syzring_engine::{
+    Backend, Catalog, Config, LocalEngine, ProbeError, Statistics, Tablebase, internals::check_ring,
+};
+use tempfile::TempDir;
+
+use crate::{
+    questions::{Case, Kind, Question},
+    simulation::{together, with_engine},
+    tables::{MADE_UP, OFFICIAL, Tables, catalog_of, config, copy_of},
+};
+
+/// Settings under which every read goes through the back end, for each back end.
+pub fn back_ends() -> impl Iterator<Item = Config> {
+    Backend::ALL.iter().map(|&io| config(|config| (config.io, config.peek) = (io, false)))
+}
+
+/// Those in which a read can fail. With a memory map it would end the process.
+fn reading_back_ends() -> impl Iterator<Item = Config> {
+    back_ends().filter(|config| config.io != Backend::Mmap)
+}
+
+fn reads(statistics: &Statistics) -> u64 {
+    statistics.devices.iter().map(|device| device.reads).sum()
+}
+
+pub async fn check_all(engine: &LocalEngine, cases: &'static [Case]) {
+    together(cases.iter().map(|case| {
+        let mut request = engine.request();
+        async move { case.check(&mut request).await }
+    }))
+    .await;
+}
+
+/// Asks all the questions at once on each of two threads.
+pub fn check_on_two_threads(
+    tables: &'static Tables,
+    catalog: Catalog,
+    config: Config,
+) -> Statistics {
+    println!("{config:?}");
+    let (io, peek) = (config.io, config.peek);
+    let tablebase = Tablebase::new(catalog, config).unwrap();
+    assert!(tablebase.backend() == io || check_ring().is_err());
+    let work = || with_engine(&tablebase, async |engine| check_all(&engine, &tables.cases).await);
+    std::thread::scope(|scope| {
+        scope.spawn(work);
+        work();
+    });
+    let statistics = tablebase.statistics();
+    assert_eq!(statistics.requests, 2 * tables.cases.len() as u64);
+    assert!(peek || (statistics.peeks == 0 && reads(&statistics) > 50), "{statistics:?}");
+    statistics
+}
+
+/// Elsewhere the tests of the two rings pass on `pread`, as the engine would.
+#[test]
+#[ignore = "needs a kernel that allows io_uring"]
+fn the_rings_are_what_is_tested() {
+    check_ring().unwrap();
+}
+
+fn check_settings(tables: &'static Tables) {
+    let changes: [fn(&mut Config); 7] = [
+        |_| {},
+        |config| config.direct = config.io != Backend::Mmap,
+        |config| config.block_cache_bytes = 0,
+        |config| (config.block_cache_bytes, config.peek) = (300 << 10, true),
+        |config| (config.ring_depth, config.advise_random) = (1, true),
+        |config| (config.in_flight, config.read_size_bytes) = (1, 1 << 20),
+        |config| {
+            let can = config.io != Backend::TokioUring;
+            config.io_priority = can.then(|| "be/7".parse().unwrap());
+            config.max_open_files = Some(1);
+        },
+    ];
+    for change in changes {
+        for mut config in back_ends() {
+            change(&mut config);
+            let cache_bytes = config.block_cache_bytes;
+            let statistics = check_on_two_threads(tables, tables.catalog.clone(), config);
+            assert!(statistics.cached_bytes <= cache_bytes);
+            assert!(statistics.devices.iter().all(|device| device.failed_reads == 0));
+        }
+    }
+}
+
+#[test]
+fn no_setting_changes_an_answer() {
+    check_settings(&MADE_UP);
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn no_setting_changes_an_answer_on_official_tables() {
+    check_settings(&OFFICIAL);
+}
+
+#[test]
+fn a_prefix_may_have_any_length() {
+    let mut random = Rng::with_seed(1);
+    for (round, mut config) in back_ends().chain(back_ends()).chain(back_ends()).enumerate() {
+        let prefixes = TempDir::new().unwrap();
+        for table in fs::read_dir(&MADE_UP.folders[0]).unwrap().map(Result::unwrap) {
+            let bytes = fs::read(table.path()).unwrap();
+            let near = *random.choice(&[0, 64, 4096, 8192, 16384, bytes.len()]).unwrap();
+            let len = match random.bool() {
+                true => near.saturating_add_signed(random.isize(-9..=9)),
+                false => random.usize(..=bytes.len()),
+            };
+            let name = format!("{}.prefix", table.file_name().display());
+            fs::write(prefixes.path().join(name), &bytes[..len.min(bytes.len())]).unwrap();
+        }
+        let mut catalog = MADE_UP.catalog.clone();
+        catalog.add_prefix_folder(&prefixes).unwrap();
+        config.direct = round % 3 == 1 && config.io != Backend::Mmap;
+        config.peek = round % 3 == 2;
+        check_on_two_threads(&MADE_UP, catalog, config);
+    }
+}
+
+#[test]
+fn a_prefix_that_cannot_be_read_is_passed_over() {
+    for config in back_ends() {
+        let prefixes = copy_of(&MADE_UP.extras.join("prefixes"));
+        let mut catalog = MADE_UP.catalog.clone();
+        catalog.add_prefix_folder(&prefixes).unwrap();
+        drop(prefixes);
+        check_on_two_threads(&MADE_UP, catalog, config);
+    }
+}
+
+/// Runs a question until the device has reads in flight, and drops it. Says whether it got there.
+async fn drop_in_flight(engine: &LocalEngine, case: &Case) -> bool {
+    let mut request = engine.request();
+    let mut question = pin!(case.check(&mut request));
+    poll_fn(|context| match question.as_mut().poll(context) {
+        Poll::Ready(()) => Poll::Ready(false),
+        Poll::Pending if engine.tablebase().statistics().devices[0].in_flight > 1 => {
+            Poll::Ready(true)
+        }
+        Poll::Pending => Poll::Pending,
+    })
+    .await
+}
+
+/// Direct reads take long enough to be caught in flight.
+fn slow_back_ends() -> impl Iterator<Item = Config> {
+    back_ends().map(|mut config| {
+        (config.direct, config.block_cache_bytes) = (config.io != Backend::Mmap, 0);
+        (config.in_flight, config.ring_depth) = (16, 8);
+        config
+    })
+}
+
+#[test]
+fn requests_can_be_dropped_with_reads_in_flight() {
+    for config in slow_back_ends() {
+        let tablebase = Tablebase::new(MADE_UP.catalog.clone(), config).unwrap();
+        let work = async |engine: LocalEngine| {
+            let mut caught = 0;
+            for case in MADE_UP.cases.iter().cycle().take(100_000) {
+                caught += u32::from(drop_in_flight(&engine, case).await);
+                if caught == 20 {
+                    return check_all(&engine, &MADE_UP.cases).await;
+                }
+            }
+            panic!("caught only {caught} requests on {}", tablebase.backend());
+        };
+        with_engine(&tablebase, work);
+    }
+}
+
+#[test]
+fn engines_can_end_with_reads_in_flight() {
+    for config in slow_back_ends() {
+        let tablebase = Tablebase::new(MADE_UP.catalog.clone(), config).unwrap();
+        let end_engines = |tablebase: &Tablebase| {
+            let cases = MADE_UP.cases.iter().cycle().take(100_000);
+            let end = |case: &&Case| {
+                with_engine(tablebase, async |engine| drop_in_flight(&engine, case).await)
+            };
+            assert_eq!(cases.filter(end).take(10).count(), 10, "on {}", tablebase.backend());
+        };
+        // This thread's requests wait for reads that the other's engines start, and abandon.
+        std::thread::scope(|scope| {
+            let other = scope.spawn(|| end_engines(&tablebase));
+            let work = async |engine: LocalEngine| {
+                while !other.is_finished() {
+                    check_all(&engine, &MADE_UP.cases[..8]).await;
+                }
+            };
+            with_engine(&tablebase, work);
+        });
+        end_engines(&tablebase);
+        with_engine(&tablebase, async |engine| check_all(&engine, &MADE_UP.cases).await);
+    }
+}
+
+pub const VICTIM: &str = "KRRvKR.rtbz";
+
+/// Only questions that need [`VICTIM`] fail, and name it. Gives the last error.
+pub async fn only_the_victim_fails(engine: &LocalEngine) -> ProbeError {
+    let mut errors = Vec::new();
+    for case in &MADE_UP.cases {
+        errors.extend(case.attempt(&mut engine.request()).await.err());
+    }
+    for error in &errors {
+        assert!(error.path().unwrap().to_str().unwrap().contains(VICTIM), "{error:?}");
+        assert!(error.to_string().contains(VICTIM), "{error}");
+    }
+    assert!(errors.len() < MADE_UP.cases.len() / 3, "{errors:?}");
+    errors.pop().expect("some question needs it")
+}
+
+pub fn cut(path: &Path, len: u64) {
+    File::options().write(true).open(path).unwrap().set_len(len).unwrap();
+}
+
+/// As a careful operator does it: the old file stays whole for those who have it open.
+fn replace(path: &Path, bytes: &[u8]) {
+    let draft = path.with_extension("new");
+    fs::write(&draft, bytes).unwrap();
+    fs::rename(draft, path).unwrap();
+}
+
+pub fn copy_sibling(path: &Path, name: &str) {
+    fs::copy(path.with_file_name(name), path).unwrap();
+}
+
+/// What is done to a file, and part of the message that it must earn.
+type Damage = (fn(&Path), &'static str);
+
+#[test]
+fn a_bad_table_fails_only_what_needs_it() {
+    let damages: [Damage; 6] = [
+        (|path| cut(path, 100_000), "16 more than a multiple of 64"),
+        (|path| cut(path, 0), "16 more than a multiple of 64"),
+        (|path| cut(path, 64_016), "as long as its header says"),
+        (|path| replace(path, &[b'<'; 8208]), "magic number"),
+        (|path| copy_sibling(path, "KRRvKR.rtbw"), "magic number"),
+        (|path| copy_sibling(path, "KQRvKR.rtbz"), "the pieces that the file's name says"),
+    ];
+    let folder = copy_of(&MADE_UP.folders[0]);
+    for (damage, cause) in damages {
+        damage(&folder.path().join(VICTIM));
+        for config in back_ends() {
+            let tablebase = Tablebase::new(catalog_of(folder.path()), config).unwrap();
+            let error = with_engine(&tablebase, async |e| only_the_victim_fails(&e).await);
+            assert!(matches!(error, ProbeError::Corrupt { .. }), "{error}");
+            assert!(error.to_string().contains(cause), "{error}");
+        }
+        fs::copy(MADE_UP.folders[0].join(VICTIM), folder.path().join(VICTIM)).unwrap();
+    }
+}
+
+#[test]
+fn a_table_that_changes_before_it_is_opened_is_an_error_until_a_reload() {
+    let damages: [Damage; 3] = [
+        (|path| fs::remove_file(path).unwrap(), "No such file"),
+        (|path| cut(path, 64_016), "has changed"),
+        (|path| replace(path, &vec![0; path.metadata().unwrap().len() as usize]), "has changed"),
+    ];
+    let folder = copy_of(&MADE_UP.folders[0]);
+    let victim = folder.path().join(VICTIM);
+    for (damage, cause) in damages {
+        for config in back_ends() {
+            // File times are coarse.
+            File::open(&victim).unwrap().set_modified(UNIX_EPOCH).unwrap();
+            let tablebase = Tablebase::new(catalog_of(folder.path()), config).unwrap();
+            damage(&victim);
+            let work = async |engine: LocalEngine| {
+                let error = only_the_victim_fails(&engine).await;
+                assert!(matches!(error, ProbeError::Read { .. }), "{error}");
+                assert!(error.to_string().contains(cause), "{error}");
+
+                fs::copy(MADE_UP.folders[0].join(VICTIM), &victim).unwrap();
+                tablebase.reload(catalog_of(folder.path()));
+                check_all(&engine, &MADE_UP.cases).await;
+            };
+            with_engine(&tablebase, work);
+        }
+    }
+}
+
+/// Opens all the tables without caching them, lets `change` at the victim, and goes on to `then`.
+fn while_open(mut config: Config, change: impl Fn(&Path), then: impl AsyncFn(&LocalEngine)) {
+    let folder = copy_of(&MADE_UP.folders[0]);
+    config.block_cache_bytes = 0;
+    let work = async |engine: LocalEngine| {
+        check_all(&engine, &MADE_UP.cases).await;
+        change(&folder.path().join(VICTIM));
+        then(&engine).await;
+    };
+    let tablebase = Tablebase::new(catalog_of(folder.path()), config).unwrap();
+    with_engine(&tablebase, work);
+}
+
+#[test]
+fn an_open_table_that_is_truncated_gives_errors() {
+    for (direct, peek) in [(false, false), (true, false), (false, true)] {
+        for mut config in reading_back_ends() {
+            (config.direct, config.peek) = (direct, peek);
+            while_open(
+                config,
+                |path| cut(path, 5000),
+                async |engine| {
+                    let error = only_the_victim_fails(engine).await;
+                    assert!(matches!(error, ProbeError::Read { .. }), "{error}");
+                },
+            );
+        }
+    }
+}
+
+#[test]
+fn an_open_table_that_is_written_over_gives_errors() {
+    let write_over = |path: &Path| {
+        let (file, len) =
+            (File::options().write(true).open(path).unwrap(), path.metadata().unwrap().len());
+        file.write_all_at(&vec![0; len as usize / 2], len / 2).unwrap();
+        // File times are coarse.
+        file.set_modified(UNIX_EPOCH).unwrap();
+    };
+    for config in back_ends().chain([Config::default()]) {
+        while_open(config, write_over, async |engine| {
+            let error = only_the_victim_fails(engine).await;
+            assert!(error.to_string().contains("has changed"), "{error}");
+        });
+    }
+}
+
+#[test]
+fn an_open_table_that_is_removed_or_replaced_is_still_read() {
+    let changes: [fn(&Path); 2] =
+        [|path| fs::remove_file(path).unwrap(), |path| replace(path, &[0; 80])];
+    for change in changes {
+        for config in back_ends() {
+            while_open(config, change, async |engine| check_all(engine, &MADE_UP.cases).await);
+        }
+    }
+}
+
+#[test]
+fn a_reload_keeps_what_is_unchanged_and_forgets_the_rest() {
+    let question = Question::new("7k/8/8/8/8/8/1R6/K7 w - - 0 1", Kind::Dtz);
+    let folder = copy_of(&MADE_UP.folders[0]);
+    let table = folder.path().join("KRvK.rtbz");
+    let tablebase = Tablebase::new(catalog_of(folder.path()), config(|c| c.peek = false)).unwrap();
+    let reload = || tablebase.reload(catalog_of(folder.path()));
+    let work = async |engine: LocalEngine| {
+        let answer = question.ask(&mut engine.request()).await.unwrap();
+        reload();
+        let mut old = engine.request();
+        assert_eq!((question.ask(&mut old).await.unwrap(), old.cost().reads), (answer.clone(), 0));
+
+        let sound = fs::read(&table).unwrap();
+        replace(&table, &vec![0; sound.len()]);
+        File::open(&table).unwrap().set_modified(UNIX_EPOCH).unwrap();
+        reload();
+        let replaced = question.ask(&mut engine.request()).await;
+        assert!(matches!(replaced, Err(ProbeError::Corrupt { .. })), "{replaced:?}");
+
+        fs::remove_file(&table).unwrap();
+        reload();
+        let removed = question.ask(&mut engine.request()).await;
+        assert!(matches!(removed, Err(ProbeError::MissingTable { .. })), "{removed:?}");
+        assert_eq!(question.ask(&mut old).await.unwrap(), answer, "it began before the reloads");
+
+        replace(&table, &sound);
+        reload();
+        assert_eq!(question.ask(&mut engine.request()).await.unwrap(), answer);
+    };
+    with_engine(&tablebase, work);
+}

@@ -1,0 +1,17 @@
+//! The engine as an embedder meets it: on a simulated disk, on real files, and under faults.
+//!
+//! That its values are the right ones is for the `oracle` tests to show. Here the right answer is
+//! the one that it gives undisturbed, and the question is whether anything can change that.
+
+mod admission;
+mod catalog;
+mod checksums;
+mod disk;
+mod faults;
+mod files;
+mod handle;
+mod limits;
+mod planning;
+mod questions;
+mod simulation;
+mod tables;

@@ -1,0 +1,211 @@
+//! How many rounds and reads a request takes, and that speculation is only ever a gain.
+
+use std::collections::HashSet;
+
+use syzring_engine::{Config, Cost, Purpose, Speculate, internals::seal::SEGMENT_BYTES};
+
+use crate::{
+    disk::{Access, Disk, Fault},
+    questions::{Answer, Case, Kind},
+    simulation::{seeks, simulate},
+    tables::{Extras, MADE_UP, OFFICIAL, Tables, config},
+};
+
+/// Rounds, and reads of the slow device, for all the made-up questions of a kind, one after
+/// another. A change here is a change in cold latency: make it on purpose.
+const PINNED: [(&str, u32, usize); 8] = [
+    ("probe", 20, 130),
+    ("probe, never speculating", 27, 127),
+    ("probe, sequential", 226, 226),
+    ("probe, no prefixes", 22, 131),
+    ("probe, checksums", 20, 117),
+    ("dtz", 12, 32),
+    ("mainline", 36, 137),
+    ("mainline, sequential", 188, 188),
+];
+
+/// With these, only blocks are read from the slow device.
+const SEALED: Extras = Extras { prefixes: true, checksums: true, copies: false };
+
+fn slow_reads(disk: &Disk) -> usize {
+    disk.log().iter().filter(|access| !access.is_fast()).count()
+}
+
+#[test]
+fn rounds_and_reads_are_as_pinned() {
+    let measured = PINNED.map(|(name, ..)| {
+        let (kind, variation) = name.split_once(", ").unwrap_or((name, ""));
+        let kind = match kind {
+            "probe" => Kind::FULL,
+            "dtz" => Kind::Dtz,
+            _ => Kind::Mainline,
+        };
+        let (mut catalog, mut config) = (MADE_UP.with_prefixes(), Config::default());
+        match variation {
+            "never speculating" => config.speculate = Speculate::Never,
+            "sequential" => config.sequential = true,
+            "no prefixes" => catalog = MADE_UP.catalog.clone(),
+            "checksums" => catalog = MADE_UP.with(SEALED),
+            _ => {}
+        }
+        let disk = Disk::steady();
+        let rounds = simulate(seeks(async {
+            let engine = disk.tablebase(catalog, config).local().unwrap();
+            for case in MADE_UP.of_kind(kind) {
+                case.check(&mut engine.request()).await;
+            }
+        }));
+        (name, rounds, slow_reads(&disk))
+    });
+    let rows: String = measured.iter().map(|row| format!("\n    {row:?},")).collect();
+    assert!(measured == PINNED, "the table would now read:{rows}");
+}
+
+/// Asks one question of a cold engine. Gives its rounds by the clock, and its cost by the engine.
+fn ask_cold(tables: &Tables, case: &Case, disk: &Disk, config: Config) -> (u32, Cost) {
+    simulate(async {
+        let mut request = disk.tablebase(tables.with(SEALED), config).local().unwrap().request();
+        (seeks(case.check(&mut request)).await, request.cost())
+    })
+}
+
+/// Room for all the reads of one request, none merged, and little memory to set up.
+fn unhindered(speculate: Speculate) -> Config {
+    config(|config| {
+        (config.speculate, config.in_flight) = (speculate, 1024);
+        (config.read_size_bytes, config.block_cache_bytes) = (SEGMENT_BYTES as u32, 0);
+    })
+}
+
+/// WDL values, the pawn moves of winners and DTZ values each depend on the ones before. Where a
+/// side is not stored, all three follow once more.
+fn check_rounds(tables: &Tables) {
+    let mut most_sequential = 0;
+    for case in tables.of_kind(Kind::FULL) {
+        for speculate in [Speculate::Never, Speculate::Always] {
+            let (rounds, cost) = ask_cold(tables, case, &Disk::steady(), unhindered(speculate));
+            assert!(rounds <= 6, "{rounds} rounds for {:?}", case.question);
+            assert_eq!(cost.rounds, rounds, "{:?}", case.question);
+        }
+
+        let (disk, mut control) = (Disk::steady(), unhindered(Speculate::Always));
+        control.sequential = true;
+        let (rounds, _) = ask_cold(tables, case, &disk, control);
+        assert_eq!((rounds as usize, disk.most_in_flight().max(1)), (slow_reads(&disk), 1));
+        most_sequential = most_sequential.max(rounds);
+    }
+    assert!(most_sequential > 24, "the control took at most {most_sequential} rounds");
+}
+
+#[test]
+fn independent_lookups_go_out_together() {
+    check_rounds(&MADE_UP);
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn independent_lookups_go_out_together_on_official_tables() {
+    check_rounds(&OFFICIAL);
+}
+
+#[test]
+fn a_mainline_takes_few_rounds_for_each_move() {
+    for case in MADE_UP.of_kind(Kind::Mainline) {
+        let Answer::Mainline(line) = &case.answer else { unreachable!() };
+        let (rounds, cost) = ask_cold(&MADE_UP, case, &Disk::steady(), Config::default());
+        assert!(rounds as usize <= 3 * (line.steps.len() + 1), "{rounds}: {:?}", case.question);
+        assert!(cost.rounds <= rounds && (cost.rounds > 0 || rounds == 0), "{:?}", case.question);
+    }
+}
+
+#[test]
+fn a_cached_question_reads_nothing() {
+    let disk = Disk::steady();
+    simulate(async {
+        let engine = disk.tablebase(MADE_UP.with_prefixes(), Config::default()).local().unwrap();
+        for case in &MADE_UP.cases {
+            case.check(&mut engine.request()).await;
+            let mut again = engine.request();
+            assert_eq!(seeks(case.check(&mut again)).await, 0);
+            assert_eq!((again.cost().reads, again.cost().rounds), (0, 0), "{:?}", case.question);
+        }
+    });
+}
+
+#[test]
+fn neighbouring_segments_are_read_as_one() {
+    let reads = |read_size_bytes: u32| {
+        let disk = Disk::steady();
+        let mut config = unhindered(Speculate::Never);
+        config.read_size_bytes = read_size_bytes;
+        for case in MADE_UP.of_kind(Kind::FULL) {
+            ask_cold(&MADE_UP, case, &disk, config.clone());
+        }
+        let stretch = |offset| offset / u64::from(read_size_bytes);
+        for Access { bytes, .. } in disk.log() {
+            assert_eq!(stretch(bytes.start), stretch(bytes.end - 1), "{bytes:?}");
+        }
+        slow_reads(&disk)
+    };
+    assert!(reads(64 << 10) < reads(8 << 10));
+}
+
+/// Finds the segments that suffice for an answer, and then ruins all others.
+fn check_needless_reads(tables: &Tables) {
+    let mut ruined = 0;
+    for case in &tables.cases {
+        let disk = Disk::steady();
+        ask_cold(tables, case, &disk, unhindered(Speculate::Never));
+        let enough: HashSet<_> = disk.log().iter().flat_map(Access::segments).collect();
+
+        // A failed read is tried again segment by segment. A lost one can only be waited for.
+        for (fault, read_size_bytes) in [(Fault::Failed, 64 << 10), (Fault::Lost, 8 << 10)] {
+            let enough = enough.clone();
+            let disk = Disk::steady_but(move |access| {
+                access.segments().any(|segment| !enough.contains(&segment)).then_some(fault)
+            });
+            let mut config = unhindered(Speculate::Always);
+            config.read_size_bytes = read_size_bytes;
+            ask_cold(tables, case, &disk, config);
+            ruined += disk.faults().len();
+        }
+    }
+    assert!(ruined > tables.cases.len(), "only {ruined} reads were needless");
+}
+
+#[test]
+fn a_needless_read_may_fail_or_never_return() {
+    check_needless_reads(&MADE_UP);
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn a_needless_read_may_fail_or_never_return_on_official_tables() {
+    check_needless_reads(&OFFICIAL);
+}
+
+#[test]
+fn a_trace_shows_the_reads_that_the_disk_saw() {
+    for case in MADE_UP.of_kind(Kind::FULL) {
+        let disk = Disk::steady();
+        let trace = simulate(async {
+            let tablebase = disk.tablebase(MADE_UP.with_prefixes(), unhindered(Speculate::Never));
+            let mut request = tablebase.local().unwrap().request().traced();
+            case.check(&mut request).await;
+            assert_eq!(request.trace().len(), request.cost().reads as usize);
+            request.trace().to_vec()
+        });
+        assert_eq!(trace[0].purpose, Purpose::Header);
+        let log = disk.log();
+        for read in trace {
+            let is_it = |access: &Access| {
+                access.is_of(&read.table.to_string())
+                    && access.is_fast() == read.from_prefix
+                    && access.bytes == (read.offset..read.offset + read.len_bytes)
+            };
+            assert!(log.iter().any(is_it), "{read:?}");
+            assert!(read.from_prefix || matches!(read.purpose, Purpose::Header | Purpose::Block));
+            assert!(read.submitted <= read.completed && !read.speculative, "{read:?}");
+        }
+    }
+}

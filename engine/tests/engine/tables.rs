@@ -1,0 +1,271 @@
+//! The tables that the tests read, each set with questions and their right answers.
+//!
+//! Solved 3-piece tables fit into a few reads, so most tests use made-up ones for `KRPvKR` and
+//! all that it can become. They say "draw" except around the positions that are asked about.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    io::{self, Read},
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+    sync::LazyLock,
+    thread,
+};
+
+use fastrand::Rng;
+use syzring_engine::{
+    Backend, Catalog, Config, LocalEngine, Metric, TableName, Tablebase, Variant, Wdl,
+    internals::{
+        Files, Material, catalog_files,
+        generate::three_piece_tables,
+        index_bytes, reachable, seal,
+        write::{DtzMap, Durability, SubtableFormat, TableWriter},
+    },
+    shakmaty::{Position, variant::VariantPosition},
+};
+use tempfile::TempDir;
+
+use crate::{
+    questions::{Case, Kind, Question, random_position},
+    simulation::with_engine,
+};
+
+pub const SLOW_DEVICE: u64 = 0;
+pub const FAST_DEVICE: u64 = 1;
+
+pub struct Tables {
+    /// Where they are, for the first variant or for each.
+    pub folders: Vec<PathBuf>,
+    /// The tables alone.
+    pub catalog: Catalog,
+    /// Has a folder each of `prefixes`, `checksums` and `copies`.
+    pub extras: PathBuf,
+    pub cases: Vec<Case>,
+}
+
+pub static MADE_UP: LazyLock<Tables> = LazyLock::new(|| {
+    let mut random = Rng::with_seed(1);
+    let endgames = ["KRPvKR", "KRPvKR", "KRRvKR", "KRPvK", "KRPvKR", "KPvK"].map(material);
+    let position = |&endgame| random_position(Variant::Standard, endgame, &mut random);
+    let positions: Vec<_> = endgames.iter().cycle().take(42).map(position).collect();
+    let folder = built_once("made-up", |folder| write_made_up(folder, &positions));
+    Tables::new("made-up-extras", vec![folder], |_| positions)
+});
+
+/// The published tables of all variants.
+pub static OFFICIAL: LazyLock<Tables> = LazyLock::new(|| {
+    let folders = Variant::ALL.iter().map(|variant| shared_tables(variant.name())).collect();
+    Tables::new("official-extras", folders, |catalog| {
+        let mut random = Rng::with_seed(2);
+        let mut positions = Vec::new();
+        for (name, files) in catalog_files(catalog) {
+            let endgame = material(files.table.path.file_stem().unwrap().to_str().unwrap());
+            // Only some antichess tables of four pieces are there.
+            let covered = name.variant() != Variant::Antichess || name.pieces() < 4;
+            if name.metric() == Metric::Wdl && covered {
+                for _ in 0..if name.pieces() == 5 { 8 } else { 1 } {
+                    positions.push(random_position(name.variant(), endgame, &mut random));
+                }
+            }
+        }
+        random.shuffle(&mut positions);
+        positions
+    })
+});
+
+impl Tables {
+    fn new(
+        extras: &str,
+        folders: Vec<PathBuf>,
+        positions: impl FnOnce(&Catalog) -> Vec<VariantPosition>,
+    ) -> Tables {
+        let mut catalog = Catalog::new();
+        for (&variant, folder) in Variant::ALL.iter().zip(&folders) {
+            catalog.add_folder(variant, folder).unwrap();
+        }
+        let extras = built_once(extras, |folder| write_extras(&catalog, folder));
+        let positions = positions(&catalog);
+        let tablebase = Tablebase::new(catalog.clone(), config(|c| c.io = Backend::Pread)).unwrap();
+        let answer_all = async |engine: LocalEngine| {
+            let mut cases = Vec::new();
+            for (position, &kind) in positions.into_iter().zip(Kind::MIX.iter().cycle()) {
+                let question = Question { position, kind };
+                let answer = question.ask(&mut engine.request()).await;
+                let answer = answer.unwrap_or_else(|error| panic!("{question:?}: {error}"));
+                cases.push(Case { question, answer });
+            }
+            cases
+        };
+        // The calling thread may be inside a runtime.
+        let cases =
+            thread::scope(|scope| scope.spawn(|| with_engine(&tablebase, answer_all)).join());
+        Tables { folders, catalog, extras, cases: cases.unwrap() }
+    }
+
+    /// The tables on [`SLOW_DEVICE`], and their prefixes on [`FAST_DEVICE`].
+    pub fn with_prefixes(&self) -> Catalog {
+        self.with(Extras { prefixes: true, ..Extras::default() })
+    }
+
+    pub fn with(&self, extras: Extras) -> Catalog {
+        let mut catalog = Catalog::new();
+        for (&variant, folder) in Variant::ALL.iter().zip(&self.folders) {
+            if extras.copies {
+                catalog.add_folder(variant, self.extras.join("copies")).unwrap();
+            }
+            catalog.add_folder(variant, folder).unwrap();
+        }
+        if extras.prefixes {
+            catalog.add_prefix_folder(self.extras.join("prefixes")).unwrap();
+        }
+        if extras.checksums {
+            catalog.add_checksum_folder(self.extras.join("checksums")).unwrap();
+        }
+        catalog.assign_devices(|path| if is_fast(path) { FAST_DEVICE } else { SLOW_DEVICE });
+        catalog
+    }
+
+    pub fn of_kind(&self, kind: Kind) -> impl Iterator<Item = &Case> {
+        self.cases.iter().filter(move |case| case.question.kind == kind)
+    }
+}
+
+/// What a catalog has beside the tables.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Extras {
+    pub prefixes: bool,
+    pub checksums: bool,
+    pub copies: bool,
+}
+
+pub fn shared_tables(folder: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/tables").join(folder)
+}
+
+/// The default settings, with changes.
+pub fn config(change: impl FnOnce(&mut Config)) -> Config {
+    let mut config = Config::default();
+    change(&mut config);
+    config
+}
+
+pub fn material(name: &str) -> Material {
+    Material::parse(name).unwrap()
+}
+
+pub fn catalog_of(folder: &Path) -> Catalog {
+    let mut catalog = Catalog::new();
+    catalog.add_folder(Variant::Standard, folder).unwrap();
+    catalog
+}
+
+/// A copy of a folder's files, for a test to damage.
+pub fn copy_of(folder: &Path) -> TempDir {
+    let copy = TempDir::new().unwrap();
+    for file in fs::read_dir(folder).unwrap().map(Result::unwrap) {
+        fs::copy(file.path(), copy.path().join(file.file_name())).unwrap();
+    }
+    copy
+}
+
+/// Whether a file is of those that belong on [`FAST_DEVICE`].
+pub fn is_fast(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "prefix" || extension == "crc")
+}
+
+/// A folder that `fill` fills once for each build of the tests, however many processes run them.
+fn built_once(name: &str, fill: impl FnOnce(&Path)) -> PathBuf {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+    let stamp = folder.with_extension("stamp");
+    let lock = File::options().create(true).append(true).open(&stamp).unwrap();
+    lock.lock().unwrap();
+    let build = std::env::current_exe().and_then(|tests| tests.metadata()?.modified()).unwrap();
+    let build = format!("{build:?}");
+    if fs::read_to_string(&stamp).unwrap() != build || !folder.exists() {
+        fs::write(&stamp, "").unwrap();
+        let _ = fs::remove_dir_all(&folder);
+        fs::create_dir(&folder).unwrap();
+        fill(&folder);
+        fs::write(&stamp, build).unwrap();
+    }
+    folder
+}
+
+fn write_extras(catalog: &Catalog, folder: &Path) {
+    let [prefixes, checksums, copies] = ["prefixes", "checksums", "copies"].map(|name| {
+        fs::create_dir(folder.join(name)).unwrap();
+        folder.join(name)
+    });
+    for (name, Files { table, .. }) in catalog_files(catalog) {
+        let (file, file_name) = (File::open(&table.path).unwrap(), table.path.file_name().unwrap());
+        let len = index_bytes(name, &file).unwrap().next_multiple_of(seal::SEGMENT_BYTES);
+        let prefix = File::create(prefixes.join(format!("{}.prefix", file_name.display())));
+        io::copy(&mut file.take(len), &mut prefix.unwrap()).unwrap();
+        seal_into(&checksums, &table.path);
+        symlink(&table.path, copies.join(file_name)).unwrap();
+    }
+}
+
+/// Writes a table's checksum file.
+pub fn seal_into(folder: &Path, table: &Path) {
+    let (name, bytes) = (table.file_name().unwrap().to_str().unwrap(), fs::read(table).unwrap());
+    let subject = seal::Subject {
+        name: TableName::from_file_name(name).unwrap(),
+        bytes: bytes.len() as u64,
+        trailer: *bytes.last_chunk().unwrap(),
+    };
+    let crcs: Vec<_> = bytes.chunks(seal::SEGMENT_BYTES as usize).map(seal::crc).collect();
+    let pages = (0..).zip(crcs.chunks(seal::SEGMENTS_PER_PAGE as usize));
+    let file: Vec<_> = pages.flat_map(|(n, crcs)| seal::write_page(&subject, n, crcs)).collect();
+    fs::write(folder.join(format!("{name}{}", seal::SUFFIX)), file).unwrap();
+}
+
+fn write_made_up(folder: &Path, positions: &[VariantPosition]) {
+    three_piece_tables(folder).unwrap();
+    let writers = |endgame: Material| {
+        let plain = SubtableFormat::plain(endgame);
+        let format = || SubtableFormat { block_bytes: 256, map: DtzMap::Narrow, ..plain.clone() };
+        let writer = |metric| {
+            TableWriter::new(Variant::Standard, endgame, metric, Some(Wdl::Draw), format).unwrap()
+        };
+        (endgame, [Metric::Wdl, Metric::Dtz].map(writer))
+    };
+    let endgames = reachable(Variant::Standard, [material("KRPvKR")]);
+    let writers = endgames.into_iter().filter(|endgame| endgame.total() > 3).map(writers).collect();
+    let mut planter = Planter { writers, random: Rng::with_seed(3) };
+    for position in positions {
+        planter.plant(position, 2);
+    }
+    for writer in planter.writers.values().flatten() {
+        writer.save(folder, Durability::Scratch).unwrap();
+    }
+}
+
+struct Planter {
+    writers: BTreeMap<Material, [TableWriter; 2]>,
+    random: Rng,
+}
+
+impl Planter {
+    /// Lets White win here, and after some of the next `plies`. All of a loser's moves lose, as in
+    /// a real table: the engine infers that, and answers would otherwise depend on timing.
+    fn plant(&mut self, position: &VariantPosition, plies: u32) {
+        let endgame = Material::of(position.board());
+        let writers = self.writers.get_mut(&endgame).filter(|_| !endgame.is_symmetric());
+        let Some(writers) = writers else { return };
+        let (wdl, dtz_plies) = match position.turn().is_white() {
+            true => (Wdl::Win, self.random.u32(2..40)),
+            false if self.random.u8(..8) == 0 => (Wdl::BlessedLoss, self.random.u32(102..140)),
+            false => (Wdl::Loss, self.random.u32(2..40)),
+        };
+        for writer in writers {
+            writer.set(position.board(), position.turn(), wdl, dtz_plies).unwrap();
+        }
+        for mv in position.legal_moves() {
+            if wdl < Wdl::Draw || (plies > 0 && self.random.u8(..4) == 0) {
+                self.plant(&position.clone().play(mv).unwrap(), plies.saturating_sub(1));
+            }
+        }
+    }
+}
