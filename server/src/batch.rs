@@ -4,13 +4,19 @@
 //! whose reads are shared with each other and with everybody else's, and it gives up the thread
 //! after each short slice of time.
 
-use std::time::{Duration, Instant};
+use std::{
+    cell::Cell,
+    pin::{Pin, pin},
+    rc::Rc,
+    task::Poll,
+    time::{Duration, Instant},
+};
 
 use futures_util::{
-    FutureExt, Stream, StreamExt,
-    stream::{self, Fuse},
+    FutureExt, Stream, StreamExt, future,
+    stream::{self, Fuse, FuturesOrdered},
 };
-use syzring_engine::{LocalEngine, Variant};
+use syzring_engine::{LocalEngine, ProbeError, Variant};
 use tokio::{task, time};
 
 use crate::{
@@ -28,6 +34,29 @@ const PIECE_BYTES: usize = 56 << 10;
 const LINGER: Duration = Duration::from_millis(20);
 /// The longest that other requests on this thread wait for one batch.
 const TIME_SLICE: Duration = Duration::from_micros(250);
+
+/// How long a position that the disks have refused waits before it asks again.
+const OVERLOAD_PAUSE: Duration = Duration::from_millis(250);
+
+/// What keeps a batch within bounds where it has to share the machine.
+pub trait Bounds {
+    /// How long one position may wait.
+    fn timeout(&self) -> Option<Duration>;
+    /// How many batches share the window now, with this one.
+    fn batches(&self) -> usize;
+}
+
+pub struct Unbounded;
+
+impl Bounds for Unbounded {
+    fn timeout(&self) -> Option<Duration> {
+        None
+    }
+
+    fn batches(&self) -> usize {
+        1
+    }
+}
 
 pub struct Outcome {
     pub entry: Entry,
@@ -52,24 +81,85 @@ pub fn run(
     variant: Variant,
     question: Question,
     entries: impl Stream<Item = Entry> + Unpin,
+    bounds: impl Bounds,
     write: impl FnMut(&Outcome, &mut Vec<u8>),
 ) -> impl Stream<Item = Vec<u8>> {
-    let outcomes = entries.map(move |entry| {
-        let (mut request, sources) = (engine.request(), sources.clone());
-        async move {
-            let result = match AnyPosition::parse(variant, &entry.text) {
-                Ok(position) => question.ask(&mut request, &sources, &position).await,
-                Err(failure) => Err(failure),
-            };
-            Outcome { entry, result }
+    let (timeout, paused) = (bounds.timeout(), Cell::default());
+    let asker = Rc::new(Asker { engine, sources, variant, question, timeout, paused });
+    let mut entries = entries.fuse();
+    let (mut under_way, starter) = (FuturesOrdered::new(), Rc::clone(&asker));
+    let outcomes = stream::poll_fn(move |cx| {
+        while under_way.len() < window(question).div_ceil(bounds.batches())
+            && let Poll::Ready(Some(entry)) = entries.poll_next_unpin(cx)
+        {
+            under_way.push_back(Rc::clone(&starter).outcome(entry));
+        }
+        match under_way.poll_next_unpin(cx) {
+            Poll::Ready(None) if !entries.is_done() => Poll::Pending,
+            next => next,
         }
     });
-    let outcomes = outcomes.buffered(window(question)).fuse();
-    let pieces = Pieces { outcomes, write, slice_start: Instant::now() };
-    stream::unfold(Box::new(pieces), async |mut pieces| Some((pieces.next().await?, pieces)))
+    let pieces = Pieces { outcomes: outcomes.fuse(), write, slice_start: Instant::now() };
+    let start = (Box::new(pieces), asker, Instant::now());
+    stream::unfold(start, async |(mut pieces, asker, handed_out)| {
+        asker.paused.set(asker.paused.get() + handed_out.elapsed());
+        Some((pieces.next().await?, (pieces, asker, Instant::now())))
+    })
 }
 
-/// How many positions are under way at once. On cold tables either number makes a few hundred
+struct Asker {
+    engine: LocalEngine,
+    sources: Sources,
+    variant: Variant,
+    question: Question,
+    timeout: Option<Duration>,
+    /// For how long the reader has kept the batch waiting, in all. That is not the disks' fault.
+    paused: Cell<Duration>,
+}
+
+impl Asker {
+    async fn outcome(self: Rc<Self>, entry: Entry) -> Outcome {
+        let result = {
+            let mut work = pin!(self.answer(&entry.text));
+            // Only a position that must wait pays for a timer.
+            match future::poll_immediate(work.as_mut()).await {
+                Some(result) => result,
+                None => Box::pin(self.wait(work)).await,
+            }
+        };
+        Outcome { entry, result }
+    }
+
+    /// Under overload a batch slows down. It would otherwise turn into errors at full speed.
+    async fn answer(&self, fen: &[u8]) -> Result<Answer, Failure> {
+        let position = AnyPosition::parse(self.variant, fen)?;
+        loop {
+            match self.question.ask(&mut self.engine.request(), &self.sources, &position).await {
+                Err(Failure::Probe(ProbeError::Overloaded)) if self.timeout.is_some() => {}
+                result => return result,
+            }
+            Box::pin(time::sleep(OVERLOAD_PAUSE)).await;
+        }
+    }
+
+    async fn wait(
+        &self,
+        mut work: Pin<&mut impl Future<Output = Result<Answer, Failure>>>,
+    ) -> Result<Answer, Failure> {
+        let Some(timeout) = self.timeout else { return work.await };
+        let (start, paused_before) = (time::Instant::now(), self.paused.get());
+        let deadline = || start + timeout + (self.paused.get() - paused_before);
+        while time::Instant::now() < deadline() {
+            if let Ok(result) = time::timeout_at(deadline(), work.as_mut()).await {
+                return result;
+            }
+        }
+        Err(Failure::TimedOut(timeout))
+    }
+}
+
+/// How many positions are under way at once, in all batches together, though each batch has one.
+/// On cold tables either number makes a few hundred
 /// reads: enough to keep an array busy, and all that a later request can find ahead of it.
 fn window(question: Question) -> usize {
     match question {

@@ -8,7 +8,7 @@ use std::{
 use clap::{Parser, Subcommand};
 use tracing::Level;
 
-use crate::{logging, operate, probe, serve, sources};
+use crate::{logging, operate, probe, report, serve, sources};
 
 /// A Syzygy chess tablebase server on io_uring.
 ///
@@ -27,6 +27,8 @@ struct Cli {
 enum Command {
     /// Look up positions without a server
     Probe(probe::Args),
+    /// Rank routes and endgames by their time, from an access log
+    Report(report::Args),
     #[command(flatten)]
     Operate(operate::Command),
     #[command(hide = true)]
@@ -40,6 +42,7 @@ pub fn run() -> ExitCode {
     let outcome = match cli.command {
         None => serve::run(cli.serve),
         Some(Command::Probe(args)) => probe::run(args),
+        Some(Command::Report(args)) => report::run(&args),
         Some(Command::Operate(command)) => operate::run(command),
         Some(Command::NativeHelper(args)) => sources::run_helper(args),
     };

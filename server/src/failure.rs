@@ -3,6 +3,8 @@
 //! A failure's message goes to the client, so it never holds a path. Text that came from the
 //! client is quoted and escaped, so it cannot forge a line of the log.
 
+use std::{cell::Cell, time::Duration};
+
 use hyper::StatusCode;
 use syzring_engine::ProbeError;
 
@@ -33,6 +35,14 @@ pub enum Failure {
     EncodedBody,
     #[error("a batch may have at most {limit} {unit}; split it")]
     TooLarge { limit: usize, unit: &'static str },
+    #[error("a URL may have at most {limit_kib} KiB")]
+    LongUrl { limit_kib: usize },
+    #[error("the request's body came too slowly")]
+    SlowBody,
+    #[error("{0}")]
+    Unavailable(&'static str),
+    #[error("the disks did not answer within {0:?}")]
+    TimedOut(Duration),
     #[error(transparent)]
     Probe(#[from] ProbeError),
     #[error(transparent)]
@@ -53,6 +63,10 @@ impl Failure {
             Failure::NotAcceptable => StatusCode::NOT_ACCEPTABLE,
             Failure::EncodedBody => StatusCode::UNSUPPORTED_MEDIA_TYPE,
             Failure::TooLarge { .. } => StatusCode::PAYLOAD_TOO_LARGE,
+            Failure::LongUrl { .. } => StatusCode::URI_TOO_LONG,
+            Failure::SlowBody => StatusCode::REQUEST_TIMEOUT,
+            Failure::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
+            Failure::TimedOut(_) => StatusCode::GATEWAY_TIMEOUT,
             Failure::Source(SourceError::Overloaded { .. }) => StatusCode::SERVICE_UNAVAILABLE,
             Failure::Source(SourceError::Failed { .. }) => StatusCode::INTERNAL_SERVER_ERROR,
             Failure::Probe(error) => match error {
@@ -66,16 +80,6 @@ impl Failure {
         }
     }
 
-    /// Logs an error if the operator must act, and otherwise no more than the cause deserves.
-    pub fn log(&self) {
-        match self.status() {
-            StatusCode::INTERNAL_SERVER_ERROR => tracing::error!("{}", self.for_operator()),
-            StatusCode::GATEWAY_TIMEOUT => tracing::warn!("{self}"),
-            // A line for each refusal would add to an overload.
-            _ => tracing::debug!("{self}"),
-        }
-    }
-
     /// The message, with the file at fault if there is one.
     pub fn for_operator(&self) -> String {
         if let Failure::Probe(error) = self
@@ -84,5 +88,36 @@ impl Failure {
             return format!("{self} ({})", path.display());
         }
         self.to_string()
+    }
+}
+
+/// Logs one worker's failures. A bad disk can fail every request, and the first few lines of each
+/// second tell the operator enough.
+#[derive(Default)]
+pub struct FailureLog {
+    lines: Cell<u64>,
+}
+
+impl FailureLog {
+    const MAX_LINES: u64 = 10;
+
+    /// Logs an error if the operator must act, and otherwise no more than the cause deserves.
+    pub fn record(&self, failure: &Failure) {
+        let has_room = || self.lines.replace(self.lines.get() + 1) < FailureLog::MAX_LINES;
+        match failure.status() {
+            StatusCode::INTERNAL_SERVER_ERROR if has_room() => {
+                tracing::error!("{}", failure.for_operator());
+            }
+            StatusCode::GATEWAY_TIMEOUT if has_room() => tracing::warn!("{failure}"),
+            // A line for each refusal would add to an overload.
+            _ => tracing::debug!("{failure}"),
+        }
+    }
+
+    /// Starts the next second.
+    pub fn renew(&self) {
+        if let left_out @ 1.. = self.lines.take().saturating_sub(FailureLog::MAX_LINES) {
+            tracing::warn!("further failures in the last second: {left_out}");
+        }
     }
 }

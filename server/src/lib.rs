@@ -3,6 +3,7 @@
 //! This is a library only so that its parsers can be fuzzed, and promises no stable API. To probe
 //! tables from Rust, use `syzring-engine`.
 
+mod access_log;
 mod batch;
 mod cli;
 #[allow(dead_code)]
@@ -13,11 +14,14 @@ pub mod fen;
 mod http;
 mod list;
 mod logging;
+mod metrics;
 mod operate;
 mod position;
 mod probe;
 mod progress;
 mod question;
+mod report;
+mod seconds;
 mod serve;
 mod setup;
 mod size;

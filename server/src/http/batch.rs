@@ -3,7 +3,7 @@
 //! The whole body is read before the first line goes out. That allows a true 400 or 413, and most
 //! clients do not read until they have finished writing.
 
-use std::{future::poll_fn, pin::Pin};
+use std::{future::poll_fn, pin::Pin, rc::Rc, time::Duration};
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
@@ -13,10 +13,11 @@ use hyper::{
     header::{CACHE_CONTROL, CONTENT_ENCODING, CONTENT_TYPE, EXPECT, HeaderValue},
 };
 use syzring_engine::Variant;
+use tokio::time::{self, Instant};
 
-use super::{App, Body, Response, gzip, negotiate, query::Query};
+use super::{App, Body, Response, budget::Reservation, gzip, negotiate, query::Query};
 use crate::{
-    batch::{self, Outcome},
+    batch::{self, Bounds, Outcome},
     failure::Failure,
     list::{Entry, Splitter},
 };
@@ -31,46 +32,69 @@ const MAX_DISCARDED_BYTES: usize = 8 * MAX_BODY_BYTES;
 /// How much of a body is split before other requests get a turn.
 const STEP_BYTES: usize = 64 << 10;
 
-/// A damaged table can fail every position of a batch. The first few tell the operator enough.
-const MAX_LOGGED_FAILURES: usize = 10;
+/// The least that a body must average, so that a trickle cannot hold its memory for ever.
+const MIN_BYTES_PER_SECOND: u32 = 16 << 10;
+
+struct Share {
+    memory: Reservation,
+    timeout: Duration,
+}
+
+impl Bounds for Share {
+    fn timeout(&self) -> Option<Duration> {
+        Some(self.timeout)
+    }
+
+    fn batches(&self) -> usize {
+        self.memory.batches()
+    }
+}
 
 pub async fn respond(
-    app: &App,
+    app: &Rc<App>,
     variant: Variant,
     request: Request<Incoming>,
 ) -> Result<Response, Failure> {
-    let (head, mut body) = request.into_parts();
-    if head.headers.contains_key(EXPECT) {
-        // This client sends nothing until we start to read.
+    let (head, body) = request.into_parts();
+    let admitted = (|| {
         check_size(body.size_hint().lower() as usize, 0)?;
-    }
-    let read = async {
-        let question = Query::parse(&head.uri)?.probe();
         if head.headers.get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
             return Err(Failure::EncodedBody);
         }
-        Ok((question, read_entries(&mut body).await?))
+        Ok((Query::parse(&head.uri)?.probe(), app.shared.batches.reserve()?))
+    })();
+    let mut body = Upload::new(body, app.limits().send_timeout());
+    let read = match admitted {
+        // This client sends nothing until we start to read.
+        Err(failure) if head.headers.contains_key(EXPECT) => return Err(failure),
+        Err(failure) => Err(failure),
+        Ok((question, mut memory)) => {
+            read_entries(&mut body, &mut memory).await.map(|entries| (question, memory, entries))
+        }
     };
-    let (question, entries) = match read.await {
+    let (question, memory, entries) = match read {
         Ok(read) => read,
         Err(failure) => {
-            discard(&mut body).await;
+            body.discard().await;
             return Err(failure);
         }
     };
 
-    let mut logged = 0;
+    let writer = Rc::clone(app);
     let write = move |outcome: &Outcome, out: &mut Vec<u8>| {
-        if let Err(failure @ (Failure::Probe(_) | Failure::Source(_))) = &outcome.result
-            && logged < MAX_LOGGED_FAILURES
+        writer.tally.batch_positions.add(1);
+        if let Err(failure) = &outcome.result
+            && failure.status().is_server_error()
         {
-            logged += 1;
-            failure.log();
+            writer.tally.batch_failures.add(1);
+            writer.failures.record(failure);
         }
         outcome.append_json_line(out);
     };
     let (engine, sources) = (app.engine.clone(), app.shared.sources.clone());
-    let pieces = batch::run(engine, sources, variant, question, stream::iter(entries), write);
+    let share = Share { memory, timeout: app.limits().timeout };
+    let pieces =
+        batch::run(engine, sources, variant, question, stream::iter(entries), share, write);
 
     let mut response = Response::new(Body::EMPTY);
     let headers = response.headers_mut();
@@ -86,13 +110,14 @@ pub async fn respond(
     Ok(response)
 }
 
-async fn read_entries(body: &mut Incoming) -> Result<Vec<Entry>, Failure> {
+async fn read_entries(body: &mut Upload, memory: &mut Reservation) -> Result<Vec<Entry>, Failure> {
     let (mut splitter, mut entries, mut bytes) = (Splitter::default(), Vec::new(), 0);
-    while let Some(data) = next_data(body).await? {
+    while let Some(data) = body.next().await? {
         for step in data.chunks(STEP_BYTES) {
             bytes += step.len();
             splitter.feed(step, &mut entries)?;
             check_size(bytes, entries.len())?;
+            memory.grow_to(bytes + entries.capacity() * size_of::<Entry>())?;
             tokio::task::yield_now().await;
         }
     }
@@ -111,19 +136,39 @@ fn check_size(bytes: usize, positions: usize) -> Result<(), Failure> {
     }
 }
 
-async fn discard(body: &mut Incoming) {
-    let mut bytes = 0;
-    while bytes < MAX_DISCARDED_BYTES
-        && let Ok(Some(data)) = next_data(body).await
-    {
-        bytes += data.len();
-    }
+/// A body that must keep coming.
+struct Upload {
+    body: Incoming,
+    /// The longest pause.
+    patience: Duration,
+    /// Each byte that arrives puts it off.
+    deadline: Instant,
 }
 
-async fn next_data(body: &mut Incoming) -> hyper::Result<Option<Bytes>> {
-    let frame = poll_fn(|cx| Pin::new(&mut *body).poll_frame(cx)).await.transpose()?;
-    // Trailers hold no data.
-    Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
+impl Upload {
+    fn new(body: Incoming, patience: Duration) -> Upload {
+        Upload { body, patience, deadline: Instant::now() + patience }
+    }
+
+    async fn next(&mut self) -> Result<Option<Bytes>, Failure> {
+        let frame = poll_fn(|cx| Pin::new(&mut self.body).poll_frame(cx));
+        let frame = time::timeout_at(self.deadline, frame).await.map_err(|_| Failure::SlowBody)?;
+        // Trailers hold no data.
+        let data = frame.transpose()?.map(|frame| frame.into_data().unwrap_or_default());
+        let bytes = data.as_ref().map_or(0, Bytes::len);
+        let earned = Duration::from_secs(bytes as u64) / MIN_BYTES_PER_SECOND;
+        self.deadline = (self.deadline + earned).min(Instant::now() + self.patience);
+        Ok(data)
+    }
+
+    async fn discard(&mut self) {
+        let mut bytes = 0;
+        while bytes < MAX_DISCARDED_BYTES
+            && let Ok(Some(data)) = self.next().await
+        {
+            bytes += data.len();
+        }
+    }
 }
 
 fn compressed(pieces: impl Stream<Item = Vec<u8>>) -> impl Stream<Item = Bytes> {

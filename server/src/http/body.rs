@@ -11,15 +11,24 @@ use bytes::Bytes;
 use futures_util::stream::LocalBoxStream;
 use hyper::body::{Frame, SizeHint};
 
+pub type Pieces = LocalBoxStream<'static, Bytes>;
+
 pub enum Body {
     /// Sent with a `Content-Length`.
     Whole(Bytes),
     /// Polled only as fast as the client reads, and dropped if it hangs up.
-    Streamed(LocalBoxStream<'static, Bytes>),
+    Streamed(Pieces),
 }
 
 impl Body {
     pub const EMPTY: Body = Body::Whole(Bytes::new());
+
+    pub fn map_stream(self, wrap: impl FnOnce(Pieces) -> Pieces) -> Body {
+        match self {
+            Body::Streamed(pieces) => Body::Streamed(wrap(pieces)),
+            whole => whole,
+        }
+    }
 }
 
 impl hyper::body::Body for Body {

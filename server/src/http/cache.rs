@@ -3,12 +3,8 @@
 //! Requests that miss on one key at the same time do the work once. If the one doing it fails, or
 //! its client hangs up, one of the others takes over. Failures are never stored.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU64, Ordering::Relaxed},
-};
+use std::sync::Arc;
 
-use parking_lot::Mutex;
 use quick_cache::sync::Cache;
 
 use super::encoded::Encoded;
@@ -19,25 +15,12 @@ pub type Key = (Identity, Question, Format);
 pub struct ReplyCache {
     /// `None` when the cache is off, so that workers then share nothing.
     entries: Option<Cache<Key, Arc<Encoded>>>,
-    miss_counters: Mutex<Vec<Arc<MissCounter>>>,
-}
-
-/// One worker's misses, on a cache line that no other worker writes.
-#[derive(Default)]
-#[repr(align(128))]
-pub struct MissCounter(AtomicU64);
-
-impl MissCounter {
-    pub fn count(&self) {
-        self.0.fetch_add(1, Relaxed);
-    }
 }
 
 impl ReplyCache {
     /// A cache of at most about `capacity` replies.
     pub fn new(capacity: usize) -> ReplyCache {
-        let entries = (capacity > 0).then(|| Cache::new(capacity));
-        ReplyCache { entries, miss_counters: Mutex::default() }
+        ReplyCache { entries: (capacity > 0).then(|| Cache::new(capacity)) }
     }
 
     pub fn is_on(&self) -> bool {
@@ -69,14 +52,9 @@ impl ReplyCache {
         self.entries.as_ref().map_or(0, Cache::len)
     }
 
-    /// Adds a counter to those that [`ReplyCache::misses`] sums.
-    pub fn miss_counter(&self) -> Arc<MissCounter> {
-        let counter = Arc::default();
-        self.miss_counters.lock().push(Arc::clone(&counter));
-        counter
-    }
-
-    pub fn misses(&self) -> u64 {
-        self.miss_counters.lock().iter().map(|counter| counter.0.load(Relaxed)).sum()
+    /// Forgets all replies, also those that are being made: they reach only the requests that
+    /// already wait for them.
+    pub fn clear(&self) {
+        self.entries.iter().for_each(Cache::clear);
     }
 }

@@ -105,6 +105,7 @@ mod tests {
         Route::Monitor => "/monitor",
         Route::Health => "/health",
         Route::Ready => "/ready",
+        Route::Metrics => "/metrics",
         Route::Page => "/",
         Route::Asset(_) => "/assets/{name}",
         Route::OpenApi => "/openapi.json",

@@ -2,6 +2,7 @@
 
 mod batch;
 mod body;
+mod budget;
 mod cache;
 mod cors;
 mod encoded;
@@ -11,8 +12,11 @@ mod negotiate;
 mod probe;
 mod query;
 mod routes;
+mod shared;
+mod state;
+mod visit;
 
-use std::sync::Arc;
+use std::{cell::Cell, rc::Rc, sync::Arc};
 
 use hyper::{
     Method, Request, StatusCode,
@@ -24,52 +28,88 @@ use hyper::{
 };
 use syzring_engine::LocalEngine;
 
-pub use self::{body::Body, cache::ReplyCache, cors::Origin};
-use self::{cache::MissCounter, cors::Cors, routes::Route};
-use crate::{failure::Failure, sources::Sources};
+use self::visit::Visit;
+pub use self::{
+    body::Body,
+    routes::Route,
+    shared::{HttpArgs, Limits, Shared},
+};
+use crate::{
+    access_log::{self, AccessLog},
+    failure::{Failure, FailureLog},
+    metrics::{self, Tally},
+};
 
 pub type Response = hyper::Response<Body>;
 
-/// What all workers share.
-pub struct Shared {
-    cache: ReplyCache,
-    cors: Option<Cors>,
-    sources: Sources,
-}
+/// A path with its query. The longest FEN fits, with every byte escaped.
+const MAX_URL_BYTES: usize = 16 << 10;
 
-impl Shared {
-    pub fn new(cache: ReplyCache, origins: Vec<Origin>, sources: Sources) -> Shared {
-        Shared { cache, cors: Cors::new(origins), sources }
-    }
-}
+const PROMETHEUS: HeaderValue =
+    HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8");
 
 /// One worker's means of answering.
 pub struct App {
     shared: Arc<Shared>,
     engine: LocalEngine,
-    misses: Arc<MissCounter>,
+    pub tally: Arc<Tally>,
+    access_log: Option<access_log::Buffer>,
+    failures: FailureLog,
+    /// Probes and mainlines that wait for reads, or for another request's reply.
+    waiting: Cell<usize>,
 }
 
 impl App {
     pub fn new(shared: Arc<Shared>, engine: LocalEngine) -> App {
-        App { misses: shared.cache.miss_counter(), shared, engine }
+        App {
+            tally: shared.metrics.tally(),
+            access_log: shared.access_log.as_ref().map(AccessLog::buffer),
+            failures: FailureLog::default(),
+            waiting: Cell::new(0),
+            shared,
+            engine,
+        }
+    }
+
+    pub fn limits(&self) -> &Limits {
+        &self.shared.limits
+    }
+
+    /// Passes on what has gathered for the logs. Call it every second.
+    pub fn flush_logs(&self) {
+        self.access_log.iter().for_each(access_log::Buffer::flush);
+        self.failures.renew();
+    }
+
+    /// The engine keeps the old tables open until its first request after a reload.
+    pub fn release_old_tables(&self) {
+        drop(self.engine.request());
     }
 
     /// Dropping the future, or the reply's body, cancels the work.
-    pub async fn respond(&self, request: Request<Incoming>) -> Response {
+    pub async fn respond(self: &Rc<Self>, request: Request<Incoming>) -> Response {
+        let mut visit = Visit::begin(self, &request);
         let is_head = request.method() == Method::HEAD;
         let cors = self.shared.cors.as_ref();
         let origin = cors.and_then(|cors| cors.allowed_origin(request.headers()));
 
-        let mut response = self.dispatch(request).await.unwrap_or_else(|failure| refuse(&failure));
+        let answered = self.dispatch(request, &mut visit).await;
+        let mut response = answered.unwrap_or_else(|failure| self.refuse(&failure));
 
         if let Some(cors) = cors {
             cors.add_headers(origin, response.headers_mut());
         }
-        if is_head { without_body(response) } else { response }
+        visit.end_with(if is_head { without_body(response) } else { response })
     }
 
-    async fn dispatch(&self, request: Request<Incoming>) -> Result<Response, Failure> {
+    async fn dispatch(
+        self: &Rc<Self>,
+        request: Request<Incoming>,
+        visit: &mut Visit,
+    ) -> Result<Response, Failure> {
+        if request.uri().path_and_query().is_some_and(|it| it.as_str().len() > MAX_URL_BYTES) {
+            return Err(Failure::LongUrl { limit_kib: MAX_URL_BYTES >> 10 });
+        }
         let route = Route::find(request.uri().path())?;
         if request.method() == Method::OPTIONS && self.shared.cors.is_some() {
             let mut response = Response::new(Body::EMPTY);
@@ -78,21 +118,42 @@ impl App {
             return Ok(response);
         }
         route.check_method(request.method())?;
+        visit.kind = route.kind();
         match route {
             Route::Probe(variant) | Route::Mainline(variant) => {
-                probe::respond(self, variant, route == Route::Mainline(variant), request).await
+                probe::respond(self, variant, request, visit).await
             }
             // Boxed, because hyper moves this future for every request.
             Route::Batch(variant) => Box::pin(batch::respond(self, variant, request)).await,
-            Route::Health | Route::Ready => Ok(plain_text("ok\n".to_owned())),
+            Route::Health => Ok(plain_text("ok\n".to_owned())),
+            Route::Ready => self.shared.state.check_ready().map(|()| plain_text("ok\n".to_owned())),
+            Route::Metrics => {
+                let mut response =
+                    plain_text(metrics::render(&self.shared, self.engine.tablebase()));
+                response.headers_mut().insert(CONTENT_TYPE, PROMETHEUS);
+                Ok(response)
+            }
             Route::Page => Ok(files::PAGE.respond(request.headers())),
             Route::Asset(file) => Ok(file.respond(request.headers())),
             Route::OpenApi => Ok(files::OPENAPI.respond(request.headers())),
             Route::Monitor => {
-                let (entries, misses) = (self.shared.cache.len(), self.shared.cache.misses());
+                let entries = self.shared.cache.len();
+                let misses = self.shared.metrics.total(|tally| &tally.cache_misses);
                 Ok(plain_text(format!("tablebase cache={entries}u,cache_miss={misses}u")))
             }
         }
+    }
+
+    fn refuse(&self, failure: &Failure) -> Response {
+        self.failures.record(failure);
+        let mut response = plain_text(format!("{failure}\n"));
+        *response.status_mut() = failure.status();
+        if let Failure::Method { allowed } = failure {
+            response.headers_mut().insert(ALLOW, HeaderValue::from_static(allowed));
+        } else if response.status() == StatusCode::SERVICE_UNAVAILABLE {
+            response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
+        }
+        response
     }
 }
 
@@ -102,18 +163,6 @@ fn plain_text(text: String) -> Response {
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
     headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
-    response
-}
-
-fn refuse(failure: &Failure) -> Response {
-    failure.log();
-    let mut response = plain_text(format!("{failure}\n"));
-    *response.status_mut() = failure.status();
-    if let Failure::Method { allowed } = failure {
-        response.headers_mut().insert(ALLOW, HeaderValue::from_static(allowed));
-    } else if response.status() == StatusCode::SERVICE_UNAVAILABLE {
-        response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
-    }
     response
 }
 

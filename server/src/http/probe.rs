@@ -1,56 +1,109 @@
 //! `GET /{variant}` and `GET /{variant}/mainline`.
 
-use std::time::{Duration, Instant};
+use std::{
+    cell::Cell,
+    pin::{Pin, pin},
+    time::{Duration, Instant},
+};
 
+use futures_util::future::poll_immediate;
 use hyper::{
     Request,
     body::Incoming,
     header::{HeaderName, HeaderValue},
 };
 use syzring_engine::{Cost, Variant};
+use tokio::time;
 
-use super::{App, Response, encoded::Encoded, negotiate, query::Query, refuse};
-use crate::{failure::Failure, position::AnyPosition, question::Question};
+use super::{App, Response, encoded::Encoded, negotiate, query::Query, visit::Visit};
+use crate::{failure::Failure, metrics::Kind, position::AnyPosition, question::Question};
 
 const SERVER_TIMING: HeaderName = HeaderName::from_static("server-timing");
+
+/// For each worker. The engine refuses long before this, but it does not see those who wait for
+/// another request's reply, or for a file to open.
+const MAX_WAITING: usize = 4096;
 
 pub async fn respond(
     app: &App,
     variant: Variant,
-    mainline: bool,
     mut request: Request<Incoming>,
+    visit: &mut Visit,
 ) -> Result<Response, Failure> {
-    let start = Instant::now();
     let Some(format) = negotiate::format(request.headers()) else {
         return Err(Failure::NotAcceptable);
     };
     let (question, position) = {
         let query = Query::parse(request.uri())?;
+        let mainline = visit.kind == Kind::Mainline;
         let question = if mainline { Question::Mainline } else { query.probe() };
         (question, AnyPosition::parse(variant, query.fen()?.as_bytes())?)
     };
 
     let cache = &app.shared.cache;
-    let mut cost = None;
+    let (start, cost) = (visit.start, &mut visit.cost);
     let produce = async || {
-        app.misses.count();
-        let mut probing = app.engine.request();
-        let answer = question.ask(&mut probing, &app.shared.sources, &position).await;
-        cost = Some(probing.cost());
+        app.tally.cache_misses.add(1);
+        let mut probing = Probing { request: app.engine.request(), cost };
+        let answer = question.ask(&mut probing.request, &app.shared.sources, &position).await;
         Ok(Encoded::new(&answer?, format, cache.is_on()))
     };
     let key = || (position.identity(), question, format);
-    let mut response = match cache.get_or_produce(key, produce).await {
-        Ok(encoded) => encoded.respond(request.headers_mut()),
-        Err(failure) => refuse(&failure),
+    let encoded = {
+        let mut work = pin!(cache.get_or_produce(key, produce));
+        // Only a request that must wait pays for a timer.
+        match poll_immediate(work.as_mut()).await {
+            Some(encoded) => encoded,
+            None => Box::pin(wait(app, start, work)).await,
+        }
     };
-    response.headers_mut().insert(SERVER_TIMING, server_timing(cost, start.elapsed()));
+    visit.cached = encoded.is_ok() && visit.cost.is_none();
+    let mut response = match encoded {
+        Ok(encoded) => encoded.respond(request.headers_mut()),
+        Err(failure) => app.refuse(&failure),
+    };
+    let elapsed = *visit.elapsed.insert(start.elapsed());
+    let timing = server_timing(visit.cost.unwrap_or_default(), visit.cached, elapsed);
+    response.headers_mut().insert(SERVER_TIMING, timing);
     Ok(response)
 }
 
-/// `cost` is `None` for a reply from the cache. `format!` here would take a tenth of such a reply.
-fn server_timing(cost: Option<Cost>, elapsed: Duration) -> HeaderValue {
-    let Cost { reads, rounds, .. } = cost.unwrap_or_default();
+/// An engine request that reports its cost also when it is given up.
+struct Probing<'a> {
+    request: syzring_engine::Request,
+    cost: &'a mut Option<Cost>,
+}
+
+impl Drop for Probing<'_> {
+    fn drop(&mut self) {
+        *self.cost = Some(self.request.cost());
+    }
+}
+
+async fn wait<T>(
+    app: &App,
+    start: Instant,
+    work: Pin<&mut impl Future<Output = Result<T, Failure>>>,
+) -> Result<T, Failure> {
+    struct Waiting<'a>(&'a Cell<usize>);
+    impl Drop for Waiting<'_> {
+        fn drop(&mut self) {
+            self.0.set(self.0.get() - 1);
+        }
+    }
+
+    if app.waiting.get() >= MAX_WAITING {
+        return Err(Failure::Unavailable("too many requests are waiting"));
+    }
+    app.waiting.set(app.waiting.get() + 1);
+    let (_waiting, timeout) = (Waiting(&app.waiting), app.limits().timeout);
+    time::timeout_at((start + timeout).into(), work)
+        .await
+        .map_err(|_| Failure::TimedOut(timeout))?
+}
+
+/// `format!` here would take a tenth of a reply from the cache.
+fn server_timing(Cost { reads, rounds, .. }: Cost, cached: bool, elapsed: Duration) -> HeaderValue {
     let micros = elapsed.subsec_micros() % 1000;
     let mut digits = itoa::Buffer::new();
     let mut text = String::with_capacity(80);
@@ -63,7 +116,7 @@ fn server_timing(cost: Option<Cost>, elapsed: Duration) -> HeaderValue {
     text += ".";
     // The leading 1 keeps the zeros.
     text += &digits.format(1000 + micros)[1..];
-    if cost.is_none() {
+    if cached {
         text += ", cache;desc=hit";
     }
     HeaderValue::try_from(text).expect("words and digits are valid in a header")
@@ -77,7 +130,7 @@ mod tests {
     fn time_is_in_milliseconds() {
         let mut cost = Cost::default();
         (cost.reads, cost.rounds) = (41, 3);
-        let header = server_timing(Some(cost), Duration::from_micros(1_234_056));
+        let header = server_timing(cost, false, Duration::from_micros(1_234_056));
         assert_eq!(header, "reads;desc=41, rounds;desc=3, total;dur=1234.056");
     }
 }

@@ -54,6 +54,17 @@ impl Query<'_> {
     }
 }
 
+/// The path, and of the query what we read. Anything else there may be a credential.
+pub fn without_unknown_parameters(uri: &Uri) -> String {
+    let known =
+        |pair: &&str| matches!(pair.split_once('='), Some(("fen" | "moves" | "metric" | "dtc", _)));
+    let mut target = uri.path().to_owned();
+    for (place, pair) in uri.query().unwrap_or_default().split('&').filter(known).enumerate() {
+        target.extend([if place == 0 { "?" } else { "&" }, pair]);
+    }
+    target
+}
+
 fn set<T>(slot: &mut Option<T>, name: &'static str, value: T) -> Result<(), Failure> {
     slot.replace(value).map_or(Ok(()), |_| bad(name, "is given twice"))
 }

@@ -4,7 +4,7 @@ use hyper::Method;
 use syzring_engine::Variant;
 
 use super::files::File;
-use crate::{failure::Failure, position::variant_named};
+use crate::{failure::Failure, metrics::Kind, position::variant_named};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Route {
@@ -14,6 +14,7 @@ pub enum Route {
     Monitor,
     Health,
     Ready,
+    Metrics,
     Page,
     Asset(&'static File),
     OpenApi,
@@ -26,6 +27,7 @@ impl Route {
             ("monitor", None) => Ok(Route::Monitor),
             ("health", None) => Ok(Route::Health),
             ("ready", None) => Ok(Route::Ready),
+            ("metrics", None) => Ok(Route::Metrics),
             ("", None) => Ok(Route::Page),
             ("assets", Some(name)) => File::asset(name).map(Route::Asset).ok_or(Failure::NoRoute),
             ("openapi.json", None) => Ok(Route::OpenApi),
@@ -34,6 +36,15 @@ impl Route {
             (variant, Some("mainline")) => variant_named(variant).map(Route::Mainline),
             (variant, Some("batch")) => variant_named(variant).map(Route::Batch),
             _ => Err(Failure::NoRoute),
+        }
+    }
+
+    pub fn kind(self) -> Kind {
+        match self {
+            Route::Probe(_) => Kind::Probe,
+            Route::Mainline(_) => Kind::Mainline,
+            Route::Batch(_) => Kind::Batch,
+            _ => Kind::Other,
         }
     }
 

@@ -167,7 +167,15 @@ async fn probe_list(
             if args.csv { csv::append_row(outcome, piece) } else { outcome.append_json_line(piece) }
         };
         let (variant, question) = (args.variant(), args.question());
-        let pieces = batch::run(engine.clone(), others.clone(), variant, question, entries, write);
+        let pieces = batch::run(
+            engine.clone(),
+            others.clone(),
+            variant,
+            question,
+            entries,
+            batch::Unbounded,
+            write,
+        );
         print(pieces, &mut out).await?;
         reader.finish().with_context(|| format!("cannot read {name}"))?;
         if progress.totals().0 == earlier_positions {

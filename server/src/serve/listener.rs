@@ -13,7 +13,7 @@ use listenfd::ListenFd;
 use socket2::{SockAddr, Socket, Type};
 
 /// The kernel lowers this to `net.core.somaxconn`.
-const BACKLOG: i32 = 4096;
+pub const BACKLOG: i32 = 4096;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Address {

@@ -1,30 +1,35 @@
 //! The server: the main thread accepts connections, and each worker serves those it is handed.
 
+mod capacity;
 mod connection;
+mod life;
 mod listener;
+mod reload;
+mod stuck;
 #[cfg(test)]
 mod tests;
+mod watch;
+mod worker;
 mod workers;
 
-use std::{io, num::NonZeroUsize, sync::Arc, thread, time::Duration};
+use std::{num::NonZeroUsize, sync::Arc, thread};
 
 use anyhow::Context;
-use futures_util::future::try_join_all;
-use tokio::io::{Interest, unix::AsyncFd};
+use tokio::signal::unix::{SignalKind, signal};
 
 use self::{
+    capacity::Capacity,
+    life::{Server, StopSignals},
     listener::{Address, Listener},
+    reload::{Census, Reloader},
     workers::Workers,
 };
 use crate::{
-    http::{Origin, ReplyCache, Shared},
+    http::{HttpArgs, Shared},
     operate::scrub::{Scrub, ScrubArgs},
     setup::{self, EngineArgs},
     sources::SourceArgs,
 };
-
-/// How long to stop accepting when the process is out of descriptors or memory.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -37,15 +42,14 @@ pub struct Args {
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
 
-    /// Replies to keep, at about 4 KiB each. 0 turns the reply cache off
-    #[arg(long, value_name = "N", default_value_t = 20_000)]
-    cache: u32,
-
-    /// Let pages from this origin, or from any with '*', read the replies. Repeatable
+    /// The most open connections, if the limit on open files allows as many
     ///
-    /// Leave it off if a proxy adds the header: browsers reject it twice.
-    #[arg(long, value_name = "ORIGIN")]
-    cors: Vec<Origin>,
+    /// Beyond it a new connection takes the place of an idle one, or else gets a 503.
+    #[arg(long, value_name = "N", default_value = "20000")]
+    max_connections: NonZeroUsize,
+
+    #[command(flatten)]
+    http: HttpArgs,
 
     #[command(flatten)]
     pub engine: EngineArgs,
@@ -60,42 +64,37 @@ pub struct Args {
 pub fn run(mut args: Args) -> anyhow::Result<()> {
     // First, so that a port in use is reported before any slow work.
     let listeners = listener::open(&args.bind)?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.context("cannot start a runtime")?;
+    let _entered = runtime.enter();
+    // Early, because an uncaught SIGHUP would end a server that is still listing its folders.
+    let hang_ups = signal(SignalKind::hangup())?;
+
     args.engine.tables.may_be_none = args.sources.any();
     let sources = args.sources.open()?;
-    let tablebase = setup::open_to_serve(&args.engine)?;
-    let _scrub = Scrub::start(&args.scrub, &args.engine.tables, &tablebase)?;
-    let shared = Arc::new(Shared::new(ReplyCache::new(args.cache as usize), args.cors, sources));
+    let EngineArgs { tables, reads } = args.engine;
+    let catalog = tables.catalog()?;
+    let census = Census::of(&catalog);
+    let tablebase = setup::open_to_serve(catalog, &reads)?;
+    let scrub = Scrub::start(&args.scrub, &tables, &tablebase)?;
+    let shared = Arc::new(Shared::new(args.http, sources, scrub)?);
     let threads = args.threads.or_else(|| thread::available_parallelism().ok());
     let threads = threads.unwrap_or(NonZeroUsize::MIN);
     let workers = Workers::start(threads, &tablebase, &shared)?;
 
+    let capacity = Capacity::measure(args.max_connections.get());
+    census.publish(&shared, capacity);
+    let is_first_run = tables.are_default();
+    let reloader = Reloader::start(tables, tablebase.clone(), Arc::clone(&shared), capacity)?;
+    let stops = StopSignals::catch()?;
+
     tracing::info!("workers: {threads}, reading with --io {}", tablebase.backend());
     for Listener { address, .. } in &listeners {
         tracing::info!("listening on {address}");
-        if args.engine.tables.are_default() && matches!(address, Address::Tcp(_)) {
+        if is_first_run && matches!(address, Address::Tcp(_)) {
             tracing::info!("try {address}/standard?fen=8/8/8/8/8/4k3/8/5K1Q_w_-_-_0_1");
         }
     }
-
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let accepting = listeners.into_iter().map(|listener| accept(listener, &workers));
-    runtime.context("cannot start a runtime")?.block_on(try_join_all(accepting))?;
-    Ok(())
-}
-
-/// Hands out the listener's connections, and returns only with an error.
-async fn accept(listener: Listener, workers: &Workers) -> anyhow::Result<()> {
-    // SAFETY: a `Socket` owns its descriptor, and closes it only when the `AsyncFd` drops it.
-    let socket = unsafe { AsyncFd::register_with_interest(listener.socket, Interest::READABLE) }?;
-    let flags = libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK;
-    loop {
-        match socket.async_io(Interest::READABLE, |socket| socket.accept4(flags)).await {
-            Ok((connection, _)) => workers.assign(connection).await?,
-            Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
-            Err(error) => {
-                tracing::warn!("cannot accept a connection on {}: {error}", listener.address);
-                tokio::time::sleep(ACCEPT_PAUSE).await;
-            }
-        }
-    }
+    let server = Server { workers, tablebase, shared, reloader };
+    runtime.block_on(server.run(listeners, hang_ups, stops))
 }

@@ -1,14 +1,18 @@
 //! Real workers and sockets before a disk that stands still until the test lets it go.
 
 use std::{
-    fs,
+    fs, io,
     os::unix::{fs::FileExt, net::UnixStream},
     path::Path,
+    pin::Pin,
+    time::Duration,
 };
 
-use futures_util::future::join_all;
+use clap::{Args as _, FromArgMatches};
+use futures_util::future::{join_all, poll_fn};
 use hyper::{
     Request,
+    body::Body,
     client::conn::{http1, http2},
 };
 use hyper_util::rt::{TokioExecutor, TokioIo};
@@ -33,26 +37,33 @@ struct Rig {
     workers: Workers,
     tablebase: Tablebase,
     disk_runs: watch::Sender<bool>,
-    _folder: TempDir,
+    shared: Arc<Shared>,
+    folder: TempDir,
 }
 
 impl Rig {
     fn new(workers: usize) -> Rig {
+        Rig::with_flags(workers, &[])
+    }
+
+    fn with_flags(workers: usize, flags: &[&str]) -> Rig {
         let (folder, mut catalog) = (TempDir::new().unwrap(), Catalog::new());
         generate::three_piece_tables(folder.path()).unwrap();
         catalog.add_folder(Variant::Standard, folder.path()).unwrap();
         let (disk_runs, disk) = watch::channel(false);
         let tablebase = Tablebase::with_storage(catalog, Config::default(), StalledDisk(disk));
         let tablebase = tablebase.unwrap();
-        let shared = Arc::new(Shared::new(ReplyCache::new(100), Vec::new(), Default::default()));
+        let command = HttpArgs::augment_args(clap::Command::new("").no_binary_name(true));
+        let args = HttpArgs::from_arg_matches(&command.get_matches_from(flags)).unwrap();
+        let shared = Arc::new(Shared::new(args, Default::default(), None).unwrap());
         let workers = Workers::start(workers.try_into().unwrap(), &tablebase, &shared).unwrap();
-        Rig { workers, tablebase, disk_runs, _folder: folder }
+        Rig { workers, tablebase, disk_runs, shared, folder }
     }
 
     async fn connect(&self) -> TokioIo<tokio::net::UnixStream> {
         let (client, server) = tokio::net::UnixStream::pair().unwrap();
         let server: UnixStream = server.into_std().unwrap();
-        self.workers.assign(server.into()).await.unwrap();
+        self.workers.assign(server.into(), usize::MAX).await.unwrap();
         TokioIo::new(client)
     }
 
@@ -67,6 +78,17 @@ impl Rig {
         // Time for the worker to take it up. Too little would weaken a test, but not fail it.
         tokio::time::sleep(Duration::from_millis(30)).await;
         task
+    }
+
+    async fn text(&self, request: Request<String>) -> (u16, String) {
+        let (mut sender, connection) = http1::handshake(self.connect().await).await.unwrap();
+        tokio::spawn(connection);
+        let (head, mut body) = sender.send_request(request).await.unwrap().into_parts();
+        let mut text = Vec::new();
+        while let Some(frame) = poll_fn(|cx| Pin::new(&mut body).poll_frame(cx)).await {
+            text.extend(frame.unwrap().into_data().unwrap());
+        }
+        (head.status.as_u16(), String::from_utf8(text).unwrap())
     }
 
     /// Waits until the engine has seen exactly this many requests end or be dropped.
@@ -89,8 +111,16 @@ impl Rig {
     }
 }
 
+fn get(uri: &str) -> Request<String> {
+    Request::get(uri).header("connection", "close").body(String::new()).unwrap()
+}
+
 fn probe() -> Request<String> {
-    Request::get(PROBE).header("connection", "close").body(String::new()).unwrap()
+    get(PROBE)
+}
+
+fn batch(positions: usize) -> Request<String> {
+    Request::post("/standard/batch").body("8/8/8/8/8/4k3/8/5K1Q\n".repeat(positions)).unwrap()
 }
 
 #[tokio::test]
@@ -135,8 +165,7 @@ async fn resetting_an_http2_stream_drops_its_probe() {
 #[tokio::test]
 async fn hanging_up_on_a_batch_drops_its_window_and_starts_no_more() {
     let rig = Rig::new(1);
-    let body = "8/8/8/8/8/4k3/8/5K1Q\n".repeat(1000);
-    let client = rig.send(Request::post("/standard/batch").body(body).unwrap()).await;
+    let client = rig.send(batch(1000)).await;
     rig.stalled().await;
     client.abort();
     rig.until(|statistics| statistics.requests > 0).await;
@@ -144,4 +173,61 @@ async fn hanging_up_on_a_batch_drops_its_window_and_starts_no_more() {
     rig.disk_runs.send_replace(true);
     assert_eq!(rig.send(probe()).await.await.unwrap(), 200);
     assert!(rig.tablebase.statistics().requests < 100);
+}
+
+#[tokio::test]
+async fn a_stuck_disk_times_out_probers_waiters_and_batch_lines() {
+    let rig = Rig::with_flags(2, &["--timeout", "200ms"]);
+    for (status, text) in join_all([(); 4].map(|()| rig.text(probe()))).await {
+        assert_eq!((status, &*text), (504, "the disks did not answer within 200ms\n"));
+    }
+    let (status, lines) = rig.text(batch(10)).await;
+    assert_eq!((status, lines.matches("did not answer within").count()), (200, 10));
+    assert_eq!(rig.text(get("/standard?fen=8/8/8/8/8/4k3/8/5K2")).await.0, 200);
+
+    let readiness = async |wanted| {
+        while rig.text(get("/ready")).await.0 != wanted {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    };
+    let falls_and_recovers = async {
+        readiness(503).await;
+        assert_eq!(rig.text(get("/health")).await.0, 200);
+        rig.disk_runs.send_replace(true);
+        readiness(200).await;
+    };
+    let clock = life::keep_time(&rig.workers, &rig.tablebase, &rig.shared);
+    tokio::select! {
+        () = falls_and_recovers => {}
+        _ = tokio::time::timeout(Duration::from_secs(60), clock) => panic!("/ready is wrong"),
+    }
+}
+
+#[tokio::test]
+async fn a_reply_made_from_the_old_tables_is_delivered_but_not_kept() {
+    let rig = Rig::new(1);
+    let reload = async {
+        rig.stalled().await;
+        let mut catalog = Catalog::new();
+        fs::remove_file(rig.folder.path().join("KPvK.rtbz")).unwrap();
+        catalog.add_folder(Variant::Standard, rig.folder.path()).unwrap();
+        reload::switch(&rig.tablebase, &rig.shared, catalog);
+        rig.disk_runs.send_replace(true);
+    };
+    let ((status, text), ()) = tokio::join!(rig.text(probe()), reload);
+    assert!(status == 200 && text.contains(r#""dtz":9"#), "{text}");
+    assert_eq!(rig.shared.cache.len(), 0);
+}
+
+#[tokio::test]
+async fn batches_share_one_window() {
+    let rig = Rig::new(1);
+    let mut others = Vec::from_iter((0..3).map(|_| rig.shared.batches.reserve().unwrap()));
+    let client = rig.send(batch(100)).await;
+    rig.stalled().await;
+    client.abort();
+    rig.ended(2).await;
+
+    others.extend(std::iter::from_fn(|| rig.shared.batches.reserve().ok()));
+    assert_eq!(rig.text(batch(1)).await, (503, "too many batches are under way\n".to_owned()));
 }

@@ -7,31 +7,40 @@
 use std::{
     cell::Cell,
     num::NonZeroUsize,
-    rc::Rc,
     sync::{self, Arc},
     thread,
+    time::Duration,
 };
 
 use anyhow::{Context, anyhow};
 use socket2::Socket;
 use syzring_engine::{LocalEngine, Tablebase};
-use tokio::{sync::mpsc, task};
+use tokio::{
+    sync::{mpsc, oneshot},
+    time,
+};
 
-use super::connection;
+use super::worker::{Message, Worker};
 use crate::http::{App, Shared};
 
-/// Connections that may wait for one worker to pick them up. Then they wait in the kernel.
-const INBOX_CONNECTIONS: usize = 256;
+/// Messages that may wait for one worker. Then new connections wait in the kernel.
+const INBOX_MESSAGES: usize = 256;
+
+/// How many connections beyond the capacity may be open while they are refused or make room.
+pub const SURPLUS_CONNECTIONS: usize = 8;
+
+/// How often to look whether connections have ended, while that is waited for.
+const RECOUNT: Duration = Duration::from_millis(1);
 
 pub struct Workers {
-    workers: Vec<Worker>,
+    handles: Vec<Handle>,
     /// Where the search for the least busy starts, so that idle workers take turns.
     next: Cell<usize>,
 }
 
-struct Worker {
-    inbox: mpsc::Sender<(Socket, Arc<()>)>,
-    /// Each open connection holds a clone, so the reference count is the worker's load.
+struct Handle {
+    inbox: mpsc::Sender<Message>,
+    /// Each open connection holds a clone.
     load: Arc<()>,
 }
 
@@ -42,45 +51,70 @@ impl Workers {
         tablebase: &Tablebase,
         shared: &Arc<Shared>,
     ) -> anyhow::Result<Workers> {
-        let start = |number| Worker::start(number, tablebase.clone(), Arc::clone(shared));
-        let workers = (0..count.get()).map(start).collect::<Result<_, _>>();
-        Ok(Workers { workers: workers.context("cannot start a worker")?, next: Cell::new(0) })
+        let start = |number| Handle::start(number, tablebase.clone(), Arc::clone(shared));
+        let handles = (0..count.get()).map(start).collect::<Result<_, _>>();
+        Ok(Workers { handles: handles.context("cannot start a worker")?, next: Cell::new(0) })
     }
 
-    pub async fn assign(&self, socket: Socket) -> anyhow::Result<()> {
-        let in_turn = self.workers.iter().enumerate().cycle().skip(self.next.get());
-        let (place, worker) = in_turn
-            .take(self.workers.len())
-            .min_by_key(|(_, worker)| Arc::strong_count(&worker.load))
+    pub fn connections(&self) -> usize {
+        self.handles.iter().map(Handle::connections).sum()
+    }
+
+    pub async fn until_connections_at_most(&self, count: usize) {
+        while self.connections() > count {
+            time::sleep(RECOUNT).await;
+        }
+    }
+
+    /// Hands over a connection, of which there should be at most `capacity`.
+    pub async fn assign(&self, socket: Socket, capacity: usize) -> anyhow::Result<()> {
+        let surplus = self.connections() >= capacity;
+        let in_turn = self.handles.iter().enumerate().cycle().skip(self.next.get());
+        // The workers take strict turns at making room, since any of them may have the idle ones.
+        let (place, handle) = in_turn
+            .take(if surplus { 1 } else { self.handles.len() })
+            .min_by_key(|(_, handle)| handle.connections())
             .expect("there is at least one worker");
         self.next.set(place + 1);
-        let sent = worker.inbox.send((socket, Arc::clone(&worker.load))).await;
-        sent.map_err(|_| anyhow!("worker {place} has stopped"))
+        let message = Message::Connection { socket, load: Arc::clone(&handle.load), surplus };
+        handle.inbox.send(message).await.map_err(|_| anyhow!("worker {place} has stopped"))
+    }
+
+    /// A worker that has stopped is reported when it is next given a connection.
+    pub async fn tell(&self, message: fn() -> Message) {
+        for handle in &self.handles {
+            let _ = handle.inbox.send(message()).await;
+        }
+    }
+
+    /// Drops all connections, and waits until the workers have flushed their logs.
+    pub async fn end(&self) {
+        for handle in &self.handles {
+            let (done, ended) = oneshot::channel();
+            let _ = handle.inbox.send(Message::End(done)).await;
+            let _ = ended.await;
+        }
     }
 }
 
-impl Worker {
-    fn start(number: usize, tablebase: Tablebase, shared: Arc<Shared>) -> anyhow::Result<Worker> {
-        let (inbox, mut connections) = mpsc::channel(INBOX_CONNECTIONS);
+impl Handle {
+    fn start(number: usize, tablebase: Tablebase, shared: Arc<Shared>) -> anyhow::Result<Handle> {
+        let (inbox, messages) = mpsc::channel(INBOX_MESSAGES);
         let (report, started) = sync::mpsc::sync_channel(1);
         thread::Builder::new().name(format!("worker-{number}")).spawn(move || {
             let work = async |engine: LocalEngine| {
                 let _ = report.send(Ok(()));
-                let app = Rc::new(App::new(shared, engine));
-                while let Some((socket, load)) = connections.recv().await {
-                    tracing::debug!("worker {number} takes a connection");
-                    let app = Rc::clone(&app);
-                    task::spawn_local(async move {
-                        connection::serve(socket, app).await;
-                        drop(load);
-                    });
-                }
+                Worker::run(number, App::new(shared, engine), messages).await;
             };
             if let Err(error) = tablebase.run_local(work) {
                 let _ = report.send(Err(error));
             }
         })?;
         started.recv()??;
-        Ok(Worker { inbox, load: Arc::new(()) })
+        Ok(Handle { inbox, load: Arc::new(()) })
+    }
+
+    fn connections(&self) -> usize {
+        Arc::strong_count(&self.load) - 1
     }
 }

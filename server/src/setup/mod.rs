@@ -5,7 +5,7 @@ mod tables;
 
 use std::io;
 
-use syzring_engine::{Config, Tablebase};
+use syzring_engine::{Catalog, Config, Tablebase};
 
 use self::reads::ReadArgs;
 pub use self::tables::{TableArgs, abridged, data_folder, folders};
@@ -19,22 +19,22 @@ pub struct EngineArgs {
 }
 
 pub fn open(args: &EngineArgs) -> anyhow::Result<Tablebase> {
-    open_with(args, args.reads.config())
+    open_with(args.tables.catalog()?, args.reads.config())
 }
 
 /// For a long run, in which the block cache will fill and latency counts.
-pub fn open_to_serve(args: &EngineArgs) -> anyhow::Result<Tablebase> {
-    let mut config = args.reads.config();
+pub fn open_to_serve(catalog: Catalog, reads: &ReadArgs) -> anyhow::Result<Tablebase> {
+    let mut config = reads.config();
     config.prefault = true;
-    open_with(args, config)
+    open_with(catalog, config)
 }
 
-fn open_with(args: &EngineArgs, config: Config) -> anyhow::Result<Tablebase> {
+fn open_with(catalog: Catalog, config: Config) -> anyhow::Result<Tablebase> {
     // The engine sizes its set of open files by the limit that it finds.
     if let Err(error) = raise_descriptor_limit() {
         tracing::warn!("cannot raise the limit on open files: {error}");
     }
-    Ok(Tablebase::new(args.tables.catalog()?, config)?)
+    Ok(Tablebase::new(catalog, config)?)
 }
 
 /// The usual soft limit of 1,024 protects programs that use `select`. A full set has 3,000 files.

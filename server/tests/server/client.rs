@@ -1,6 +1,6 @@
 //! An HTTP/1.1 client that hides nothing: it adds no header and decodes no body.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 
 use serde_json::Value;
 
@@ -54,6 +54,15 @@ impl<S: Read + Write> Client<S> {
             headers.push((name.to_owned(), value.to_owned()));
         }
         Reply { status, headers, body: Vec::new(), chunks: 0 }
+    }
+
+    /// All that comes until the server closes the connection.
+    pub fn rest(&mut self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        if let Err(error) = self.0.read_to_end(&mut bytes) {
+            assert_eq!(error.kind(), ErrorKind::ConnectionReset);
+        }
+        bytes
     }
 
     fn line(&mut self) -> String {

@@ -7,11 +7,15 @@ use std::{
     net::TcpStream,
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
-    sync::{LazyLock, mpsc},
+    sync::{
+        LazyLock,
+        mpsc::{self, RecvTimeoutError},
+    },
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
+use rustix::process::{Pid, Signal, kill_process};
 use syzring_engine::internals::generate::three_piece_tables;
 use tempfile::TempDir;
 
@@ -73,6 +77,15 @@ pub fn serve() -> Command {
     let mut command = command(BINARY);
     command.args(["--bind", "127.0.0.1:0", "--threads", "2"]);
     command
+}
+
+#[track_caller]
+pub fn eventually(mut condition: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < PATIENCE, "waited in vain");
+        thread::sleep(Duration::from_millis(50));
+    }
 }
 
 #[derive(Debug)]
@@ -152,6 +165,29 @@ impl Server {
 
     pub fn post(&self, path: &str, body: impl AsRef<[u8]>) -> Reply {
         self.connect().request("POST", path, &[], body.as_ref())
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    /// Waits for the server to end by itself. Then `log` is complete.
+    pub fn exit_code(&mut self) -> Option<i32> {
+        loop {
+            match self.lines.recv_timeout(PATIENCE) {
+                Ok(line) => self.log += &format!("{line}\n"),
+                Err(RecvTimeoutError::Disconnected) => return self.child.wait().unwrap().code(),
+                Err(RecvTimeoutError::Timeout) => panic!("still running:\n{}", self.log),
+            }
+        }
+    }
+
+    /// The sample with this name and these labels.
+    pub fn metric(&self, series: &str) -> f64 {
+        let metrics = self.get("/metrics");
+        let value =
+            metrics.text().lines().find_map(|it| it.strip_prefix(series)?.strip_prefix(' '));
+        value.unwrap_or_else(|| panic!("no {series} in\n{}", metrics.text())).parse().unwrap()
     }
 
     pub fn process_id(&self) -> u32 {

@@ -1,0 +1,87 @@
+//! What all workers share, and the flags that shape it.
+
+use std::{path::PathBuf, time::Duration};
+
+use super::{
+    budget::Budget,
+    cache::ReplyCache,
+    cors::{Cors, Origin},
+    state::State,
+};
+use crate::{
+    access_log::AccessLog, metrics::Metrics, operate::scrub::Scrub, seconds, sources::Sources,
+};
+
+const SEND_TIMEOUT: Duration = Duration::from_secs(20);
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct HttpArgs {
+    /// Replies to keep, at about 4 KiB each. 0 turns the reply cache off
+    #[arg(long, value_name = "N", default_value_t = 20_000)]
+    cache: u32,
+
+    /// Let pages from this origin, or from any with '*', read the replies. Repeatable
+    ///
+    /// Leave it off if a proxy adds the header: browsers reject it twice.
+    #[arg(long, value_name = "ORIGIN")]
+    cors: Vec<Origin>,
+
+    #[command(flatten)]
+    limits: Limits,
+
+    /// Append a line of JSON for each request to this file, or to standard output with -
+    ///
+    /// A log that cannot keep up loses lines, and never holds up a request.
+    #[arg(long, value_name = "FILE")]
+    access_log: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, clap::Args)]
+#[group(skip)]
+pub struct Limits {
+    /// How long a request, or one position of a batch, may wait before it gets a 504
+    ///
+    /// After SIGTERM, requests in flight have this long to finish.
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = seconds::parse)]
+    pub timeout: Duration,
+
+    /// How long a client may leave its connection idle, or its reply unread
+    ///
+    /// Make it longer than the time for which a proxy keeps idle connections.
+    #[arg(long, value_name = "TIME", default_value = "120s", value_parser = seconds::parse)]
+    pub idle_timeout: Duration,
+}
+
+impl Limits {
+    /// How long a client may take over a request's head, or pause within its body.
+    pub fn send_timeout(&self) -> Duration {
+        self.idle_timeout.min(SEND_TIMEOUT)
+    }
+}
+
+pub struct Shared {
+    pub cache: ReplyCache,
+    pub cors: Option<Cors>,
+    pub sources: Sources,
+    pub limits: Limits,
+    pub batches: Budget,
+    pub state: State,
+    pub metrics: Metrics,
+    pub access_log: Option<AccessLog>,
+}
+
+impl Shared {
+    pub fn new(args: HttpArgs, sources: Sources, scrub: Option<Scrub>) -> anyhow::Result<Shared> {
+        Ok(Shared {
+            cache: ReplyCache::new(args.cache as usize),
+            cors: Cors::new(args.cors),
+            sources,
+            limits: args.limits,
+            batches: Budget::default(),
+            state: State::default(),
+            metrics: Metrics::new(scrub),
+            access_log: args.access_log.as_deref().map(AccessLog::open).transpose()?,
+        })
+    }
+}

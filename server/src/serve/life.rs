@@ -1,0 +1,163 @@
+//! The main thread while the server runs: it accepts connections, keeps the time, and hears signals.
+
+use std::{convert::Infallible, io, mem, os::fd::AsFd, sync::Arc, time::Duration};
+
+use anyhow::Context;
+use futures_util::future::try_join_all;
+use socket2::Socket;
+use syzring_engine::Tablebase;
+use tokio::{
+    io::{Interest, unix::AsyncFd},
+    select,
+    signal::unix::{Signal, SignalKind, signal},
+    time::{self, MissedTickBehavior},
+};
+
+use super::{
+    listener::{BACKLOG, Listener},
+    reload::Reloader,
+    stuck::StuckDevices,
+    watch::TICK,
+    worker::Message,
+    workers::{SURPLUS_CONNECTIONS, Workers},
+};
+use crate::http::Shared;
+
+/// How long to stop accepting when the process is out of descriptors or memory.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+/// How long each of the last steps may take: a request's 504, the workers' end, the access log.
+const LAST_STEP: Duration = Duration::from_secs(2);
+
+/// SIGTERM and SIGINT.
+pub struct StopSignals([Signal; 2]);
+
+impl StopSignals {
+    pub fn catch() -> io::Result<StopSignals> {
+        Ok(StopSignals([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
+    }
+
+    async fn next(&mut self) {
+        let [terminate, interrupt] = &mut self.0;
+        select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    }
+}
+
+pub struct Server {
+    pub workers: Workers,
+    pub tablebase: Tablebase,
+    pub shared: Arc<Shared>,
+    pub reloader: Reloader,
+}
+
+impl Server {
+    /// Serves until a signal says to stop, and then finishes what it has begun.
+    pub async fn run(
+        &self,
+        listeners: Vec<Listener>,
+        hang_ups: Signal,
+        mut stops: StopSignals,
+    ) -> anyhow::Result<()> {
+        let serve = async {
+            select! {
+                failed = try_join_all(listeners.iter().map(|it| self.accept(it))) => drop(failed?),
+                () = stops.next() => {}
+            }
+            select! {
+                drained = self.drain(listeners) => drained,
+                () = stops.next() => Ok(()),
+            }
+        };
+        select! {
+            served = serve => served?,
+            never = keep_time(&self.workers, &self.tablebase, &self.shared) => match never {},
+            never = self.reload_on(hang_ups) => match never {},
+        }
+
+        match self.workers.connections() {
+            0 => tracing::info!("stopped"),
+            open => tracing::warn!("stopped, and cut off the connections still open: {open}"),
+        }
+        // The workers are not joined: a stuck disk would keep them for ever.
+        let _ = time::timeout(LAST_STEP, self.workers.end()).await;
+        self.shared.access_log.iter().for_each(|log| log.finish(LAST_STEP));
+        Ok(())
+    }
+
+    /// Hands out the listener's connections, and returns only with an error.
+    async fn accept(&self, Listener { socket, address }: &Listener) -> anyhow::Result<Infallible> {
+        let fd = socket.as_fd();
+        // SAFETY: the descriptor is borrowed, so it stays open for as long as the `AsyncFd` lives.
+        let ready = unsafe { AsyncFd::register_with_interest(fd, Interest::READABLE) };
+        let ready = ready.map_err(io::Error::from).context("cannot wait for connections")?;
+        let mut failing = false;
+        loop {
+            match ready.async_io(Interest::READABLE, |_| accept(socket)).await {
+                Ok(connection) => {
+                    failing = false;
+                    self.admit(connection).await?;
+                }
+                Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+                Err(error) => {
+                    if !mem::replace(&mut failing, true) {
+                        tracing::warn!("cannot accept connections on {address}: {error}");
+                    }
+                    time::sleep(ACCEPT_PAUSE).await;
+                }
+            }
+        }
+    }
+
+    async fn admit(&self, connection: Socket) -> anyhow::Result<()> {
+        let (open, capacity) =
+            (self.workers.connections(), self.shared.state.connection_capacity());
+        self.workers.assign(connection, capacity).await?;
+        if open >= capacity + SURPLUS_CONNECTIONS {
+            // A surplus connection ends one, itself or another. Until then it holds a descriptor.
+            self.workers.until_connections_at_most(open).await;
+        }
+        Ok(())
+    }
+
+    async fn drain(&self, listeners: Vec<Listener>) -> anyhow::Result<()> {
+        self.shared.state.set_stopping();
+        // These clients have connected already, and closing the listener would reset them.
+        for Listener { socket, .. } in listeners {
+            for connection in (0..BACKLOG).map_while(|_| accept(&socket).ok()) {
+                self.admit(connection).await?;
+            }
+        }
+        tracing::info!("stopping once the requests in flight are answered");
+        self.workers.tell(|| Message::Stop).await;
+        let patience = self.shared.limits.timeout + LAST_STEP;
+        let _ = time::timeout(patience, self.workers.until_connections_at_most(0)).await;
+        Ok(())
+    }
+
+    async fn reload_on(&self, mut hang_ups: Signal) -> Infallible {
+        loop {
+            select! {
+                _ = hang_ups.recv() => self.reloader.request(),
+                () = self.reloader.reloaded() => self.workers.tell(|| Message::Reloaded).await,
+            }
+        }
+    }
+}
+
+pub async fn keep_time(workers: &Workers, tablebase: &Tablebase, shared: &Shared) -> Infallible {
+    let (mut ticks, mut devices) = (time::interval(TICK), StuckDevices::default());
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        ticks.tick().await;
+        workers.tell(|| Message::Tick).await;
+        let stuck = devices.check(&tablebase.statistics().devices, shared.limits.timeout);
+        shared.state.set_disk_is_stuck(stuck);
+    }
+}
+
+fn accept(listener: &Socket) -> io::Result<Socket> {
+    Ok(listener.accept4(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK)?.0)
+}

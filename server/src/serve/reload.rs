@@ -1,0 +1,94 @@
+//! SIGHUP: lists the folders again and switches to what is there now.
+//!
+//! Listing may wait for a disk, so it has a thread of its own. Requests under way finish with the
+//! tables that they began with.
+
+use std::{
+    sync::{Arc, mpsc},
+    thread,
+};
+
+use anyhow::Context;
+use syzring_engine::{Catalog, Tablebase, internals::catalog_files};
+use tokio::sync::Notify;
+
+use super::capacity::Capacity;
+use crate::{http::Shared, setup::TableArgs};
+
+/// What a catalog holds.
+#[derive(Clone, Copy)]
+pub struct Census {
+    tables: usize,
+    /// With prefixes, checksums and copies.
+    files: usize,
+}
+
+impl Census {
+    pub fn of(catalog: &Catalog) -> Census {
+        let mut census = Census { tables: 0, files: 0 };
+        for (_, files) in catalog_files(catalog) {
+            census.tables += 1;
+            census.files += 1 + files.copies.len();
+            census.files += files.prefix.iter().chain(&files.checksums).count();
+        }
+        census
+    }
+
+    pub fn publish(self, shared: &Shared, capacity: Capacity) {
+        shared.metrics.tables.set(self.tables as u64);
+        shared.state.set_connection_capacity(capacity.beside(self.files));
+    }
+}
+
+pub struct Reloader {
+    requests: mpsc::SyncSender<()>,
+    reloaded: Arc<Notify>,
+}
+
+impl Reloader {
+    pub fn start(
+        tables: TableArgs,
+        tablebase: Tablebase,
+        shared: Arc<Shared>,
+        capacity: Capacity,
+    ) -> anyhow::Result<Reloader> {
+        let (requests, queue) = mpsc::sync_channel(1);
+        let reloader = Reloader { requests, reloaded: Arc::default() };
+        let reloaded = Arc::clone(&reloader.reloaded);
+        let work = move || {
+            for () in queue {
+                let listed = tables.catalog();
+                shared.metrics.last_reload_failed.set(listed.is_err().into());
+                match listed {
+                    Ok(catalog) => {
+                        let census = Census::of(&catalog);
+                        switch(&tablebase, &shared, catalog);
+                        census.publish(&shared, capacity);
+                        reloaded.notify_one();
+                        tracing::info!("reloaded: serving {} table files", census.tables);
+                    }
+                    Err(error) => tracing::error!("cannot reload, so nothing changes: {error:#}"),
+                }
+            }
+        };
+        let thread = thread::Builder::new().name("reload".into()).spawn(work);
+        thread.map(|_| reloader).context("cannot start a thread")
+    }
+
+    /// Any number of requests during one reload lead to one more.
+    pub fn request(&self) {
+        let _ = self.requests.try_send(());
+    }
+
+    pub async fn reloaded(&self) {
+        self.reloaded.notified().await;
+    }
+}
+
+pub fn switch(tablebase: &Tablebase, shared: &Shared, catalog: Catalog) {
+    // In this order: a reply claims its place in the cache before it takes the tables. So one
+    // whose place survives the clearing is made from the new ones.
+    tablebase.reload(catalog);
+    shared.cache.clear();
+    shared.metrics.reloads.add(1);
+}

@@ -1,0 +1,196 @@
+//! Who is waiting for whom on one connection, and for how long.
+//!
+//! A connection has no timer and reads no clock. It notes what happens in plain cells, and its
+//! worker ages all of them at each tick. Time counts against a client only while the server has
+//! nothing to do for it.
+
+use std::{
+    cell::{Cell, RefCell},
+    rc::{Rc, Weak},
+    task::Waker,
+    time::Duration,
+};
+
+use crate::{http::Limits, metrics::Closing};
+
+pub const TICK: Duration = Duration::from_secs(1);
+
+/// How long a connection that was told to finish may take to deliver its last bytes.
+const LINGER_TICKS: u32 = 3;
+
+/// What the worker wants of a connection, from the mildest to the harshest.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Order {
+    #[default]
+    Serve,
+    /// Answer what has been asked, and then close.
+    Finish,
+    /// Say that the request's head took too long, and close.
+    TimeOut,
+    Close,
+}
+
+/// For how many ticks a streamed reply has waited for the client. `None` while we owe it a piece.
+pub type Unread = Cell<Option<u32>>;
+
+#[derive(Default)]
+pub struct Watch {
+    order: Cell<Order>,
+    task: RefCell<Option<Waker>>,
+    has_had_request: Cell<bool>,
+    is_http2: Cell<bool>,
+    /// Requests that have no reply yet.
+    unanswered: Cell<u32>,
+    streams: RefCell<Vec<Weak<Unread>>>,
+    idle_ticks: Cell<u32>,
+    /// Since the first bytes of an HTTP/1 head that is still incomplete.
+    head_ticks: Cell<Option<u32>>,
+}
+
+/// A request that has no reply yet.
+pub struct Unanswered(Rc<Watch>);
+
+impl Watch {
+    pub fn order(&self) -> Order {
+        self.order.get()
+    }
+
+    /// Names the task that carries out the orders.
+    pub fn attach(&self, task: Waker) {
+        self.task.replace(Some(task));
+    }
+
+    pub fn give(&self, order: Order) {
+        if order > self.order.get() {
+            self.order.set(order);
+            self.idle_ticks.set(0);
+            self.task.borrow().iter().for_each(Waker::wake_by_ref);
+        }
+    }
+
+    pub fn note_received(&self, bytes: &[u8]) {
+        if self.unanswered.get() == 0 && self.head_ticks.get().is_none() && !bytes.is_empty() {
+            self.head_ticks.set(Some(0));
+            self.is_http2.set(self.is_http2.get() || bytes.starts_with(b"PRI "));
+        }
+    }
+
+    /// A reply is going out, so that a 408 could land in the middle of it.
+    pub fn note_writing(&self) {
+        self.head_ticks.set(None);
+    }
+
+    pub fn note_request(self: &Rc<Self>, is_http2: bool) -> Unanswered {
+        self.has_had_request.set(true);
+        self.is_http2.set(is_http2);
+        self.head_ticks.set(None);
+        self.idle_ticks.set(0);
+        self.unanswered.set(self.unanswered.get() + 1);
+        Unanswered(Rc::clone(self))
+    }
+
+    pub fn has_had_request(&self) -> bool {
+        self.has_had_request.get()
+    }
+
+    /// For how long it has been idle, if that is at least one whole tick.
+    pub fn idle_ticks(&self) -> Option<u32> {
+        Some(self.idle_ticks.get()).filter(|&ticks| ticks > 1 && self.order() == Order::Serve)
+    }
+
+    /// Ages the connection. If that takes it past a limit, it gets its order, and this says why.
+    pub fn tick(&self, limits: &Limits) -> Option<Closing> {
+        let age = |ticks: &Unread| {
+            ticks.set(ticks.get().map(|ticks| ticks + 1));
+            ticks.get().unwrap_or(0)
+        };
+        // The first tick comes after any part of its time.
+        let exceeds = |ticks: u32, limit| TICK * ticks.saturating_sub(1) >= limit;
+
+        let mut streams = self.streams.borrow_mut();
+        streams.retain(|stream| stream.strong_count() > 0);
+        let unread_ticks = streams.iter().filter_map(Weak::upgrade).map(|it| age(&it)).max();
+        let idle = self.unanswered.get() == 0 && streams.is_empty();
+        let idle_ticks = if idle { self.idle_ticks.get() + 1 } else { 0 };
+        self.idle_ticks.set(idle_ticks);
+        let head_ticks = if idle && !self.is_http2.get() { age(&self.head_ticks) } else { 0 };
+
+        let (order, why) = if unread_ticks.is_some_and(|it| exceeds(it, limits.idle_timeout)) {
+            (Order::Close, Some(Closing::Slow))
+        } else if exceeds(head_ticks, limits.send_timeout()) {
+            (Order::TimeOut, Some(Closing::Slow))
+        } else if self.order() != Order::Serve && idle_ticks > LINGER_TICKS {
+            (Order::Close, None)
+        } else if self.order() == Order::Serve && exceeds(idle_ticks, limits.idle_timeout) {
+            // A head that began just now is given its own time.
+            if head_ticks > 0 { return None } else { (Order::Finish, Some(Closing::Idle)) }
+        } else {
+            return None;
+        };
+        self.give(order);
+        why
+    }
+}
+
+impl Unanswered {
+    /// The reply goes on as a stream, for as long as the result lives.
+    pub fn stream(self) -> Rc<Unread> {
+        let unread = Rc::new(Cell::new(Some(0)));
+        self.0.streams.borrow_mut().push(Rc::downgrade(&unread));
+        unread
+    }
+}
+
+impl Drop for Unanswered {
+    fn drop(&mut self) {
+        self.0.unanswered.set(self.0.unanswered.get() - 1);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LIMITS: Limits =
+        Limits { timeout: Duration::from_secs(30), idle_timeout: Duration::from_secs(120) };
+
+    /// How many ticks pass before the next order, while `meanwhile` happens before each.
+    fn ticks_until(watch: &Watch, order: Order, meanwhile: impl Fn()) -> Option<u32> {
+        let before = watch.order();
+        let changed = (1..1000).find(|_| {
+            meanwhile();
+            watch.tick(&LIMITS);
+            watch.order() != before
+        });
+        changed.filter(|_| watch.order() == order)
+    }
+
+    #[test]
+    fn only_idle_time_counts_against_a_connection() {
+        let watch = Rc::new(Watch::default());
+        let request = watch.note_request(false);
+        assert_eq!(ticks_until(&watch, Order::Finish, || ()), None);
+        drop(request);
+        assert_eq!(ticks_until(&watch, Order::Finish, || ()), Some(121));
+        assert_eq!(ticks_until(&watch, Order::Close, || ()), Some(4));
+    }
+
+    #[test]
+    fn trickling_bytes_buy_no_time() {
+        let watch = Watch::default();
+        assert_eq!(ticks_until(&watch, Order::TimeOut, || watch.note_received(b"G")), Some(21));
+
+        let watch = Watch::default();
+        watch.note_received(b"PRI * HTTP/2.0");
+        assert_eq!(ticks_until(&watch, Order::Finish, || watch.note_received(b"ping")), Some(121));
+    }
+
+    #[test]
+    fn an_unread_stream_ends_a_connection_that_is_otherwise_busy() {
+        let watch = Rc::new(Watch::default());
+        let unread = watch.note_request(true).stream();
+        assert_eq!(ticks_until(&watch, Order::Close, || unread.set(None)), None);
+        unread.set(Some(0));
+        assert_eq!(ticks_until(&watch, Order::Close, || drop(watch.note_request(true))), Some(121));
+    }
+}

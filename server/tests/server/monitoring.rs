@@ -1,0 +1,131 @@
+//! `/metrics`, the two logs, and `syzring report`.
+
+use std::{fs, io::Write};
+
+use flate2::{Compression, write::GzEncoder};
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::{
+    client::json_lines,
+    harness::{BINARY, PAWN, QUEEN, Server, command, eventually, finish, folder_with, serve},
+};
+
+#[test]
+fn metrics_count_what_happened() {
+    let server = Server::with_flags(&["--no-peek"]);
+    for fen in [QUEEN, QUEEN, QUEEN, "hello"] {
+        server.probe(fen);
+    }
+    server.post("/standard/batch", format!("{PAWN}\nhello"));
+    for (series, value) in [
+        (r#"syzring_requests_total{route="probe",status="200"}"#, 3.0),
+        (r#"syzring_requests_total{route="probe",status="400"}"#, 1.0),
+        (r#"syzring_requests_total{route="batch",status="200"}"#, 1.0),
+        (r#"syzring_request_duration_seconds_bucket{route="probe",le="+Inf"}"#, 4.0),
+        (r#"syzring_request_reads_bucket{le="0"}"#, 0.0),
+        ("syzring_request_rounds_count", 1.0),
+        ("syzring_reply_cache_hits_total", 2.0),
+        ("syzring_reply_cache_misses_total", 1.0),
+        ("syzring_batch_positions_total", 2.0),
+        ("syzring_batch_failures_total", 0.0),
+        ("syzring_tables", 10.0),
+        ("syzring_ready", 1.0),
+    ] {
+        assert_eq!(server.metric(series), value, "{series}");
+    }
+}
+
+#[test]
+fn logs_hold_no_credential_and_no_forged_line() {
+    let folder = folder_with("KQvK");
+    let (access_log, odd) = (folder.path().join("log"), folder.path().join("a\nforged"));
+    fs::create_dir(&odd).unwrap();
+    fs::write(odd.join("KRvK.rtbw"), "short").unwrap();
+    let mut command = serve();
+    command.arg("--standard").arg(folder.path()).arg("--access-log").arg(&access_log);
+    let mut server = Server::start(command.env("RUST_LOG", "trace"));
+
+    let headers = ["Authorization: Bearer hunter2", "Cookie: id=hunter2", "Accept: hunter2, */*"];
+    let targets = [
+        "/standard?access_token=hunter2&fen=8/8/8/8/8/4k3/8/5K1Q",
+        "http://user:hunter2@localhost/standard?fen=8/8/8/8/8/4k3/8/5K1Q%20%1B%0Aforged",
+        "/a\"\u{2028}forged",
+    ];
+    let statuses = targets.map(|it| server.connect().request("GET", it, &headers, b"").status);
+    assert_eq!(statuses, [200, 400, 400]);
+    server.signal(Signal::TERM);
+    assert_eq!(server.exit_code(), Some(0));
+
+    assert!(server.log.contains(r"a\nforged/KRvK.rtbw"), "{}", server.log);
+    let mut lines = server.log.split_terminator(['\n', '\r', '\x1b', '\u{2028}']);
+    assert!(lines.all(|line| line.starts_with("20")), "{}", server.log);
+    let access_log = fs::read_to_string(access_log).unwrap();
+    assert_eq!(json_lines(&access_log).len(), targets.len());
+    assert!(!(access_log + &server.log).contains("hunter2"));
+}
+
+#[test]
+fn the_access_log_follows_a_rotation_and_feeds_the_report() {
+    let folder = tempfile::tempdir().unwrap();
+    let [log, old] = ["log", "log.1"].map(|name| folder.path().join(name));
+    let mut server = Server::start(serve().arg("--access-log").arg(&log));
+    let path = "/standard?fen=8/8/8/8/8/4k3/8/5K1Q&moves=false";
+    let bytes = server.get(path).body.len();
+    eventually(|| fs::read(&log).unwrap().ends_with(b"\n"));
+    fs::rename(&log, &old).unwrap();
+    server.get(path);
+    server.signal(Signal::TERM);
+    assert_eq!(server.exit_code(), Some(0));
+
+    let [first, second] =
+        [&old, &log].map(|file| serde_json::from_slice::<Value>(&fs::read(file).unwrap()).unwrap());
+    let fields = ["method", "path", "status", "bytes", "cached"];
+    assert_eq!(json!(fields.map(|it| &first[it])), json!(["GET", path, 200, bytes, null]));
+    assert!(first["reads"].is_u64() && second["cached"] == true, "{first} {second}");
+    assert!(first["time"].as_f64() < second["time"].as_f64());
+
+    let report = finish(command(BINARY).args(["report", "--json"]).args([old, log]), b"");
+    let top = &json_lines(&report.stdout)[0]["endgames"]["by_p99"][0];
+    assert_eq!((&top["name"], &top["requests"]), (&json!("KQvK"), &json!(2)));
+}
+
+fn nginx_line(target: &str, status: u16, end: &str) -> String {
+    format!("::1 - - [25/Mar/2026:08:39:52 +0000] \"GET {target} HTTP/1.1\" {status} 9{end}\n")
+}
+
+#[test]
+fn the_report_ranks_an_nginx_log_both_ways() {
+    let mut log = GzEncoder::new(Vec::new(), Compression::fast());
+    for (count, target, status, end) in [
+        (99, "/standard?fen=8/8/8/8/8/4k3/8/5K1Q_w", 200, " rt=0.050"),
+        (1, "/standard?fen=8/8/8/8/8/4K3/8/5k1q%20b", 200, " rt=0.900"),
+        (1, "/atomic/mainline?fen=8/8/8/8/8/4k3/8/5K1R", 504, " rt=2.000"),
+        (1, "/no/such/page", 404, " rt=0.000"),
+    ] {
+        log.write_all(nginx_line(target, status, end).repeat(count).as_bytes()).unwrap();
+    }
+    log.write_all(b"something else\n").unwrap();
+    let log = log.finish().unwrap();
+
+    let report = finish(command(BINARY).args(["report", "--json", "-"]), &log);
+    let report = &json_lines(&report.stdout)[0];
+    assert_eq!((&report["requests"], &report["ignored_lines"]), (&json!(102), &json!(1)));
+    let queen = json!({"name": "KQvK", "requests": 100, "errors": 0, "total_seconds": 5.85,
+        "p50_ms": 50.0, "p99_ms": 50.0, "max_ms": 900.0});
+    assert_eq!(report["endgames"]["by_total"][0], queen);
+    assert_eq!(report["endgames"]["by_p99"][0]["name"], "atomic KRvK");
+    assert_eq!(report["routes"]["by_p99"][0]["errors"], 1);
+
+    let table = finish(command(BINARY).args(["report", "--top", "1", "-"]), &log).stdout;
+    assert_eq!(["KQvK", "KRvK", "(no route)"].map(|it| table.matches(it).count()), [1, 1, 2]);
+}
+
+#[test]
+fn the_report_says_what_a_log_lacks() {
+    let report = |log: &str| finish(command(BINARY).args(["report", "-"]), log.as_bytes());
+    let untimed = report(&nginx_line("/health", 200, ""));
+    assert!(untimed.stderr.contains("$request_time") && untimed.stdout.contains("/health"));
+    let empty = report("hello\n");
+    assert!(empty.code == Some(1) && empty.stderr.contains("no line is a request"), "{empty:?}");
+}
