@@ -1,0 +1,35 @@
+#!/bin/bash
+# Fuzzes the table decoder, the checksum file, FEN input and the ring, all under AddressSanitizer.
+# FUZZ_SECONDS is the time for each target. Arguments name the targets, if not all.
+set -euo pipefail
+cd "$(dirname "$0")/../../engine"
+
+command -v cargo-fuzz >/dev/null || cargo install --locked cargo-fuzz
+# Sanitizers are unstable, but ship with the stable toolchain.
+export RUSTC_BOOTSTRAP=1
+
+mkdir -p fuzz/corpus/{table,checksums,fen,ring}
+for table in ../../shared/tables/*/*; do
+  head -c 16384 "$table" >"fuzz/corpus/table/${table##*/}"
+done
+printf '\3' >fuzz/corpus/checksums/empty
+printf '\355\3\7\14\37\5\11\2\20' >fuzz/corpus/ring/direct
+number=0
+while IFS= read -r fen; do
+  printf %s "$fen" >"fuzz/corpus/fen/seed-$number"
+  number=$((number + 1))
+done <<'FENS'
+8/8/8/8/8/4k3/8/5K1Q/ w - - 0 0
+[FEN "8/8/8/8/1Pp5/8/8/K1k5 b - b3 99 1"]
+8/6P1/8/8/8/8/2K5/k7 W – – bm g8=R; hmvc 7; id "x";
+r3k2r/8/8/8/8/8/8/R3K2R_w_KQkq
+8/8/8/3p4/8/8/2R5/8 w - - 4294967295 1
+FENS
+
+# The versions that the product is built with.
+cp ../Cargo.lock fuzz/
+(($#)) || set -- table checksums fen ring
+for target; do
+  cargo fuzz run --codegen-units 16 "$target" -- \
+    -max_total_time="${FUZZ_SECONDS:-30}" -max_len=16384 -timeout=120 -print_final_stats=1
+done

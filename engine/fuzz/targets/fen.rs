@@ -1,0 +1,58 @@
+//! The input is a FEN as the server gets it. It is refused in one line, or it gives a position
+//! that survives being written out, and that the engine can be asked about.
+
+#![no_main]
+
+// The server's own source: building all of the server for this would take many minutes.
+#[path = "../../../server/src/fen.rs"]
+#[allow(dead_code)]
+mod fen;
+
+use std::sync::LazyLock;
+
+use libfuzzer_sys::fuzz_target;
+use shakmaty::{
+    CastlingMode, Chess, EnPassantMode, FromSetup, PositionError, Setup,
+    fen::Fen,
+    variant::{Antichess, Atomic},
+};
+use syzring_engine::{Backend, Catalog, Config, Scope, TablePosition, Tablebase, Variant};
+use syzring_fuzz::{shared_tables, with_engine};
+
+static TABLEBASE: LazyLock<Tablebase> = LazyLock::new(|| {
+    let mut catalog = Catalog::new();
+    for &variant in Variant::ALL {
+        catalog.add_folder(variant, shared_tables(variant.name())).unwrap();
+    }
+    let mut config = Config::default();
+    config.io = Backend::Pread;
+    Tablebase::new(catalog, config).unwrap()
+});
+
+fuzz_target!(|input: &[u8]| match fen::parse(input) {
+    Ok(setup) => {
+        probe::<Chess>(setup.clone());
+        probe::<Atomic>(setup.clone());
+        probe::<Antichess>(setup);
+    }
+    Err(error) => assert!(!error.to_string().contains(char::is_control), "{error:?}"),
+});
+
+/// Lets through all that shakmaty can, which is more than the server does.
+fn probe<P: TablePosition + FromSetup>(setup: Setup) {
+    let position = P::from_setup(setup, CastlingMode::Standard)
+        .or_else(PositionError::ignore_invalid_castling_rights)
+        .or_else(PositionError::ignore_invalid_ep_square)
+        .or_else(PositionError::ignore_impossible_check)
+        .or_else(PositionError::ignore_too_much_material);
+    let Ok(position) = position else { return };
+
+    let written = Fen::from_position(&position, EnPassantMode::Legal);
+    let quoted = format!("[FEN \u{201c}{written}\u{201d}]");
+    assert_eq!(fen::parse(quoted.as_bytes()).as_ref(), Ok(written.as_setup()));
+
+    let report = with_engine(&TABLEBASE, async |engine| {
+        engine.request().probe(&position, Scope::FULL).await.unwrap()
+    });
+    assert_eq!(report.moves.len(), position.legal_moves().len());
+}
