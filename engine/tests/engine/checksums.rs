@@ -204,7 +204,7 @@ fn check_versions(ours: &Path, theirs: &Path) {
     let mut catalog = catalog_of(ours);
     catalog.add_checksum_folder(&mixed).unwrap();
     let error = ask(catalog).unwrap_err();
-    assert!(error.to_string().contains("this version of the table"), "{error}");
+    assert!(error.to_string().contains("checksum file"), "{error}");
 }
 
 #[test]

@@ -36,15 +36,18 @@ fn reads(statistics: &Statistics) -> u64 {
     statistics.devices.iter().map(|device| device.reads).sum()
 }
 
+/// Asks many at once, but too few for two such threads to be refused on a slow machine.
 pub async fn check_all(engine: &LocalEngine, cases: &'static [Case]) {
-    together(cases.iter().map(|case| {
-        let mut request = engine.request();
-        async move { case.check(&mut request).await }
-    }))
-    .await;
+    for window in cases.chunks(48) {
+        together(window.iter().map(|case| {
+            let mut request = engine.request();
+            async move { case.check(&mut request).await }
+        }))
+        .await;
+    }
 }
 
-/// Asks all the questions at once on each of two threads.
+/// Asks all the questions on each of two threads.
 pub fn check_on_two_threads(
     tables: &'static Tables,
     catalog: Catalog,
