@@ -1,6 +1,6 @@
 //! `syzring doctor`. What needs real disks is in `.ci/checks/doctor`.
 
-use std::fs;
+use std::{fs, io, os::unix::process::CommandExt};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -97,6 +97,36 @@ fn too_few_descriptors_are_noticed() {
             .arg("-c")
             .arg(format!("ulimit -n {limit}; exec \"$0\" {DOCTOR}"));
         let finished = finish(shell.arg(BINARY), b"");
+        assert!(finished.code == Some(code) && finished.stdout.contains(line), "{finished:#?}");
+    }
+}
+
+/// Makes `io_uring_setup` fail in this process, as container runtimes do.
+fn deny_ring() -> io::Result<()> {
+    use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET};
+    let step = |code: u32, jf, k| libc::sock_filter { code: code as u16, jt: 0, jf, k };
+    let mut filter = [
+        step(BPF_LD | BPF_ABS, 0, 0),
+        step(BPF_JMP | BPF_JEQ, 1, libc::SYS_io_uring_setup as u32),
+        step(BPF_RET, 0, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32),
+        step(BPF_RET, 0, libc::SECCOMP_RET_ALLOW),
+    ];
+    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
+    // SAFETY: the kernel copies the program, which outlives the call.
+    let failed = unsafe {
+        libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1_usize, 0_usize, 0_usize, 0_usize) != 0
+            || libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER as usize, &program) != 0
+    };
+    if failed { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+#[test]
+fn a_denied_ring_is_a_fault_only_where_it_is_needed() {
+    let folder = folder_with("K");
+    for (io, code, line) in [("ring", 1, "FAULT   io_uring"), ("pread", 0, "ok      io_uring")] {
+        let mut doctor = command(&folder, &format!("doctor --standard . --io {io}"));
+        // SAFETY: `deny_ring` makes only async-signal-safe calls.
+        let finished = finish(unsafe { doctor.pre_exec(deny_ring) }, b"");
         assert!(finished.code == Some(code) && finished.stdout.contains(line), "{finished:#?}");
     }
 }

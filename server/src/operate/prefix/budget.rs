@@ -21,7 +21,7 @@ impl Demand {
     pub fn saved_reads(&self, prefix_bytes: u64) -> f64 {
         let share = |start: u64, end: u64| match prefix_bytes >= end {
             true => 1.0,
-            false => prefix_bytes.saturating_sub(start) as f64 / (end - start) as f64,
+            false => prefix_bytes.saturating_sub(start) as f64 / (end - start).max(1) as f64,
         };
         share(0, self.ends[0]) + share(self.ends[0], self.ends[1])
     }
@@ -74,6 +74,16 @@ mod tests {
         assert_eq!(shares(&tables, 30), [10, 20]);
         assert_eq!(shares(&tables, 150), [100, 50]);
         assert_eq!(shares(&tables, 1000), [100, 300]);
+    }
+
+    #[test]
+    fn savings_grow_with_each_part_even_if_both_share_a_segment() {
+        let saved = |ends, bytes| Demand { ends, weight: 1.0 }.saved_reads(bytes);
+        assert_eq!(
+            [0, 50, 100, 200, 300].map(|it| saved([100, 300], it)),
+            [0.0, 0.5, 1.0, 1.5, 2.0]
+        );
+        assert_eq!([0, 100].map(|it| saved([100, 100], it)), [0.0, 2.0]);
     }
 
     #[test]
