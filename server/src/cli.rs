@@ -5,10 +5,10 @@ use std::{
     process::ExitCode,
 };
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tracing::Level;
 
-use crate::{logging, operate, probe, report, serve, sources};
+use crate::{logging, manual, operate, probe, report, serve, sources};
 
 /// A Syzygy chess tablebase server on io_uring.
 ///
@@ -33,6 +33,8 @@ enum Command {
     Operate(operate::Command),
     #[command(hide = true)]
     NativeHelper(sources::HelperArgs),
+    #[command(flatten)]
+    Manual(manual::Command),
 }
 
 /// Runs the command that the process's arguments name.
@@ -45,6 +47,7 @@ pub fn run() -> ExitCode {
         Some(Command::Report(args)) => report::run(&args),
         Some(Command::Operate(command)) => operate::run(command),
         Some(Command::NativeHelper(args)) => sources::run_helper(args),
+        Some(Command::Manual(command)) => manual::run(command, Cli::command()),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -14,6 +14,7 @@ pub mod fen;
 mod http;
 mod list;
 mod logging;
+mod manual;
 mod metrics;
 mod operate;
 mod position;
