@@ -32,5 +32,7 @@ def serve(*flags: str, env: dict[str, str] | None = None) -> Iterator[str]:
 @pytest.fixture(scope="session")
 def url() -> Iterator[str]:
     """A server with the tables of all three variants."""
+    if os.environ.get("SYZRING_NO_SHARED"):
+        pytest.skip("needs ../shared")
     with serve(*(f"--{it}={TABLES / it}" for it in ["standard", "atomic", "antichess"])) as address:
         yield address
