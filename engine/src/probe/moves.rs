@@ -42,6 +42,8 @@ impl<P: TablePosition> MoveSearch<P> {
         let metric = self.scope.metric;
         let verdict = siblings.take(verdict(tables, &self.root, metric, None))?.flatten();
         let known = verdict.and_then(|v| wdl::implied_for_children(tables, &self.root, v.wdl));
+        // Most moves from a draw need no distance, so reading ahead for one only delays the rest.
+        let likely = if verdict.is_some_and(|v| v.wdl == Wdl::Draw) { Metric::Wdl } else { metric };
 
         for (number, report) in self.report.moves.iter_mut().enumerate() {
             let (word, bit) = (&mut self.settled[number / 64], 1 << (number % 64));
@@ -49,7 +51,9 @@ impl<P: TablePosition> MoveSearch<P> {
                 continue;
             }
             let child = self.root.after(report.mv);
-            if let Some((wdl, dtz)) = siblings.take(values(tables, &child, metric, known))? {
+            if let Some((wdl, dtz)) =
+                siblings.take(values(tables, &child, metric, likely, known))?
+            {
                 (report.after, report.san.suffix) = describe(&child);
                 (report.after.wdl, report.after.dtz) = (wdl, dtz);
                 *word |= bit;
@@ -107,14 +111,15 @@ fn known_or_not<T>(result: Result<T, Stop>) -> Result<Option<T>, Stop> {
     }
 }
 
+/// `likely` is the most that will probably be wanted of the position.
 #[inline]
 fn verdict<P: TablePosition>(
     tables: &mut impl Lookups,
     node: &Node<P>,
-    metric: Metric,
+    likely: Metric,
     known: Option<Wdl>,
 ) -> Result<Option<Verdict>, Stop> {
-    known_or_not(node.check_reach(tables).and_then(|()| match metric {
+    known_or_not(node.check_reach(tables).and_then(|()| match likely {
         Metric::Wdl => wdl::verdict(tables, node, known),
         Metric::Dtz => dtz::verdict(tables, node, known),
     }))
@@ -138,9 +143,10 @@ fn values<P: TablePosition>(
     tables: &mut impl Lookups,
     node: &Node<P>,
     metric: Metric,
+    likely: Metric,
     known: Option<Wdl>,
 ) -> Result<(Option<Wdl>, Option<Dtz>), Stop> {
-    Ok(match verdict(tables, node, metric, known)? {
+    Ok(match verdict(tables, node, likely, known)? {
         Some(verdict) => (Some(verdict.wdl), distance(tables, node, metric, verdict)?),
         None => (None, None),
     })
