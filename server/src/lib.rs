@@ -6,7 +6,6 @@
 mod access_log;
 mod batch;
 mod cli;
-#[allow(dead_code)]
 mod disks;
 mod document;
 mod failure;

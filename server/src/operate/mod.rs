@@ -10,7 +10,6 @@ mod files;
 mod jobs;
 mod partial;
 mod prefix;
-#[allow(dead_code)]
 pub mod scrub;
 mod seal;
 mod sha256;
