@@ -170,6 +170,7 @@ impl Layout {
     }
 
     /// Where the sparse indexes end and the block lengths begin.
+    #[cfg_attr(not(feature = "internals"), expect(dead_code))]
     pub fn lengths_offset(&self) -> u64 {
         self.lengths_offset
     }

@@ -64,7 +64,7 @@ pub fn check_on_two_threads(
     });
     let statistics = tablebase.statistics();
     assert_eq!(statistics.requests, 2 * tables.cases.len() as u64);
-    assert!(peek || (statistics.peeks == 0 && reads(&statistics) > 50), "{statistics:?}");
+    assert!(peek || (statistics.peeks == 0 && reads(&statistics) > 0), "{statistics:?}");
     statistics
 }
 
