@@ -200,6 +200,22 @@ impl Catalog {
         })
     }
 
+    /// How many tables there are.
+    pub fn table_count(&self) -> usize {
+        self.tables.len()
+    }
+
+    /// How many files an engine may open: tables, their copies, prefixes and checksum files.
+    pub fn file_count(&self) -> usize {
+        let companions = |files: &Files| files.prefix.iter().chain(&files.checksums).count();
+        self.tables().map(|(_, files)| 1 + files.copies.len() + companions(&files)).sum()
+    }
+
+    /// The tables that have no checksum file, and so are read unverified.
+    pub fn unsealed(&self) -> Vec<TableName> {
+        self.tables().filter(|(_, files)| files.checksums.is_none()).map(|(name, _)| name).collect()
+    }
+
     /// The tables that are missing for the endgames at hand: their own, and those of what captures
     /// and promotions lead to.
     pub fn gaps(&self) -> Vec<Gap> {

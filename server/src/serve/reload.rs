@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::Context;
-use syzring_engine::{Catalog, Tablebase, internals::catalog_files};
+use syzring_engine::{Catalog, Tablebase};
 use tokio::sync::Notify;
 
 use super::capacity::Capacity;
@@ -25,13 +25,7 @@ pub struct Census {
 
 impl Census {
     pub fn of(catalog: &Catalog) -> Census {
-        let mut census = Census { tables: 0, files: 0 };
-        for (_, files) in catalog_files(catalog) {
-            census.tables += 1;
-            census.files += 1 + files.copies.len();
-            census.files += files.prefix.iter().chain(&files.checksums).count();
-        }
-        census
+        Census { tables: catalog.table_count(), files: catalog.file_count() }
     }
 
     pub fn publish(self, shared: &Shared, capacity: Capacity) {

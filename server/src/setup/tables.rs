@@ -6,10 +6,7 @@ use std::{
 };
 
 use anyhow::Context;
-use syzring_engine::{
-    Catalog, Scan, Variant,
-    internals::{catalog_files, generate},
-};
+use syzring_engine::{Catalog, Scan, Variant, internals::generate};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Tables")]
@@ -126,8 +123,7 @@ pub fn folders(lists: &[PathBuf]) -> impl Iterator<Item = PathBuf> {
 }
 
 fn warn_of_unsealed(catalog: &Catalog) {
-    let unsealed = catalog_files(catalog).filter(|(_, files)| files.checksums.is_none());
-    let names: Vec<_> = unsealed.map(|(name, _)| name).collect();
+    let names = catalog.unsealed();
     if !names.is_empty() {
         let names = abridged(&names);
         tracing::warn!("no checksum file, so served unverified: {names}. See `syzring seal`");
