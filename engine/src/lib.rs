@@ -55,7 +55,7 @@ pub use handle::{Call, Engine};
 pub use io::Storage;
 pub use local::LocalEngine;
 pub use ranking::Category;
-pub use report::{Evaluation, Mainline, MoveReport, Report, Scope, Step};
+pub use report::{Evaluation, Mainline, MoveReport, Report, Scope, Step, Uncovered};
 pub use request::Request;
 pub use shakmaty;
 pub use statistics::{Cost, Damage, DeviceStatistics, ReadTrace, Statistics};

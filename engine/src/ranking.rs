@@ -4,7 +4,7 @@ use std::{fmt, ops::Neg};
 
 use shakmaty::{Board, Position, Rank};
 
-use crate::{Evaluation, MoveReport, Report};
+use crate::{Evaluation, MoveReport, Report, Wdl};
 
 /// The halfmove clock at which a draw can be claimed.
 pub(crate) const CLOCK_LIMIT: u32 = 100;
@@ -15,11 +15,11 @@ pub(crate) const CLOCK_LIMIT: u32 = 100;
 pub enum Category {
     /// Lost.
     Loss,
-    /// No table covers the position.
+    /// No table covers the position, or the move that might be its best.
     Unknown,
     /// Lost or just saved by the 50-move rule: the table's rounding hides which.
     SyzygyLoss,
-    /// Lost according to DTC, which ignores the 50-move rule.
+    /// Lost according to DTC or WDL, which do not tell whether the clock runs out first.
     MaybeLoss,
     /// Lost, but saved by the 50-move rule.
     BlessedLoss,
@@ -27,7 +27,7 @@ pub enum Category {
     Draw,
     /// Won, but not within the 50-move rule.
     CursedWin,
-    /// Won according to DTC, which ignores the 50-move rule.
+    /// Won according to DTC or WDL, which do not tell whether the clock runs out first.
     MaybeWin,
     /// Won or just too slow for the 50-move rule: the table's rounding hides which.
     SyzygyWin,
@@ -73,11 +73,30 @@ impl Category {
             let late = dtc.unsigned_abs().saturating_mul(2).saturating_add(clock) > CLOCK_LIMIT;
             let cursed = late && only_conversions_zero(&board());
             (dtc > 0, if cursed { Category::CursedWin } else { Category::MaybeWin })
+        } else if let Some(wdl) = it.wdl {
+            // A WDL value holds for a clock at zero. Any later, a win may have become too slow.
+            let as_win = match wdl {
+                Wdl::Draw => return Category::Draw,
+                Wdl::CursedWin | Wdl::BlessedLoss => Category::CursedWin,
+                Wdl::Win | Wdl::Loss if clock == 0 => Category::Win,
+                Wdl::Win | Wdl::Loss => Category::MaybeWin,
+            };
+            (wdl > Wdl::Draw, as_win)
         } else {
             return Category::Unknown;
         };
         let as_win = if before < CLOCK_LIMIT { as_win } else { Category::CursedWin };
         if winning { as_win } else { -as_win }
+    }
+
+    /// The category of a root whose own values give `self`, and whose first move leads to `first`.
+    #[inline]
+    fn with_first_move(self, first: Category) -> Category {
+        use Category::*;
+        match (self, first) {
+            (Loss | BlessedLoss | Draw | CursedWin | Win, Unknown | MaybeLoss | MaybeWin) => self,
+            _ => -first,
+        }
     }
 }
 
@@ -118,7 +137,7 @@ impl Report {
     /// Works out the categories and the order of moves for the `position` that was probed.
     ///
     /// The engine has done so already. Do it again after filling in `dtm`, `dtw` or `dtc` from
-    /// other tablebases.
+    /// other tablebases. It works from the values alone, so doing it twice changes nothing.
     pub fn rank<P: Position + Clone>(&mut self, position: &P) {
         let clock = position.halfmoves();
         for MoveReport { mv, after, .. } in &mut self.moves {
@@ -142,7 +161,8 @@ impl Report {
         for best in self.moves.iter_mut().take_while(|m| Some(m.after.category) == hidden) {
             best.after.category = -root;
         }
-        self.position.category = self.moves.first().map_or(root, |best| -best.after.category);
+        self.position.category =
+            self.moves.first().map_or(root, |first| root.with_first_move(first.after.category));
     }
 }
 

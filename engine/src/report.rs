@@ -1,8 +1,10 @@
 //! The answers that the engine gives.
 
+use std::fmt;
+
 use shakmaty::{Color, Move, san::SanPlus};
 
-use crate::{Category, Dtz, Metric, Wdl};
+use crate::{Category, Dtz, Metric, TableName, Wdl};
 
 /// How much a [`Report`] should tell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -16,6 +18,29 @@ pub struct Scope {
 impl Scope {
     /// Every move, with its distance.
     pub const FULL: Scope = Scope { moves: true, metric: Metric::Dtz };
+}
+
+/// Why the tables have no value for a position.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Uncovered {
+    /// It has castling rights.
+    Castling,
+    /// It has more pieces than any table.
+    TooManyPieces,
+    /// The first table that the search needed and the catalog lacks. It need not be the position's
+    /// own: captures and promotions lead to others.
+    MissingTable(TableName),
+}
+
+impl fmt::Display for Uncovered {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Uncovered::Castling => f.write_str("castling rights"),
+            Uncovered::TooManyPieces => f.write_str("too many pieces"),
+            Uncovered::MissingTable(table) => write!(f, "{table} is missing"),
+        }
+    }
 }
 
 /// What is known of one position, for its side to move.
@@ -44,6 +69,8 @@ pub struct Evaluation {
     pub dtc: Option<i32>,
     /// The result, given the halfmove clock.
     pub category: Category,
+    /// Why `wdl` is `None`, or else why `dtz` is although the [`Scope`] asked for it.
+    pub uncovered: Option<Uncovered>,
 }
 
 impl Evaluation {
@@ -59,6 +86,7 @@ impl Evaluation {
         dtw: None,
         dtc: None,
         category: Category::Unknown,
+        uncovered: None,
     };
 }
 
@@ -81,6 +109,9 @@ pub struct Report {
     /// The position itself.
     pub position: Evaluation,
     /// Best first. Empty if the [`Scope`] left them out.
+    ///
+    /// An [unknown](Category::Unknown) move might win, so it comes before all but the certain wins.
+    /// It might also lose, even where the position's own category is certain.
     pub moves: Vec<MoveReport>,
     /// Whether a value that was asked for is left out, because no table at hand covers it.
     pub lacks_table: bool,

@@ -17,7 +17,7 @@ pub use moves::MoveSearch;
 pub use node::Node;
 
 use crate::{
-    Dtz, ProbeError, TablePosition, Wdl,
+    Dtz, ProbeError, TablePosition, Uncovered, Wdl,
     table::{Material, Placement, Stop},
 };
 
@@ -41,6 +41,9 @@ pub trait Lookups: Sized {
 
     /// Records that a position is beyond any table.
     fn out_of_reach(&mut self, why: ProbeError) -> Stop;
+
+    /// The cause of the [`Stop::Missing`] that has just been returned.
+    fn uncovered(&self) -> Uncovered;
 
     /// Records that the DTZ table of this material contradicts the others.
     fn contradiction(&mut self, material: Material) -> Stop;

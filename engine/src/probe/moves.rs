@@ -9,7 +9,9 @@ use super::{
     Lookups, Node, Siblings, dtz,
     wdl::{self, Verdict},
 };
-use crate::{Dtz, Evaluation, Metric, MoveReport, Report, Scope, TablePosition, Wdl, table::Stop};
+use crate::{
+    Dtz, Evaluation, Metric, MoveReport, Report, Scope, TablePosition, Uncovered, Wdl, table::Stop,
+};
 
 /// The search for a [`Report`]. It keeps what is settled from one attempt to the next.
 pub struct MoveSearch<P> {
@@ -40,7 +42,9 @@ impl<P: TablePosition> MoveSearch<P> {
     pub fn advance(&mut self, tables: &mut impl Lookups) -> Result<(), Stop> {
         let mut siblings = Siblings::default();
         let metric = self.scope.metric;
-        let verdict = siblings.take(verdict(tables, &self.root, metric, None))?.flatten();
+        let verdict = verdict(tables, &self.root, metric, None);
+        let verdict = known_or_not(tables, verdict, &mut self.report.position.uncovered);
+        let verdict = siblings.take(verdict)?.flatten();
         let known = verdict.and_then(|v| wdl::implied_for_children(tables, &self.root, v.wdl));
         // Most moves from a draw need no distance, so reading ahead for one only delays the rest.
         let likely = if verdict.is_some_and(|v| v.wdl == Wdl::Draw) { Metric::Wdl } else { metric };
@@ -51,11 +55,12 @@ impl<P: TablePosition> MoveSearch<P> {
                 continue;
             }
             let child = self.root.after(report.mv);
-            if let Some((wdl, dtz)) =
-                siblings.take(values(tables, &child, metric, likely, known))?
-            {
+            let mut uncovered = None;
+            let values = values(tables, &child, metric, likely, known, &mut uncovered);
+            if let Some((wdl, dtz)) = siblings.take(values)? {
                 (report.after, report.san.suffix) = describe(&child);
                 (report.after.wdl, report.after.dtz) = (wdl, dtz);
+                report.after.uncovered = uncovered;
                 *word |= bit;
             }
         }
@@ -63,50 +68,60 @@ impl<P: TablePosition> MoveSearch<P> {
         if let Some(verdict) = verdict {
             let dtz = self.root_dtz(tables, verdict, &siblings);
             self.report.position.wdl = Some(verdict.wdl);
-            self.report.position.dtz = siblings.take(known_or_not(dtz))?.flatten().flatten();
+            self.report.position.dtz = siblings.take(dtz)?.flatten();
         }
         siblings.conclude(())
     }
 
     /// Where the root's side is not stored, its search is the moves that have just been probed.
     fn root_dtz(
-        &self,
+        &mut self,
         tables: &mut impl Lookups,
         verdict: Verdict,
         moves: &Siblings,
     ) -> Result<Option<Dtz>, Stop> {
+        let uncovered = &mut self.report.position.uncovered;
         if self.scope.metric == Metric::Wdl || !self.scope.moves {
-            return distance(tables, &self.root, self.scope.metric, verdict);
+            return distance(tables, &self.root, self.scope.metric, verdict, uncovered);
         }
-        if let Some(dtz) = dtz::without_search(tables, &self.root, verdict)? {
-            return Ok(Some(dtz));
+        let stored = dtz::without_search(tables, &self.root, verdict);
+        if stored != Ok(None) {
+            return known_or_not(tables, stored, uncovered).map(Option::flatten);
         }
         moves.conclude(())?;
         let mut best = dtz::Best::new(verdict.wdl);
         for MoveReport { after, .. } in self.report.moves.iter().filter(|m| !m.mv.is_zeroing()) {
-            best.offer(after.dtz.ok_or(Stop::Missing)?, || after.checkmate);
+            let Some(dtz) = after.dtz else {
+                *uncovered = after.uncovered;
+                return Ok(None);
+            };
+            best.offer(dtz, || after.checkmate);
         }
         best.finish(tables, &self.root).map(Some)
     }
 
     /// The report, once [`MoveSearch::advance`] has succeeded.
     pub fn finish(mut self) -> Report {
-        let is_null = |evaluation: &Evaluation| match self.scope.metric {
-            Metric::Wdl => evaluation.wdl.is_none(),
-            Metric::Dtz => evaluation.dtz.is_none(),
-        };
-        self.report.lacks_table = is_null(&self.report.position)
-            || self.report.moves.iter().any(|report| is_null(&report.after));
+        self.report.lacks_table = self.report.position.uncovered.is_some()
+            || self.report.moves.iter().any(|report| report.after.uncovered.is_some());
         self.report.rank(&self.root.position);
         self.report
     }
 }
 
-/// In a report, a missing table leaves a value out and is no error.
+/// In a report, a missing table leaves a value out and is no error. Its cause is noted at once,
+/// before another lookup replaces it.
 #[inline]
-fn known_or_not<T>(result: Result<T, Stop>) -> Result<Option<T>, Stop> {
+fn known_or_not<T>(
+    tables: &impl Lookups,
+    result: Result<T, Stop>,
+    uncovered: &mut Option<Uncovered>,
+) -> Result<Option<T>, Stop> {
     match result {
-        Err(Stop::Missing) => Ok(None),
+        Err(Stop::Missing) => {
+            *uncovered = Some(tables.uncovered());
+            Ok(None)
+        }
         other => other.map(Some),
     }
 }
@@ -118,11 +133,12 @@ fn verdict<P: TablePosition>(
     node: &Node<P>,
     likely: Metric,
     known: Option<Wdl>,
-) -> Result<Option<Verdict>, Stop> {
-    known_or_not(node.check_reach(tables).and_then(|()| match likely {
+) -> Result<Verdict, Stop> {
+    node.check_reach(tables)?;
+    match likely {
         Metric::Wdl => wdl::verdict(tables, node, known),
         Metric::Dtz => dtz::verdict(tables, node, known),
-    }))
+    }
 }
 
 #[inline]
@@ -131,11 +147,13 @@ fn distance<P: TablePosition>(
     node: &Node<P>,
     metric: Metric,
     verdict: Verdict,
+    uncovered: &mut Option<Uncovered>,
 ) -> Result<Option<Dtz>, Stop> {
-    match metric {
-        Metric::Wdl => Ok((verdict.wdl == Wdl::Draw).then(|| Dtz::zeroing(Wdl::Draw))),
-        Metric::Dtz => known_or_not(dtz::distance(tables, node, verdict)),
+    if metric == Metric::Wdl {
+        return Ok((verdict.wdl == Wdl::Draw).then(|| Dtz::zeroing(Wdl::Draw)));
     }
+    let dtz = dtz::distance(tables, node, verdict);
+    known_or_not(tables, dtz, uncovered)
 }
 
 #[inline]
@@ -145,9 +163,11 @@ fn values<P: TablePosition>(
     metric: Metric,
     likely: Metric,
     known: Option<Wdl>,
+    uncovered: &mut Option<Uncovered>,
 ) -> Result<(Option<Wdl>, Option<Dtz>), Stop> {
-    Ok(match verdict(tables, node, likely, known)? {
-        Some(verdict) => (Some(verdict.wdl), distance(tables, node, metric, verdict)?),
+    let verdict = verdict(tables, node, likely, known);
+    Ok(match known_or_not(tables, verdict, uncovered)? {
+        Some(verdict) => (Some(verdict.wdl), distance(tables, node, metric, verdict, uncovered)?),
         None => (None, None),
     })
 }

@@ -4,7 +4,7 @@ use std::mem;
 
 use super::{fetch::Fetcher, source::TableSource};
 use crate::{
-    Dtz, Metric, ProbeError, Speculate, TableName, Variant, Wdl,
+    Dtz, Metric, ProbeError, Speculate, TableName, Uncovered, Variant, Wdl,
     probe::Lookups,
     store::{Endgames, LocalCodes, Opened, Table},
     table::{Code, Content, Material, Placement, Selection, Source, Stop},
@@ -130,6 +130,16 @@ impl Lookups for Attempt<'_> {
     fn out_of_reach(&mut self, why: ProbeError) -> Stop {
         self.fetcher.error = Some(why);
         Stop::Missing
+    }
+
+    #[cold]
+    fn uncovered(&self) -> Uncovered {
+        match self.fetcher.error {
+            Some(ProbeError::Castling) => Uncovered::Castling,
+            Some(ProbeError::TooManyPieces) => Uncovered::TooManyPieces,
+            Some(ProbeError::MissingTable { table }) => Uncovered::MissingTable(table),
+            _ => unreachable!("whoever finds a position out of reach says why"),
+        }
     }
 
     #[cold]

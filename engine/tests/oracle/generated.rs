@@ -16,7 +16,7 @@ use crate::{
     seeded_rng, shared,
 };
 
-fn generate() -> TempDir {
+pub fn generate() -> TempDir {
     let folder = tempfile::tempdir().unwrap();
     assert_eq!(three_piece_tables(folder.path()).unwrap(), 10);
     folder

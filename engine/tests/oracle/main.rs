@@ -8,6 +8,7 @@ mod generated;
 mod official;
 mod positions;
 mod probers;
+mod ranking;
 mod written;
 
 use std::{

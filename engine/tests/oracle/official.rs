@@ -14,6 +14,7 @@ use shakmaty::{
     variant::{Antichess, Atomic},
 };
 use syzring_engine::{Config, Speculate, internals::Material};
+use tempfile::TempDir;
 
 use crate::{
     positions,
@@ -31,9 +32,21 @@ fn files(folder: &Path) -> BTreeSet<PathBuf> {
     fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect()
 }
 
-fn materials(folder: &Path) -> BTreeSet<Material> {
+pub fn materials(folder: &Path) -> BTreeSet<Material> {
     let material = |file: &PathBuf| Material::parse(file.file_stem()?.to_str()?);
     files(folder).iter().map(|file| material(file).unwrap()).collect()
+}
+
+/// A folder with those tables of `all` that are `wanted`.
+pub fn some_of(all: &Path, mut wanted: impl FnMut(&str) -> bool) -> TempDir {
+    let some = tempfile::tempdir().unwrap();
+    for file in files(all) {
+        let name = file.file_name().unwrap().to_str().unwrap();
+        if wanted(name) {
+            symlink(&file, some.path().join(name)).unwrap();
+        }
+    }
+    some
 }
 
 /// How much a comparison saw, so that a test can tell that it was not empty.
@@ -128,10 +141,7 @@ fn compare_with_tables_missing<P: Game>() {
     let mut rng = seeded_rng();
     let all = shared("tables").join(P::VARIANT.name());
     for config in [Config::default(), cold(Speculate::Never), cold(Speculate::Always)] {
-        let some = tempfile::tempdir().unwrap();
-        for file in files(&all).iter().filter(|_| rng.usize(..5) > 0) {
-            symlink(file, some.path().join(file.file_name().unwrap())).unwrap();
-        }
+        let some = some_of(&all, |_| rng.usize(..5) > 0);
         let seen = compare::<P>(&mut rng, &[some.path()], config, &all, 50);
         assert!(seen.known > 0 && seen.unknown > 0);
     }

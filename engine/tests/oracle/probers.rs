@@ -2,10 +2,11 @@
 
 use std::{fmt::Debug, path::Path};
 
-use shakmaty::{FromSetup, Move};
+use shakmaty::{FromSetup, Move, fen::Fen};
 use shakmaty_syzygy::{MaybeRounded, Syzygy, SyzygyError};
 use syzring_engine::{
-    Catalog, Config, Dtz, LocalEngine, ProbeError, Scope, Speculate, TablePosition, Tablebase,
+    Catalog, Config, Dtz, Evaluation, LocalEngine, ProbeError, Scope, Speculate, TablePosition,
+    Tablebase, Uncovered,
 };
 
 use crate::positions::fen;
@@ -70,15 +71,35 @@ impl<P: Game> Probers<P> {
         let root = fen(position);
         let report = self.engine.request().probe(position, Scope::FULL).await;
         let report = report.unwrap_or_else(|error| panic!("{error} in {root}"));
-        let expected = |position| (self.oracle_wdl(&position), self.oracle_dtz(&position));
 
-        let found = (report.position.wdl.map(i32::from), report.position.dtz);
-        assert_eq!(found, expected(position.clone()), "{root}");
+        self.compare_values(&report.position, position, &root);
         assert_eq!(report.moves.len(), position.legal_moves().len(), "moves of {root}");
         for mv in position.legal_moves() {
             let after = &report.moves.iter().find(|m| m.mv == mv).expect("every move").after;
-            let found = (after.wdl.map(i32::from), after.dtz);
-            assert_eq!(found, expected(position.clone().play(mv).unwrap()), "{mv} in {root}");
+            self.compare_values(after, &position.clone().play(mv).unwrap(), &root);
+        }
+    }
+
+    fn compare_values(&self, found: &Evaluation, position: &P, root: &Fen) {
+        let place = || format!("{} from {root}", fen(position));
+        let expected = (self.oracle_wdl(position), self.oracle_dtz(position));
+        assert_eq!((found.wdl.map(i32::from), found.dtz), expected, "{}", place());
+        assert_eq!(found.uncovered.is_some(), found.dtz.is_none(), "{}", place());
+
+        // The oracle names no table for a position that is larger than any it has.
+        if found.dtz.is_none()
+            && let Err(SyzygyError::MissingTable { metric, material }) =
+                self.oracle.probe_dtz(position)
+        {
+            let Some(Uncovered::MissingTable(table)) = found.uncovered else {
+                panic!("{}", place())
+            };
+            assert!(table.to_string().starts_with(&format!("{material}.")), "{table}, {}", place());
+            assert!(
+                table.metric().to_string().eq_ignore_ascii_case(&metric.to_string()),
+                "{table}, {}",
+                place()
+            );
         }
     }
 
