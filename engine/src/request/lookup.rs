@@ -82,7 +82,7 @@ impl<'a> Attempt<'a> {
                 blocks.value(source, code?, place)?
             }
         };
-        self.fetcher.cost.lookups += 1;
+        self.fetcher.cost.lookups = self.fetcher.cost.lookups.saturating_add(1);
         Ok(value)
     }
 }
@@ -150,5 +150,29 @@ impl Lookups for Attempt<'_> {
             }
             Err(stop) => stop,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use shakmaty::{CastlingMode, Chess, fen::Fen};
+
+    use crate::{Catalog, Config, Tablebase, Variant, generate::three_piece_tables};
+
+    #[test]
+    fn the_count_of_lookups_stops_at_its_largest_value() {
+        let (folder, mut catalog) = (tempfile::tempdir().unwrap(), Catalog::new());
+        three_piece_tables(folder.path()).unwrap();
+        catalog.add_folder(Variant::Standard, folder.path()).unwrap();
+        let fen: Fen = "8/8/8/8/8/4k3/8/5K1Q w".parse().unwrap();
+        let position: Chess = fen.into_position(CastlingMode::Standard).unwrap();
+
+        let cost = Tablebase::new(catalog, Config::default()).unwrap().run_local(async |engine| {
+            let mut request = engine.request();
+            request.cost.lookups = u32::MAX;
+            request.wdl(&position).await.unwrap();
+            request.cost()
+        });
+        assert_eq!(cost.unwrap().lookups, u32::MAX);
     }
 }
