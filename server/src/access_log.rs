@@ -2,6 +2,7 @@
 //!
 //! Each worker gathers lines in a buffer of its own, and one thread writes the buffers. When that
 //! thread falls behind, lines are dropped and counted, so a stuck log never holds up a request.
+//! The same goes for a FIFO while it has no reader.
 //!
 //! A line has no header, and of the query only the parameters that we know, so it holds no
 //! credentials.
@@ -9,9 +10,12 @@
 use std::{
     cell::RefCell,
     fs::{self, File},
-    io::{self, Write},
+    io::{self, ErrorKind, Write},
     mem,
-    os::{fd::AsFd, unix::fs::MetadataExt},
+    os::{
+        fd::AsFd,
+        unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt},
+    },
     path::{Path, PathBuf},
     sync::{
         Arc,
@@ -23,6 +27,10 @@ use std::{
 };
 
 use anyhow::Context;
+use rustix::{
+    fs::{Access, AtFlags, CWD, OFlags, accessat, fcntl_setfl},
+    io::Errno,
+};
 use serde::Serialize;
 
 const BUFFER_BYTES: usize = 64 << 10;
@@ -30,7 +38,9 @@ const BUFFER_BYTES: usize = 64 << 10;
 /// Full buffers that may wait for the writer.
 const WAITING_BUFFERS: usize = 128;
 
-#[derive(Serialize)]
+const STANDARD_OUTPUT: &str = "-";
+
+#[derive(Default, Serialize)]
 pub struct Line<'a> {
     /// When the request arrived, in Unix seconds.
     pub time: f64,
@@ -45,6 +55,10 @@ pub struct Line<'a> {
     pub rounds: Option<u32>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub cached: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub why_unknown: Option<&'a str>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    pub why_moves_unknown: &'a [String],
 }
 
 enum Job {
@@ -60,19 +74,31 @@ pub struct AccessLog {
 }
 
 impl AccessLog {
-    /// Appends to a file, or to standard output for `-`.
+    /// Appends to a file, or to standard output for `-`. It does not wait for a FIFO's reader.
     pub fn open(path: &Path) -> anyhow::Result<AccessLog> {
-        let path = (path != Path::new("-")).then(|| path.to_owned());
-        let file = match &path {
-            Some(path) => append_to(path)
-                .with_context(|| format!("cannot open the access log {}", path.display()))?,
-            None => io::stdout().as_fd().try_clone_to_owned()?.into(),
+        let output = match Output::open(path) {
+            Err(error) if error.kind() == ErrorKind::NotConnected => {
+                warn_of(&error);
+                None
+            }
+            opened => Some(opened.with_context(|| cannot_open(path))?),
         };
         let (jobs, queue) = mpsc::sync_channel(WAITING_BUFFERS);
         let log = AccessLog { jobs, dropped_lines: Arc::default() };
-        let writer = Writer { file, path, dropped_lines: Arc::clone(&log.dropped_lines) };
+        let dropped_lines = Arc::clone(&log.dropped_lines);
+        let writer = Writer { path: path.to_owned(), output, dropped_lines };
         thread::Builder::new().name("access-log".into()).spawn(|| writer.run(queue))?;
         Ok(log)
+    }
+
+    /// Fails where [`AccessLog::open`] would. It opens nothing, since that could create a file, or
+    /// show a FIFO's reader the end of its input.
+    #[cfg_attr(not(test), expect(dead_code))]
+    pub fn check(path: &Path) -> anyhow::Result<()> {
+        if path == Path::new(STANDARD_OUTPUT) {
+            return Ok(());
+        }
+        may_append_to(path).with_context(|| cannot_open(path))
     }
 
     pub fn buffer(&self) -> Buffer {
@@ -126,46 +152,121 @@ impl Buffer {
 }
 
 struct Writer {
-    file: File,
-    /// `None` for standard output.
-    path: Option<PathBuf>,
+    path: PathBuf,
+    /// `None` while the path cannot be opened.
+    output: Option<Output>,
     dropped_lines: Arc<AtomicU64>,
 }
 
 impl Writer {
     fn run(mut self, jobs: Receiver<Job>) {
-        let mut failing = false;
+        let mut failing = self.output.is_none();
         for job in jobs {
             let Job::Write(text) = job else { continue };
-            // A failed write may have left half a line.
-            let line_end: &[u8] = if failing { b"\n" } else { b"" };
-            let written = self.follow_rotation().and_then(|()| {
-                self.file.write_all(line_end)?;
-                self.file.write_all(&text)
-            });
-            if let Err(error) = &written {
-                count_lines(&text, &self.dropped_lines);
-                if !failing {
-                    tracing::warn!("cannot write the access log: {error}");
-                }
+            let written = self.write(&text);
+            match &written {
+                Err(error) if !failing => warn_of(error),
+                Ok(()) if failing => tracing::info!("now writing the access log"),
+                _ => {}
             }
             failing = written.is_err();
+            if failing {
+                count_lines(&text, &self.dropped_lines);
+            }
         }
     }
 
-    /// Opens the path anew if the file has been renamed or removed.
-    fn follow_rotation(&mut self) -> io::Result<()> {
-        let Some(path) = &self.path else { return Ok(()) };
-        let identity = |file: fs::Metadata| (file.dev(), file.ino());
-        if fs::metadata(path).map(identity).ok() != Some(identity(self.file.metadata()?)) {
-            self.file = append_to(path)?;
+    /// Writes to whatever the path names now.
+    fn write(&mut self, text: &[u8]) -> io::Result<()> {
+        self.output.take_if(|output| !output.is_at(&self.path));
+        let output = match &mut self.output {
+            Some(output) => output,
+            closed => closed.insert(Output::open(&self.path)?),
+        };
+        let written = output.write(text);
+        // Closing a FIFO discards what its last reader left, so the next starts with a whole line.
+        if written.as_ref().is_err_and(|error| error.kind() == ErrorKind::BrokenPipe) {
+            self.output = None;
         }
-        Ok(())
+        written
     }
 }
 
+struct Output {
+    file: File,
+    /// A failed write may have left half a line.
+    torn: bool,
+}
+
+impl Output {
+    fn open(path: &Path) -> io::Result<Output> {
+        let file = if path == Path::new(STANDARD_OUTPUT) {
+            io::stdout().as_fd().try_clone_to_owned()?.into()
+        } else {
+            append_to(path)?
+        };
+        Ok(Output { file, torn: false })
+    }
+
+    /// False once the file has been renamed or removed.
+    fn is_at(&self, path: &Path) -> bool {
+        let identity = |file: io::Result<fs::Metadata>| file.ok().map(|it| (it.dev(), it.ino()));
+        path == Path::new(STANDARD_OUTPUT)
+            || identity(fs::metadata(path)) == identity(self.file.metadata())
+    }
+
+    fn write(&mut self, text: &[u8]) -> io::Result<()> {
+        let line_end: &[u8] = if self.torn { b"\n" } else { b"" };
+        let written = self.file.write_all(line_end).and_then(|()| self.file.write_all(text));
+        self.torn = written.is_err();
+        written
+    }
+}
+
+/// Fails at once, with [`ErrorKind::NotConnected`], for a FIFO that has no reader.
 fn append_to(path: &Path) -> io::Result<File> {
-    File::options().append(true).create(true).open(path)
+    // A socket gives the same error, but will never take lines.
+    let is_fifo = || fs::metadata(path).is_ok_and(|it| it.file_type().is_fifo());
+    let file =
+        match File::options().append(true).create(true).custom_flags(libc::O_NONBLOCK).open(path) {
+            Err(error) if error.raw_os_error() == Some(libc::ENXIO) && is_fifo() => {
+                let message = format!("the FIFO {} has no reader", path.display());
+                return Err(io::Error::new(ErrorKind::NotConnected, message));
+            }
+            opened => opened?,
+        };
+    // Writes do wait for a slow reader, since they hold up only the log's own thread.
+    fcntl_setfl(&file, OFlags::APPEND)?;
+    Ok(file)
+}
+
+/// What [`append_to`] would say of `path`, apart from a FIFO's want of a reader.
+fn may_append_to(path: &Path) -> io::Result<()> {
+    let access = |path: &Path, wanted| Ok(accessat(CWD, path, wanted, AtFlags::EACCESS)?);
+    match fs::metadata(path) {
+        Ok(file) if file.is_dir() => Err(Errno::ISDIR.into()),
+        Ok(file) if file.file_type().is_socket() => Err(Errno::NXIO.into()),
+        Ok(_) => access(path, Access::WRITE_OK),
+        Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
+        Err(_) if path.as_os_str().as_encoded_bytes().ends_with(b"/") => Err(Errno::ISDIR.into()),
+        Err(error) => {
+            // A bare name has an empty parent, which the dot turns into the working folder.
+            let folder = path.parent().ok_or(error)?.join(".");
+            match fs::read_link(path) {
+                // A link that leads nowhere has its target created.
+                Ok(target) => may_append_to(&folder.join(target)),
+                Err(_) => access(&folder, Access::WRITE_OK | Access::EXEC_OK),
+            }
+        }
+    }
+}
+
+fn cannot_open(path: &Path) -> String {
+    format!("cannot open the access log {}", path.display())
+}
+
+fn warn_of(error: &io::Error) {
+    tracing::warn!("cannot write the access log: {error}; lines are dropped meanwhile");
 }
 
 fn count_lines(text: &[u8], total: &AtomicU64) {
@@ -174,7 +275,15 @@ fn count_lines(text: &[u8], total: &AtomicU64) {
 
 #[cfg(test)]
 mod tests {
-    use std::{io::Read, os::fd::AsRawFd};
+    use std::{
+        io::Read,
+        os::{
+            fd::AsRawFd,
+            unix::{fs::symlink, net::UnixListener},
+        },
+    };
+
+    use rustix::fs::{Mode, mkfifoat};
 
     use super::*;
 
@@ -184,10 +293,7 @@ mod tests {
         let (mut pipe, end) = io::pipe().unwrap();
         let log = AccessLog::open(format!("/proc/self/fd/{}", end.as_raw_fd()).as_ref()).unwrap();
         let (buffer, path) = (log.buffer(), "/".repeat(BUFFER_BYTES));
-        let (method, status, reads, rounds) = ("GET", 404, None, None);
-        let (time, duration_ms, bytes, cached) = (0.0, 0.0, 0, false);
-        let line =
-            Line { time, method, path: &path, status, duration_ms, bytes, reads, rounds, cached };
+        let line = Line { path: &path, ..Line::default() };
         (0..LINES).for_each(|_| buffer.add(&line));
 
         let reader = thread::spawn(move || {
@@ -200,5 +306,27 @@ mod tests {
         let text = reader.join().unwrap().unwrap();
         assert!(dropped > 0 && text.lines().all(|line| line.ends_with('}')));
         assert_eq!(text.lines().count() as u64 + dropped, LINES);
+    }
+
+    #[test]
+    fn a_check_foretells_what_opening_says_and_creates_nothing() {
+        let folder = tempfile::tempdir().unwrap();
+        let at = |name: &str| folder.path().join(name);
+        fs::write(at("file"), "").unwrap();
+        mkfifoat(CWD, at("fifo"), Mode::RWXU).unwrap();
+        UnixListener::bind(at("socket")).unwrap();
+        for (link, target) in [("link", "target"), ("astray", "absent/log"), ("loop", "loop")] {
+            symlink(target, at(link)).unwrap();
+        }
+        let sound = ["file", "new", "fifo", "link"].map(|name| (at(name), true));
+        let faulty = [".", "socket", "absent/log", "absent/", "file/log", "astray", "loop"];
+        let cases = sound.into_iter().chain(faulty.map(|name| (at(name), false)));
+        for (path, opens) in cases.chain([("-".into(), true), ("".into(), false)]) {
+            let files = || fs::read_dir(folder.path()).unwrap().count();
+            let (before, foretold) = (files(), AccessLog::check(&path));
+            assert_eq!((foretold.is_ok(), files()), (opens, before), "{path:?}");
+            let message = |result: anyhow::Result<()>| result.map_err(|error| format!("{error:#}"));
+            assert_eq!(message(foretold), message(AccessLog::open(&path).map(drop)));
+        }
     }
 }

@@ -4,6 +4,7 @@
 //! faster, and a test holds it to the same bytes.
 
 mod json;
+pub mod unknown;
 
 use serde::{Serialize, Serializer};
 use shakmaty::{Move, san::SanPlus, uci::UciMove};

@@ -54,7 +54,7 @@ impl Cors {
         if let Some(Origin(origin)) = allowed {
             reply.insert(ACCESS_CONTROL_ALLOW_ORIGIN, origin.clone());
             reply.insert(TIMING_ALLOW_ORIGIN, origin.clone());
-            let exposed = HeaderValue::from_static("ETag, Server-Timing");
+            let exposed = HeaderValue::from_static("ETag, Server-Timing, Why-Unknown");
             reply.insert(ACCESS_CONTROL_EXPOSE_HEADERS, exposed);
         }
     }

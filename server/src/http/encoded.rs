@@ -5,13 +5,16 @@ use std::{mem, sync::OnceLock};
 use bytes::Bytes;
 use hyper::{
     StatusCode,
-    header::{CACHE_CONTROL, CONTENT_ENCODING, CONTENT_TYPE, ETAG, HeaderMap, HeaderValue, VARY},
+    header::{
+        CACHE_CONTROL, CONTENT_ENCODING, CONTENT_TYPE, ETAG, HeaderMap, HeaderName, HeaderValue,
+        VARY,
+    },
 };
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Body, Response, gzip, negotiate};
 use crate::{
-    document::{self, Format},
+    document::{self, Format, unknown::WhyUnknown},
     question::Answer,
 };
 
@@ -22,10 +25,13 @@ const INCOMPLETE: HeaderValue = HeaderValue::from_static("no-cache");
 const VARIES_BY: HeaderValue = HeaderValue::from_static("Accept, Accept-Encoding");
 const JSON: HeaderValue = HeaderValue::from_static("application/json");
 const CBOR: HeaderValue = HeaderValue::from_static("application/cbor");
+const WHY_UNKNOWN: HeaderName = HeaderName::from_static("why-unknown");
 
 pub struct Encoded {
     format: Format,
     complete: bool,
+    /// Boxed, because most replies have none.
+    pub why_unknown: Option<Box<WhyUnknown>>,
     plain: Bytes,
     /// Of the plain bytes, so every server with the same tables gives the same tag.
     hash: u64,
@@ -39,7 +45,12 @@ impl Encoded {
         let plain = document::encode(answer, format);
         let hash = xxh3_64(&plain);
         let plain = if kept { Bytes::copy_from_slice(&plain) } else { Bytes::from(plain) };
-        Encoded { format, complete: answer.is_complete(), plain, hash, gzipped: OnceLock::new() }
+        let why_unknown = match answer {
+            Answer::Probe(report, _) => WhyUnknown::new(report).map(Box::new),
+            Answer::Mainline(_) => None,
+        };
+        let complete = answer.is_complete();
+        Encoded { format, complete, why_unknown, plain, hash, gzipped: OnceLock::new() }
     }
 
     /// The reply to a request with these headers. It shares the bytes, and takes over the map.
@@ -56,6 +67,12 @@ impl Encoded {
         headers.insert(CACHE_CONTROL, if self.complete { COMPLETE } else { INCOMPLETE });
         headers.insert(VARY, VARIES_BY);
         headers.insert(ETAG, etag);
+        // A 304 has it too: after a reload, the same document may be unknown for another cause.
+        if let Some(why) = &self.why_unknown {
+            let list =
+                HeaderValue::from_str(&why.list).expect("names of tables and moves are ASCII");
+            headers.insert(WHY_UNKNOWN, list);
+        }
         if unchanged {
             *response.status_mut() = StatusCode::NOT_MODIFIED;
             return response;

@@ -59,7 +59,7 @@ pub async fn respond(
     };
     visit.cached = encoded.is_ok() && visit.cost.is_none();
     let mut response = match encoded {
-        Ok(encoded) => encoded.respond(request.headers_mut()),
+        Ok(encoded) => visit.reply.insert(encoded).respond(request.headers_mut()),
         Err(failure) => app.refuse(&failure),
     };
     let elapsed = *visit.elapsed.insert(start.elapsed());

@@ -3,6 +3,7 @@
 
 use std::{
     rc::Rc,
+    sync::Arc,
     task::{Poll, ready},
     time::{Duration, Instant, SystemTime},
 };
@@ -11,7 +12,7 @@ use futures_util::{StreamExt, stream};
 use hyper::{Method, Request, Uri, body::Incoming};
 use syzring_engine::Cost;
 
-use super::{App, Body, Response, body::Pieces, query};
+use super::{App, Body, Response, body::Pieces, encoded::Encoded, query};
 use crate::{
     access_log::Line,
     metrics::{ABANDONED, Kind},
@@ -31,6 +32,8 @@ pub struct Visit {
     /// Set if the engine was asked.
     pub cost: Option<Cost>,
     pub cached: bool,
+    /// The answer to a single position.
+    pub reply: Option<Arc<Encoded>>,
     /// Kept only for the access log.
     target: Option<Box<(Method, Uri)>>,
 }
@@ -47,6 +50,7 @@ impl Visit {
             body_bytes: 0,
             cost: None,
             cached: false,
+            reply: None,
             target: app.access_log.is_some().then(target),
         }
     }
@@ -84,6 +88,7 @@ impl Visit {
         };
         let arrival = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(elapsed);
         let path = query::without_unknown_parameters(uri);
+        let why = self.reply.as_ref().and_then(|reply| reply.why_unknown.as_deref());
         log.add(&Line {
             time: arrival.as_micros() as f64 / 1e6,
             method: cut(method.as_str(), 16),
@@ -94,6 +99,8 @@ impl Visit {
             reads: self.cost.map(|cost| cost.reads),
             rounds: self.cost.map(|cost| cost.rounds),
             cached: self.cached,
+            why_unknown: why.and_then(|why| why.position.as_deref()),
+            why_moves_unknown: why.map_or(&[], |why| &why.moves),
         });
     }
 }

@@ -33,7 +33,9 @@ def assert_described(api: Json, operation: Json, reply: requests.Response) -> No
     response = resolve(api, operation["responses"][str(reply.status_code)])
     media_type = reply.headers["content-type"].split(";")[0]
     schema = response["content"][media_type].get("schema")
-    assert all(header in reply.headers for header in response.get("headers", {}))
+    headers = {name: resolve(api, it) for name, it in response.get("headers", {}).items()}
+    assert all(name in reply.headers for name, it in headers.items() if it.get("required"))
+    assert "Why-Unknown" in headers or "Why-Unknown" not in reply.headers
     if schema and media_type.endswith("json"):
         # Clients must bear with new fields, but here a field that is not described is a fault.
         strict = {"unevaluatedProperties": False}
@@ -73,6 +75,7 @@ def test_every_example_works(api: Json, url: str) -> None:
     ("path", "query", "accept", "status"),
     [
         ("/{variant}", {"fen": QUEEN, "moves": "false"}, "*/*", 200),
+        ("/{variant}", {"fen": START}, "*/*", 200),
         ("/{variant}", {"fen": QUEEN}, "application/cbor", 200),
         ("/{variant}", {"fen": QUEEN}, "text/html", 406),
         ("/{variant}", {}, "*/*", 400),

@@ -31,6 +31,11 @@ pub const QUEEN: &str = "8/8/8/8/8/4k3/8/5K1Q w - - 0 1";
 pub const ROOK: &str = "8/8/8/8/8/4k3/8/5K1R w - - 0 1";
 pub const PAWN: &str = "8/8/8/8/8/4k3/P7/5K2 w - - 0 1";
 pub const FOUR_PIECES: &str = "r7/8/8/8/8/4k3/8/5KQ1 b - - 0 1";
+/// Only Ke5 draws.
+pub const ONE_DRAW: &str = "8/8/4k3/8/8/4K3/4P3/8 b - - 0 1";
+/// White wins by promoting, and loses the pawn after any other move.
+pub const PROMOTION: &str = "8/4P3/5k2/8/8/8/8/K7 w - - 0 1";
+pub const CASTLING: &str = "4k3/8/8/8/8/8/8/4K2R w K - 0 1";
 
 /// A data folder in which the 3-piece tables have been generated.
 static DATA_HOME: LazyLock<PathBuf> = LazyLock::new(|| {

@@ -1,14 +1,24 @@
 //! `/metrics`, the two logs, and `syzring report`.
 
-use std::{fs, io::Write};
+use std::{
+    fs::{self, File},
+    io::{Read, Write},
+    path::Path,
+};
 
 use flate2::{Compression, write::GzEncoder};
-use rustix::process::Signal;
+use rustix::{
+    fs::{CWD, Mode, OFlags, mkfifoat},
+    process::Signal,
+};
 use serde_json::{Value, json};
 
 use crate::{
     client::json_lines,
-    harness::{BINARY, PAWN, QUEEN, Server, command, eventually, finish, folder_with, serve},
+    harness::{
+        BINARY, CASTLING, PAWN, PROMOTION, QUEEN, Server, command, eventually, finish, folder_with,
+        probe_path, serve,
+    },
 };
 
 #[test]
@@ -88,6 +98,85 @@ fn the_access_log_follows_a_rotation_and_feeds_the_report() {
     let report = finish(command(BINARY).args(["report", "--json"]).args([old, log]), b"");
     let top = &json_lines(&report.stdout)[0]["endgames"]["by_p99"][0];
     assert_eq!((&top["name"], &top["requests"]), (&json!("KQvK"), &json!(2)));
+}
+
+#[test]
+fn the_access_log_says_why_positions_are_unknown() {
+    let folder = folder_with("KPvK");
+    let log = folder.path().join("log");
+    let before = r#"{"time":1774427992.1,"method":"GET","path":"/standard?fen=8/8/8/8/8/4k3/8/5K1Q_w","status":200,"duration_ms":63.207,"bytes":5127,"reads":41,"rounds":2}"#;
+    fs::write(&log, format!("{before}\n")).unwrap();
+    let mut server =
+        Server::start(serve().arg("--standard").arg(folder.path()).arg("--access-log").arg(&log));
+    let mut client = server.connect();
+    for fen in [PAWN, CASTLING, CASTLING, PROMOTION] {
+        client.request("GET", &probe_path(fen), &[], b"");
+    }
+    drop(client);
+    server.signal(Signal::TERM);
+    assert_eq!(server.exit_code(), Some(0));
+
+    let lines = json_lines(&fs::read_to_string(&log).unwrap());
+    let why = |line: &Value| json!([line["why_unknown"], line["why_moves_unknown"]]);
+    let castling = json!(["castling rights", ["KRvK.rtbw is missing"]]);
+    let promotion = json!([null, ["KQvK.rtbw is missing", "KRvK.rtbw is missing"]]);
+    let expected = json!([[null, null], castling, castling, promotion]);
+    assert_eq!(Value::from_iter(lines[1..].iter().map(why)), expected);
+    assert_eq!(lines[3]["cached"], true);
+
+    let report = finish(command(BINARY).args(["report", "--json"]).arg(log), b"");
+    assert_eq!(json_lines(&report.stdout)[0]["requests"], 5);
+}
+
+fn make_fifo(path: &Path) {
+    mkfifoat(CWD, path, Mode::RWXU).unwrap();
+}
+
+/// It does not wait for a writer, neither to open nor to read.
+fn open_fifo(path: &Path) -> File {
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    rustix::fs::open(path, flags, Mode::empty()).unwrap().into()
+}
+
+/// Asks for `path` until the reader gets a line for it. Every line must be whole.
+fn assert_logged(server: &Server, path: &str, reader: &mut File) {
+    let mut bytes = Vec::new();
+    eventually(|| {
+        server.get(path);
+        let _ = reader.read_to_end(&mut bytes);
+        let text = str::from_utf8(&bytes).unwrap();
+        text.ends_with('\n') && json_lines(text).iter().any(|line| line["path"] == path)
+    });
+}
+
+#[test]
+fn an_access_log_on_a_fifo_is_written_whenever_it_has_a_reader() {
+    const DROPPED: &str = "syzring_access_log_dropped_lines_total";
+    let folder = tempfile::tempdir().unwrap();
+    let [log, next] = ["log", "next"].map(|name| folder.path().join(name));
+    make_fifo(&log);
+    let mut server = Server::start(serve().arg("--access-log").arg(&log));
+    assert!(server.log.contains("no reader"), "{}", server.log);
+    eventually(|| server.metric(DROPPED) > 0.0);
+
+    for path in ["/first", "/second"] {
+        let mut reader = open_fifo(&log);
+        assert_logged(&server, path, &mut reader);
+        server.wait_for("writing the access log");
+        let dropped = server.metric(DROPPED);
+        drop(reader);
+        eventually(|| server.metric(DROPPED) > dropped);
+        server.wait_for("cannot write the access log");
+    }
+
+    // A rotation may also put a FIFO without a reader in the log's place.
+    let mut reader = open_fifo(&log);
+    assert_logged(&server, "/third", &mut reader);
+    let dropped = server.metric(DROPPED);
+    make_fifo(&next);
+    fs::rename(&next, &log).unwrap();
+    eventually(|| server.metric(DROPPED) > dropped);
+    assert_logged(&server, "/fourth", &mut open_fifo(&log));
 }
 
 fn nginx_line(target: &str, status: u16, end: &str) -> String {

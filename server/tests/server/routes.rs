@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{FOUR_PIECES, QUEEN, Server, probe_path};
+use crate::harness::{
+    CASTLING, FOUR_PIECES, ONE_DRAW, PROMOTION, QUEEN, Server, folder_with, probe_path, serve,
+};
 
 #[test]
 fn a_probe_lists_the_moves_best_first() {
@@ -56,6 +58,51 @@ fn moves_and_distances_can_be_left_out() {
 
     let unknown = server.get(&format!("{}&metric=wdl", probe_path(FOUR_PIECES))).json();
     assert_eq!(unknown.get("wdl"), Some(&Value::Null));
+}
+
+#[test]
+fn wdl_values_alone_rank_the_moves_in_every_format() {
+    let wdl_tables = folder_with(".rtbw");
+    let without_dtz = Server::start(serve().arg("--standard").arg(wdl_tables.path()));
+    for (server, metric) in [(Server::with_flags(&[]), "wdl"), (without_dtz, "dtz")] {
+        for (fen, category, first) in [(ONE_DRAW, "draw", "draw"), (QUEEN, "win", "maybe-loss")] {
+            let path = format!("{}&metric={metric}", probe_path(fen));
+            let document = server.get(&path).json();
+            assert_eq!(document["category"], category);
+            assert_eq!(document["moves"][0]["category"], first);
+            assert_eq!(server.get(&format!("{path}&moves=false")).json()["category"], category);
+
+            let batch = server.post(&format!("/standard/batch?metric={metric}"), fen);
+            assert_eq!(batch.json(), document);
+            let cbor = server.connect().request("GET", &path, &["Accept: application/cbor"], b"");
+            assert_eq!(cbor4ii::serde::from_slice::<Value>(&cbor.body).unwrap(), document);
+        }
+    }
+}
+
+#[test]
+fn a_header_says_why_positions_are_unknown() {
+    let pawn_tables = folder_with("KPvK");
+    let server = Server::start(serve().arg("--standard").arg(pawn_tables.path()));
+    let promotions = r#""KQvK.rtbw is missing", "KRvK.rtbw is missing";moves="e7e8r""#;
+    for (fen, why) in [
+        (ONE_DRAW, None),
+        ("rnbqkbnr/8/8/8/8/8/8/1NBQKBN1 w", Some(r#""too many pieces""#)),
+        // The search takes the rook before it looks for the position's own table.
+        ("8/8/8/8/8/3k4/6r1/5KQ1 w", Some(r#""KQvK.rtbw is missing""#)),
+        (CASTLING, Some(r#""castling rights", "KRvK.rtbw is missing";moves=""#)),
+        (PROMOTION, Some(promotions)),
+    ] {
+        let fresh = server.probe(fen);
+        let header = fresh.header("why-unknown");
+        assert_eq!(header.zip(why).map(|(header, why)| &header[..why.len()]), why, "{fen}");
+        assert_eq!(header.is_some(), fresh.text().contains("unknown"), "{fen}");
+
+        let condition = format!("If-None-Match: {}", fresh.header("etag").unwrap());
+        for headers in [&[][..], &["Accept: application/cbor"], &[&condition]] {
+            assert_eq!(server.probe_with(fen, headers).header("why-unknown"), header, "{fen}");
+        }
+    }
 }
 
 #[test]
@@ -131,6 +178,8 @@ fn cors_is_sent_only_to_the_origins_named() {
 
     let any = Server::with_flags(&["--cors", "*"]);
     assert_eq!(any.probe_with("bad", &from_a).headers(ALLOW), ["*"]);
+    let exposed = any.probe_with(CASTLING, &from_a);
+    assert!(exposed.header("access-control-expose-headers").unwrap().contains("Why-Unknown"));
     let preflight = any.connect().request("OPTIONS", "/standard/batch", &from_a, b"");
     assert_eq!((preflight.status, preflight.header(ALLOW)), (204, Some("*")));
     assert_eq!(preflight.header("access-control-allow-methods"), Some("POST"));

@@ -1,0 +1,65 @@
+//! Why a position or a move is `unknown`. The document has no field for that, because it must stay
+//! as lila-tablebase's clients know it.
+
+use std::fmt::Write;
+
+use shakmaty::Move;
+use syzring_engine::{Category, Evaluation, Report, Uncovered};
+
+use super::uci;
+
+/// Why the position after a move is unknown, if it is.
+pub fn of_move(after: &Evaluation) -> Option<Uncovered> {
+    after.uncovered.filter(|_| after.category == Category::Unknown)
+}
+
+/// Why the position itself is unknown, if it is. One that has a result of its own can be unknown
+/// only by taking its first move's category.
+pub fn of_position(report: &Report) -> Option<Uncovered> {
+    match report.position.wdl {
+        _ if report.position.category != Category::Unknown => None,
+        None => report.position.uncovered,
+        Some(_) => of_move(&report.moves.first()?.after),
+    }
+}
+
+/// All the causes in one report, in words.
+pub struct WhyUnknown {
+    pub position: Option<String>,
+    /// Each cause once.
+    pub moves: Vec<String>,
+    /// Both, as a list in the syntax of RFC 9651. The first member holds for all that is unknown,
+    /// except for the moves that a later one names. That keeps the list short where moves are many,
+    /// since there the cause is always the number of pieces.
+    pub list: String,
+}
+
+impl WhyUnknown {
+    /// `None` if nothing in the report is unknown.
+    pub fn new(report: &Report) -> Option<WhyUnknown> {
+        if !report.lacks_table {
+            return None;
+        }
+        let (position, groups) = (of_position(report), moves_by_cause(report));
+        let first = position.or(groups.first().map(|&(cause, _)| cause))?;
+        let mut list = format!("\"{first}\"");
+        for (cause, moves) in groups.iter().filter(|&&(cause, _)| cause != first) {
+            let moves: Vec<_> = moves.iter().map(|&mv| uci(mv).to_string()).collect();
+            let _ = write!(list, ", \"{cause}\";moves=\"{}\"", moves.join(" "));
+        }
+        let moves = groups.iter().map(|(cause, _)| cause.to_string()).collect();
+        Some(WhyUnknown { position: position.map(|cause| cause.to_string()), moves, list })
+    }
+}
+
+fn moves_by_cause(report: &Report) -> Vec<(Uncovered, Vec<Move>)> {
+    let mut groups: Vec<(Uncovered, Vec<Move>)> = Vec::new();
+    for child in &report.moves {
+        let Some(cause) = of_move(&child.after) else { continue };
+        match groups.iter_mut().find(|group| group.0 == cause) {
+            Some((_, moves)) => moves.push(child.mv),
+            None => groups.push((cause, vec![child.mv])),
+        }
+    }
+    groups
+}
