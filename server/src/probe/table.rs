@@ -3,12 +3,19 @@
 //! The JSON gives each move's result for the opponent, who is then to move. Here it is for the
 //! player who makes the move, and distances have no sign.
 
-use std::io::{self, Write};
+use std::{
+    collections::BTreeSet,
+    io::{self, Write},
+    iter,
+};
 
 use shakmaty::Color;
 use syzring_engine::{Category, Dtz, Evaluation, Mainline, Report, Wdl};
 
-use crate::{document::uci, question::Answer};
+use crate::{
+    document::{uci, unknown},
+    question::Answer,
+};
 
 pub fn write(answer: &Answer, turn: Color, out: &mut impl Write) -> io::Result<()> {
     match answer {
@@ -19,7 +26,14 @@ pub fn write(answer: &Answer, turn: Color, out: &mut impl Write) -> io::Result<(
 
 fn write_report(report: &Report, turn: Color, out: &mut impl Write) -> io::Result<()> {
     let root = &report.position;
-    let mut summary = vec![result(root.category, root.wdl).to_owned()];
+    let mut summary = vec![root.category.to_string()];
+    summary.extend(unknown::of_position(report).map(|cause| cause.to_string()));
+    // An unknown move hides the category, but the position's own value still tells much.
+    match (root.category, root.wdl) {
+        (Category::Unknown, Some(Wdl::Win)) => summary.push("WDL win".to_owned()),
+        (Category::Unknown, Some(Wdl::Loss)) => summary.push("WDL loss".to_owned()),
+        _ => {}
+    }
     summary.extend(distance(root.dtz).map(|dtz| format!("DTZ {dtz}")));
     summary.extend(remarks(root));
     writeln!(out, "{} to move: {}", player(turn), summary.join(", "))?;
@@ -31,18 +45,22 @@ fn write_report(report: &Report, turn: Color, out: &mut impl Write) -> io::Resul
         let after = &child.after;
         let mut notes = remarks(after);
         notes.extend(child.mv.is_zeroing().then(|| "zeroing".to_owned()));
+        notes.extend(unknown::of_move(after).map(|cause| cause.to_string()));
         let row = format!(
             "{:<8} {:<6} {:<13} {:>5}  {}",
             child.san.to_string(),
             uci(child.mv).to_string(),
-            result(-after.category, after.wdl.map(|wdl| -wdl)),
+            -after.category,
             distance(after.dtz).filter(|_| !after.checkmate).unwrap_or_default(),
             notes.join(", "),
         );
         writeln!(out, "{}", row.trim_end())?;
     }
-    if report.lacks_table {
-        writeln!(out, "\nSome values are missing, because no table at hand covers them.")?;
+
+    let all = iter::once(root).chain(report.moves.iter().map(|child| &child.after));
+    let causes: BTreeSet<_> = all.filter_map(|it| Some(it.uncovered?.to_string())).collect();
+    if !causes.is_empty() {
+        writeln!(out, "\nSome values are left out: {}.", Vec::from_iter(causes).join(", "))?;
     }
     Ok(())
 }
@@ -64,17 +82,6 @@ fn write_line(line: &Mainline, turn: Color, out: &mut impl Write) -> io::Result<
 
 fn player(color: Color) -> &'static str {
     color.fold_wb("White", "Black")
-}
-
-/// Without a distance the category is unknown, but the WDL value still tells much.
-fn result(category: Category, wdl: Option<Wdl>) -> &'static str {
-    match (category, wdl) {
-        (Category::Unknown, Some(Wdl::Win)) => "WDL win",
-        (Category::Unknown, Some(Wdl::Loss)) => "WDL loss",
-        (Category::Unknown, Some(Wdl::CursedWin)) => Category::CursedWin.name(),
-        (Category::Unknown, Some(Wdl::BlessedLoss)) => Category::BlessedLoss.name(),
-        _ => category.name(),
-    }
 }
 
 /// `~` marks a distance that may be one ply short.

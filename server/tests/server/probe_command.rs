@@ -7,7 +7,10 @@ use tempfile::TempDir;
 
 use crate::{
     client::json_lines,
-    harness::{BINARY, Finished, PAWN, QUEEN, ROOK, Server, command, finish},
+    harness::{
+        BINARY, CASTLING, FOUR_PIECES, Finished, ONE_DRAW, PAWN, PROMOTION, QUEEN, ROOK, Server,
+        command, copy_tables, finish, folder_with,
+    },
 };
 
 fn probe(arguments: &[&str], input: &str) -> Finished {
@@ -52,10 +55,74 @@ fn files_arguments_and_standard_input_are_read_in_order() {
 fn csv_has_a_row_for_each_position() {
     let run = probe(&["--csv"], &format!("{QUEEN}\na,b"));
     let rows: Vec<&str> = run.stdout.lines().collect();
-    assert_eq!(rows[0], "fen,category,wdl,dtz,precise_dtz,dtm,dtw,dtc,best_uci,best_san,error");
-    assert_eq!(rows[1], format!("{QUEEN},win,2,9,9,,,,h1d5,Qd5,"));
+    let header = "fen,category,wdl,dtz,precise_dtz,dtm,dtw,dtc,best_uci,best_san,error,why_unknown";
+    assert_eq!(rows[0], header);
+    assert_eq!(rows[1], format!("{QUEEN},win,2,9,9,,,,h1d5,Qd5,,"));
     assert!(rows[2].starts_with("\"a,b\",,,,,,,,,,\"invalid FEN"), "{}", rows[2]);
-    assert!(rows[2].ends_with("\"\"a,b\"\"\""), "{}", rows[2]);
+    assert!(rows[2].ends_with("\"\"a,b\"\"\","), "{}", rows[2]);
+}
+
+#[test]
+fn csv_gives_a_best_move_that_keeps_the_result_or_says_why_there_is_none() {
+    let folder = folder_with("KPvK");
+    let row = |flags: &[&str], fen: &str| {
+        let run = probe(
+            &[&["--csv", "--standard", folder.path().to_str().unwrap()], flags].concat(),
+            fen,
+        );
+        assert_eq!(run.code, Some(0));
+        run.stdout.lines().nth(1).unwrap().strip_prefix(fen).unwrap().to_owned()
+    };
+    assert_eq!(row(&["--metric", "wdl"], ONE_DRAW), ",draw,0,0,0,,,,e6e5,Ke5,,");
+    assert_eq!(row(&[], CASTLING), ",unknown,,,,,,,,,,castling rights");
+    assert_eq!(row(&["--no-moves"], FOUR_PIECES), ",unknown,,,,,,,,,,KQvKR.rtbw is missing");
+    // The moves that win are unknown, and those that are known only draw.
+    assert_eq!(row(&[], PROMOTION), ",win,2,,,,,,,,,");
+    let later = PROMOTION.replace("0 1", "5 9");
+    assert_eq!(row(&["--metric", "wdl"], &later), ",unknown,2,,,,,,,,,KQvK.rtbw is missing");
+    // Unknown promotions come first, but another move is known to keep the draw.
+    assert!(row(&[], "8/4Pk2/8/8/8/8/8/K7 w").starts_with(",draw,0,0,0,,,,e7e8b,"));
+
+    copy_tables("KRvK.rtbw", folder.path());
+    assert_eq!(row(&[], PROMOTION), ",win,2,,,,,,e7e8r,e8=R,,");
+}
+
+#[test]
+fn the_table_says_why_each_position_is_unknown() {
+    let folder = folder_with("KPvK");
+    let table = probe(&["--standard", folder.path().to_str().unwrap(), CASTLING], "").stdout;
+    assert!(table.starts_with("White to move: unknown, castling rights\n"), "{table}");
+    let rows: Vec<_> = table.lines().skip(3).take_while(|row| !row.is_empty()).collect();
+    assert!(rows.len() == 15 && rows.iter().all(|row| row.ends_with("KRvK.rtbw is missing")));
+
+    let folder = folder_with(".rtbw");
+    let table = probe(&["--standard", folder.path().to_str().unwrap(), QUEEN], "").stdout;
+    assert!(table.starts_with("White to move: win\n"), "{table}");
+    assert!(table.ends_with("left out: KQvK.rtbz is missing.\n"), "{table}");
+}
+
+#[test]
+fn no_cell_of_the_csv_is_a_formula() {
+    let starts = ["=", "+", "-", "@", "\u{ff1d}", "\u{ff0b}", "\u{ff0d}", "\u{ff20}"];
+    let epd = format!("{QUEEN} \"a;");
+    // Many spreadsheets also split a row at semicolons and tabs.
+    let leads = ["", " ", "\t", "\r", "\n", "\0", "a;", "a; ", "a;\"", "a\t", "a\n", &epd];
+    let lines = leads.map(|lead| starts.map(|start| format!("{lead}{start}1+1"))).concat();
+    let csv = probe(&["--csv"], &serde_json::to_string(&lines).unwrap()).stdout;
+    assert_eq!(csv.lines().count(), 1 + lines.len());
+    for cell in csv.split(['\n', '\r', ';', '\t', ',']) {
+        let cell = cell.trim_start_matches([' ', '"', '\0']);
+        assert!(!starts.iter().any(|start| cell.starts_with(start)), "{cell:?}");
+    }
+    assert!(csv.contains("\n'=1+1,"), "{csv}");
+}
+
+#[test]
+fn csv_repeats_a_sound_fen_exactly_and_escapes_control_characters() {
+    let tabbed = QUEEN.replace(' ', "\t");
+    let csv = probe(&["--csv"], &format!("{tabbed}\n\x1b[2J\0")).stdout;
+    let cells: Vec<_> = csv.lines().skip(1).filter_map(|row| row.split(',').next()).collect();
+    assert_eq!(cells, [&tabbed, r"\u{1b}[2J\u{0}"]);
 }
 
 #[test]
