@@ -180,6 +180,36 @@ pageTest("a FEN can be pasted anywhere", "", async (page) => {
   assert.equal(await page.innerText("#verdict"), "Unknown");
 });
 
+pageTest("what is unknown says why", "?fen=rnbqkbnr/8/8/8/8/8/8/RNBQKBNR", async (page) => {
+  assert.equal(await page.innerText("#reason"), "White to move · too many pieces");
+  await lookUp(page, "4k3/pp6/8/8/8/8/P7/R3K3 w Q");
+  await page.reload();
+  await settled(page);
+  assert.match(await page.innerText("#cost"), /from the reply cache$/);
+  assert.equal(await page.innerText("#reason"), "White to move · castling rights");
+  const headings = ["Unknown: castling rights 2", "Unknown: KRPvKPP.rtbw is missing 9"];
+  assert.deepEqual(await page.locator("h3").allTextContents(), headings);
+  assert.equal(await page.getAttribute("#forward", "aria-disabled"), "true");
+});
+
+pageTest("only a move that keeps the result is shown as the best", "", async (page) => {
+  const fen = "8/8/4k3/8/8/4K3/4P3/8 b - - 0 1";
+  const report = await probe("standard", fen);
+  const [draw, ...losses] = report.moves;
+  const unknown = { ...losses[0], dtz: null, category: "unknown" };
+  const arrows = page.locator(".arrow");
+
+  await page.route(/standard\?/, (route) => route.fulfill({ json: { ...report, moves: [unknown, ...losses] } }), { times: 1 });
+  await lookUp(page, fen);
+  assert.equal(await arrows.count(), 0);
+  assert.equal(await press(page, "ArrowRight"), fen);
+
+  await page.route(/standard\?/, (route) => route.fulfill({ json: { ...report, moves: [unknown, draw] } }), { times: 1 });
+  await lookUp(page, fen);
+  assert.equal(await arrows.count(), 1);
+  assert.equal(await press(page, "ArrowRight"), "8/8/8/4k3/8/4K3/4P3/8 w - - 1 2");
+});
+
 pageTest("errors are shown, and what the user wrote stays text", "?variant=<b>&fen=<img src=x onerror=alert(1)>", async (page) => {
   assert.equal(await page.inputValue("#fen"), "<img src=x onerror=alert(1)>");
   await lookUp(page, "8/8/8/8/8/4k3/8/5K1Q <b>w</b>");

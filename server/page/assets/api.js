@@ -14,6 +14,7 @@
  * @property {number | null} dtw
  * @property {number | null} dtc
  * @property {string} category
+ * @property {string} [whyUnknown] added here, from the reply's header
  */
 /** @typedef {{uci: string, san: string}} Notation */
 /** @typedef {Evaluation & Notation & {zeroing: boolean}} Move */
@@ -35,7 +36,21 @@ export function escapeFen(fen) {
  */
 export async function probe(variant, fen, signal) {
   const response = await get(address(variant, fen), signal);
-  return { report: await response.json(), timing: response.headers.get("server-timing") ?? "" };
+  const report = await response.json();
+  addCauses(report, response.headers.get("why-unknown") ?? "");
+  return { report, timing: response.headers.get("server-timing") ?? "" };
+}
+
+/**
+ * The header's first cause holds for all that is unknown, except for the moves that a later one names.
+ * @param {Report} report @param {string} header
+ */
+function addCauses(report, header) {
+  const causes = [...header.matchAll(/"([^"]*)"(?:;moves="([^"]*)")?/g)];
+  if (report.category === "unknown") report.whyUnknown = causes[0]?.[1];
+  for (const move of report.moves.filter(({ category }) => category === "unknown")) {
+    move.whyUnknown = (causes.find(([, , moves]) => moves?.split(" ").includes(move.uci)) ?? causes[0])?.[1];
+  }
 }
 
 /**

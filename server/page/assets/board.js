@@ -23,6 +23,8 @@ export class Board {
   #lastUci = "";
   /** @type {Move[]} */
   #moves = [];
+  /** @type {Move | undefined} */
+  #best;
   #selected = "";
 
   /** @param {(move: Move) => void} onMove */
@@ -35,7 +37,7 @@ export class Board {
 
   /** @param {Position | undefined} position @param {string} lastUci the move that led to it */
   show(position, lastUci = "") {
-    [this.#position, this.#lastUci, this.#moves] = [position, lastUci, []];
+    [this.#position, this.#lastUci, this.#moves, this.#best] = [position, lastUci, [], undefined];
     const pieces = [...(position?.pieces ?? [])].map(
       ([square, piece]) => `${isWhite(piece) ? "white" : "black"} ${NAMES[piece.toLowerCase()]} on ${square}`,
     );
@@ -43,9 +45,9 @@ export class Board {
     this.#draw();
   }
 
-  /** @param {Move[]} moves those of the position shown, best first */
-  offer(moves) {
-    this.#moves = moves;
+  /** @param {Move[]} moves those of the position shown, best first @param {Move} [best] */
+  offer(moves, best) {
+    [this.#moves, this.#best] = [moves, best];
     this.point();
   }
 
@@ -55,7 +57,7 @@ export class Board {
   }
 
   /** Draws an arrow for a move; without one, for the best if that is known. @param {Move} [move] */
-  point(move = this.#moves.find((it, place) => place === 0 && result(it).tone !== "unknown")) {
+  point(move = this.#best) {
     this.#mark("", move ? [this.#arrow(move)] : []);
   }
 

@@ -84,9 +84,14 @@ function playMove(move) {
   go({ ...state, line: follows ? state.line : continuedWith([move]), ply: state.ply + 1 }, "pushState");
 }
 
+function bestMove() {
+  return report && words.bestMove(report);
+}
+
 function forward() {
+  const best = bestMove();
   if (state.line[state.ply + 1]) goToPly(state.ply + 1);
-  else if (report?.moves[0]) playMove(report.moves[0]);
+  else if (best) playMove(best);
 }
 
 function hasBestLine() {
@@ -147,7 +152,7 @@ function showControls() {
   const usable = {
     first: state.ply > 0,
     back: state.ply > 0,
-    forward: state.ply + 1 < state.line.length || Boolean(report?.moves.length),
+    forward: state.ply + 1 < state.line.length || Boolean(bestMove()),
     "best-line": hasBestLine(),
   };
   // Not `disabled`, which would take the keyboard's focus away for the length of each request.
@@ -177,32 +182,37 @@ function showLine() {
 function showReport(it, position, timing) {
   const verdict = words.verdict(it, position.turn);
   const reasons = [`${position.turn === "w" ? "White" : "Black"} to move`, ...words.facts(it)];
-  if (words.result(it).tone === "unknown") {
-    reasons.push(position.castling ? "no table has castling rights" : "the server lacks a table for this");
-  }
+  if (it.whyUnknown) reasons.push(it.whyUnknown);
   document.title = `${verdict} · syzring`;
   byId("verdict", HTMLElement).textContent = verdict;
   byId("reason", HTMLElement).textContent = reasons.join(" · ");
   byId("cost", HTMLElement).textContent = words.cost(timing);
   answer.ariaBusy = "false";
-  board.offer(it.moves);
+  board.offer(it.moves, bestMove());
 
   const hadFocus = moveList.contains(document.activeElement);
   const groups = Object.values(words.RESULTS).flatMap((result) => {
     const moves = it.moves.filter((move) => words.result(move) === result);
-    if (moves.length === 0) return [];
-    const heading = html("h3", "", result.heading, " ", html("span", "", String(moves.length)));
-    return html("section", result.tone, heading, html("ul", "", ...moves.map(moveItem)));
+    const causes = new Set(moves.map((move) => move.whyUnknown));
+    return [...causes].map((cause) => moveGroup(result, cause, moves.filter((move) => move.whyUnknown === cause)));
   });
   moveList.replaceChildren(...groups);
-  if (hadFocus) moveList.querySelector("button")?.focus({ preventScroll: true });
+  const first = moveList.querySelector("button.best") ?? moveList.querySelector("button");
+  if (hadFocus && first instanceof HTMLElement) first.focus({ preventScroll: true });
+}
+
+/** @param {words.Result} result @param {string | undefined} cause why they are unknown @param {Move[]} moves */
+function moveGroup(result, cause, moves) {
+  const title = cause ? `${result.heading}: ${cause}` : result.heading;
+  const heading = html("h3", "", title, " ", html("span", "", String(moves.length)));
+  return html("section", result.tone, heading, html("ul", "", ...moves.map(moveItem)));
 }
 
 /** @param {Move} move */
 function moveItem(move) {
   const facts = words.facts(move);
   if (move.zeroing && move.dtz && !move.checkmate) facts.unshift("zeroing");
-  const button = html("button", "", html("b", "", move.san), " ", html("span", "", facts.join("\n")));
+  const button = html("button", move === bestMove() ? "best" : "", html("b", "", move.san), " ", html("span", "", facts.join("\n")));
   button.addEventListener("click", () => playMove(move));
   for (const event of ["pointerenter", "focus"]) button.addEventListener(event, () => report && board.point(move));
   for (const event of ["pointerleave", "blur"]) button.addEventListener(event, () => board.point());

@@ -1,6 +1,6 @@
 // An answer in words. The API gives a move's result for the opponent; here it is for the mover.
 
-/** @import { Evaluation } from "./api.js" */
+/** @import { Evaluation, Report } from "./api.js" */
 
 /** @typedef {"win" | "cursed" | "draw" | "blessed" | "loss" | "unknown"} Tone */
 /** @typedef {{tone: Tone, heading: string, verdict: string}} Result */
@@ -12,36 +12,44 @@
  */
 export const RESULTS = {
   loss: { tone: "win", heading: "Winning", verdict: "# wins" },
-  "wdl-loss": { tone: "win", heading: "Winning, if the clock allows", verdict: "# wins, if the clock allows" },
   "syzygy-loss": { tone: "win", heading: "Winning, or one ply too slow", verdict: "# wins, or is one ply too slow" },
-  "maybe-loss": { tone: "win", heading: "Winning, ignoring the 50-move rule", verdict: "# wins, ignoring the 50-move rule" },
+  "maybe-loss": { tone: "win", heading: "Winning, if the clock allows", verdict: "# wins, if the clock allows" },
   unknown: { tone: "unknown", heading: "Unknown", verdict: "Unknown" },
   "blessed-loss": { tone: "cursed", heading: "Winning, but for the 50-move rule", verdict: "Draw: # would win, but for the 50-move rule" },
   draw: { tone: "draw", heading: "Drawing", verdict: "Draw" },
   "cursed-win": { tone: "blessed", heading: "Saved by the 50-move rule", verdict: "Draw: # would win, but for the 50-move rule" },
-  "maybe-win": { tone: "loss", heading: "Losing, ignoring the 50-move rule", verdict: "# wins, ignoring the 50-move rule" },
+  "maybe-win": { tone: "loss", heading: "Losing, unless the clock runs out", verdict: "# wins, if the clock allows" },
   "syzygy-win": { tone: "loss", heading: "Losing, or saved by one ply", verdict: "# wins, or is one ply too slow" },
-  "wdl-win": { tone: "loss", heading: "Losing, unless the clock runs out", verdict: "# wins, if the clock allows" },
   win: { tone: "loss", heading: "Losing", verdict: "# wins" },
 };
 
-/** Without its DTZ table a position has no category, but may well have a WDL value. */
-const BY_WDL = ["wdl-loss", "blessed-loss", "draw", "cursed-win", "wdl-win"];
-
-/** A key of `RESULTS`. @param {Evaluation} evaluation */
-function kind({ category, wdl }) {
-  return category === "unknown" && typeof wdl === "number" ? BY_WDL[wdl + 2] : category;
-}
-
 /** @param {Evaluation} evaluation */
-export function result(evaluation) {
-  return RESULTS[kind(evaluation)];
+export function result({ category }) {
+  return RESULTS[category];
 }
 
 /** @param {Evaluation} evaluation @param {"w" | "b"} turn */
-export function verdict(evaluation, turn) {
-  const whiteWins = kind(evaluation).endsWith("win") === (turn === "w");
-  return result(evaluation).verdict.replace("#", whiteWins ? "White" : "Black");
+export function verdict({ category, wdl }, turn) {
+  // An unknown move hides the category, but the position's own value still tells much.
+  const kind = category === "unknown" && wdl ? (wdl > 0 ? "maybe-win" : "maybe-loss") : category;
+  const whiteWins = kind.endsWith("win") === (turn === "w");
+  return RESULTS[kind].verdict.replace("#", whiteWins ? "White" : "Black");
+}
+
+/**
+ * The category that a move must lead to, to achieve one that is certain.
+ * @type {Record<string, string>}
+ */
+const OPPOSITES = { win: "loss", "cursed-win": "blessed-loss", draw: "draw", "blessed-loss": "cursed-win", loss: "win" };
+
+/**
+ * The first move, if it is known. If not, the one good move may be among the unknown ones, so a
+ * later move counts only if it achieves the position's own result.
+ * @param {Report} report
+ */
+export function bestMove({ category, moves }) {
+  const best = moves.find((move) => move.category !== "unknown");
+  return best === moves[0] || best?.category === OPPOSITES[category] ? best : undefined;
 }
 
 /** How the game has ended, or else the distances. @param {Evaluation} it */
