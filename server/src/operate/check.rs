@@ -3,9 +3,8 @@
 //! The work goes chunk by chunk, and a [`Checkpoint`] lets another process go on with it.
 
 use std::{
-    fs::{File, Metadata},
-    os::unix::fs::MetadataExt,
-    path::Path,
+    fs::File,
+    path::{Path, PathBuf},
     time::Duration,
 };
 
@@ -23,9 +22,11 @@ use syzring_engine::{
 use super::{
     sha256::Sum,
     uncached::{ALIGNMENT_BYTES, Buffer, Uncached},
+    version::Version,
 };
 
 pub struct Check {
+    path: PathBuf,
     file: Uncached,
     subject: Subject,
     buffer: Buffer,
@@ -34,19 +35,39 @@ pub struct Check {
     sha256: Option<Sha256>,
 }
 
+/// What a check can find out about a table. Any other error means that it could not tell.
+#[derive(Debug, thiserror::Error)]
+pub enum Finding {
+    #[error("{0}")]
+    Damaged(String),
+    #[error("intact, but not the file in the list: its SHA-256 is {0}")]
+    Unlisted(String),
+    #[error("the table changed while it was read")]
+    Changed,
+}
+
 /// What is checked, and against what. Work on one subject says nothing of another.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Subject {
-    pub bytes: u64,
-    modified: (i64, i64),
+    #[serde(flatten)]
+    pub version: Version,
     #[serde(with = "hex")]
     pub trailer: [u8; Checksum::BYTES],
+    /// The hashes that would do, with spaces between them.
     sha256: Option<String>,
+}
+
+impl Subject {
+    /// Whether work that was done on this subject counts for `now`.
+    pub fn is_still(&self, now: &Subject) -> bool {
+        self.version.is_still(&now.version)
+            && (self.trailer, &self.sha256) == (now.trailer, &now.sha256)
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Checkpoint {
-    subject: Subject,
+    pub subject: Subject,
     pub offset: u64,
     #[serde(with = "hex")]
     digests: Vec<u8>,
@@ -55,24 +76,30 @@ pub struct Checkpoint {
 }
 
 impl Check {
-    pub fn open(path: &Path, sha256: Option<Sum>) -> anyhow::Result<Check> {
+    /// With `sha256`, the table must also have one of those hashes.
+    pub fn open(path: &Path, sha256: Option<Vec<Sum>>) -> anyhow::Result<Check> {
         let file = Uncached::open(path).context("cannot open the table")?;
-        let metadata = file.metadata()?;
-        let bytes = metadata.len();
-        ensure!(is_table_size(bytes), "truncated or not a table: no table has {bytes} bytes");
+        let version = Version::of(&file.metadata()?);
+        let bytes = version.bytes;
+        ensure!(
+            is_table_size(bytes),
+            Finding::Damaged(format!("truncated or not a table: no table has {bytes} bytes"))
+        );
 
         let mut buffer = Buffer::new(bytes.min(CHUNK_BYTES as u64) as usize);
         let tail_bytes = (bytes % ALIGNMENT_BYTES as u64) as usize;
         file.read(bytes - tail_bytes as u64, tail_bytes, buffer.bytes())?;
         let trailer = *buffer.bytes()[..tail_bytes].last_chunk().expect("a table's size");
-        let subject = Subject {
-            bytes,
-            modified: modified(&metadata),
-            trailer,
-            sha256: sha256.map(hex::encode),
-        };
-        let sha256 = sha256.map(|_| Sha256::new());
-        Ok(Check { file, subject, buffer, offset: 0, digests: Vec::new(), sha256 })
+        let listed = sha256.map(|sums| Vec::from_iter(sums.iter().map(hex::encode)).join(" "));
+        Ok(Check {
+            path: path.to_owned(),
+            file,
+            sha256: listed.is_some().then(Sha256::new),
+            subject: Subject { version, trailer, sha256: listed },
+            buffer,
+            offset: 0,
+            digests: Vec::new(),
+        })
     }
 
     pub fn subject(&self) -> &Subject {
@@ -94,7 +121,7 @@ impl Check {
         &mut self,
         mut pace: impl FnMut(usize) -> usize,
     ) -> anyhow::Result<Option<&[u8]>> {
-        let len = (self.subject.bytes - self.offset).min(CHUNK_BYTES as u64) as usize;
+        let len = (self.subject.version.bytes - self.offset).min(CHUNK_BYTES as u64) as usize;
         let mut filled = 0;
         while filled < len {
             let piece = pace(len - filled).next_multiple_of(ALIGNMENT_BYTES).min(len - filled);
@@ -113,28 +140,28 @@ impl Check {
 
     /// How many of the bytes before `offset` the embedded checksum covers: all but itself.
     fn covered_bytes(&self, offset: u64) -> u64 {
-        offset.min(self.subject.bytes - Checksum::BYTES as u64)
+        offset.min(self.subject.version.bytes - Checksum::BYTES as u64)
     }
 
     /// The verdict, once every chunk has been read.
     pub fn finish(&self) -> anyhow::Result<()> {
         self.finish_on_trust()?;
         let (found, stored) = (Checksum::of_chunks(&self.digests), Checksum(self.subject.trailer));
-        ensure!(found == stored, "damaged: its checksum is {found}, and should be {stored}");
-        let found = self.sha256.clone().map(|sha256| hex::encode(sha256.finalize()));
         ensure!(
-            found == self.subject.sha256,
-            "intact, but not the file in the list: its SHA-256 is {}",
-            found.unwrap_or_default()
+            found == stored,
+            Finding::Damaged(format!("damaged: its checksum is {found}, and should be {stored}"))
         );
+        if let Some((sha256, listed)) = self.sha256.clone().zip(self.subject.sha256.as_ref()) {
+            let found = hex::encode(sha256.finalize());
+            ensure!(listed.contains(&found), Finding::Unlisted(found));
+        }
         Ok(())
     }
 
-    /// Requires only that all the chunks came from one version of the file.
+    /// Requires only that all the chunks came from the version of the file that its path has now.
     pub fn finish_on_trust(&self) -> anyhow::Result<()> {
-        let now = self.file.metadata()?;
-        let unchanged = (now.len(), modified(&now)) == (self.subject.bytes, self.subject.modified);
-        ensure!(unchanged, "the table changed while it was read");
+        let now = Version::at(&self.path).context("cannot find the table again")?;
+        ensure!(now == self.subject.version, Finding::Changed);
         Ok(())
     }
 
@@ -158,10 +185,10 @@ impl Check {
         let (chunk_bytes, (digests, _)) = (CHUNK_BYTES as u64, from.digests.as_chunks());
         let saved = from.sha256.as_slice().try_into().ok();
         let sha256 = saved.and_then(|saved| Sha256::deserialize(saved).ok());
-        let fits = from.subject == self.subject
+        let fits = from.subject.is_still(&self.subject)
             && from.offset
                 == (from.offset.div_ceil(chunk_bytes).saturating_mul(chunk_bytes))
-                    .min(self.subject.bytes)
+                    .min(self.subject.version.bytes)
             && digests.len() as u64 == self.covered_bytes(from.offset).div_ceil(chunk_bytes)
             && sha256.is_some() == self.sha256.is_some();
         if fits {
@@ -172,14 +199,15 @@ impl Check {
     }
 }
 
-fn modified(metadata: &Metadata) -> (i64, i64) {
-    (metadata.mtime(), metadata.mtime_nsec())
-}
-
 /// Requires that a file begins as the table `name` does. A checksum does not cover the name.
 pub fn header(name: TableName, path: &Path) -> anyhow::Result<()> {
-    let parsed = File::open(path).and_then(|file| index_bytes(name, &file));
-    parsed.map(drop).with_context(|| format!("not a usable {name}"))
+    match File::open(path).and_then(|file| index_bytes(name, &file)) {
+        Ok(_) => Ok(()),
+        Err(error) if error.raw_os_error().is_some() => {
+            Err(error).context("cannot read the header")
+        }
+        Err(error) => Err(Finding::Damaged(format!("not a usable {name}: {error}")).into()),
+    }
 }
 
 #[cfg(test)]
@@ -195,7 +223,7 @@ mod tests {
         table.extend(hasher.finish().0);
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, &table).unwrap();
-        let open = || Check::open(file.path(), Some(Sha256::digest(&table).into())).unwrap();
+        let open = || Check::open(file.path(), Some(vec![Sha256::digest(&table).into()])).unwrap();
 
         let mut check = open();
         while check.next_chunk_paced(|_| 5_000_000).unwrap().is_some() {

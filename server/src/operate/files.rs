@@ -84,3 +84,8 @@ pub fn served(tables: Vec<Table>) -> Vec<Table> {
     let named = truncated.into_iter().chain(whole).map(|it| (it.file_name().to_owned(), it));
     named.collect::<BTreeMap<_, _>>().into_values().collect()
 }
+
+/// Whether mirrors keep DTZ tables without rounding under this name, as in `6-dtz-nr`.
+pub fn is_unrounded_folder(name: &str) -> bool {
+    name.to_ascii_lowercase().ends_with("dtz-nr")
+}

@@ -8,6 +8,7 @@ mod doctor;
 mod download;
 mod files;
 mod jobs;
+mod ledger;
 mod partial;
 mod prefix;
 pub mod scrub;
@@ -16,6 +17,7 @@ mod sha256;
 mod state;
 mod uncached;
 mod verify;
+mod version;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -9,7 +9,7 @@ use std::{
     time::Instant,
 };
 
-use anyhow::{anyhow, ensure};
+use anyhow::{Context, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 use syzring_engine::internals::seal::{self, SEGMENT_BYTES, SEGMENTS_PER_PAGE, SUFFIX, Subject};
 
@@ -17,10 +17,15 @@ use super::{
     check::{self, Check, Checkpoint},
     files::{self, Table},
     jobs::{self, Job, JobArgs, Progress},
+    ledger::Ledger,
     partial::{self, Partial},
     sha256::{Sha256Args, Sums},
     state::{self, State},
+    version::{self, Version},
 };
+
+/// Which tables an unfinished run has held against a SHA-256 list.
+const LEDGER_FILE: &str = ".syzring-seal";
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -56,6 +61,10 @@ struct Place {
 
 impl State for Place {
     const FORMAT: &'static str = "syzring seal 1";
+
+    fn versions(&mut self) -> impl Iterator<Item = &mut Version> {
+        [&mut self.check.subject.version].into_iter()
+    }
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
@@ -66,27 +75,61 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         seal::file_bytes(job.bytes).saturating_sub(partial::occupied_bytes(&job.file))
     };
     partial::require_room(&args.out, jobs.iter().map(lacking).sum())?;
-    jobs::run(&args.jobs, &jobs, |job, progress| {
-        let sealed = seal_table(args, &sums, job, progress);
+    let ledger = Ledger::open(sums.is_given().then(|| args.out.join(LEDGER_FILE)))?;
+    let outcome = jobs::run(&args.jobs, &jobs, |job, progress| {
+        let sealed = seal_table(args, &sums, &ledger, job, progress);
         sealed.map_err(|error| error.context(job.input.path.display().to_string()))
-    })
+    });
+    ledger.forget();
+    outcome
 }
 
 fn seal_table(
     args: &Args,
     sums: &Sums,
+    ledger: &Ledger,
     Job { file: target, input: table, .. }: &Job<&Table>,
     progress: &mut Progress,
 ) -> anyhow::Result<&'static str> {
     let mut check = Check::open(&table.path, sums.expected(table.file_name())?)?;
-    let subject = subject(table, &check);
-    if check_file(target, &subject).is_ok() {
+    // A checksum file cannot say whether it was made on trust, or which list vouched for it. And
+    // one that was made from a damaged table also names the repaired one.
+    let was_sealed = check_file(target, &subject(table, &check)).is_ok();
+    let needs_reading = sums.is_given() || version::is_newer(&table.path, target).unwrap_or(true);
+    if was_sealed && (!needs_reading || ledger.has_passed(&table.path, &check)) {
         return Ok("up to date");
     }
     check::header(table.name, &table.path)?;
 
+    let file = compute(table, &mut check, target, progress)?;
+    let is_same = was_sealed && fs::read(target)? == fs::read(Partial::path_for(target))?;
+    let verdict = match args.trust {
+        false => check.finish(),
+        true if is_same || !was_sealed => check.finish_on_trust(),
+        // These checksums may be all that exposes a bad copy.
+        true => check.finish().context("it no longer matches its checksum file, which is kept"),
+    };
+    if verdict.is_err() || is_same {
+        file.discard();
+        verdict?;
+        version::confirm(&table.path, target);
+    } else {
+        file.commit()?;
+    }
+    ledger.note_end(&table.path, &check, true);
+    Ok(if is_same { "up to date" } else { "sealed" })
+}
+
+/// Takes `check` to the end of the table, and returns a whole checksum file that is not yet named.
+fn compute(
+    table: &Table,
+    check: &mut Check,
+    target: &Path,
+    progress: &mut Progress,
+) -> anyhow::Result<Partial> {
+    let subject = subject(table, check);
     let mut pages = Pages { file: Partial::open(target)?, subject, crcs: Vec::new() };
-    let state_file = table.companion(&args.out, &format!("{SUFFIX}.state"));
+    let state_file = target.with_file_name(format!("{}{SUFFIX}.state", table.file_name()));
     match state::load::<Place>(&state_file) {
         Ok(Some(place)) if pages.can_resume(&place) && check.resume(&place.check) => {
             pages.file.truncate(whole_pages(&place) * SEGMENT_BYTES)?;
@@ -114,13 +157,7 @@ fn seal_table(
     }
 
     let _ = fs::remove_file(&state_file);
-    match if args.trust { check.finish_on_trust() } else { check.finish() } {
-        Ok(()) => pages.commit().map(|()| "sealed"),
-        Err(damage) => {
-            pages.file.discard();
-            Err(damage)
-        }
-    }
+    pages.finish()
 }
 
 fn whole_pages(place: &Place) -> u64 {
@@ -158,17 +195,18 @@ impl Pages {
         self.file.append(&page)
     }
 
-    fn commit(mut self) -> anyhow::Result<()> {
+    fn finish(mut self) -> anyhow::Result<Partial> {
         if !self.crcs.is_empty() {
             self.end_page()?;
         }
-        self.file.commit()
+        Ok(self.file)
     }
 }
 
 /// What a checksum file for this table must name.
-pub fn subject(table: &Table, check: &Check) -> Subject {
-    Subject { name: table.name, bytes: check.subject().bytes, trailer: check.subject().trailer }
+fn subject(table: &Table, check: &Check) -> Subject {
+    let check::Subject { version, trailer, .. } = *check.subject();
+    Subject { name: table.name, bytes: version.bytes, trailer }
 }
 
 /// Requires that every page of a checksum file is sound, and was made from `subject`.

@@ -4,6 +4,8 @@ use std::{collections::HashMap, fs, path::PathBuf};
 
 use anyhow::{Context, ensure};
 
+use super::files::is_unrounded_folder;
+
 pub type Sum = [u8; 32];
 
 #[derive(clap::Args)]
@@ -15,8 +17,12 @@ pub struct Sha256Args {
     sha256: Option<PathBuf>,
 }
 
-/// By file name, whatever folder the list has before it. `None` if no list was given.
-pub struct Sums(Option<HashMap<String, Sum>>);
+/// `None` if no list was given.
+pub struct Sums(Option<HashMap<Key, Sum>>);
+
+/// A file name, and whether the list has it in a folder of unrounded tables. Those have the names
+/// of the usual ones. No other folder matters.
+type Key = (String, bool);
 
 impl Sha256Args {
     pub fn load(&self) -> anyhow::Result<Sums> {
@@ -27,16 +33,21 @@ impl Sha256Args {
 }
 
 impl Sums {
-    /// The hash that a table must have. A list that does not vouch for it is an error.
-    pub fn expected(&self, file_name: &str) -> anyhow::Result<Option<Sum>> {
-        let listed = self.0.as_ref().map(|sums| sums.get(file_name).copied());
-        listed
-            .map(|sum| sum.with_context(|| format!("the SHA-256 list lacks {file_name}")))
-            .transpose()
+    pub fn is_given(&self) -> bool {
+        self.0.is_some()
+    }
+
+    /// The hashes of which a table must have one. A list that does not vouch for it is an error.
+    pub fn expected(&self, file_name: &str) -> anyhow::Result<Option<Vec<Sum>>> {
+        let Some(sums) = &self.0 else { return Ok(None) };
+        let kinds = [false, true].map(|unrounded| sums.get(&(file_name.to_owned(), unrounded)));
+        let listed: Vec<_> = kinds.into_iter().flatten().copied().collect();
+        ensure!(!listed.is_empty(), "the SHA-256 list lacks {file_name}");
+        Ok(Some(listed))
     }
 }
 
-fn parse(text: &str) -> anyhow::Result<HashMap<String, Sum>> {
+fn parse(text: &str) -> anyhow::Result<HashMap<Key, Sum>> {
     let mut sums = HashMap::new();
     for (line, number) in text.trim_start_matches('\u{feff}').lines().map(str::trim).zip(1..) {
         if line.is_empty() || line.starts_with('#') {
@@ -44,12 +55,13 @@ fn parse(text: &str) -> anyhow::Result<HashMap<String, Sum>> {
         }
         let entry = line.split_once(char::is_whitespace).and_then(|(digits, path)| {
             // An asterisk marks binary mode.
-            let name = path.trim_start().trim_start_matches('*').rsplit(['/', '\\']).next()?;
-            Some((name, <Sum as hex::FromHex>::from_hex(digits).ok()?))
+            let mut parts = path.trim_start().trim_start_matches('*').rsplit(['/', '\\']);
+            let (name, unrounded) = (parts.next()?, parts.next().is_some_and(is_unrounded_folder));
+            Some((name, unrounded, <Sum as hex::FromHex>::from_hex(digits).ok()?))
         });
-        let (name, sum) = entry
+        let (name, unrounded, sum) = entry
             .with_context(|| format!("line {number} is not 64 hexadecimal digits and a name"))?;
-        let earlier = sums.insert(name.to_owned(), sum);
+        let earlier = sums.insert((name.to_owned(), unrounded), sum);
         ensure!(earlier.is_none_or(|it| it == sum), "line {number} gives {name} a second hash");
     }
     Ok(sums)
@@ -63,7 +75,8 @@ mod tests {
     fn lists_are_read_as_people_have_them() {
         let (a, b) = ("0a".repeat(32), "FF".repeat(32));
         let sums = parse(&format!("# mine\r\n{a}  KRvK.rtbw\r\n\n{b} *./3 4/KRvK.rtbz\n")).unwrap();
-        assert_eq!((sums["KRvK.rtbw"], sums["KRvK.rtbz"]), ([10; 32], [255; 32]));
+        let sum = |name: &str| sums[&(name.to_owned(), false)];
+        assert_eq!((sum("KRvK.rtbw"), sum("KRvK.rtbz")), ([10; 32], [255; 32]));
         for bad in [format!("{a}  x\n0a  y"), format!("\n{a}"), format!("{a}  x\n{b}  sub/x")] {
             assert!(parse(&bad).unwrap_err().to_string().starts_with("line 2"), "{bad}");
         }

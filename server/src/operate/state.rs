@@ -5,12 +5,15 @@ use std::{fs, io, path::Path};
 use anyhow::{Context, bail};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::partial::Partial;
+use super::{partial::Partial, version::Version};
 
 /// What a state file holds.
 pub trait State: Serialize + DeserializeOwned {
     /// Names the kind of file and its version.
     const FORMAT: &'static str;
+
+    /// The versions of tables in it, which an older file has without inode and change time.
+    fn versions(&mut self) -> impl Iterator<Item = &mut Version>;
 }
 
 #[derive(Serialize, Deserialize)]
@@ -22,12 +25,15 @@ struct Envelope<T> {
 /// `None` if there is no such file. Anything else is an error, so that a mistyped path does not
 /// get a stranger's file overwritten.
 pub fn load<T: State>(path: &Path) -> anyhow::Result<Option<T>> {
-    let text = match fs::read(path) {
+    let (file, text) = match fs::metadata(path).and_then(|file| Ok((file, fs::read(path)?))) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-        text => text.with_context(|| format!("cannot read {}", path.display()))?,
+        read => read.with_context(|| format!("cannot read {}", path.display()))?,
     };
     match serde_json::from_slice::<Envelope<T>>(&text) {
-        Ok(Envelope { format, state }) if format == T::FORMAT => Ok(Some(state)),
+        Ok(Envelope { format, mut state }) if format == T::FORMAT => {
+            state.versions().for_each(|version| version.upgrade(&file));
+            Ok(Some(state))
+        }
         _ if text.is_empty() => Ok(None),
         _ => bail!("{} is not a state file of the format \"{}\"", path.display(), T::FORMAT),
     }

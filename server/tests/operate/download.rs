@@ -1,19 +1,23 @@
 //! `syzring download`, against a mirror that misbehaves.
 
 use std::{
+    collections::BTreeSet,
     fs,
     io::{Read, Write},
     net::TcpListener,
+    os::unix::fs::MetadataExt,
     path::Path,
+    sync::OnceLock,
     thread,
+    time::{Duration, Instant},
 };
 
 use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::{
-    harness::{copy_tables, finish},
-    mirror::Mirror,
+    harness::{self, BINARY, copy_tables, finish},
+    mirror::{Mirror, socks_proxy},
     support::*,
 };
 
@@ -168,5 +172,182 @@ fn bad_usage_and_a_dead_mirror_are_named() {
     ] {
         let finished = run(&folder, &format!("{start} {arguments}"), code);
         assert!(finished.stderr.contains(cause), "{finished:#?}");
+    }
+}
+
+#[test]
+fn a_local_error_costs_no_bytes_that_are_already_there() {
+    let (folder, mirror) = (TempDir::new().unwrap(), Mirror::start(|_, _| {}));
+    fs::write(folder.path().join("KRvK.rtbw.part"), another_version("KRvK.rtbw")).unwrap();
+    let arguments = format!("KRvK --wdl-only --retries 0 --out . --mirror {}", mirror.url);
+    let mut errors = String::new();
+    // Each limit on descriptors lets the command get a step further.
+    let succeeded = (4..20).any(|limit| {
+        let script = format!("ulimit -n {limit}; exec \"$0\" download {arguments}");
+        let mut shell = harness::command("sh");
+        shell.args(["-c", &script, BINARY]).current_dir(&folder).env("NO_PROXY", "*");
+        let finished = finish(&mut shell, b"");
+        errors += &finished.stdout;
+        finished.code == Some(0)
+    });
+    assert!(mirror.gets_of("KRvK.rtbw").is_empty(), "{errors}");
+    assert!(succeeded && errors.contains("cannot verify ./KRvK.rtbw.part"), "{errors}");
+    assert_holds(&folder, 1);
+}
+
+#[test]
+fn a_failed_run_remembers_its_downloads_as_they_are_after_their_renaming() {
+    let mirror =
+        Mirror::start(|request, reply| reply.status = (request.name == TABLE).then_some(404));
+    let folder = TempDir::new().unwrap();
+    download(&folder, &mirror, "KRvK", 1);
+    let state = fs::read(folder.path().join(".syzring-download")).unwrap();
+    let state: Value = serde_json::from_slice(&state).unwrap();
+    let table = folder.path().join("KRvK.rtbw").metadata().unwrap();
+    let changed = serde_json::json!([table.ctime(), table.ctime_nsec()]);
+    assert_eq!(state["state"]["intact"]["./KRvK.rtbw"]["changed"], changed);
+
+    flip_bit(folder.path().join("KRvK.rtbw"), 5000);
+    assert_eq!(with_status(&download(&folder, &mirror, "KRvK", 1), "replaced"), ["KRvK.rtbw"]);
+}
+
+#[test]
+fn an_intact_unrounded_table_is_kept_whatever_the_list_says() {
+    let (folder, mirror) = (TempDir::new().unwrap(), Mirror::start(|_, _| {}));
+    let at = |name| folder.path().join(name);
+    let mut list = ["KRvK.rtbw", TABLE].map(|name| listed(name, &another_version(name))).concat();
+    fs::write(at("list"), &list).unwrap();
+    for name in ["KRvK.rtbw", TABLE] {
+        fs::write(at(name), unrounded_version(name)).unwrap();
+    }
+    let report = download(&folder, &mirror, "KRvK --sha256 list", 1);
+    assert_eq!(with_status(&report, "failed"), [TABLE]);
+    assert_eq!(with_status(&report, "replaced"), ["KRvK.rtbw"]);
+
+    list += &listed("./3-4-5-dtz-nr/KRvK.rtbz", &unrounded_version(TABLE));
+    fs::write(at("list"), &list).unwrap();
+    assert_eq!(
+        with_status(&download(&folder, &mirror, "KRvK --sha256 list", 0), "present").len(),
+        2
+    );
+    run(&folder, "verify . --sha256 list", 0);
+    assert!(fs::read(at(TABLE)).unwrap() == unrounded_version(TABLE));
+}
+
+#[test]
+fn unrounded_tables_come_on_request_and_into_their_own_folder() {
+    let (folder, mirror) = (TempDir::new().unwrap(), Mirror::start(|_, _| {}));
+    let at = |name| folder.path().join(name);
+    let list = listed("KRvK.rtbw", &another_version("KRvK.rtbw"));
+    fs::write(at("list"), list + &listed(TABLE, &unrounded_version(TABLE))).unwrap();
+    assert!(
+        download(&folder, &mirror, "KRvK --sha256 list", 1).to_string().contains("--unrounded")
+    );
+    download(&folder, &mirror, "KRvK", 0);
+    let report = download(&folder, &mirror, "KRvK --sha256 list --unrounded", 0);
+    assert_eq!(with_status(&report, "replaced"), [TABLE]);
+
+    let moved = at("3-4-5-dtz-nr/KRvK.rtbz");
+    fs::create_dir(at("3-4-5-dtz-nr")).unwrap();
+    fs::rename(at(TABLE), &moved).unwrap();
+    flip_bit(&moved, 5000);
+    download(&folder, &mirror, "KRvK", 0);
+    assert!(fs::read(moved).unwrap() == unrounded_version(TABLE));
+}
+
+#[test]
+fn a_password_goes_to_the_mirror_and_nowhere_else() {
+    let elsewhere = Mirror::start(|_, _| {});
+    let moved = format!("Location: {}3-4-5-dtz/{TABLE}\r\n", elsewhere.url);
+    let mirror = Mirror::start(move |request, reply| match request.name.as_str() {
+        TABLE => (reply.status, reply.headers) = (Some(302), moved.clone()),
+        "KQvK.rtbw" => reply.status = Some(404),
+        "KQvK.rtbz" => reply.status = Some(500),
+        _ => reply.cut_after = 50_000,
+    });
+    let url = mirror.url.replace("//", "//me:hunter2@");
+    for (arguments, code) in [
+        (url.clone(), 1),
+        (format!("{url} --json"), 1),
+        (format!("{url} --dry-run"), 1),
+        (format!("{url}not-there"), 1),
+        (format!("{url}?query"), 2),
+        (url.replace("http", "ftp"), 2),
+    ] {
+        let arguments = format!("download KRvK KQvK --out . --retries 1 --mirror {arguments}");
+        let folder = TempDir::new().unwrap();
+        let finished = finish(command(&folder, &arguments).env("RUST_LOG", "trace"), b"");
+        assert_eq!(finished.code, Some(code), "{finished:#?}");
+        assert!(!format!("{finished:?}").contains("hunter2"), "{finished:#?}");
+    }
+    let sent =
+        |to: &Mirror| BTreeSet::from_iter(to.requests().into_iter().map(|it| it.authorization));
+    assert_eq!(sent(&mirror), [Some("Basic bWU6aHVudGVyMg==".to_owned())].into());
+    assert_eq!(sent(&elsewhere), [None].into());
+}
+
+#[test]
+fn no_job_asks_anything_during_the_pause_that_the_mirror_wants() {
+    for headers in [
+        "Retry-After: 1\r\n",
+        "Date: Sun, 06 Nov 1994 08:49:37 GMT\r\nRetry-After: Sun, 06 Nov 1994 08:49:38 GMT\r\n",
+    ] {
+        let refused_at = OnceLock::new();
+        let mirror = Mirror::start(move |_, reply| match refused_at.set(Instant::now()) {
+            Ok(()) => (reply.status, reply.headers) = (Some(429), headers.to_owned()),
+            Err(now) if now < *refused_at.get().unwrap() + Duration::from_secs(1) => {
+                reply.status = Some(403);
+            }
+            Err(_) => {}
+        });
+        download(&TempDir::new().unwrap(), &mirror, "--pieces 3", 0);
+    }
+}
+
+#[test]
+fn a_pause_too_long_to_wait_out_ends_all_requests() {
+    for (at_get, pause) in
+        [(false, "Tue, 31 Dec 2999 23:59:59 GMT"), (true, "99999999999999999999")]
+    {
+        let mirror = Mirror::start(move |request, reply| {
+            if request.name == "KBvK.rtbz" && request.is_get == at_get {
+                (reply.status, reply.headers) = (Some(429), format!("Retry-After: {pause}\r\n"));
+            }
+        });
+        let report =
+            download(&TempDir::new().unwrap(), &mirror, "--pieces 3 --jobs 1 --retries 1", 1);
+        let last = mirror.requests().pop().unwrap();
+        assert_eq!((last.name.as_str(), last.is_get, last.repeat), ("KBvK.rtbz", at_get, 0));
+        assert!(report.to_string().contains("more than a day"), "{report}");
+    }
+}
+
+#[test]
+fn a_429_on_head_is_a_failed_try_and_no_reason_for_a_get() {
+    let mirror = Mirror::start(|request, reply| reply.status = (!request.is_get).then_some(429));
+    download(&TempDir::new().unwrap(), &mirror, "KRvK --retries 0", 1);
+    assert!(mirror.requests().iter().all(|request| !request.is_get));
+}
+
+#[test]
+fn a_proxy_is_used_or_refused_but_never_passed_by() {
+    let (direct, proxied) = (Mirror::start(|_, _| {}), Mirror::start(|_, _| {}));
+    let proxy = socks_proxy(&proxied);
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let broken = listener.local_addr().unwrap();
+    thread::spawn(move || listener.incoming().for_each(drop));
+    for (proxy, code, cause) in [
+        (format!("socks5://{proxy}"), 0, ""),
+        (format!("socks5h://{proxy}"), 0, ""),
+        (format!("socks5://me:hunter2@{broken}"), 1, "cannot reach the mirror"),
+        (format!("socks9://me:hunter2@{proxy}"), 1, "ALL_PROXY"),
+    ] {
+        let folder = TempDir::new().unwrap();
+        let arguments = format!("download KRvK --out . --retries 0 --mirror {}", direct.url);
+        let finished =
+            finish(command(&folder, &arguments).env_clear().env("ALL_PROXY", proxy), b"");
+        assert_eq!((finished.code, direct.requests().len()), (Some(code), 0), "{finished:#?}");
+        assert!(finished.stderr.contains(cause), "{finished:#?}");
+        assert!(!finished.stderr.contains("hunter2"), "{finished:#?}");
     }
 }

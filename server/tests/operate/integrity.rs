@@ -1,23 +1,18 @@
-//! `verify`, `seal`, `--checksums` and `--scrub`.
+//! `verify`, `seal` and `--checksums`.
 
 use std::{
     fs,
-    path::Path,
-    process::Command,
+    process::{Command, Stdio},
     thread,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use tempfile::TempDir;
 
 use crate::{
-    harness::{PATIENCE, QUEEN, ROOK, Server, copy_tables, folder_with, serve},
+    harness::{QUEEN, ROOK, copy_tables, eventually, folder_with},
     support::*,
 };
-
-fn server(folder: impl AsRef<Path>, flags: &str) -> Server {
-    Server::start(serve().current_dir(folder).args(flags.split(' ')))
-}
 
 #[test]
 fn verify_names_each_kind_of_damage() {
@@ -81,11 +76,48 @@ fn verify_goes_on_where_it_was_killed() {
     let state = folder.path().join("state");
     kill_when(command(&folder, "verify . --state state"), || has_checkpoint(&state));
 
-    // Only a run that starts over reads this byte again.
-    flip_bit(folder.path().join("KRvK.rtbw"), 1 << 20);
+    // Only a run that goes on is misled by a wrong digest of what has been read.
+    let mut misleading = fs::read_to_string(&state).unwrap();
+    let digest = misleading.find("\"digests\":\"").unwrap() + 11;
+    misleading.replace_range(digest..digest + 16, &"0".repeat(16));
+    fs::write(folder.path().join("misleading"), misleading).unwrap();
+    run(&folder, "verify . --state misleading", 1);
     run(&folder, "verify . --state state", 0);
     assert!(!state.exists());
-    run(&folder, "verify . --state state", 1);
+}
+
+#[test]
+fn a_table_that_was_repaired_during_an_interruption_is_read_from_its_start() {
+    for (arguments, state) in
+        [("verify t --state state", "state"), ("seal t --out .", "KRvK.rtbw.crc.state")]
+    {
+        let folder = TempDir::new().unwrap();
+        let at = |name| folder.path().join(name);
+        long_table(&at("t"), 64);
+        long_table(&at("good"), 64);
+        flip_bit(at("t/KRvK.rtbw"), 1 << 20);
+        kill_when(command(&folder, arguments), || has_checkpoint(&at(state)));
+        rename_over(at("good/KRvK.rtbw"), at("t/KRvK.rtbw"));
+        run(&folder, arguments, 0);
+    }
+}
+
+#[test]
+fn verify_skips_no_table_that_was_replaced_or_has_a_list_to_match() {
+    let folder = folder_with("KQvK");
+    let at = |name| folder.path().join(name);
+    long_table(folder.path(), 64);
+    let arguments = "verify KQvK.rtbw KQvK.rtbz KRvK.rtbw --jobs 1 --state state";
+    kill_when(command(&folder, arguments), || has_checkpoint(&at("state")));
+    fs::copy(at("state"), at("state2")).unwrap();
+
+    fs::write(at("list"), listed("KQvK.rtbw", b"another")).unwrap();
+    run(&folder, "verify KQvK.rtbw --state state2 --sha256 list", 1);
+
+    fs::copy(at("KQvK.rtbz"), at("copy")).unwrap();
+    flip_bit(at("copy"), 1500);
+    rename_over(at("copy"), at("KQvK.rtbz"));
+    run(&folder, "verify KQvK.rtbz --state state", 1);
 }
 
 #[test]
@@ -97,8 +129,10 @@ fn seal_goes_on_where_it_was_killed() {
     kill_when(command(&folder, "seal . --out crc"), || at("crc/KRvK.rtbw.crc.state").exists());
     assert!(!at("crc/KRvK.rtbw.crc").exists());
 
-    flip_bit(at("KRvK.rtbw"), 1 << 20);
+    // Only a run that goes on keeps this mark.
+    flip_bit(at("crc/KRvK.rtbw.crc.part"), 100);
     run(&folder, "seal . --out crc", 0);
+    flip_bit(at("crc/KRvK.rtbw.crc"), 100);
     assert_eq!(names_in(at("crc")), ["KRvK.rtbw.crc"]);
     assert!(
         fs::read(at("crc/KRvK.rtbw.crc")).unwrap() == fs::read(at("whole/KRvK.rtbw.crc")).unwrap()
@@ -120,6 +154,74 @@ fn seal_redoes_only_what_is_stale_or_damaged_and_seals_no_damage() {
 }
 
 #[test]
+fn seal_holds_sealed_tables_against_a_list_too() {
+    let folder = folder_with("KRvK");
+    let at = |name: &str| folder.path().join(name);
+    copy_tables("KQvK.rtbw", folder.path());
+    let line = |name| listed(name, &fs::read(at(name)).unwrap());
+    fs::write(at("list"), ["KRvK.rtbw", "KRvK.rtbz", "KQvK.rtbw"].map(line).concat()).unwrap();
+    flip_bit(at("KRvK.rtbz"), 1500);
+    fs::write(at("KQvK.rtbw"), another_version("KQvK.rtbw")).unwrap();
+    run(&folder, "seal . --out crc --trust", 0);
+
+    let report = run_json(&folder, "seal . --out crc --sha256 list", 1);
+    assert_eq!(with_status(&report, "failed"), ["KQvK.rtbw.crc", "KRvK.rtbz.crc"]);
+    assert_eq!(with_status(&report, "up to date"), ["KRvK.rtbw.crc"]);
+    assert_eq!(names_in(at("crc")).len(), 3);
+}
+
+#[test]
+fn seal_reads_no_table_twice_for_one_list_across_an_interruption() {
+    let folder = folder_with("KRvK");
+    let at = |name: &str| folder.path().join(name);
+    let line = |name| listed(name, &fs::read(at(name)).unwrap());
+    fs::write(at("list"), ["KRvK.rtbw", "KRvK.rtbz"].map(line).concat()).unwrap();
+    let arguments = "seal . --out . --sha256 list --jobs 1";
+
+    // A FIFO in place of a checksum file holds the run there. The ledger is saved once a second.
+    let fifos = ["KRvK.rtbw.crc", "KRvK.rtbz.crc"].map(at);
+    assert!(Command::new("mkfifo").args(&fifos).status().unwrap().success());
+    let mut child = command(&folder, arguments).stdout(Stdio::null()).spawn().unwrap();
+    eventually(|| at(".syzring-seal").exists());
+    thread::sleep(Duration::from_secs(2));
+    fs::write(&fifos[0], "").unwrap();
+    eventually(|| fs::read_to_string(at(".syzring-seal")).unwrap().contains("KRvK.rtbw"));
+    child.kill().unwrap();
+    child.wait().unwrap();
+    fs::remove_file(&fifos[1]).unwrap();
+
+    // From here on, a run that reads the first table cannot write its checksums.
+    fs::create_dir(at("KRvK.rtbw.crc.part")).unwrap();
+    run(&folder, arguments, 0);
+    run(&folder, "seal . --out .", 0);
+    run(&folder, arguments, 1);
+}
+
+#[test]
+fn checksums_of_damage_do_not_outlive_its_repair() {
+    for flags in ["", "--trust", "--sha256 list"] {
+        let folder = folder_with("KRvK.rtbz");
+        let at = |name| folder.path().join(name);
+        fs::write(at("list"), listed("KRvK.rtbz", &fs::read(at("KRvK.rtbz")).unwrap())).unwrap();
+        run(&folder, "seal . --out right", 0);
+        fs::copy(at("KRvK.rtbz"), at("good")).unwrap();
+        flip_bit(at("KRvK.rtbz"), 1500);
+        run(&folder, "seal . --out crc --trust", 0);
+
+        rename_over(at("good"), at("KRvK.rtbz"));
+        let report = run_json(&folder, &format!("seal . --out crc {flags}"), 0);
+        assert_eq!(with_status(&report, "sealed"), ["KRvK.rtbz.crc"], "{flags}");
+        let right = fs::read(at("right/KRvK.rtbz.crc")).unwrap();
+        assert_eq!(fs::read(at("crc/KRvK.rtbz.crc")).unwrap(), right);
+
+        // Not even trust gives up checksums that expose a bad copy.
+        flip_bit(at("KRvK.rtbz"), 1500);
+        run(&folder, &format!("seal . --out crc {flags}"), 1);
+        assert_eq!(fs::read(at("crc/KRvK.rtbz.crc")).unwrap(), right);
+    }
+}
+
+#[test]
 fn a_server_refuses_damage_since_the_seal_and_warns_of_the_unsealed() {
     let folder = folder_with("K");
     run(&folder, "seal KRvK.rtbw KRvK.rtbz KQvK.rtbw KQvK.rtbz --out crc", 0);
@@ -131,44 +233,4 @@ fn a_server_refuses_damage_since_the_seal_and_warns_of_the_unsealed() {
         server.log
     );
     assert_eq!((server.probe(QUEEN).status, server.probe(ROOK).status), (200, 500));
-}
-
-#[test]
-fn the_scrub_finds_damage_remembers_it_and_sees_it_mended() {
-    const FLAGS: &str = "--standard . --scrub --scrub-state state/scrub.json";
-    let folder = folder_with("KRvK");
-    let mut first = server(&folder, FLAGS);
-    flip_bit(folder.path().join("KRvK.rtbz"), 1500);
-    if !first.log.contains("the scrub found a fault") {
-        assert!(first.wait_for("the scrub found a fault: damaged").contains("KRvK.rtbz"));
-    }
-    drop(first);
-    assert!(run(&folder, &format!("doctor {FLAGS}"), 1).stdout.contains("failed its last check"));
-
-    let mut second = server(&folder, FLAGS);
-    flip_bit(folder.path().join("KRvK.rtbz"), 1500);
-    if !second.log.contains("intact again") {
-        second.wait_for("intact again");
-    }
-    assert!(second.log.contains("damaged before the restart"), "{}", second.log);
-}
-
-#[test]
-fn the_scrub_goes_on_after_a_restart() {
-    let folder = TempDir::new().unwrap();
-    long_table(folder.path(), 64);
-    let flags = "--standard . --scrub --scrub-state state --scrub-rate";
-    let (first, start) = (server(&folder, &format!("{flags} 16MiB")), Instant::now());
-    while !has_checkpoint(&folder.path().join("state")) {
-        assert!(start.elapsed() < PATIENCE);
-        thread::sleep(Duration::from_millis(20));
-    }
-    drop(first);
-
-    let mut second = server(&folder, &format!("{flags} 100GiB/s"));
-    if !second.log.contains("ended round") {
-        second.wait_for("ended round");
-    }
-    assert!(second.log.contains("the scrub goes on at offset"), "{}", second.log);
-    assert!(second.log.contains("round 1; damaged tables: 0"), "{}", second.log);
 }

@@ -11,5 +11,7 @@ mod doctor;
 mod download;
 mod integrity;
 mod mirror;
+mod older_state;
 mod prefix;
+mod scrub;
 mod support;

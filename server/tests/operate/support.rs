@@ -10,9 +10,10 @@ use std::{
 };
 
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 use syzring_engine::internals::checksum::{CHUNK_BYTES, Checksum, ChunkDigest, Hasher};
 
-use crate::harness::{self, BINARY, Finished, generated_tables};
+use crate::harness::{self, BINARY, Finished, Server, generated_tables, serve};
 
 /// `syzring` in `folder`, with arguments that are separated by spaces.
 pub fn command(folder: impl AsRef<Path>, arguments: &str) -> Command {
@@ -33,6 +34,17 @@ pub fn run_json(folder: impl AsRef<Path>, arguments: &str, code: i32) -> Value {
     serde_json::from_str(&run(folder, &format!("{arguments} --json"), code).stdout).unwrap()
 }
 
+pub fn server(folder: impl AsRef<Path>, flags: &str) -> Server {
+    Server::start(serve().current_dir(folder).args(flags.split(' ')))
+}
+
+/// Waits until the log has `text`, which may have come before the server was listening.
+pub fn await_log(server: &mut Server, text: &str) {
+    if !server.log.contains(text) {
+        server.wait_for(text);
+    }
+}
+
 /// The names of the files that a report gives this status.
 pub fn with_status(report: &Value, status: &str) -> Vec<String> {
     let files = report["files"].as_array().unwrap().iter().filter(|file| file["status"] == status);
@@ -47,13 +59,25 @@ pub fn names_in(folder: impl AsRef<Path>) -> Vec<String> {
     names
 }
 
-/// Damages a file as a disk does, leaving its time alone.
+/// Damages a file, or undoes that, and leaves its modification time alone.
 pub fn flip_bit(path: impl AsRef<Path>, offset: u64) {
     let file = File::options().read(true).write(true).open(path).unwrap();
     let (modified, mut byte) = (file.metadata().unwrap().modified().unwrap(), [0]);
     file.read_exact_at(&mut byte, offset).unwrap();
     file.write_all_at(&[byte[0] ^ 4], offset).unwrap();
     file.set_modified(modified).unwrap();
+}
+
+/// Renames a file over another, whose date it takes, as `rsync -a` does.
+pub fn rename_over(new: impl AsRef<Path>, old: impl AsRef<Path>) {
+    let modified = fs::metadata(&old).unwrap().modified().unwrap();
+    File::open(&new).unwrap().set_modified(modified).unwrap();
+    fs::rename(new, old).unwrap();
+}
+
+/// A line of a SHA-256 list.
+pub fn listed(path: &str, table: &[u8]) -> String {
+    format!("{}  {path}\n", hex::encode(Sha256::digest(table)))
 }
 
 fn without_checksum(name: &str) -> Vec<u8> {
@@ -64,8 +88,17 @@ fn without_checksum(name: &str) -> Vec<u8> {
 
 /// An intact table that is 64 KiB longer than the generated one, and does not pass for generated.
 pub fn another_version(name: &str) -> Vec<u8> {
+    padded(name, 1)
+}
+
+/// Differs from [`another_version`] as a table without rounding does: in its bytes alone.
+pub fn unrounded_version(name: &str) -> Vec<u8> {
+    padded(name, 2)
+}
+
+fn padded(name: &str, seed: u64) -> Vec<u8> {
     let (mut table, mut hasher) = (without_checksum(name), Hasher::default());
-    let mut random = fastrand::Rng::with_seed(1);
+    let mut random = fastrand::Rng::with_seed(seed);
     table.extend((0..64 << 10).map(|_| random.u8(..)));
     hasher.update(&table);
     table.extend(hasher.finish().0);
@@ -78,6 +111,7 @@ pub fn long_table(folder: &Path, chunks: usize) {
     let mut digests = vec![ChunkDigest::of(&chunk); chunks];
     chunk[..table.len()].copy_from_slice(&table);
     digests[0] = ChunkDigest::of(&chunk);
+    fs::create_dir_all(folder).unwrap();
     let file = File::create(folder.join("KRvK.rtbw")).unwrap();
     file.write_all_at(&table, 0).unwrap();
     file.write_all_at(&Checksum::of_chunks(&digests).0, (chunks * CHUNK_BYTES) as u64).unwrap();

@@ -1,24 +1,29 @@
 //! Talks to a mirror: asks for sizes, fetches what a file lacks, and tries again when that fails.
 
 use std::{
+    env,
     io::Read,
     sync::{
         Arc,
         atomic::{AtomicU32, Ordering::Relaxed},
     },
     thread,
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
-use anyhow::{anyhow, ensure};
-use syzring_engine::{TableName, internals::is_table_size};
+use anyhow::{anyhow, bail};
+use syzring_engine::internals::is_table_size;
 use ureq::{
-    Agent, Body,
-    http::{Response, StatusCode, Uri},
+    Agent, Body, Proxy, RequestBuilder,
+    http::{Response, StatusCode},
     tls::{Certificate, RootCerts, TlsConfig},
+    typestate::WithoutBody,
 };
 
-use super::names::mirror_path;
+use super::{
+    address::Address,
+    pause::{Pause, retry_after},
+};
 use crate::operate::{jobs::Progress, partial::Partial};
 
 /// A connection that is silent for this long is given up.
@@ -32,31 +37,35 @@ const HOPELESS_FILES: u32 = 8;
 
 pub struct Mirror {
     agent: Agent,
-    root: String,
     retries: u32,
+    pause: Pause,
     abandoned_in_a_row: AtomicU32,
 }
 
 enum Fault {
-    /// Another try may do better, after the pause that the mirror asked for.
-    Passing(anyhow::Error, Duration),
+    /// Another try may do better.
+    Passing(anyhow::Error),
     Lasting(anyhow::Error),
 }
 
 fn passing(error: impl Into<anyhow::Error>) -> Fault {
-    Fault::Passing(error.into(), Duration::ZERO)
+    Fault::Passing(error.into())
 }
 
-/// Checks a mirror's address, and takes the final slash off.
-pub fn root(text: &str) -> anyhow::Result<String> {
-    let uri = text.parse::<Uri>().ok().filter(|uri| uri.host().is_some() && uri.query().is_none());
-    let is_web = uri.is_some_and(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
-    ensure!(is_web, "expected the http:// or https:// address of a folder");
-    Ok(text.trim_end_matches('/').to_owned())
+/// The proxy that the environment names. Left to itself, ureq goes direct if that is misspelt.
+fn proxy() -> anyhow::Result<Option<Proxy>> {
+    let proxy = Proxy::try_from_env();
+    let names =
+        ["ALL_PROXY", "all_proxy", "HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"];
+    let is_set = |name: &&str| env::var_os(name).is_some_and(|value| !value.is_empty());
+    if let (None, Some(name)) = (&proxy, names.into_iter().find(is_set)) {
+        bail!("{name} is not the address of an HTTP, HTTPS, SOCKS4 or SOCKS5 proxy");
+    }
+    Ok(proxy)
 }
 
 impl Mirror {
-    pub fn new(root: &str, retries: u32, connections: usize) -> Mirror {
+    pub fn new(retries: u32, connections: usize) -> anyhow::Result<Mirror> {
         let roots = rustls_native_certs::load_native_certs().certs;
         let roots: Vec<_> = roots.iter().map(|der| Certificate::from_der(der).to_owned()).collect();
         #[allow(deprecated, reason = "the alternative, aws-lc, is a far larger C build")]
@@ -66,6 +75,7 @@ impl Mirror {
             .root_certs(RootCerts::new_with_certs(&roots));
         let config = Agent::config_builder()
             .tls_config(tls.build())
+            .proxy(proxy()?)
             .user_agent(concat!("syzring/", env!("CARGO_PKG_VERSION")))
             .http_status_as_error(false)
             .max_idle_connections_per_host(connections)
@@ -73,30 +83,33 @@ impl Mirror {
             .timeout_per_read(Some(SILENCE))
             .timeout_per_write(Some(SILENCE));
         let agent = config.build().new_agent();
-        Mirror { agent, root: root.to_owned(), retries, abandoned_in_a_row: AtomicU32::new(0) }
-    }
-
-    fn url(&self, name: TableName) -> String {
-        format!("{}/{}", self.root, mirror_path(name))
+        Ok(Mirror { agent, retries, pause: Pause::new(), abandoned_in_a_row: AtomicU32::new(0) })
     }
 
     /// Fails soon if nothing answers at all, as with a mistyped address.
-    pub fn greet(&self, name: TableName) -> anyhow::Result<()> {
-        let url = self.url(name);
-        let ask = |_: &mut bool| self.agent.head(&url).call().map(drop).map_err(passing);
-        self.persist(&url, self.retries.min(3), ask)
+    pub fn greet(&self, url: &Address) -> anyhow::Result<()> {
+        self.persist(url, self.retries.min(3), |_| self.head(url).map(drop))
     }
 
-    pub fn size(&self, name: TableName) -> anyhow::Result<u64> {
-        let url = self.url(name);
-        self.persist(&url, self.retries, |_| {
-            let head = self.agent.head(&url).call().map_err(passing)?;
-            let bytes = match extent(&head) {
-                Ok((_, Some(bytes))) => Some(bytes),
-                Err(fault) if head.status() == StatusCode::NOT_FOUND => return Err(fault),
-                // Not every server takes HEAD, or gives a length for it.
-                _ => extent(&self.get(&url, "0-0")?)?.1,
-            };
+    pub fn size(&self, url: &Address) -> anyhow::Result<u64> {
+        // Not every server takes HEAD, or gives a length for it, so later tries use GET.
+        let mut head_answered = false;
+        self.persist(url, self.retries, |_| {
+            let mut bytes = None;
+            if !head_answered {
+                let head = self.head(url)?;
+                head_answered = true;
+                match extent(&head) {
+                    Ok((_, total)) => bytes = total,
+                    Err(fault) if head.status() == StatusCode::NOT_FOUND || is_busy(&head) => {
+                        return Err(fault);
+                    }
+                    Err(_) => {}
+                }
+            }
+            if bytes.is_none() {
+                bytes = extent(&self.get(url, "0-0")?)?.1;
+            }
             match bytes {
                 Some(bytes) if is_table_size(bytes) => Ok(bytes),
                 Some(bytes) => Err(Fault::Lasting(anyhow!("no table has {bytes} bytes"))),
@@ -108,15 +121,14 @@ impl Mirror {
     /// Appends to `file` until it has all `bytes` of the table.
     pub fn complete(
         &self,
-        name: TableName,
+        url: &Address,
         bytes: u64,
         file: &mut Partial,
         progress: &mut Progress,
     ) -> anyhow::Result<()> {
-        let url = self.url(name);
-        self.persist(&url, self.retries, |advanced| {
+        self.persist(url, self.retries, |advanced| {
             let before = file.len_bytes();
-            let outcome = self.fetch_rest(&url, bytes, file, progress);
+            let outcome = self.fetch_rest(url, bytes, file, progress);
             *advanced = file.len_bytes() > before;
             outcome
         })
@@ -124,7 +136,7 @@ impl Mirror {
 
     fn fetch_rest(
         &self,
-        url: &str,
+        url: &Address,
         bytes: u64,
         file: &mut Partial,
         progress: &mut Progress,
@@ -157,28 +169,47 @@ impl Mirror {
         Ok(())
     }
 
-    fn get(&self, url: &str, range: &str) -> Result<Response<Body>, Fault> {
-        self.agent.get(url).header("range", format!("bytes={range}")).call().map_err(passing)
+    fn head(&self, url: &Address) -> Result<Response<Body>, Fault> {
+        self.send(self.agent.head(url.with_credentials()))
+    }
+
+    fn get(&self, url: &Address, range: &str) -> Result<Response<Body>, Fault> {
+        self.send(self.agent.get(url.with_credentials()).header("range", format!("bytes={range}")))
+    }
+
+    /// Every request goes through here, so that none is sent during a pause.
+    fn send(&self, request: RequestBuilder<WithoutBody>) -> Result<Response<Body>, Fault> {
+        self.pause.wait().map_err(Fault::Lasting)?;
+        let response = request.call().map_err(passing)?;
+        let asked = retry_after(response.headers(), SystemTime::now());
+        if let Some(time) = asked.filter(|_| is_passing(response.status())) {
+            tracing::warn!("the mirror asks for a pause of {} s", time.as_secs());
+            self.pause.extend(time);
+        }
+        if is_busy(&response) {
+            self.pause.extend(FIRST_PAUSE);
+        }
+        Ok(response)
     }
 
     /// Repeats an attempt with growing pauses. One that says it advanced starts the count anew, so
     /// a large file gets through any number of cuts.
     fn persist<T>(
         &self,
-        url: &str,
+        url: &Address,
         retries: u32,
         mut attempt: impl FnMut(&mut bool) -> Result<T, Fault>,
     ) -> anyhow::Result<T> {
         let mut failures = 0;
         loop {
             let mut advanced = false;
-            let (error, asked_pause) = match attempt(&mut advanced) {
+            let error = match attempt(&mut advanced) {
                 Ok(value) => {
                     self.abandoned_in_a_row.store(0, Relaxed);
                     return Ok(value);
                 }
-                Err(Fault::Lasting(error)) => return Err(error.context(url.to_owned())),
-                Err(Fault::Passing(error, pause)) => (error, pause),
+                Err(Fault::Lasting(error)) => return Err(error.context(url.to_string())),
+                Err(Fault::Passing(error)) => error,
             };
             if advanced {
                 failures = 0;
@@ -186,33 +217,42 @@ impl Mirror {
             }
             if failures >= retries || self.abandoned_in_a_row.load(Relaxed) >= HOPELESS_FILES {
                 self.abandoned_in_a_row.fetch_add(1, Relaxed);
-                return Err(error.context(url.to_owned()));
+                return Err(error.context(url.to_string()));
             }
-            let pause = (FIRST_PAUSE * (1 << failures.min(16))).max(asked_pause).min(LONGEST_PAUSE);
-            tracing::warn!("{url}: {error:#}; trying again in {pause:?}");
+            let pause = (FIRST_PAUSE * (1 << failures.min(16))).min(LONGEST_PAUSE);
+            match self.pause.left() > pause {
+                true => tracing::warn!("{url}: {error:#}; trying again after the pause"),
+                false => tracing::warn!("{url}: {error:#}; trying again in {pause:?}"),
+            }
             thread::sleep(pause);
             failures += 1;
         }
     }
 }
 
+fn is_passing(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 408 | 429 | 500..)
+}
+
+/// Whether a refusal is about the mirror's load, and not about this request.
+fn is_busy(response: &Response<Body>) -> bool {
+    matches!(response.status(), StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE)
+}
+
 /// Where in the file a reply's body starts, and the size of the whole file if the reply gives it.
 fn extent(response: &Response<Body>) -> Result<(u64, Option<u64>), Fault> {
     let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
-    let number = |name| header(name).and_then(|value| value.parse().ok());
     let status = response.status();
     let refusal = anyhow!("the mirror answered {status}");
     match status.as_u16() {
-        200 => Ok((0, number("content-length"))),
+        200 => Ok((0, header("content-length").and_then(|value| value.parse().ok()))),
         206 => header("content-range")
             .and_then(|range| {
                 let (start, rest) = range.strip_prefix("bytes ")?.split_once('-')?;
                 Some((start.parse().ok()?, rest.split_once('/')?.1.parse().ok()))
             })
             .ok_or(Fault::Lasting(refusal.context("no valid Content-Range"))),
-        408 | 429 | 500.. => {
-            Err(Fault::Passing(refusal, Duration::from_secs(number("retry-after").unwrap_or(0))))
-        }
+        _ if is_passing(status) => Err(passing(refusal)),
         _ => Err(Fault::Lasting(refusal)),
     }
 }

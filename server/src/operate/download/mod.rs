@@ -2,26 +2,31 @@
 //!
 //! A file is verified by reading it back from the disk, so what counts is what was stored.
 
+mod address;
 mod mirror;
 mod names;
+mod pause;
 
 use std::{
     collections::HashMap,
     fs::File,
+    io,
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, bail};
 use clap::ArgGroup;
 use syzring_engine::{
     Metric, TableName,
     internals::{Material, is_table_size, write::is_generated},
 };
 
-use self::mirror::Mirror;
+use self::{address::Address, mirror::Mirror};
 use super::{
+    check::Finding,
     files,
     jobs::{self, Job, JobArgs, Progress},
+    ledger::Ledger,
     partial::{self, Partial},
     sha256::Sha256Args,
     verify::Verifier,
@@ -48,13 +53,17 @@ pub struct Args {
     out: Option<PathBuf>,
 
     /// The address of a folder that has 3-4-5-wdl, 3-4-5-dtz, 6-wdl, 6-dtz and 7
-    #[arg(long, value_name = "URL", value_parser = mirror::root)]
+    #[arg(long, value_name = "URL", value_parser = address::Parser)]
     #[arg(default_value = "https://tablebase.lichess.ovh/tables/standard")]
-    mirror: String,
+    mirror: Address,
 
     /// Leave out the DTZ tables, about half of the size. Positions then have a result, but no distance
     #[arg(long)]
     wdl_only: bool,
+
+    /// Take the DTZ tables of up to 6 pieces from 3-4-5-dtz-nr and 6-dtz-nr, which are not rounded
+    #[arg(long, conflicts_with = "wdl_only")]
+    unrounded: bool,
 
     #[command(flatten)]
     sha256: Sha256Args,
@@ -78,7 +87,15 @@ enum Plan {
     Unavailable(anyhow::Error),
 }
 
-type Table = Job<(TableName, Plan)>;
+struct Wanted {
+    name: TableName,
+    url: Address,
+    /// Two intact tables have this name, and `--unrounded` has not chosen between them.
+    is_ambiguous: bool,
+    plan: Plan,
+}
+
+type Table = Job<Wanted>;
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
     let out = args.out.clone().map_or_else(data_folder, Ok)?;
@@ -88,10 +105,10 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     let sums = args.sha256.load()?;
     names.iter().try_for_each(|name| sums.expected(&name.to_string()).map(drop))?;
 
-    let mirror = Mirror::new(&args.mirror, args.retries, args.jobs.jobs.get());
+    let mirror = Mirror::new(args.retries, args.jobs.jobs.get())?;
     let jobs = plan(args, &out, &names, &mirror)?;
     if args.dry_run {
-        return jobs::run(&args.jobs, &jobs, |job, _| match &job.input.1 {
+        return jobs::run(&args.jobs, &jobs, |job, _| match &job.input.plan {
             Plan::Verify => Ok("to verify"),
             Plan::Fetch => Ok("to download"),
             Plan::Unavailable(error) => Err(anyhow!("{error:#}")),
@@ -99,17 +116,18 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     }
 
     partial::create_folder(&out)?;
-    let fetched = jobs.iter().filter(|job| matches!(job.input.1, Plan::Fetch));
+    let fetched = jobs.iter().filter(|job| matches!(job.input.plan, Plan::Fetch));
     let lacking = fetched.map(|job| {
         job.bytes.saturating_sub(partial::existing_bytes(&Partial::path_for(&job.file)))
     });
     partial::require_room(&out, lacking.fold(0, u64::saturating_add))?;
 
-    let download = Download { mirror, verifier: Verifier::new(sums, Some(out.join(STATE_FILE)))? };
+    let verifier = Verifier { sums, ledger: Ledger::open(Some(out.join(STATE_FILE)))? };
+    let download = Download { mirror, verifier };
     let outcome = jobs::run(&args.jobs, &jobs, |job, progress| download.provide(job, progress));
     match outcome {
-        Ok(()) => download.verifier.forget(),
-        Err(_) => download.verifier.save(),
+        Ok(()) => download.verifier.ledger.forget(),
+        Err(_) => download.verifier.ledger.save(),
     }
     outcome
 }
@@ -126,22 +144,27 @@ fn plan(
     let usable = |name: &TableName| {
         found.get(name).filter(|table| {
             let generated = File::open(&table.path).and_then(|file| is_generated(&file));
-            is_table_size(table.bytes) && matches!(generated, Ok(false))
+            is_table_size(table.bytes) && !matches!(generated, Ok(true))
         })
     };
     if let Some(&first) = names.iter().find(|name| usable(name).is_none()) {
-        mirror.greet(first).context("cannot reach the mirror")?;
+        let url = args.mirror.join(&names::mirror_path(first, args.unrounded));
+        mirror.greet(&url).context("cannot reach the mirror")?;
     }
     jobs::survey(args.jobs.jobs, names, |&name| {
+        let file =
+            found.get(&name).map_or_else(|| out.join(name.to_string()), |it| it.path.clone());
+        let folder = file.parent().and_then(|folder| folder.file_name()?.to_str());
+        let unrounded = args.unrounded || folder.is_some_and(files::is_unrounded_folder);
+        let url = args.mirror.join(&names::mirror_path(name, unrounded));
         let (bytes, plan) = match usable(&name) {
             Some(table) => (table.bytes, Plan::Verify),
             None => {
-                mirror.size(name).map_or_else(|e| (0, Plan::Unavailable(e)), |it| (it, Plan::Fetch))
+                mirror.size(&url).map_or_else(|e| (0, Plan::Unavailable(e)), |it| (it, Plan::Fetch))
             }
         };
-        let file =
-            found.get(&name).map_or_else(|| out.join(name.to_string()), |it| it.path.clone());
-        Job { file, bytes, input: (name, plan) }
+        let is_ambiguous = names::has_unrounded_twin(name) && !args.unrounded;
+        Job { file, bytes, input: Wanted { name, url, is_ambiguous, plan } }
     })
 }
 
@@ -152,52 +175,78 @@ struct Download {
 
 impl Download {
     fn provide(&self, job: &Table, progress: &mut Progress) -> anyhow::Result<&'static str> {
-        let (name, plan) = &job.input;
-        match plan {
+        match &job.input.plan {
             Plan::Unavailable(error) => Err(anyhow!("{error:#}")),
-            Plan::Fetch => self.fetch(*name, job.bytes, &job.file, progress).map(|()| "downloaded"),
-            Plan::Verify => {
-                let verdict = self.verifier.verify(*name, &job.file, &job.file, Some(progress));
-                let Err(fault) = verdict else { return Ok("present") };
-                tracing::warn!("{}: {fault:#}; downloading it again", job.file.display());
-                let bytes = self.mirror.size(*name)?;
-                partial::require_room(job.file.parent().unwrap_or(&job.file), bytes)?;
-                self.fetch(*name, bytes, &job.file, progress).map(|()| "replaced")
-            }
+            Plan::Fetch => self.fetch(job, job.bytes, progress).map(|()| "downloaded"),
+            Plan::Verify => self.verify_or_replace(job, progress),
         }
     }
 
-    /// Whatever is at `target` stays there until its successor has been verified.
-    fn fetch(
+    fn verify_or_replace(
         &self,
-        name: TableName,
-        bytes: u64,
-        target: &Path,
+        job: &Table,
         progress: &mut Progress,
-    ) -> anyhow::Result<()> {
-        let mut file = Partial::open(target)?;
+    ) -> anyhow::Result<&'static str> {
+        let Job { file, input: wanted, .. } = job;
+        let verdict = self.verifier.verify(wanted.name, file, file, Some(progress));
+        let Err(fault) = verdict else { return Ok("present") };
+        match fault.downcast_ref() {
+            Some(Finding::Unlisted(_)) if wanted.is_ambiguous => bail!(
+                "{fault}. It may be the unrounded table, so it is kept. \
+                 Remove it to fetch the listed one"
+            ),
+            Some(Finding::Damaged(_) | Finding::Unlisted(_)) => {}
+            _ if is_bad_sector(&fault) => {}
+            _ => return Err(fault),
+        }
+        tracing::warn!("{}: {fault:#}; downloading it again", file.display());
+        let bytes = self.mirror.size(&wanted.url)?;
+        partial::require_room(file.parent().unwrap_or(file), bytes)?;
+        self.fetch(job, bytes, progress).map(|()| "replaced")
+    }
+
+    /// Whatever has the table's name stays there until its successor has been verified. What has
+    /// arrived is given up only once it has been found wrong.
+    fn fetch(&self, job: &Table, bytes: u64, progress: &mut Progress) -> anyhow::Result<()> {
+        let Job { file: target, input: wanted, .. } = job;
+        let (mut file, path) = (Partial::open(target)?, Partial::path_for(target));
         if file.len_bytes() > bytes {
             file.truncate(0)?;
         }
         // Damage in two transfers from the start is the mirror's, and a third would not mend it.
         let mut tries_left = if file.len_bytes() == 0 { 2 } else { 3 };
         loop {
-            if let Err(error) = self.mirror.complete(name, bytes, &mut file, progress) {
-                if file.len_bytes() == 0 {
+            if let Err(error) = self.mirror.complete(&wanted.url, bytes, &mut file, progress) {
+                if partial::existing_bytes(&path) == 0 {
                     file.discard();
                 }
                 return Err(error);
             }
             file.sync()?;
-            let verdict = self.verifier.verify(name, &Partial::path_for(target), target, None);
-            let Err(fault) = verdict else { return file.commit() };
+            let Err(fault) = self.verifier.verify(wanted.name, &path, target, None) else {
+                return file.commit().map(|()| self.verifier.ledger.note_rename(target));
+            };
+            let complaint = match fault.downcast_ref() {
+                Some(Finding::Unlisted(_)) if names::has_unrounded_twin(wanted.name) => {
+                    "the mirror's file is bad, or the list and --unrounded disagree"
+                }
+                Some(Finding::Damaged(_) | Finding::Unlisted(_)) => "the mirror's file is bad",
+                _ => return Err(fault.context(format!("cannot verify {}", path.display()))),
+            };
             tries_left -= 1;
             if tries_left == 0 {
                 file.discard();
-                return Err(fault.context("the mirror's file is bad"));
+                return Err(fault.context(complaint));
             }
-            tracing::warn!("{name} arrived {fault:#}; downloading it again");
+            tracing::warn!("{} arrived {fault:#}; downloading it again", wanted.name);
             file.truncate(0)?;
         }
     }
+}
+
+/// Whether the disk, dm-integrity or the file system has lost part of the file, which a new copy
+/// mends.
+fn is_bad_sector(error: &anyhow::Error) -> bool {
+    let code = error.downcast_ref::<io::Error>().and_then(io::Error::raw_os_error);
+    matches!(code, Some(libc::EIO | libc::EILSEQ | libc::ENODATA | libc::EBADMSG | libc::EUCLEAN))
 }

@@ -33,10 +33,19 @@ pub fn tables(endgames: impl IntoIterator<Item = Material>, metrics: &[Metric]) 
     all.into_iter().flat_map(of).collect()
 }
 
-/// A table's path under a mirror's root.
-pub fn mirror_path(name: TableName) -> String {
+/// Whether a table is also published without rounding, under the same name.
+pub fn has_unrounded_twin(name: TableName) -> bool {
+    name.metric() == Metric::Dtz && name.pieces() <= 6
+}
+
+/// A table's path under a mirror's root. With `unrounded` it is that of its twin, if it has one.
+pub fn mirror_path(name: TableName, unrounded: bool) -> String {
     let material = table_material(name);
-    let metric = if name.metric() == Metric::Wdl { "wdl" } else { "dtz" };
+    let metric = match name.metric() {
+        Metric::Wdl => "wdl",
+        Metric::Dtz if unrounded => "dtz-nr",
+        Metric::Dtz => "dtz",
+    };
     match name.pieces() {
         ..=5 => format!("3-4-5-{metric}/{name}"),
         6 => format!("6-{metric}/{name}"),
@@ -77,12 +86,13 @@ mod tests {
         for path in [
             "3-4-5-wdl/KRPvKR.rtbw",
             "6-dtz/KRPvKRP.rtbz",
+            "6-dtz-nr/KRPvKRP.rtbz",
             "7/4v3_pawnful/KRRNvKRP.rtbz",
             "7/5v2_pawnless/KRBNNvKQ.rtbw",
             "7/6v1_pawnful/KPPPPPvK.rtbw",
         ] {
             let name = TableName::from_file_name(path.rsplit('/').next().unwrap()).unwrap();
-            assert_eq!(mirror_path(name), path);
+            assert_eq!(mirror_path(name, !path.contains("-dtz/")), path);
         }
     }
 

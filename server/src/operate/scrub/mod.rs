@@ -4,6 +4,7 @@
 //! paths, so its place is a path and a checkpoint. It only reports: a damaged table stays in
 //! service, since all but a few of its blocks are sound.
 
+mod listing;
 mod pace;
 
 use std::{
@@ -21,12 +22,15 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use syzring_engine::Tablebase;
 
-use self::pace::{Pace, Step};
+use self::{
+    listing::Listing,
+    pace::{Pace, Step},
+};
 use super::{
-    check::{Check, Checkpoint},
-    files::{self, Table},
+    check::{Check, Checkpoint, Finding},
     partial,
     state::{self, State},
+    version::Version,
 };
 use crate::{setup::TableArgs, size::Size};
 
@@ -120,7 +124,9 @@ impl Scrub {
             state_file,
             saved_at: Instant::now(),
             can_save: true,
+            empty_folders: Vec::new(),
         };
+        scrubber.publish(0);
         tracing::info!("scrubbing at {}/s", args.scrub_rate);
         let thread = thread::Builder::new().name("scrub".into()).spawn(|| scrubber.run());
         thread.context("cannot start the scrub")?;
@@ -137,6 +143,9 @@ struct Place {
     rounds: u64,
     last_round_unix_seconds: Option<u64>,
     damaged: BTreeSet<String>,
+    /// Which version of each of them failed.
+    #[serde(default)]
+    failed_versions: BTreeMap<String, Version>,
     /// The table that is being read. Those with lesser paths are done.
     path: String,
     checkpoint: Option<Checkpoint>,
@@ -144,6 +153,10 @@ struct Place {
 
 impl State for Place {
     const FORMAT: &'static str = "syzring scrub 1";
+
+    fn versions(&mut self) -> impl Iterator<Item = &mut Version> {
+        self.checkpoint.iter_mut().map(|checkpoint| &mut checkpoint.subject.version)
+    }
 }
 
 fn open_state(path: &Path) -> anyhow::Result<Place> {
@@ -174,6 +187,8 @@ struct Scrubber {
     state_file: PathBuf,
     saved_at: Instant,
     can_save: bool,
+    /// Those that the log has been told of.
+    empty_folders: Vec<PathBuf>,
 }
 
 impl Scrubber {
@@ -193,25 +208,28 @@ impl Scrubber {
     }
 
     fn round(&mut self) {
-        // What cannot be listed is not served either, and the server has warned of it.
-        let tables = self.folders.iter().flat_map(|folder| files::in_folder(folder).0);
-        let tables: BTreeMap<_, _> =
-            tables.map(|table| (table.path.display().to_string(), table)).collect();
-        if tables.is_empty() {
-            // The disk may not be mounted. That must not pass for a clean round.
+        let listing = Listing::of(&self.folders);
+        for folder in listing.empty_folders.iter().filter(|it| !self.empty_folders.contains(it)) {
+            tracing::warn!("the scrub finds no tables in {}; is it mounted?", folder.display());
+        }
+        self.empty_folders.clone_from(&listing.empty_folders);
+        if listing.tables.is_empty() {
+            // That must not pass for a clean round.
             return;
         }
-        self.place.damaged.retain(|path| tables.contains_key(path));
-        self.status.lock().round_total_bytes = tables.values().map(|table| table.bytes).sum();
+        let Place { damaged, failed_versions, .. } = &mut self.place;
+        damaged.retain(|path| !listing.shows_removal_of(Path::new(path)));
+        failed_versions.retain(|path, _| damaged.contains(path));
+        self.status.lock().round_total_bytes = listing.tables.values().map(|it| it.bytes).sum();
 
         let mut done_bytes = 0;
-        for (path, table) in &tables {
+        for (path, table) in &listing.tables {
             if *path >= self.place.path {
                 let checkpoint = self.place.checkpoint.take().filter(|_| *path == self.place.path);
                 self.place.path.clone_from(path);
-                let verdict = self.verify(table, checkpoint, done_bytes);
+                self.judge(&table.path, checkpoint, Some(done_bytes));
+                self.revisit_repaired(&listing);
                 self.place.checkpoint = None;
-                self.record(table, verdict);
             }
             done_bytes += table.bytes;
         }
@@ -224,27 +242,57 @@ impl Scrubber {
         self.save();
     }
 
-    fn verify(
-        &mut self,
-        table: &Table,
-        checkpoint: Option<Checkpoint>,
-        earlier_bytes: u64,
-    ) -> anyhow::Result<()> {
-        self.publish(earlier_bytes);
-        let device = fs::metadata(&table.path)?.dev();
-        let mut check = open(&table.path)?;
-        if checkpoint.is_some_and(|checkpoint| check.resume(&checkpoint)) {
-            tracing::info!("the scrub goes on at offset {} of {}", check.offset(), self.place.path);
-            self.publish(earlier_bytes + check.offset());
-        }
-        while check.next_chunk_paced(|wanted| self.wait_for_turn(device, wanted))?.is_some() {
-            self.publish(earlier_bytes + check.offset());
-            if self.saved_at.elapsed() >= check.checkpoint_interval() {
-                self.place.checkpoint = Some(check.checkpoint());
-                self.save();
+    /// Checks the damaged tables that have changed since this round passed them. An operator who
+    /// has repaired one should not wait weeks for the alarm to end.
+    fn revisit_repaired(&mut self, listing: &Listing) {
+        for path in Vec::from_iter(self.place.damaged.range(..self.place.path.clone()).cloned()) {
+            if let Some(table) = listing.tables.get(&path)
+                && let Ok(now) = Version::at(&table.path)
+                && self.place.failed_versions.get(&path) != Some(&now)
+            {
+                self.judge(&table.path, None, None);
             }
         }
-        check.finish()
+    }
+
+    /// Verifies a table, and records the verdict. `earlier_bytes` is its place in the round, and
+    /// `None` if it is read out of turn.
+    fn judge(&mut self, table: &Path, checkpoint: Option<Checkpoint>, earlier_bytes: Option<u64>) {
+        let mut version = Version::at(table).ok();
+        let mut verdict = self.verify(table, checkpoint, earlier_bytes);
+        // What was read of an earlier version says nothing about this one.
+        if let Ok(now) = Version::at(table)
+            && version != Some(now)
+        {
+            version = Some(now);
+            verdict = self.verify(table, None, earlier_bytes);
+        }
+        self.record(table, version, verdict);
+    }
+
+    fn verify(
+        &mut self,
+        table: &Path,
+        checkpoint: Option<Checkpoint>,
+        earlier_bytes: Option<u64>,
+    ) -> anyhow::Result<()> {
+        let device = fs::metadata(table)?.dev();
+        let mut check = open(table)?;
+        if checkpoint.is_some_and(|checkpoint| check.resume(&checkpoint)) {
+            tracing::info!("the scrub goes on at offset {} of {}", check.offset(), self.place.path);
+        }
+        loop {
+            if let Some(earlier_bytes) = earlier_bytes {
+                self.publish(earlier_bytes + check.offset());
+                if check.offset() > 0 && self.saved_at.elapsed() >= check.checkpoint_interval() {
+                    self.place.checkpoint = Some(check.checkpoint());
+                    self.save();
+                }
+            }
+            if check.next_chunk_paced(|wanted| self.wait_for_turn(device, wanted))?.is_none() {
+                return check.finish();
+            }
+        }
     }
 
     /// Sleeps until the next read is due, and returns its size.
@@ -265,20 +313,28 @@ impl Scrubber {
     }
 
     /// Logs a change for the better or the worse.
-    fn record(&mut self, table: &Table, verdict: anyhow::Result<()>) {
-        let Place { path, damaged, .. } = &mut self.place;
+    fn record(&mut self, table: &Path, version: Option<Version>, verdict: anyhow::Result<()>) {
+        let (path, Place { damaged, failed_versions, .. }) =
+            (table.display().to_string(), &mut self.place);
         match verdict {
             // A round takes weeks, and the operator may remove a table meanwhile.
-            Err(_) if matches!(table.path.try_exists(), Ok(false)) => {}
-            Err(error) if damaged.insert(path.clone()) => {
-                self.save();
-                tracing::error!(path = self.place.path, "the scrub found a fault: {error:#}");
+            Err(_) if matches!(table.try_exists(), Ok(false)) => {}
+            Err(error) if matches!(error.downcast_ref(), Some(Finding::Changed)) => {
+                tracing::warn!(path, "the scrub passes over this table, which keeps changing");
             }
-            Ok(()) if damaged.remove(path) => {
-                self.save();
-                tracing::info!(path = self.place.path, "the scrub found this table intact again");
+            Err(error) => {
+                failed_versions.extend(version.map(|version| (path.clone(), version)));
+                if damaged.insert(path.clone()) {
+                    self.save();
+                    tracing::error!(path, "the scrub found a fault: {error:#}");
+                }
             }
-            _ => {}
+            Ok(()) if damaged.remove(&path) => {
+                failed_versions.remove(&path);
+                self.save();
+                tracing::info!(path, "the scrub found this table intact again");
+            }
+            Ok(()) => {}
         }
     }
 

@@ -1,0 +1,118 @@
+//! What a run over many tables has verified so far, so that it need not repeat that after an
+//! interruption. Any number of threads may share it.
+
+use std::{
+    collections::BTreeMap,
+    fs, io,
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    check::{Check, Checkpoint, Subject},
+    state::{self, State},
+    version::Version,
+};
+
+/// Small tables end far more often than is worth a write.
+const SAVE_INTERVAL: Duration = Duration::from_secs(1);
+
+pub struct Ledger {
+    state_file: Option<PathBuf>,
+    place: Mutex<Place>,
+    saved_at: Mutex<Instant>,
+}
+
+/// By path. A table that was found faulty is in neither map, and is checked again.
+#[derive(Default, Serialize, Deserialize)]
+struct Place {
+    intact: BTreeMap<String, Subject>,
+    begun: BTreeMap<String, Checkpoint>,
+}
+
+impl State for Place {
+    const FORMAT: &'static str = "syzring verify 1";
+
+    fn versions(&mut self) -> impl Iterator<Item = &mut Version> {
+        let begun = self.begun.values_mut().map(|checkpoint| &mut checkpoint.subject);
+        self.intact.values_mut().chain(begun).map(|subject| &mut subject.version)
+    }
+}
+
+impl Ledger {
+    /// Without a file, it lasts only for this run.
+    pub fn open(state_file: Option<PathBuf>) -> anyhow::Result<Ledger> {
+        let mut place = Place::default();
+        if let Some(path) = &state_file {
+            place = state::load(path)?.unwrap_or_default();
+            state::save(path, &place)?;
+        }
+        Ok(Ledger { state_file, place: place.into(), saved_at: Instant::now().into() })
+    }
+
+    /// Whether the very same check has been passed.
+    pub fn has_passed(&self, table: &Path, check: &Check) -> bool {
+        self.place.lock().intact.get(&key(table)).is_some_and(|it| it.is_still(check.subject()))
+    }
+
+    /// Takes `check` to where it last stopped, and says whether it could.
+    pub fn resume(&self, table: &Path, check: &mut Check) -> bool {
+        self.place.lock().begun.get(&key(table)).is_some_and(|checkpoint| check.resume(checkpoint))
+    }
+
+    pub fn note_progress(&self, table: &Path, check: &Check) {
+        self.place.lock().begun.insert(key(table), check.checkpoint());
+        self.save_after(check.checkpoint_interval());
+    }
+
+    pub fn note_end(&self, table: &Path, check: &Check, passed: bool) {
+        let mut place = self.place.lock();
+        place.begun.remove(&key(table));
+        place.intact.remove(&key(table));
+        place.intact.extend(passed.then(|| (key(table), check.subject().clone())));
+        drop(place);
+        self.save_after(SAVE_INTERVAL);
+    }
+
+    /// Keeps a verdict valid now that the table has been given its name.
+    pub fn note_rename(&self, table: &Path) {
+        if let Ok(now) = Version::at(table)
+            && let Some(subject) = self.place.lock().intact.get_mut(&key(table))
+        {
+            subject.version.follow_rename(now);
+        }
+    }
+
+    fn save_after(&self, interval: Duration) {
+        if self.saved_at.lock().elapsed() >= interval {
+            self.save();
+        }
+    }
+
+    /// No verdict depends on this, so a failure is only a warning.
+    pub fn save(&self) {
+        *self.saved_at.lock() = Instant::now();
+        if let Some(path) = &self.state_file
+            && let Err(error) = state::save(path, &*self.place.lock())
+        {
+            tracing::warn!("{error:#}");
+        }
+    }
+
+    /// Ends the run, so that the next one checks everything again.
+    pub fn forget(self) {
+        if let Some(path) = &self.state_file
+            && let Err(error) = fs::remove_file(path)
+            && error.kind() != io::ErrorKind::NotFound
+        {
+            tracing::warn!("cannot remove {}: {error}", path.display());
+        }
+    }
+}
+
+fn key(table: &Path) -> String {
+    table.display().to_string()
+}
