@@ -1,7 +1,8 @@
 //! `syzring prefix`.
 
-use std::{fs, path::Path};
+use std::{collections::HashMap, fs, mem::MaybeUninit, path::Path};
 
+use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use shakmaty::{Board, CastlingMode, Chess, FromSetup, Position, Setup, Square};
 use syzring_engine::{
     Catalog, Config, Metric, Purpose, ReadTrace, Tablebase, Variant, Wdl,
@@ -121,4 +122,79 @@ fn only_stale_prefixes_are_written_again_and_a_bad_table_stops_no_other() {
     let report = run_json(&folder, "prefix . --out fast", 1);
     assert_eq!(with_status(&report, "written"), ["KPvK.rtbz.prefix"]);
     assert_eq!(with_status(&report, "failed"), ["KNvK.rtbw.prefix"]);
+}
+
+#[test]
+fn damage_in_the_middle_is_mended_in_a_prefix_and_never_copied_over_a_sound_one() {
+    let folder = six_piece_tables(&["KQRvKBN"]);
+    let at = |name| folder.path().join(name);
+    let (table, prefix) = (at("KQRvKBN.rtbw"), at("fast/KQRvKBN.rtbw.prefix"));
+    run(&folder, "prefix . --out right", 0);
+    let right = fs::read(at("right/KQRvKBN.rtbw.prefix")).unwrap();
+    let middle = right.len() as u64 / 2;
+    assert!(middle > 64 << 10);
+    let mend = || {
+        let report = run_json(&folder, "prefix . --out fast", 0);
+        assert!(fs::read(&prefix).unwrap() == right, "{report}");
+    };
+
+    fs::copy(&table, at("good")).unwrap();
+    flip_bit(&table, middle);
+    run(&folder, "prefix . --out fast", 0);
+    rename_over(at("good"), &table);
+    let doctor = run(&folder, "doctor --io pread --standard . --hot-prefix fast", 1).stdout;
+    assert!(doctor.contains("KQRvKBN.rtbw.prefix: stale"), "{doctor}");
+    mend();
+
+    flip_bit(&prefix, middle);
+    mend();
+
+    flip_bit(&table, middle);
+    assert!(run(&folder, "prefix . --out fast", 1).stdout.contains("damaged"));
+    assert!(fs::read(&prefix).unwrap() == right);
+}
+
+/// The most that `folder` holds during `change`, if each new file has its final size at once.
+fn peak_bytes(folder: &Path, change: impl FnOnce()) -> u64 {
+    let sizes = || names_in(folder).into_iter().zip(sizes_in(folder)).collect::<HashMap<_, _>>();
+    let watch = inotify::init(CreateFlags::NONBLOCK | CreateFlags::CLOEXEC).unwrap();
+    let kinds = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE;
+    inotify::add_watch(&watch, folder, kinds).unwrap();
+    let mut held = sizes();
+    change();
+
+    let (last, mut peak, mut buffer) = (sizes(), 0, [MaybeUninit::uninit(); 4096]);
+    let mut events = inotify::Reader::new(&watch, &mut buffer);
+    while let Ok(event) = events.next() {
+        let name = event.file_name().unwrap().to_str().unwrap();
+        if event.events().intersects(ReadFlags::CREATE | ReadFlags::MOVED_TO) {
+            held.insert(name.to_owned(), last[name.trim_end_matches(".part")]);
+            peak = peak.max(held.values().sum());
+        } else {
+            held.remove(name);
+        }
+    }
+    peak
+}
+
+#[test]
+fn nothing_is_written_while_the_folder_holds_more_than_the_budget() {
+    let folder = six_piece_tables(&["KQRvKBN", "KQNvKRB"]);
+    let fast = folder.path().join("fast");
+    run(&folder, "prefix . --out fast", 0);
+    let budget = sizes_in(&fast)[0];
+    fs::write(fast.join("KQNvKRB.rtbw.prefix.part"), [0; 9000]).unwrap();
+    fs::write(folder.path().join("fens"), "1k6/8/2bn4/8/8/8/8/KQ5R b\n".repeat(9)).unwrap();
+
+    // Both prefixes shrink. Then one grows at the cost of the other, and gives that back.
+    for traffic in ["", "--traffic fens", ""] {
+        let arguments = format!("prefix . --out fast --budget {budget} {traffic}");
+        let peak = peak_bytes(&fast, || drop(run(&folder, &arguments, 0)));
+        assert!((1..=budget).contains(&peak), "{peak} of {budget} bytes for {arguments}");
+    }
+
+    // The prefix of a table that cannot be read stays, and counts.
+    fs::write(folder.path().join("KQNvKRB.rtbw"), [0; 80]).unwrap();
+    run(&folder, &format!("prefix . --out fast --budget {budget}"), 1);
+    assert!(sizes_in(&fast).iter().sum::<u64>() <= budget);
 }

@@ -1,29 +1,24 @@
 //! `syzring prefix`: copies the start of each table, for a faster disk.
 
 mod budget;
+mod file;
 mod traffic;
 
-use std::{
-    fs::{self, File},
-    io,
-    os::unix::fs::FileExt,
-    path::{Path, PathBuf},
-};
+use std::{fs::File, io, path::PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use syzring_engine::internals::{index_ends, seal::SEGMENT_BYTES, table_material};
 
+pub use self::file::belongs_to;
 use self::{budget::Demand, traffic::Traffic};
 use super::{
     files::{self, Table},
-    jobs::{self, Job, JobArgs, Progress},
-    partial::{self, Partial},
-    uncached::{Buffer, Uncached},
+    jobs::{self, Job, JobArgs},
+    partial,
 };
 use crate::size::Size;
 
 const SUFFIX: &str = ".prefix";
-const READ_BYTES: u64 = 8 << 20;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -38,7 +33,7 @@ pub struct Args {
 
     /// Use at most this much space, where it saves the most reads
     ///
-    /// Prefix files that these tables already have are cut or removed to fit.
+    /// Prefix files that these tables already have are first cut or removed to fit.
     #[arg(long, value_name = "SIZE")]
     budget: Option<Size>,
 
@@ -62,29 +57,40 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     let headers = jobs::survey(args.jobs.jobs, &tables, |table| demand(table, &traffic))?;
     let unusable = Demand { ends: [0, 0], weight: 0.0 };
     let demands: Vec<_> = headers.iter().map(|it| *it.as_ref().unwrap_or(&unusable)).collect();
-    let sizes = budget::share_out(&demands, args.budget.map_or(u64::MAX, |budget| budget.0));
+    let out = args.out.clone().unwrap_or_default();
+    // The prefix of a table that cannot be read is left alone, so its space is taken.
+    let occupied = |table: &Table| partial::occupied_bytes(&table.companion(&out, SUFFIX));
+    let unread = tables.iter().zip(&headers).filter(|(_, header)| header.is_err());
+    let taken: u64 = unread.map(|(table, _)| occupied(table)).sum();
+    let budget_bytes = args.budget.map_or(u64::MAX, |budget| budget.0.saturating_sub(taken));
+    let sizes = budget::share_out(&demands, budget_bytes);
     if args.budget.is_some() && !args.jobs.json {
         say_what_is_saved(&demands, &sizes);
     }
 
-    let out = args.out.clone().unwrap_or_default();
-    let mut jobs: Vec<_> = (tables.iter().zip(&headers).zip(sizes))
-        .map(|(input, bytes)| Job { file: input.0.companion(&out, SUFFIX), bytes, input })
-        .collect();
     if !args.dry_run {
-        // What shrinks makes room for what grows.
-        jobs.sort_by_cached_key(|job| job.bytes >= partial::existing_bytes(&job.file));
         partial::create_folder(&out)?;
-        let present: u64 = jobs.iter().map(|job| partial::occupied_bytes(&job.file)).sum();
-        let planned: u64 = jobs.iter().map(|job| job.bytes).sum();
-        partial::require_room(&out, planned.saturating_sub(present))?;
+        let present: u64 = tables.iter().map(occupied).sum();
+        partial::require_room(&out, (taken + sizes.iter().sum::<u64>()).saturating_sub(present))?;
     }
-    jobs::run(&args.jobs, &jobs, |&Job { ref file, bytes, input: (table, header) }, progress| {
-        let outcome = match header {
-            Err(error) => Err(anyhow::anyhow!("{error}")),
-            Ok(_) if args.dry_run => Ok(if bytes == 0 { "left out" } else { "planned" }),
-            Ok(_) if bytes == 0 => remove(file),
-            Ok(_) => copy(&table.path, file, bytes, progress),
+    // All that shrinks makes room before anything grows.
+    let mut jobs = Vec::new();
+    for ((table, header), bytes) in tables.iter().zip(headers).zip(sizes) {
+        let file = table.companion(&out, SUFFIX);
+        let removed = match header {
+            Err(error) => Err(error.into()),
+            Ok(_) if args.dry_run => Ok(false),
+            Ok(_) => file::make_room(&file, bytes),
+        };
+        jobs.push(Job { file, bytes, input: (table, removed) });
+    }
+    jobs::run(&args.jobs, &jobs, |Job { file, bytes, input: (table, removed) }, progress| {
+        let outcome = match (removed, bytes) {
+            (Err(error), _) => Err(anyhow!("{error:#}")),
+            (Ok(true), 0) => Ok("removed"),
+            (Ok(false), 0) => Ok("left out"),
+            _ if args.dry_run => Ok("planned"),
+            _ => file::provide(&table.path, file, *bytes, progress),
         };
         outcome.with_context(|| table.path.display().to_string())
     })
@@ -110,49 +116,4 @@ fn say_what_is_saved(demands: &[Demand], sizes: &[u64]) {
         "An uncached lookup will read the table {reads:.2} times on average: 3 without prefixes, \
          1 with full ones ({full})."
     ));
-}
-
-fn remove(target: &Path) -> anyhow::Result<&'static str> {
-    let _ = fs::remove_file(Partial::path_for(target));
-    match fs::remove_file(target) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok("left out"),
-        removed => removed.map(|()| "removed").context("cannot remove its prefix file"),
-    }
-}
-
-fn copy(
-    table: &Path,
-    target: &Path,
-    bytes: u64,
-    progress: &mut Progress,
-) -> anyhow::Result<&'static str> {
-    let belongs = |prefix: &Path| belongs_to(prefix, table).unwrap_or(false);
-    if partial::existing_bytes(target) == bytes && belongs(target) {
-        return Ok("up to date");
-    }
-    // An unfinished copy is begun again: the largest takes seconds.
-    let (source, mut prefix) = (Uncached::open(table)?, Partial::open(target)?);
-    prefix.truncate(0)?;
-    let mut buffer = Buffer::new(bytes.min(READ_BYTES) as usize);
-    for offset in (0..bytes).step_by(READ_BYTES as usize) {
-        let len = (bytes - offset).min(READ_BYTES) as usize;
-        source.read(offset, len, buffer.bytes())?;
-        prefix.append(&buffer.bytes()[..len])?;
-        progress.advance(len as u64);
-    }
-    prefix.commit().map(|()| "written")
-}
-
-/// Whether a prefix file was made from this version of a table, to judge by both its ends.
-pub fn belongs_to(prefix: &Path, table: &Path) -> io::Result<bool> {
-    const SAMPLE_BYTES: u64 = 64 << 10;
-    let (prefix, table) = (File::open(prefix)?, File::open(table)?);
-    let bytes = prefix.metadata()?.len();
-    let len = bytes.min(SAMPLE_BYTES);
-    let sample = |file: &File, offset| {
-        let mut sample = vec![0; len as usize];
-        file.read_exact_at(&mut sample, offset).map(|()| sample)
-    };
-    let agree = |offset| io::Result::Ok(sample(&prefix, offset)? == sample(&table, offset)?);
-    Ok(bytes <= table.metadata()?.len() && agree(0)? && agree(bytes - len)?)
 }
