@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::{
@@ -79,6 +80,28 @@ fn a_repair_during_a_round_is_no_fault_and_is_noticed_in_that_round() {
     await_log(&mut server, "ended round");
     assert!(server.log.contains("round 1; damaged tables: 0"), "{}", server.log);
     assert_eq!(server.log.matches("found a fault").count(), 1, "{}", server.log);
+}
+
+#[test]
+fn a_repaired_table_does_not_wait_for_its_turn() {
+    let folder = TempDir::new().unwrap();
+    let at = |name| folder.path().join(name);
+    copy_tables("KRvK.rtbz", &at("t/z"));
+    copy_tables("KRvK.rtbz", &at("good"));
+    flip_bit(at("t/z/KRvK.rtbz"), 1500);
+    let mut first = server(&folder, &format!("--standard t {SCRUB}"));
+    await_log(&mut first, "ended round");
+    drop(first);
+
+    // The round now starts with a small table, and then has one that takes hours.
+    rename_over(at("good/KRvK.rtbz"), at("t/z/KRvK.rtbz"));
+    copy_tables("KQvK.rtbz", &at("t"));
+    long_table(&at("t"), 64);
+    let mut state: Value = serde_json::from_slice(&fs::read(at("state")).unwrap()).unwrap();
+    state["state"]["path"] = "".into();
+    fs::write(at("state"), state.to_string()).unwrap();
+    let mut second = server(&folder, &format!("--standard t {SCRUB} --scrub-rate 64KiB"));
+    await_log(&mut second, "intact again");
 }
 
 #[test]

@@ -242,10 +242,10 @@ impl Scrubber {
         self.save();
     }
 
-    /// Checks the damaged tables that have changed since this round passed them. An operator who
-    /// has repaired one should not wait weeks for the alarm to end.
+    /// Checks the damaged tables that have changed since they failed. An operator who has repaired
+    /// one should not wait weeks for the alarm to end.
     fn revisit_repaired(&mut self, listing: &Listing) {
-        for path in Vec::from_iter(self.place.damaged.range(..self.place.path.clone()).cloned()) {
+        for path in self.place.damaged.clone() {
             if let Some(table) = listing.tables.get(&path)
                 && let Ok(now) = Version::at(&table.path)
                 && self.place.failed_versions.get(&path) != Some(&now)
