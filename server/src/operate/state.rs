@@ -2,7 +2,7 @@
 
 use std::{fs, io, path::Path};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{partial::Partial, version::Version};
@@ -25,10 +25,14 @@ struct Envelope<T> {
 /// `None` if there is no such file. Anything else is an error, so that a mistyped path does not
 /// get a stranger's file overwritten.
 pub fn load<T: State>(path: &Path) -> anyhow::Result<Option<T>> {
-    let (file, text) = match fs::metadata(path).and_then(|file| Ok((file, fs::read(path)?))) {
+    let unreadable = || format!("cannot read {}", path.display());
+    let file = match fs::metadata(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-        read => read.with_context(|| format!("cannot read {}", path.display()))?,
+        found => found.with_context(unreadable)?,
     };
+    // Reading a FIFO would hang, and saving would put a file in the place of `/dev/null`.
+    ensure!(file.is_file(), "{} is not a regular file", path.display());
+    let text = fs::read(path).with_context(unreadable)?;
     match serde_json::from_slice::<Envelope<T>>(&text) {
         Ok(Envelope { format, mut state }) if format == T::FORMAT => {
             state.versions().for_each(|version| version.upgrade(&file));

@@ -2,11 +2,13 @@
 
 use std::{
     fs,
+    os::unix::fs::symlink,
     process::{Command, Stdio},
     thread,
     time::Duration,
 };
 
+use rustix::fs::{CWD, Mode, mkfifoat};
 use tempfile::TempDir;
 
 use crate::{
@@ -50,6 +52,20 @@ fn verify_refuses_what_has_no_tables() {
     copy_tables("KRvK", folder.path());
     assert!(run(&folder, "verify . --state notes", 1).stderr.contains("not a state file"));
     assert_eq!(fs::read(folder.path().join("notes")).unwrap(), b"mine");
+}
+
+#[test]
+fn a_fifo_or_a_device_is_no_state_file() {
+    let folder = folder_with("KRvK");
+    // A device that reads as empty would be replaced by the first save. Here only the link would.
+    symlink("/dev/null", folder.path().join("device")).unwrap();
+    mkfifoat(CWD, folder.path().join("fifo"), Mode::RWXU).unwrap();
+    for state in ["device", "fifo"] {
+        for start in ["verify . --state", "--standard . --bind 127.0.0.1:0 --scrub --scrub-state"] {
+            let finished = run(&folder, &format!("{start} {state}"), 1);
+            assert!(finished.stderr.contains("not a regular file"), "{finished:#?}");
+        }
+    }
 }
 
 #[test]
@@ -180,7 +196,7 @@ fn seal_reads_no_table_twice_for_one_list_across_an_interruption() {
 
     // A FIFO in place of a checksum file holds the run there. The ledger is saved once a second.
     let fifos = ["KRvK.rtbw.crc", "KRvK.rtbz.crc"].map(at);
-    assert!(Command::new("mkfifo").args(&fifos).status().unwrap().success());
+    fifos.iter().for_each(|fifo| mkfifoat(CWD, fifo, Mode::RWXU).unwrap());
     let mut child = command(&folder, arguments).stdout(Stdio::null()).spawn().unwrap();
     eventually(|| at(".syzring-seal").exists());
     thread::sleep(Duration::from_secs(2));
