@@ -136,25 +136,43 @@ fn a_file_must_match_the_sha256_list() {
     let report = download(&folder, &mirror, "KRvK --wdl-only --sha256 list", 1);
     assert!(report.to_string().contains("not the file in the list"), "{report}");
     assert!(!folder.path().join("KRvK.rtbw").exists());
+    assert_eq!(mirror.gets_of("KRvK.rtbw"), [0]);
 }
 
-#[test]
-fn nothing_is_fetched_without_room_for_everything() {
+/// A mirror that says of every file that it has this size, and sends none of it.
+fn mirror_claiming(bytes: u64) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     thread::spawn(move || {
         for mut stream in listener.incoming().map(Result::unwrap) {
             let _ = stream.read(&mut [0; 4096]);
-            let bytes = (1_u64 << 60) + 16;
             let head =
                 format!("HTTP/1.1 200 OK\r\nContent-Length: {bytes}\r\nConnection: close\r\n\r\n");
             let _ = stream.write_all(head.as_bytes());
         }
     });
-    let folder = TempDir::new().unwrap();
+    url
+}
+
+#[test]
+fn nothing_is_fetched_without_room_for_everything() {
+    let (folder, url) = (TempDir::new().unwrap(), mirror_claiming((1 << 60) + 16));
     let finished = run(&folder, &format!("download KRvK --out . --mirror {url}"), 1);
     assert!(finished.stderr.contains("not enough free space"), "{finished:#?}");
     assert_holds(&folder, 0);
+}
+
+#[test]
+fn a_replacement_needs_room_only_for_what_has_not_arrived() {
+    const ARRIVED_BYTES: u64 = 8 << 40;
+    let (folder, url) = (TempDir::new().unwrap(), mirror_claiming(ARRIVED_BYTES + 16));
+    let at = |name| folder.path().join(name);
+    fs::write(at("KRvK.rtbw"), another_version("KRvK.rtbw")).unwrap();
+    flip_bit(at("KRvK.rtbw"), 5000);
+    fs::File::create(at("KRvK.rtbw.part")).unwrap().set_len(ARRIVED_BYTES).unwrap();
+    let arguments = format!("download KRvK --wdl-only --retries 0 --out . --mirror {url}");
+    let report = run(&folder, &arguments, 1).stdout;
+    assert!(report.contains(&url) && !report.contains("free space"), "{report}");
 }
 
 #[test]

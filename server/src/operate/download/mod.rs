@@ -117,9 +117,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
 
     partial::create_folder(&out)?;
     let fetched = jobs.iter().filter(|job| matches!(job.input.plan, Plan::Fetch));
-    let lacking = fetched.map(|job| {
-        job.bytes.saturating_sub(partial::existing_bytes(&Partial::path_for(&job.file)))
-    });
+    let lacking = fetched.map(|job| lacking_bytes(&job.file, job.bytes));
     partial::require_room(&out, lacking.fold(0, u64::saturating_add))?;
 
     let verifier = Verifier { sums, ledger: Ledger::open(Some(out.join(STATE_FILE)))? };
@@ -201,7 +199,7 @@ impl Download {
         }
         tracing::warn!("{}: {fault:#}; downloading it again", file.display());
         let bytes = self.mirror.size(&wanted.url)?;
-        partial::require_room(file.parent().unwrap_or(file), bytes)?;
+        partial::require_room(file.parent().unwrap_or(file), lacking_bytes(file, bytes))?;
         self.fetch(job, bytes, progress).map(|()| "replaced")
     }
 
@@ -213,8 +211,8 @@ impl Download {
         if file.len_bytes() > bytes {
             file.truncate(0)?;
         }
-        // Damage in two transfers from the start is the mirror's, and a third would not mend it.
-        let mut tries_left = if file.len_bytes() == 0 { 2 } else { 3 };
+        // What an earlier run left may be anything, so a resumed transfer does not count.
+        let mut whole_transfers = u32::from(file.len_bytes() == 0);
         loop {
             if let Err(error) = self.mirror.complete(&wanted.url, bytes, &mut file, progress) {
                 if partial::existing_bytes(&path) == 0 {
@@ -226,22 +224,29 @@ impl Download {
             let Err(fault) = self.verifier.verify(wanted.name, &path, target, None) else {
                 return file.commit().map(|()| self.verifier.ledger.note_rename(target));
             };
-            let complaint = match fault.downcast_ref() {
+            // Damage in two transfers is the mirror's. No transfer makes another intact table.
+            let (most_transfers, complaint) = match fault.downcast_ref() {
+                Some(Finding::Damaged(_)) => (2, "the mirror's file is bad"),
                 Some(Finding::Unlisted(_)) if names::has_unrounded_twin(wanted.name) => {
-                    "the mirror's file is bad, or the list and --unrounded disagree"
+                    (1, "the mirror's file is bad, or the list and --unrounded disagree")
                 }
-                Some(Finding::Damaged(_) | Finding::Unlisted(_)) => "the mirror's file is bad",
+                Some(Finding::Unlisted(_)) => (1, "the mirror's file is bad"),
                 _ => return Err(fault.context(format!("cannot verify {}", path.display()))),
             };
-            tries_left -= 1;
-            if tries_left == 0 {
+            if whole_transfers >= most_transfers {
                 file.discard();
                 return Err(fault.context(complaint));
             }
             tracing::warn!("{} arrived {fault:#}; downloading it again", wanted.name);
             file.truncate(0)?;
+            whole_transfers += 1;
         }
     }
+}
+
+/// How much of a table of this size has yet to arrive.
+fn lacking_bytes(table: &Path, bytes: u64) -> u64 {
+    bytes.saturating_sub(partial::existing_bytes(&Partial::path_for(table)))
 }
 
 /// Whether the disk, dm-integrity or the file system has lost part of the file, which a new copy
