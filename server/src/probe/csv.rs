@@ -90,6 +90,6 @@ fn append_text(text: &str, out: &mut Vec<u8>) {
 fn is_formula(separator: char, text: &str) -> bool {
     // Tabs may stand between a FEN's fields, and a dash alone computes nothing.
     let empty_field = separator == '\t' && text.split('\t').next() == Some("-");
-    let start = text.trim_start_matches(|it: char| it.is_whitespace() || it == '"');
+    let start = text.trim_start_matches(|it: char| it.is_whitespace() || "\"\u{feff}".contains(it));
     start.starts_with(FORMULA_STARTS) && !empty_field
 }

@@ -106,12 +106,13 @@ fn no_cell_of_the_csv_is_a_formula() {
     let starts = ["=", "+", "-", "@", "\u{ff1d}", "\u{ff0b}", "\u{ff0d}", "\u{ff20}"];
     let epd = format!("{QUEEN} \"a;");
     // Many spreadsheets also split a row at semicolons and tabs.
-    let leads = ["", " ", "\t", "\r", "\n", "\0", "a;", "a; ", "a;\"", "a\t", "a\n", &epd];
+    let leads =
+        ["", " ", "\t", "\r", "\n", "\0", "\u{feff}", "a;", "a; ", "a;\"", "a\t", "a\n", &epd];
     let lines = leads.map(|lead| starts.map(|start| format!("{lead}{start}1+1"))).concat();
     let csv = probe(&["--csv"], &serde_json::to_string(&lines).unwrap()).stdout;
     assert_eq!(csv.lines().count(), 1 + lines.len());
     for cell in csv.split(['\n', '\r', ';', '\t', ',']) {
-        let cell = cell.trim_start_matches([' ', '"', '\0']);
+        let cell = cell.trim_start_matches([' ', '"', '\0', '\u{feff}']);
         assert!(!starts.iter().any(|start| cell.starts_with(start)), "{cell:?}");
     }
     assert!(csv.contains("\n'=1+1,"), "{csv}");
