@@ -1,5 +1,5 @@
 #!/bin/bash
-# Fuzzes the table decoder, the checksum file, FEN input and the ring, all under AddressSanitizer.
+# Fuzzes the table decoder, the checksum file, FENs, lists of FENs and the ring, under AddressSanitizer.
 # FUZZ_SECONDS is the time for each target. Arguments name the targets, if not all.
 set -euo pipefail
 cd "$(dirname "$0")/../../engine"
@@ -8,12 +8,16 @@ command -v cargo-fuzz >/dev/null || cargo install --locked cargo-fuzz
 # Sanitizers are unstable, but ship with the stable toolchain.
 export RUSTC_BOOTSTRAP=1
 
-mkdir -p fuzz/corpus/{table,checksums,fen,ring}
+mkdir -p fuzz/corpus/{table,checksums,fen,list,ring}
 for table in ../../shared/tables/*/*; do
   head -c 16384 "$table" >"fuzz/corpus/table/${table##*/}"
 done
 printf '\3' >fuzz/corpus/checksums/empty
 printf '\355\3\7\14\37\5\11\2\20' >fuzz/corpus/ring/direct
+printf '# note\r\n[FEN "8/8 w"]\n\n\177 x\n' >fuzz/corpus/list/lines
+printf '["a\\"]", null, [1e3, {"b": "\\u00e9"}]]' >fuzz/corpus/list/array
+printf '// note\n```json\n[\177 "\177x"]\n```\n' >fuzz/corpus/list/fenced
+printf '\377\376[\0"\0\76\330\0\336"\0]\0' >fuzz/corpus/list/utf-16
 number=0
 while IFS= read -r fen; do
   printf %s "$fen" >"fuzz/corpus/fen/seed-$number"
@@ -28,7 +32,7 @@ FENS
 
 # The versions that the product is built with.
 cp ../Cargo.lock fuzz/
-(($#)) || set -- table checksums fen ring
+(($#)) || set -- table checksums fen list ring
 for target; do
   cargo fuzz run --codegen-units 16 "$target" -- \
     -max_total_time="${FUZZ_SECONDS:-30}" -max_len=16384 -timeout=120 -print_final_stats=1

@@ -2,12 +2,18 @@
 //! standard input all come through here.
 //!
 //! A list is lines of text or a JSON array, in UTF-8 or UTF-16. Blank lines, comments and
-//! Markdown fences are not entries. Where the input is cut into pieces makes no difference.
+//! Markdown fences are not entries. Where the input is cut into pieces makes no difference, to the
+//! result or to the work: a new piece never has the earlier ones looked at again.
 
-use bytes::{Buf, Bytes, BytesMut};
+use std::mem;
+
+use bytes::Bytes;
 use serde_json::Value;
 
 use crate::fen::MAX_FEN_BYTES;
+
+/// What is kept of a line. One byte past the limit is enough to have it refused.
+const MAX_LINE_BYTES: usize = MAX_FEN_BYTES + 1;
 
 /// The most that is held while waiting for the end of one element of an array.
 const MAX_ELEMENT_BYTES: usize = 16 * MAX_FEN_BYTES;
@@ -40,8 +46,8 @@ pub struct Splitter {
     syntax: Syntax,
     /// Input that is not yet UTF-8.
     undecoded: Vec<u8>,
-    /// UTF-8 that is not yet an entry.
-    text: BytesMut,
+    /// The line or the element that has begun.
+    held: Vec<u8>,
     /// Lines or elements passed.
     count: u64,
     after_carriage_return: bool,
@@ -55,167 +61,217 @@ enum Encoding {
     Utf16(fn([u8; 2]) -> u16),
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Default)]
 enum Syntax {
+    /// There has been no entry, and this line is blank so far.
     #[default]
     Undecided,
+    /// There has been no entry, and this line is the first unless it is a comment.
+    FirstLine,
+    /// The `[` of an array or of a PGN tag, and what has followed it.
+    Bracket(Vec<u8>),
     Lines,
-    Array,
+    Array(Place),
     AfterArray,
+}
+
+/// Enough of JSON's grammar to find where an element ends. The rest is left to serde_json.
+#[derive(Clone, Copy, Default)]
+struct Place {
+    /// How many of the element's own brackets and braces are open.
+    depth: u32,
+    in_string: bool,
+    after_backslash: bool,
 }
 
 impl Splitter {
     /// Appends the entries that `input` completes.
     pub fn feed(&mut self, input: &[u8], entries: &mut Vec<Entry>) -> Result<(), ListError> {
-        self.decode(input);
-        self.split(entries)
+        match self.encoding {
+            Encoding::Utf8 => self.split(input, entries),
+            Encoding::Utf16(unit) => {
+                let text = self.decode_utf16(input, unit);
+                self.split(text.as_bytes(), entries)
+            }
+            Encoding::Undecided => {
+                self.undecoded.extend_from_slice(input);
+                if self.undecoded.len() < SNIFF_BYTES {
+                    return Ok(());
+                }
+                let start = mem::take(&mut self.undecoded);
+                let (encoding, rest) = Encoding::detect(&start);
+                self.encoding = encoding;
+                self.feed(rest, entries)
+            }
+        }
     }
 
     /// Appends the last entry, which needs no line end.
     pub fn finish(mut self, entries: &mut Vec<Entry>) -> Result<(), ListError> {
         if let Encoding::Undecided = self.encoding {
-            self.text.extend_from_slice(&self.undecoded);
+            let text = mem::take(&mut self.undecoded);
+            self.split(&text, entries)?;
         }
         // Padding lets the shortest list be recognised.
-        self.text.extend_from_slice(&[b'\n'; SNIFF_BYTES]);
-        self.split(entries)?;
+        self.split(&[b'\n'; SNIFF_BYTES], entries)?;
         match self.syntax {
-            Syntax::Array => Err(self.error("the closing ] is missing")),
-            Syntax::Undecided => {
-                self.syntax = Syntax::Lines;
-                self.split(entries)
-            }
-            Syntax::Lines | Syntax::AfterArray => Ok(()),
+            Syntax::Bracket(_) | Syntax::Array(_) => Err(self.error("the closing ] is missing")),
+            _ => Ok(()),
         }
     }
 
-    fn decode(&mut self, input: &[u8]) {
-        match self.encoding {
-            Encoding::Utf8 => self.text.extend_from_slice(input),
-            Encoding::Utf16(unit) => {
-                self.undecoded.extend_from_slice(input);
-                let (pairs, odd) = self.undecoded.as_chunks();
-                // A surrogate pair cut in two is garbled. Only a comment can hold one.
-                let text: String = char::decode_utf16(pairs.iter().copied().map(unit))
-                    .map(|decoded| decoded.unwrap_or(char::REPLACEMENT_CHARACTER))
-                    .collect();
-                self.text.extend_from_slice(text.as_bytes());
-                self.undecoded = odd.to_vec();
-            }
-            Encoding::Undecided => {
-                self.undecoded.extend_from_slice(input);
-                if self.undecoded.len() >= SNIFF_BYTES {
-                    let start = std::mem::take(&mut self.undecoded);
-                    let (encoding, rest) = Encoding::detect(&start);
-                    self.encoding = encoding;
-                    self.decode(rest);
+    /// Keeps back half a unit, and half a surrogate pair.
+    fn decode_utf16(&mut self, input: &[u8], unit: fn([u8; 2]) -> u16) -> String {
+        self.undecoded.extend_from_slice(input);
+        let mut pairs = self.undecoded.as_chunks().0;
+        if let [whole @ .., last] = pairs
+            && (0xd800..0xdc00).contains(&unit(*last))
+        {
+            pairs = whole;
+        }
+        let text = char::decode_utf16(pairs.iter().copied().map(unit))
+            .map(|decoded| decoded.unwrap_or(char::REPLACEMENT_CHARACTER))
+            .collect();
+        self.undecoded.drain(..size_of_val(pairs));
+        text
+    }
+
+    fn split(&mut self, mut text: &[u8], entries: &mut Vec<Entry>) -> Result<(), ListError> {
+        while let [byte, rest @ ..] = text {
+            match &mut self.syntax {
+                Syntax::Undecided if byte.is_ascii_whitespace() => {
+                    self.continue_line(&text[..1], entries)?;
+                }
+                Syntax::Undecided if *byte == b'[' => self.syntax = Syntax::Bracket(vec![*byte]),
+                Syntax::Undecided => {
+                    self.syntax = Syntax::FirstLine;
+                    continue;
+                }
+                Syntax::Bracket(start) => {
+                    start.push(*byte);
+                    if let Some(is_tag) = is_pgn_tag(start) {
+                        let start = mem::take(start);
+                        self.resolve_bracket(&start, is_tag, entries)?;
+                    }
+                }
+                &mut Syntax::Array(place) => self.continue_array(place, *byte, entries)?,
+                Syntax::FirstLine | Syntax::Lines | Syntax::AfterArray => {
+                    text = self.continue_line(text, entries)?;
+                    continue;
                 }
             }
-        }
-    }
-
-    fn split(&mut self, entries: &mut Vec<Entry>) -> Result<(), ListError> {
-        if self.syntax == Syntax::Undecided {
-            self.detect_syntax();
-        }
-        if self.syntax == Syntax::Lines {
-            self.split_lines(entries);
-        }
-        while self.syntax == Syntax::Array && self.split_element(entries)? {}
-        if self.syntax == Syntax::AfterArray {
-            if self.next_entry_line().is_some() {
-                return Err(ListError::TextAfterArray);
-            }
-            self.limit_line();
+            text = rest;
         }
         Ok(())
     }
 
-    fn detect_syntax(&mut self) {
-        let has_entry = self.next_entry_line().is_some();
-        let stop_waiting = self.text.len() > MAX_FEN_BYTES;
-        match self.text.trim_ascii_start() {
-            [b'[', rest @ ..] if !stop_waiting && rest.trim_ascii_start().len() < SNIFF_BYTES => {
-                if rest.contains(&b']') {
-                    self.start_array(rest.len());
-                }
-            }
-            [b'[', rest @ ..] if !starts_pgn_tag(rest) => self.start_array(rest.len()),
-            _ if has_entry => self.syntax = Syntax::Lines,
-            _ => self.limit_line(),
+    fn resolve_bracket(
+        &mut self,
+        start: &[u8],
+        is_tag: bool,
+        entries: &mut Vec<Entry>,
+    ) -> Result<(), ListError> {
+        if is_tag {
+            self.syntax = Syntax::Lines;
+            return self.split(start, entries);
         }
+        (self.syntax, self.count) = (Syntax::Array(Place::default()), 0);
+        self.held.clear();
+        self.split(&start[1..], entries)
     }
 
-    fn start_array(&mut self, bytes_after_bracket: usize) {
-        self.text.advance(self.text.len() - bytes_after_bracket);
-        self.syntax = Syntax::Array;
-        self.count = 0;
-    }
-
-    fn split_lines(&mut self, entries: &mut Vec<Entry>) {
-        while let Some(len) = self.next_entry_line() {
-            let mut text = self.take_line(len).freeze();
-            text.truncate(MAX_FEN_BYTES + 1);
-            entries.push(Entry { text, number: self.count });
+    /// Takes `text` up to the end of its first line, and returns the rest.
+    fn continue_line<'a>(
+        &mut self,
+        text: &'a [u8],
+        entries: &mut Vec<Entry>,
+    ) -> Result<&'a [u8], ListError> {
+        let len = memchr::memchr2(b'\n', b'\r', text).unwrap_or(text.len());
+        let (kept, excess) = text[..len].split_at(len.min(MAX_LINE_BYTES - self.held.len()));
+        self.held.extend_from_slice(kept);
+        // What is cut off must not leave the line looking blank.
+        if let (Some(last), [first, ..]) = (self.held.last_mut(), excess.trim_ascii_start())
+            && last.is_ascii_whitespace()
+        {
+            *last = *first;
         }
-        self.limit_line();
-    }
+        let [ending, rest @ ..] = &text[len..] else { return Ok(&[]) };
 
-    /// Skips to the next whole line that is an entry, and returns its length.
-    fn next_entry_line(&mut self) -> Option<usize> {
-        loop {
-            let len = memchr::memchr2(b'\n', b'\r', &self.text)?;
-            if is_entry(&self.text[..len]) {
-                return Some(len);
-            }
-            self.take_line(len);
-        }
-    }
-
-    fn take_line(&mut self, len: usize) -> BytesMut {
-        let line = self.text.split_to(len);
-        let ending = self.text.get_u8();
-        let completes_crlf = self.after_carriage_return && len == 0 && ending == b'\n';
-        self.after_carriage_return = ending == b'\r';
+        let completes_crlf = self.after_carriage_return && self.held.is_empty() && *ending == b'\n';
+        self.after_carriage_return = *ending == b'\r';
         self.count += u64::from(!completes_crlf);
-        line
-    }
-
-    /// Bounds a line that has not ended. One byte past the limit is enough to have it refused.
-    fn limit_line(&mut self) {
-        self.text.truncate(MAX_FEN_BYTES + 1);
-    }
-
-    /// Takes one element and the punctuation after it. Returns whether both had arrived.
-    fn split_element(&mut self, entries: &mut Vec<Entry>) -> Result<bool, ListError> {
-        self.text.advance(self.text.len() - self.text.trim_ascii_start().len());
-        if self.text.starts_with(b"]") {
-            self.text.advance(1);
-            self.syntax = Syntax::AfterArray;
-            return Ok(true);
+        match (&self.syntax, is_entry(&self.held)) {
+            (Syntax::AfterArray, true) => return Err(ListError::TextAfterArray),
+            (_, true) => {
+                self.syntax = Syntax::Lines;
+                let text = Bytes::copy_from_slice(&self.held);
+                entries.push(Entry { text, number: self.count });
+            }
+            (Syntax::FirstLine, false) => self.syntax = Syntax::Undecided,
+            (_, false) => {}
         }
-        let mut values = serde_json::Deserializer::from_slice(&self.text).into_iter::<Value>();
-        let value = match values.next() {
-            Some(Ok(value)) => Some(value),
-            Some(Err(error)) if !error.is_eof() => return Err(self.error("expected a string")),
-            _ => None,
+        self.held.clear();
+        Ok(rest)
+    }
+
+    fn continue_array(
+        &mut self,
+        place: Place,
+        byte: u8,
+        entries: &mut Vec<Entry>,
+    ) -> Result<(), ListError> {
+        if place.depth == 0 && !place.in_string {
+            let is_whole = matches!(self.held.last(), Some(b'"' | b']' | b'}'));
+            match byte {
+                b',' => return self.end_element(entries),
+                b']' => {
+                    self.syntax = Syntax::AfterArray;
+                    return if self.held.is_empty() { Ok(()) } else { self.end_element(entries) };
+                }
+                _ if byte.is_ascii_whitespace() && (is_whole || self.held.is_empty()) => {
+                    return Ok(());
+                }
+                _ if is_whole => return Err(self.error("expected , or ] after it")),
+                _ => {}
+            }
+        }
+        if self.held.len() == MAX_ELEMENT_BYTES {
+            return Err(self.error("it is too long"));
+        }
+        self.held.push(byte);
+        self.syntax = Syntax::Array(place.after(byte));
+        Ok(())
+    }
+
+    fn end_element(&mut self, entries: &mut Vec<Entry>) -> Result<(), ListError> {
+        let text = match serde_json::from_slice(self.held.trim_ascii_end()) {
+            Ok(Value::String(text)) => text,
+            // Any other value becomes an entry too, so that the replies keep their places.
+            Ok(value) => value.to_string(),
+            Err(_) => return Err(self.error("expected a string")),
         };
-        let (value, unread) = match (value, self.text[values.byte_offset()..].trim_ascii_start()) {
-            (Some(value), [b',', rest @ ..] | rest @ [b']', ..]) => (value, rest.len()),
-            (Some(_), [_, ..]) => return Err(self.error("expected , or ] after it")),
-            _ if self.text.len() > MAX_ELEMENT_BYTES => return Err(self.error("it is too long")),
-            _ => return Ok(false),
-        };
-        self.text.advance(self.text.len() - unread);
+        self.held.clear();
         self.count += 1;
-        // Any other value becomes an entry too, so that the replies keep their places.
-        let text = if let Value::String(text) = value { text } else { value.to_string() };
         entries.push(Entry { text: text.into(), number: self.count });
-        Ok(true)
+        Ok(())
     }
 
     fn error(&self, problem: &'static str) -> ListError {
         ListError::Element { element: self.count + 1, problem }
+    }
+}
+
+impl Place {
+    fn after(mut self, byte: u8) -> Place {
+        match byte {
+            _ if self.after_backslash => self.after_backslash = false,
+            b'"' => self.in_string = !self.in_string,
+            _ if self.in_string => self.after_backslash = byte == b'\\',
+            b'[' | b'{' => self.depth += 1,
+            b']' | b'}' => self.depth = self.depth.saturating_sub(1),
+            _ => {}
+        }
+        self
     }
 }
 
@@ -234,10 +290,13 @@ impl Encoding {
     }
 }
 
-fn starts_pgn_tag(after_bracket: &[u8]) -> bool {
-    let name = after_bracket.trim_ascii_start();
-    name.first().is_some_and(u8::is_ascii_alphabetic)
-        && ![b"null", b"true", b"fals"].iter().any(|literal| name.starts_with(*literal))
+/// Whether a `[` and what follows it begin a PGN tag, once that can be told. Ask after each byte.
+fn is_pgn_tag(start: &[u8]) -> Option<bool> {
+    match start[1..].last_chunk::<SNIFF_BYTES>() {
+        Some(b"null" | b"true" | b"fals") => Some(false),
+        Some([first, ..]) if !first.is_ascii_whitespace() => Some(first.is_ascii_alphabetic()),
+        _ => (start.len() > MAX_LINE_BYTES).then_some(false),
+    }
 }
 
 fn is_entry(line: &[u8]) -> bool {
@@ -255,6 +314,8 @@ fn is_fence(line: &[u8]) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use std::{sync::mpsc, thread, time::Duration};
+
     use super::*;
 
     /// Splits `input`, cut into pieces of every size, and lists the entries as `number:text`.
@@ -302,8 +363,43 @@ mod tests {
     fn every_element_of_an_array_is_an_entry() {
         assert_eq!(split(" [\n\"a\\/b\" , 12, \"\"]\n").unwrap(), "1:a/b 2:12 3:");
         assert_eq!(split("[null,\"a\"]").unwrap(), "1:null 2:a");
+        assert_eq!(split(r#"["\",]\\", [1, {"]": 2}],]"#).unwrap(), r#"1:\",]\\ 2:[1,{\"]\":2}]"#);
         assert_eq!(split("[]").unwrap(), "");
         assert_eq!(split("// note\n```json\n[\"a\"]\n```\n").unwrap(), "1:a");
+    }
+
+    /// Parsing an element again for each new byte would take hours.
+    #[test]
+    fn elements_that_trickle_in_do_not_hang_the_splitter() {
+        let element = format!("[{}0],", "0,".repeat(MAX_ELEMENT_BYTES / 2 - 2));
+        let input = format!("[{}]", element.repeat(16));
+        let (done, count) = mpsc::channel();
+        thread::spawn(move || {
+            let (mut splitter, mut entries) = (Splitter::default(), Vec::new());
+            input.bytes().try_for_each(|byte| splitter.feed(&[byte], &mut entries)).unwrap();
+            done.send(entries.len())
+        });
+        assert_eq!(count.recv_timeout(Duration::from_secs(120)), Ok(16));
+    }
+
+    #[test]
+    fn a_cut_does_not_hide_text_behind_a_long_blank() {
+        let blank = " ".repeat(2 * MAX_FEN_BYTES);
+        assert!(split(format!("a\n{blank}b{blank}\n{blank}\nc")).unwrap().ends_with("b 4:c"));
+        assert_eq!(split(format!("{blank}[{blank}\"a\"{blank}]{blank}")).unwrap(), "1:a");
+    }
+
+    #[test]
+    fn a_cut_does_not_garble_a_surrogate_pair() {
+        let bytes: Vec<u8> = "ab\u{1fa00}".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        assert_eq!(split(bytes).unwrap(), r"1:ab\xf0\x9f\xa8\x80");
+    }
+
+    #[test]
+    fn a_cut_does_not_decide_whether_an_element_is_too_long() {
+        let input = format!("[\"{}\"]", "x".repeat(MAX_ELEMENT_BYTES));
+        let whole = Splitter::default().feed(input.as_bytes(), &mut Vec::new());
+        assert_eq!(whole, Err(ListError::Element { element: 1, problem: "it is too long" }));
     }
 
     #[test]
