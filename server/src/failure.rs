@@ -3,7 +3,7 @@
 //! A failure's message goes to the client, so it never holds a path. Text that came from the
 //! client is quoted and escaped, so it cannot forge a line of the log.
 
-use std::{cell::Cell, time::Duration};
+use std::time::Duration;
 
 use hyper::StatusCode;
 use syzring_engine::ProbeError;
@@ -89,35 +89,16 @@ impl Failure {
         }
         self.to_string()
     }
-}
-
-/// Logs one worker's failures. A bad disk can fail every request, and the first few lines of each
-/// second tell the operator enough.
-#[derive(Default)]
-pub struct FailureLog {
-    lines: Cell<u64>,
-}
-
-impl FailureLog {
-    const MAX_LINES: u64 = 10;
 
     /// Logs an error if the operator must act, and otherwise no more than the cause deserves.
-    pub fn record(&self, failure: &Failure) {
-        let has_room = || self.lines.replace(self.lines.get() + 1) < FailureLog::MAX_LINES;
-        match failure.status() {
-            StatusCode::INTERNAL_SERVER_ERROR if has_room() => {
-                tracing::error!("{}", failure.for_operator());
-            }
-            StatusCode::GATEWAY_TIMEOUT if has_room() => tracing::warn!("{failure}"),
+    pub fn log(&self) {
+        match (self.status(), self) {
+            // Each arm has its own ration of lines, so a failing source cannot hide a bad disk.
+            (StatusCode::INTERNAL_SERVER_ERROR, Failure::Source(_)) => tracing::error!("{self}"),
+            (StatusCode::INTERNAL_SERVER_ERROR, _) => tracing::error!("{}", self.for_operator()),
+            (StatusCode::GATEWAY_TIMEOUT, _) => tracing::warn!("{self}"),
             // A line for each refusal would add to an overload.
-            _ => tracing::debug!("{failure}"),
-        }
-    }
-
-    /// Starts the next second.
-    pub fn renew(&self) {
-        if let left_out @ 1.. = self.lines.take().saturating_sub(FailureLog::MAX_LINES) {
-            tracing::warn!("further failures in the last second: {left_out}");
+            _ => tracing::debug!("{self}"),
         }
     }
 }

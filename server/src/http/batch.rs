@@ -87,7 +87,7 @@ pub async fn respond(
             && failure.status().is_server_error()
         {
             writer.tally.batch_failures.add(1);
-            writer.failures.record(failure);
+            failure.log();
         }
         outcome.append_json_line(out);
     };

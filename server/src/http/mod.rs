@@ -36,7 +36,7 @@ pub use self::{
 };
 use crate::{
     access_log::{self, AccessLog},
-    failure::{Failure, FailureLog},
+    failure::Failure,
     metrics::{self, Tally},
 };
 
@@ -54,7 +54,6 @@ pub struct App {
     engine: LocalEngine,
     pub tally: Arc<Tally>,
     access_log: Option<access_log::Buffer>,
-    failures: FailureLog,
     /// Probes and mainlines that wait for reads, or for another request's reply.
     waiting: Cell<usize>,
 }
@@ -64,7 +63,6 @@ impl App {
         App {
             tally: shared.metrics.tally(),
             access_log: shared.access_log.as_ref().map(AccessLog::buffer),
-            failures: FailureLog::default(),
             waiting: Cell::new(0),
             shared,
             engine,
@@ -75,10 +73,9 @@ impl App {
         &self.shared.limits
     }
 
-    /// Passes on what has gathered for the logs. Call it every second.
+    /// Passes on what has gathered for the access log. Call it every second.
     pub fn flush_logs(&self) {
         self.access_log.iter().for_each(access_log::Buffer::flush);
-        self.failures.renew();
     }
 
     /// The engine keeps the old tables open until its first request after a reload.
@@ -145,7 +142,7 @@ impl App {
     }
 
     fn refuse(&self, failure: &Failure) -> Response {
-        self.failures.record(failure);
+        failure.log();
         let mut response = plain_text(format!("{failure}\n"));
         *response.status_mut() = failure.status();
         if let Failure::Method { allowed } = failure {

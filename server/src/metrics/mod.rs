@@ -19,7 +19,7 @@ use self::{
     tally::{Count, DURATION_BOUNDS_MICROS, Histogram, READ_BOUNDS, ROUND_BOUNDS, STATUSES},
     text::{Family, Label, Text},
 };
-use crate::{access_log::AccessLog, http::Shared, operate::scrub::Scrub};
+use crate::{access_log::AccessLog, http::Shared, logging, operate::scrub::Scrub};
 
 pub struct Metrics {
     tallies: Mutex<Vec<Arc<Tally>>>,
@@ -128,6 +128,8 @@ pub fn render(shared: &Shared, tablebase: &Tablebase) -> String {
     let help = "Memory that batches have reserved.";
     text.single("syzring_batch_memory_bytes", help, shared.batches.reserved_bytes());
     metrics.write_connections(&mut text, state.connection_capacity());
+    let help = "Lines that were left out of standard error.";
+    text.single("syzring_log_dropped_lines_total", help, logging::dropped_lines());
     if let Some(lines) = shared.access_log.as_ref().map(AccessLog::dropped_lines) {
         let help = "Lines that the access log has lost.";
         text.single("syzring_access_log_dropped_lines_total", help, lines);

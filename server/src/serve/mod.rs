@@ -26,6 +26,7 @@ use self::{
 };
 use crate::{
     http::{HttpArgs, Shared},
+    logging,
     operate::scrub::{Scrub, ScrubArgs},
     setup::{self, EngineArgs},
     sources::SourceArgs,
@@ -88,6 +89,8 @@ pub fn run(mut args: Args) -> anyhow::Result<()> {
     let reloader = Reloader::start(tables, tablebase.clone(), Arc::clone(&shared), capacity)?;
     let stops = StopSignals::catch()?;
 
+    // Only now, so that all that the start has to say is kept.
+    let _log = logging::detach().context("cannot start a thread")?;
     tracing::info!("workers: {threads}, reading with --io {}", tablebase.backend());
     for Listener { address, .. } in &listeners {
         tracing::info!("listening on {address}");

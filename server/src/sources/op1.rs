@@ -169,8 +169,9 @@ impl Op1 {
 
 /// Logs the details, which may name hosts, and returns the part that a client may see.
 fn blame(problem: &str, error: &(dyn Error + 'static)) -> String {
-    let root_cause = anyhow::Chain::new(error).last().unwrap_or(error);
-    tracing::warn!("the Op1 server {problem}: {root_cause}");
+    let root_cause = anyhow::Chain::new(error).last().unwrap_or(error).to_string();
+    // The complaint about a malformed reply may quote all of it.
+    tracing::warn!("the Op1 server {problem}: {root_cause:.200}");
     problem.to_owned()
 }
 

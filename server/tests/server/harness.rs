@@ -128,9 +128,14 @@ impl Server {
     }
 
     pub fn start(command: &mut Command) -> Server {
+        Server::start_with_room_for(100_000, command)
+    }
+
+    /// Once so many lines of its log have not been waited for, its standard error is not read.
+    pub fn start_with_room_for(lines: usize, command: &mut Command) -> Server {
         let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
         let stderr = BufReader::new(child.stderr.take().unwrap());
-        let (sender, lines) = mpsc::channel();
+        let (sender, lines) = mpsc::sync_channel(lines);
         thread::spawn(move || {
             stderr.lines().map_while(Result::ok).try_for_each(|l| sender.send(l))
         });
@@ -174,6 +179,10 @@ impl Server {
 
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
     }
 
     /// Waits for the server to end by itself. Then `log` is complete.

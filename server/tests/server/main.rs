@@ -7,6 +7,7 @@ mod client;
 mod harness;
 mod lifetime;
 mod limits;
+mod log;
 mod monitoring;
 mod native;
 mod op1;

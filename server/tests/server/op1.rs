@@ -6,6 +6,7 @@ use std::{
     thread,
 };
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::{
@@ -177,6 +178,22 @@ fn a_server_that_is_down_fails_only_what_needs_it() {
     assert_eq!(lines[0]["error"], "no dtc: the Op1 server cannot be reached");
     // With a source and no folder, the data folder is left alone.
     assert_eq!(lines[1]["category"], "unknown");
+}
+
+#[test]
+fn a_server_that_keeps_failing_does_not_flood_the_log() {
+    const FAILURES: usize = 1000;
+    let mock = Mock::new();
+    let (mut server, path) = (mock.server(), probe_path(EIGHT_PIECES));
+    let reply = ok(json!({"root": "x".repeat(5000), "children": {}}));
+    for _ in 0..FAILURES {
+        mock.exchange(&server, &path, &reply).assert_refused(500, "malformed");
+    }
+    server.signal(Signal::TERM);
+    assert_eq!(server.exit_code(), Some(0));
+    let (lines, bytes) = (server.log.lines().count(), server.log.len());
+    assert!(lines < FAILURES / 2 && bytes < 100 * FAILURES, "{lines} lines, {bytes} bytes");
+    assert!(server.log.contains("invalid type") && server.log.contains("lines left out"));
 }
 
 #[test]
