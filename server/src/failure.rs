@@ -14,6 +14,10 @@ use crate::{fen::FenError, list::ListError, sources::SourceError};
 pub enum Failure {
     #[error("there is nothing at this path; try /standard?fen=FEN")]
     NoRoute,
+    #[error("this address has only /health, /ready, /metrics and /monitor")]
+    OnlyMonitoring,
+    #[error("batches are turned off on this server")]
+    NoBatches,
     #[error("unknown variant {0:?}; expected standard, atomic or antichess")]
     UnknownVariant(String),
     #[error("this path takes only {allowed}")]
@@ -58,7 +62,9 @@ impl Failure {
             | Failure::IllegalPosition(_)
             | Failure::List(_)
             | Failure::Body(_) => StatusCode::BAD_REQUEST,
-            Failure::NoRoute => StatusCode::NOT_FOUND,
+            Failure::NoRoute | Failure::OnlyMonitoring | Failure::NoBatches => {
+                StatusCode::NOT_FOUND
+            }
             Failure::Method { .. } => StatusCode::METHOD_NOT_ALLOWED,
             Failure::NotAcceptable => StatusCode::NOT_ACCEPTABLE,
             Failure::EncodedBody => StatusCode::UNSUPPORTED_MEDIA_TYPE,

@@ -8,21 +8,20 @@ use std::{future::poll_fn, pin::Pin, rc::Rc, time::Duration};
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
 use hyper::{
-    Request,
+    Request, Version,
     body::{Body as _, Incoming},
     header::{CACHE_CONTROL, CONTENT_ENCODING, CONTENT_TYPE, EXPECT, HeaderValue},
 };
 use syzring_engine::Variant;
 use tokio::time::{self, Instant};
 
-use super::{App, Body, Response, budget::Reservation, gzip, negotiate, query::Query};
+use super::{App, Body, Caller, Response, budget::Reservation, gzip, negotiate, query::Query};
 use crate::{
     batch::{self, Bounds, Outcome},
     failure::Failure,
     list::{Entry, Splitter},
 };
 
-const MAX_POSITIONS: usize = 200_000;
 const MAX_BODY_BYTES: usize = 32 << 20;
 
 /// How much of a refused body is still read. Closing on a client that is sending would reset the
@@ -52,33 +51,38 @@ impl Bounds for Share {
 
 pub async fn respond(
     app: &Rc<App>,
+    caller: &Caller,
     variant: Variant,
     request: Request<Incoming>,
 ) -> Result<Response, Failure> {
     let (head, body) = request.into_parts();
+    let max_positions = app.shared.max_batch_positions;
     let admitted = (|| {
-        check_size(body.size_hint().lower() as usize, 0)?;
+        check_bytes(body.size_hint().lower() as usize)?;
         if head.headers.get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
             return Err(Failure::EncodedBody);
         }
-        Ok((Query::parse(&head.uri)?.probe(), app.shared.batches.reserve()?))
+        Ok((Query::parse(&head.uri)?.probe(), app.shared.batches.reserve(&caller.batches)?))
     })();
+    // This client sends nothing until we start to read.
+    let is_held_back = admitted.is_err() && head.headers.contains_key(EXPECT);
+    // HTTP/2 can end a stream and keep the connection.
+    let must_discard = !is_held_back && head.version != Version::HTTP_2;
+    let wants_gzip = negotiate::wants_gzip(&head.headers);
+    // The headers may be far larger than what is reserved for them.
+    drop(head);
+
     let mut body = Upload::new(body, app.limits().send_timeout());
-    let read = match admitted {
-        // This client sends nothing until we start to read.
-        Err(failure) if head.headers.contains_key(EXPECT) => return Err(failure),
-        Err(failure) => Err(failure),
-        Ok((question, mut memory)) => {
-            read_entries(&mut body, &mut memory).await.map(|entries| (question, memory, entries))
-        }
-    };
-    let (question, memory, entries) = match read {
-        Ok(read) => read,
-        Err(failure) => {
-            body.discard().await;
-            return Err(failure);
-        }
-    };
+    let read: Result<_, Failure> = async {
+        let (question, mut memory) = admitted?;
+        let entries = read_entries(&mut body, &mut memory, max_positions).await?;
+        Ok((question, memory.start()?, entries))
+    }
+    .await;
+    if read.is_err() && must_discard {
+        body.discard().await;
+    }
+    let (question, memory, entries) = read?;
 
     let writer = Rc::clone(app);
     let write = move |outcome: &Outcome, out: &mut Vec<u8>| {
@@ -100,40 +104,44 @@ pub async fn respond(
     let headers = response.headers_mut();
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/x-ndjson"));
     headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
-    let pieces = if negotiate::wants_gzip(&head.headers) {
+    let pieces = if wants_gzip {
         headers.insert(CONTENT_ENCODING, gzip::NAME);
         compressed(pieces).boxed_local()
     } else {
-        pieces.map(Bytes::from).boxed_local()
+        // A short piece gives back its spare room, which nobody would count while it is unread.
+        pieces.map(Vec::into_boxed_slice).map(Bytes::from).boxed_local()
     };
     *response.body_mut() = Body::Streamed(pieces);
     Ok(response)
 }
 
-async fn read_entries(body: &mut Upload, memory: &mut Reservation) -> Result<Vec<Entry>, Failure> {
+async fn read_entries(
+    body: &mut Upload,
+    memory: &mut Reservation,
+    max_positions: usize,
+) -> Result<Vec<Entry>, Failure> {
     let (mut splitter, mut entries, mut bytes) = (Splitter::default(), Vec::new(), 0);
     while let Some(data) = body.next().await? {
         for step in data.chunks(STEP_BYTES) {
             bytes += step.len();
             splitter.feed(step, &mut entries)?;
-            check_size(bytes, entries.len())?;
+            check_bytes(bytes)?;
+            check_size(entries.len(), max_positions, "positions")?;
             memory.grow_to(bytes + entries.capacity() * size_of::<Entry>())?;
             tokio::task::yield_now().await;
         }
     }
     splitter.finish(&mut entries)?;
-    check_size(bytes, entries.len())?;
+    check_size(entries.len(), max_positions, "positions")?;
     Ok(entries)
 }
 
-fn check_size(bytes: usize, positions: usize) -> Result<(), Failure> {
-    if bytes > MAX_BODY_BYTES {
-        Err(Failure::TooLarge { limit: MAX_BODY_BYTES >> 20, unit: "MiB" })
-    } else if positions > MAX_POSITIONS {
-        Err(Failure::TooLarge { limit: MAX_POSITIONS, unit: "positions" })
-    } else {
-        Ok(())
-    }
+fn check_bytes(bytes: usize) -> Result<(), Failure> {
+    check_size(bytes.div_ceil(1 << 20), MAX_BODY_BYTES >> 20, "MiB")
+}
+
+fn check_size(size: usize, limit: usize, unit: &'static str) -> Result<(), Failure> {
+    if size > limit { Err(Failure::TooLarge { limit, unit }) } else { Ok(()) }
 }
 
 /// A body that must keep coming.

@@ -31,7 +31,8 @@ use syzring_engine::LocalEngine;
 use self::visit::Visit;
 pub use self::{
     body::Body,
-    routes::Route,
+    budget::Siblings,
+    routes::{Audience, Route},
     shared::{HttpArgs, Limits, Shared},
 };
 use crate::{
@@ -47,6 +48,12 @@ const MAX_URL_BYTES: usize = 16 << 10;
 
 const PROMETHEUS: HeaderValue =
     HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8");
+
+/// What the requests of one connection have in common.
+pub struct Caller {
+    pub audience: Audience,
+    pub batches: Siblings,
+}
 
 /// One worker's means of answering.
 pub struct App {
@@ -84,13 +91,13 @@ impl App {
     }
 
     /// Dropping the future, or the reply's body, cancels the work.
-    pub async fn respond(self: &Rc<Self>, request: Request<Incoming>) -> Response {
+    pub async fn respond(self: &Rc<Self>, caller: &Caller, request: Request<Incoming>) -> Response {
         let mut visit = Visit::begin(self, &request);
         let is_head = request.method() == Method::HEAD;
         let cors = self.shared.cors.as_ref();
         let origin = cors.and_then(|cors| cors.allowed_origin(request.headers()));
 
-        let answered = self.dispatch(request, &mut visit).await;
+        let answered = self.dispatch(caller, request, &mut visit).await;
         let mut response = answered.unwrap_or_else(|failure| self.refuse(&failure));
 
         if let Some(cors) = cors {
@@ -101,13 +108,17 @@ impl App {
 
     async fn dispatch(
         self: &Rc<Self>,
+        caller: &Caller,
         request: Request<Incoming>,
         visit: &mut Visit,
     ) -> Result<Response, Failure> {
         if request.uri().path_and_query().is_some_and(|it| it.as_str().len() > MAX_URL_BYTES) {
             return Err(Failure::LongUrl { limit_kib: MAX_URL_BYTES >> 10 });
         }
-        let route = Route::find(request.uri().path())?;
+        let route = caller.audience.find_route(request.uri().path())?;
+        if matches!(route, Route::Batch(_)) && !self.shared.batches.allows_any() {
+            return Err(Failure::NoBatches);
+        }
         if request.method() == Method::OPTIONS && self.shared.cors.is_some() {
             let mut response = Response::new(Body::EMPTY);
             *response.status_mut() = StatusCode::NO_CONTENT;
@@ -121,7 +132,7 @@ impl App {
                 probe::respond(self, variant, request, visit).await
             }
             // Boxed, because hyper moves this future for every request.
-            Route::Batch(variant) => Box::pin(batch::respond(self, variant, request)).await,
+            Route::Batch(variant) => Box::pin(batch::respond(self, caller, variant, request)).await,
             Route::Health => Ok(plain_text("ok\n".to_owned())),
             Route::Ready => self.shared.state.check_ready().map(|()| plain_text("ok\n".to_owned())),
             Route::Metrics => {

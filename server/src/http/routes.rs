@@ -20,6 +20,29 @@ pub enum Route {
     OpenApi,
 }
 
+/// Whom an address is for, which decides the routes that it has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Audience {
+    /// There is no separate address for monitoring.
+    All,
+    Public,
+    Monitors,
+}
+
+impl Audience {
+    pub fn find_route(self, path: &str) -> Result<Route, Failure> {
+        match (self, Route::find(path)) {
+            (Audience::Public, Ok(Route::Health | Route::Ready | Route::Metrics)) => {
+                Err(Failure::NoRoute)
+            }
+            // `/monitor` is on both sides, since lila-tablebase has it.
+            (_, found @ Ok(Route::Health | Route::Ready | Route::Metrics | Route::Monitor))
+            | (Audience::All | Audience::Public, found) => found,
+            (Audience::Monitors, _) => Err(Failure::OnlyMonitoring),
+        }
+    }
+}
+
 impl Route {
     pub fn find(path: &str) -> Result<Route, Failure> {
         let path = path.strip_prefix('/').ok_or(Failure::NoRoute)?;

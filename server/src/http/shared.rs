@@ -14,6 +14,8 @@ use crate::{
 
 const SEND_TIMEOUT: Duration = Duration::from_secs(20);
 
+const MAX_BATCH_POSITIONS: u32 = 200_000;
+
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct HttpArgs {
@@ -29,6 +31,17 @@ pub struct HttpArgs {
 
     #[command(flatten)]
     limits: Limits,
+
+    /// The most batches that are answered at once. 0 turns batches off
+    ///
+    /// Further ones get a 503, as they do once all batches together hold 512 MiB.
+    #[arg(long, value_name = "N", default_value_t = 512)]
+    max_batches: usize,
+
+    /// The most positions in one batch. A longer one gets a 413
+    #[arg(long, value_name = "N", default_value_t = MAX_BATCH_POSITIONS)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_BATCH_POSITIONS)))]
+    max_batch_positions: u32,
 
     /// Append a line of JSON for each request to this file, or to standard output with -
     ///
@@ -66,6 +79,7 @@ pub struct Shared {
     pub sources: Sources,
     pub limits: Limits,
     pub batches: Budget,
+    pub max_batch_positions: usize,
     pub state: State,
     pub metrics: Metrics,
     pub access_log: Option<AccessLog>,
@@ -78,7 +92,8 @@ impl Shared {
             cors: Cors::new(args.cors),
             sources,
             limits: args.limits,
-            batches: Budget::default(),
+            batches: Budget::new(args.max_batches),
+            max_batch_positions: args.max_batch_positions as usize,
             state: State::default(),
             metrics: Metrics::new(scrub),
             access_log: args.access_log.as_deref().map(AccessLog::open).transpose()?,

@@ -96,6 +96,8 @@ impl Metrics {
     fn write_connections(&self, text: &mut Text, capacity: usize) {
         text.single("syzring_connections", "Open connections.", self.total(|it| &it.connections));
         text.single("syzring_max_connections", "How many may be open.", capacity);
+        let help = "Memory held by replies that their clients have not taken.";
+        text.single("syzring_unread_reply_bytes", help, self.total(|it| &it.unread_bytes));
         let help = "Connections that the server closed at one of its limits.";
         let mut family = text.family("syzring_connections_closed_total", help);
         for (place, reason) in Closing::NAMES.iter().enumerate() {

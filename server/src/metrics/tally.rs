@@ -42,10 +42,11 @@ pub enum Closing {
     Slow,
     Evicted,
     Refused,
+    Unread,
 }
 
 impl Closing {
-    pub const NAMES: [&str; 4] = ["idle", "slow", "evicted", "refused"];
+    pub const NAMES: [&str; 5] = ["idle", "slow", "evicted", "refused", "unread"];
 }
 
 /// A number with one writer.
@@ -63,6 +64,10 @@ impl Count {
 
     pub fn add(&self, amount: u64) {
         self.set(self.get().wrapping_add(amount));
+    }
+
+    pub fn subtract(&self, amount: u64) {
+        self.set(self.get() - amount);
     }
 }
 
@@ -92,6 +97,7 @@ pub struct Tally {
     pub batch_positions: Count,
     pub batch_failures: Count,
     pub connections: Count,
+    pub unread_bytes: Count,
     pub closings: [Count; Closing::NAMES.len()],
 }
 

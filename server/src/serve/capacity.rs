@@ -18,14 +18,14 @@ pub struct Capacity {
 }
 
 impl Capacity {
-    /// Call it when all but tables and connections is open.
-    pub fn measure(wanted: usize) -> Capacity {
+    /// Call it when all but tables and connections is open. `reserved` descriptors are set aside.
+    pub fn measure(wanted: usize, reserved: usize) -> Capacity {
         let limit = getrlimit(Resource::Nofile).current.and_then(|it| it.try_into().ok());
         let open = fs::read_dir("/proc/self/fd").map_or(SPARE_DESCRIPTORS, Iterator::count);
         Capacity {
             wanted,
             descriptor_limit: limit.unwrap_or(usize::MAX),
-            fixed_descriptors: open + SPARE_DESCRIPTORS + SURPLUS_CONNECTIONS,
+            fixed_descriptors: open + reserved + SPARE_DESCRIPTORS + SURPLUS_CONNECTIONS,
         }
     }
 

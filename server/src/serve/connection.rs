@@ -14,26 +14,42 @@ use std::{
     task::{Context, Poll, ready},
 };
 
-use futures_util::{StreamExt, stream};
-use hyper::{Request, StatusCode, Version, body::Incoming, service::service_fn};
-use hyper_util::{rt::TokioIo, server::conn::auto};
+use bytes::Bytes;
+use hyper::{
+    StatusCode,
+    server::conn::{http1, http2},
+    service::service_fn,
+};
+use hyper_util::rt::TokioIo;
 use socket2::{SockRef, Socket};
 use tokio::{
-    io::{AsyncRead, AsyncWrite, ReadBuf},
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf},
     net::TcpStream,
 };
 
-use super::watch::{Order, Unanswered, Watch};
-use crate::http::{App, Body};
+use super::{
+    backlog::{Backlog, Unread},
+    reply::Reply,
+    watch::{Order, Watch},
+};
+use crate::http::{App, Audience, Caller, Siblings};
 
 /// A request's line and headers together. hyper also allows at most 100 headers in HTTP/1.
 const MAX_HEAD_BYTES: usize = 64 << 10;
 
 const MAX_HTTP2_STREAMS: u32 = 256;
 
+/// How far a batch runs ahead of its client in HTTP/2.
+const HTTP2_SEND_BUFFER_BYTES: usize = 64 << 10;
+
+/// About what the heads of replies hold, with every stream in use, behind a socket that is full.
+const HTTP2_HEADS_BYTES: usize = MAX_HTTP2_STREAMS as usize * 1024;
+
+const HTTP2_START: [u8; 4] = *b"PRI ";
+
 /// Runs HTTP/2's streams on the connection's own thread.
 #[derive(Clone, Copy)]
-pub struct LocalExecutor;
+struct LocalExecutor;
 
 impl<F: Future + 'static> hyper::rt::Executor<F> for LocalExecutor {
     fn execute(&self, stream: F) {
@@ -41,63 +57,88 @@ impl<F: Future + 'static> hyper::rt::Executor<F> for LocalExecutor {
     }
 }
 
-pub type Protocols = auto::Builder<LocalExecutor>;
-
-pub fn protocols() -> Protocols {
-    let mut protocols = auto::Builder::new(LocalExecutor);
-    protocols.http1().max_buf_size(MAX_HEAD_BYTES);
-    let mut http2 = protocols.http2();
-    http2.max_header_list_size(MAX_HEAD_BYTES as u32).max_concurrent_streams(MAX_HTTP2_STREAMS);
-    protocols
+/// What one worker's connections share.
+pub struct Host {
+    pub app: Rc<App>,
+    pub backlog: Rc<Backlog>,
+    // hyper-util can choose between the two, but has no way to set `max_header_size`.
+    http1: http1::Builder,
+    http2: http2::Builder<LocalExecutor>,
 }
 
-/// Serves until the client leaves or the watch orders otherwise.
-pub async fn serve(
-    socket: Socket,
-    protocols: &Protocols,
-    app: Rc<App>,
-    watch: Rc<Watch>,
-) -> Result<(), Box<dyn Error + Send + Sync>> {
-    // Unix sockets pass as TCP too. Reading, writing and shutting down are the same system calls.
-    let stream = Watched { stream: TcpStream::from_std(socket.into())?, watch: Rc::clone(&watch) };
-    let watched = Rc::clone(&watch);
-    let service = service_fn(move |request: Request<Incoming>| {
-        let unanswered = watched.note_request(request.version() == Version::HTTP_2);
-        let app = Rc::clone(&app);
-        async move {
-            let mut response = app.respond(request).await;
-            if let body @ Body::Streamed(_) = response.body_mut() {
-                *body = watch_stream(mem::replace(body, Body::EMPTY), unanswered);
-            }
-            Ok::<_, Infallible>(response)
-        }
-    });
-    let mut connection = pin!(protocols.serve_connection(TokioIo::new(stream), service));
+impl Host {
+    pub fn new(app: App) -> Host {
+        let (mut http1, mut http2) = (http1::Builder::new(), http2::Builder::new(LocalExecutor));
+        // One read can take the buffer past its size, so that alone does not limit a head.
+        http1.max_buf_size(MAX_HEAD_BYTES).max_header_size(MAX_HEAD_BYTES);
+        http2
+            .max_header_list_size(MAX_HEAD_BYTES as u32)
+            .max_concurrent_streams(MAX_HTTP2_STREAMS)
+            .max_send_buf_size(HTTP2_SEND_BUFFER_BYTES);
+        let backlog = Rc::new(Backlog::new(app.tally.clone()));
+        Host { app: Rc::new(app), backlog, http1, http2 }
+    }
 
-    watch.attach(poll_fn(|cx| Poll::Ready(cx.waker().clone())).await);
+    /// Serves until the client leaves or the watch orders otherwise.
+    pub async fn serve(
+        &self,
+        socket: Socket,
+        audience: Audience,
+        watch: &Rc<Watch>,
+    ) -> Result<(), Box<dyn Error + Send + Sync>> {
+        watch.attach(poll_fn(|cx| Poll::Ready(cx.waker().clone())).await);
+        let mut stream = Watched {
+            // Unix sockets pass as TCP too. Reading, writing and shutting down are the same calls.
+            stream: TcpStream::from_std(socket.into())?,
+            watch: Rc::clone(watch),
+            backlog: Rc::clone(&self.backlog),
+            put_back: Bytes::new(),
+            unsent_heads: None,
+        };
+        let Some(start) = stream.peek().await? else { return Ok(()) };
+
+        let caller = Rc::new(Caller { audience, batches: Siblings::default() });
+        let service = service_fn(|request| {
+            let (app, backlog) = (Rc::clone(&self.app), Rc::clone(&self.backlog));
+            let (caller, unanswered) = (Rc::clone(&caller), watch.note_request());
+            async move {
+                let response = app.respond(&caller, request).await;
+                Ok::<_, Infallible>(response.map(|body| Reply {
+                    body,
+                    backlog,
+                    request: unanswered,
+                }))
+            }
+        });
+        if start == HTTP2_START {
+            watch.note_http2();
+            let connection = pin!(self.http2.serve_connection(TokioIo::new(stream), service));
+            obey(watch, connection, http2::Connection::graceful_shutdown).await?;
+        } else {
+            let connection = pin!(self.http1.serve_connection(TokioIo::new(stream), service));
+            obey(watch, connection, http1::Connection::graceful_shutdown).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Drives a connection, and carries out the watch's orders.
+async fn obey<C: Future<Output = hyper::Result<()>>>(
+    watch: &Watch,
+    mut connection: Pin<&mut C>,
+    finish: fn(Pin<&mut C>),
+) -> hyper::Result<()> {
     let mut finishing = false;
     poll_fn(|cx| {
         match watch.order() {
             Order::Serve => {}
             Order::Finish if mem::replace(&mut finishing, true) => {}
-            Order::Finish => connection.as_mut().graceful_shutdown(),
+            Order::Finish => finish(connection.as_mut()),
             Order::TimeOut | Order::Close => return Poll::Ready(Ok(())),
         }
         connection.as_mut().poll(cx)
     })
     .await
-}
-
-/// hyper asks a stream for its next piece only once the client has made room for it.
-fn watch_stream(body: Body, unanswered: Unanswered) -> Body {
-    let unread = unanswered.stream();
-    body.map_stream(|mut pieces| {
-        Box::pin(stream::poll_fn(move |cx| {
-            let piece = pieces.poll_next_unpin(cx);
-            unread.set(piece.is_ready().then_some(0));
-            piece
-        }))
-    })
 }
 
 /// Writes a last reply in HTTP/1, if the socket takes it at once.
@@ -117,6 +158,26 @@ pub fn turn_away(socket: &Socket, status: StatusCode, cause: &str) {
 struct Watched {
     stream: TcpStream,
     watch: Rc<Watch>,
+    backlog: Rc<Backlog>,
+    /// What `peek` has read, and hyper has not.
+    put_back: Bytes,
+    /// A reply without a body has no piece to count it, so a full socket counts for all of them.
+    unsent_heads: Option<Unread>,
+}
+
+impl Watched {
+    /// The first bytes, unless an order comes before them.
+    async fn peek(&mut self) -> io::Result<Option<[u8; HTTP2_START.len()]>> {
+        let (watch, mut start) = (Rc::clone(&self.watch), [0; HTTP2_START.len()]);
+        let mut read = pin!(self.read_exact(&mut start));
+        let has_come = poll_fn(|cx| match watch.order() {
+            Order::Serve => read.as_mut().poll(cx).map_ok(|_| true),
+            _ => Poll::Ready(Ok(false)),
+        })
+        .await?;
+        self.put_back = Bytes::copy_from_slice(&start);
+        Ok(has_come.then_some(start))
+    }
 }
 
 impl Drop for Watched {
@@ -134,6 +195,11 @@ impl AsyncRead for Watched {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
+        if !self.put_back.is_empty() {
+            let len = self.put_back.len().min(buffer.remaining());
+            buffer.put_slice(&self.put_back.split_to(len));
+            return Poll::Ready(Ok(()));
+        }
         let before = buffer.filled().len();
         ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
         self.watch.note_received(&buffer.filled()[before..]);
@@ -156,7 +222,13 @@ impl AsyncWrite for Watched {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         self.watch.note_writing();
-        Pin::new(&mut self.stream).poll_write_vectored(cx, slices)
+        let written = Pin::new(&mut self.stream).poll_write_vectored(cx, slices);
+        if written.is_ready() {
+            self.unsent_heads = None;
+        } else if self.watch.is_http2() && self.unsent_heads.is_none() {
+            self.unsent_heads = Some(self.backlog.hold(&self.watch, HTTP2_HEADS_BYTES));
+        }
+        written
     }
 
     fn is_write_vectored(&self) -> bool {

@@ -3,7 +3,7 @@
 use std::{convert::Infallible, io, mem, os::fd::AsFd, sync::Arc, time::Duration};
 
 use anyhow::Context;
-use futures_util::future::try_join_all;
+use futures_util::future::{pending, try_join_all};
 use socket2::Socket;
 use syzring_engine::Tablebase;
 use tokio::{
@@ -21,7 +21,7 @@ use super::{
     worker::Message,
     workers::{SURPLUS_CONNECTIONS, Workers},
 };
-use crate::http::Shared;
+use crate::http::{Audience, Shared};
 
 /// How long to stop accepting when the process is out of descriptors or memory.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -54,16 +54,18 @@ pub struct Server {
 }
 
 impl Server {
-    /// Serves until a signal says to stop, and then finishes what it has begun.
+    /// Serves until a signal says to stop, and then finishes what it has begun. Monitoring
+    /// goes on meanwhile, so that `/ready` can tell.
     pub async fn run(
         &self,
         listeners: Vec<Listener>,
+        monitoring: Vec<Listener>,
         hang_ups: Signal,
         mut stops: StopSignals,
     ) -> anyhow::Result<()> {
         let serve = async {
             select! {
-                failed = try_join_all(listeners.iter().map(|it| self.accept(it))) => drop(failed?),
+                failed = self.accept_all(&listeners) => match failed? {},
                 () = stops.next() => {}
             }
             select! {
@@ -73,6 +75,7 @@ impl Server {
         };
         select! {
             served = serve => served?,
+            failed = self.accept_all(&monitoring) => match failed? {},
             never = keep_time(&self.workers, &self.tablebase, &self.shared) => match never {},
             never = self.reload_on(hang_ups) => match never {},
         }
@@ -87,8 +90,14 @@ impl Server {
         Ok(())
     }
 
+    async fn accept_all(&self, listeners: &[Listener]) -> anyhow::Result<Infallible> {
+        try_join_all(listeners.iter().map(|listener| self.accept(listener))).await?;
+        pending().await
+    }
+
     /// Hands out the listener's connections, and returns only with an error.
-    async fn accept(&self, Listener { socket, address }: &Listener) -> anyhow::Result<Infallible> {
+    async fn accept(&self, listener: &Listener) -> anyhow::Result<Infallible> {
+        let Listener { socket, address, audience } = listener;
         let fd = socket.as_fd();
         // SAFETY: the descriptor is borrowed, so it stays open for as long as the `AsyncFd` lives.
         let ready = unsafe { AsyncFd::register_with_interest(fd, Interest::READABLE) };
@@ -98,7 +107,7 @@ impl Server {
             match ready.async_io(Interest::READABLE, |_| accept(socket)).await {
                 Ok(connection) => {
                     failing = false;
-                    self.admit(connection).await?;
+                    self.admit(connection, *audience).await?;
                 }
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 Err(error) => {
@@ -111,10 +120,13 @@ impl Server {
         }
     }
 
-    async fn admit(&self, connection: Socket) -> anyhow::Result<()> {
+    async fn admit(&self, connection: Socket, audience: Audience) -> anyhow::Result<()> {
+        if audience == Audience::Monitors {
+            return self.workers.assign_monitor(connection).await;
+        }
         let (open, capacity) =
             (self.workers.connections(), self.shared.state.connection_capacity());
-        self.workers.assign(connection, capacity).await?;
+        self.workers.assign(connection, audience, capacity).await?;
         if open >= capacity + SURPLUS_CONNECTIONS {
             // A surplus connection ends one, itself or another. Until then it holds a descriptor.
             self.workers.until_connections_at_most(open).await;
@@ -125,9 +137,9 @@ impl Server {
     async fn drain(&self, listeners: Vec<Listener>) -> anyhow::Result<()> {
         self.shared.state.set_stopping();
         // These clients have connected already, and closing the listener would reset them.
-        for Listener { socket, .. } in listeners {
+        for Listener { socket, audience, .. } in listeners {
             for connection in (0..BACKLOG).map_while(|_| accept(&socket).ok()) {
-                self.admit(connection).await?;
+                self.admit(connection, audience).await?;
             }
         }
         tracing::info!("stopping once the requests in flight are answered");

@@ -1,4 +1,4 @@
-//! The sockets we listen on: those that systemd passes, or else the one that `--bind` names.
+//! The sockets we listen on: those that systemd passes, or else those that the flags name.
 
 use std::{
     fmt, fs, io,
@@ -12,6 +12,8 @@ use anyhow::Context;
 use listenfd::ListenFd;
 use socket2::{SockAddr, Socket, Type};
 
+use crate::http::Audience;
+
 /// The kernel lowers this to `net.core.somaxconn`.
 pub const BACKLOG: i32 = 4096;
 
@@ -19,6 +21,20 @@ pub const BACKLOG: i32 = 4096;
 pub enum Address {
     Tcp(SocketAddr),
     Unix(PathBuf),
+}
+
+impl Address {
+    /// Whether listening on one of them keeps us from listening on the other.
+    pub fn overlaps(&self, other: &Address) -> bool {
+        let (Address::Tcp(one), Address::Tcp(other)) = (self, other) else { return self == other };
+        // `[::]` takes IPv4 as well.
+        let covers = |wide: &SocketAddr, narrow: &SocketAddr| {
+            wide.ip().is_unspecified() && (wide.is_ipv6() || narrow.is_ipv4())
+        };
+        one.port() != 0
+            && one.port() == other.port()
+            && (one == other || covers(one, other) || covers(other, one))
+    }
 }
 
 impl FromStr for Address {
@@ -54,21 +70,40 @@ pub struct Listener {
     pub socket: Socket,
     /// Where it really listens, also after binding to port 0.
     pub address: Address,
+    pub audience: Audience,
 }
 
-/// Opens at least one listener. Call it before starting any thread: it edits the environment.
-pub fn open(bind: &Address) -> anyhow::Result<Vec<Listener>> {
+/// Opens at least one listener for the public, and those for monitoring if it has an address.
+/// Call it before starting any thread: it edits the environment.
+pub fn open(
+    bind: &Address,
+    monitoring_bind: Option<&Address>,
+) -> anyhow::Result<(Vec<Listener>, Vec<Listener>)> {
+    let audience = if monitoring_bind.is_some() { Audience::Public } else { Audience::All };
     let mut passed = ListenFd::from_env();
-    if passed.len() == 0 {
-        let listener = listen(bind).and_then(Listener::new);
-        return Ok(vec![listener.with_context(|| format!("cannot listen on {bind}"))?]);
+    let passed = (0..passed.len()).map(|at| Listener::new(inherit(&mut passed, at)?, audience));
+    let passed: io::Result<Vec<_>> = passed.collect();
+    let passed = passed.context("cannot use the socket that systemd passed")?;
+    let (mut monitoring, mut public): (Vec<_>, Vec<_>) =
+        passed.into_iter().partition(|it| Some(&it.address) == monitoring_bind);
+    monitoring.iter_mut().for_each(|it| it.audience = Audience::Monitors);
+
+    if public.is_empty() {
+        public.push(Listener::bind(bind, audience)?);
     }
-    let listeners = (0..passed.len()).map(|index| Listener::new(inherit(&mut passed, index)?));
-    listeners.collect::<io::Result<_>>().context("cannot use the socket that systemd passed")
+    if let (Some(address), []) = (monitoring_bind, &*monitoring) {
+        monitoring.push(Listener::bind(address, Audience::Monitors)?);
+    }
+    Ok((public, monitoring))
 }
 
 impl Listener {
-    fn new(socket: Socket) -> io::Result<Listener> {
+    fn bind(address: &Address, audience: Audience) -> anyhow::Result<Listener> {
+        let listener = listen(address).and_then(|socket| Listener::new(socket, audience));
+        listener.with_context(|| format!("cannot listen on {address}"))
+    }
+
+    fn new(socket: Socket, audience: Audience) -> io::Result<Listener> {
         socket.set_nonblocking(true)?;
         let local = socket.local_addr()?;
         let address = match local.as_socket() {
@@ -79,7 +114,7 @@ impl Listener {
             }
             None => Address::Unix(local.as_pathname().unwrap_or(Path::new("(abstract)")).into()),
         };
-        Ok(Listener { socket, address })
+        Ok(Listener { socket, address, audience })
     }
 }
 
@@ -114,4 +149,27 @@ fn remove_if_abandoned(path: &Path) -> io::Result<()> {
     let abandoned = fs::symlink_metadata(path).is_ok_and(|file| file.file_type().is_socket())
         && UnixStream::connect(path).is_err_and(|e| e.kind() == io::ErrorKind::ConnectionRefused);
     if abandoned { fs::remove_file(path) } else { Ok(()) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_overlap_if_one_covers_the_other() {
+        for (one, other, overlap) in [
+            ("127.0.0.1:1", "127.0.0.1:1", true),
+            ("127.0.0.1:1", "127.0.0.1:2", false),
+            ("127.0.0.1:1", "127.0.0.2:1", false),
+            ("127.0.0.1:0", "127.0.0.1:0", false),
+            ("0.0.0.0:1", "127.0.0.1:1", true),
+            ("0.0.0.0:1", "[::1]:1", false),
+            ("[::]:1", "127.0.0.1:1", true),
+            ("unix:a", "unix:a", true),
+            ("unix:a", "unix:b", false),
+        ] {
+            let [one, other] = [one, other].map(|text| text.parse::<Address>().unwrap());
+            assert_eq!([one.overlaps(&other), other.overlaps(&one)], [overlap; 2], "{one} {other}");
+        }
+    }
 }

@@ -1,10 +1,12 @@
 //! The server: the main thread accepts connections, and each worker serves those it is handed.
 
+mod backlog;
 mod capacity;
 mod connection;
 mod life;
 mod listener;
 mod reload;
+mod reply;
 mod stuck;
 #[cfg(test)]
 mod tests;
@@ -14,7 +16,7 @@ mod workers;
 
 use std::{num::NonZeroUsize, sync::Arc, thread};
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::{
@@ -22,7 +24,7 @@ use self::{
     life::{Server, StopSignals},
     listener::{Address, Listener},
     reload::{Census, Reloader},
-    workers::Workers,
+    workers::{MONITORING_CONNECTIONS, Workers},
 };
 use crate::{
     http::{HttpArgs, Shared},
@@ -38,6 +40,12 @@ pub struct Args {
     /// Where to listen: HOST:PORT or unix:PATH. Sockets passed by systemd take its place
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9000")]
     bind: Address,
+
+    /// Serve /health, /ready and /metrics at this address, and no longer at --bind
+    ///
+    /// If systemd passes a socket with this address, that socket is used.
+    #[arg(long, value_name = "ADDRESS")]
+    monitoring_bind: Option<Address>,
 
     /// Worker threads, each with its own ring [default: one for each core]
     #[arg(long, value_name = "N")]
@@ -62,9 +70,20 @@ pub struct Args {
     sources: SourceArgs,
 }
 
+impl Args {
+    /// Refuses flags that do not go together. It opens nothing and changes nothing.
+    pub fn check(&self) -> anyhow::Result<()> {
+        if let Some(address) = self.monitoring_bind.as_ref().filter(|it| it.overlaps(&self.bind)) {
+            bail!("--monitoring-bind {address} overlaps --bind {}; change either", self.bind);
+        }
+        Ok(())
+    }
+}
+
 pub fn run(mut args: Args) -> anyhow::Result<()> {
+    args.check()?;
     // First, so that a port in use is reported before any slow work.
-    let listeners = listener::open(&args.bind)?;
+    let (listeners, monitoring) = listener::open(&args.bind, args.monitoring_bind.as_ref())?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.context("cannot start a runtime")?;
     let _entered = runtime.enter();
@@ -83,7 +102,8 @@ pub fn run(mut args: Args) -> anyhow::Result<()> {
     let threads = threads.unwrap_or(NonZeroUsize::MIN);
     let workers = Workers::start(threads, &tablebase, &shared)?;
 
-    let capacity = Capacity::measure(args.max_connections.get());
+    let monitors = if monitoring.is_empty() { 0 } else { MONITORING_CONNECTIONS + 1 };
+    let capacity = Capacity::measure(args.max_connections.get(), monitors);
     census.publish(&shared, capacity);
     let is_first_run = tables.are_default();
     let reloader = Reloader::start(tables, tablebase.clone(), Arc::clone(&shared), capacity)?;
@@ -98,6 +118,9 @@ pub fn run(mut args: Args) -> anyhow::Result<()> {
             tracing::info!("try {address}/standard?fen=8/8/8/8/8/4k3/8/5K1Q_w_-_-_0_1");
         }
     }
+    for Listener { address, .. } in &monitoring {
+        tracing::info!("monitoring on {address}");
+    }
     let server = Server { workers, tablebase, shared, reloader };
-    runtime.block_on(server.run(listeners, hang_ups, stops))
+    runtime.block_on(server.run(listeners, monitoring, hang_ups, stops))
 }

@@ -18,9 +18,10 @@ use hyper::{
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use syzring_engine::{Catalog, Config, Storage, Tablebase, Variant, internals::generate};
 use tempfile::TempDir;
-use tokio::{sync::watch, task::JoinHandle};
+use tokio::{io::AsyncWriteExt, sync::watch, task::JoinHandle};
 
 use super::*;
+use crate::http::{Audience, Siblings};
 
 const PROBE: &str = "http://localhost/standard?fen=8/8/8/8/8/4k3/8/5K1Q";
 
@@ -63,7 +64,7 @@ impl Rig {
     async fn connect(&self) -> TokioIo<tokio::net::UnixStream> {
         let (client, server) = tokio::net::UnixStream::pair().unwrap();
         let server: UnixStream = server.into_std().unwrap();
-        self.workers.assign(server.into(), usize::MAX).await.unwrap();
+        self.workers.assign(server.into(), Audience::All, usize::MAX).await.unwrap();
         TokioIo::new(client)
     }
 
@@ -220,14 +221,37 @@ async fn a_reply_made_from_the_old_tables_is_delivered_but_not_kept() {
 }
 
 #[tokio::test]
+async fn unread_replies_without_a_body_count_too() {
+    let rig = Rig::new(1);
+    let (mut client, server) = tokio::net::UnixStream::pair().unwrap();
+    let server = socket2::Socket::from(server.into_std().unwrap());
+    server.set_send_buffer_size(0).unwrap();
+    rig.workers.assign(server, Audience::All, usize::MAX).await.unwrap();
+
+    let mut frames = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0".to_vec();
+    for stream in (1..512_u32).step_by(2) {
+        // A whole request in one frame: HEAD, http and /.
+        frames.extend(
+            [b"\0\0\x08\x01\x05", &stream.to_be_bytes()[..], b"\x02\x04HEAD\x86\x84"].concat(),
+        );
+    }
+    client.write_all(&frames).await.unwrap();
+    let unread_bytes = || rig.shared.metrics.total(|tally| &tally.unread_bytes);
+    rig.until(|_| unread_bytes() > 0).await;
+    drop(client);
+    rig.until(|_| unread_bytes() == 0).await;
+}
+
+#[tokio::test]
 async fn batches_share_one_window() {
     let rig = Rig::new(1);
-    let mut others = Vec::from_iter((0..3).map(|_| rig.shared.batches.reserve().unwrap()));
+    let start = || rig.shared.batches.reserve(&Siblings::default())?.start();
+    let mut others = Vec::from_iter((0..3).map(|_| start().unwrap()));
     let client = rig.send(batch(100)).await;
     rig.stalled().await;
     client.abort();
     rig.ended(2).await;
 
-    others.extend(std::iter::from_fn(|| rig.shared.batches.reserve().ok()));
+    others.extend(std::iter::from_fn(|| start().ok()));
     assert_eq!(rig.text(batch(1)).await, (503, "too many batches are under way\n".to_owned()));
 }

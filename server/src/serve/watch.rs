@@ -6,7 +6,7 @@
 
 use std::{
     cell::{Cell, RefCell},
-    rc::{Rc, Weak},
+    rc::Rc,
     task::Waker,
     time::Duration,
 };
@@ -30,24 +30,20 @@ pub enum Order {
     Close,
 }
 
-/// For how many ticks a streamed reply has waited for the client. `None` while we owe it a piece.
-pub type Unread = Cell<Option<u32>>;
-
 #[derive(Default)]
 pub struct Watch {
     order: Cell<Order>,
     task: RefCell<Option<Waker>>,
     has_had_request: Cell<bool>,
     is_http2: Cell<bool>,
-    /// Requests that have no reply yet.
+    /// Requests whose replies hyper has not yet taken in full.
     unanswered: Cell<u32>,
-    streams: RefCell<Vec<Weak<Unread>>>,
     idle_ticks: Cell<u32>,
     /// Since the first bytes of an HTTP/1 head that is still incomplete.
     head_ticks: Cell<Option<u32>>,
 }
 
-/// A request that has no reply yet.
+/// A request whose reply hyper has not yet taken in full.
 pub struct Unanswered(Rc<Watch>);
 
 impl Watch {
@@ -71,8 +67,15 @@ impl Watch {
     pub fn note_received(&self, bytes: &[u8]) {
         if self.unanswered.get() == 0 && self.head_ticks.get().is_none() && !bytes.is_empty() {
             self.head_ticks.set(Some(0));
-            self.is_http2.set(self.is_http2.get() || bytes.starts_with(b"PRI "));
         }
+    }
+
+    pub fn note_http2(&self) {
+        self.is_http2.set(true);
+    }
+
+    pub fn is_http2(&self) -> bool {
+        self.is_http2.get()
     }
 
     /// A reply is going out, so that a 408 could land in the middle of it.
@@ -80,9 +83,8 @@ impl Watch {
         self.head_ticks.set(None);
     }
 
-    pub fn note_request(self: &Rc<Self>, is_http2: bool) -> Unanswered {
+    pub fn note_request(self: &Rc<Self>) -> Unanswered {
         self.has_had_request.set(true);
-        self.is_http2.set(is_http2);
         self.head_ticks.set(None);
         self.idle_ticks.set(0);
         self.unanswered.set(self.unanswered.get() + 1);
@@ -100,24 +102,15 @@ impl Watch {
 
     /// Ages the connection. If that takes it past a limit, it gets its order, and this says why.
     pub fn tick(&self, limits: &Limits) -> Option<Closing> {
-        let age = |ticks: &Unread| {
-            ticks.set(ticks.get().map(|ticks| ticks + 1));
-            ticks.get().unwrap_or(0)
-        };
-        // The first tick comes after any part of its time.
-        let exceeds = |ticks: u32, limit| TICK * ticks.saturating_sub(1) >= limit;
-
-        let mut streams = self.streams.borrow_mut();
-        streams.retain(|stream| stream.strong_count() > 0);
-        let unread_ticks = streams.iter().filter_map(Weak::upgrade).map(|it| age(&it)).max();
-        let idle = self.unanswered.get() == 0 && streams.is_empty();
+        let idle = self.unanswered.get() == 0;
         let idle_ticks = if idle { self.idle_ticks.get() + 1 } else { 0 };
         self.idle_ticks.set(idle_ticks);
-        let head_ticks = if idle && !self.is_http2.get() { age(&self.head_ticks) } else { 0 };
+        if idle && !self.is_http2() {
+            self.head_ticks.set(self.head_ticks.get().map(|ticks| ticks + 1));
+        }
+        let head_ticks = self.head_ticks.get().unwrap_or(0);
 
-        let (order, why) = if unread_ticks.is_some_and(|it| exceeds(it, limits.idle_timeout)) {
-            (Order::Close, Some(Closing::Slow))
-        } else if exceeds(head_ticks, limits.send_timeout()) {
+        let (order, why) = if exceeds(head_ticks, limits.send_timeout()) {
             (Order::TimeOut, Some(Closing::Slow))
         } else if self.order() != Order::Serve && idle_ticks > LINGER_TICKS {
             (Order::Close, None)
@@ -132,12 +125,14 @@ impl Watch {
     }
 }
 
+/// Whether so many ticks make up `limit`. The first one comes after any part of its time.
+pub fn exceeds(ticks: u32, limit: Duration) -> bool {
+    TICK * ticks.saturating_sub(1) >= limit
+}
+
 impl Unanswered {
-    /// The reply goes on as a stream, for as long as the result lives.
-    pub fn stream(self) -> Rc<Unread> {
-        let unread = Rc::new(Cell::new(Some(0)));
-        self.0.streams.borrow_mut().push(Rc::downgrade(&unread));
-        unread
+    pub fn watch(&self) -> &Rc<Watch> {
+        &self.0
     }
 }
 
@@ -168,7 +163,7 @@ mod tests {
     #[test]
     fn only_idle_time_counts_against_a_connection() {
         let watch = Rc::new(Watch::default());
-        let request = watch.note_request(false);
+        let request = watch.note_request();
         assert_eq!(ticks_until(&watch, Order::Finish, || ()), None);
         drop(request);
         assert_eq!(ticks_until(&watch, Order::Finish, || ()), Some(121));
@@ -181,16 +176,7 @@ mod tests {
         assert_eq!(ticks_until(&watch, Order::TimeOut, || watch.note_received(b"G")), Some(21));
 
         let watch = Watch::default();
-        watch.note_received(b"PRI * HTTP/2.0");
+        watch.note_http2();
         assert_eq!(ticks_until(&watch, Order::Finish, || watch.note_received(b"ping")), Some(121));
-    }
-
-    #[test]
-    fn an_unread_stream_ends_a_connection_that_is_otherwise_busy() {
-        let watch = Rc::new(Watch::default());
-        let unread = watch.note_request(true).stream();
-        assert_eq!(ticks_until(&watch, Order::Close, || unread.set(None)), None);
-        unread.set(Some(0));
-        assert_eq!(ticks_until(&watch, Order::Close, || drop(watch.note_request(true))), Some(121));
     }
 }

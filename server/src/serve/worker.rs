@@ -11,10 +11,13 @@ use tokio::{
 };
 
 use super::{
-    connection::{self, Protocols},
+    connection::{self, Host},
     watch::{Order, Watch},
 };
-use crate::{http::App, metrics::Closing};
+use crate::{
+    http::{App, Audience},
+    metrics::Closing,
+};
 
 /// After the signal to stop, a request that was already on its way is still taken for this long,
 const GRACE: Duration = Duration::from_millis(100);
@@ -26,6 +29,7 @@ pub enum Message {
     /// only if an idle one can make way.
     Connection {
         socket: Socket,
+        audience: Audience,
         load: Arc<()>,
         surplus: bool,
     },
@@ -40,54 +44,70 @@ pub enum Message {
 
 pub struct Worker {
     number: usize,
-    app: Rc<App>,
-    protocols: Protocols,
-    watches: RefCell<Slab<Rc<Watch>>>,
+    host: Host,
+    watches: Watches,
+    /// Connections to the monitoring address. They are never evicted, and are served to the end.
+    monitors: Watches,
 }
+
+type Watches = RefCell<Slab<Rc<Watch>>>;
 
 /// A connection's place among the worker's, which is given up even if its task panics.
 struct Seat {
     worker: Rc<Worker>,
+    audience: Audience,
     place: usize,
     _load: Arc<()>,
 }
 
 impl Worker {
     pub async fn run(number: usize, app: App, mut inbox: mpsc::Receiver<Message>) {
-        let (app, protocols) = (Rc::new(app), connection::protocols());
-        let worker = Rc::new(Worker { number, app, protocols, watches: RefCell::default() });
+        let (watches, monitors) = Default::default();
+        let worker = Rc::new(Worker { number, host: Host::new(app), watches, monitors });
+        let app = &worker.host.app;
         while let Some(message) = inbox.recv().await {
             match message {
-                Message::Connection { socket, surplus, .. } if surplus && !worker.evict() => {
-                    worker.app.tally.count_closing(Closing::Refused);
-                    let status = StatusCode::SERVICE_UNAVAILABLE;
-                    connection::turn_away(&socket, status, "too many connections are open");
+                Message::Connection { socket, audience, surplus: true, .. }
+                    if audience == Audience::Monitors || !worker.evict() =>
+                {
+                    worker.refuse(&socket);
                 }
-                Message::Connection { socket, load, .. } => worker.take(socket, load),
+                Message::Connection { socket, audience, load, .. } => {
+                    worker.take(socket, audience, load);
+                }
                 Message::Tick => worker.tick(),
-                Message::Reloaded => worker.app.release_old_tables(),
+                Message::Reloaded => app.release_old_tables(),
                 Message::Stop => drop(task::spawn_local(Rc::clone(&worker).stop())),
                 Message::End(done) => {
                     worker.order(Order::Close, |_| true);
                     while !worker.watches.borrow().is_empty() {
                         task::yield_now().await;
                     }
-                    worker.app.flush_logs();
+                    app.flush_logs();
                     let _ = done.send(());
                 }
             }
         }
     }
 
-    fn take(self: &Rc<Self>, socket: Socket, load: Arc<()>) {
+    fn watches_of(&self, audience: Audience) -> &Watches {
+        if audience == Audience::Monitors { &self.monitors } else { &self.watches }
+    }
+
+    fn refuse(&self, socket: &Socket) {
+        self.host.app.tally.count_closing(Closing::Refused);
+        let status = StatusCode::SERVICE_UNAVAILABLE;
+        connection::turn_away(socket, status, "too many connections are open");
+    }
+
+    fn take(self: &Rc<Self>, socket: Socket, audience: Audience, load: Arc<()>) {
         tracing::debug!("worker {} takes a connection", self.number);
         let watch = Rc::new(Watch::default());
-        let place = self.watches.borrow_mut().insert(Rc::clone(&watch));
-        let seat = Seat { worker: Rc::clone(self), place, _load: load };
+        let place = self.watches_of(audience).borrow_mut().insert(Rc::clone(&watch));
+        let seat = Seat { worker: Rc::clone(self), audience, place, _load: load };
         self.count_connections();
         task::spawn_local(async move {
-            let Worker { protocols, app, .. } = &*seat.worker;
-            if let Err(error) = connection::serve(socket, protocols, Rc::clone(app), watch).await {
+            if let Err(error) = seat.worker.host.serve(socket, audience, &watch).await {
                 tracing::debug!("a connection ended early: {error}");
             }
             drop(seat);
@@ -100,15 +120,17 @@ impl Worker {
         let idle = watches.iter().filter_map(|(_, watch)| Some((watch.idle_ticks()?, watch)));
         let Some((_, watch)) = idle.max_by_key(|&(ticks, _)| ticks) else { return false };
         watch.give(Order::Close);
-        self.app.tally.count_closing(Closing::Evicted);
+        self.host.app.tally.count_closing(Closing::Evicted);
         true
     }
 
     fn tick(&self) {
-        let watches = self.watches.borrow();
-        let closings = watches.iter().filter_map(|(_, watch)| watch.tick(self.app.limits()));
-        closings.for_each(|why| self.app.tally.count_closing(why));
-        self.app.flush_logs();
+        let Host { app, backlog, .. } = &self.host;
+        backlog.tick(app.limits().idle_timeout);
+        let (watches, monitors) = (self.watches.borrow(), self.monitors.borrow());
+        let closings = watches.iter().chain(&*monitors).filter_map(|(_, it)| it.tick(app.limits()));
+        closings.for_each(|why| app.tally.count_closing(why));
+        app.flush_logs();
     }
 
     async fn stop(self: Rc<Self>) {
@@ -124,13 +146,13 @@ impl Worker {
     }
 
     fn count_connections(&self) {
-        self.app.tally.connections.set(self.watches.borrow().len() as u64);
+        self.host.app.tally.connections.set(self.watches.borrow().len() as u64);
     }
 }
 
 impl Drop for Seat {
     fn drop(&mut self) {
-        self.worker.watches.borrow_mut().remove(self.place);
+        self.worker.watches_of(self.audience).borrow_mut().remove(self.place);
         self.worker.count_connections();
     }
 }

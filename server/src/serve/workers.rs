@@ -21,13 +21,16 @@ use tokio::{
 };
 
 use super::worker::{Message, Worker};
-use crate::http::{App, Shared};
+use crate::http::{App, Audience, Shared};
 
 /// Messages that may wait for one worker. Then new connections wait in the kernel.
 const INBOX_MESSAGES: usize = 256;
 
 /// How many connections beyond the capacity may be open while they are refused or make room.
 pub const SURPLUS_CONNECTIONS: usize = 8;
+
+/// The most connections to the monitoring address. They take nothing from the others' capacity.
+pub const MONITORING_CONNECTIONS: usize = 16;
 
 /// How often to look whether connections have ended, while that is waited for.
 const RECOUNT: Duration = Duration::from_millis(1);
@@ -36,6 +39,8 @@ pub struct Workers {
     handles: Vec<Handle>,
     /// Where the search for the least busy starts, so that idle workers take turns.
     next: Cell<usize>,
+    /// Each connection to the monitoring address holds a clone.
+    monitors: Arc<()>,
 }
 
 struct Handle {
@@ -53,9 +58,11 @@ impl Workers {
     ) -> anyhow::Result<Workers> {
         let start = |number| Handle::start(number, tablebase.clone(), Arc::clone(shared));
         let handles = (0..count.get()).map(start).collect::<Result<_, _>>();
-        Ok(Workers { handles: handles.context("cannot start a worker")?, next: Cell::new(0) })
+        let handles = handles.context("cannot start a worker")?;
+        Ok(Workers { handles, next: Cell::new(0), monitors: Arc::default() })
     }
 
+    /// Without those to the monitoring address.
     pub fn connections(&self) -> usize {
         self.handles.iter().map(Handle::connections).sum()
     }
@@ -67,7 +74,12 @@ impl Workers {
     }
 
     /// Hands over a connection, of which there should be at most `capacity`.
-    pub async fn assign(&self, socket: Socket, capacity: usize) -> anyhow::Result<()> {
+    pub async fn assign(
+        &self,
+        socket: Socket,
+        audience: Audience,
+        capacity: usize,
+    ) -> anyhow::Result<()> {
         let surplus = self.connections() >= capacity;
         let in_turn = self.handles.iter().enumerate().cycle().skip(self.next.get());
         // The workers take strict turns at making room, since any of them may have the idle ones.
@@ -75,9 +87,27 @@ impl Workers {
             .take(if surplus { 1 } else { self.handles.len() })
             .min_by_key(|(_, handle)| handle.connections())
             .expect("there is at least one worker");
+        let load = Arc::clone(&handle.load);
+        self.hand_to(place, Message::Connection { socket, audience, load, surplus }).await
+    }
+
+    /// Hands a connection to the monitoring address to each worker in turn, so that `/health`
+    /// speaks for those that serve the public.
+    pub async fn assign_monitor(&self, socket: Socket) -> anyhow::Result<()> {
+        // A surplus one holds a descriptor until it is refused.
+        while Arc::strong_count(&self.monitors) - 1 > MONITORING_CONNECTIONS {
+            time::sleep(RECOUNT).await;
+        }
+        let surplus = Arc::strong_count(&self.monitors) - 1 == MONITORING_CONNECTIONS;
+        let (audience, load) = (Audience::Monitors, Arc::clone(&self.monitors));
+        let place = self.next.get() % self.handles.len();
+        self.hand_to(place, Message::Connection { socket, audience, load, surplus }).await
+    }
+
+    async fn hand_to(&self, place: usize, connection: Message) -> anyhow::Result<()> {
         self.next.set(place + 1);
-        let message = Message::Connection { socket, load: Arc::clone(&handle.load), surplus };
-        handle.inbox.send(message).await.map_err(|_| anyhow!("worker {place} has stopped"))
+        let sent = self.handles[place].inbox.send(connection).await;
+        sent.map_err(|_| anyhow!("worker {place} has stopped"))
     }
 
     /// A worker that has stopped is reported when it is next given a connection.

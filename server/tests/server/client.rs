@@ -28,6 +28,13 @@ impl<S: Read + Write> Client<S> {
         if method == "HEAD" { self.receive_head() } else { self.receive() }
     }
 
+    /// Returns once the server has taken up a batch, and waits for its body.
+    pub fn begin_batch(&mut self, body_bytes: usize) {
+        self.send(b"POST /standard/batch HTTP/1.1\r\nExpect: 100-continue\r\n");
+        self.send(format!("Content-Length: {body_bytes}\r\n\r\n").as_bytes());
+        assert_eq!(self.receive_head().status, 100);
+    }
+
     pub fn send(&mut self, bytes: &[u8]) {
         self.0.get_mut().write_all(bytes).unwrap();
     }

@@ -84,6 +84,12 @@ pub fn serve() -> Command {
     command
 }
 
+pub fn connect(address: &str) -> Client<TcpStream> {
+    let stream = TcpStream::connect(address).unwrap();
+    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    Client::new(stream)
+}
+
 #[track_caller]
 pub fn eventually(mut condition: impl FnMut() -> bool) {
     let start = Instant::now();
@@ -156,9 +162,7 @@ impl Server {
     }
 
     pub fn connect(&self) -> Client<TcpStream> {
-        let stream = TcpStream::connect(&self.address).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
-        Client::new(stream)
+        connect(&self.address)
     }
 
     pub fn get(&self, path: &str) -> Reply {
@@ -202,6 +206,11 @@ impl Server {
         let value =
             metrics.text().lines().find_map(|it| it.strip_prefix(series)?.strip_prefix(' '));
         value.unwrap_or_else(|| panic!("no {series} in\n{}", metrics.text())).parse().unwrap()
+    }
+
+    /// How many connections the server has closed for this reason.
+    pub fn closed(&self, reason: &str) -> f64 {
+        self.metric(&format!("syzring_connections_closed_total{{reason=\"{reason}\"}}"))
     }
 
     pub fn process_id(&self) -> u32 {

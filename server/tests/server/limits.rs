@@ -2,10 +2,6 @@
 
 use crate::harness::{BINARY, PAWN, QUEEN, ROOK, Server, command, eventually, probe_path};
 
-fn closed(server: &Server, reason: &str) -> f64 {
-    server.metric(&format!("syzring_connections_closed_total{{reason=\"{reason}\"}}"))
-}
-
 #[test]
 fn urls_and_headers_have_a_size() {
     let server = Server::with_flags(&[]);
@@ -20,6 +16,24 @@ fn urls_and_headers_have_a_size() {
     assert_eq!(client.receive().status, 431);
     assert_eq!(server.probe_with(QUEEN, &["A: b"; 98]).status, 200);
     assert_eq!(server.probe_with(QUEEN, &["A: b"; 99]).status, 431);
+}
+
+#[test]
+fn the_limit_on_a_head_is_exact_however_the_head_arrives() {
+    let server = Server::with_flags(&[]);
+    let head = |bytes: usize, filler: &str| {
+        let (start, end) = ("GET /health HTTP/1.1\r\nCookie: ", "x\r\n\r\n");
+        [start, &filler.repeat(bytes - start.len() - end.len()), end].concat()
+    };
+    for (bytes, status) in [(65_536, 200), (65_537, 431), (80_000, 431)] {
+        for (filler, requests_before) in [("x", 0), (" ", 0), ("x", 1), ("x", 3)] {
+            let mut client = server.connect();
+            client
+                .send((head(3000, "x").repeat(requests_before) + &head(bytes, filler)).as_bytes());
+            (0..requests_before).for_each(|_| assert_eq!(client.receive().status, 200));
+            assert_eq!(client.receive().status, status, "{bytes} after {requests_before}");
+        }
+    }
 }
 
 #[test]
@@ -40,7 +54,7 @@ fn idle_and_slow_clients_are_let_go() {
     let streams_256 = [0, 3, 0, 0, 1, 0];
     assert!(frames.windows(6).any(|setting| setting == streams_256), "{frames:?}");
     assert!(!frames.windows(4).any(|text| text == b"HTTP"));
-    assert_eq!((closed(&server, "idle"), closed(&server, "slow")), (3.0, 1.0));
+    assert_eq!((server.closed("idle"), server.closed("slow")), (3.0, 1.0));
 }
 
 #[test]
@@ -52,7 +66,7 @@ fn a_batch_that_is_not_read_is_cut_off_and_frees_its_memory() {
     assert_eq!(client.receive_head().status, 200);
     eventually(|| server.metric("syzring_batch_memory_bytes") == 0.0);
     assert!(!client.rest().ends_with(b"\r\n0\r\n\r\n"));
-    assert_eq!(closed(&server, "slow"), 1.0);
+    assert_eq!(server.closed("slow"), 1.0);
     assert_eq!(server.metric(r#"syzring_requests_total{route="batch",status="499"}"#), 1.0);
 }
 
@@ -60,10 +74,7 @@ fn a_batch_that_is_not_read_is_cut_off_and_frees_its_memory() {
 fn a_busy_connection_keeps_its_place() {
     let server = Server::with_flags(&["--max-connections", "1"]);
     let mut busy = server.connect();
-    busy.send(
-        b"POST /standard/batch HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 1\r\n\r\n",
-    );
-    assert_eq!(busy.receive_head().status, 100);
+    busy.begin_batch(1);
     for _ in 0..20 {
         let refusal = server.connect().receive();
         refusal.assert_refused(503, "too many connections");

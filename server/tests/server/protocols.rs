@@ -16,7 +16,7 @@ use tempfile::TempDir;
 
 use crate::{
     client::Client,
-    harness::{BINARY, PAWN, QUEEN, ROOK, Server, command, finish, probe_path, serve},
+    harness::{BINARY, PAWN, QUEEN, ROOK, Server, command, connect, finish, probe_path, serve},
 };
 
 #[test]
@@ -31,13 +31,18 @@ fn pipelined_requests_are_answered_in_order() {
     }
 }
 
+async fn http2_sender(server: &Server) -> http2::SendRequest<String> {
+    let stream = tokio::net::TcpStream::connect(&server.address).await.unwrap();
+    let handshake = http2::handshake(TokioExecutor::new(), TokioIo::new(stream));
+    let (sender, connection) = handshake.await.unwrap();
+    tokio::spawn(connection);
+    sender
+}
+
 #[tokio::test]
 async fn http2_multiplexes_on_the_same_port() {
     let server = Server::with_flags(&["--no-peek"]);
-    let stream = tokio::net::TcpStream::connect(&server.address).await.unwrap();
-    let handshake = http2::handshake(TokioExecutor::new(), TokioIo::new(stream));
-    let (mut sender, connection) = handshake.await.unwrap();
-    tokio::spawn(connection);
+    let mut sender = http2_sender(&server).await;
 
     let fens = [PAWN, QUEEN, ROOK].repeat(20);
     let sent = fens.iter().zip(["GET", "HEAD"].into_iter().cycle()).map(|(fen, method)| {
@@ -49,6 +54,17 @@ async fn http2_multiplexes_on_the_same_port() {
         for name in ["etag", "content-length"] {
             assert_eq!(reply.headers()[name], expected.header(name).unwrap());
         }
+    }
+}
+
+#[tokio::test]
+async fn a_head_has_the_same_limit_in_http2() {
+    let server = Server::with_flags(&[]);
+    let mut sender = http2_sender(&server).await;
+    for (bytes, status) in [(60_000, 200), (66_000, 431)] {
+        let request = Request::get("http://localhost/health").header("cookie", "x".repeat(bytes));
+        let reply = sender.send_request(request.body(String::new()).unwrap()).await;
+        assert_eq!(reply.unwrap().status(), status);
     }
 }
 
@@ -100,21 +116,35 @@ fn a_unix_socket_is_taken_over_only_once_abandoned() {
 }
 
 /// Starts the server as systemd would, with `socket` as descriptor 3.
-fn activate(socket: impl Into<OwnedFd>) -> Server {
-    let script = r#"LISTEN_PID=$$ LISTEN_FDS=1 exec "$0" --bind 127.0.0.1:0 3<&0 </dev/null"#;
-    Server::start(command("sh").args(["-c", script, BINARY]).stdin(socket.into()))
+fn activate(socket: impl Into<OwnedFd>, flags: &[&str]) -> Server {
+    let script = r#"LISTEN_PID=$$ LISTEN_FDS=1 exec "$0" --bind 127.0.0.1:0 "$@" 3<&0 </dev/null"#;
+    Server::start(command("sh").args(["-c", script, BINARY]).args(flags).stdin(socket.into()))
 }
 
 #[test]
 fn a_socket_from_systemd_takes_the_place_of_bind() {
     let tcp = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = tcp.local_addr().unwrap().to_string();
-    let server = activate(tcp);
+    let server = activate(tcp, &[]);
     assert_eq!(server.address, address);
     assert_eq!(server.probe(QUEEN).json()["dtz"], 9);
 
     let folder = TempDir::new().unwrap();
     let path = folder.path().join("socket");
-    let _server = activate(UnixListener::bind(&path).unwrap());
+    let _server = activate(UnixListener::bind(&path).unwrap(), &[]);
     assert_serves_unix(&path);
+}
+
+#[test]
+fn a_socket_from_systemd_is_for_monitoring_only_if_it_has_that_address() {
+    for is_for_monitoring in [false, true] {
+        let tcp = TcpListener::bind("127.0.0.1:0").unwrap();
+        let passed = tcp.local_addr().unwrap().to_string();
+        let wanted = if is_for_monitoring { &passed } else { "127.0.0.1:0" };
+        let mut server = activate(tcp, &["--monitoring-bind", wanted]);
+        let monitoring = server.wait_for("monitoring on http://");
+        assert_eq!(&passed, if is_for_monitoring { &monitoring } else { &server.address });
+        assert_eq!(connect(&monitoring).request("GET", "/health", &[], b"").status, 200);
+        assert_eq!(server.get("/health").status, 404);
+    }
 }

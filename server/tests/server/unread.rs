@@ -1,0 +1,88 @@
+//! Clients that ask and do not read, or that begin a batch and do not send it.
+
+use crate::{
+    harness::{BINARY, QUEEN, Server, command, eventually, probe_path},
+    http2::Http2,
+};
+
+/// With 218 moves, it has the longest reply of any position.
+const MOST_MOVES: &str = "/standard?fen=R6R/3Q4/1Q4Q1/4Q3/2Q4Q/Q4Q2/pp1Q4/kBNN1KB1_w";
+
+const STREAMS: usize = 256;
+
+/// Leaves as many replies unread as one connection can.
+fn hoarder(server: &Server) -> Http2 {
+    let mut client = Http2::connect(server);
+    for _ in 0..STREAMS {
+        client.ask("GET", MOST_MOVES);
+    }
+    assert!(client.heads(STREAMS));
+    client
+}
+
+#[test]
+fn unread_replies_have_a_total_and_the_oldest_make_way() {
+    const TOTAL_BYTES: usize = 64 << 20;
+    let flags = ["--bind=127.0.0.1:0", "--threads=1", "--idle-timeout=1h"];
+    let server = Server::start(command(BINARY).args(flags));
+    let reply = server.get(MOST_MOVES).body;
+    let fitting = TOTAL_BYTES / (STREAMS * reply.len());
+
+    let (mut reader, mut hoarders) = (Http2::connect(&server), Vec::new());
+    for _ in 0..fitting + 3 {
+        hoarders.push(hoarder(&server));
+        let stream = reader.ask("GET", MOST_MOVES);
+        assert!(reader.body(stream) == reply);
+    }
+    let open: Vec<_> = hoarders.iter_mut().map(Http2::is_open).collect();
+    let closed = open.partition_point(|open| !open);
+    assert!(open.is_sorted() && (3..=4).contains(&closed), "{open:?}");
+    assert_eq!(server.closed("unread"), closed as f64);
+
+    let counted = || server.metric("syzring_unread_reply_bytes") as usize;
+    assert!((TOTAL_BYTES / 2..=TOTAL_BYTES).contains(&counted()));
+    drop(hoarders);
+    eventually(|| counted() == 0);
+}
+
+#[test]
+fn other_requests_do_not_excuse_an_unread_reply() {
+    let server = Server::with_flags(&["--idle-timeout", "2"]);
+    let mut client = Http2::connect(&server);
+    client.ask("GET", &probe_path(QUEEN));
+    eventually(|| {
+        client.ask("HEAD", "/health");
+        !client.is_open()
+    });
+    assert_eq!(server.closed("slow"), 1.0);
+}
+
+#[test]
+fn batches_that_have_sent_nothing_take_next_to_nothing() {
+    let server = Server::with_flags(&[]);
+    let _clients = [(); 2].map(|()| {
+        let mut client = Http2::connect(&server);
+        for _ in 0..STREAMS {
+            client.ask("POST", "/standard/batch");
+        }
+        assert!(client.is_open());
+        client
+    });
+    assert_eq!(server.post("/standard/batch", QUEEN).json()["dtz"], 9);
+    assert!(server.metric("syzring_batch_memory_bytes") < 1e7);
+}
+
+#[test]
+fn connections_that_are_full_of_unread_batches_leave_room_for_others() {
+    let server = Server::with_flags(&[]);
+    let _clients = [(); 3].map(|()| {
+        let mut client = Http2::connect(&server);
+        for _ in 0..STREAMS {
+            let stream = client.ask("POST", "/standard/batch");
+            client.send_body(stream, "no position");
+        }
+        assert!(client.heads(STREAMS));
+        client
+    });
+    assert_eq!(server.post("/standard/batch", QUEEN).json()["dtz"], 9);
+}
