@@ -7,11 +7,12 @@ use std::{
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::Arc,
-    time::SystemTime,
 };
 
 use crate::{
-    CatalogError, Metric, TableName, Variant, seal,
+    CatalogError, Metric, TableName, Variant,
+    io::Version,
+    seal,
     table::{Material, is_table_size},
 };
 
@@ -24,14 +25,14 @@ pub struct Listing {
     pub bytes: u64,
     /// The device of its file system.
     pub device: u64,
-    /// When it was last written, if that is known.
-    pub modified: Option<SystemTime>,
+    /// Tells it from other files that have had its path. A stored file's is always the same.
+    pub(crate) version: Version,
 }
 
 impl Listing {
     fn new(path: &Path, metadata: &fs::Metadata) -> Listing {
-        let modified = metadata.modified().ok();
-        Listing { path: path.into(), bytes: metadata.len(), device: metadata.dev(), modified }
+        let version = Version::listed(metadata);
+        Listing { path: path.into(), bytes: metadata.len(), device: metadata.dev(), version }
     }
 }
 
@@ -145,14 +146,15 @@ impl Catalog {
     }
 
     /// Adds a table, prefix or checksum file that a [`Storage`](crate::Storage) will read. Only the
-    /// last part of `path` means something to the engine: it is the file's name.
+    /// last part of `path` means something to the engine: it is the file's name. A reload takes
+    /// a file of the same path and size for unchanged, so give a replacement another path.
     ///
     /// # Errors
     ///
     /// If the name is none of those, or the size is not a table's.
     pub fn add_stored(&mut self, path: impl AsRef<Path>, bytes: u64) -> Result<(), CatalogError> {
         let path = path.as_ref();
-        let listing = Listing { path: path.into(), bytes, device: 0, modified: None };
+        let listing = Listing { path: path.into(), bytes, device: 0, version: Version::default() };
         let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
         // These are expected to be faster than the tables, and must not queue behind them.
         let companion = Listing { device: 1, ..listing.clone() };

@@ -15,7 +15,7 @@ pub struct Config {
     /// Takes that memory in the background at start instead, as far as the tables can fill it, so
     /// that no request waits for a page fault. In a virtual machine one can take milliseconds.
     pub prefault: bool,
-    /// Tells the kernel not to read ahead.
+    /// Tells the kernel not to read ahead. On newer kernels [`Config::peek`] does that too.
     pub advise_random: bool,
     /// The most reads that one ring holds, for all devices together.
     pub ring_depth: u32,
@@ -34,7 +34,8 @@ pub struct Config {
     /// Gives each request one read at a time. This is a control for experiments.
     pub sequential: bool,
     /// Copies bytes that are in the kernel's page cache on the spot, so that they never queue
-    /// behind a disk. Without it, every read goes through the back end.
+    /// behind a disk. Without it, every read goes through the back end. From Linux 6.12 on, it
+    /// works only for files that the process owns or may write to.
     pub peek: bool,
     /// The most files that stay open while idle. The default is half the process's limit.
     pub max_open_files: Option<usize>,
@@ -134,6 +135,12 @@ words! {
     /// Copies from memory maps, on a pool of threads for each device. A disk error, or a file
     /// truncated while it is open, ends the process with `SIGBUS`.
     Mmap = "mmap",
+}
+
+impl Backend {
+    pub(crate) fn needs_ring(self) -> bool {
+        matches!(self, Backend::Ring | Backend::TokioUring)
+    }
 }
 
 words! {

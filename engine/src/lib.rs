@@ -88,7 +88,7 @@ pub mod internals {
     pub use crate::{
         catalog::{Files, Listing, reachable},
         inspect::*,
-        io::check_ring,
+        io::{check_backend, hides_its_cache},
         table::{Encoding, Material, is_table_size},
     };
 }

@@ -4,13 +4,12 @@ use std::{
     cell::{Cell, RefCell},
     fmt,
     rc::Rc,
-    sync::Arc,
+    sync::{Arc, Weak},
 };
 
 use crate::{
     Request, Tablebase,
-    io::Driver,
-    request::Peeked,
+    io::{Buffer, Driver},
     statistics::Tally,
     store::{LocalCodes, Stamp, Store, Tables},
 };
@@ -24,12 +23,11 @@ pub struct LocalEngine(Rc<Worker>);
 
 impl LocalEngine {
     pub(crate) fn new(tablebase: Tablebase, driver: Rc<dyn Driver>) -> LocalEngine {
-        let (generation, tables) = tablebase.current_tables();
         LocalEngine(Rc::new(Worker {
             tally: tablebase.new_tally(),
             tablebase,
             driver,
-            tables: RefCell::new((generation, Rc::new(tables))),
+            tables: RefCell::default(),
             stamp: Cell::new(0),
             scratch: RefCell::default(),
         }))
@@ -57,7 +55,7 @@ impl fmt::Debug for LocalEngine {
 #[derive(Default)]
 pub(crate) struct Scratch {
     pub codes: LocalCodes,
-    pub peeked: Peeked,
+    pub peek_buffer: Buffer,
 }
 
 pub(crate) struct Worker {
@@ -65,8 +63,8 @@ pub(crate) struct Worker {
     pub driver: Rc<dyn Driver>,
     pub tally: Arc<Tally>,
     pub scratch: RefCell<Scratch>,
-    /// Behind an `Rc`, so that a request can hold them without counting on shared memory.
-    tables: RefCell<(u64, Rc<Tables>)>,
+    /// This thread's [lease](Tablebase::lease_tables), and the reload that it is from.
+    tables: RefCell<(u64, Weak<Tables>)>,
     stamp: Cell<u8>,
 }
 
@@ -77,13 +75,15 @@ impl Worker {
     }
 
     #[inline]
-    pub fn tables(&self) -> Rc<Tables> {
-        let mut held = self.tables.borrow_mut();
-        if held.0 != self.tablebase.generation() {
-            let (generation, tables) = self.tablebase.current_tables();
-            *held = (generation, Rc::new(tables));
-        }
-        Rc::clone(&held.1)
+    pub fn tables(&self) -> Arc<Tables> {
+        let (generation, lease) = &mut *self.tables.borrow_mut();
+        lease.upgrade().filter(|_| *generation == self.tablebase.generation()).unwrap_or_else(
+            || {
+                let (current, tables) = self.tablebase.lease_tables();
+                (*generation, *lease) = (current, Arc::downgrade(&tables));
+                tables
+            },
+        )
     }
 
     #[inline]

@@ -11,7 +11,7 @@ use std::{
 
 use crate::{Purpose, TableName};
 
-/// What one request has cost so far.
+/// What one request has cost so far. Each count stops at `u32::MAX`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Cost {
@@ -108,6 +108,8 @@ pub struct DeviceStatistics {
     pub in_flight: u64,
     /// Segments that now wait for their read to start.
     pub queued: u64,
+    /// For how long it has had reads in flight and ended none, or a file has waited to be opened.
+    pub stalled_for: Duration,
 }
 
 /// One thread's share of the totals. Only that thread writes it, so counting contends with nothing.

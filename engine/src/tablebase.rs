@@ -1,7 +1,7 @@
 //! The tables, caches and device queues that all threads share.
 
 use std::{
-    fmt,
+    fmt, mem,
     rc::Rc,
     sync::{
         Arc,
@@ -31,10 +31,16 @@ pub struct Tablebase(Arc<Shared>);
 struct Shared {
     store: Store,
     storage: Option<MakeDriver>,
-    tables: Mutex<Tables>,
+    current: Mutex<Current>,
     /// Counts the reloads, so that a thread can check its tables without the lock.
     generation: AtomicU64,
     tallies: Mutex<Tallies>,
+}
+
+struct Current {
+    tables: Tables,
+    /// One for each thread that has asked a question since the last reload.
+    leases: Vec<Arc<Tables>>,
 }
 
 #[derive(Default)]
@@ -46,25 +52,26 @@ struct Tallies {
 impl Tablebase {
     /// Prepares to read the catalog's files. They are opened when they are first needed.
     ///
-    /// If the back end needs io_uring and the kernel denies it, this logs why and uses
-    /// [`Backend::Pread`].
+    /// The back end is tried out with one read. If it needs io_uring and that fails, this logs why
+    /// and uses [`Backend::Pread`].
     ///
     /// # Errors
     ///
-    /// If a setting is invalid or not permitted, or the cache cannot be reserved.
+    /// If a setting is invalid or not permitted, no back end works, or the cache cannot be reserved.
     pub fn new(catalog: Catalog, mut config: Config) -> Result<Tablebase, SetupError> {
         config.validate()?;
-        if matches!(config.io, Backend::Ring | Backend::TokioUring)
-            && let Err(error) = io::check_ring()
-        {
+        if let Some(priority) = config.io_priority {
+            io::check_priority(priority).map_err(SetupError::trying("set the I/O priority"))?;
+        }
+        while let Err(error) = io::check_backend(&config) {
+            if !config.io.needs_ring() {
+                return Err(SetupError::trying("read on other threads")(error));
+            }
             tracing::warn!(
                 "io_uring is not available ({error}), so tables are read with pread. Container \
                  runtimes, system call filters and kernel.io_uring_disabled can deny it."
             );
             config.io = Backend::Pread;
-        }
-        if let Some(priority) = config.io_priority {
-            io::check_priority(priority).map_err(SetupError::trying("set the I/O priority"))?;
         }
         Tablebase::build(&catalog, config, None)
     }
@@ -98,20 +105,24 @@ impl Tablebase {
             // Without the thread, the memory is taken as it is needed.
             let _ = thread::Builder::new().spawn(move || cache.prefault(bytes));
         }
-        let tables = Mutex::new(Tables::new(catalog, &Tables::default(), &store));
+        let tables = Tables::new(catalog, &Tables::default(), &store);
+        let current = Mutex::new(Current { tables, leases: Vec::new() });
         let (generation, tallies) = Default::default();
-        Ok(Tablebase(Arc::new(Shared { store, storage, tables, generation, tallies })))
+        Ok(Tablebase(Arc::new(Shared { store, storage, current, generation, tallies })))
     }
 
-    /// Switches to another catalog. Requests under way finish with the old one.
+    /// Switches to another catalog. Questions under way finish with the old one, whose files close
+    /// when they have.
     ///
-    /// A table whose files have not changed keeps all that is cached of it.
+    /// A table keeps all that is cached of it if its files have the same inode, size and times.
     pub fn reload(&self, catalog: Catalog) {
-        let (_, old) = self.current_tables();
-        let new = Tables::new(&catalog, &old, &self.0.store);
-        let mut tables = self.0.tables.lock();
-        *tables = new;
+        let old = self.0.current.lock().tables.clone();
+        let tables = Tables::new(&catalog, &old, &self.0.store);
+        let mut current = self.0.current.lock();
+        let replaced = mem::replace(&mut *current, Current { tables, leases: Vec::new() });
         self.0.generation.fetch_add(1, Ordering::Release);
+        // Workers may be waiting for the lock, so the old tables are freed after it.
+        drop((current, replaced));
     }
 
     /// The back end in use.
@@ -158,16 +169,7 @@ impl Tablebase {
     /// If the thread is already running a tokio runtime.
     pub fn run_local<T>(&self, work: impl AsyncFnOnce(LocalEngine) -> T) -> Result<T, SetupError> {
         let run = async { Ok(work(self.local()?).await) };
-        let failed = SetupError::trying("start a runtime");
-        if self.backend() == Backend::TokioUring {
-            let mut builder = tokio_uring::builder();
-            builder.entries(self.0.store.config.ring_depth);
-            tokio_uring::Runtime::new(&builder).map_err(failed)?.block_on(run)
-        } else {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-            let runtime = runtime.map_err(failed)?;
-            tokio::task::LocalSet::new().block_on(&runtime, run)
-        }
+        io::block_on(&self.0.store.config, run).map_err(SetupError::trying("start a runtime"))?
     }
 
     /// Totals over all engines of this tablebase.
@@ -189,9 +191,15 @@ impl Tablebase {
         self.0.generation.load(Ordering::Acquire)
     }
 
-    pub(crate) fn current_tables(&self) -> (u64, Tables) {
-        let tables = self.0.tables.lock();
-        (self.generation(), tables.clone())
+    /// The current tables behind a count for one thread alone, so that threads do not contend for
+    /// it. The thread keeps a weak reference, and so holds no replaced table open while it is idle.
+    #[cold]
+    pub(crate) fn lease_tables(&self) -> (u64, Arc<Tables>) {
+        let Current { tables, leases } = &mut *self.0.current.lock();
+        leases.retain(|lease| Arc::weak_count(lease) > 0 || Arc::strong_count(lease) > 1);
+        let lease = Arc::new(tables.clone());
+        leases.push(Arc::clone(&lease));
+        (self.generation(), lease)
     }
 
     pub(crate) fn new_tally(&self) -> Arc<Tally> {

@@ -1,24 +1,22 @@
-//! An open file, and the two ways to read it on the calling thread.
+//! An open file, and the ways to read it on the calling thread.
 
-use std::{
-    fs::File,
-    io,
-    os::unix::fs::{FileExt, OpenOptionsExt},
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
+use std::{fs::File, io, num::NonZeroU64, os::unix::fs::FileExt, path::Path, sync::Once};
+
+use memmap2::Mmap;
+use rustix::{
+    fs::{Advice, OFlags, fadvise, fcntl_setfl},
+    io::Errno,
 };
 
-use memmap2::{Advice, Mmap};
-
-use super::kernel;
-use crate::{Backend, Config, catalog::Listing};
+use super::{Threads, kernel, peek::Peek};
+use crate::{Backend, Config};
 
 pub struct OpenOptions {
     direct: bool,
     advise_random: bool,
     map: bool,
     peek: bool,
-    /// Whether the kernel can say what it has cached.
-    cachestat: bool,
+    may_call_cachestat: bool,
 }
 
 impl OpenOptions {
@@ -28,89 +26,107 @@ impl OpenOptions {
             advise_random: config.advise_random,
             map: config.io == Backend::Mmap,
             peek: config.peek,
-            cachestat: config.peek && kernel::has_cachestat(),
+            may_call_cachestat: config.peek && kernel::check_cachestat_call().is_ok(),
         }
     }
 }
 
-/// Fails if a file is not the version that was listed, whose segments may be in the cache.
-pub fn check_version(file: &File, listing: &Listing) -> io::Result<()> {
-    let (bytes, modified) = kernel::size_and_time(file)?;
-    if bytes != listing.bytes || listing.modified.is_some_and(|listed| listed != modified) {
-        return Err(io::Error::other("the file has changed since the tables were listed"));
-    }
-    Ok(())
+pub struct Descriptor {
+    /// `None` only while it is being dropped.
+    handles: Option<Handles>,
+    direct: bool,
+    peek: Option<Peek>,
+    closer: Threads,
 }
 
-pub struct Descriptor {
+struct Handles {
     file: File,
     map: Option<Mmap>,
-    direct: bool,
-    can_peek: AtomicBool,
-    ask_first: bool,
 }
 
 impl Descriptor {
-    /// Opens a listed file. This may wait for a disk.
-    pub fn open(listing: &Listing, options: &OpenOptions) -> io::Result<Descriptor> {
-        let open = |flags| File::options().read(true).custom_flags(flags).open(&listing.path);
-        let (file, direct) = match options.direct.then(|| open(libc::O_DIRECT)) {
-            Some(Err(error)) if error.raw_os_error() == Some(libc::EINVAL) => {
-                tracing::warn!(path = %listing.path.display(), "no O_DIRECT on this file system");
-                (open(0)?, false)
-            }
-            Some(direct) => (direct?, true),
-            None => (open(0)?, false),
-        };
-        check_version(&file, listing)?;
+    /// Opens a file, which may wait for a disk. `closer` will close it when it is dropped.
+    pub fn open(path: &Path, options: &OpenOptions, closer: Threads) -> io::Result<Descriptor> {
+        let file = File::open(path)?;
+        let direct = options.direct && bypass_cache(&file, path)?;
+        // Noting the time of a read can wait for the journal. Only a file's owner may decline it.
+        let _ = fcntl_setfl(
+            &file,
+            OFlags::NOATIME | if direct { OFlags::DIRECT } else { OFlags::empty() },
+        );
 
         // SAFETY: the map is only ever copied from. That the file must not shrink meanwhile is
         // the condition that `Backend::Mmap` states.
         let map = options.map.then(|| unsafe { Mmap::map(&file) }).transpose()?;
-        if options.advise_random {
-            kernel::advise(&file, 0, 0, libc::POSIX_FADV_RANDOM)?;
-            map.iter().try_for_each(|map| map.advise(Advice::Random))?;
+        let peek = (options.peek && !direct).then(|| Peek::new(&file, options.may_call_cachestat));
+        let peek = peek.flatten();
+        if options.advise_random || peek.as_ref().is_some_and(|peek| peek.is_wary) {
+            fadvise(&file, 0, None, Advice::Random)?;
+            map.iter().try_for_each(|map| map.advise(memmap2::Advice::Random))?;
         }
-        let can_peek = AtomicBool::new(options.peek && !direct);
-        let ask_first = options.cachestat && kernel::cached_pages(&file, 0, 1).is_ok();
-        Ok(Descriptor { file, map, direct, can_peek, ask_first })
+        Ok(Descriptor { handles: Some(Handles { file, map }), direct, peek, closer })
+    }
+
+    /// Closes the file on the calling thread, which may wait for a disk.
+    pub fn close(mut self) {
+        self.handles = None;
+    }
+
+    fn handles(&self) -> &Handles {
+        self.handles.as_ref().expect("they are taken only when it is dropped")
     }
 
     pub fn file(&self) -> &File {
-        &self.file
+        &self.handles().file
     }
 
     pub fn is_direct(&self) -> bool {
         self.direct
     }
 
-    /// Fills `buffer` if the kernel has all its bytes cached. This never waits for a disk.
+    /// Fills `buffer` if the kernel has all its bytes cached.
     ///
-    /// On Linux 6.1 a ring hands even a cached read of a RAID to a worker thread, behind the reads
-    /// that do wait. `RWF_NOWAIT` works there. On newer kernels it also starts the read when it
-    /// misses, past the device's queue, so there we ask first.
-    pub fn peek(&self, offset: u64, buffer: &mut [u8]) -> bool {
-        let cached = || kernel::is_cached(&self.file, offset, buffer.len() as u64);
-        if !self.can_peek.load(Relaxed) || (self.ask_first && !cached()) {
-            return false;
-        }
-        let result = kernel::read_without_waiting(&self.file, offset, buffer);
-        if result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::Unsupported) {
-            self.can_peek.store(false, Relaxed);
-        }
-        result.is_ok_and(|bytes| bytes == buffer.len())
+    /// Another program's read-ahead marks can still make a wary peek start a read. That is brief
+    /// on a disk that answers, so it is left undone only if the device `is_silent`.
+    pub fn peek(&self, offset: u64, buffer: &mut [u8], is_silent: impl Fn() -> bool) -> bool {
+        let peek = self.peek.as_ref().filter(|peek| !(peek.is_wary && is_silent()));
+        peek.is_some_and(|peek| peek.read(self.file(), offset, buffer))
     }
 
     /// Asks the kernel to drop these bytes from its cache.
     pub fn forget(&self, offset: u64, len: u64) {
-        let _ = kernel::advise(&self.file, offset, len, libc::POSIX_FADV_DONTNEED);
+        let _ = fadvise(self.file(), offset, NonZeroU64::new(len), Advice::DontNeed);
     }
 
     /// Reads, and waits for the disk.
     pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
-        match &self.map {
-            Some(map) => io::Read::read(&mut map.get(offset as usize..).unwrap_or(&[]), buffer),
-            None => self.file.read_at(buffer, offset),
+        let Handles { file, map } = self.handles();
+        let Some(map) = map else { return file.read_at(buffer, offset) };
+        // Page faults would read these bytes one page at a time, or with a wide window around them.
+        let _ = fadvise(file, offset, NonZeroU64::new(buffer.len() as u64), Advice::WillNeed);
+        io::Read::read(&mut map.get(offset as usize..).unwrap_or(&[]), buffer)
+    }
+}
+
+impl Drop for Descriptor {
+    /// The last close of a removed file frees its blocks, and a worker must not wait for that.
+    fn drop(&mut self) {
+        if let Some(handles) = self.handles.take() {
+            let _ = self.closer.run_with(handles, drop);
         }
+    }
+}
+
+/// Turns on `O_DIRECT`, and says whether the file system has it.
+fn bypass_cache(file: &File, path: &Path) -> io::Result<bool> {
+    match fcntl_setfl(file, OFlags::DIRECT) {
+        Err(Errno::INVAL) => {
+            static TOLD: Once = Once::new();
+            TOLD.call_once(|| {
+                tracing::warn!("no O_DIRECT on the file system of {}", path.display())
+            });
+            Ok(false)
+        }
+        result => Ok(result.map(|()| true)?),
     }
 }

@@ -1,8 +1,14 @@
 //! One read on its way through a back end, with the buffer that it owns.
 
-use std::{io, mem, ops::Range, path::Path, sync::Arc};
+use std::{
+    any::Any,
+    io,
+    os::fd::{AsRawFd, RawFd},
+    path::Path,
+    sync::Arc,
+};
 
-use super::Descriptor;
+use super::{Descriptor, RingRead};
 use crate::store::{Claim, Device};
 
 /// `O_DIRECT` needs addresses, offsets and lengths that are multiples of the device's block.
@@ -70,31 +76,11 @@ impl Read {
         self.claim.bytes.start + self.filled as u64
     }
 
-    /// Where in the buffer's memory they go.
-    fn window(&self) -> Range<usize> {
+    /// Where they go.
+    pub fn unfilled(&mut self) -> &mut [u8] {
         let direct = self.claim.file.descriptor.as_ref().is_some_and(|open| open.is_direct());
         let len = if direct { self.len().next_multiple_of(ALIGNMENT) } else { self.len() };
-        self.buffer.start + self.filled..self.buffer.start + len
-    }
-
-    pub fn unfilled(&mut self) -> &mut [u8] {
-        let window = self.window();
-        &mut self.buffer.memory[window]
-    }
-
-    /// Gives up the buffer's memory, and says which part is unfilled.
-    pub fn lend(&mut self) -> (Vec<u8>, Range<usize>) {
-        (mem::take(&mut self.buffer.memory), self.window())
-    }
-
-    /// Gives up the read while the kernel may still write to its buffer, which is never freed.
-    pub fn abandon(self) {
-        mem::forget(self.buffer);
-    }
-
-    /// Takes back what was lent.
-    pub fn restore(&mut self, memory: Vec<u8>) {
-        self.buffer.memory = memory;
+        &mut self.buffer.memory[self.buffer.start..][self.filled..len]
     }
 
     /// Takes the count of bytes read. Adds to `next` what must be read now: the rest of this read
@@ -117,5 +103,21 @@ impl Read {
             Err(error) => Err(error),
         };
         self.claim.finish(self.buffer, outcome, next);
+    }
+}
+
+// SAFETY: the buffer's memory is on the heap and the claim holds the descriptor. Both go to whoever
+// abandons the read.
+unsafe impl RingRead for Read {
+    fn target(&mut self) -> (RawFd, u64, &mut [u8]) {
+        (self.descriptor().file().as_raw_fd(), self.offset(), self.unfilled())
+    }
+
+    fn complete(self, result: io::Result<usize>, next: &mut Vec<Read>) {
+        Read::complete(self, result, next);
+    }
+
+    fn abandon(self) -> Box<dyn Any> {
+        Box::new((self.descriptor(), self.buffer))
     }
 }

@@ -14,7 +14,8 @@ type Job = Box<dyn FnOnce() + Send>;
 
 /// One device's threads. They start when they are needed and end when they are not.
 ///
-/// The jobs are bounded by their sources: the reads in flight, and one opening for each file.
+/// The jobs are bounded by their sources: the reads in flight, and the files to open or close.
+#[derive(Clone)]
 pub struct Threads(Arc<Pool>);
 
 struct Pool {
@@ -40,7 +41,8 @@ impl Threads {
         self.run_with((), |()| job()).map_err(|((), error)| error)
     }
 
-    fn run_with<T: Send + 'static>(
+    /// As [`Threads::run`], but a failure gives the input back.
+    pub fn run_with<T: Send + 'static>(
         &self,
         input: T,
         job: impl FnOnce(T) + Send + 'static,
@@ -84,7 +86,7 @@ impl Driver for ThreadDriver {
     fn submit(&self, mut reads: Vec<Read>) {
         while !reads.is_empty() {
             for read in std::mem::take(&mut reads) {
-                let threads = Threads(Arc::clone(&read.device().threads.0));
+                let threads = read.device().threads.clone();
                 if let Err((read, error)) = threads.run_with(read, read_blocking) {
                     read.complete(Err(error), &mut reads);
                 }

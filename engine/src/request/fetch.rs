@@ -8,22 +8,19 @@ use crate::{
     Cost, ProbeError, Purpose, TableName,
     io::Buffer,
     seal,
-    store::{Fault, File, OpenFile, SEGMENT_BYTES, SEGMENT_WORDS, SegmentKey, Stamp, Store},
+    store::{
+        Fault, File, OpenFile, SEGMENT_BYTES, SEGMENT_WORDS, SegmentKey, Stamp, Store, is_shortage,
+    },
     table::Stop,
 };
-
-/// The segment that a thread copied from the page cache last.
-#[derive(Default)]
-pub struct Peeked {
-    key: Option<SegmentKey>,
-    buffer: Buffer,
-}
 
 /// Fetches bytes during one attempt at a question.
 pub struct Fetcher<'a> {
     pub store: &'a Store,
     pub stamp: Stamp,
-    pub peeked: &'a mut Peeked,
+    /// The segment that this attempt copied from the page cache last, and its bytes.
+    pub peeked: Option<SegmentKey>,
+    pub peek_buffer: &'a mut Buffer,
     pub waits: &'a mut Option<Box<Waits>>,
     pub cost: &'a mut Cost,
     pub speculating: bool,
@@ -98,7 +95,7 @@ impl Fetcher<'_> {
                 return Err(Stop::Pending);
             }
         }
-        if self.peeked.key != Some(key) {
+        if self.peeked != Some(key) {
             let (open, crc) = (self.open(file, reason.table), self.crc(file, key, reason));
             let (open, crc) = (open?, crc?);
             if !self.peek(&open, key, crc) {
@@ -106,13 +103,13 @@ impl Fetcher<'_> {
                 return Err(Stop::Pending);
             }
         }
-        copy(self.peeked.buffer.bytes());
+        copy(self.peek_buffer.bytes());
         Ok(())
     }
 
     fn open(&mut self, file: &Arc<File>, table: TableName) -> Result<OpenFile, Stop> {
         let store = self.store;
-        let descriptor = match file.descriptor() {
+        let descriptor = match file.slot.descriptor() {
             None if store.opener.is_some() => {
                 let opened = self.waits().open(store, file).ok_or(Stop::Pending)?;
                 Some(opened.map_err(|error| self.fail(table, file, 0, Fault::Unreadable(error)))?)
@@ -142,15 +139,16 @@ impl Fetcher<'_> {
     /// Takes a segment from the kernel's page cache, if it is there and sound.
     fn peek(&mut self, open: &OpenFile, key: SegmentKey, crc: Option<u32>) -> bool {
         let len = (open.file.listing.bytes - key.offset()).min(SEGMENT_BYTES) as usize;
-        let bytes = &mut self.peeked.buffer.reserve(SEGMENT_BYTES as usize)[..len];
-        let found = open.descriptor.as_ref().is_some_and(|open| open.peek(key.offset(), bytes))
-            && open.check_version().is_ok()
-            && open.verify(key, bytes, crc, &self.store.damage).is_ok();
+        let bytes = &mut self.peek_buffer.reserve(SEGMENT_BYTES as usize)[..len];
+        let found = open.peek(key, bytes, crc, &self.store.damage);
         if found {
             self.store.cache.insert(key, bytes, self.stamp);
-            self.cost.peeks += 1;
+            self.cost.peeks = self.cost.peeks.saturating_add(1);
+            if let Some(waits) = self.waits {
+                waits.keep_peeked(open.file.id, key, bytes);
+            }
         }
-        self.peeked.key = found.then_some(key);
+        self.peeked = found.then_some(key);
         found
     }
 
@@ -158,8 +156,8 @@ impl Fetcher<'_> {
     pub fn fail(&mut self, table: TableName, file: &File, offset: u64, fault: Fault) -> Stop {
         let path = Arc::clone(&file.listing.path);
         self.error = Some(match fault {
-            // Waiting requests keep their files open, so this passes when they do.
-            Fault::Unreadable(cause) if cause.raw_os_error() == Some(libc::EMFILE) => {
+            // Connections and waiting reads hold the descriptors, so this passes when they do.
+            Fault::Unreadable(cause) if is_shortage(&cause) => {
                 tracing::warn!("cannot open {}: {cause}", path.display());
                 ProbeError::Overloaded
             }

@@ -8,8 +8,6 @@ mod waits;
 
 use std::{fmt, rc::Rc, time::Instant};
 
-pub use fetch::Peeked;
-
 use self::{
     fetch::Fetcher,
     lookup::Attempt,
@@ -26,7 +24,8 @@ use crate::{
 /// Asks questions on a [`LocalEngine`](crate::LocalEngine), and accounts for what they cost.
 ///
 /// If all that a question needs is cached, its future is ready at the first poll, without a system
-/// call. Dropping the future cancels the reads that have not started.
+/// call. Dropping the future cancels the reads that have not started. Each question uses the tables
+/// as they are when it begins, so a request can be kept across [reloads](crate::Tablebase::reload).
 ///
 /// # Errors
 ///
@@ -36,8 +35,6 @@ use crate::{
 /// [`ProbeError::Castling`], [`ProbeError::TooManyPieces`] or [`ProbeError::MissingTable`].
 pub struct Request {
     worker: Rc<Worker>,
-    /// The tables as they were when the request began.
-    tables: Rc<Tables>,
     stamp: Stamp,
     deadline: Option<Instant>,
     cost: Cost,
@@ -47,8 +44,8 @@ pub struct Request {
 impl Request {
     #[inline]
     pub(crate) fn new(worker: Rc<Worker>) -> Request {
-        let (tables, stamp) = (worker.tables(), worker.next_stamp());
-        Request { worker, tables, stamp, deadline: None, cost: Cost::default(), trace: None }
+        let stamp = worker.next_stamp();
+        Request { worker, stamp, deadline: None, cost: Cost::default(), trace: None }
     }
 
     /// Gives up waiting for reads at this time.
@@ -106,9 +103,11 @@ impl Request {
         position: &P,
     ) -> Result<Mainline, ProbeError> {
         let node = Node::new(position);
-        let mut line = self.settle(P::VARIANT, |tables| LineSearch::start(tables, &node)).await?;
+        let set = self.worker.tables();
+        let start = self.settle_in(&set, P::VARIANT, |tables| LineSearch::start(tables, &node));
+        let mut line = start.await?;
         while line.continues() {
-            self.settle(P::VARIANT, |tables| line.advance(tables)).await?;
+            self.settle_in(&set, P::VARIANT, |tables| line.advance(tables)).await?;
         }
         Ok(line.finish())
     }
@@ -134,16 +133,28 @@ impl Request {
             .await
     }
 
-    /// Repeats `question` until it is no longer pending.
+    /// Settles a question in the tables as they are now.
     #[inline]
     async fn settle<T>(
         &mut self,
+        variant: Variant,
+        question: impl FnMut(&mut Attempt<'_>) -> Result<T, Stop>,
+    ) -> Result<T, ProbeError> {
+        let tables = self.worker.tables();
+        self.settle_in(&tables, variant, question).await
+    }
+
+    /// Repeats `question` until it is no longer pending.
+    #[inline]
+    async fn settle_in<T>(
+        &mut self,
+        tables: &Tables,
         variant: Variant,
         mut question: impl FnMut(&mut Attempt<'_>) -> Result<T, Stop>,
     ) -> Result<T, ProbeError> {
         let (mut waits, earlier_rounds) = (None, self.cost.rounds);
         loop {
-            if let Some(answer) = self.attempt(variant, &mut waits, &mut question)? {
+            if let Some(answer) = self.attempt(tables, variant, &mut waits, &mut question)? {
                 return Ok(answer);
             }
             let waits = waits.as_mut().expect("a pending question has asked for something");
@@ -155,21 +166,23 @@ impl Request {
     #[inline]
     fn attempt<T>(
         &mut self,
+        tables: &Tables,
         variant: Variant,
         waits: &mut Option<Box<Waits>>,
         question: impl FnOnce(&mut Attempt<'_>) -> Result<T, Stop>,
     ) -> Result<Option<T>, ProbeError> {
-        let Scratch { codes, peeked } = &mut *self.worker.scratch.borrow_mut();
+        let Scratch { codes, peek_buffer } = &mut *self.worker.scratch.borrow_mut();
         let fetcher = Fetcher {
             store: self.worker.store(),
             stamp: self.stamp,
-            peeked,
+            peeked: None,
+            peek_buffer,
             waits,
             cost: &mut self.cost,
             speculating: false,
             error: None,
         };
-        let mut attempt = Attempt { variant, endgames: self.tables.of(variant), codes, fetcher };
+        let mut attempt = Attempt { variant, endgames: tables.of(variant), codes, fetcher };
         match question(&mut attempt) {
             Ok(answer) => Ok(Some(answer)),
             Err(Stop::Pending) => Ok(None),

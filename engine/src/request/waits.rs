@@ -5,7 +5,7 @@
 //! any size, and a read that failed is not tried again by the same question.
 
 use std::{
-    collections::hash_map::Entry,
+    io,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -42,10 +42,19 @@ pub struct Trace {
     pub reads: Vec<ReadTrace>,
 }
 
+/// A file that was closed when the request needed it.
+enum Opening {
+    Asked,
+    /// It is the request's for one attempt, however short descriptors are.
+    Open(Arc<Descriptor>),
+    /// That attempt is over, and the file may be closed again.
+    Released,
+    Failed(Arc<io::Error>),
+}
+
 pub struct Waits {
     inbox: Arc<Inbox>,
-    /// `None` while a file is being opened.
-    files: FxHashMap<FileId, Option<Shared<Descriptor>>>,
+    files: FxHashMap<FileId, Opening>,
     /// What the current attempt has found lacking, in order.
     lacking: Vec<Want>,
     reasons: FxHashMap<SegmentKey, Reason>,
@@ -89,14 +98,27 @@ impl Waits {
         self.guesses.remove(&key);
     }
 
-    /// The file's descriptor, or `None` while another thread opens it.
+    /// The descriptor of a file that is closed, or `None` until another thread has opened it.
     pub fn open(&mut self, store: &Store, file: &Arc<File>) -> Option<Shared<Descriptor>> {
-        match self.files.entry(file.id) {
-            Entry::Occupied(known) => known.get().clone(),
-            Entry::Vacant(unknown) => {
+        match self.files.get(&file.id) {
+            Some(Opening::Open(descriptor)) => return Some(Ok(Arc::clone(descriptor))),
+            Some(Opening::Failed(error)) => return Some(Err(Arc::clone(error))),
+            Some(Opening::Asked) => {}
+            // Otherwise two files could push each other out, over and over, while both wait for
+            // their checksums.
+            Some(Opening::Released) if !self.awaited.is_empty() => {}
+            Some(Opening::Released) | None => {
                 store.opener.as_ref()?.request(file, &self.inbox);
-                unknown.insert(None).clone()
+                self.files.insert(file.id, Opening::Asked);
             }
+        }
+        None
+    }
+
+    /// Keeps a segment from the page cache, if its file may not be open for the next attempt.
+    pub fn keep_peeked(&mut self, file: FileId, key: SegmentKey, bytes: &[u8]) {
+        if self.files.contains_key(&file) {
+            self.received.insert(key, Ok(bytes.into()));
         }
     }
 
@@ -113,6 +135,9 @@ impl Waits {
         driver: &dyn Driver,
         may_refuse: bool,
     ) -> Result<bool, ProbeError> {
+        let open = self.files.values_mut().filter(|file| matches!(file, Opening::Open(_)));
+        open.for_each(|file| *file = Opening::Released);
+
         let (mut wants, reasons) =
             (std::mem::take(&mut self.lacking), std::mem::take(&mut self.reasons));
         wants.iter_mut().for_each(|want| want.speculative = reasons[&want.key].speculative);
@@ -161,14 +186,14 @@ impl Waits {
         for arrival in self.inbox.arrivals().await {
             match arrival {
                 Arrival::Opened(file, descriptor) => {
-                    drop(self.files.insert(file, Some(descriptor)))
+                    self.files.insert(file, descriptor.map_or_else(Opening::Failed, Opening::Open));
                 }
                 Arrival::Stalled(device) => resume(&device, driver),
                 Arrival::Read(read) => {
                     let Some(first) = self.take_in(&read) else { continue };
                     latest = latest.max(Some(first.round));
-                    cost.reads += 1;
-                    cost.rounds = cost.rounds.max(earlier_rounds + first.round);
+                    cost.reads = cost.reads.saturating_add(1);
+                    cost.rounds = cost.rounds.max(earlier_rounds.saturating_add(first.round));
                     if let Some(trace) = &mut trace {
                         trace.record(&read, &first, earlier_rounds);
                     }
@@ -212,7 +237,7 @@ impl Trace {
             purpose: awaited.reason.purpose,
             offset: read.bytes.start,
             len_bytes: read.bytes.end - read.bytes.start,
-            round: earlier_rounds + awaited.round,
+            round: earlier_rounds.saturating_add(awaited.round),
             speculative: awaited.reason.speculative,
             from_prefix: awaited.file.role == Role::Prefix,
             queued: since(awaited.queued),

@@ -12,20 +12,15 @@
 
 use std::{
     io,
-    sync::atomic::{
-        AtomicU32, AtomicU64,
-        Ordering::{Acquire, Relaxed, Release},
-        fence,
-    },
+    sync::atomic::Ordering::{Acquire, Relaxed, Release},
 };
-
-use parking_lot::Mutex;
 
 use super::{
     SEGMENT_BYTES, SEGMENT_WORDS, SegmentKey,
+    parts::{AtomicU32, AtomicU64, BLOCK_LINES, Marks, Mutex, fence},
     zeroed::{Zeroable, Zeroed},
 };
-use crate::table::{BLOCK_LINES, LINE_BYTES, Marks};
+use crate::table::LINE_BYTES;
 
 /// As many as make a set's bookkeeping two cache lines.
 const WAYS: usize = 13;
@@ -52,11 +47,16 @@ impl Tag {
 
     #[inline]
     fn holds(self, key: SegmentKey) -> bool {
-        self.0 >> 10 == key.bits()
+        self.key() == key
+    }
+
+    #[inline]
+    fn key(self) -> SegmentKey {
+        SegmentKey(self.0 >> 10)
     }
 
     fn ghost(self) -> u16 {
-        ((self.0 >> 10).wrapping_mul(GOLDEN_RATIO) >> 20) as u16 | 1
+        (self.key().bits().wrapping_mul(GOLDEN_RATIO) >> 20) as u16 | 1
     }
 
     #[inline]
@@ -71,19 +71,19 @@ impl Tag {
 }
 
 #[repr(C, align(128))]
-struct Set {
+pub(super) struct Set {
     /// Odd while a frame is being replaced.
-    version: AtomicU64,
+    pub version: AtomicU64,
     /// A byte of each frame's hash, so that finding a frame takes no unpredictable branch.
-    prints: [AtomicU64; 2],
-    tags: [AtomicU64; WAYS],
+    pub prints: [AtomicU64; 2],
+    pub tags: [AtomicU64; WAYS],
 }
 
 #[repr(C, align(64))]
-struct Frame {
-    words: [AtomicU64; SEGMENT_WORDS],
+pub(super) struct Frame {
+    pub words: [AtomicU64; SEGMENT_WORDS],
     /// A block's marks are kept with its first line, even if it ends in the next segment.
-    marks: [AtomicU32; SEGMENT_LINES + BLOCK_LINES],
+    pub marks: [AtomicU32; SEGMENT_LINES + BLOCK_LINES],
 }
 
 // SAFETY: both consist of atomic integers alone, and their alignment is less than a page.
@@ -218,6 +218,8 @@ impl SegmentCache {
         let (number, print) = self.hash(key);
         let Some(_hand) = self.hands.get(number).and_then(Mutex::try_lock) else { return };
         if let Some(way) = self.sets[number].find(key, print) {
+            // A reader of the frame's last segment who sees these must also see the new version.
+            fence(Release);
             for (kept, &mark) in self.frame(number, way).marks[line..].iter().zip(marks) {
                 kept.store(mark, Relaxed);
             }
@@ -254,6 +256,16 @@ impl SegmentCache {
         } else {
             hand.ghosts.rotate_right(1);
             hand.ghosts[0] = Tag(replaced).ghost();
+        }
+    }
+
+    /// Empties the frames of segments that nobody reads any more. This visits every set.
+    pub fn remove(&self, is_unused: impl Fn(SegmentKey) -> bool) {
+        for (set, hand) in self.sets.iter().zip(&self.hands) {
+            let _hand = hand.lock();
+            for tag in set.tags.iter().filter(|tag| is_unused(Tag(tag.load(Relaxed)).key())) {
+                self.filled.fetch_sub((tag.swap(0, Relaxed) != 0).into(), Relaxed);
+            }
         }
     }
 }
@@ -309,68 +321,5 @@ impl Set {
         let way = in_turn.min_by_key(|&way| self.tag(way).points()).unwrap_or(0);
         *hand = way as u8;
         way
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::store::FileId;
-
-    fn key(segment: u64) -> SegmentKey {
-        SegmentKey::new(FileId::FIRST, segment * SEGMENT_BYTES)
-    }
-
-    fn insert(cache: &SegmentCache, segment: u64) {
-        cache.insert(key(segment), &segment.to_le_bytes().repeat(SEGMENT_WORDS), Stamp(0));
-    }
-
-    #[test]
-    fn a_scan_leaves_the_working_set_alone() {
-        let cache = SegmentCache::new(4 << 20).unwrap();
-        for segment in 0..200 {
-            insert(&cache, segment);
-            assert!(cache.contains(key(segment), Stamp(1)));
-        }
-        for segment in 1_000..11_000 {
-            insert(&cache, segment);
-            assert!(cache.contains(key(segment), Stamp(0)));
-        }
-        assert!((0..200).all(|segment| cache.contains(key(segment), Stamp(2))));
-        assert!(cache.filled_bytes() <= 4 << 20);
-    }
-
-    #[test]
-    fn a_new_working_set_replaces_an_old_one() {
-        let cache = SegmentCache::new(4 << 20).unwrap();
-        for working_set in [0..300, 1_000..1_300] {
-            for pass in 1..20 {
-                for segment in working_set.clone() {
-                    if !cache.contains(key(segment), Stamp(pass)) {
-                        insert(&cache, segment);
-                    }
-                }
-            }
-            assert!(working_set.into_iter().all(|s| cache.contains(key(s), Stamp(0))));
-        }
-    }
-
-    #[test]
-    fn readers_never_see_a_frame_half_replaced() {
-        let cache = SegmentCache::new(120_000).unwrap();
-        std::thread::scope(|scope| {
-            for seed in 0..3 {
-                let (cache, mut random) = (&cache, fastrand::Rng::with_seed(seed));
-                scope.spawn(move || {
-                    for _ in 0..20_000 {
-                        let segment = random.u64(..20);
-                        match cache.words::<SEGMENT_WORDS>(key(segment), 0, Stamp(0)) {
-                            Some(words) => assert!(words == [segment; SEGMENT_WORDS]),
-                            None => insert(cache, segment),
-                        }
-                    }
-                });
-            }
-        });
     }
 }

@@ -16,7 +16,9 @@ use rustc_hash::FxHashSet;
 use super::{
     Arrival, DamageLog, Fault, File, Finished, Inbox, OpenFile, SEGMENT_BYTES, SegmentCache,
     SegmentKey, Store,
+    identity::Standing,
     queue::{Ended, Queue},
+    watchdog::Watchdog,
 };
 use crate::{
     DeviceStatistics, Speculate,
@@ -32,6 +34,9 @@ const MAX_WAITING: usize = 2048;
 
 /// Threads beyond those that can be reading, so that opening a file does not wait for them.
 const OPENING_THREADS: usize = 8;
+
+/// A device that works ends some read in this time, however busy it is.
+const SILENCE: Duration = Duration::from_millis(250);
 
 /// A segment that a request lacks.
 pub struct Want {
@@ -57,6 +62,9 @@ pub enum Fate {
 
 pub struct Device {
     pub threads: Threads,
+    /// Closes files. It is not one of the threads above, which may be waiting for a descriptor.
+    pub closer: Threads,
+    pub(super) watchdog: Watchdog,
     cache: Arc<SegmentCache>,
     damage: Arc<DamageLog>,
     max_in_flight: usize,
@@ -88,6 +96,8 @@ impl Device {
         let statistics = DeviceStatistics { device: id, ..Default::default() };
         Device {
             threads: Threads::new(max_in_flight + OPENING_THREADS, config.io_priority),
+            closer: Threads::new(1, config.io_priority),
+            watchdog: Watchdog::new(),
             cache: Arc::clone(cache),
             damage: Arc::clone(damage),
             max_in_flight,
@@ -104,7 +114,13 @@ impl Device {
     pub fn statistics(&self) -> DeviceStatistics {
         let State { queue, statistics, .. } = &*self.state.lock();
         let (in_flight, queued) = (queue.in_flight() as u64, queue.queued() as u64);
-        DeviceStatistics { in_flight, queued, ..*statistics }
+        let stalled_for = self.watchdog.stalled_for();
+        DeviceStatistics { in_flight, queued, stalled_for, ..*statistics }
+    }
+
+    /// Whether it seems to have stopped answering.
+    pub fn is_silent(&self) -> bool {
+        self.watchdog.silent_for() >= SILENCE
     }
 
     /// Whether a request that has read nothing here yet should be refused.
@@ -166,6 +182,9 @@ impl Device {
         while state.queue.in_flight() < self.max_in_flight
             && let Some((file, keys, since)) = state.queue.start_next(self.window_segments)
         {
+            if state.queue.in_flight() == 1 {
+                self.watchdog.note_progress(1);
+            }
             let bytes = keys.start.offset()..keys.end.offset().min(file.file.listing.bytes);
             let claim = Claim { file, keys: Some(keys), bytes, submitted: Instant::now() };
             state.statistics.time_queued += claim.submitted - since;
@@ -176,9 +195,30 @@ impl Device {
 
 impl Claim {
     /// Caches and delivers what was read into `buffer`, and adds what can start now to `reads`.
-    pub fn finish(mut self, buffer: Buffer, result: io::Result<()>, reads: &mut Vec<Read>) {
+    pub fn finish(self, buffer: Buffer, result: io::Result<()>, reads: &mut Vec<Read>) {
+        match result.and_then(|()| self.file.standing()) {
+            Ok(Standing::Listed) => self.deliver(buffer, Ok(()), reads),
+            Ok(Standing::InDoubt) => {
+                let threads = self.file.file.device.threads.clone();
+                if let Err((claim, error)) = threads.run_with(self, Claim::examine_file) {
+                    claim.deliver(buffer, Err(error), reads);
+                }
+            }
+            Err(error) => self.deliver(buffer, Err(error), reads),
+        }
+    }
+
+    /// Finds out whether the file has changed, which may wait for the disk. If it has not, dropping
+    /// the claim has the segments read again.
+    fn examine_file(self) {
+        if let Err(error) = self.file.examine() {
+            // This thread has no ring. The reads that could start now are handed back likewise.
+            self.deliver(Buffer::default(), Err(error), &mut Vec::new());
+        }
+    }
+
+    fn deliver(mut self, buffer: Buffer, result: io::Result<()>, reads: &mut Vec<Read>) {
         let Some(keys) = self.keys.take() else { return };
-        let result = result.and_then(|()| self.file.check_version());
         let (device, completed) = (&self.file.file.device, Instant::now());
         let mut state = device.state.lock();
         state.statistics.reads += 1;
@@ -191,6 +231,7 @@ impl Claim {
         } else {
             state.queue.finish(keys)
         };
+        device.watchdog.note_progress(state.queue.in_flight());
 
         // Under the lock, so that whoever finds a segment in neither queue nor cache must read it.
         let result = result.map_err(|error| Fault::Unreadable(Arc::new(error)));
@@ -233,6 +274,7 @@ impl Drop for Claim {
         let waiters = {
             let queue = &mut device.state.lock().queue;
             queue.retry(keys);
+            device.watchdog.note_progress(queue.in_flight());
             queue.waiters().cloned().collect()
         };
         tell_each(waiters, || Arrival::Stalled(Arc::clone(device)));

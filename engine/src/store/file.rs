@@ -1,23 +1,13 @@
-//! Files, which open on first use and close again when descriptors run short.
+//! One version of one file, and the checks of the bytes that are read from it.
 
-use std::{
-    collections::VecDeque,
-    io, mem,
-    sync::{
-        Arc, Weak,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+use std::{io, sync::Arc};
+
+use super::{
+    DamageLog, Device, Fault, FileId, FileIds, SEGMENT_BYTES, SegmentKey,
+    identity::{Identity, Standing},
+    opener::Slot,
 };
-
-use parking_lot::Mutex;
-
-use super::{Arrival, DamageLog, Device, Fault, FileId, Inbox, SEGMENT_BYTES, SegmentKey};
-use crate::{
-    TableName,
-    catalog::Listing,
-    io::{Descriptor, OpenOptions, check_version},
-    seal,
-};
+use crate::{TableName, catalog::Listing, io::Descriptor, seal};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
@@ -34,14 +24,17 @@ pub struct File {
     pub role: Role,
     /// The file that has this one's checksums.
     pub checksums: Option<Arc<File>>,
-    state: Mutex<State>,
-    used_lately: AtomicBool,
+    /// `None` with checksums, which tell versions apart by themselves.
+    pub(super) identity: Option<Identity>,
+    pub slot: Slot,
+    /// Where the id goes back to.
+    pub(super) ids: Arc<FileIds>,
 }
 
-enum State {
-    Closed,
-    Opening(Vec<Weak<Inbox>>),
-    Open(Arc<Descriptor>),
+impl Drop for File {
+    fn drop(&mut self) {
+        self.ids.retire(self.id);
+    }
 }
 
 /// A file that can be read. It stays open for as long as this exists.
@@ -52,40 +45,37 @@ pub struct OpenFile {
     pub descriptor: Option<Arc<Descriptor>>,
 }
 
-impl File {
-    pub fn new(
-        id: FileId,
-        listing: Listing,
-        device: Arc<Device>,
-        role: Role,
-        checksums: Option<Arc<File>>,
-    ) -> File {
-        let (state, used_lately) = (Mutex::new(State::Closed), AtomicBool::new(false));
-        File { id, listing, device, role, checksums, state, used_lately }
-    }
-
-    /// The descriptor, if the file is open.
-    pub fn descriptor(&self) -> Option<Arc<Descriptor>> {
-        let State::Open(descriptor) = &*self.state.lock() else { return None };
-        self.used_lately.store(true, Relaxed);
-        Some(Arc::clone(descriptor))
-    }
-}
-
 impl OpenFile {
-    /// Fails if the file has been written over in place, so that what has just been read from it
-    /// may be of another version. Checksums catch that by themselves.
-    pub fn check_version(&self) -> io::Result<()> {
-        match &self.descriptor {
-            Some(open) if self.file.checksums.is_none() => {
-                check_version(open.file(), &self.file.listing)
-            }
-            _ => Ok(()),
-        }
+    fn identity(&self) -> Option<(&Identity, &std::fs::File)> {
+        self.file.identity.as_ref().zip(self.descriptor.as_deref().map(Descriptor::file))
+    }
+
+    /// Whether what has just been read is of the listed version. Fails if it is known not to be.
+    pub(super) fn standing(&self) -> io::Result<Standing> {
+        self.identity().map_or(Ok(Standing::Listed), |(identity, file)| identity.check(file))
+    }
+
+    /// See [`Identity::examine`].
+    pub(super) fn examine(&self) -> io::Result<()> {
+        self.identity().map_or(Ok(()), |(identity, file)| identity.examine(file))
+    }
+
+    /// Fills `bytes` with a segment, if the kernel's page cache has it and it is sound.
+    pub fn peek(
+        &self,
+        key: SegmentKey,
+        bytes: &mut [u8],
+        crc: Option<u32>,
+        log: &DamageLog,
+    ) -> bool {
+        let is_silent = || self.file.device.is_silent();
+        self.descriptor.as_ref().is_some_and(|open| open.peek(key.offset(), bytes, is_silent))
+            && self.standing().is_ok_and(|standing| standing == Standing::Listed)
+            && self.verify(key, bytes, crc, log).is_ok()
     }
 
     /// Checks a segment that has just come from the kernel, against `crc` or against itself.
-    pub fn verify(
+    pub(super) fn verify(
         &self,
         key: SegmentKey,
         bytes: &[u8],
@@ -107,79 +97,5 @@ impl OpenFile {
             self.descriptor.iter().for_each(|open| open.forget(key.offset(), SEGMENT_BYTES));
             Fault::Damaged(expected)
         })
-    }
-}
-
-/// Opens files on other threads, since that may wait for a disk, and bounds how many stay open.
-pub struct Opener {
-    options: OpenOptions,
-    limit: usize,
-    open: Mutex<VecDeque<Weak<File>>>,
-}
-
-impl Opener {
-    pub fn new(options: OpenOptions, limit: usize) -> Opener {
-        Opener { options, limit, open: Mutex::default() }
-    }
-
-    /// Opens a file once for all who ask meanwhile, and tells each of them.
-    pub fn request(self: &Arc<Self>, file: &Arc<File>, inbox: &Arc<Inbox>) {
-        let mut state = file.state.lock();
-        match &mut *state {
-            State::Open(open) => inbox.deliver(Arrival::Opened(file.id, Ok(Arc::clone(open)))),
-            State::Opening(waiters) => {
-                waiters.retain(|waiter| waiter.strong_count() > 0);
-                waiters.push(Arc::downgrade(inbox));
-            }
-            State::Closed => {
-                *state = State::Opening(vec![Arc::downgrade(inbox)]);
-                drop(state);
-                let (opener, opening) = (Arc::clone(self), Arc::clone(file));
-                let job = move || opener.finish(&opening, opener.open(&opening.listing));
-                if let Err(error) = file.device.threads.run(job) {
-                    self.finish(file, Err(error));
-                }
-            }
-        }
-    }
-
-    fn open(&self, listing: &Listing) -> io::Result<Descriptor> {
-        self.close_down_to(self.limit.saturating_sub(1));
-        Descriptor::open(listing, &self.options).or_else(|error| {
-            if !matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)) {
-                return Err(error);
-            }
-            self.close_down_to(0);
-            Descriptor::open(listing, &self.options)
-        })
-    }
-
-    fn finish(&self, file: &Arc<File>, opened: io::Result<Descriptor>) {
-        let opened = opened.map(Arc::new).map_err(Arc::new);
-        let next = opened.clone().map_or(State::Closed, State::Open);
-        let before = mem::replace(&mut *file.state.lock(), next);
-        if opened.is_ok() {
-            self.open.lock().push_back(Arc::downgrade(file));
-        }
-        if let State::Opening(waiters) = before {
-            for waiter in waiters.iter().filter_map(Weak::upgrade) {
-                waiter.deliver(Arrival::Opened(file.id, opened.clone()));
-            }
-        }
-    }
-
-    /// Closes the files opened longest ago, but passes once over those in use.
-    fn close_down_to(&self, keep: usize) {
-        let mut open = self.open.lock();
-        let mut reprieves = open.len();
-        while open.len() > keep {
-            let Some(file) = open.pop_front().and_then(|file| file.upgrade()) else { continue };
-            if file.used_lately.swap(false, Relaxed) && reprieves > 0 {
-                reprieves -= 1;
-                open.push_back(Arc::downgrade(&file));
-            } else {
-                let _closing = mem::replace(&mut *file.state.lock(), State::Closed);
-            }
-        }
     }
 }

@@ -2,14 +2,31 @@
 //! way from a device. All threads share this.
 
 mod cache;
+#[cfg(test)]
+mod cache_model;
+#[cfg(test)]
+mod cache_tests;
 mod codes;
 mod damage;
 mod device;
 mod file;
+mod identity;
+mod ids;
 mod inbox;
+mod opener;
 mod queue;
 mod tables;
+mod watchdog;
 mod zeroed;
+
+/// What the cache is built of. Its model puts loom's counterparts and smaller blocks in their place.
+mod parts {
+    pub use std::sync::atomic::{AtomicU32, AtomicU64, fence};
+
+    pub use parking_lot::Mutex;
+
+    pub use crate::table::{BLOCK_LINES, Marks};
+}
 
 use std::{
     collections::BTreeMap,
@@ -24,12 +41,14 @@ pub use cache::{SegmentCache, Stamp};
 pub use codes::{CodeId, LocalCodes, SharedCodes};
 pub use damage::{DamageLog, Fault};
 pub use device::{Claim, Device, Fate, Want};
-pub use file::{File, OpenFile, Opener, Role};
+pub use file::{File, OpenFile, Role};
 pub use inbox::{Arrival, Finished, Inbox, Received, Shared};
+pub use opener::is_shortage;
 use parking_lot::Mutex;
 pub use queue::Ticket;
 pub use tables::{Endgames, Opened, Table, Tables};
 
+use self::{identity::Identity, ids::FileIds, opener::Opener};
 use crate::{Config, SetupError, Statistics, catalog::Listing, io};
 
 /// The unit of reading and caching. Segments are aligned within their file.
@@ -43,11 +62,6 @@ const CODES_SHARE: u64 = 8;
 /// taken for the new one's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FileId(u32);
-
-impl FileId {
-    /// Not 0, so that no key is 0.
-    const FIRST: FileId = FileId(1);
-}
 
 /// Names a segment: its file's id, then its number within the file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -65,6 +79,10 @@ impl SegmentKey {
     #[inline]
     fn bits(self) -> u64 {
         self.0
+    }
+
+    fn file(self) -> FileId {
+        FileId((self.0 >> SegmentKey::SEGMENT_BITS) as u32)
     }
 
     pub fn segment(self) -> u64 {
@@ -97,7 +115,7 @@ pub struct Store {
     /// `None` under a [`Storage`](crate::Storage).
     pub opener: Option<Arc<Opener>>,
     devices: Mutex<BTreeMap<u64, Arc<Device>>>,
-    next_file: AtomicU64,
+    file_ids: Arc<FileIds>,
     next_code: AtomicU64,
     next_ticket: AtomicU64,
 }
@@ -118,7 +136,7 @@ impl Store {
             damage: Arc::default(),
             opener,
             devices: Mutex::default(),
-            next_file: AtomicU64::new(FileId::FIRST.0.into()),
+            file_ids: Arc::default(),
             next_code: AtomicU64::new(0),
             next_ticket: AtomicU64::new(1),
         })
@@ -127,8 +145,16 @@ impl Store {
     fn file(&self, listing: &Listing, role: Role, checksums: Option<Arc<File>>) -> Arc<File> {
         let new = || Arc::new(Device::new(listing.device, self));
         let device = Arc::clone(self.devices.lock().entry(listing.device).or_insert_with(new));
-        let id = FileId(self.next_file.fetch_add(1, Relaxed) as u32);
-        Arc::new(File::new(id, listing.clone(), device, role, checksums))
+        Arc::new(File {
+            id: self.file_ids.take(&self.cache),
+            listing: listing.clone(),
+            device,
+            role,
+            identity: checksums.is_none().then(|| Identity::new(listing.version)),
+            checksums,
+            slot: Default::default(),
+            ids: Arc::clone(&self.file_ids),
+        })
     }
 
     /// The first of `count` ids that no other code has.

@@ -3,21 +3,20 @@
 use std::{
     fs::{self, File},
     future::poll_fn,
-    os::unix::fs::FileExt,
     path::Path,
     pin::pin,
     task::Poll,
-    time::UNIX_EPOCH,
 };
 
 use fastrand::Rng;
 use syzring_engine::{
-    Backend, Catalog, Config, LocalEngine, ProbeError, Statistics, Tablebase, internals::check_ring,
+    Backend, Catalog, Config, LocalEngine, ProbeError, Statistics, Tablebase,
+    internals::check_backend,
 };
 use tempfile::TempDir;
 
 use crate::{
-    questions::{Case, Kind, Question},
+    questions::Case,
     simulation::{together, with_engine},
     tables::{MADE_UP, OFFICIAL, Tables, catalog_of, config, copy_of},
 };
@@ -25,11 +24,6 @@ use crate::{
 /// Settings under which every read goes through the back end, for each back end.
 pub fn back_ends() -> impl Iterator<Item = Config> {
     Backend::ALL.iter().map(|&io| config(|config| (config.io, config.peek) = (io, false)))
-}
-
-/// Those in which a read can fail. With a memory map it would end the process.
-fn reading_back_ends() -> impl Iterator<Item = Config> {
-    back_ends().filter(|config| config.io != Backend::Mmap)
 }
 
 fn reads(statistics: &Statistics) -> u64 {
@@ -56,7 +50,7 @@ pub fn check_on_two_threads(
     println!("{config:?}");
     let (io, peek) = (config.io, config.peek);
     let tablebase = Tablebase::new(catalog, config).unwrap();
-    assert!(tablebase.backend() == io || check_ring().is_err());
+    assert!(tablebase.backend() == io || check_backend(&Config::default()).is_err());
     let work = || with_engine(&tablebase, async |engine| check_all(&engine, &tables.cases).await);
     std::thread::scope(|scope| {
         scope.spawn(work);
@@ -72,7 +66,7 @@ pub fn check_on_two_threads(
 #[test]
 #[ignore = "needs a kernel that allows io_uring"]
 fn the_rings_are_what_is_tested() {
-    check_ring().unwrap();
+    back_ends().for_each(|config| check_backend(&config).unwrap());
 }
 
 fn check_settings(tables: &'static Tables) {
@@ -233,7 +227,7 @@ pub fn cut(path: &Path, len: u64) {
 }
 
 /// As a careful operator does it: the old file stays whole for those who have it open.
-fn replace(path: &Path, bytes: &[u8]) {
+pub fn replace(path: &Path, bytes: &[u8]) {
     let draft = path.with_extension("new");
     fs::write(&draft, bytes).unwrap();
     fs::rename(draft, path).unwrap();
@@ -244,7 +238,7 @@ pub fn copy_sibling(path: &Path, name: &str) {
 }
 
 /// What is done to a file, and part of the message that it must earn.
-type Damage = (fn(&Path), &'static str);
+pub type Damage = (fn(&Path), &'static str);
 
 #[test]
 fn a_bad_table_fails_only_what_needs_it() {
@@ -267,124 +261,4 @@ fn a_bad_table_fails_only_what_needs_it() {
         }
         fs::copy(MADE_UP.folders[0].join(VICTIM), folder.path().join(VICTIM)).unwrap();
     }
-}
-
-#[test]
-fn a_table_that_changes_before_it_is_opened_is_an_error_until_a_reload() {
-    let damages: [Damage; 3] = [
-        (|path| fs::remove_file(path).unwrap(), "No such file"),
-        (|path| cut(path, 64_016), "has changed"),
-        (|path| replace(path, &vec![0; path.metadata().unwrap().len() as usize]), "has changed"),
-    ];
-    let folder = copy_of(&MADE_UP.folders[0]);
-    let victim = folder.path().join(VICTIM);
-    for (damage, cause) in damages {
-        for config in back_ends() {
-            // File times are coarse.
-            File::open(&victim).unwrap().set_modified(UNIX_EPOCH).unwrap();
-            let tablebase = Tablebase::new(catalog_of(folder.path()), config).unwrap();
-            damage(&victim);
-            let work = async |engine: LocalEngine| {
-                let error = only_the_victim_fails(&engine).await;
-                assert!(matches!(error, ProbeError::Read { .. }), "{error}");
-                assert!(error.to_string().contains(cause), "{error}");
-
-                fs::copy(MADE_UP.folders[0].join(VICTIM), &victim).unwrap();
-                tablebase.reload(catalog_of(folder.path()));
-                check_all(&engine, &MADE_UP.cases).await;
-            };
-            with_engine(&tablebase, work);
-        }
-    }
-}
-
-/// Opens all the tables without caching them, lets `change` at the victim, and goes on to `then`.
-fn while_open(mut config: Config, change: impl Fn(&Path), then: impl AsyncFn(&LocalEngine)) {
-    let folder = copy_of(&MADE_UP.folders[0]);
-    config.block_cache_bytes = 0;
-    let work = async |engine: LocalEngine| {
-        check_all(&engine, &MADE_UP.cases).await;
-        change(&folder.path().join(VICTIM));
-        then(&engine).await;
-    };
-    let tablebase = Tablebase::new(catalog_of(folder.path()), config).unwrap();
-    with_engine(&tablebase, work);
-}
-
-#[test]
-fn an_open_table_that_is_truncated_gives_errors() {
-    for (direct, peek) in [(false, false), (true, false), (false, true)] {
-        for mut config in reading_back_ends() {
-            (config.direct, config.peek) = (direct, peek);
-            while_open(
-                config,
-                |path| cut(path, 5000),
-                async |engine| {
-                    let error = only_the_victim_fails(engine).await;
-                    assert!(matches!(error, ProbeError::Read { .. }), "{error}");
-                },
-            );
-        }
-    }
-}
-
-#[test]
-fn an_open_table_that_is_written_over_gives_errors() {
-    let write_over = |path: &Path| {
-        let (file, len) =
-            (File::options().write(true).open(path).unwrap(), path.metadata().unwrap().len());
-        file.write_all_at(&vec![0; len as usize / 2], len / 2).unwrap();
-        // File times are coarse.
-        file.set_modified(UNIX_EPOCH).unwrap();
-    };
-    for config in back_ends().chain([Config::default()]) {
-        while_open(config, write_over, async |engine| {
-            let error = only_the_victim_fails(engine).await;
-            assert!(error.to_string().contains("has changed"), "{error}");
-        });
-    }
-}
-
-#[test]
-fn an_open_table_that_is_removed_or_replaced_is_still_read() {
-    let changes: [fn(&Path); 2] =
-        [|path| fs::remove_file(path).unwrap(), |path| replace(path, &[0; 80])];
-    for change in changes {
-        for config in back_ends() {
-            while_open(config, change, async |engine| check_all(engine, &MADE_UP.cases).await);
-        }
-    }
-}
-
-#[test]
-fn a_reload_keeps_what_is_unchanged_and_forgets_the_rest() {
-    let question = Question::new("7k/8/8/8/8/8/1R6/K7 w - - 0 1", Kind::Dtz);
-    let folder = copy_of(&MADE_UP.folders[0]);
-    let table = folder.path().join("KRvK.rtbz");
-    let tablebase = Tablebase::new(catalog_of(folder.path()), config(|c| c.peek = false)).unwrap();
-    let reload = || tablebase.reload(catalog_of(folder.path()));
-    let work = async |engine: LocalEngine| {
-        let answer = question.ask(&mut engine.request()).await.unwrap();
-        reload();
-        let mut old = engine.request();
-        assert_eq!((question.ask(&mut old).await.unwrap(), old.cost().reads), (answer.clone(), 0));
-
-        let sound = fs::read(&table).unwrap();
-        replace(&table, &vec![0; sound.len()]);
-        File::open(&table).unwrap().set_modified(UNIX_EPOCH).unwrap();
-        reload();
-        let replaced = question.ask(&mut engine.request()).await;
-        assert!(matches!(replaced, Err(ProbeError::Corrupt { .. })), "{replaced:?}");
-
-        fs::remove_file(&table).unwrap();
-        reload();
-        let removed = question.ask(&mut engine.request()).await;
-        assert!(matches!(removed, Err(ProbeError::MissingTable { .. })), "{removed:?}");
-        assert_eq!(question.ask(&mut old).await.unwrap(), answer, "it began before the reloads");
-
-        replace(&table, &sound);
-        reload();
-        assert_eq!(question.ask(&mut engine.request()).await.unwrap(), answer);
-    };
-    with_engine(&tablebase, work);
 }

@@ -12,7 +12,7 @@ use std::{
 
 use syzring_engine::{
     Backend, Call, Config, DeviceStatistics, Engine, ProbeError, Scope, SetupError, Tablebase, Wdl,
-    internals::check_ring,
+    internals::check_backend,
     shakmaty::{CastlingMode, Chess, Position, PositionError, fen::Fen},
 };
 
@@ -76,7 +76,7 @@ fn any_runtime_can_await_answers() {
         assert_eq!(engine.wdl(&position).wait().unwrap(), Wdl::Win);
     };
     pollster::block_on(ask_each_way());
-    if check_ring().is_ok() {
+    if check_backend(&Config::default()).is_ok() {
         tokio_uring::start(ask_each_way());
     }
     let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
@@ -189,4 +189,12 @@ fn senseless_settings_are_refused() {
     }
     let tablebase = Tablebase::new(MADE_UP.catalog.clone(), Config::default()).unwrap();
     assert!(matches!(tablebase.spawn(0), Err(SetupError::Config(_))));
+}
+
+#[test]
+fn a_storage_that_panics_has_failed() {
+    let disk = Disk::steady_but(|_| panic!("on purpose"));
+    let engine = disk.tablebase(MADE_UP.catalog.clone(), Config::default()).spawn(1).unwrap();
+    let error = ask(&engine, &MADE_UP.cases[0]).wait().unwrap_err();
+    assert!(error.to_string().contains("the storage has panicked"), "{error}");
 }

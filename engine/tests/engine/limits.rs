@@ -8,7 +8,7 @@ use fastrand::Rng;
 use syzring_engine::{
     Backend, Config, LocalEngine, Metric, ProbeError, Tablebase, Variant, Wdl,
     internals::{
-        reachable,
+        check_backend, reachable,
         write::{Durability, SubtableFormat, TableWriter},
     },
     shakmaty::variant::VariantPosition,
@@ -17,7 +17,7 @@ use syzring_engine::{
 use crate::{
     questions::random_position,
     simulation::{together, with_engine},
-    tables::{MADE_UP, catalog_of, config, material},
+    tables::{Extras, MADE_UP, catalog_of, config, material},
 };
 
 fn in_child(test: impl FnOnce()) {
@@ -96,6 +96,26 @@ fn pread_takes_over_when_a_ring_can_be_made_but_not_entered() {
     check_fallback(&[libc::SYS_io_uring_enter], libc::SECCOMP_RET_ERRNO | libc::EPERM as u32);
 }
 
+#[test]
+fn pread_takes_over_when_the_ring_would_kill_and_children_leave_no_status() {
+    in_child(|| {
+        // SAFETY: no handler is involved.
+        unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
+        check_fallback(&NEW_CALLS, libc::SECCOMP_RET_KILL_PROCESS);
+    });
+}
+
+/// The eventfd seems to be registered and is not, so reads complete without waking anybody.
+#[test]
+#[ignore = "needs a kernel that allows io_uring"]
+fn a_ring_that_never_wakes_its_thread_is_found_out() {
+    in_child(|| {
+        deny(&[libc::SYS_io_uring_register], libc::SECCOMP_RET_ERRNO);
+        let error = check_backend(&Config::default()).unwrap_err();
+        assert_eq!(error.kind(), io::ErrorKind::TimedOut, "{error}");
+    });
+}
+
 fn limit_descriptors(limit: u64) {
     let limit = libc::rlimit { rlim_cur: limit, rlim_max: limit };
     // SAFETY: `limit` is valid for the length of the call.
@@ -168,5 +188,24 @@ fn a_lack_of_descriptors_is_an_overload_that_passes() {
                 assert!(matches!(error, ProbeError::Overloaded), "{error}");
             }
         });
+    });
+}
+
+#[test]
+fn a_few_free_descriptors_are_enough_for_a_lone_request() {
+    in_child(|| {
+        let catalog = MADE_UP.with(Extras { prefixes: true, checksums: true, copies: false });
+        limit_descriptors(256);
+        for peek in [true, false] {
+            let config = config(|config| (config.peek, config.block_cache_bytes) = (peek, 0));
+            with_engine(&Tablebase::new(catalog.clone(), config).unwrap(), async |engine| {
+                let mut the_rest: Vec<_> =
+                    iter::from_fn(|| fs::File::open("/dev/null").ok()).collect();
+                the_rest.truncate(the_rest.len() - 4);
+                for case in &MADE_UP.cases[..40] {
+                    case.check(&mut engine.request()).await;
+                }
+            });
+        }
     });
 }

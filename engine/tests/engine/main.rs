@@ -15,3 +15,4 @@ mod planning;
 mod questions;
 mod simulation;
 mod tables;
+mod versions;

@@ -73,6 +73,17 @@ pub fn with_engine<T>(tablebase: &Tablebase, work: impl AsyncFnOnce(LocalEngine)
     outcome.unwrap()
 }
 
+/// Waits for what another thread brings about. Only a test that is going to fail runs out of tries.
+pub async fn eventually(condition: impl Fn() -> bool) {
+    for _ in 0..10_000 {
+        if condition() {
+            return;
+        }
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
+    panic!("waited in vain");
+}
+
 /// How many [`SEEK`]s a future takes.
 pub async fn seeks(future: impl Future<Output = ()>) -> u32 {
     let start = Instant::now();

@@ -4,7 +4,7 @@ use std::fs;
 
 use syzring_engine::{
     Backend, Catalog, Config, Tablebase,
-    internals::{Files, check_ring},
+    internals::{Files, check_backend},
 };
 
 use super::{Findings, Level};
@@ -14,7 +14,7 @@ const COMFORTABLE_DESCRIPTORS: u64 = 4096;
 
 pub fn examine(mut config: Config, files: &[Files], findings: &mut Findings) {
     let wants_ring = matches!(config.io, Backend::Ring | Backend::TokioUring);
-    match wants_ring.then(check_ring) {
+    match wants_ring.then(|| check_backend(&config)) {
         None => findings.ok("io_uring", format!("not needed with --io {}", config.io)),
         Some(Ok(())) => findings.ok("io_uring", "available"),
         Some(Err(error)) => {

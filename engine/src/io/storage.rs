@@ -1,0 +1,59 @@
+//! The back end that reads from the caller's own [`Storage`], with a task for each read.
+
+use std::{
+    future::poll_fn,
+    io,
+    panic::{AssertUnwindSafe, catch_unwind},
+    path::Path,
+    pin::pin,
+    sync::Arc,
+    task::Poll,
+};
+
+use super::{Driver, Read};
+
+/// Table bytes from somewhere other than local files: an object store, an archive, memory.
+///
+/// List the tables with [`Catalog::add_stored`](crate::Catalog::add_stored), and pass the storage
+/// to [`Tablebase::with_storage`](crate::Tablebase::with_storage). The engine still caches, shares
+/// and merges reads, and keeps at most [`Config::in_flight`] of them going.
+pub trait Storage: Send + Sync + 'static {
+    /// Reads from `offset` of the table that was listed as `path`, and says how many bytes that
+    /// gave. After a short read, the engine asks for the rest.
+    ///
+    /// The future runs on an engine's thread, within its tokio runtime. It must not block. If it
+    /// panics, the read has failed.
+    fn read_at(
+        &self,
+        path: &Path,
+        offset: u64,
+        buffer: &mut [u8],
+    ) -> impl Future<Output = io::Result<usize>>;
+}
+
+pub struct StorageDriver<S>(pub Arc<S>);
+
+impl<S: Storage> Driver for StorageDriver<S> {
+    fn submit(&self, reads: Vec<Read>) {
+        for mut read in reads {
+            let driver = StorageDriver(Arc::clone(&self.0));
+            tokio::task::spawn_local(async move {
+                let result = perform(&*driver.0, &mut read).await;
+                let mut next = Vec::new();
+                read.complete(result, &mut next);
+                driver.submit(next);
+            });
+        }
+    }
+}
+
+/// A panic must not end the task. That would drop the read, which is then tried again for ever.
+async fn perform(storage: &impl Storage, read: &mut Read) -> io::Result<usize> {
+    let (path, offset) = (read.path(), read.offset());
+    let mut reading = pin!(async { storage.read_at(&path, offset, read.unfilled()).await });
+    poll_fn(|context| {
+        catch_unwind(AssertUnwindSafe(|| reading.as_mut().poll(context)))
+            .unwrap_or_else(|_| Poll::Ready(Err(io::Error::other("the storage has panicked"))))
+    })
+    .await
+}

@@ -1,0 +1,114 @@
+//! Proves that a back end works here, with a read that ends while its thread sleeps.
+//!
+//! A kernel can offer every feature of a ring and still fail to wake the thread that waits for it.
+//! A file cannot show that, because its bytes may be there at once. So the read is of an empty
+//! pipe, and the byte is written only after the thread has gone to sleep.
+
+use std::{
+    any::Any,
+    io::{self, PipeReader, Read, Write},
+    os::fd::{AsRawFd, RawFd},
+    sync::mpsc,
+    thread,
+    time::Duration,
+};
+
+use tokio::sync::oneshot;
+
+use super::{Driver, RingDriver, RingRead, Threads, TokioUringDriver, block_on, kernel};
+use crate::{Backend, Config};
+
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Long enough for a thread that has nothing to do to fall asleep.
+const PAUSE: Duration = Duration::from_millis(1);
+
+/// Says why this process cannot read through the configured back end, if it cannot.
+///
+/// # Errors
+///
+/// If the system refuses the back end, or a read does not come back within a few seconds.
+pub fn check_backend(config: &Config) -> io::Result<()> {
+    if config.io.needs_ring() {
+        kernel::check_ring_calls()?;
+    }
+    let (pipe, mut writer) = io::pipe()?;
+    let (report, progress) = mpsc::channel();
+    let (finish, finished) = oneshot::channel::<()>();
+    let config = config.clone();
+    let worker = thread::Builder::new().name("syzring-trial".into()).spawn(move || {
+        let read = PipeRead { pipe, byte: vec![0], report: report.clone() };
+        if let Err(error) = block_on(&config, work(&config, read, finished)).flatten() {
+            let _ = report.send(Err(error));
+        }
+    })?;
+
+    let await_progress = || {
+        progress.recv_timeout(PATIENCE).unwrap_or_else(|_| {
+            let message = format!("a trial read did not come back within {PATIENCE:?}");
+            Err(io::Error::new(io::ErrorKind::TimedOut, message))
+        })
+    };
+    await_progress()?;
+    thread::sleep(PAUSE);
+    // This fails only if the read has ended without the byte, and then the read says why.
+    let _ = writer.write_all(b"!");
+    await_progress()?;
+    drop(finish);
+    let _ = worker.join();
+    Ok(())
+}
+
+/// Submits the read as a worker would, reports that, and sleeps. No timer is left to wake it.
+async fn work(config: &Config, read: PipeRead, finished: oneshot::Receiver<()>) -> io::Result<()> {
+    let report = read.report.clone();
+    let driver: Box<dyn Driver<PipeRead>> = match config.io {
+        Backend::Ring => Box::new(RingDriver::new(config)?),
+        Backend::TokioUring => Box::new(TokioUringDriver::new(config)),
+        Backend::Pread | Backend::Mmap => Box::new(Threads::new(1, config.io_priority)),
+    };
+    driver.submit(vec![read]);
+    // tokio-uring submits only when its thread is idle.
+    tokio::time::sleep(Duration::ZERO).await;
+    let _ = report.send(Ok(()));
+    let _ = finished.await;
+    Ok(())
+}
+
+struct PipeRead {
+    pipe: PipeReader,
+    byte: Vec<u8>,
+    report: mpsc::Sender<io::Result<()>>,
+}
+
+// SAFETY: the byte is on the heap, and it and the pipe go to whoever abandons the read.
+unsafe impl RingRead for PipeRead {
+    fn target(&mut self) -> (RawFd, u64, &mut [u8]) {
+        (self.pipe.as_raw_fd(), 0, &mut self.byte)
+    }
+
+    fn complete(self, result: io::Result<usize>, _next: &mut Vec<PipeRead>) {
+        let _ = self.report.send(result.and_then(|_| match &self.byte[..] {
+            b"!" => Ok(()),
+            _ => Err(io::Error::other("a trial read came back without its byte")),
+        }));
+    }
+
+    fn abandon(self) -> Box<dyn Any> {
+        Box::new(self)
+    }
+}
+
+impl Driver<PipeRead> for Threads {
+    fn submit(&self, reads: Vec<PipeRead>) {
+        for read in reads {
+            let perform = |mut read: PipeRead| {
+                let result = read.pipe.read(&mut read.byte);
+                read.complete(result, &mut Vec::new());
+            };
+            if let Err((read, error)) = self.run_with(read, perform) {
+                read.complete(Err(error), &mut Vec::new());
+            }
+        }
+    }
+}
