@@ -72,7 +72,7 @@ pub mod internals {
 
     /// Real 3-piece tables, solved on the spot.
     pub mod generate {
-        pub use crate::generate::three_piece_tables;
+        pub use crate::generate::{lacks_any, three_piece_tables};
     }
 
     /// The format of checksum files.

@@ -27,11 +27,10 @@ use std::{
 };
 
 use anyhow::Context;
-use rustix::{
-    fs::{Access, AtFlags, CWD, OFlags, accessat, fcntl_setfl},
-    io::Errno,
-};
+use rustix::fs::{OFlags, fcntl_setfl};
 use serde::Serialize;
+
+use crate::permission::may_append_to;
 
 const BUFFER_BYTES: usize = 64 << 10;
 
@@ -93,7 +92,6 @@ impl AccessLog {
 
     /// Fails where [`AccessLog::open`] would. It opens nothing, since that could create a file, or
     /// show a FIFO's reader the end of its input.
-    #[cfg_attr(not(test), expect(dead_code))]
     pub fn check(path: &Path) -> anyhow::Result<()> {
         if path == Path::new(STANDARD_OUTPUT) {
             return Ok(());
@@ -240,27 +238,6 @@ fn append_to(path: &Path) -> io::Result<File> {
     Ok(file)
 }
 
-/// What [`append_to`] would say of `path`, apart from a FIFO's want of a reader.
-fn may_append_to(path: &Path) -> io::Result<()> {
-    let access = |path: &Path, wanted| Ok(accessat(CWD, path, wanted, AtFlags::EACCESS)?);
-    match fs::metadata(path) {
-        Ok(file) if file.is_dir() => Err(Errno::ISDIR.into()),
-        Ok(file) if file.file_type().is_socket() => Err(Errno::NXIO.into()),
-        Ok(_) => access(path, Access::WRITE_OK),
-        Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
-        Err(_) if path.as_os_str().as_encoded_bytes().ends_with(b"/") => Err(Errno::ISDIR.into()),
-        Err(error) => {
-            // A bare name has an empty parent, which the dot turns into the working folder.
-            let folder = path.parent().ok_or(error)?.join(".");
-            match fs::read_link(path) {
-                // A link that leads nowhere has its target created.
-                Ok(target) => may_append_to(&folder.join(target)),
-                Err(_) => access(&folder, Access::WRITE_OK | Access::EXEC_OK),
-            }
-        }
-    }
-}
-
 fn cannot_open(path: &Path) -> String {
     format!("cannot open the access log {}", path.display())
 }
@@ -283,7 +260,7 @@ mod tests {
         },
     };
 
-    use rustix::fs::{Mode, mkfifoat};
+    use rustix::fs::{CWD, Mode, mkfifoat};
 
     use super::*;
 

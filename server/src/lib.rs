@@ -16,6 +16,7 @@ mod logging;
 mod manual;
 mod metrics;
 mod operate;
+mod permission;
 mod position;
 mod probe;
 mod progress;

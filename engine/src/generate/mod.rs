@@ -30,18 +30,9 @@ const ROLES: [Role; 5] = [Role::Knight, Role::Bishop, Role::Rook, Role::Queen, R
 pub fn three_piece_tables(folder: &Path) -> io::Result<usize> {
     fs::create_dir_all(folder)
         .map_err(|source| WriteError::Io { path: folder.to_owned(), source })?;
-    let is_missing = |role, metric| {
-        let name = TableName::new(Variant::Standard, material(role), metric);
-        !folder.join(name.to_string()).exists()
-    };
-    let missing: Vec<(usize, Metric)> = (0..ROLES.len())
-        .flat_map(|at| [(at, Metric::Wdl), (at, Metric::Dtz)])
-        .filter(|&(at, metric)| is_missing(ROLES[at], metric))
-        .collect();
-
     let mut solved = Vec::new();
     let mut written = 0;
-    for (at, metric) in missing {
+    for (at, metric) in missing(folder) {
         while solved.len() <= at {
             solved.push(Endgame::solve(ROLES[solved.len()], &solved));
         }
@@ -54,6 +45,21 @@ pub fn three_piece_tables(folder: &Path) -> io::Result<usize> {
         }
     }
     Ok(written)
+}
+
+/// Whether [`three_piece_tables`] has something to write.
+pub fn lacks_any(folder: &Path) -> bool {
+    !missing(folder).is_empty()
+}
+
+/// The files that `folder` lacks, each with its place in [`ROLES`].
+fn missing(folder: &Path) -> Vec<(usize, Metric)> {
+    let is_missing = |&(at, metric): &(usize, Metric)| {
+        let name = TableName::new(Variant::Standard, material(ROLES[at]), metric);
+        !folder.join(name.to_string()).exists()
+    };
+    let all = (0..ROLES.len()).flat_map(|at| [(at, Metric::Wdl), (at, Metric::Dtz)]);
+    all.filter(is_missing).collect()
 }
 
 fn material(role: Role) -> Material {

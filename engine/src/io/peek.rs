@@ -36,7 +36,8 @@ fn is_before_6_12(release: &str) -> bool {
 /// the kernel will not tell it which they are.
 #[cfg(feature = "internals")]
 pub fn hides_its_cache(file: &File) -> bool {
-    *NOWAIT_STARTS_READS && !can_ask(file, kernel::check_cachestat_call().is_ok())
+    static MAY_CALL: LazyLock<bool> = LazyLock::new(|| kernel::check_cachestat_call().is_ok());
+    *NOWAIT_STARTS_READS && !can_ask(file, *MAY_CALL)
 }
 
 fn can_ask(file: &File, may_call_cachestat: bool) -> bool {

@@ -85,11 +85,6 @@ impl App {
         self.access_log.iter().for_each(access_log::Buffer::flush);
     }
 
-    /// The engine keeps the old tables open until its first request after a reload.
-    pub fn release_old_tables(&self) {
-        drop(self.engine.request());
-    }
-
     /// Dropping the future, or the reply's body, cancels the work.
     pub async fn respond(self: &Rc<Self>, caller: &Caller, request: Request<Incoming>) -> Response {
         let mut visit = Visit::begin(self, &request);

@@ -47,7 +47,7 @@ pub struct HttpArgs {
     ///
     /// A log that cannot keep up loses lines, and never holds up a request.
     #[arg(long, value_name = "FILE")]
-    access_log: Option<PathBuf>,
+    pub access_log: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, clap::Args)]
@@ -86,10 +86,10 @@ pub struct Shared {
 }
 
 impl Shared {
-    pub fn new(args: HttpArgs, sources: Sources, scrub: Option<Scrub>) -> anyhow::Result<Shared> {
+    pub fn new(args: &HttpArgs, sources: Sources, scrub: Option<Scrub>) -> anyhow::Result<Shared> {
         Ok(Shared {
             cache: ReplyCache::new(args.cache as usize),
-            cors: Cors::new(args.cors),
+            cors: Cors::new(args.cors.clone()),
             sources,
             limits: args.limits,
             batches: Budget::new(args.max_batches),

@@ -39,6 +39,6 @@ pub fn run(command: Command) -> anyhow::Result<()> {
         Command::Prefix(args) => prefix::run(&args),
         Command::Verify(args) => verify::run(&args),
         Command::Seal(args) => seal::run(&args),
-        Command::Doctor(args) => doctor::run(&args),
+        Command::Doctor(args) => doctor::run(*args),
     }
 }

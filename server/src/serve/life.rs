@@ -151,10 +151,8 @@ impl Server {
 
     async fn reload_on(&self, mut hang_ups: Signal) -> Infallible {
         loop {
-            select! {
-                _ = hang_ups.recv() => self.reloader.request(),
-                () = self.reloader.reloaded() => self.workers.tell(|| Message::Reloaded).await,
-            }
+            hang_ups.recv().await;
+            self.reloader.request();
         }
     }
 }

@@ -10,9 +10,10 @@ use std::{
 
 use anyhow::Context;
 use listenfd::ListenFd;
+use rustix::io::Errno;
 use socket2::{SockAddr, Socket, Type};
 
-use crate::http::Audience;
+use crate::{http::Audience, permission::may_create_in};
 
 /// The kernel lowers this to `net.core.somaxconn`.
 pub const BACKLOG: i32 = 4096;
@@ -133,22 +134,42 @@ fn listen(address: &Address) -> io::Result<Socket> {
     let address = match address {
         Address::Tcp(address) => SockAddr::from(*address),
         Address::Unix(path) => {
-            remove_if_abandoned(path)?;
+            if is_abandoned(path) {
+                fs::remove_file(path)?;
+            }
             SockAddr::unix(path)?
         }
     };
-    let socket = Socket::new(address.domain(), Type::STREAM, None)?;
-    socket.set_reuse_address(true)?;
-    socket.bind(&address)?;
+    let socket = bind(&address)?;
     socket.listen(BACKLOG)?;
     Ok(socket)
 }
 
-/// Removes a socket file that nobody listens on. Anything else stays, and `bind` reports it.
-fn remove_if_abandoned(path: &Path) -> io::Result<()> {
-    let abandoned = fs::symlink_metadata(path).is_ok_and(|file| file.file_type().is_socket())
-        && UnixStream::connect(path).is_err_and(|e| e.kind() == io::ErrorKind::ConnectionRefused);
-    if abandoned { fs::remove_file(path) } else { Ok(()) }
+/// Fails where listening would, but makes no file and takes no connection.
+pub fn rehearse(address: &Address) -> io::Result<Socket> {
+    let path = match address {
+        Address::Tcp(address) => return bind(&SockAddr::from(*address)),
+        Address::Unix(path) => path,
+    };
+    let socket = Socket::new(SockAddr::unix(path)?.domain(), Type::STREAM, None)?;
+    match fs::symlink_metadata(path) {
+        Ok(file) if !file.file_type().is_socket() => Err(io::ErrorKind::AlreadyExists.into()),
+        Ok(_) if !is_abandoned(path) => Err(Errno::ADDRINUSE.into()),
+        _ => may_create_in(path.parent().unwrap_or(path)).map(|()| socket),
+    }
+}
+
+fn bind(address: &SockAddr) -> io::Result<Socket> {
+    let socket = Socket::new(address.domain(), Type::STREAM, None)?;
+    socket.set_reuse_address(true)?;
+    socket.bind(address)?;
+    Ok(socket)
+}
+
+/// Whether it is a socket file that nobody listens on. Anything else stays, and `bind` reports it.
+fn is_abandoned(path: &Path) -> bool {
+    fs::symlink_metadata(path).is_ok_and(|file| file.file_type().is_socket())
+        && UnixStream::connect(path).is_err_and(|e| e.kind() == io::ErrorKind::ConnectionRefused)
 }
 
 #[cfg(test)]

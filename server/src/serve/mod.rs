@@ -5,6 +5,7 @@ mod capacity;
 mod connection;
 mod life;
 mod listener;
+pub mod rehearsal;
 mod reload;
 mod reply;
 mod stuck;
@@ -17,7 +18,11 @@ mod workers;
 use std::{num::NonZeroUsize, sync::Arc, thread};
 
 use anyhow::{Context, bail};
-use tokio::signal::unix::{SignalKind, signal};
+use syzring_engine::{Config, Tablebase};
+use tokio::{
+    runtime::{self, Runtime},
+    signal::unix::{SignalKind, signal},
+};
 
 use self::{
     capacity::Capacity,
@@ -30,7 +35,7 @@ use crate::{
     http::{HttpArgs, Shared},
     logging,
     operate::scrub::{Scrub, ScrubArgs},
-    setup::{self, EngineArgs},
+    setup::{EngineArgs, TableArgs},
     sources::SourceArgs,
 };
 
@@ -61,7 +66,7 @@ pub struct Args {
     http: HttpArgs,
 
     #[command(flatten)]
-    pub engine: EngineArgs,
+    engine: EngineArgs,
 
     #[command(flatten)]
     pub scrub: ScrubArgs,
@@ -71,39 +76,63 @@ pub struct Args {
 }
 
 impl Args {
-    /// Refuses flags that do not go together. It opens nothing and changes nothing.
-    pub fn check(&self) -> anyhow::Result<()> {
+    /// Refuses flags that do not go together.
+    fn check(&self) -> anyhow::Result<()> {
         if let Some(address) = self.monitoring_bind.as_ref().filter(|it| it.overlaps(&self.bind)) {
             bail!("--monitoring-bind {address} overlaps --bind {}; change either", self.bind);
         }
         Ok(())
     }
+
+    /// The table flags, told whether another source makes tables optional.
+    pub fn tables(&self) -> TableArgs {
+        let mut tables = self.engine.tables.clone();
+        tables.may_be_none = self.sources.any();
+        tables
+    }
+
+    fn threads(&self) -> NonZeroUsize {
+        self.threads.or_else(|| thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN)
+    }
+
+    pub fn config(&self) -> Config {
+        let mut config = self.engine.reads.config();
+        config.max_open_files = Some(capacity::file_allowance(self.threads().get()));
+        config
+    }
+
+    /// See [`Capacity::measure`] for when to call it.
+    fn capacity(&self) -> anyhow::Result<Capacity> {
+        let monitors = if self.monitoring_bind.is_some() { MONITORING_CONNECTIONS + 1 } else { 0 };
+        Capacity::measure(self.max_connections.get(), self.threads().get(), monitors)
+    }
 }
 
-pub fn run(mut args: Args) -> anyhow::Result<()> {
+fn main_runtime() -> anyhow::Result<Runtime> {
+    runtime::Builder::new_current_thread().enable_all().build().context("cannot start a runtime")
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
     args.check()?;
     // First, so that a port in use is reported before any slow work.
     let (listeners, monitoring) = listener::open(&args.bind, args.monitoring_bind.as_ref())?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let runtime = runtime.context("cannot start a runtime")?;
+    let runtime = main_runtime()?;
     let _entered = runtime.enter();
     // Early, because an uncaught SIGHUP would end a server that is still listing its folders.
     let hang_ups = signal(SignalKind::hangup())?;
 
-    args.engine.tables.may_be_none = args.sources.any();
+    let (tables, threads, mut config) = (args.tables(), args.threads(), args.config());
     let sources = args.sources.open()?;
-    let EngineArgs { tables, reads } = args.engine;
     let catalog = tables.catalog()?;
     let census = Census::of(&catalog);
-    let tablebase = setup::open_to_serve(catalog, &reads)?;
+    // In a long run the block cache will fill, and latency counts.
+    config.prefault = true;
+    let tablebase = Tablebase::new(catalog, config)?;
     let scrub = Scrub::start(&args.scrub, &tables, &tablebase)?;
-    let shared = Arc::new(Shared::new(args.http, sources, scrub)?);
-    let threads = args.threads.or_else(|| thread::available_parallelism().ok());
-    let threads = threads.unwrap_or(NonZeroUsize::MIN);
+    let shared = Arc::new(Shared::new(&args.http, sources, scrub)?);
     let workers = Workers::start(threads, &tablebase, &shared)?;
 
-    let monitors = if monitoring.is_empty() { 0 } else { MONITORING_CONNECTIONS + 1 };
-    let capacity = Capacity::measure(args.max_connections.get(), monitors);
+    let capacity = args.capacity()?;
     census.publish(&shared, capacity);
     let is_first_run = tables.are_default();
     let reloader = Reloader::start(tables, tablebase.clone(), Arc::clone(&shared), capacity)?;

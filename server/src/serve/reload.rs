@@ -10,7 +10,6 @@ use std::{
 
 use anyhow::Context;
 use syzring_engine::{Catalog, Tablebase};
-use tokio::sync::Notify;
 
 use super::capacity::Capacity;
 use crate::{http::Shared, setup::TableArgs};
@@ -36,7 +35,6 @@ impl Census {
 
 pub struct Reloader {
     requests: mpsc::SyncSender<()>,
-    reloaded: Arc<Notify>,
 }
 
 impl Reloader {
@@ -47,8 +45,6 @@ impl Reloader {
         capacity: Capacity,
     ) -> anyhow::Result<Reloader> {
         let (requests, queue) = mpsc::sync_channel(1);
-        let reloader = Reloader { requests, reloaded: Arc::default() };
-        let reloaded = Arc::clone(&reloader.reloaded);
         let work = move || {
             for () in queue {
                 let listed = tables.catalog();
@@ -58,7 +54,6 @@ impl Reloader {
                         let census = Census::of(&catalog);
                         switch(&tablebase, &shared, catalog);
                         census.publish(&shared, capacity);
-                        reloaded.notify_one();
                         tracing::info!("reloaded: serving {} table files", census.tables);
                     }
                     Err(error) => tracing::error!("cannot reload, so nothing changes: {error:#}"),
@@ -66,16 +61,12 @@ impl Reloader {
             }
         };
         let thread = thread::Builder::new().name("reload".into()).spawn(work);
-        thread.map(|_| reloader).context("cannot start a thread")
+        thread.map(|_| Reloader { requests }).context("cannot start a thread")
     }
 
     /// Any number of requests during one reload lead to one more.
     pub fn request(&self) {
         let _ = self.requests.try_send(());
-    }
-
-    pub async fn reloaded(&self) {
-        self.reloaded.notified().await;
     }
 }
 

@@ -56,7 +56,7 @@ impl Rig {
         let tablebase = tablebase.unwrap();
         let command = HttpArgs::augment_args(clap::Command::new("").no_binary_name(true));
         let args = HttpArgs::from_arg_matches(&command.get_matches_from(flags)).unwrap();
-        let shared = Arc::new(Shared::new(args, Default::default(), None).unwrap());
+        let shared = Arc::new(Shared::new(&args, Default::default(), None).unwrap());
         let workers = Workers::start(workers.try_into().unwrap(), &tablebase, &shared).unwrap();
         Rig { workers, tablebase, disk_runs, shared, folder }
     }

@@ -27,15 +27,9 @@ const FIRST_REQUEST_GRACE: Duration = Duration::from_millis(900);
 pub enum Message {
     /// The reference counts as load until the connection ends. A `surplus` connection is served
     /// only if an idle one can make way.
-    Connection {
-        socket: Socket,
-        audience: Audience,
-        load: Arc<()>,
-        surplus: bool,
-    },
+    Connection { socket: Socket, audience: Audience, load: Arc<()>, surplus: bool },
     /// The main thread keeps the time, so that a busy worker sets no timer.
     Tick,
-    Reloaded,
     /// Finish the requests under way.
     Stop,
     /// Drop what is left, and answer once the access log has it.
@@ -76,7 +70,6 @@ impl Worker {
                     worker.take(socket, audience, load);
                 }
                 Message::Tick => worker.tick(),
-                Message::Reloaded => app.release_old_tables(),
                 Message::Stop => drop(task::spawn_local(Rc::clone(&worker).stop())),
                 Message::End(done) => {
                     worker.order(Order::Close, |_| true);

@@ -8,7 +8,7 @@ use std::{
 use anyhow::Context;
 use syzring_engine::{Catalog, Scan, Variant, internals::generate};
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Tables")]
 pub struct TableArgs {
     /// A folder of tables for standard chess, or a list as in a:b. Repeatable

@@ -101,6 +101,66 @@ fn too_few_descriptors_are_noticed() {
     }
 }
 
+#[test]
+fn what_stops_the_server_is_a_fault() {
+    let folder = folder_with("K");
+    let before = names_in(&folder);
+    for flags in [
+        "--bind 203.0.113.77:9000",
+        "--bind unix:absent/socket",
+        "--bind unix:KQvK.rtbw",
+        "--bind 127.0.0.1:9123 --monitoring-bind 127.0.0.1:9123",
+        "--bind 127.0.0.1:0 --monitoring-bind unix:absent/socket",
+        "--bind 127.0.0.1:0 --access-log absent/log",
+        "--bind 127.0.0.1:0 --op1-endpoint ftp://127.0.0.1",
+        "--bind 127.0.0.1:0 --prophet absent",
+        "--bind 127.0.0.1:0 --scrub --scrub-state KQvK.rtbw/state",
+        "--bind 127.0.0.1:0 --scrub --scrub-state KQvK.rtbw",
+        "--bind 127.0.0.1:0 --block-cache 1000000TiB",
+        "--bind 127.0.0.1:0 --in-flight 0",
+    ] {
+        run(&folder, &format!("{DOCTOR} {flags}"), 1);
+        run(&folder, &format!("--standard . {flags}"), 1);
+    }
+    run(
+        &folder,
+        &format!("{DOCTOR} --bind unix:socket --access-log log --scrub --scrub-state a/b"),
+        0,
+    );
+    assert_eq!(names_in(&folder), before);
+
+    let unwritable = folder.path().join("KQvK.rtbw");
+    for arguments in ["doctor --io pread", "--bind 127.0.0.1:0"] {
+        let finished = finish(command(&folder, arguments).env("XDG_DATA_HOME", &unwritable), b"");
+        assert_eq!(finished.code, Some(1), "{finished:#?}");
+    }
+}
+
+#[test]
+fn an_address_in_use_is_only_advice() {
+    let folder = folder_with("K");
+    let running = server(&folder, "--standard .");
+    let report = run_json(&folder, &format!("{DOCTOR} --bind {}", running.address), 0);
+    assert!(findings(&report, "flags", "advice").contains("in use"), "{report:#}");
+}
+
+#[test]
+fn too_many_threads_for_the_descriptors_are_a_fault() {
+    let folder = folder_with("K");
+    let limited = |limit, arguments| {
+        let mut shell = harness::command("sh");
+        let script =
+            format!("ulimit -n {limit}; exec \"$0\" {arguments} --threads 6 --bind 127.0.0.1:0");
+        shell.current_dir(&folder).args(["-c", &script, BINARY]);
+        shell
+    };
+    let passes = |&limit: &u32| finish(&mut limited(limit, DOCTOR), b"").code == Some(0);
+    let least = (30..100).find(passes).unwrap();
+    assert!(least > 30);
+    let server = harness::Server::start(&mut limited(least, "--io pread --standard ."));
+    assert_eq!(server.probe(harness::QUEEN).status, 200);
+}
+
 /// Makes `io_uring_setup` fail in this process, as container runtimes do.
 fn deny_ring() -> io::Result<()> {
     use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET};

@@ -1,6 +1,10 @@
 //! Each limit on a client: what is just within it works, and what is beyond it is refused.
 
-use crate::harness::{BINARY, PAWN, QUEEN, ROOK, Server, command, eventually, probe_path};
+use std::{fs, mem};
+
+use crate::harness::{
+    BINARY, PAWN, QUEEN, ROOK, Server, command, eventually, folder_with, probe_path,
+};
 
 #[test]
 fn urls_and_headers_have_a_size() {
@@ -103,4 +107,31 @@ fn idle_connections_make_way_under_a_low_descriptor_limit() {
     }
     let metrics = client.request("GET", "/metrics", &[], b"");
     assert!(!metrics.text().contains(r#"{reason="evicted"} 0"#), "{}", metrics.text());
+}
+
+#[test]
+fn a_lone_client_is_served_under_a_low_descriptor_limit() {
+    let folder = folder_with("K");
+    // Enough files to take all that files may have.
+    for pieces in ["QQ", "QR", "QB", "QN", "RR", "RB", "RN", "BB", "BN", "NN"] {
+        for name in [format!("K{pieces}vK"), format!("K{pieces}vKN")] {
+            for ending in ["rtbw", "rtbz"] {
+                fs::write(folder.path().join(&name).with_extension(ending), [0; 80]).unwrap();
+            }
+        }
+    }
+    for limit in [40, 60, 80] {
+        let script = format!(r#"ulimit -n {limit} && exec "$0" --threads 2 --cache 0 "$@""#);
+        let flags = ["--bind", "127.0.0.1:0", "--block-cache", "0", "--standard"];
+        let server = Server::start(
+            command("sh").args(["-c", &script, BINARY]).args(flags).arg(folder.path()),
+        );
+        // Each request comes while the connection of the one before is still open.
+        let mut last = server.connect();
+        for fen in [QUEEN, ROOK, PAWN].repeat(10) {
+            let mut client = server.connect();
+            assert_eq!(client.request("GET", &probe_path(fen), &[], b"").status, 200, "{limit}");
+            drop(mem::replace(&mut last, client));
+        }
+    }
 }

@@ -98,14 +98,14 @@ impl Findings {
     }
 }
 
-pub fn run(Args { json, server }: &Args) -> anyhow::Result<()> {
+pub fn run(Args { json, server }: Args) -> anyhow::Result<()> {
     let mut findings = Findings::default();
-    let files = tables::examine(&server.engine.tables, &mut findings)?;
+    let files = tables::examine(&server.tables(), &mut findings)?;
     tables::examine_scrub(&server.scrub, &mut findings);
     storage::examine(&files, &mut findings);
-    process::examine(server.engine.reads.config(), &files, &mut findings);
+    process::examine(server, &files, &mut findings);
 
-    let written = findings.write(*json, &mut io::stdout().lock());
+    let written = findings.write(json, &mut io::stdout().lock());
     let faults = findings.count(Level::Fault);
     ensure!(faults == 0, "found {faults} fault{}", if faults == 1 { "" } else { "s" });
     Ok(written?)

@@ -1,32 +1,70 @@
-//! What the system allows this process.
+//! What the system allows this process, and whether a server would start in it.
 
-use std::fs;
+use std::fs::{self, File};
 
 use syzring_engine::{
-    Backend, Catalog, Config, Tablebase,
-    internals::{Files, check_backend},
+    Backend, Config,
+    internals::{Files, check_backend, hides_its_cache},
 };
 
 use super::{Findings, Level};
+use crate::{
+    serve::{self, rehearsal},
+    setup::{self, abridged},
+};
 
 /// Below this, connections run short even if the files do not.
-const COMFORTABLE_DESCRIPTORS: u64 = 4096;
+const COMFORTABLE_DESCRIPTORS: usize = 4096;
 
-pub fn examine(mut config: Config, files: &[Files], findings: &mut Findings) {
-    let wants_ring = matches!(config.io, Backend::Ring | Backend::TokioUring);
-    match wants_ring.then(|| check_backend(&config)) {
-        None => findings.ok("io_uring", format!("not needed with --io {}", config.io)),
-        Some(Ok(())) => findings.ok("io_uring", "available"),
-        Some(Err(error)) => {
-            let message = format!("denied ({error}), so the server would fall back to pread");
+pub fn examine(server: serve::Args, files: &[Files], findings: &mut Findings) {
+    let mut config = server.config();
+    examine_ring(&mut config, findings);
+    if config.peek && !config.direct {
+        examine_page_cache(files, findings);
+    }
+    examine_descriptors(files, findings);
+
+    let obstacles = rehearsal::obstacles(server, config);
+    if obstacles.is_empty() {
+        findings.ok("flags", "a server can start with them");
+    }
+    for obstacle in obstacles {
+        let message = format!("{obstacle:#}");
+        if rehearsal::is_address_in_use(&obstacle) {
+            findings.advice("flags", message, "unless that is syzring itself, use another address");
+        } else {
+            findings.fault("flags", message, "see `syzring --help`");
+        }
+    }
+}
+
+/// Falls back as the server would. The rehearsal of its start then tries the other back ends.
+fn examine_ring(config: &mut Config, findings: &mut Findings) {
+    if !matches!(config.io, Backend::Ring | Backend::TokioUring) {
+        return findings.ok("io_uring", format!("not needed with --io {}", config.io));
+    }
+    match check_backend(config) {
+        Ok(()) => findings.ok("io_uring", "a trial read woke its sleeping thread"),
+        Err(error) => {
+            let message = format!("unusable ({error}), so the server would fall back to pread");
             findings.fault("io_uring", message, format!("{}, or use --io pread", ring_remedy()));
             config.io = Backend::Pread;
         }
     }
-    if let Err(error) = Tablebase::new(Catalog::new(), config) {
-        findings.fault("flags", error, "see `syzring --help` under Reading");
+}
+
+fn examine_page_cache(files: &[Files], findings: &mut Findings) {
+    let paths = files.iter().map(|files| &files.table.path);
+    let hidden = paths.filter(|path| File::open(path).is_ok_and(|file| hides_its_cache(&file)));
+    let hidden: Vec<_> = hidden.map(|path| path.display()).collect();
+    if !hidden.is_empty() {
+        let message = format!(
+            "the kernel will not say what it has cached of {}, so those bytes queue with the rest",
+            abridged(&hidden)
+        );
+        let remedy = "let the server's user own the tables, or give the memory to --block-cache";
+        findings.advice("page-cache", message, remedy);
     }
-    examine_descriptors(files, findings);
 }
 
 fn ring_remedy() -> &'static str {
@@ -39,14 +77,11 @@ fn ring_remedy() -> &'static str {
     }
 }
 
-/// The server raises its limit to the hard one, and gives half of that to files.
+/// The server raises its limit to the hard one, and gives about half of that to files.
 fn examine_descriptors(files: &[Files], findings: &mut Findings) {
-    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: libc::RLIM_INFINITY };
-    // SAFETY: the call touches only `limit`, which outlives it.
-    unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
-    let limit = limit.rlim_max;
-    let count = |it: &Files| 1 + u64::from(it.prefix.is_some()) + u64::from(it.checksums.is_some());
-    let files: u64 = files.iter().map(count).sum();
+    let limit = setup::raise_descriptor_limit();
+    let count = |it: &Files| 1 + it.prefix.iter().chain(&it.checksums).count();
+    let files: usize = files.iter().map(count).sum();
 
     let (level, effect) = if limit < 2 * files {
         (Level::Fault, "requests will wait while files are closed and opened again")

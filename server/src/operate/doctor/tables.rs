@@ -7,13 +7,15 @@ use std::{collections::BTreeSet, fs::File, num::NonZeroUsize, path::PathBuf};
 use syzring_engine::{
     Catalog, CatalogError, Metric, Scan, TableName, Variant,
     internals::{
-        Files, catalog_files, index_bytes, is_table_size, reachable, seal::Subject, table_material,
+        Files, catalog_files, generate, index_bytes, is_table_size, reachable, seal::Subject,
+        table_material,
     },
 };
 
 use super::{Findings, Level};
 use crate::{
     operate::{check::Check, jobs, prefix, scrub::ScrubArgs, seal},
+    permission::may_make_and_fill,
     setup::{TableArgs, abridged, data_folder, folders},
 };
 
@@ -82,6 +84,12 @@ fn list(args: &TableArgs, findings: &mut Findings) -> anyhow::Result<Catalog> {
         .collect();
     if args.are_default() {
         let folder = data_folder()?;
+        if generate::lacks_any(&folder)
+            && let Err(error) = may_make_and_fill(&folder)
+        {
+            let message = format!("cannot generate tables in {}: {error}", folder.display());
+            findings.fault("tables", message, "set XDG_DATA_HOME, or use --standard DIR");
+        }
         if folder.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
             sources.push((Variant::Standard, folder));
         } else {
@@ -211,7 +219,7 @@ pub fn examine_scrub(args: &ScrubArgs, findings: &mut Findings) {
         Err(error) => findings.fault(
             "scrub",
             format!("{error:#}"),
-            "remove the file, or name another with --scrub-state",
+            "mend or remove the file, or name another with --scrub-state",
         ),
     }
 }

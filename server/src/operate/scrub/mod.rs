@@ -32,7 +32,7 @@ use super::{
     state::{self, State},
     version::Version,
 };
-use crate::{setup::TableArgs, size::Size};
+use crate::{permission::may_make_and_fill, setup::TableArgs, size::Size};
 
 /// A handful of small tables would otherwise be listed without a break.
 const PAUSE_BETWEEN_ROUNDS: Duration = Duration::from_secs(1);
@@ -76,9 +76,12 @@ impl ScrubArgs {
         file.context("there is no home folder for the scrub's state; use --scrub-state FILE")
     }
 
-    /// The tables that failed when the scrub last came to them.
+    /// The tables that failed when the scrub last came to them. Fails if it could not start.
     pub fn damaged(&self) -> anyhow::Result<BTreeSet<String>> {
-        Ok(state::load::<Place>(&self.state_file()?)?.unwrap_or_default().damaged)
+        let file = self.state_file()?;
+        let writable = may_make_and_fill(file.parent().unwrap_or(&file));
+        writable.with_context(|| format!("cannot write {}", file.display()))?;
+        Ok(state::load::<Place>(&file)?.unwrap_or_default().damaged)
     }
 }
 

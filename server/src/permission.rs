@@ -1,0 +1,48 @@
+//! Foretells whether a file could be written, without writing it.
+
+use std::{
+    fs,
+    io::{self, ErrorKind},
+    os::unix::fs::FileTypeExt,
+    path::Path,
+};
+
+use rustix::{
+    fs::{Access, AtFlags, CWD, accessat},
+    io::Errno,
+};
+
+fn may(wanted: Access, path: &Path) -> io::Result<()> {
+    Ok(accessat(CWD, path, wanted, AtFlags::EACCESS)?)
+}
+
+pub fn may_create_in(folder: &Path) -> io::Result<()> {
+    // The dot fails for what is no folder, and turns a bare name's empty parent into one.
+    may(Access::WRITE_OK | Access::EXEC_OK, &folder.join("."))
+}
+
+/// As [`may_create_in`], for a folder that is made first if need be.
+pub fn may_make_and_fill(folder: &Path) -> io::Result<()> {
+    may_create_in(
+        folder.ancestors().find(|it| it.symlink_metadata().is_ok()).unwrap_or(".".as_ref()),
+    )
+}
+
+/// What opening `path` to append would say, apart from a FIFO's want of a reader.
+pub fn may_append_to(path: &Path) -> io::Result<()> {
+    match fs::metadata(path) {
+        Ok(file) if file.is_dir() => Err(Errno::ISDIR.into()),
+        Ok(file) if file.file_type().is_socket() => Err(Errno::NXIO.into()),
+        Ok(_) => may(Access::WRITE_OK, path),
+        Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
+        Err(_) if path.as_os_str().as_encoded_bytes().ends_with(b"/") => Err(Errno::ISDIR.into()),
+        Err(error) => {
+            let folder = path.parent().ok_or(error)?;
+            match fs::read_link(path) {
+                // A link that leads nowhere has its target created.
+                Ok(target) => may_append_to(&folder.join(target)),
+                Err(_) => may_create_in(folder),
+            }
+        }
+    }
+}
