@@ -12,7 +12,7 @@ if [[ ! ${IN_GUEST:-} ]]; then
   need qemu-system-x86 busybox-static cpio kmod lvm2 python3 curl
   [[ ${SYZRING:-} && ${BENCH:-} ]] || cargo build --release --bins
   release=$CARGO_TARGET_DIR/release
-  printf 'IN_GUEST=1 SYZRING=%q BENCH=%q exec bash %q\n' \
+  printf 'IN_GUEST=1 KERNEL=%q SYZRING=%q BENCH=%q exec bash %q\n' "${KERNEL:-}" \
     "$(realpath "${SYZRING:-$release/syzring}")" \
     "$(realpath "${BENCH:-$release/syzring-bench}")" "$check" >"$work/guest"
   "$shared/yardstick/on-6.1" "$work/guest"

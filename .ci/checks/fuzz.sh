@@ -16,6 +16,7 @@ printf '\3' >fuzz/corpus/checksums/empty
 printf '\355\3\7\14\37\5\11\2\20' >fuzz/corpus/ring/direct
 printf '# note\r\n[FEN "8/8 w"]\n\n\177 x\n' >fuzz/corpus/list/lines
 printf '["a\\"]", null, [1e3, {"b": "\\u00e9"}]]' >fuzz/corpus/list/array
+# shellcheck disable=SC2016 # The backticks are a Markdown fence.
 printf '// note\n```json\n[\177 "\177x"]\n```\n' >fuzz/corpus/list/fenced
 printf '\377\376[\0"\0\76\330\0\336"\0]\0' >fuzz/corpus/list/utf-16
 number=0

@@ -25,13 +25,13 @@ pub struct Listing {
     pub bytes: u64,
     /// The device of its file system.
     pub device: u64,
-    /// Tells it from other files that have had its path. A stored file's is always the same.
-    pub(crate) version: Version,
+    /// Tells it from other files that have had its path. A stored file has none.
+    pub(crate) version: Option<Version>,
 }
 
 impl Listing {
     fn new(path: &Path, metadata: &fs::Metadata) -> Listing {
-        let version = Version::listed(metadata);
+        let version = Some(Version::listed(metadata));
         Listing { path: path.into(), bytes: metadata.len(), device: metadata.dev(), version }
     }
 }
@@ -154,7 +154,7 @@ impl Catalog {
     /// If the name is none of those, or the size is not a table's.
     pub fn add_stored(&mut self, path: impl AsRef<Path>, bytes: u64) -> Result<(), CatalogError> {
         let path = path.as_ref();
-        let listing = Listing { path: path.into(), bytes, device: 0, version: Version::default() };
+        let listing = Listing { path: path.into(), bytes, device: 0, version: None };
         let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
         // These are expected to be faster than the tables, and must not queue behind them.
         let companion = Listing { device: 1, ..listing.clone() };

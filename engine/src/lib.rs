@@ -90,5 +90,6 @@ pub mod internals {
         inspect::*,
         io::{check_backend, hides_its_cache},
         table::{Encoding, Material, is_table_size},
+        tablebase::check_settings,
     };
 }

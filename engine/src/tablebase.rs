@@ -59,10 +59,7 @@ impl Tablebase {
     ///
     /// If a setting is invalid or not permitted, no back end works, or the cache cannot be reserved.
     pub fn new(catalog: Catalog, mut config: Config) -> Result<Tablebase, SetupError> {
-        config.validate()?;
-        if let Some(priority) = config.io_priority {
-            io::check_priority(priority).map_err(SetupError::trying("set the I/O priority"))?;
-        }
+        check_settings(&config)?;
         while let Err(error) = io::check_backend(&config) {
             if !config.io.needs_ring() {
                 return Err(SetupError::trying("read on other threads")(error));
@@ -210,6 +207,17 @@ impl Tablebase {
         live.push(Arc::clone(&tally));
         tally
     }
+}
+
+/// Checks the settings for reading local files, without trying the back end.
+///
+/// # Errors
+///
+/// If one is invalid or not permitted.
+pub fn check_settings(config: &Config) -> Result<(), SetupError> {
+    config.validate()?;
+    let priority = config.io_priority.map_or(Ok(()), io::check_priority);
+    priority.map_err(SetupError::trying("set the I/O priority"))
 }
 
 impl fmt::Debug for Tablebase {

@@ -244,10 +244,12 @@ impl Splitter {
     }
 
     fn end_element(&mut self, entries: &mut Vec<Entry>) -> Result<(), ListError> {
-        let text = match serde_json::from_slice(self.held.trim_ascii_end()) {
-            Ok(Value::String(text)) => text,
-            // Any other value becomes an entry too, so that the replies keep their places.
-            Ok(value) => value.to_string(),
+        let element = self.held.trim_ascii_end();
+        let text = match serde_json::from_slice(element) {
+            Ok(Value::String(text)) => text.into_bytes(),
+            // Any other value becomes an entry too, so that the replies keep their places. It stays
+            // as it was written, since no entry may take more memory than its input.
+            Ok(_) => element.to_vec(),
             Err(_) => return Err(self.error("expected a string")),
         };
         self.held.clear();
@@ -363,7 +365,11 @@ mod tests {
     fn every_element_of_an_array_is_an_entry() {
         assert_eq!(split(" [\n\"a\\/b\" , 12, \"\"]\n").unwrap(), "1:a/b 2:12 3:");
         assert_eq!(split("[null,\"a\"]").unwrap(), "1:null 2:a");
-        assert_eq!(split(r#"["\",]\\", [1, {"]": 2}],]"#).unwrap(), r#"1:\",]\\ 2:[1,{\"]\":2}]"#);
+        assert_eq!(
+            split(r#"["\",]\\", [1, {"]": 2}],]"#).unwrap(),
+            r#"1:\",]\\ 2:[1, {\"]\": 2}]"#
+        );
+        assert_eq!(split("[1e15]").unwrap(), "1:1e15");
         assert_eq!(split("[]").unwrap(), "");
         assert_eq!(split("// note\n```json\n[\"a\"]\n```\n").unwrap(), "1:a");
     }

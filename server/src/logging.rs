@@ -54,6 +54,8 @@ pub fn init(default: Level) {
 
     // Reporting a failed write would panic, on the very stream that failed.
     let lines = fmt::layer().with_writer(Lines).with_target(false).log_internal_errors(false);
+    // Another crate in the same build can turn colours on, and they would come out escaped.
+    let lines = lines.with_ansi(false);
     let ours = filter_fn(|event| event.target().starts_with("syzring"));
     let log = tracing_subscriber::registry().with(filter).with(ours);
     // A person needs no timestamps, and the journal adds its own.

@@ -12,7 +12,7 @@ use rustix::fs::{AtFlags, StatxFlags, StatxTimestamp, statx};
 type Time = (i64, i64);
 
 /// A copy can keep a file's size and its time of writing, but not its inode and its time of change.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Version {
     pub(crate) bytes: u64,
     inode: u64,
@@ -46,6 +46,10 @@ impl Version {
 
     /// Whether this could be the same file after a `touch`, or a copy of it that kept its date.
     pub(crate) fn resembles(self, other: Version) -> bool {
-        self.inode == other.inode || self.written == other.written
+        self.inode == other.inode || self.has_date_of(other)
+    }
+
+    pub(crate) fn has_date_of(self, other: Version) -> bool {
+        self.written == other.written
     }
 }

@@ -156,7 +156,6 @@ impl Fetcher<'_> {
     pub fn fail(&mut self, table: TableName, file: &File, offset: u64, fault: Fault) -> Stop {
         let path = Arc::clone(&file.listing.path);
         self.error = Some(match fault {
-            // Connections and waiting reads hold the descriptors, so this passes when they do.
             Fault::Unreadable(cause) if is_shortage(&cause) => {
                 tracing::warn!("cannot open {}: {cause}", path.display());
                 ProbeError::Overloaded

@@ -142,6 +142,14 @@ impl Source for TableSource<'_, '_> {
 
     #[cold]
     fn corrupt(&mut self, offset: u64, expected: &'static str) -> Stop {
+        // A wrong byte in an index may show only in the block that it leads to.
+        if let Some(prefix) = &self.table.prefix
+            && self.prefix_bytes > 0
+            && prefix.checksums.is_none()
+        {
+            let path = prefix.listing.path.display();
+            tracing::warn!("the damage to {} may be in its prefix file, {path}", self.table.name);
+        }
         self.fetcher.fail(self.table.name, &self.table.file, offset, Fault::Damaged(expected))
     }
 

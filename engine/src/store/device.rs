@@ -30,7 +30,7 @@ use crate::{
 const BACKLOG: (usize, Duration) = (128, Duration::from_secs(1));
 
 /// With this many waiting they are refused in any case.
-const MAX_WAITING: usize = 2048;
+pub(super) const MAX_WAITING: usize = 2048;
 
 /// Threads beyond those that can be reading, so that opening a file does not wait for them.
 const OPENING_THREADS: usize = 8;

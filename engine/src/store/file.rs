@@ -4,10 +4,15 @@ use std::{io, sync::Arc};
 
 use super::{
     DamageLog, Device, Fault, FileId, FileIds, SEGMENT_BYTES, SegmentKey,
-    identity::{Identity, Standing},
+    identity::{self, Identity, Standing},
     opener::Slot,
 };
-use crate::{TableName, catalog::Listing, io::Descriptor, seal};
+use crate::{
+    TableName,
+    catalog::Listing,
+    io::{Descriptor, Version},
+    seal,
+};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
@@ -24,11 +29,30 @@ pub struct File {
     pub role: Role,
     /// The file that has this one's checksums.
     pub checksums: Option<Arc<File>>,
-    /// `None` with checksums, which tell versions apart by themselves.
+    /// `None` with checksums, which tell versions apart by themselves, and for a stored file.
     pub(super) identity: Option<Identity>,
     pub slot: Slot,
     /// Where the id goes back to.
     pub(super) ids: Arc<FileIds>,
+}
+
+impl File {
+    /// Fails if an open file is not this version. This may wait for a disk.
+    pub(super) fn examine(&self, open: &Descriptor) -> io::Result<()> {
+        let Some(identity) = &self.identity else {
+            let same_size = Version::of(open.file())?.bytes == self.listing.bytes;
+            return if same_size { Ok(()) } else { Err(identity::changed()) };
+        };
+        // `prefix` and `seal` renew the dates of the files that they find sound.
+        if identity.examine(open.file())? && self.role == Role::Table {
+            tracing::warn!(
+                "{} has a new date, but passes for the table that was listed. If it was written \
+                 to, verify it and reload the tables.",
+                self.listing.path.display()
+            );
+        }
+        Ok(())
+    }
 }
 
 impl Drop for File {
@@ -46,18 +70,17 @@ pub struct OpenFile {
 }
 
 impl OpenFile {
-    fn identity(&self) -> Option<(&Identity, &std::fs::File)> {
-        self.file.identity.as_ref().zip(self.descriptor.as_deref().map(Descriptor::file))
-    }
-
     /// Whether what has just been read is of the listed version. Fails if it is known not to be.
     pub(super) fn standing(&self) -> io::Result<Standing> {
-        self.identity().map_or(Ok(Standing::Listed), |(identity, file)| identity.check(file))
+        match (&self.file.identity, &self.descriptor) {
+            (Some(identity), Some(open)) => identity.check(open.file()),
+            _ => Ok(Standing::Listed),
+        }
     }
 
-    /// See [`Identity::examine`].
+    /// See [`File::examine`].
     pub(super) fn examine(&self) -> io::Result<()> {
-        self.identity().map_or(Ok(()), |(identity, file)| identity.examine(file))
+        self.descriptor.as_ref().map_or(Ok(()), |open| self.file.examine(open))
     }
 
     /// Fills `bytes` with a segment, if the kernel's page cache has it and it is sound.

@@ -4,7 +4,7 @@
 //! ends with its own checksum. So the end of each file is noted when it is first opened, and a new
 //! version passes for the old one if it has the same size and the same end.
 
-use std::{fs::File, io, os::unix::fs::FileExt};
+use std::{fs::File, io, mem, os::unix::fs::FileExt};
 
 use parking_lot::Mutex;
 
@@ -47,20 +47,20 @@ impl Identity {
         Ok(if version == known.same { Standing::Listed } else { Standing::InDoubt })
     }
 
-    /// Settles a doubt, and fails if the file has changed. This may wait for a disk.
-    pub fn examine(&self, file: &File) -> io::Result<()> {
+    /// Settles a doubt, and fails if the file has changed. Returns whether it has another date, and
+    /// so may have been written to. This may wait for a disk.
+    pub fn examine(&self, file: &File) -> io::Result<bool> {
         let (version, known) = (Version::of(file)?, *self.0.lock());
         if version == known.same {
-            return Ok(());
+            return Ok(false);
         }
-        let is_same = version.bytes == known.same.bytes
-            && match known.end {
-                Some(end) => end == read_end(file, version.bytes)?,
-                None => version.resembles(known.same),
-            };
-        if is_same {
-            self.0.lock().same = version;
-            return Ok(());
+        if version.bytes == known.same.bytes {
+            let end = read_end(file, version.bytes)?;
+            if known.end.map_or(version.resembles(known.same), |known| known == end) {
+                let mut known = self.0.lock();
+                known.end = Some(end);
+                return Ok(!mem::replace(&mut known.same, version).has_date_of(version));
+            }
         }
         self.0.lock().different = Some(version);
         Err(changed())

@@ -150,7 +150,7 @@ impl Store {
             listing: listing.clone(),
             device,
             role,
-            identity: checksums.is_none().then(|| Identity::new(listing.version)),
+            identity: listing.version.filter(|_| checksums.is_none()).map(Identity::new),
             checksums,
             slot: Default::default(),
             ids: Arc::clone(&self.file_ids),

@@ -14,8 +14,8 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{Arrival, File, Inbox, identity};
-use crate::io::{Descriptor, OpenOptions, Version};
+use super::{Arrival, File, Inbox, device::MAX_WAITING};
+use crate::io::{Descriptor, OpenOptions};
 
 /// How long to wait for a descriptor when the process has none left, and how often to try. Reads
 /// keep their files open, and give them back as they end.
@@ -87,8 +87,15 @@ impl Opener {
             return inbox.deliver(Arrival::Opened(file.id, Ok(descriptor)));
         }
         if let State::Opening(waiters) = &mut *state {
-            waiters.retain(|waiter| waiter.strong_count() > 0);
-            return waiters.push(Arc::downgrade(inbox));
+            if waiters.len() == MAX_WAITING {
+                waiters.retain(|waiter| waiter.strong_count() > 0);
+            }
+            if waiters.len() < MAX_WAITING {
+                return waiters.push(Arc::downgrade(inbox));
+            }
+            let refusal =
+                io::Error::new(io::ErrorKind::ResourceBusy, "too many requests wait for it");
+            return inbox.deliver(Arrival::Opened(file.id, Err(Arc::new(refusal))));
         }
         *state = State::Opening(vec![Arc::downgrade(inbox)]);
         drop(state);
@@ -123,12 +130,7 @@ impl Opener {
                 opened => break opened?,
             }
         };
-        match &file.identity {
-            Some(identity) => identity.examine(descriptor.file())?,
-            None if Version::of(descriptor.file())?.bytes == file.listing.bytes => {}
-            None => return Err(identity::changed()),
-        }
-        Ok(descriptor)
+        file.examine(&descriptor).map(|()| descriptor)
     }
 
     fn finish(&self, file: &Arc<File>, opening: usize, opened: io::Result<Arc<Descriptor>>) {
@@ -164,7 +166,9 @@ impl Opener {
     }
 }
 
-/// Whether the process, or the whole system, is out of descriptors.
+/// Whether a file cannot be opened only because of the load: descriptors have run out, or too many
+/// requests are waiting.
 pub fn is_shortage(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE))
+        || error.kind() == io::ErrorKind::ResourceBusy
 }

@@ -192,6 +192,16 @@ fn a_touch_changes_nothing() {
 }
 
 #[test]
+fn files_that_were_added_as_stored_can_be_read_as_local_ones() {
+    let mut catalog = Catalog::new();
+    for entry in MADE_UP.folders[0].read_dir().unwrap().flatten() {
+        catalog.add_stored(entry.path(), entry.metadata().unwrap().len()).unwrap();
+    }
+    let tablebase = Tablebase::new(catalog, Config::default()).unwrap();
+    with_engine(&tablebase, async |engine| check_all(&engine, &MADE_UP.cases).await);
+}
+
+#[test]
 fn a_question_under_way_finishes_with_the_tables_that_it_began_with() {
     let tablebase = Tablebase::new(MADE_UP.catalog.clone(), config(|c| c.peek = false)).unwrap();
     with_engine(&tablebase, async |engine| {
@@ -222,7 +232,7 @@ fn an_idle_engine_keeps_no_replaced_table_open() {
 }
 
 #[test]
-fn an_opening_that_hangs_shows_in_the_statistics() {
+fn an_opening_that_hangs_shows_in_the_statistics_and_has_a_bounded_queue() {
     let question = Question::new("7k/8/8/8/8/8/1R6/K7 w - - 0 1", Kind::Wdl);
     let folder = copy_of(&MADE_UP.folders[0]);
     let tablebase = Tablebase::new(catalog_of(folder.path()), Config::default()).unwrap();
@@ -236,6 +246,15 @@ fn an_opening_that_hangs_shows_in_the_statistics() {
         let mut request = engine.request().deadline(std::time::Instant::now() + patience);
         assert!(matches!(question.ask(&mut request).await, Err(ProbeError::TimedOut)));
         eventually(|| stalled_for() > patience).await;
+
+        let mut requests: Vec<_> = (0..3000).map(|_| engine.request()).collect();
+        let mut asked: Vec<_> = requests.iter_mut().map(|it| Box::pin(question.ask(it))).collect();
+        let refused = poll_fn(|context| {
+            let mut polls = asked.iter_mut().map(|question| question.as_mut().poll(context));
+            polls.find(Poll::is_ready).unwrap_or(Poll::Pending)
+        });
+        assert!(matches!(refused.await, Err(ProbeError::Overloaded)));
+
         let _other_end = File::create(&table).unwrap();
         eventually(|| stalled_for().is_zero()).await;
     });

@@ -8,7 +8,7 @@ use std::{future::poll_fn, pin::Pin, rc::Rc, time::Duration};
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
 use hyper::{
-    Request, Version,
+    Request,
     body::{Body as _, Incoming},
     header::{CACHE_CONTROL, CONTENT_ENCODING, CONTENT_TYPE, EXPECT, HeaderValue},
 };
@@ -25,7 +25,7 @@ use crate::{
 const MAX_BODY_BYTES: usize = 32 << 20;
 
 /// How much of a refused body is still read. Closing on a client that is sending would reset the
-/// connection, and it would never see the reason.
+/// connection, or its stream in HTTP/2, and clients such as curl would then not show the reason.
 const MAX_DISCARDED_BYTES: usize = 8 * MAX_BODY_BYTES;
 
 /// How much of a body is split before other requests get a turn.
@@ -58,6 +58,9 @@ pub async fn respond(
     let (head, body) = request.into_parts();
     let max_positions = app.shared.max_batch_positions;
     let admitted = (|| {
+        if !app.shared.batches.allows_any() {
+            return Err(Failure::NoBatches);
+        }
         check_bytes(body.size_hint().lower() as usize)?;
         if head.headers.get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
             return Err(Failure::EncodedBody);
@@ -66,8 +69,6 @@ pub async fn respond(
     })();
     // This client sends nothing until we start to read.
     let is_held_back = admitted.is_err() && head.headers.contains_key(EXPECT);
-    // HTTP/2 can end a stream and keep the connection.
-    let must_discard = !is_held_back && head.version != Version::HTTP_2;
     let wants_gzip = negotiate::wants_gzip(&head.headers);
     // The headers may be far larger than what is reserved for them.
     drop(head);
@@ -79,7 +80,7 @@ pub async fn respond(
         Ok((question, memory.start()?, entries))
     }
     .await;
-    if read.is_err() && must_discard {
+    if read.is_err() && !is_held_back {
         body.discard().await;
     }
     let (question, memory, entries) = read?;

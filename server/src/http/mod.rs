@@ -111,7 +111,11 @@ impl App {
             return Err(Failure::LongUrl { limit_kib: MAX_URL_BYTES >> 10 });
         }
         let route = caller.audience.find_route(request.uri().path())?;
-        if matches!(route, Route::Batch(_)) && !self.shared.batches.allows_any() {
+        // A POST is refused too, but only once its body has been read.
+        if matches!(route, Route::Batch(_))
+            && request.method() != Method::POST
+            && !self.shared.batches.allows_any()
+        {
             return Err(Failure::NoBatches);
         }
         if request.method() == Method::OPTIONS && self.shared.cors.is_some() {

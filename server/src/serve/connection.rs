@@ -102,6 +102,9 @@ impl Host {
             let (app, backlog) = (Rc::clone(&self.app), Rc::clone(&self.backlog));
             let (caller, unanswered) = (Rc::clone(&caller), watch.note_request());
             async move {
+                if backlog.is_full() {
+                    Box::pin(backlog.make_room()).await;
+                }
                 let response = app.respond(&caller, request).await;
                 Ok::<_, Infallible>(response.map(|body| Reply {
                     body,

@@ -4,11 +4,11 @@ use std::{
     fmt, fs, io,
     net::{SocketAddr, ToSocketAddrs},
     os::unix::{fs::FileTypeExt, net::UnixStream},
-    path::{Path, PathBuf},
+    path::{self, Path, PathBuf},
     str::FromStr,
 };
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use listenfd::ListenFd;
 use rustix::io::Errno;
 use socket2::{SockAddr, Socket, Type};
@@ -26,8 +26,14 @@ pub enum Address {
 
 impl Address {
     /// Whether listening on one of them keeps us from listening on the other.
-    pub fn overlaps(&self, other: &Address) -> bool {
-        let (Address::Tcp(one), Address::Tcp(other)) = (self, other) else { return self == other };
+    fn overlaps(&self, other: &Address) -> bool {
+        let (one, other) = match (self, other) {
+            (Address::Tcp(one), Address::Tcp(other)) => (one, other),
+            (Address::Unix(one), Address::Unix(other)) => {
+                return path::absolute(one).ok() == path::absolute(other).ok();
+            }
+            _ => return false,
+        };
         // `[::]` takes IPv4 as well.
         let covers = |wide: &SocketAddr, narrow: &SocketAddr| {
             wide.ip().is_unspecified() && (wide.is_ipv6() || narrow.is_ipv4())
@@ -90,12 +96,20 @@ pub fn open(
     monitoring.iter_mut().for_each(|it| it.audience = Audience::Monitors);
 
     if public.is_empty() {
+        monitoring_bind.map_or(Ok(()), |monitoring| check_apart(bind, monitoring))?;
         public.push(Listener::bind(bind, audience)?);
     }
     if let (Some(address), []) = (monitoring_bind, &*monitoring) {
         monitoring.push(Listener::bind(address, Audience::Monitors)?);
     }
     Ok((public, monitoring))
+}
+
+/// Refuses two addresses that cannot both be listened on.
+pub fn check_apart(bind: &Address, monitoring: &Address) -> anyhow::Result<()> {
+    let apart = !monitoring.overlaps(bind);
+    ensure!(apart, "--monitoring-bind {monitoring} overlaps --bind {bind}; change either");
+    Ok(())
 }
 
 impl Listener {
@@ -186,7 +200,7 @@ mod tests {
             ("0.0.0.0:1", "127.0.0.1:1", true),
             ("0.0.0.0:1", "[::1]:1", false),
             ("[::]:1", "127.0.0.1:1", true),
-            ("unix:a", "unix:a", true),
+            ("unix:a", "unix:./a", true),
             ("unix:a", "unix:b", false),
         ] {
             let [one, other] = [one, other].map(|text| text.parse::<Address>().unwrap());

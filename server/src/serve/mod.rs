@@ -17,7 +17,7 @@ mod workers;
 
 use std::{num::NonZeroUsize, sync::Arc, thread};
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use syzring_engine::{Config, Tablebase};
 use tokio::{
     runtime::{self, Runtime},
@@ -76,14 +76,6 @@ pub struct Args {
 }
 
 impl Args {
-    /// Refuses flags that do not go together.
-    fn check(&self) -> anyhow::Result<()> {
-        if let Some(address) = self.monitoring_bind.as_ref().filter(|it| it.overlaps(&self.bind)) {
-            bail!("--monitoring-bind {address} overlaps --bind {}; change either", self.bind);
-        }
-        Ok(())
-    }
-
     /// The table flags, told whether another source makes tables optional.
     pub fn tables(&self) -> TableArgs {
         let mut tables = self.engine.tables.clone();
@@ -113,7 +105,6 @@ fn main_runtime() -> anyhow::Result<Runtime> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    args.check()?;
     // First, so that a port in use is reported before any slow work.
     let (listeners, monitoring) = listener::open(&args.bind, args.monitoring_bind.as_ref())?;
     let runtime = main_runtime()?;

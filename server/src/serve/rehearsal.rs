@@ -1,6 +1,6 @@
 //! The server's start without its effects, for `doctor`: no file is written, and nothing listens.
 
-use std::{io, sync::Arc};
+use std::{fs::File, io, sync::Arc};
 
 use anyhow::Context;
 use socket2::Socket;
@@ -16,7 +16,8 @@ pub fn is_address_in_use(obstacle: &anyhow::Error) -> bool {
 
 /// All that would stop the start, apart from the tables and the scrub.
 pub fn obstacles(mut args: Args, config: Config) -> Vec<anyhow::Error> {
-    let mut obstacles = Vec::from_iter(args.check().err());
+    let overlap = args.monitoring_bind.as_ref().map(|it| listener::check_apart(&args.bind, it));
+    let mut obstacles = Vec::from_iter(overlap.and_then(Result::err));
     // They count against the limit on open files, as the listeners would.
     let mut sockets: Vec<Socket> = Vec::new();
     for address in args.monitoring_bind.iter().chain([&args.bind]) {
@@ -25,7 +26,11 @@ pub fn obstacles(mut args: Args, config: Config) -> Vec<anyhow::Error> {
             Err(error) => obstacles.push(error),
         }
     }
-    obstacles.extend(args.http.access_log.take().and_then(|path| AccessLog::check(&path).err()));
+    let access_log = args.http.access_log.take();
+    obstacles.extend(access_log.as_ref().and_then(|path| AccessLog::check(path).err()));
+    // So do these, in place of the access log and of the table that the scrub is reading.
+    let files = usize::from(access_log.is_some()) + usize::from(args.scrub.scrub);
+    let _stand_ins: Vec<_> = (0..files).map(|_| File::open("/")).collect();
     obstacles.extend(start_workers(args, config).err());
     obstacles
 }

@@ -40,7 +40,7 @@ pub struct Worker {
     number: usize,
     host: Host,
     watches: Watches,
-    /// Connections to the monitoring address. They are never evicted, and are served to the end.
+    /// Connections to the monitoring address. They are served to the end of a stop.
     monitors: Watches,
 }
 
@@ -62,7 +62,7 @@ impl Worker {
         while let Some(message) = inbox.recv().await {
             match message {
                 Message::Connection { socket, audience, surplus: true, .. }
-                    if audience == Audience::Monitors || !worker.evict() =>
+                    if !worker.evict(audience) =>
                 {
                     worker.refuse(&socket);
                 }
@@ -107,9 +107,9 @@ impl Worker {
         });
     }
 
-    /// Closes the connection that has been idle longest, if any is.
-    fn evict(&self) -> bool {
-        let watches = self.watches.borrow();
+    /// Closes the audience's connection that has been idle longest, if any is.
+    fn evict(&self, audience: Audience) -> bool {
+        let watches = self.watches_of(audience).borrow();
         let idle = watches.iter().filter_map(|(_, watch)| Some((watch.idle_ticks()?, watch)));
         let Some((_, watch)) = idle.max_by_key(|&(ticks, _)| ticks) else { return false };
         watch.give(Order::Close);

@@ -39,6 +39,8 @@ pub struct Workers {
     handles: Vec<Handle>,
     /// Where the search for the least busy starts, so that idle workers take turns.
     next: Cell<usize>,
+    /// Whose turn it is at the monitoring address.
+    next_monitor: Cell<usize>,
     /// Each connection to the monitoring address holds a clone.
     monitors: Arc<()>,
 }
@@ -59,7 +61,8 @@ impl Workers {
         let start = |number| Handle::start(number, tablebase.clone(), Arc::clone(shared));
         let handles = (0..count.get()).map(start).collect::<Result<_, _>>();
         let handles = handles.context("cannot start a worker")?;
-        Ok(Workers { handles, next: Cell::new(0), monitors: Arc::default() })
+        let (next, next_monitor, monitors) = Default::default();
+        Ok(Workers { handles, next, next_monitor, monitors })
     }
 
     /// Without those to the monitoring address.
@@ -87,6 +90,7 @@ impl Workers {
             .take(if surplus { 1 } else { self.handles.len() })
             .min_by_key(|(_, handle)| handle.connections())
             .expect("there is at least one worker");
+        self.next.set(place + 1);
         let load = Arc::clone(&handle.load);
         self.hand_to(place, Message::Connection { socket, audience, load, surplus }).await
     }
@@ -94,18 +98,17 @@ impl Workers {
     /// Hands a connection to the monitoring address to each worker in turn, so that `/health`
     /// speaks for those that serve the public.
     pub async fn assign_monitor(&self, socket: Socket) -> anyhow::Result<()> {
-        // A surplus one holds a descriptor until it is refused.
+        // A surplus one holds a descriptor until it is refused, or an idle one has made way.
         while Arc::strong_count(&self.monitors) - 1 > MONITORING_CONNECTIONS {
             time::sleep(RECOUNT).await;
         }
         let surplus = Arc::strong_count(&self.monitors) - 1 == MONITORING_CONNECTIONS;
         let (audience, load) = (Audience::Monitors, Arc::clone(&self.monitors));
-        let place = self.next.get() % self.handles.len();
+        let place = self.next_monitor.replace((self.next_monitor.get() + 1) % self.handles.len());
         self.hand_to(place, Message::Connection { socket, audience, load, surplus }).await
     }
 
     async fn hand_to(&self, place: usize, connection: Message) -> anyhow::Result<()> {
-        self.next.set(place + 1);
         let sent = self.handles[place].inbox.send(connection).await;
         sent.map_err(|_| anyhow!("worker {place} has stopped"))
     }

@@ -27,8 +27,8 @@ pub struct ReadArgs {
 
     /// Tell the kernel not to read ahead
     ///
-    /// It saves bandwidth, but what lies next to one position is often asked for next. Where
-    /// the kernel has cachestat (6.5 on), read-ahead is off anyway unless --no-peek is given.
+    /// It saves bandwidth, but what lies next to one position is often asked for next. From
+    /// Linux 6.5 on, it is off anyway for the files that this user owns, unless --no-peek is given.
     #[arg(long)]
     advise_random: bool,
 

@@ -32,6 +32,13 @@ fn unused_features_are_only_advice_and_the_servers_flags_are_taken() {
 }
 
 #[test]
+fn a_bad_setting_is_not_blamed_on_the_ring() {
+    let report = run_json(&folder_with("K"), "doctor --standard . --ring-depth 0", 1);
+    assert_ne!(findings(&report, "flags", "fault"), "");
+    assert_eq!(findings(&report, "io_uring", "fault"), "");
+}
+
+#[test]
 fn an_empty_machine_is_left_empty() {
     let home = TempDir::new().unwrap();
     let finished =
@@ -149,8 +156,8 @@ fn too_many_threads_for_the_descriptors_are_a_fault() {
     let folder = folder_with("K");
     let limited = |limit, arguments| {
         let mut shell = harness::command("sh");
-        let script =
-            format!("ulimit -n {limit}; exec \"$0\" {arguments} --threads 6 --bind 127.0.0.1:0");
+        let flags = "--threads 6 --bind 127.0.0.1:0 --access-log log --scrub --scrub-state state";
+        let script = format!("ulimit -n {limit}; exec \"$0\" {arguments} {flags}");
         shell.current_dir(&folder).args(["-c", &script, BINARY]);
         shell
     };

@@ -1,6 +1,9 @@
 //! The flags that keep batches and monitoring from the public.
 
-use std::net::TcpStream;
+use std::{
+    io::{Read, Write},
+    net::TcpStream,
+};
 
 use rustix::process::Signal;
 use tempfile::TempDir;
@@ -26,7 +29,7 @@ fn status(client: &mut Client<TcpStream>, path: &str) -> u16 {
 #[test]
 fn batches_can_be_turned_off() {
     let server = Server::with_flags(&["--max-batches", "0"]);
-    server.post(BATCH, "").assert_refused(404, "turned off");
+    server.post(BATCH, vec![b'x'; 20 << 20]).assert_refused(404, "turned off");
     server.get(BATCH).assert_refused(404, "turned off");
     assert_eq!(server.probe(QUEEN).json()["dtz"], 9);
 }
@@ -105,12 +108,16 @@ fn monitoring_answers_while_the_public_address_is_full_and_while_the_server_stop
 }
 
 #[test]
-fn a_full_monitoring_address_takes_nothing_from_the_public_one() {
+fn a_full_monitoring_address_makes_room_among_its_own_connections() {
     let (server, address) = monitored(&["--max-connections", "1"]);
     let mut public = server.connect();
     assert_eq!(status(&mut public, "/monitor"), 200);
     let mut scrapers = [(); 16].map(|()| connect(&address));
     scrapers.iter_mut().for_each(|scraper| assert_eq!(status(scraper, "/health"), 200));
-    connect(&address).receive().assert_refused(503, "too many connections");
+    eventually(|| {
+        let (mut newcomer, mut reply) = (TcpStream::connect(&address).unwrap(), String::new());
+        let _ = newcomer.write_all(b"GET /health HTTP/1.0\r\n\r\n");
+        newcomer.read_to_string(&mut reply).is_ok() && reply.ends_with("ok\n")
+    });
     assert_eq!(status(&mut public, "/monitor"), 200);
 }

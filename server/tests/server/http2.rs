@@ -64,6 +64,16 @@ impl Http2 {
     /// Opens a stream's window, and returns the body of its reply.
     pub fn body(&mut self, stream: u32) -> Vec<u8> {
         self.send(WINDOW_UPDATE, 0, stream, &(1_u32 << 30).to_be_bytes());
+        self.next_body()
+    }
+
+    /// Lets every reply come in full.
+    pub fn open_windows(&mut self) {
+        self.send(SETTINGS, 0, 0, &[0, 4, 0x40, 0, 0, 0]);
+    }
+
+    /// The data of all streams, up to the end of any one.
+    pub fn next_body(&mut self) -> Vec<u8> {
         let mut body = Vec::new();
         loop {
             let (flags, data) = self.receive(DATA).expect("the server hung up");

@@ -1,5 +1,9 @@
 //! Clients that ask and do not read, or that begin a batch and do not send it.
 
+use std::thread;
+
+use rustix::process::Signal;
+
 use crate::{
     harness::{BINARY, QUEEN, Server, command, eventually, probe_path},
     http2::Http2,
@@ -9,6 +13,7 @@ use crate::{
 const MOST_MOVES: &str = "/standard?fen=R6R/3Q4/1Q4Q1/4Q3/2Q4Q/Q4Q2/pp1Q4/kBNN1KB1_w";
 
 const STREAMS: usize = 256;
+const TOTAL_BYTES: usize = 64 << 20;
 
 /// Leaves as many replies unread as one connection can.
 fn hoarder(server: &Server) -> Http2 {
@@ -22,7 +27,6 @@ fn hoarder(server: &Server) -> Http2 {
 
 #[test]
 fn unread_replies_have_a_total_and_the_oldest_make_way() {
-    const TOTAL_BYTES: usize = 64 << 20;
     let flags = ["--bind=127.0.0.1:0", "--threads=1", "--idle-timeout=1h"];
     let server = Server::start(command(BINARY).args(flags));
     let reply = server.get(MOST_MOVES).body;
@@ -43,6 +47,31 @@ fn unread_replies_have_a_total_and_the_oldest_make_way() {
     assert!((TOTAL_BYTES / 2..=TOTAL_BYTES).contains(&counted()));
     drop(hoarders);
     eventually(|| counted() == 0);
+}
+
+#[test]
+fn a_burst_beyond_the_total_costs_prompt_readers_nothing() {
+    let server = Server::start(command(BINARY).args(["--bind=127.0.0.1:0", "--threads=1"]));
+    let reply_bytes = server.get(MOST_MOVES).body.len();
+    let mut clients = [(); 16].map(|()| Http2::connect(&server));
+    assert!(clients.len() * STREAMS * reply_bytes > 2 * TOTAL_BYTES);
+    // The server finds all the requests at once.
+    server.signal(Signal::STOP);
+    for client in &mut clients {
+        client.open_windows();
+        for _ in 0..STREAMS {
+            client.ask("GET", MOST_MOVES);
+        }
+    }
+    server.signal(Signal::CONT);
+    thread::scope(|scope| {
+        for mut client in clients {
+            scope.spawn(move || {
+                let bytes: usize = (0..STREAMS).map(|_| client.next_body().len()).sum();
+                assert_eq!(bytes, STREAMS * reply_bytes);
+            });
+        }
+    });
 }
 
 #[test]

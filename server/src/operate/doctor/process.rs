@@ -4,7 +4,7 @@ use std::fs::{self, File};
 
 use syzring_engine::{
     Backend, Config,
-    internals::{Files, check_backend, hides_its_cache},
+    internals::{Files, check_backend, check_settings, hides_its_cache},
 };
 
 use super::{Findings, Level};
@@ -18,7 +18,10 @@ const COMFORTABLE_DESCRIPTORS: usize = 4096;
 
 pub fn examine(server: serve::Args, files: &[Files], findings: &mut Findings) {
     let mut config = server.config();
-    examine_ring(&mut config, findings);
+    // The rehearsal reports a bad setting, which would fail the ring's trial too.
+    if check_settings(&config).is_ok() {
+        examine_ring(&mut config, findings);
+    }
     if config.peek && !config.direct {
         examine_page_cache(files, findings);
     }

@@ -64,14 +64,22 @@ pub fn examine(args: &TableArgs, findings: &mut Findings) -> anyhow::Result<Vec<
         // Under a budget some tables go without, but no prefix at all is an accident.
         let any = tables.iter().any(|(_, files)| files.prefix.is_some());
         let missing = if any { Level::Advice } else { Level::Fault };
-        report("prefixes", "run `syzring prefix`", missing, &prefixes, findings);
+        let passed = "one that matches at both ends; `syzring prefix` compares the rest";
+        report("prefixes", passed, "run `syzring prefix`", missing, &prefixes, findings);
     }
     if args.checksums.is_empty() {
         let remedy =
             "run `syzring seal` and use --checksums, unless the storage checks reads itself";
         findings.advice("checksums", "not in use", remedy);
     } else {
-        report("checksums", "run `syzring seal`", Level::Fault, &checksums, findings);
+        report(
+            "checksums",
+            "a sound file",
+            "run `syzring seal`",
+            Level::Fault,
+            &checksums,
+            findings,
+        );
     }
     Ok(tables.into_iter().map(|(_, files)| files).collect())
 }
@@ -174,6 +182,7 @@ fn look_at(name: TableName, files: &Files) -> anyhow::Result<[Companion; 2]> {
 
 fn report(
     check: &'static str,
+    passed: &str,
     remedy: &str,
     missing_level: Level,
     states: &[(TableName, Companion)],
@@ -196,7 +205,7 @@ fn report(
         findings.advice(check, message, format!("{remedy}, with a larger --budget or none"));
     }
     if let sound @ 1.. = with(Companion::Sound).len() {
-        findings.ok(check, format!("sound for {sound} of {} tables", states.len()));
+        findings.ok(check, format!("{sound} of {} tables have {passed}", states.len()));
     }
 }
 

@@ -180,7 +180,12 @@ impl Mirror {
     /// Every request goes through here, so that none is sent during a pause.
     fn send(&self, request: RequestBuilder<WithoutBody>) -> Result<Response<Body>, Fault> {
         self.pause.wait().map_err(Fault::Lasting)?;
-        let response = request.call().map_err(passing)?;
+        let response = request.call().map_err(|error| match self.agent.config().proxy() {
+            Some(proxy) => {
+                passing(anyhow!(error).context(format!("with the proxy {}", proxy.host())))
+            }
+            None => passing(error),
+        })?;
         let asked = retry_after(response.headers(), SystemTime::now());
         if let Some(time) = asked.filter(|_| is_passing(response.status())) {
             tracing::warn!("the mirror asks for a pause of {} s", time.as_secs());
