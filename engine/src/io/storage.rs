@@ -16,7 +16,8 @@ use super::{Driver, Read};
 ///
 /// List the tables with [`Catalog::add_stored`](crate::Catalog::add_stored), and pass the storage
 /// to [`Tablebase::with_storage`](crate::Tablebase::with_storage). The engine still caches, shares
-/// and merges reads, and keeps at most [`Config::in_flight`] of them going.
+/// and merges reads, and keeps at most [`Config::in_flight`](crate::Config::in_flight) of them
+/// going.
 pub trait Storage: Send + Sync + 'static {
     /// Reads from `offset` of the table that was listed as `path`, and says how many bytes that
     /// gave. After a short read, the engine asks for the rest.
