@@ -2,7 +2,10 @@
 
 use std::{fmt, str::FromStr};
 
-use crate::{ParseSettingError, SetupError, store::SEGMENT_BYTES};
+use crate::{
+    error::{ParseSettingError, SetupError},
+    table::SEGMENT_BYTES,
+};
 
 /// How a [`Tablebase`](crate::Tablebase) reads and caches. Start from [`Config::default`].
 #[derive(Clone, Debug)]

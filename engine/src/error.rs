@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use crate::TableName;
+use crate::table::{TableName, Variant};
 
 /// Why a question has no answer.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -92,7 +92,7 @@ pub enum CatalogError {
         /// The folder.
         path: PathBuf,
         /// What was looked for.
-        variant: crate::Variant,
+        variant: Variant,
         /// A name that would have counted.
         example: TableName,
     },

@@ -24,45 +24,27 @@
 //! - [`Tablebase::local`] gives a [`LocalEngine`] on your thread, under tokio or tokio-uring.
 //! - [`Tablebase::with_storage`] makes either of them read from your [`Storage`].
 
+mod api;
 mod catalog;
 mod config;
 mod error;
-#[cfg(feature = "internals")]
-mod generate;
-mod handle;
-#[cfg(feature = "internals")]
-mod inspect;
 mod io;
-mod local;
 mod probe;
-mod ranking;
-mod report;
 mod request;
-mod seal;
-mod statistics;
+mod schedule;
 mod store;
 mod table;
-mod tablebase;
-mod value;
-mod variant;
-#[cfg(feature = "internals")]
-mod write;
 
+pub use api::{Call, Engine, LocalEngine, Tablebase};
 pub use catalog::{Catalog, Gap, Scan};
 pub use config::{Backend, Config, IoPriority, Speculate};
 pub use error::{CatalogError, ParseSettingError, ProbeError, SetupError};
-pub use handle::{Call, Engine};
 pub use io::Storage;
-pub use local::LocalEngine;
-pub use ranking::Category;
-pub use report::{Evaluation, Mainline, MoveReport, Report, Scope, Step, Uncovered};
-pub use request::Request;
+pub use probe::{Category, Evaluation, Mainline, MoveReport, Report, Scope, Step, Uncovered};
+pub use request::{Cost, ReadTrace, Request};
 pub use shakmaty;
-pub use statistics::{Cost, Damage, DeviceStatistics, ReadTrace, Statistics};
-pub use table::{Purpose, TableName};
-pub use tablebase::Tablebase;
-pub use value::{Dtz, Metric, Wdl};
-pub use variant::{TablePosition, Variant};
+pub use store::{Damage, DeviceStatistics, Statistics};
+pub use table::{Dtz, Metric, Purpose, TableName, TablePosition, Variant, Wdl};
 
 /// What only syzring's own commands, tests and benchmarks need. It may change in any release.
 #[cfg(feature = "internals")]
@@ -72,24 +54,23 @@ pub mod internals {
 
     /// Real 3-piece tables, solved on the spot.
     pub mod generate {
-        pub use crate::generate::{lacks_any, three_piece_tables};
+        pub use crate::table::generate::{lacks_any, three_piece_tables};
     }
 
     /// The format of checksum files.
     pub mod seal {
-        pub use crate::{seal::*, store::SEGMENT_BYTES};
+        pub use crate::table::{SEGMENT_BYTES, seal::*};
     }
 
     /// The table writer.
     pub mod write {
-        pub use crate::write::*;
+        pub use crate::table::write::*;
     }
 
     pub use crate::{
-        catalog::{Files, Listing, reachable},
-        inspect::*,
+        api::check_settings,
+        catalog::{Files, Listing, inspect::*, reachable},
         io::{check_backend, hides_its_cache},
         table::{Encoding, Material, is_table_size},
-        tablebase::check_settings,
     };
 }

@@ -9,7 +9,7 @@ use rustix::{
 };
 
 use super::{Threads, kernel, peek::Peek};
-use crate::{Backend, Config};
+use crate::config::{Backend, Config};
 
 pub struct OpenOptions {
     direct: bool,

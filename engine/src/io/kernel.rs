@@ -8,7 +8,7 @@ use std::{
 
 use rustix::process::{Resource, getrlimit};
 
-use crate::IoPriority;
+use crate::config::IoPriority;
 
 /// The same on every architecture. Since Linux 6.5.
 const SYS_CACHESTAT: libc::c_long = 451;

@@ -9,7 +9,6 @@ mod storage;
 mod threads;
 mod tokio_uring;
 mod trial;
-mod version;
 
 use std::{any::Any, io, os::fd::RawFd, rc::Rc};
 
@@ -17,17 +16,16 @@ pub use descriptor::{Descriptor, OpenOptions};
 pub use kernel::{check_priority, descriptor_limit};
 #[cfg(feature = "internals")]
 pub use peek::hides_its_cache;
-pub use read::{Buffer, Read};
+pub use read::{Buffer, Read, ReadOwner};
 pub use storage::{Storage, StorageDriver};
 pub use threads::Threads;
 pub use trial::check_backend;
-pub use version::Version;
 
 use self::{ring::RingDriver, threads::ThreadDriver, tokio_uring::TokioUringDriver};
-use crate::{Backend, Config};
+use crate::config::{Backend, Config};
 
 /// One thread's way to a back end.
-pub trait Driver<R = Read> {
+pub trait Driver<R> {
     /// Starts reads without blocking. The driver completes each, and starts the ones that follow.
     fn submit(&self, reads: Vec<R>);
 }
@@ -56,7 +54,7 @@ fn outcome(code: i32) -> io::Result<usize> {
 }
 
 /// The configured back end, for the current thread.
-pub fn driver(config: &Config) -> io::Result<Rc<dyn Driver>> {
+pub fn driver<O: ReadOwner>(config: &Config) -> io::Result<Rc<dyn Driver<Read<O>>>> {
     Ok(match config.io {
         Backend::Ring => Rc::new(RingDriver::new(config)?),
         Backend::TokioUring => Rc::new(TokioUringDriver::new(config)),

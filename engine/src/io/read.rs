@@ -3,13 +3,13 @@
 use std::{
     any::Any,
     io,
+    ops::Range,
     os::fd::{AsRawFd, RawFd},
     path::Path,
     sync::Arc,
 };
 
-use super::{Descriptor, RingRead};
-use crate::store::{Claim, Device};
+use super::{Descriptor, RingRead, Threads};
 
 /// `O_DIRECT` needs addresses, offsets and lengths that are multiples of the device's block.
 const ALIGNMENT: usize = 4096;
@@ -40,52 +40,73 @@ impl Buffer {
     }
 }
 
+/// Whoever wants a [`Read`] done. It says what to read, and is handed the result.
+///
+/// It must give the same answers for as long as it exists.
+pub trait ReadOwner: Sized + Send + 'static {
+    /// The part of the file to read.
+    fn bytes(&self) -> Range<u64>;
+
+    /// The path under which the file was listed.
+    fn path(&self) -> &Arc<Path>;
+
+    /// The open file. There is none if a [`Storage`](super::Storage) does the reading.
+    fn descriptor(&self) -> Option<&Arc<Descriptor>>;
+
+    /// The threads on which a read of this file may block.
+    fn threads(&self) -> &Threads;
+
+    /// Takes the filled buffer or the error, and adds to `next` the reads that can start now.
+    fn finish(self, buffer: Buffer, result: io::Result<()>, next: &mut Vec<Read<Self>>);
+}
+
 /// A read that has been admitted. If it is dropped unfinished, another thread takes it over.
-pub struct Read {
-    claim: Claim,
+pub struct Read<O> {
+    owner: O,
     buffer: Buffer,
     filled: usize,
     retries: u8,
 }
 
-impl Read {
-    pub fn new(claim: Claim, buffer: Buffer) -> Read {
-        let mut read = Read { claim, buffer, filled: 0, retries: 0 };
+impl<O: ReadOwner> Read<O> {
+    pub fn new(owner: O, buffer: Buffer) -> Self {
+        let mut read = Read { owner, buffer, filled: 0, retries: 0 };
         read.buffer.reserve(read.len());
         read
     }
 
     fn len(&self) -> usize {
-        (self.claim.bytes.end - self.claim.bytes.start) as usize
+        let bytes = self.owner.bytes();
+        (bytes.end - bytes.start) as usize
     }
 
     pub fn path(&self) -> Arc<Path> {
-        Arc::clone(&self.claim.file.file.listing.path)
+        Arc::clone(self.owner.path())
     }
 
-    pub fn device(&self) -> &Device {
-        &self.claim.file.file.device
+    pub fn threads(&self) -> &Threads {
+        self.owner.threads()
     }
 
     pub fn descriptor(&self) -> Arc<Descriptor> {
-        self.claim.file.descriptor.clone().expect("only a Storage reads without descriptors")
+        self.owner.descriptor().cloned().expect("only a Storage reads without descriptors")
     }
 
     /// Where in the file the bytes still lacking start.
     pub fn offset(&self) -> u64 {
-        self.claim.bytes.start + self.filled as u64
+        self.owner.bytes().start + self.filled as u64
     }
 
     /// Where they go.
     pub fn unfilled(&mut self) -> &mut [u8] {
-        let direct = self.claim.file.descriptor.as_ref().is_some_and(|open| open.is_direct());
+        let direct = self.owner.descriptor().is_some_and(|open| open.is_direct());
         let len = if direct { self.len().next_multiple_of(ALIGNMENT) } else { self.len() };
         &mut self.buffer.memory[self.buffer.start..][self.filled..len]
     }
 
     /// Takes the count of bytes read. Adds to `next` what must be read now: the rest of this read
     /// if it came back short, or else those that it makes room for.
-    pub fn complete(mut self, result: io::Result<usize>, next: &mut Vec<Read>) {
+    pub fn complete(mut self, result: io::Result<usize>, next: &mut Vec<Self>) {
         use io::ErrorKind::{Interrupted, UnexpectedEof, WouldBlock};
         let outcome = match result {
             Ok(0) => Err(io::Error::new(UnexpectedEof, "the file has become shorter")),
@@ -102,18 +123,18 @@ impl Read {
             }
             Err(error) => Err(error),
         };
-        self.claim.finish(self.buffer, outcome, next);
+        self.owner.finish(self.buffer, outcome, next);
     }
 }
 
-// SAFETY: the buffer's memory is on the heap and the claim holds the descriptor. Both go to whoever
+// SAFETY: the buffer's memory is on the heap and the owner holds the descriptor. Both go to whoever
 // abandons the read.
-unsafe impl RingRead for Read {
+unsafe impl<O: ReadOwner> RingRead for Read<O> {
     fn target(&mut self) -> (RawFd, u64, &mut [u8]) {
         (self.descriptor().file().as_raw_fd(), self.offset(), self.unfilled())
     }
 
-    fn complete(self, result: io::Result<usize>, next: &mut Vec<Read>) {
+    fn complete(self, result: io::Result<usize>, next: &mut Vec<Self>) {
         Read::complete(self, result, next);
     }
 

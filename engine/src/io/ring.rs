@@ -28,7 +28,7 @@ use tokio::{
 };
 
 use super::{Driver, RingRead, outcome};
-use crate::{Config, IoPriority};
+use crate::config::{Config, IoPriority};
 
 /// The pause before trying again when the kernel has refused a submission.
 const RETRY_AFTER: Duration = Duration::from_millis(2);

@@ -10,7 +10,7 @@ use std::{
     task::Poll,
 };
 
-use super::{Driver, Read};
+use super::{Driver, Read, ReadOwner};
 
 /// Table bytes from somewhere other than local files: an object store, an archive, memory.
 ///
@@ -34,8 +34,8 @@ pub trait Storage: Send + Sync + 'static {
 
 pub struct StorageDriver<S>(pub Arc<S>);
 
-impl<S: Storage> Driver for StorageDriver<S> {
-    fn submit(&self, reads: Vec<Read>) {
+impl<S: Storage, O: ReadOwner> Driver<Read<O>> for StorageDriver<S> {
+    fn submit(&self, reads: Vec<Read<O>>) {
         for mut read in reads {
             let driver = StorageDriver(Arc::clone(&self.0));
             tokio::task::spawn_local(async move {
@@ -49,7 +49,7 @@ impl<S: Storage> Driver for StorageDriver<S> {
 }
 
 /// A panic must not end the task. That would drop the read, which is then tried again for ever.
-async fn perform(storage: &impl Storage, read: &mut Read) -> io::Result<usize> {
+async fn perform(storage: &impl Storage, read: &mut Read<impl ReadOwner>) -> io::Result<usize> {
     let (path, offset) = (read.path(), read.offset());
     let mut reading = pin!(async { storage.read_at(&path, offset, read.unfilled()).await });
     poll_fn(|context| {

@@ -4,8 +4,8 @@ use std::{collections::VecDeque, io, sync::Arc, thread, time::Duration};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use super::{Driver, Read, kernel};
-use crate::IoPriority;
+use super::{Driver, Read, ReadOwner, kernel};
+use crate::config::IoPriority;
 
 const IDLE_LIFETIME: Duration = Duration::from_secs(10);
 const STACK_BYTES: usize = 256 << 10;
@@ -82,11 +82,11 @@ impl Pool {
 
 pub struct ThreadDriver;
 
-impl Driver for ThreadDriver {
-    fn submit(&self, mut reads: Vec<Read>) {
+impl<O: ReadOwner> Driver<Read<O>> for ThreadDriver {
+    fn submit(&self, mut reads: Vec<Read<O>>) {
         while !reads.is_empty() {
             for read in std::mem::take(&mut reads) {
-                let threads = read.device().threads.clone();
+                let threads = read.threads().clone();
                 if let Err((read, error)) = threads.run_with(read, read_blocking) {
                     read.complete(Err(error), &mut reads);
                 }
@@ -96,7 +96,7 @@ impl Driver for ThreadDriver {
 }
 
 /// Goes on with the read that follows, which saves waking another thread for it.
-fn read_blocking(first: Read) {
+fn read_blocking<O: ReadOwner>(first: Read<O>) {
     let mut current = Some(first);
     while let Some(mut read) = current {
         let result = read.descriptor().read_at(read.offset(), read.unfilled());

@@ -9,7 +9,7 @@ use io_uring_06::{cqueue, opcode, squeue, types};
 use tokio_uring::{OneshotOutputTransform, UnsubmittedOneshot};
 
 use super::{Driver, RingRead, outcome, ring};
-use crate::Config;
+use crate::config::Config;
 
 thread_local! {
     /// What the kernel may still use of the reads whose tasks were dropped. A runtime that ends

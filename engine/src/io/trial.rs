@@ -16,7 +16,7 @@ use std::{
 use tokio::sync::oneshot;
 
 use super::{Driver, RingDriver, RingRead, Threads, TokioUringDriver, block_on, kernel};
-use crate::{Backend, Config};
+use crate::config::{Backend, Config};
 
 const PATIENCE: Duration = Duration::from_secs(5);
 

@@ -9,7 +9,7 @@ use super::{
     Lookups, Node, Siblings,
     wdl::{Cause, Verdict, stored},
 };
-use crate::{TablePosition, Wdl, table::Stop};
+use crate::table::{Stop, TablePosition, Wdl};
 
 const PIECES_WITH_THREATS: usize = 6;
 

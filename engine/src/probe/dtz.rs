@@ -10,7 +10,7 @@ use super::{
     Lookups, Node, Siblings,
     wdl::{self, Cause, Verdict},
 };
-use crate::{Dtz, TablePosition, Variant, Wdl, table::Stop};
+use crate::table::{Dtz, Stop, TablePosition, Variant, Wdl};
 
 /// [`wdl::verdict`] for a position whose distance is wanted next. Where its blocks lie does not
 /// depend on the verdict, so they can be read while that is pending.

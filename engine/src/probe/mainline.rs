@@ -5,10 +5,11 @@ use std::cmp::Reverse;
 use shakmaty::{Move, san::SanPlus};
 
 use super::{
-    Lookups, Node, Siblings, dtz,
+    Lookups, Mainline, Node, Siblings, Step, dtz,
+    ranking::CLOCK_LIMIT,
     wdl::{self, Verdict},
 };
-use crate::{Dtz, Mainline, Step, TablePosition, Wdl, ranking::CLOCK_LIMIT, table::Stop};
+use crate::table::{Dtz, Stop, TablePosition, Wdl};
 
 struct Candidate<P> {
     mv: Move,

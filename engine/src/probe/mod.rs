@@ -10,15 +10,19 @@ mod dtz;
 mod mainline;
 mod moves;
 mod node;
+mod ranking;
+mod report;
 mod wdl;
 
 pub use mainline::LineSearch;
 pub use moves::MoveSearch;
 pub use node::Node;
+pub use ranking::Category;
+pub use report::{Evaluation, Mainline, MoveReport, Report, Scope, Step, Uncovered};
 
 use crate::{
-    Dtz, ProbeError, TablePosition, Uncovered, Wdl,
-    table::{Material, Placement, Stop},
+    error::ProbeError,
+    table::{Dtz, Material, Placement, Stop, TablePosition, Wdl},
 };
 
 /// The raw values of one variant's tables.

@@ -6,12 +6,10 @@ use shakmaty::{
 };
 
 use super::{
-    Lookups, Node, Siblings, dtz,
+    Evaluation, Lookups, MoveReport, Node, Report, Scope, Siblings, Uncovered, dtz,
     wdl::{self, Verdict},
 };
-use crate::{
-    Dtz, Evaluation, Metric, MoveReport, Report, Scope, TablePosition, Uncovered, Wdl, table::Stop,
-};
+use crate::table::{Dtz, Metric, Stop, TablePosition, Wdl};
 
 /// The search for a [`Report`]. It keeps what is settled from one attempt to the next.
 pub struct MoveSearch<P> {

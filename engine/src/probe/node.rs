@@ -7,8 +7,8 @@ use shakmaty::{Bitboard, KnownOutcome, Move, MoveList, Rank, Role, Square, attac
 
 use super::Lookups;
 use crate::{
-    ProbeError, TablePosition, Variant, Wdl,
-    table::{Material, Placement, Stop},
+    error::ProbeError,
+    table::{Material, Placement, Stop, TablePosition, Variant, Wdl},
 };
 
 /// A position and its material, which few moves change.

@@ -7,7 +7,7 @@
 use shakmaty::MoveList;
 
 use super::{Lookups, Node, Siblings, antichess};
-use crate::{TablePosition, Variant, Wdl, table::Stop};
+use crate::table::{Stop, TablePosition, Variant, Wdl};
 
 /// What achieves a position's result, which decides whether its DTZ table has a meaningful value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

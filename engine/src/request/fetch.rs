@@ -3,15 +3,16 @@
 
 use std::{ops::Range, sync::Arc};
 
-use super::waits::{Reason, Waits};
+use super::{
+    Cost,
+    waits::{Reason, Waits},
+};
 use crate::{
-    Cost, ProbeError, Purpose, TableName,
+    error::ProbeError,
     io::Buffer,
-    seal,
-    store::{
-        Fault, File, OpenFile, SEGMENT_BYTES, SEGMENT_WORDS, SegmentKey, Stamp, Store, is_shortage,
-    },
-    table::Stop,
+    schedule::SegmentKey,
+    store::{Fault, File, OpenFile, SEGMENT_WORDS, Stamp, Store, is_shortage},
+    table::{Purpose, SEGMENT_BYTES, Stop, TableName, seal},
 };
 
 /// Fetches bytes during one attempt at a question.

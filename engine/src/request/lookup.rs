@@ -4,10 +4,14 @@ use std::mem;
 
 use super::{fetch::Fetcher, source::TableSource};
 use crate::{
-    Dtz, Metric, ProbeError, Speculate, TableName, Uncovered, Variant, Wdl,
-    probe::Lookups,
+    config::Speculate,
+    error::ProbeError,
+    probe::{Lookups, Uncovered},
     store::{Endgames, LocalCodes, Opened, Table},
-    table::{Code, Content, Material, Placement, Selection, Source, Stop},
+    table::{
+        Code, Content, Dtz, Material, Metric, Placement, Selection, Source, Stop, TableName,
+        Variant, Wdl,
+    },
 };
 
 /// One attempt at a question, with the bytes that are at hand now.
@@ -157,7 +161,7 @@ impl Lookups for Attempt<'_> {
 mod tests {
     use shakmaty::{CastlingMode, Chess, fen::Fen};
 
-    use crate::{Catalog, Config, Tablebase, Variant, generate::three_piece_tables};
+    use crate::{Catalog, Config, Tablebase, Variant, table::generate::three_piece_tables};
 
     #[test]
     fn the_count_of_lookups_stops_at_its_largest_value() {

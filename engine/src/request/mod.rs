@@ -1,24 +1,29 @@
 //! A request: it asks a question again and again, waiting for reads in between, until the bytes
 //! at hand suffice.
 
+mod cost;
 mod fetch;
 mod lookup;
 mod source;
 mod waits;
+mod worker;
 
 use std::{fmt, rc::Rc, time::Instant};
+
+pub use cost::{Cost, ReadTrace, Tally};
+pub use worker::Worker;
 
 use self::{
     fetch::Fetcher,
     lookup::Attempt,
     waits::{Trace, Waits},
+    worker::Scratch,
 };
 use crate::{
-    Cost, Dtz, Mainline, ProbeError, ReadTrace, Report, Scope, TablePosition, Variant, Wdl,
-    local::{Scratch, Worker},
-    probe::{self, LineSearch, MoveSearch, Node},
+    error::ProbeError,
+    probe::{self, LineSearch, Mainline, MoveSearch, Node, Report, Scope},
     store::{Stamp, Tables},
-    table::Stop,
+    table::{Dtz, Stop, TablePosition, Variant, Wdl},
 };
 
 /// Asks questions on a [`LocalEngine`](crate::LocalEngine), and accounts for what they cost.

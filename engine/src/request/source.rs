@@ -4,9 +4,10 @@ use std::{ops::Range, sync::Arc};
 
 use super::{fetch::Fetcher, waits::Reason};
 use crate::{
-    ProbeError, Purpose,
-    store::{Fault, File, Opened, Role, SEGMENT_BYTES, SEGMENT_WORDS, SegmentKey, Table},
-    table::{LINE_BYTES, Layout, Marks, Source, Stop},
+    error::ProbeError,
+    schedule::SegmentKey,
+    store::{Fault, File, Opened, Role, SEGMENT_WORDS, Table},
+    table::{LINE_BYTES, Layout, Marks, Purpose, SEGMENT_BYTES, Source, Stop},
 };
 
 /// One table, as the decoder sees it.

@@ -12,13 +12,16 @@ use std::{
 
 use rustc_hash::FxHashMap;
 
+use super::{Cost, ReadTrace};
 use crate::{
-    Cost, ProbeError, Purpose, ReadTrace, TableName,
-    io::{Descriptor, Driver},
+    error::ProbeError,
+    io::Descriptor,
+    schedule::{FileId, SegmentKey},
     store::{
-        Arrival, Device, Fate, File, FileId, Finished, Inbox, OpenFile, Received, Role, SegmentKey,
-        Shared, Stamp, Store, Want,
+        Arrival, Device, Driver, Fate, File, Finished, Inbox, OpenFile, Received, Role, Shared,
+        Stamp, Store, Want,
     },
+    table::{Purpose, TableName},
 };
 
 /// Why a segment is wanted.
@@ -132,7 +135,7 @@ impl Waits {
     pub fn submit(
         &mut self,
         store: &Store,
-        driver: &dyn Driver,
+        driver: &Driver,
         may_refuse: bool,
     ) -> Result<bool, ProbeError> {
         let open = self.files.values_mut().filter(|file| matches!(file, Opening::Open(_)));
@@ -177,7 +180,7 @@ impl Waits {
     /// Waits until something arrives, and takes it in. Rounds count on from `earlier_rounds`.
     pub async fn receive(
         &mut self,
-        driver: &dyn Driver,
+        driver: &Driver,
         cost: &mut Cost,
         earlier_rounds: u32,
         mut trace: Option<&mut Trace>,
@@ -213,7 +216,7 @@ impl Waits {
     }
 }
 
-fn resume(device: &Device, driver: &dyn Driver) {
+fn resume(device: &Device, driver: &Driver) {
     let mut reads = Vec::new();
     device.resume(&mut reads);
     driver.submit(reads);

@@ -4,7 +4,7 @@ use std::{collections::VecDeque, path::Path, sync::Arc};
 
 use parking_lot::Mutex;
 
-use crate::{Damage, Statistics};
+use super::{Damage, Statistics};
 
 /// How many different places are remembered.
 const PLACES: usize = 64;

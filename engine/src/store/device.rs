@@ -6,6 +6,7 @@
 use std::{
     io,
     ops::Range,
+    path::Path,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -14,15 +15,14 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 
 use super::{
-    Arrival, DamageLog, Fault, File, Finished, Inbox, OpenFile, SEGMENT_BYTES, SegmentCache,
-    SegmentKey, Store,
-    identity::Standing,
-    queue::{Ended, Queue},
-    watchdog::Watchdog,
+    Arrival, DamageLog, DeviceStatistics, Fault, File, Finished, Inbox, OpenFile, Read,
+    SegmentCache, Store, identity::Standing, watchdog::Watchdog,
 };
 use crate::{
-    DeviceStatistics, Speculate,
-    io::{Buffer, Read, Threads},
+    config::Speculate,
+    io::{Buffer, Descriptor, ReadOwner, Threads},
+    schedule::{Ended, Queue, SegmentKey},
+    table::SEGMENT_BYTES,
 };
 
 /// New requests are refused while this many wait for a device and the oldest has waited this long.
@@ -74,19 +74,18 @@ pub struct Device {
     state: Mutex<State>,
 }
 
-#[derive(Default)]
 struct State {
-    queue: Queue,
+    queue: Queue<OpenFile, Arc<Inbox>>,
     spare_buffers: Vec<Buffer>,
     statistics: DeviceStatistics,
 }
 
 /// The right and the duty to read some segments. Dropping it hands them back.
 pub struct Claim {
-    pub file: OpenFile,
+    file: OpenFile,
     keys: Option<Range<SegmentKey>>,
     /// Where they lie in the file.
-    pub bytes: Range<u64>,
+    bytes: Range<u64>,
     submitted: Instant,
 }
 
@@ -107,7 +106,7 @@ impl Device {
                 Speculate::Idle => max_in_flight.div_ceil(8),
                 Speculate::Always => usize::MAX,
             },
-            state: Mutex::new(State { statistics, ..Default::default() }),
+            state: Mutex::new(State { queue: Queue::new(), spare_buffers: Vec::new(), statistics }),
         }
     }
 
@@ -126,9 +125,9 @@ impl Device {
     /// Whether a request that has read nothing here yet should be refused.
     pub fn refuses(&self, inbox: &Inbox) -> bool {
         let queue = &self.state.lock().queue;
-        let (waiting, oldest) = queue.backlog();
+        let (waiting, oldest) = queue.backlog(Instant::now());
         let full = waiting >= MAX_WAITING || (waiting >= BACKLOG.0 && oldest >= BACKLOG.1);
-        full && !queue.is_waiting(inbox)
+        full && !queue.is_waiting(inbox.ticket)
     }
 
     /// Puts a request's wants in line, the needed ones first, and adds what can start to `reads`.
@@ -140,6 +139,7 @@ impl Device {
         mut tell: impl FnMut(&Want, Fate),
     ) {
         let mut state = self.state.lock();
+        let now = Instant::now();
         for want in wants {
             let queue = &mut state.queue;
             let busy = queue.in_flight() + queue.queued() >= self.speculation_limit;
@@ -156,7 +156,7 @@ impl Device {
                 Fate::Awaited
             };
             if matches!(fate, Fate::Awaited | Fate::Guessed) {
-                state.queue.join(want, inbox);
+                state.queue.join(&want.file, want.key, want.crc, inbox, now);
             }
             tell(want, fate);
         }
@@ -169,8 +169,8 @@ impl Device {
     }
 
     /// Says that a request waits for a segment no more.
-    pub fn leave(&self, key: SegmentKey, inbox: &Arc<Inbox>) {
-        self.state.lock().queue.leave(key, inbox);
+    pub fn leave(&self, key: SegmentKey, inbox: &Inbox) {
+        self.state.lock().queue.leave(key, inbox.ticket);
     }
 
     /// Counts a [guessed](Fate::Guessed) segment that went unused.
@@ -193,9 +193,25 @@ impl Device {
     }
 }
 
-impl Claim {
+impl ReadOwner for Claim {
+    fn bytes(&self) -> Range<u64> {
+        self.bytes.clone()
+    }
+
+    fn path(&self) -> &Arc<Path> {
+        &self.file.file.listing.path
+    }
+
+    fn descriptor(&self) -> Option<&Arc<Descriptor>> {
+        self.file.descriptor.as_ref()
+    }
+
+    fn threads(&self) -> &Threads {
+        &self.file.file.device.threads
+    }
+
     /// Caches and delivers what was read into `buffer`, and adds what can start now to `reads`.
-    pub fn finish(self, buffer: Buffer, result: io::Result<()>, reads: &mut Vec<Read>) {
+    fn finish(self, buffer: Buffer, result: io::Result<()>, reads: &mut Vec<Read>) {
         match result.and_then(|()| self.file.standing()) {
             Ok(Standing::Listed) => self.deliver(buffer, Ok(()), reads),
             Ok(Standing::InDoubt) => {
@@ -207,7 +223,9 @@ impl Claim {
             Err(error) => self.deliver(buffer, Err(error), reads),
         }
     }
+}
 
+impl Claim {
     /// Finds out whether the file has changed, which may wait for the disk. If it has not, dropping
     /// the claim has the segments read again.
     fn examine_file(self) {
@@ -226,7 +244,7 @@ impl Claim {
         state.statistics.bytes += self.bytes.end - self.bytes.start;
         state.statistics.time_in_flight += completed - self.submitted;
         let ended = if result.is_err() && keys.end != keys.start.plus(1) {
-            state.queue.retry(keys);
+            state.queue.retry(keys, completed);
             Vec::new()
         } else {
             state.queue.finish(keys)
@@ -253,7 +271,7 @@ impl Claim {
     }
 
     /// Verifies and caches one of the segments in `buffer`, and gives its bytes.
-    fn keep<'a>(&self, buffer: &'a Buffer, segment: &Ended) -> Result<&'a [u8], Fault> {
+    fn keep<'a>(&self, buffer: &'a Buffer, segment: &Ended<Arc<Inbox>>) -> Result<&'a [u8], Fault> {
         let (offset, File { device, checksums, .. }) = (segment.key.offset(), &*self.file.file);
         let bytes = &buffer.bytes()[(offset - self.bytes.start) as usize..];
         let bytes = &bytes[..(self.bytes.end - offset).min(SEGMENT_BYTES) as usize];
@@ -273,7 +291,7 @@ impl Drop for Claim {
         let device = &self.file.file.device;
         let waiters = {
             let queue = &mut device.state.lock().queue;
-            queue.retry(keys);
+            queue.retry(keys, Instant::now());
             device.watchdog.note_progress(queue.in_flight());
             queue.waiters().cloned().collect()
         };

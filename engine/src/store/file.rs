@@ -3,15 +3,15 @@
 use std::{io, sync::Arc};
 
 use super::{
-    DamageLog, Device, Fault, FileId, FileIds, SEGMENT_BYTES, SegmentKey,
+    DamageLog, Device, Fault, FileIds,
     identity::{self, Identity, Standing},
     opener::Slot,
 };
 use crate::{
-    TableName,
-    catalog::Listing,
-    io::{Descriptor, Version},
-    seal,
+    catalog::{Listing, Version},
+    io::Descriptor,
+    schedule::{FileId, SegmentKey},
+    table::{SEGMENT_BYTES, TableName, seal},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]

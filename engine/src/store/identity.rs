@@ -8,7 +8,7 @@ use std::{fs::File, io, mem, os::unix::fs::FileExt};
 
 use parking_lot::Mutex;
 
-use crate::io::{Buffer, Version};
+use crate::{catalog::Version, io::Buffer};
 
 /// What one read can take even from a file that was opened with `O_DIRECT`.
 const END_BYTES: u64 = 4096;

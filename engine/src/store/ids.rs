@@ -8,7 +8,8 @@ use std::mem;
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 
-use super::{FileId, SegmentCache};
+use super::SegmentCache;
+use crate::schedule::FileId;
 
 /// Clearing walks the whole cache, so it waits until it is worth this many ids.
 const CLEARED_TOGETHER: usize = 1024;
@@ -51,7 +52,7 @@ impl FileIds {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::store::{SegmentKey, Stamp};
+    use crate::{schedule::SegmentKey, store::Stamp};
 
     #[test]
     fn ids_are_used_again_but_never_with_their_segments() {

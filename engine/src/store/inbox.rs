@@ -10,8 +10,11 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{Device, Fault, FileId, SegmentKey, Stamp, Ticket};
-use crate::io::Descriptor;
+use super::{Device, Fault, Stamp};
+use crate::{
+    io::Descriptor,
+    schedule::{FileId, SegmentKey, Ticket, Waiter},
+};
 
 /// An I/O result that several requests can share.
 pub type Shared<T> = Result<Arc<T>, Arc<io::Error>>;
@@ -39,6 +42,12 @@ pub struct Inbox {
     pub ticket: Ticket,
     pub stamp: Stamp,
     state: Mutex<(Vec<Arrival>, Option<Waker>)>,
+}
+
+impl Waiter for Arc<Inbox> {
+    fn ticket(&self) -> Ticket {
+        self.ticket
+    }
 }
 
 impl Inbox {

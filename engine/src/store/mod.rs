@@ -7,6 +7,7 @@ mod cache_model;
 #[cfg(test)]
 mod cache_tests;
 mod codes;
+mod current;
 mod damage;
 mod device;
 mod file;
@@ -14,7 +15,7 @@ mod identity;
 mod ids;
 mod inbox;
 mod opener;
-mod queue;
+mod statistics;
 mod tables;
 mod watchdog;
 mod zeroed;
@@ -30,7 +31,6 @@ mod parts {
 
 use std::{
     collections::BTreeMap,
-    ops::Range,
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -40,72 +40,38 @@ use std::{
 pub use cache::{SegmentCache, Stamp};
 pub use codes::{CodeId, LocalCodes, SharedCodes};
 pub use damage::{DamageLog, Fault};
-pub use device::{Claim, Device, Fate, Want};
+pub use device::{Device, Fate, Want};
 pub use file::{File, OpenFile, Role};
 pub use inbox::{Arrival, Finished, Inbox, Received, Shared};
 pub use opener::is_shortage;
 use parking_lot::Mutex;
-pub use queue::Ticket;
+pub use statistics::{Damage, DeviceStatistics, Statistics};
 pub use tables::{Endgames, Opened, Table, Tables};
 
-use self::{identity::Identity, ids::FileIds, opener::Opener};
-use crate::{Config, SetupError, Statistics, catalog::Listing, io};
+use self::{
+    current::CurrentTables, device::Claim, identity::Identity, ids::FileIds, opener::Opener,
+};
+#[cfg(test)]
+use crate::schedule::FileId;
+use crate::{
+    catalog::{Catalog, Listing},
+    config::Config,
+    error::SetupError,
+    io,
+    schedule::{SegmentKey, Ticket},
+    table::SEGMENT_BYTES,
+};
 
-/// The unit of reading and caching. Segments are aligned within their file.
-pub const SEGMENT_BYTES: u64 = 8192;
 pub const SEGMENT_WORDS: usize = SEGMENT_BYTES as usize / 8;
 
 /// The part of the block cache that goes to decoded Huffman codes.
 const CODES_SHARE: u64 = 8;
 
-/// Names one version of one file. A replaced table gets a new id, so its old segments are never
-/// taken for the new one's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct FileId(u32);
+/// A read of some segments, which the store has admitted and a back end is to carry out.
+pub type Read = io::Read<Claim>;
 
-/// Names a segment: its file's id, then its number within the file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct SegmentKey(u64);
-
-impl SegmentKey {
-    /// Enough for 8 TiB. No table's header can describe a file that long.
-    const SEGMENT_BITS: u32 = 30;
-
-    #[inline]
-    pub fn new(file: FileId, offset: u64) -> SegmentKey {
-        SegmentKey(u64::from(file.0) << SegmentKey::SEGMENT_BITS | (offset / SEGMENT_BYTES))
-    }
-
-    #[inline]
-    fn bits(self) -> u64 {
-        self.0
-    }
-
-    fn file(self) -> FileId {
-        FileId((self.0 >> SegmentKey::SEGMENT_BITS) as u32)
-    }
-
-    pub fn segment(self) -> u64 {
-        self.0 & ((1 << SegmentKey::SEGMENT_BITS) - 1)
-    }
-
-    /// Where the segment starts in its file.
-    pub fn offset(self) -> u64 {
-        self.segment() * SEGMENT_BYTES
-    }
-
-    fn plus(self, segments: u64) -> SegmentKey {
-        SegmentKey(self.0 + segments)
-    }
-
-    fn minus(self, segments: u64) -> SegmentKey {
-        SegmentKey(self.0 - segments)
-    }
-
-    fn each(keys: Range<SegmentKey>) -> impl Iterator<Item = SegmentKey> {
-        (keys.start.0..keys.end.0).map(SegmentKey)
-    }
-}
+/// One thread's way to the back end that carries out the store's reads.
+pub type Driver = dyn io::Driver<Read>;
 
 pub struct Store {
     pub config: Config,
@@ -114,6 +80,7 @@ pub struct Store {
     pub damage: Arc<DamageLog>,
     /// `None` under a [`Storage`](crate::Storage).
     pub opener: Option<Arc<Opener>>,
+    pub tables: CurrentTables,
     devices: Mutex<BTreeMap<u64, Arc<Device>>>,
     file_ids: Arc<FileIds>,
     next_code: AtomicU64,
@@ -135,11 +102,17 @@ impl Store {
             codes: SharedCodes::new(code_bytes),
             damage: Arc::default(),
             opener,
+            tables: CurrentTables::default(),
             devices: Mutex::default(),
             file_ids: Arc::default(),
             next_code: AtomicU64::new(0),
             next_ticket: AtomicU64::new(1),
         })
+    }
+
+    /// Makes the catalog's tables the ones that new questions use.
+    pub fn load(&self, catalog: &Catalog) {
+        self.tables.replace(Tables::new(catalog, &self.tables.get(), self));
     }
 
     fn file(&self, listing: &Listing, role: Role, checksums: Option<Arc<File>>) -> Arc<File> {

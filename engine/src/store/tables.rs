@@ -6,9 +6,8 @@ use rustc_hash::FxHashMap;
 
 use super::{CodeId, File, Role, Store};
 use crate::{
-    Catalog, Metric, TableName, Variant,
-    catalog::Files,
-    table::{Layout, Material},
+    catalog::{Catalog, Files},
+    table::{Layout, Material, Metric, TableName, Variant},
 };
 
 pub struct Table {

@@ -12,10 +12,9 @@ use arrayvec::ArrayVec;
 use shakmaty::{Bitboard, Board, Piece, Role};
 
 use super::{
-    Material,
+    Material, Variant,
     squares::{NUMBERINGS, Numberings, Squares, TRIANGLE, is_in_spare_wedge, is_on_diagonal},
 };
-use crate::Variant;
 
 /// What the leading group is made of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -8,10 +8,9 @@ use arrayvec::ArrayVec;
 use shakmaty::{Board, Color, Piece, Role};
 
 use super::{
-    Blocks, Code, Encoding, Material, TableName,
+    Blocks, Code, Dtz, Encoding, Material, Metric, TableName, Variant, Wdl,
     source::{Cursor, LINE_BYTES, Purpose, Source, Stop},
 };
-use crate::{Dtz, Metric, Variant, Wdl};
 
 /// The length of the checksum that ends a table.
 pub const TRAILER_BYTES: u64 = 16;

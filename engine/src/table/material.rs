@@ -4,7 +4,7 @@ use std::fmt;
 
 use shakmaty::{Board, Color, Piece, Role};
 
-use crate::{Metric, Variant};
+use super::{Metric, Variant, variant::Format};
 
 /// How many pieces of each kind there are: four bits for each, White's in the low half.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -193,7 +193,7 @@ impl TableName {
         self.material.total()
     }
 
-    pub(crate) fn formats(self) -> &'static [crate::variant::Format] {
+    pub(crate) fn formats(self) -> &'static [Format] {
         self.variant.formats(self.metric, self.material.has_pawns())
     }
 }

@@ -6,11 +6,18 @@ mod blocks;
 #[cfg(feature = "internals")]
 pub mod checksum;
 mod code;
+#[cfg(feature = "internals")]
+pub mod generate;
 mod index;
 mod layout;
 mod material;
+pub mod seal;
 mod source;
 mod squares;
+mod value;
+mod variant;
+#[cfg(feature = "internals")]
+pub mod write;
 
 pub use blocks::Blocks;
 pub use code::Code;
@@ -19,4 +26,6 @@ pub use index::Encoding;
 pub use layout::flag;
 pub use layout::{Content, Layout, Placement, Selection, is_table_size};
 pub use material::{Material, TableName};
-pub use source::{BLOCK_LINES, LINE_BYTES, Marks, Purpose, Source, Stop};
+pub use source::{BLOCK_LINES, LINE_BYTES, Marks, Purpose, SEGMENT_BYTES, Source, Stop};
+pub use value::{Dtz, Metric, Wdl};
+pub use variant::{TablePosition, Variant};

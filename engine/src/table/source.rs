@@ -5,6 +5,9 @@ use std::{fmt, ops::Range};
 /// The decoder reads a file in aligned lines of this size, to which blocks are also aligned.
 pub const LINE_BYTES: u64 = 64;
 
+/// The unit of reading, caching and checksums. Segments are aligned within their file.
+pub const SEGMENT_BYTES: u64 = 8192;
+
 /// The most lines in a block.
 pub const BLOCK_LINES: usize = 16;
 

@@ -2,10 +2,10 @@
 
 use std::{fs::File, io, ops::Range, os::unix::fs::FileExt, path::Path};
 
+use super::{Catalog, Files, Listing, walk};
 use crate::{
-    Catalog, CatalogError, Metric, Purpose, TableName, Variant,
-    catalog::{Files, Listing, walk},
-    table::{Layout, Marks, Material, Source, Stop},
+    error::CatalogError,
+    table::{Layout, Marks, Material, Metric, Purpose, Source, Stop, TableName, Variant},
 };
 
 /// The name of an endgame's table.

@@ -4,7 +4,8 @@ use std::fmt;
 
 use shakmaty::{Color, Move, san::SanPlus};
 
-use crate::{Category, Dtz, Metric, TableName, Wdl};
+use super::Category;
+use crate::table::{Dtz, Metric, TableName, Wdl};
 
 /// How much a [`Report`] should tell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

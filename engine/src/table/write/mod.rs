@@ -21,10 +21,7 @@ use shakmaty::{Board, Color, Piece};
 
 pub use self::subtable::{DtzMap, SubtableFormat};
 use self::{image::Image, subtable::Subtable};
-use crate::{
-    Metric, TableName, Variant, Wdl,
-    table::{Encoding, Material, checksum::Checksum},
-};
+use super::{Encoding, Material, Metric, TableName, Variant, Wdl, checksum::Checksum};
 
 /// Blocks of data start at a multiple of this, and so does the checksum.
 const ALIGNMENT_BYTES: u64 = 64;

@@ -1,15 +1,14 @@
-//! What requests have cost: one by one, and all together.
+//! What requests cost: one by one, and added up for each thread.
 
 use std::{
-    path::Path,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
     time::Duration,
 };
 
-use crate::{Purpose, TableName};
+use crate::{
+    store::Statistics,
+    table::{Purpose, TableName},
+};
 
 /// What one request has cost so far. Each count stops at `u32::MAX`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -52,70 +51,10 @@ pub struct ReadTrace {
     pub completed: Duration,
 }
 
-/// Totals since a [`Tablebase`](crate::Tablebase) was made.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Statistics {
-    /// Requests that have ended.
-    pub requests: u64,
-    /// Their [`Cost::lookups`].
-    pub lookups: u64,
-    /// Their [`Cost::peeks`].
-    pub peeks: u64,
-    /// How many bytes of tables the block cache holds now.
-    pub cached_bytes: u64,
-    /// Segments that failed their checksum, counted each time.
-    pub checksum_failures: u64,
-    /// Where that happened, the latest first. Only a few dozen places are remembered.
-    pub damage: Vec<Damage>,
-    /// One for each device that holds tables, prefixes or checksums.
-    pub devices: Vec<DeviceStatistics>,
-}
-
-/// A segment that failed its checksum.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Damage {
-    /// The table, prefix or checksum file.
-    pub path: Arc<Path>,
-    /// Where the segment starts.
-    pub offset: u64,
-    /// How often it has failed.
-    pub failures: u64,
-}
-
-/// The reads that went through the back end to one device.
-#[derive(Clone, Copy, Debug, Default)]
-#[non_exhaustive]
-pub struct DeviceStatistics {
-    /// The device's number, as in `st_dev`.
-    pub device: u64,
-    /// Reads that have ended.
-    pub reads: u64,
-    /// Those of them that failed.
-    pub failed_reads: u64,
-    /// Their size.
-    pub bytes: u64,
-    /// The time from their submission to their end, added up.
-    pub time_in_flight: Duration,
-    /// The time that reads waited for their turn before submission, added up.
-    pub time_queued: Duration,
-    /// Segments that were read before they were known to be needed.
-    pub speculative_segments: u64,
-    /// Those of them that held data blocks which their question ended without using.
-    pub wasted_segments: u64,
-    /// Reads in flight now.
-    pub in_flight: u64,
-    /// Segments that now wait for their read to start.
-    pub queued: u64,
-    /// For how long it has had reads in flight and ended none, or a file has waited to be opened.
-    pub stalled_for: Duration,
-}
-
 /// One thread's share of the totals. Only that thread writes it, so counting contends with nothing.
 #[derive(Default)]
 #[repr(align(128))]
-pub(crate) struct Tally {
+pub struct Tally {
     requests: AtomicU64,
     lookups: AtomicU64,
     peeks: AtomicU64,

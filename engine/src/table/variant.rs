@@ -7,7 +7,7 @@ use shakmaty::{
     variant::{Antichess, Atomic},
 };
 
-use crate::Metric;
+use super::Metric;
 
 /// A game with its own set of tables.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

@@ -8,9 +8,8 @@ use std::{fs, io, path::Path};
 use shakmaty::{Bitboard, Board, Color, Role};
 
 use self::solve::{Endgame, White};
-use crate::{
-    Metric, TableName, Variant, Wdl,
-    table::Material,
+use super::{
+    Material, Metric, TableName, Variant, Wdl,
     write::{Durability, SubtableFormat, TableWriter, WriteError},
 };
 
@@ -22,7 +21,7 @@ const ROLES: [Role; 5] = [Role::Knight, Role::Bishop, Role::Rook, Role::Queen, R
 /// The folder is created if need be. Files that are there are left alone, no file is ever seen
 /// half written, and several processes may do this at once. The tables hold the same results as
 /// the published ones, but their distances are not rounded and their bytes differ:
-/// [`is_generated`](crate::write::is_generated) tells them apart.
+/// [`is_generated`](super::write::is_generated) tells them apart.
 ///
 /// # Errors
 ///

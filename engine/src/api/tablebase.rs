@@ -1,25 +1,20 @@
 //! The tables, caches and device queues that all threads share.
 
-use std::{
-    fmt, mem,
-    rc::Rc,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-    },
-    thread,
-};
+use std::{fmt, rc::Rc, sync::Arc, thread};
 
 use parking_lot::Mutex;
 
+use super::{Engine, LocalEngine};
 use crate::{
-    Backend, Catalog, Config, Engine, LocalEngine, SetupError, Statistics, Storage,
-    io::{self, Driver, StorageDriver},
-    statistics::Tally,
-    store::{Store, Tables},
+    catalog::Catalog,
+    config::{Backend, Config},
+    error::SetupError,
+    io::{self, Storage, StorageDriver},
+    request::{Tally, Worker},
+    store::{Driver, Statistics, Store},
 };
 
-type MakeDriver = Box<dyn Fn() -> Rc<dyn Driver> + Send + Sync>;
+type MakeDriver = Box<dyn Fn() -> Rc<Driver> + Send + Sync>;
 
 /// A set of tables with its caches. Clones are cheap and share everything.
 ///
@@ -29,18 +24,9 @@ type MakeDriver = Box<dyn Fn() -> Rc<dyn Driver> + Send + Sync>;
 pub struct Tablebase(Arc<Shared>);
 
 struct Shared {
-    store: Store,
+    store: Arc<Store>,
     storage: Option<MakeDriver>,
-    current: Mutex<Current>,
-    /// Counts the reloads, so that a thread can check its tables without the lock.
-    generation: AtomicU64,
     tallies: Mutex<Tallies>,
-}
-
-struct Current {
-    tables: Tables,
-    /// One for each thread that has asked a question since the last reload.
-    leases: Vec<Arc<Tables>>,
 }
 
 #[derive(Default)]
@@ -86,7 +72,7 @@ impl Tablebase {
     ) -> Result<Tablebase, SetupError> {
         config.validate()?;
         let storage = Arc::new(storage);
-        let driver = move || Rc::new(StorageDriver(Arc::clone(&storage))) as Rc<dyn Driver>;
+        let driver = move || Rc::new(StorageDriver(Arc::clone(&storage))) as Rc<Driver>;
         Tablebase::build(&catalog, config, Some(Box::new(driver)))
     }
 
@@ -95,17 +81,15 @@ impl Tablebase {
         config: Config,
         storage: Option<MakeDriver>,
     ) -> Result<Tablebase, SetupError> {
-        let store = Store::new(config, storage.is_none())?;
+        let store = Arc::new(Store::new(config, storage.is_none())?);
         if store.config.prefault {
             let sizes = catalog.tables().map(|(_, files)| files.table.bytes);
             let (cache, bytes) = (Arc::clone(&store.cache), sizes.fold(0, u64::saturating_add));
             // Without the thread, the memory is taken as it is needed.
             let _ = thread::Builder::new().spawn(move || cache.prefault(bytes));
         }
-        let tables = Tables::new(catalog, &Tables::default(), &store);
-        let current = Mutex::new(Current { tables, leases: Vec::new() });
-        let (generation, tallies) = Default::default();
-        Ok(Tablebase(Arc::new(Shared { store, storage, current, generation, tallies })))
+        store.load(catalog);
+        Ok(Tablebase(Arc::new(Shared { store, storage, tallies: Mutex::default() })))
     }
 
     /// Switches to another catalog. Questions under way finish with the old one, whose files close
@@ -113,13 +97,7 @@ impl Tablebase {
     ///
     /// A table keeps all that is cached of it if its files have the same inode, size and times.
     pub fn reload(&self, catalog: Catalog) {
-        let old = self.0.current.lock().tables.clone();
-        let tables = Tables::new(&catalog, &old, &self.0.store);
-        let mut current = self.0.current.lock();
-        let replaced = mem::replace(&mut *current, Current { tables, leases: Vec::new() });
-        self.0.generation.fetch_add(1, Ordering::Release);
-        // Workers may be waiting for the lock, so the old tables are freed after it.
-        drop((current, replaced));
+        self.0.store.load(&catalog);
     }
 
     /// The back end in use.
@@ -151,7 +129,8 @@ impl Tablebase {
             Some(driver) => driver(),
             None => io::driver(&self.0.store.config).map_err(SetupError::trying("make a ring"))?,
         };
-        Ok(LocalEngine::new(self.clone(), driver))
+        let worker = Worker::new(Arc::clone(&self.0.store), driver, self.new_tally());
+        Ok(LocalEngine::new(self.clone(), worker))
     }
 
     /// Turns the calling thread into the runtime that the back end needs, and runs `work` there
@@ -178,28 +157,7 @@ impl Tablebase {
         statistics
     }
 
-    #[inline]
-    pub(crate) fn store(&self) -> &Store {
-        &self.0.store
-    }
-
-    #[inline]
-    pub(crate) fn generation(&self) -> u64 {
-        self.0.generation.load(Ordering::Acquire)
-    }
-
-    /// The current tables behind a count for one thread alone, so that threads do not contend for
-    /// it. The thread keeps a weak reference, and so holds no replaced table open while it is idle.
-    #[cold]
-    pub(crate) fn lease_tables(&self) -> (u64, Arc<Tables>) {
-        let Current { tables, leases } = &mut *self.0.current.lock();
-        leases.retain(|lease| Arc::weak_count(lease) > 0 || Arc::strong_count(lease) > 1);
-        let lease = Arc::new(tables.clone());
-        leases.push(Arc::clone(&lease));
-        (self.generation(), lease)
-    }
-
-    pub(crate) fn new_tally(&self) -> Arc<Tally> {
+    fn new_tally(&self) -> Arc<Tally> {
         let Tallies { live, of_ended_engines } = &mut *self.0.tallies.lock();
         let ended = live.extract_if(.., |tally| Arc::strong_count(tally) == 1);
         ended.for_each(|tally| tally.add_to(of_ended_engines));

@@ -15,7 +15,7 @@
 //! | 48 | 16 | the table's last 16 bytes, its embedded checksum |
 //! | 64 | 4 each | CRC32C of up to 2,032 segments, padded with zero bytes to a multiple of 8 |
 
-use crate::{TableName, store::SEGMENT_BYTES};
+use super::{SEGMENT_BYTES, TableName};
 
 /// What a checksum file's name adds to its table's.
 pub const SUFFIX: &str = ".crc";

@@ -8,39 +8,41 @@
 use std::{
     collections::{BTreeMap, BTreeSet, btree_map},
     ops::Range,
-    sync::Arc,
     time::{Duration, Instant},
 };
 
 use rustc_hash::FxHashMap;
 
-use super::{Inbox, OpenFile, SegmentKey, Want};
+use super::SegmentKey;
 
 /// A request's place in line. Lower is older.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Ticket(pub u64);
 
-struct Entry {
-    file: OpenFile,
+/// A request that waits for segments. No two requests have the same ticket.
+pub trait Waiter: Clone {
+    fn ticket(&self) -> Ticket;
+}
+
+struct Entry<F, W> {
+    file: F,
     /// `None` once its read has started.
     ticket: Option<Ticket>,
     since: Instant,
-    waiters: Vec<Arc<Inbox>>,
+    waiters: Vec<W>,
     crc: Option<u32>,
     /// A wider read has failed, which need not be this segment's fault.
     alone: bool,
 }
 
-impl Entry {
-    fn new(file: &OpenFile, ticket: Option<Ticket>) -> Entry {
-        let (file, since) = (file.clone(), Instant::now());
+impl<F, W> Entry<F, W> {
+    fn new(file: F, ticket: Option<Ticket>, since: Instant) -> Self {
         Entry { file, ticket, since, waiters: Vec::new(), crc: None, alone: false }
     }
 }
 
-#[derive(Default)]
-pub struct Queue {
-    entries: FxHashMap<SegmentKey, Entry>,
+pub struct Queue<F, W> {
+    entries: FxHashMap<SegmentKey, Entry<F, W>>,
     line: BTreeSet<(Ticket, SegmentKey)>,
     in_flight: usize,
     requests: Requests,
@@ -51,12 +53,12 @@ pub struct Queue {
 struct Requests(BTreeMap<Ticket, (Instant, usize)>);
 
 impl Requests {
-    fn add(&mut self, inbox: &Inbox) {
-        self.0.entry(inbox.ticket).or_insert_with(|| (Instant::now(), 0)).1 += 1;
+    fn add(&mut self, ticket: Ticket, now: Instant) {
+        self.0.entry(ticket).or_insert((now, 0)).1 += 1;
     }
 
-    fn remove(&mut self, inbox: &Inbox) {
-        if let btree_map::Entry::Occupied(mut request) = self.0.entry(inbox.ticket) {
+    fn remove(&mut self, ticket: Ticket) {
+        if let btree_map::Entry::Occupied(mut request) = self.0.entry(ticket) {
             request.get_mut().1 -= 1;
             if request.get().1 == 0 {
                 request.remove();
@@ -66,14 +68,23 @@ impl Requests {
 }
 
 /// A segment whose read has ended.
-pub struct Ended {
+pub struct Ended<W> {
     pub key: SegmentKey,
     /// Its checksum, if somebody who waited knew it.
     pub crc: Option<u32>,
-    pub waiters: Vec<Arc<Inbox>>,
+    pub waiters: Vec<W>,
 }
 
-impl Queue {
+impl<F: Clone, W: Waiter> Queue<F, W> {
+    pub fn new() -> Self {
+        Queue {
+            entries: FxHashMap::default(),
+            line: BTreeSet::new(),
+            in_flight: 0,
+            requests: Requests::default(),
+        }
+    }
+
     /// Reads that have started and not ended.
     pub fn in_flight(&self) -> usize {
         self.in_flight
@@ -85,13 +96,13 @@ impl Queue {
     }
 
     /// How many requests wait, and for how long the oldest has.
-    pub fn backlog(&self) -> (usize, Duration) {
-        let oldest = self.requests.0.values().next().map(|(since, _)| since.elapsed());
+    pub fn backlog(&self, now: Instant) -> (usize, Duration) {
+        let oldest = self.requests.0.values().next().map(|&(since, _)| now.duration_since(since));
         (self.requests.0.len(), oldest.unwrap_or_default())
     }
 
-    pub fn is_waiting(&self, inbox: &Inbox) -> bool {
-        self.requests.0.contains_key(&inbox.ticket)
+    pub fn is_waiting(&self, ticket: Ticket) -> bool {
+        self.requests.0.contains_key(&ticket)
     }
 
     pub fn contains(&self, key: SegmentKey) -> bool {
@@ -99,26 +110,26 @@ impl Queue {
     }
 
     /// Adds a waiter. A segment stands in line under its oldest waiter's ticket.
-    pub fn join(&mut self, want: &Want, inbox: &Arc<Inbox>) {
-        let (key, ticket) = (want.key, inbox.ticket);
+    pub fn join(&mut self, file: &F, key: SegmentKey, crc: Option<u32>, waiter: &W, now: Instant) {
+        let ticket = waiter.ticket();
         let entry = self.entries.entry(key).or_insert_with(|| {
             self.line.insert((ticket, key));
-            Entry::new(&want.file, Some(ticket))
+            Entry::new(file.clone(), Some(ticket), now)
         });
-        entry.crc = want.crc;
+        entry.crc = crc;
         if let Some(held) = entry.ticket.as_mut().filter(|held| ticket < **held) {
             self.line.remove(&(*held, key));
             self.line.insert((ticket, key));
             *held = ticket;
         }
-        entry.waiters.push(Arc::clone(inbox));
-        self.requests.add(inbox);
+        entry.waiters.push(waiter.clone());
+        self.requests.add(ticket, now);
     }
 
-    pub fn leave(&mut self, key: SegmentKey, inbox: &Arc<Inbox>) {
+    pub fn leave(&mut self, key: SegmentKey, request: Ticket) {
         let Some(entry) = self.entries.get_mut(&key) else { return };
-        let leaving = entry.waiters.extract_if(.., |waiter| Arc::ptr_eq(waiter, inbox));
-        leaving.for_each(|waiter| self.requests.remove(&waiter));
+        let leaving = entry.waiters.extract_if(.., |waiter| waiter.ticket() == request);
+        leaving.for_each(|_| self.requests.remove(request));
         if let Some(ticket) = entry.ticket.filter(|_| entry.waiters.is_empty()) {
             self.line.remove(&(ticket, key));
             self.entries.remove(&key);
@@ -127,7 +138,7 @@ impl Queue {
 
     /// Starts the first segment in line, together with those that wait within the same aligned
     /// `window` of segments and the gaps between them. Also says since when it has waited.
-    pub fn start_next(&mut self, window: u64) -> Option<(OpenFile, Range<SegmentKey>, Instant)> {
+    pub fn start_next(&mut self, window: u64) -> Option<(F, Range<SegmentKey>, Instant)> {
         let &(_, first) = self.line.first()?;
         let Entry { ref file, alone, since, .. } = self.entries[&first];
         let (file, window) = (file.clone(), if alone { 1 } else { window });
@@ -137,7 +148,7 @@ impl Queue {
 
         let keys = start..last.plus(1);
         for key in SegmentKey::each(keys.clone()) {
-            let gap = || Entry::new(&file, None);
+            let gap = || Entry::new(file.clone(), None, since);
             if let Some(ticket) = self.entries.entry(key).or_insert_with(gap).ticket.take() {
                 self.line.remove(&(ticket, key));
             }
@@ -155,24 +166,24 @@ impl Queue {
     }
 
     /// Ends a read.
-    pub fn finish(&mut self, keys: Range<SegmentKey>) -> Vec<Ended> {
+    pub fn finish(&mut self, keys: Range<SegmentKey>) -> Vec<Ended<W>> {
         self.in_flight -= 1;
         let ended = |key| {
             let Entry { waiters, crc, .. } = self.entries.remove(&key)?;
-            waiters.iter().for_each(|waiter| self.requests.remove(waiter));
+            waiters.iter().for_each(|waiter| self.requests.remove(waiter.ticket()));
             Some(Ended { key, crc, waiters })
         };
         SegmentKey::each(keys).filter_map(ended).collect()
     }
 
     /// Ends a read without a result, and puts its segments at the head of the line, one by one.
-    pub fn retry(&mut self, keys: Range<SegmentKey>) {
+    pub fn retry(&mut self, keys: Range<SegmentKey>, now: Instant) {
         self.in_flight -= 1;
         for key in SegmentKey::each(keys) {
             match self.entries.get_mut(&key).filter(|entry| !entry.waiters.is_empty()) {
                 Some(entry) => {
                     (entry.ticket, entry.alone) = (Some(Ticket(0)), true);
-                    entry.since = Instant::now();
+                    entry.since = now;
                     self.line.insert((Ticket(0), key));
                 }
                 None => drop(self.entries.remove(&key)),
@@ -181,7 +192,7 @@ impl Queue {
     }
 
     /// Those who wait for a read to start.
-    pub fn waiters(&self) -> impl Iterator<Item = &Arc<Inbox>> {
+    pub fn waiters(&self) -> impl Iterator<Item = &W> {
         self.line.iter().flat_map(|(_, key)| &self.entries[key].waiters)
     }
 }

@@ -17,9 +17,12 @@ use tokio::{
     task::JoinSet,
 };
 
+use super::{LocalEngine, Tablebase};
 use crate::{
-    Dtz, LocalEngine, Mainline, ProbeError, Report, Request, Scope, SetupError, TablePosition,
-    Tablebase, Wdl,
+    error::{ProbeError, SetupError},
+    probe::{Mainline, Report, Scope},
+    request::Request,
+    table::{Dtz, TablePosition, Wdl},
 };
 
 /// How many questions can wait for one thread to take them up, and how many it works on at once.
@@ -44,7 +47,7 @@ struct Threads {
 }
 
 impl Engine {
-    pub(crate) fn start(tablebase: &Tablebase, threads: usize) -> Result<Engine, SetupError> {
+    pub(super) fn start(tablebase: &Tablebase, threads: usize) -> Result<Engine, SetupError> {
         if threads == 0 {
             return Err(SetupError::Config("an engine needs at least one thread"));
         }

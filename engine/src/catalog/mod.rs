@@ -1,40 +1,28 @@
 //! Which table files exist. Listing them opens none.
 
+mod gaps;
+#[cfg(feature = "internals")]
+pub mod inspect;
+mod scan;
+mod version;
+
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    collections::{BTreeMap, HashMap},
     ffi::OsString,
-    fmt, fs, io,
-    os::unix::fs::MetadataExt,
-    path::{Path, PathBuf},
-    sync::Arc,
+    path::Path,
 };
 
+pub use gaps::Gap;
+#[cfg(feature = "internals")]
+pub use gaps::reachable;
+pub use scan::{Listing, Scan};
+pub use version::Version;
+
+use self::scan::walk;
 use crate::{
-    CatalogError, Metric, TableName, Variant,
-    io::Version,
-    seal,
-    table::{Material, is_table_size},
+    error::CatalogError,
+    table::{Material, Metric, TableName, Variant, is_table_size, seal},
 };
-
-/// A file as it was when it was listed.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Listing {
-    /// Where it is.
-    pub path: Arc<Path>,
-    /// Its size.
-    pub bytes: u64,
-    /// The device of its file system.
-    pub device: u64,
-    /// Tells it from other files that have had its path. A stored file has none.
-    pub(crate) version: Option<Version>,
-}
-
-impl Listing {
-    fn new(path: &Path, metadata: &fs::Metadata) -> Listing {
-        let version = Some(Version::listed(metadata));
-        Listing { path: path.into(), bytes: metadata.len(), device: metadata.dev(), version }
-    }
-}
 
 /// The files that a [`Tablebase`](crate::Tablebase) will read.
 ///
@@ -63,24 +51,6 @@ pub struct Files {
     pub prefix: Option<Listing>,
     /// Its checksum file.
     pub checksums: Option<Listing>,
-}
-
-/// What a folder held.
-#[derive(Debug, Default)]
-#[non_exhaustive]
-pub struct Scan {
-    /// How many files were added.
-    pub files: usize,
-    /// What could not be used, and deserves a warning.
-    pub rejected: Vec<CatalogError>,
-}
-
-/// Tables whose absence leaves positions of other tables without an answer.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Gap {
-    /// They are all of one variant and one metric. The smallest come first.
-    pub tables: Vec<TableName>,
 }
 
 impl Catalog {
@@ -217,25 +187,6 @@ impl Catalog {
     pub fn unsealed(&self) -> Vec<TableName> {
         self.tables().filter(|(_, files)| files.checksums.is_none()).map(|(name, _)| name).collect()
     }
-
-    /// The tables that are missing for the endgames at hand: their own, and those of what captures
-    /// and promotions lead to.
-    pub fn gaps(&self) -> Vec<Gap> {
-        let mut gaps = Vec::new();
-        for &variant in Variant::ALL {
-            let present = self.tables.keys().filter(|name| name.variant == variant);
-            let needed = reachable(variant, present.map(|name| name.material));
-            for metric in [Metric::Wdl, Metric::Dtz] {
-                let mut tables: Vec<_> = (needed.iter())
-                    .map(|&material| TableName::new(variant, material, metric))
-                    .filter(|name| !self.tables.contains_key(name))
-                    .collect();
-                tables.sort_by_key(|name| name.pieces());
-                gaps.extend((!tables.is_empty()).then_some(Gap { tables }));
-            }
-        }
-        gaps
-    }
 }
 
 /// The file name of the table that a file with this suffix goes with.
@@ -249,78 +200,4 @@ fn add_companions(to: &mut Companions, folder: &Path, suffix: &str) -> Result<Sc
     let files = found.len();
     to.extend(found);
     Ok(Scan { files, ..scan })
-}
-
-/// These endgames and all that they can become, each with the stronger side first.
-pub fn reachable(variant: Variant, from: impl IntoIterator<Item = Material>) -> BTreeSet<Material> {
-    let mut open: Vec<_> = from.into_iter().map(Material::normalized).collect();
-    let mut seen = BTreeSet::new();
-    while let Some(material) = open.pop() {
-        if seen.insert(material) {
-            open.extend(material.successors(variant));
-        }
-    }
-    seen
-}
-
-impl fmt::Display for Gap {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const SHOWN: usize = 6;
-        let Some(first) = self.tables.first() else { return Ok(()) };
-        let names: Vec<_> = self.tables.iter().take(SHOWN).map(TableName::to_string).collect();
-        write!(f, "missing {}", names.join(", "))?;
-        if self.tables.len() > SHOWN {
-            write!(f, " and {} more", self.tables.len() - SHOWN)?;
-        }
-        f.write_str(match first.metric {
-            Metric::Wdl => ": positions that depend on them are unknown",
-            Metric::Dtz => ": their positions have a result but no distance",
-        })
-    }
-}
-
-/// The files under `root` whose names `recognise` knows, the deepest first.
-pub(crate) fn walk<T>(
-    root: &Path,
-    recognise: impl Fn(&str) -> Option<T>,
-) -> Result<(Vec<(T, Listing)>, Scan), CatalogError> {
-    let unreadable = |path: &Path, cause| CatalogError::Unreadable { path: path.into(), cause };
-    let (mut found, mut scan) = (Vec::new(), Scan::default());
-    let mut folders = vec![root.to_path_buf()];
-    let mut visited = HashSet::new();
-    while let Some(folder) = folders.pop() {
-        let entries = match list(&folder, &mut visited) {
-            Ok(entries) => entries,
-            Err(cause) if folder == root => return Err(unreadable(root, cause)),
-            Err(_) if folder.ends_with("lost+found") => continue,
-            Err(cause) => {
-                scan.rejected.push(unreadable(&folder, cause));
-                continue;
-            }
-        };
-        for path in entries {
-            let name = path.file_name().and_then(|name| recognise(name.to_str()?));
-            match (fs::metadata(&path), name) {
-                (Ok(metadata), _) if metadata.is_dir() => folders.push(path),
-                (Ok(metadata), Some(name)) if metadata.is_file() => {
-                    found.push((name, Listing::new(&path, &metadata)));
-                }
-                (Err(cause), Some(_)) => scan.rejected.push(unreadable(&path, cause)),
-                _ => {}
-            }
-        }
-    }
-    found.reverse();
-    Ok((found, scan))
-}
-
-/// A folder's entries in order, or none if a symbolic link has led back to it.
-fn list(folder: &Path, visited: &mut HashSet<(u64, u64)>) -> io::Result<Vec<PathBuf>> {
-    let metadata = fs::metadata(folder)?;
-    if !visited.insert((metadata.dev(), metadata.ino())) {
-        return Ok(Vec::new());
-    }
-    let mut paths = fs::read_dir(folder)?.map(|e| Ok(e?.path())).collect::<io::Result<Vec<_>>>()?;
-    paths.sort();
-    Ok(paths)
 }

@@ -7,10 +7,7 @@ use super::{
     blocks::{self, Compressed},
     pairs::{MAX_SYMBOLS, Run, push_run},
 };
-use crate::{
-    Metric, Variant, Wdl,
-    table::{Encoding, Material, flag},
-};
+use crate::table::{Encoding, Material, Metric, Variant, Wdl, flag};
 
 /// A DTZ map has a list for each of these results, in this order.
 const MAP_ORDER: [Wdl; 4] = [Wdl::Win, Wdl::Loss, Wdl::CursedWin, Wdl::BlessedLoss];

@@ -4,7 +4,8 @@ use std::{fmt, ops::Neg};
 
 use shakmaty::{Board, Position, Rank};
 
-use crate::{Evaluation, MoveReport, Report, Wdl};
+use super::{Evaluation, MoveReport, Report};
+use crate::table::Wdl;
 
 /// The halfmove clock at which a draw can be claimed.
 pub(crate) const CLOCK_LIMIT: u32 = 100;
