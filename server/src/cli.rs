@@ -8,7 +8,11 @@ use std::{
 use clap::{CommandFactory, Parser, Subcommand};
 use tracing::Level;
 
-use crate::{logging, manual, operate, probe, report, serve, sources};
+use crate::{
+    commands::{doctor, download, manual, prefix, probe, report, seal, serve, verify},
+    observe::log,
+    query::sources,
+};
 
 /// A Syzygy chess tablebase server on io_uring.
 ///
@@ -29,8 +33,16 @@ enum Command {
     Probe(probe::Args),
     /// Rank routes and endgames by their time, from an access log
     Report(report::Args),
-    #[command(flatten)]
-    Operate(operate::Command),
+    /// Fetch standard tables from a mirror, and verify them
+    Download(download::Args),
+    /// Copy each table's index to a faster disk, for --hot-prefix
+    Prefix(prefix::Args),
+    /// Check tables in full against their embedded checksums
+    Verify(verify::Args),
+    /// Write the checksum files that --checksums verifies every read with
+    Seal(seal::Args),
+    /// Take the server's flags, and say what is wrong with the set-up and how to mend it
+    Doctor(Box<doctor::Args>),
     #[command(hide = true)]
     NativeHelper(sources::HelperArgs),
     #[command(flatten)]
@@ -40,12 +52,16 @@ enum Command {
 /// Runs the command that the process's arguments name.
 pub fn run() -> ExitCode {
     let cli = Cli::parse();
-    logging::init(if cli.command.is_none() { Level::INFO } else { Level::WARN });
+    log::init(if cli.command.is_none() { Level::INFO } else { Level::WARN });
     let outcome = match cli.command {
         None => serve::run(cli.serve),
         Some(Command::Probe(args)) => probe::run(args),
         Some(Command::Report(args)) => report::run(&args),
-        Some(Command::Operate(command)) => operate::run(command),
+        Some(Command::Download(args)) => download::run(&args),
+        Some(Command::Prefix(args)) => prefix::run(&args),
+        Some(Command::Verify(args)) => verify::run(&args),
+        Some(Command::Seal(args)) => seal::run(&args),
+        Some(Command::Doctor(args)) => doctor::run(*args),
         Some(Command::NativeHelper(args)) => sources::run_helper(args),
         Some(Command::Manual(command)) => manual::run(command, Cli::command()),
     };

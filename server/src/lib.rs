@@ -1,31 +1,29 @@
 //! A Syzygy chess tablebase server on io_uring, and its command line.
 //!
-//! This is a library only so that its parsers can be fuzzed, and promises no stable API. To probe
-//! tables from Rust, use `syzring-engine`.
+//! This is a library only so that its parsers can be fuzzed and shared with the benchmarks. To
+//! probe tables from Rust, use `syzring-engine`.
+//!
+//! Each module imports only those that stand above it here:
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | `util` | small tools that know nothing of chess: sizes, times, permissions, sysfs |
+//! | `query` | from a position to the document that answers it, without HTTP |
+//! | `input` | lists of positions: splitting them, and answering them in order |
+//! | `observe` | the log, the access log and the metrics |
+//! | `http` | from a request to a reply, without sockets |
+//! | `serve` | listeners, workers, connections and signals |
+//! | `commands` | one file or folder for each command, with its flags |
+//! | `cli` | which command runs, and how it ends |
 
-mod access_log;
-mod batch;
 mod cli;
-mod disks;
-mod document;
-mod failure;
-pub mod fen;
+mod commands;
 mod http;
-mod list;
-mod logging;
-mod manual;
-mod metrics;
-mod operate;
-mod permission;
-mod position;
-mod probe;
-mod progress;
-mod question;
-mod report;
-mod seconds;
+mod input;
+mod observe;
+mod query;
 mod serve;
-mod setup;
-mod size;
-mod sources;
+mod util;
 
 pub use cli::run;
+pub use query::fen;

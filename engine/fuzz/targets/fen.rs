@@ -4,7 +4,7 @@
 #![no_main]
 
 // The server's own source: building all of the server for this would take many minutes.
-#[path = "../../../server/src/fen.rs"]
+#[path = "../../../server/src/query/fen.rs"]
 #[allow(dead_code)]
 mod fen;
 

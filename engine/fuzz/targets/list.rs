@@ -4,10 +4,10 @@
 #![no_main]
 
 // The server's own sources, as in the `fen` target.
-#[path = "../../../server/src/fen.rs"]
+#[path = "../../../server/src/query/fen.rs"]
 #[allow(dead_code)]
 mod fen;
-#[path = "../../../server/src/list.rs"]
+#[path = "../../../server/src/input/list.rs"]
 mod list;
 
 use std::iter;

@@ -15,10 +15,15 @@ use hyper::{
 use syzring_engine::Variant;
 use tokio::time::{self, Instant};
 
-use super::{App, Body, Caller, Response, budget::Reservation, gzip, negotiate, query::Query};
-use crate::{
+use super::{
+    App, Body, Caller, Response,
+    budget::Reservation,
+    failure::{self, Failure},
+    gzip, negotiate,
+    query::Query,
+};
+use crate::input::{
     batch::{self, Bounds, Outcome},
-    failure::Failure,
     list::{Entry, Splitter},
 };
 
@@ -88,11 +93,11 @@ pub async fn respond(
     let writer = Rc::clone(app);
     let write = move |outcome: &Outcome, out: &mut Vec<u8>| {
         writer.tally.batch_positions.add(1);
-        if let Err(failure) = &outcome.result
-            && failure.status().is_server_error()
+        if let Err(error) = &outcome.result
+            && failure::status_of(error).is_server_error()
         {
             writer.tally.batch_failures.add(1);
-            failure.log();
+            failure::log(error);
         }
         outcome.append_json_line(out);
     };

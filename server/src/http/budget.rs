@@ -9,7 +9,7 @@ use std::sync::{
     atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
-use crate::failure::Failure;
+use super::failure::Failure;
 
 /// About ten of the largest batches.
 const TOTAL_BYTES: usize = 512 << 20;

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use quick_cache::sync::Cache;
 
-use super::encoded::Encoded;
-use crate::{document::Format, failure::Failure, position::Identity, question::Question};
+use super::{encoded::Encoded, failure::Failure};
+use crate::query::{document::Format, position::Identity, question::Question};
 
 pub type Key = (Identity, Question, Format);
 

@@ -13,7 +13,7 @@ use hyper::{
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Body, Response, gzip, negotiate};
-use crate::{
+use crate::query::{
     document::{self, Format, unknown::WhyUnknown},
     question::Answer,
 };

@@ -6,15 +6,16 @@ mod budget;
 mod cache;
 mod cors;
 mod encoded;
+mod failure;
 mod files;
 mod gzip;
 mod negotiate;
 mod probe;
 mod query;
+mod record;
 mod routes;
 mod shared;
 mod state;
-mod visit;
 
 use std::{cell::Cell, rc::Rc, sync::Arc};
 
@@ -28,17 +29,16 @@ use hyper::{
 };
 use syzring_engine::LocalEngine;
 
-use self::visit::Visit;
 pub use self::{
     body::Body,
     budget::Siblings,
     routes::{Audience, Route},
     shared::{HttpArgs, Limits, Shared},
 };
-use crate::{
+use self::{failure::Failure, record::Record};
+use crate::observe::{
     access_log::{self, AccessLog},
-    failure::Failure,
-    metrics::{self, Tally},
+    metrics::Tally,
 };
 
 pub type Response = hyper::Response<Body>;
@@ -87,25 +87,25 @@ impl App {
 
     /// Dropping the future, or the reply's body, cancels the work.
     pub async fn respond(self: &Rc<Self>, caller: &Caller, request: Request<Incoming>) -> Response {
-        let mut visit = Visit::begin(self, &request);
+        let mut record = Record::begin(self, &request);
         let is_head = request.method() == Method::HEAD;
         let cors = self.shared.cors.as_ref();
         let origin = cors.and_then(|cors| cors.allowed_origin(request.headers()));
 
-        let answered = self.dispatch(caller, request, &mut visit).await;
+        let answered = self.dispatch(caller, request, &mut record).await;
         let mut response = answered.unwrap_or_else(|failure| self.refuse(&failure));
 
         if let Some(cors) = cors {
             cors.add_headers(origin, response.headers_mut());
         }
-        visit.end_with(if is_head { without_body(response) } else { response })
+        record.end_with(if is_head { without_body(response) } else { response })
     }
 
     async fn dispatch(
         self: &Rc<Self>,
         caller: &Caller,
         request: Request<Incoming>,
-        visit: &mut Visit,
+        record: &mut Record,
     ) -> Result<Response, Failure> {
         if request.uri().path_and_query().is_some_and(|it| it.as_str().len() > MAX_URL_BYTES) {
             return Err(Failure::LongUrl { limit_kib: MAX_URL_BYTES >> 10 });
@@ -125,18 +125,19 @@ impl App {
             return Ok(response);
         }
         route.check_method(request.method())?;
-        visit.kind = route.kind();
+        record.kind = route.kind();
         match route {
             Route::Probe(variant) | Route::Mainline(variant) => {
-                probe::respond(self, variant, request, visit).await
+                probe::respond(self, variant, request, record).await
             }
             // Boxed, because hyper moves this future for every request.
             Route::Batch(variant) => Box::pin(batch::respond(self, caller, variant, request)).await,
             Route::Health => Ok(plain_text("ok\n".to_owned())),
             Route::Ready => self.shared.state.check_ready().map(|()| plain_text("ok\n".to_owned())),
             Route::Metrics => {
-                let mut response =
-                    plain_text(metrics::render(&self.shared, self.engine.tablebase()));
+                let text =
+                    self.shared.metrics.render(self.engine.tablebase(), self.shared.gauges());
+                let mut response = plain_text(text);
                 response.headers_mut().insert(CONTENT_TYPE, PROMETHEUS);
                 Ok(response)
             }

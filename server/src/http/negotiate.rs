@@ -3,7 +3,7 @@
 
 use hyper::header::{ACCEPT, ACCEPT_ENCODING, HeaderMap, HeaderName, HeaderValue, IF_NONE_MATCH};
 
-use crate::document::Format;
+use crate::query::document::Format;
 
 /// The format with the highest `q`, or `None` if `Accept` allows neither.
 ///

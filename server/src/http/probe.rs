@@ -15,8 +15,13 @@ use hyper::{
 use syzring_engine::{Cost, Variant};
 use tokio::time;
 
-use super::{App, Response, encoded::Encoded, negotiate, query::Query, visit::Visit};
-use crate::{failure::Failure, metrics::Kind, position::AnyPosition, question::Question};
+use super::{
+    App, Response, encoded::Encoded, failure::Failure, negotiate, query::Query, record::Record,
+};
+use crate::{
+    observe::metrics::Kind,
+    query::{error::QueryError, position::AnyPosition, question::Question},
+};
 
 const SERVER_TIMING: HeaderName = HeaderName::from_static("server-timing");
 
@@ -28,24 +33,24 @@ pub async fn respond(
     app: &App,
     variant: Variant,
     mut request: Request<Incoming>,
-    visit: &mut Visit,
+    record: &mut Record,
 ) -> Result<Response, Failure> {
     let Some(format) = negotiate::format(request.headers()) else {
         return Err(Failure::NotAcceptable);
     };
     let (question, position) = {
         let query = Query::parse(request.uri())?;
-        let mainline = visit.kind == Kind::Mainline;
+        let mainline = record.kind == Kind::Mainline;
         let question = if mainline { Question::Mainline } else { query.probe() };
         (question, AnyPosition::parse(variant, query.fen()?.as_bytes())?)
     };
 
     let cache = &app.shared.cache;
-    let (start, cost) = (visit.start, &mut visit.cost);
+    let (start, cost) = (record.start, &mut record.cost);
     let produce = async || {
         app.tally.cache_misses.add(1);
         let mut probing = Probing { request: app.engine.request(), cost };
-        let answer = question.ask(&mut probing.request, &app.shared.sources, &position).await;
+        let answer = app.shared.sources.answer(question, &mut probing.request, &position).await;
         Ok(Encoded::new(&answer?, format, cache.is_on()))
     };
     let key = || (position.identity(), question, format);
@@ -57,13 +62,13 @@ pub async fn respond(
             None => Box::pin(wait(app, start, work)).await,
         }
     };
-    visit.cached = encoded.is_ok() && visit.cost.is_none();
+    record.cached = encoded.is_ok() && record.cost.is_none();
     let mut response = match encoded {
-        Ok(encoded) => visit.reply.insert(encoded).respond(request.headers_mut()),
+        Ok(encoded) => record.reply.insert(encoded).respond(request.headers_mut()),
         Err(failure) => app.refuse(&failure),
     };
-    let elapsed = *visit.elapsed.insert(start.elapsed());
-    let timing = server_timing(visit.cost.unwrap_or_default(), visit.cached, elapsed);
+    let elapsed = *record.elapsed.insert(start.elapsed());
+    let timing = server_timing(record.cost.unwrap_or_default(), record.cached, elapsed);
     response.headers_mut().insert(SERVER_TIMING, timing);
     Ok(response)
 }
@@ -99,7 +104,7 @@ async fn wait<T>(
     let (_waiting, timeout) = (Waiting(&app.waiting), app.limits().timeout);
     time::timeout_at((start + timeout).into(), work)
         .await
-        .map_err(|_| Failure::TimedOut(timeout))?
+        .map_err(|_| QueryError::TimedOut(timeout))?
 }
 
 /// `format!` here would take a tenth of a reply from the cache.

@@ -5,10 +5,8 @@ use std::borrow::Cow;
 use hyper::Uri;
 use syzring_engine::{Metric, Scope};
 
-use crate::{
-    failure::Failure,
-    question::{DtcMode, Question},
-};
+use super::failure::Failure;
+use crate::query::question::{DtcMode, Question};
 
 #[derive(Default)]
 pub struct Query<'a> {

@@ -3,8 +3,8 @@
 use hyper::Method;
 use syzring_engine::Variant;
 
-use super::files::File;
-use crate::{failure::Failure, metrics::Kind, position::variant_named};
+use super::{failure::Failure, files::File};
+use crate::{observe::metrics::Kind, query::position::variant_named};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Route {
@@ -55,9 +55,9 @@ impl Route {
             ("assets", Some(name)) => File::asset(name).map(Route::Asset).ok_or(Failure::NoRoute),
             ("openapi.json", None) => Ok(Route::OpenApi),
             ("", _) => Err(Failure::NoRoute),
-            (variant, None) => variant_named(variant).map(Route::Probe),
-            (variant, Some("mainline")) => variant_named(variant).map(Route::Mainline),
-            (variant, Some("batch")) => variant_named(variant).map(Route::Batch),
+            (variant, None) => Ok(Route::Probe(variant_named(variant)?)),
+            (variant, Some("mainline")) => Ok(Route::Mainline(variant_named(variant)?)),
+            (variant, Some("batch")) => Ok(Route::Batch(variant_named(variant)?)),
             _ => Err(Failure::NoRoute),
         }
     }

@@ -9,7 +9,12 @@ use super::{
     state::State,
 };
 use crate::{
-    access_log::AccessLog, metrics::Metrics, operate::scrub::Scrub, seconds, sources::Sources,
+    observe::{
+        access_log::AccessLog,
+        metrics::{Gauges, Metrics},
+    },
+    query::sources::Sources,
+    util::seconds,
 };
 
 const SEND_TIMEOUT: Duration = Duration::from_secs(20);
@@ -86,7 +91,7 @@ pub struct Shared {
 }
 
 impl Shared {
-    pub fn new(args: &HttpArgs, sources: Sources, scrub: Option<Scrub>) -> anyhow::Result<Shared> {
+    pub fn new(args: &HttpArgs, sources: Sources, metrics: Metrics) -> anyhow::Result<Shared> {
         Ok(Shared {
             cache: ReplyCache::new(args.cache as usize),
             cors: Cors::new(args.cors.clone()),
@@ -95,8 +100,18 @@ impl Shared {
             batches: Budget::new(args.max_batches),
             max_batch_positions: args.max_batch_positions as usize,
             state: State::default(),
-            metrics: Metrics::new(scrub),
+            metrics,
             access_log: args.access_log.as_deref().map(AccessLog::open).transpose()?,
         })
+    }
+
+    pub fn gauges(&self) -> Gauges {
+        Gauges {
+            is_ready: self.state.check_ready().is_ok(),
+            cached_replies: self.cache.len(),
+            batch_bytes: self.batches.reserved_bytes(),
+            max_connections: self.state.connection_capacity(),
+            lost_access_log_lines: self.access_log.as_ref().map(AccessLog::dropped_lines),
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use crate::failure::Failure;
+use super::failure::Failure;
 
 #[derive(Default)]
 pub struct State {

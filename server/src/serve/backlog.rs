@@ -18,7 +18,7 @@ use std::{
 use tokio::{sync::Mutex, time};
 
 use super::watch::{self, Order, Watch};
-use crate::metrics::{Closing, Tally};
+use crate::observe::metrics::{Closing, Tally};
 
 const MAX_BYTES: u64 = 64 << 20;
 

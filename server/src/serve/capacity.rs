@@ -6,7 +6,7 @@ use std::fs;
 use anyhow::ensure;
 
 use super::workers::SURPLUS_CONNECTIONS;
-use crate::setup;
+use crate::util::descriptors;
 
 /// For what is opened in passing: folders being listed, sysfs, the scrub's files, logs.
 const SPARE_DESCRIPTORS: usize = 16;
@@ -22,8 +22,7 @@ const FEWEST_CONNECTIONS: usize = 4;
 /// How many table files may stay open: half of what the threads leave.
 pub fn file_allowance(workers: usize) -> usize {
     let own = workers.saturating_mul(WORKER_DESCRIPTORS).saturating_add(MAIN_DESCRIPTORS);
-    (setup::raise_descriptor_limit().saturating_sub(own).saturating_sub(SPARE_DESCRIPTORS) / 2)
-        .max(1)
+    (descriptors::raise_limit().saturating_sub(own).saturating_sub(SPARE_DESCRIPTORS) / 2).max(1)
 }
 
 #[derive(Clone, Copy)]
@@ -38,7 +37,7 @@ pub struct Capacity {
 impl Capacity {
     /// Call it when all but tables and connections is open. `reserved` descriptors are set aside.
     pub fn measure(wanted: usize, workers: usize, reserved: usize) -> anyhow::Result<Capacity> {
-        let limit = setup::raise_descriptor_limit();
+        let limit = descriptors::raise_limit();
         let open = match fs::read_dir("/proc/self/fd") {
             Ok(descriptors) => descriptors.count(),
             Err(_) => MAIN_DESCRIPTORS + workers * WORKER_DESCRIPTORS,

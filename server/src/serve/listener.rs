@@ -13,7 +13,7 @@ use listenfd::ListenFd;
 use rustix::io::Errno;
 use socket2::{SockAddr, Socket, Type};
 
-use crate::{http::Audience, permission::may_create_in};
+use crate::{http::Audience, util::permission::may_create_in};
 
 /// The kernel lowers this to `net.core.somaxconn`.
 pub const BACKLOG: i32 = 4096;

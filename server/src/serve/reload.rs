@@ -12,19 +12,19 @@ use anyhow::Context;
 use syzring_engine::{Catalog, Tablebase};
 
 use super::capacity::Capacity;
-use crate::{http::Shared, setup::TableArgs};
+use crate::http::Shared;
 
-/// What a catalog holds.
+/// How much a catalog holds.
 #[derive(Clone, Copy)]
-pub struct Census {
+pub struct CatalogSize {
     tables: usize,
     /// With prefixes, checksums and copies.
     files: usize,
 }
 
-impl Census {
-    pub fn of(catalog: &Catalog) -> Census {
-        Census { tables: catalog.table_count(), files: catalog.file_count() }
+impl CatalogSize {
+    pub fn of(catalog: &Catalog) -> CatalogSize {
+        CatalogSize { tables: catalog.table_count(), files: catalog.file_count() }
     }
 
     pub fn publish(self, shared: &Shared, capacity: Capacity) {
@@ -39,7 +39,7 @@ pub struct Reloader {
 
 impl Reloader {
     pub fn start(
-        tables: TableArgs,
+        list: impl Fn() -> anyhow::Result<Catalog> + Send + 'static,
         tablebase: Tablebase,
         shared: Arc<Shared>,
         capacity: Capacity,
@@ -47,14 +47,14 @@ impl Reloader {
         let (requests, queue) = mpsc::sync_channel(1);
         let work = move || {
             for () in queue {
-                let listed = tables.catalog();
+                let listed = list();
                 shared.metrics.last_reload_failed.set(listed.is_err().into());
                 match listed {
                     Ok(catalog) => {
-                        let census = Census::of(&catalog);
+                        let size = CatalogSize::of(&catalog);
                         switch(&tablebase, &shared, catalog);
-                        census.publish(&shared, capacity);
-                        tracing::info!("reloaded: serving {} table files", census.tables);
+                        size.publish(&shared, capacity);
+                        tracing::info!("reloaded: serving {} table files", size.tables);
                     }
                     Err(error) => tracing::error!("cannot reload, so nothing changes: {error:#}"),
                 }

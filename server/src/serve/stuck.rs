@@ -4,7 +4,7 @@ use std::{collections::HashSet, time::Duration};
 
 use syzring_engine::DeviceStatistics;
 
-use crate::metrics::device_name;
+use crate::observe::metrics::device_name;
 
 #[derive(Default)]
 pub struct StuckDevices(HashSet<u64>);

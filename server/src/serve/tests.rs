@@ -5,6 +5,7 @@ use std::{
     os::unix::{fs::FileExt, net::UnixStream},
     path::Path,
     pin::Pin,
+    sync::Arc,
     time::Duration,
 };
 
@@ -20,8 +21,11 @@ use syzring_engine::{Catalog, Config, Storage, Tablebase, Variant, internals::ge
 use tempfile::TempDir;
 use tokio::{io::AsyncWriteExt, sync::watch, task::JoinHandle};
 
-use super::*;
-use crate::http::{Audience, Siblings};
+use super::{main_thread, reload, workers::Workers};
+use crate::{
+    http::{Audience, HttpArgs, Shared, Siblings},
+    observe::metrics::Metrics,
+};
 
 const PROBE: &str = "http://localhost/standard?fen=8/8/8/8/8/4k3/8/5K1Q";
 
@@ -56,7 +60,7 @@ impl Rig {
         let tablebase = tablebase.unwrap();
         let command = HttpArgs::augment_args(clap::Command::new("").no_binary_name(true));
         let args = HttpArgs::from_arg_matches(&command.get_matches_from(flags)).unwrap();
-        let shared = Arc::new(Shared::new(&args, Default::default(), None).unwrap());
+        let shared = Arc::new(Shared::new(&args, Default::default(), Metrics::new(None)).unwrap());
         let workers = Workers::start(workers.try_into().unwrap(), &tablebase, &shared).unwrap();
         Rig { workers, tablebase, disk_runs, shared, folder }
     }
@@ -197,7 +201,7 @@ async fn a_stuck_disk_times_out_probers_waiters_and_batch_lines() {
         rig.disk_runs.send_replace(true);
         readiness(200).await;
     };
-    let clock = life::keep_time(&rig.workers, &rig.tablebase, &rig.shared);
+    let clock = main_thread::keep_time(&rig.workers, &rig.tablebase, &rig.shared);
     tokio::select! {
         () = falls_and_recovers => {}
         _ = tokio::time::timeout(Duration::from_secs(60), clock) => panic!("/ready is wrong"),

@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use crate::{http::Limits, metrics::Closing};
+use crate::{http::Limits, observe::metrics::Closing};
 
 pub const TICK: Duration = Duration::from_secs(1);
 

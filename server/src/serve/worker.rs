@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     http::{App, Audience},
-    metrics::Closing,
+    observe::metrics::Closing,
 };
 
 /// After the signal to stop, a request that was already on its way is still taken for this long,

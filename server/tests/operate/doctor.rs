@@ -33,7 +33,8 @@ fn unused_features_are_only_advice_and_the_servers_flags_are_taken() {
 
 #[test]
 fn a_bad_setting_is_not_blamed_on_the_ring() {
-    let report = run_json(folder_with("K"), "doctor --standard . --ring-depth 0", 1);
+    let folder = folder_with("K");
+    let report = run_json(&folder, "doctor --standard . --ring-depth 0", 1);
     assert_ne!(findings(&report, "flags", "fault"), "");
     assert_eq!(findings(&report, "io_uring", "fault"), "");
 }

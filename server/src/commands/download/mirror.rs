@@ -1,0 +1,263 @@
+//! Talks to a mirror: asks for sizes, fetches what a file lacks, and tries again when that fails.
+
+use std::{
+    env,
+    io::Read,
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
+    thread,
+    time::{Duration, SystemTime},
+};
+
+use anyhow::{anyhow, bail};
+use syzring_engine::internals::is_table_size;
+use ureq::{
+    Agent, Body, Proxy, RequestBuilder,
+    http::{Response, StatusCode},
+    tls::{Certificate, RootCerts, TlsConfig},
+    typestate::WithoutBody,
+};
+
+use super::{
+    address::Address,
+    pause::{Pause, retry_after},
+};
+use crate::commands::upkeep::{jobs::Progress, partial::Partial};
+
+/// A connection that is silent for this long is given up.
+const SILENCE: Duration = Duration::from_secs(30);
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+
+/// When so many files in a row have used up their retries, the thousands that may follow do not
+/// each wait for theirs.
+const HOPELESS_FILES: u32 = 8;
+
+pub struct Mirror {
+    agent: Agent,
+    retries: u32,
+    pause: Pause,
+    abandoned_in_a_row: AtomicU32,
+}
+
+enum Fault {
+    /// Another try may do better.
+    Passing(anyhow::Error),
+    Lasting(anyhow::Error),
+}
+
+fn passing(error: impl Into<anyhow::Error>) -> Fault {
+    Fault::Passing(error.into())
+}
+
+/// The proxy that the environment names. Left to itself, ureq goes direct if that is misspelt.
+fn proxy() -> anyhow::Result<Option<Proxy>> {
+    let proxy = Proxy::try_from_env();
+    let names =
+        ["ALL_PROXY", "all_proxy", "HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"];
+    let is_set = |name: &&str| env::var_os(name).is_some_and(|value| !value.is_empty());
+    if let (None, Some(name)) = (&proxy, names.into_iter().find(is_set)) {
+        bail!("{name} is not the address of an HTTP, HTTPS, SOCKS4 or SOCKS5 proxy");
+    }
+    Ok(proxy)
+}
+
+impl Mirror {
+    pub fn new(retries: u32, connections: usize) -> anyhow::Result<Mirror> {
+        let roots = rustls_native_certs::load_native_certs().certs;
+        let roots: Vec<_> = roots.iter().map(|der| Certificate::from_der(der).to_owned()).collect();
+        #[allow(deprecated, reason = "the alternative, aws-lc, is a far larger C build")]
+        let crypto = Arc::new(rustls::crypto::ring::default_provider());
+        let tls = TlsConfig::builder()
+            .unversioned_rustls_crypto_provider(crypto)
+            .root_certs(RootCerts::new_with_certs(&roots));
+        let config = Agent::config_builder()
+            .tls_config(tls.build())
+            .proxy(proxy()?)
+            .user_agent(concat!("syzring/", env!("CARGO_PKG_VERSION")))
+            .http_status_as_error(false)
+            .max_idle_connections_per_host(connections)
+            .timeout_connect(Some(SILENCE))
+            .timeout_per_read(Some(SILENCE))
+            .timeout_per_write(Some(SILENCE));
+        let agent = config.build().new_agent();
+        Ok(Mirror { agent, retries, pause: Pause::new(), abandoned_in_a_row: AtomicU32::new(0) })
+    }
+
+    /// Fails soon if nothing answers at all, as with a mistyped address.
+    pub fn greet(&self, url: &Address) -> anyhow::Result<()> {
+        self.persist(url, self.retries.min(3), |_| self.head(url).map(drop))
+    }
+
+    pub fn size(&self, url: &Address) -> anyhow::Result<u64> {
+        // Not every server takes HEAD, or gives a length for it, so later tries use GET.
+        let mut head_answered = false;
+        self.persist(url, self.retries, |_| {
+            let mut bytes = None;
+            if !head_answered {
+                let head = self.head(url)?;
+                head_answered = true;
+                match extent(&head) {
+                    Ok((_, total)) => bytes = total,
+                    Err(fault) if head.status() == StatusCode::NOT_FOUND || is_busy(&head) => {
+                        return Err(fault);
+                    }
+                    Err(_) => {}
+                }
+            }
+            if bytes.is_none() {
+                bytes = extent(&self.get(url, "0-0")?)?.1;
+            }
+            match bytes {
+                Some(bytes) if is_table_size(bytes) => Ok(bytes),
+                Some(bytes) => Err(Fault::Lasting(anyhow!("no table has {bytes} bytes"))),
+                None => Err(Fault::Lasting(anyhow!("the mirror does not give the size"))),
+            }
+        })
+    }
+
+    /// Appends to `file` until it has all `bytes` of the table.
+    pub fn complete(
+        &self,
+        url: &Address,
+        bytes: u64,
+        file: &mut Partial,
+        progress: &mut Progress,
+    ) -> anyhow::Result<()> {
+        self.persist(url, self.retries, |advanced| {
+            let before = file.len_bytes();
+            let outcome = self.fetch_rest(url, bytes, file, progress);
+            *advanced = file.len_bytes() > before;
+            outcome
+        })
+    }
+
+    fn fetch_rest(
+        &self,
+        url: &Address,
+        bytes: u64,
+        file: &mut Partial,
+        progress: &mut Progress,
+    ) -> Result<(), Fault> {
+        if file.len_bytes() == bytes {
+            return Ok(());
+        }
+        let response = self.get(url, &format!("{}-", file.len_bytes()))?;
+        let (mut offset, total) = extent(&response)?;
+        if offset > file.len_bytes() || total.is_some_and(|total| total != bytes) {
+            return Err(Fault::Lasting(anyhow!("the reply is not the part that was asked for")));
+        }
+        progress.jump_to(offset);
+
+        let mut body = response.into_body().into_reader().take(bytes - offset);
+        let mut buffer = vec![0; 128 << 10];
+        while offset < bytes {
+            let len = body.read(&mut buffer).map_err(passing)?;
+            if len == 0 {
+                return Err(passing(anyhow!("the reply ended after {offset} of {bytes} bytes")));
+            }
+            // A mirror that ignores Range sends again what we have.
+            let known = (file.len_bytes() - offset).min(len as u64) as usize;
+            file.append(&buffer[known..len]).map_err(Fault::Lasting)?;
+            offset += len as u64;
+            progress.advance(len as u64);
+        }
+        // Only a body that has been read to its end gives its connection back.
+        let _ = body.into_inner().read(&mut buffer);
+        Ok(())
+    }
+
+    fn head(&self, url: &Address) -> Result<Response<Body>, Fault> {
+        self.send(self.agent.head(url.with_credentials()))
+    }
+
+    fn get(&self, url: &Address, range: &str) -> Result<Response<Body>, Fault> {
+        self.send(self.agent.get(url.with_credentials()).header("range", format!("bytes={range}")))
+    }
+
+    /// Every request goes through here, so that none is sent during a pause.
+    fn send(&self, request: RequestBuilder<WithoutBody>) -> Result<Response<Body>, Fault> {
+        self.pause.wait().map_err(Fault::Lasting)?;
+        let response = request.call().map_err(|error| match self.agent.config().proxy() {
+            Some(proxy) => {
+                passing(anyhow!(error).context(format!("with the proxy {}", proxy.host())))
+            }
+            None => passing(error),
+        })?;
+        let asked = retry_after(response.headers(), SystemTime::now());
+        if let Some(time) = asked.filter(|_| is_passing(response.status())) {
+            tracing::warn!("the mirror asks for a pause of {} s", time.as_secs());
+            self.pause.extend(time);
+        }
+        if is_busy(&response) {
+            self.pause.extend(FIRST_PAUSE);
+        }
+        Ok(response)
+    }
+
+    /// Repeats an attempt with growing pauses. One that says it advanced starts the count anew, so
+    /// a large file gets through any number of cuts.
+    fn persist<T>(
+        &self,
+        url: &Address,
+        retries: u32,
+        mut attempt: impl FnMut(&mut bool) -> Result<T, Fault>,
+    ) -> anyhow::Result<T> {
+        let mut failures = 0;
+        loop {
+            let mut advanced = false;
+            let error = match attempt(&mut advanced) {
+                Ok(value) => {
+                    self.abandoned_in_a_row.store(0, Relaxed);
+                    return Ok(value);
+                }
+                Err(Fault::Lasting(error)) => return Err(error.context(url.to_string())),
+                Err(Fault::Passing(error)) => error,
+            };
+            if advanced {
+                failures = 0;
+                self.abandoned_in_a_row.store(0, Relaxed);
+            }
+            if failures >= retries || self.abandoned_in_a_row.load(Relaxed) >= HOPELESS_FILES {
+                self.abandoned_in_a_row.fetch_add(1, Relaxed);
+                return Err(error.context(url.to_string()));
+            }
+            let pause = (FIRST_PAUSE * (1 << failures.min(16))).min(LONGEST_PAUSE);
+            match self.pause.left() > pause {
+                true => tracing::warn!("{url}: {error:#}; trying again after the pause"),
+                false => tracing::warn!("{url}: {error:#}; trying again in {pause:?}"),
+            }
+            thread::sleep(pause);
+            failures += 1;
+        }
+    }
+}
+
+fn is_passing(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 408 | 429 | 500..)
+}
+
+/// Whether a refusal is about the mirror's load, and not about this request.
+fn is_busy(response: &Response<Body>) -> bool {
+    matches!(response.status(), StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE)
+}
+
+/// Where in the file a reply's body starts, and the size of the whole file if the reply gives it.
+fn extent(response: &Response<Body>) -> Result<(u64, Option<u64>), Fault> {
+    let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
+    let status = response.status();
+    let refusal = anyhow!("the mirror answered {status}");
+    match status.as_u16() {
+        200 => Ok((0, header("content-length").and_then(|value| value.parse().ok()))),
+        206 => header("content-range")
+            .and_then(|range| {
+                let (start, rest) = range.strip_prefix("bytes ")?.split_once('-')?;
+                Some((start.parse().ok()?, rest.split_once('/')?.1.parse().ok()))
+            })
+            .ok_or(Fault::Lasting(refusal.context("no valid Content-Range"))),
+        _ if is_passing(status) => Err(passing(refusal)),
+        _ => Err(Fault::Lasting(refusal)),
+    }
+}

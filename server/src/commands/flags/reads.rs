@@ -1,0 +1,92 @@
+//! The flags that say how tables are read. Their defaults are the engine's.
+
+use syzring_engine::{Backend, Config, IoPriority, Speculate};
+
+use crate::util::size::Size;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Reading")]
+pub struct ReadArgs {
+    /// What carries out reads: ring, tokio-uring, pread or mmap
+    ///
+    /// Where the kernel denies io_uring, pread takes over, with a warning.
+    #[arg(long, value_name = "BACKEND", default_value_t = Config::default().io)]
+    io: Backend,
+
+    /// The same as --io mmap
+    ///
+    /// A disk error, or a table truncated while it is mapped, then ends the process.
+    #[arg(long, conflicts_with = "io")]
+    mmap: bool,
+
+    /// Memory for table bytes and all that is decoded from them
+    ///
+    /// A lookup that finds its bytes here makes no system call.
+    #[arg(long, value_name = "SIZE", default_value_t = Size(Config::default().block_cache_bytes))]
+    block_cache: Size,
+
+    /// Tell the kernel not to read ahead
+    ///
+    /// It saves bandwidth, but what lies next to one position is often asked for next. From
+    /// Linux 6.5 on, it is off anyway for the files that this user owns, unless --no-peek is given.
+    #[arg(long)]
+    advise_random: bool,
+
+    /// The most reads that one worker's ring holds, for all devices together
+    #[arg(long, value_name = "N", default_value_t = Config::default().ring_depth)]
+    ring_depth: u32,
+
+    /// The most reads in flight on one device, from all workers
+    ///
+    /// More let the drives order them better, but make an old request wait behind newer ones.
+    #[arg(long, value_name = "N", default_value_t = Config::default().in_flight)]
+    in_flight: u32,
+
+    /// Reads within one aligned stretch of this size become one
+    ///
+    /// A power of two from 8KiB to 1MiB. Past a RAID's chunk size, a read occupies two disks.
+    #[arg(long, value_name = "SIZE")]
+    #[arg(default_value_t = Size(Config::default().read_size_bytes.into()))]
+    read_size: Size,
+
+    /// When to read blocks that may prove needless, to save a round: never, idle or always
+    #[arg(long, value_name = "WHEN", default_value_t = Config::default().speculate)]
+    speculate: Speculate,
+
+    /// Read with O_DIRECT, past the page cache. Give the memory to --block-cache instead
+    #[arg(long)]
+    direct: bool,
+
+    /// The I/O priority of reads: rt/N, be/N or idle, with N from 0 to 7
+    ///
+    /// The scheduler is sure to see it only with --direct.
+    #[arg(long, value_name = "CLASS")]
+    ioprio: Option<IoPriority>,
+
+    /// Give each request one read at a time, as a control in experiments
+    #[arg(long)]
+    sequential: bool,
+
+    /// Send every read through the back end, even if the page cache has its bytes
+    #[arg(long)]
+    pub no_peek: bool,
+}
+
+impl ReadArgs {
+    pub fn config(&self) -> Config {
+        let mut config = Config::default();
+        config.io = if self.mmap { Backend::Mmap } else { self.io };
+        config.block_cache_bytes = self.block_cache.0;
+        config.advise_random = self.advise_random;
+        config.ring_depth = self.ring_depth;
+        config.in_flight = self.in_flight;
+        // The engine refuses what is out of range, and says what the range is.
+        config.read_size_bytes = self.read_size.0.try_into().unwrap_or(u32::MAX);
+        config.speculate = self.speculate;
+        config.direct = self.direct;
+        config.io_priority = self.ioprio;
+        config.sequential = self.sequential;
+        config.peek = !self.no_peek;
+        config
+    }
+}

@@ -1,0 +1,125 @@
+//! One prefix file: compares it with its table, and writes it.
+//!
+//! An old prefix is removed before its successor is begun, so the two never need room at once. It
+//! is not cut in place, which would kill a server that has it mapped.
+
+use std::{
+    fs::{self, File},
+    io,
+    os::unix::fs::FileExt,
+    path::Path,
+};
+
+use anyhow::Context;
+
+use crate::commands::upkeep::{
+    check::Check,
+    jobs::Progress,
+    partial::{self, Partial},
+    uncached::{Buffer, Uncached},
+    version,
+};
+
+const READ_BYTES: u64 = 8 << 20;
+
+/// Removes an unfinished copy, and a prefix of more than `bytes`. Says whether a prefix went.
+pub fn make_room(prefix: &Path, bytes: u64) -> anyhow::Result<bool> {
+    // An unfinished copy is begun again: the largest takes seconds.
+    if Partial::path_for(prefix).exists() {
+        Partial::open(prefix)?.discard();
+    }
+    if bytes == 0 || partial::existing_bytes(prefix) > bytes { remove(prefix) } else { Ok(false) }
+}
+
+fn remove(prefix: &Path) -> anyhow::Result<bool> {
+    match fs::remove_file(prefix) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+        removed => removed.map(|()| true).context("cannot remove its prefix file"),
+    }
+}
+
+/// Makes `prefix` hold the first `bytes` of `table`.
+pub fn provide(
+    table: &Path,
+    prefix: &Path,
+    bytes: u64,
+    progress: &mut Progress,
+) -> anyhow::Result<&'static str> {
+    if partial::existing_bytes(prefix) == bytes {
+        if is_copy(prefix, table, bytes, |bytes| progress.advance(bytes))? {
+            version::confirm(table, prefix);
+            return Ok("up to date");
+        }
+        // Either may be at fault, and a sound prefix still covers for a damaged table.
+        require_intact(table).context("it differs from its prefix file, which is kept")?;
+        progress.jump_to(0);
+    }
+
+    let source = Uncached::open(table)?;
+    remove(prefix)?;
+    let mut file = Partial::open(prefix)?;
+    file.truncate(0)?;
+    let mut buffer = Buffer::new(bytes.min(READ_BYTES) as usize);
+    for (offset, len) in pieces(bytes) {
+        source.read(offset, len, buffer.bytes())?;
+        file.append(&buffer.bytes()[..len])?;
+        progress.advance(len as u64);
+    }
+    file.commit().map(|()| "written")
+}
+
+fn require_intact(table: &Path) -> anyhow::Result<()> {
+    let mut check = Check::open(table, None)?;
+    while check.next_chunk()?.is_some() {}
+    check.finish()
+}
+
+/// Whether a prefix file was made from this version of a table.
+///
+/// This is a quick look at both ends, unless the table has changed since the prefix was written.
+/// It misses damage that the disk has done in between.
+pub fn belongs_to(prefix: &Path, table: &Path) -> anyhow::Result<bool> {
+    const SAMPLE_BYTES: u64 = 64 << 10;
+    let files = (File::open(prefix)?, File::open(table)?);
+    let bytes = files.0.metadata()?.len();
+    if bytes > files.1.metadata()?.len() {
+        return Ok(false);
+    }
+    if version::is_newer(table, prefix)? {
+        return is_copy(prefix, table, bytes, drop);
+    }
+    let len = bytes.min(SAMPLE_BYTES);
+    let sample = |file: &File, offset| {
+        let mut sample = vec![0; len as usize];
+        file.read_exact_at(&mut sample, offset).map(|()| sample)
+    };
+    let agree = |offset| io::Result::Ok(sample(&files.0, offset)? == sample(&files.1, offset)?);
+    Ok(agree(0)? && agree(bytes - len)?)
+}
+
+/// Compares `bytes` of both files as their disks have them. An unreadable prefix is no copy.
+fn is_copy(
+    prefix: &Path,
+    table: &Path,
+    bytes: u64,
+    mut advance: impl FnMut(u64),
+) -> anyhow::Result<bool> {
+    let table = Uncached::open(table)?;
+    let Ok(prefix) = Uncached::open(prefix) else { return Ok(false) };
+    let [mut original, mut copy] = [(); 2].map(|()| Buffer::new(bytes.min(READ_BYTES) as usize));
+    for (offset, len) in pieces(bytes) {
+        table.read(offset, len, original.bytes())?;
+        let read = prefix.read(offset, len, copy.bytes());
+        if read.is_err() || copy.bytes()[..len] != original.bytes()[..len] {
+            return Ok(false);
+        }
+        advance(len as u64);
+    }
+    Ok(true)
+}
+
+/// The offsets and lengths of the reads that cover `bytes`.
+fn pieces(bytes: u64) -> impl Iterator<Item = (u64, usize)> {
+    let offsets = (0..bytes).step_by(READ_BYTES as usize);
+    offsets.map(move |offset| (offset, (bytes - offset).min(READ_BYTES) as usize))
+}

@@ -1,0 +1,173 @@
+//! `syzring report`: where the time goes, by route and by endgame.
+
+mod group;
+
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    io::{self, BufRead, BufReader, Read, Write},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, ensure};
+use flate2::bufread::MultiGzDecoder;
+use serde::Serialize;
+use syzring_engine::{Variant, internals::Material};
+
+use self::group::{Group, Summary};
+use super::progress::StatusLine;
+use crate::{http::Route, observe::access_log::Entry, query::fen};
+
+/// A longer line is read as several, none of which is a request.
+const MAX_LINE_BYTES: u64 = 1 << 20;
+
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Logs from --access-log or from nginx, plain or gzipped. - is standard input
+    ///
+    /// nginx's default format has no times: add rt=$request_time to its log_format.
+    #[arg(value_name = "LOG", required = true)]
+    logs: Vec<PathBuf>,
+
+    /// How many endgames each ranking lists
+    #[arg(long, value_name = "N", default_value_t = 20)]
+    top: usize,
+
+    /// Print the rankings as one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Default)]
+struct Totals {
+    requests: u64,
+    ignored_lines: u64,
+    routes: BTreeMap<String, Group>,
+    endgames: BTreeMap<String, Group>,
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    requests: u64,
+    ignored_lines: u64,
+    routes: Rankings<'a>,
+    endgames: Rankings<'a>,
+}
+
+#[derive(Serialize)]
+struct Rankings<'a> {
+    by_total: Vec<&'a Summary>,
+    by_p99: Vec<&'a Summary>,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<()> {
+    let mut totals = Totals::default();
+    for log in &args.logs {
+        totals.read(log).with_context(|| format!("cannot read {}", log.display()))?;
+    }
+    let Totals { requests, ignored_lines, routes, endgames } = totals;
+    ensure!(requests > 0, "no line is a request as --access-log or nginx logs it");
+    let [routes, endgames] = [routes, endgames]
+        .map(|groups| Vec::from_iter(groups.into_iter().map(|(name, group)| group.summary(name))));
+    let (routes, endgames) = (rank(&routes, usize::MAX), rank(&endgames, args.top));
+    if routes.by_p99.is_empty() {
+        tracing::warn!("the log has no times, so this ranks by count. Log rt=$request_time too");
+    }
+
+    let (report, mut out) = (Report { requests, ignored_lines, routes, endgames }, io::stdout());
+    if args.json {
+        writeln!(out, "{}", serde_json::to_string(&report)?)?;
+    } else {
+        writeln!(out, "Requests: {requests}. Other lines: {ignored_lines}.")?;
+        for (what, rankings) in [("Routes", &report.routes), ("Endgames", &report.endgames)] {
+            print_table(&mut out, &format!("{what} by total time"), &rankings.by_total)?;
+            print_table(&mut out, &format!("{what} by p99"), &rankings.by_p99)?;
+        }
+    }
+    Ok(())
+}
+
+impl Totals {
+    fn read(&mut self, path: &Path) -> io::Result<()> {
+        let (mut log, mut line, mut status) = (open(path)?, Vec::new(), StatusLine::new());
+        while log.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? > 0 {
+            let text = String::from_utf8_lossy(line.trim_ascii());
+            match Entry::parse(&text) {
+                Some(entry) => self.add(&entry),
+                None => self.ignored_lines += u64::from(!text.is_empty()),
+            }
+            line.clear();
+            status.update(|| format!("{}: {} requests so far", path.display(), self.requests));
+        }
+        Ok(())
+    }
+
+    /// No name comes from the log itself, so the groups are few and their names safe to print.
+    fn add(&mut self, entry: &Entry) {
+        let (path, query) = entry.target.split_once('?').unwrap_or((&entry.target, ""));
+        let (route, variant) = match Route::find(path) {
+            Ok(Route::Probe(variant) | Route::Mainline(variant)) => (path, Some(variant)),
+            Ok(_) => (path, None),
+            Err(_) => ("(no route)", None),
+        };
+        self.requests += 1;
+        self.routes.entry(route.to_owned()).or_default().add(entry);
+        if let Some(endgame) = variant.and_then(|variant| endgame(variant, query)) {
+            self.endgames.entry(endgame).or_default().add(entry);
+        }
+    }
+}
+
+fn open(path: &Path) -> io::Result<Box<dyn BufRead>> {
+    let mut log: Box<dyn BufRead> = if path == Path::new("-") {
+        Box::new(io::stdin().lock())
+    } else {
+        Box::new(BufReader::new(File::open(path)?))
+    };
+    let gzipped = log.fill_buf()?.starts_with(&GZIP_MAGIC);
+    Ok(if gzipped { Box::new(BufReader::new(MultiGzDecoder::new(log))) } else { log })
+}
+
+/// As its tables are named, whichever side is white.
+fn endgame(variant: Variant, query: &str) -> Option<String> {
+    let (_, fen) = form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == "fen")?;
+    let board = fen::parse(fen.as_bytes()).ok()?.board;
+    let name = match board.occupied().count() {
+        ..=7 => Material::of(&board).normalized().to_string(),
+        pieces => format!("({pieces} pieces)"),
+    };
+    Some(if variant == Variant::Standard { name } else { format!("{variant} {name}") })
+}
+
+fn rank(summaries: &[Summary], top: usize) -> Rankings<'_> {
+    let by = |time: fn(&Summary) -> Option<f64>| {
+        let mut ranked = Vec::from_iter(summaries);
+        ranked.sort_by(|a, b| {
+            let [first, second] = [b, a].map(|it| time(it).unwrap_or(-1.0));
+            first.total_cmp(&second).then(b.requests.cmp(&a.requests))
+        });
+        ranked.into_iter().take(top)
+    };
+    Rankings {
+        by_total: by(|it| it.total_seconds).collect(),
+        by_p99: by(|it| it.p99_ms).filter(|it| it.p99_ms.is_some()).collect(),
+    }
+}
+
+fn print_table(out: &mut impl Write, title: &str, rows: &[&Summary]) -> io::Result<()> {
+    let mut print = |name: &str, cells: [String; 6]| {
+        writeln!(out, "{name:<24}{}", cells.map(|cell| format!(" {cell:>10}")).concat())
+    };
+    if !rows.is_empty() {
+        let heads = ["requests", "errors", "total s", "p50 ms", "p99 ms", "max ms"];
+        print(&format!("\n{title:<24}"), heads.map(str::to_owned))?;
+    }
+    for row in rows {
+        let times = [row.total_seconds, row.p50_ms, row.p99_ms, row.max_ms];
+        let [total, p50, p99, max] = times.map(|it| it.map_or("-".into(), |it| format!("{it:.2}")));
+        print(&row.name, [row.requests.to_string(), row.errors.to_string(), total, p50, p99, max])?;
+    }
+    Ok(())
+}

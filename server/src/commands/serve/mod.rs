@@ -1,0 +1,136 @@
+//! `syzring` with no command: puts the server together from its flags, and runs it.
+
+pub mod rehearsal;
+
+use std::{num::NonZeroUsize, sync::Arc, thread};
+
+use anyhow::Context;
+use syzring_engine::{Config, Tablebase};
+use tokio::{
+    runtime::{self, Runtime},
+    signal::unix::{SignalKind, signal},
+};
+
+use super::{
+    flags::{EngineArgs, TableArgs},
+    scrub::{self, ScrubArgs},
+};
+use crate::{
+    http::{HttpArgs, Shared},
+    observe::{log, metrics::Metrics},
+    query::sources::SourceArgs,
+    serve::{
+        capacity::{self, Capacity},
+        listener::{self, Address, Listener},
+        main_thread::{Server, StopSignals},
+        reload::{CatalogSize, Reloader},
+        workers::{MONITORING_CONNECTIONS, Workers},
+    },
+};
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Args {
+    /// Where to listen: HOST:PORT or unix:PATH. Sockets passed by systemd take its place
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9000")]
+    bind: Address,
+
+    /// Serve /health, /ready and /metrics at this address, and no longer at --bind
+    ///
+    /// If systemd passes a socket with this address, that socket is used.
+    #[arg(long, value_name = "ADDRESS")]
+    monitoring_bind: Option<Address>,
+
+    /// Worker threads, each with its own ring [default: one for each core]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+
+    /// The most open connections, if the limit on open files allows as many
+    ///
+    /// Beyond it a new connection takes the place of an idle one, or else gets a 503.
+    #[arg(long, value_name = "N", default_value = "20000")]
+    max_connections: NonZeroUsize,
+
+    #[command(flatten)]
+    http: HttpArgs,
+
+    #[command(flatten)]
+    engine: EngineArgs,
+
+    #[command(flatten)]
+    pub scrub: ScrubArgs,
+
+    #[command(flatten)]
+    sources: SourceArgs,
+}
+
+impl Args {
+    /// The table flags, told whether another source makes tables optional.
+    pub fn tables(&self) -> TableArgs {
+        let mut tables = self.engine.tables.clone();
+        tables.may_be_none = self.sources.any();
+        tables
+    }
+
+    fn threads(&self) -> NonZeroUsize {
+        self.threads.or_else(|| thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN)
+    }
+
+    pub fn config(&self) -> Config {
+        let mut config = self.engine.reads.config();
+        config.max_open_files = Some(capacity::file_allowance(self.threads().get()));
+        config
+    }
+
+    /// See [`Capacity::measure`] for when to call it.
+    fn capacity(&self) -> anyhow::Result<Capacity> {
+        let monitors = if self.monitoring_bind.is_some() { MONITORING_CONNECTIONS + 1 } else { 0 };
+        Capacity::measure(self.max_connections.get(), self.threads().get(), monitors)
+    }
+}
+
+fn main_runtime() -> anyhow::Result<Runtime> {
+    runtime::Builder::new_current_thread().enable_all().build().context("cannot start a runtime")
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    // First, so that a port in use is reported before any slow work.
+    let (listeners, monitoring) = listener::open(&args.bind, args.monitoring_bind.as_ref())?;
+    let runtime = main_runtime()?;
+    let _entered = runtime.enter();
+    // Early, because an uncaught SIGHUP would end a server that is still listing its folders.
+    let hang_ups = signal(SignalKind::hangup())?;
+
+    let (tables, threads, mut config) = (args.tables(), args.threads(), args.config());
+    let sources = args.sources.open()?;
+    let catalog = tables.catalog()?;
+    let size = CatalogSize::of(&catalog);
+    // In a long run the block cache will fill, and latency counts.
+    config.prefault = true;
+    let tablebase = Tablebase::new(catalog, config)?;
+    let scrub = scrub::start(&args.scrub, &tables, &tablebase)?;
+    let shared = Arc::new(Shared::new(&args.http, sources, Metrics::new(scrub))?);
+    let workers = Workers::start(threads, &tablebase, &shared)?;
+
+    let capacity = args.capacity()?;
+    size.publish(&shared, capacity);
+    let is_first_run = tables.are_default();
+    let list = move || tables.catalog();
+    let reloader = Reloader::start(list, tablebase.clone(), Arc::clone(&shared), capacity)?;
+    let stops = StopSignals::catch()?;
+
+    // Only now, so that all that the start has to say is kept.
+    let _log = log::detach().context("cannot start a thread")?;
+    tracing::info!("workers: {threads}, reading with --io {}", tablebase.backend());
+    for Listener { address, .. } in &listeners {
+        tracing::info!("listening on {address}");
+        if is_first_run && matches!(address, Address::Tcp(_)) {
+            tracing::info!("try {address}/standard?fen=8/8/8/8/8/4k3/8/5K1Q_w_-_-_0_1");
+        }
+    }
+    for Listener { address, .. } in &monitoring {
+        tracing::info!("monitoring on {address}");
+    }
+    let server = Server { workers, tablebase, shared, reloader };
+    runtime.block_on(server.run(listeners, monitoring, hang_ups, stops))
+}

@@ -1,0 +1,137 @@
+//! A file that is being written. It is `NAME.part` until it is whole and on disk.
+
+use std::{
+    fs::{self, File},
+    io::{self, Seek, SeekFrom, Write},
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, ensure};
+use rustix::fs::{FlockOperation, flock};
+
+use crate::util::size::Size;
+
+/// Dropping it leaves the unfinished file for the next run.
+pub struct Partial {
+    file: File,
+    path: PathBuf,
+    target: PathBuf,
+    len_bytes: u64,
+}
+
+impl Partial {
+    /// Where the unfinished `target` is kept.
+    pub fn path_for(target: &Path) -> PathBuf {
+        let mut path = target.as_os_str().to_owned();
+        path.push(".part");
+        path.into()
+    }
+
+    /// Takes over what an earlier run wrote, if anything, and locks other runs out.
+    pub fn open(target: &Path) -> anyhow::Result<Partial> {
+        let path = Partial::path_for(target);
+        let file = File::options().write(true).create(true).truncate(false).open(&path);
+        let mut file = file.with_context(|| cannot_write(&path))?;
+        // A file system without locks is no reason to refuse. The last holder may have renamed the
+        // file between our opening it and locking it.
+        let locked = flock(&file, FlockOperation::NonBlockingLockExclusive);
+        let inode = file.metadata()?.ino();
+        let ours = locked != Err(rustix::io::Errno::WOULDBLOCK)
+            && fs::metadata(&path).is_ok_and(|named| named.ino() == inode);
+        ensure!(ours, "another process is writing {}", path.display());
+        let len_bytes = file.seek(SeekFrom::End(0))?;
+        Ok(Partial { file, path, target: target.to_owned(), len_bytes })
+    }
+
+    pub fn len_bytes(&self) -> u64 {
+        self.len_bytes
+    }
+
+    pub fn truncate(&mut self, len_bytes: u64) -> anyhow::Result<()> {
+        self.len_bytes = len_bytes;
+        let cut = self.file.set_len(len_bytes).and_then(|()| self.file.seek(SeekFrom::End(0)));
+        cut.map(drop).with_context(|| cannot_write(&self.path))
+    }
+
+    pub fn append(&mut self, bytes: &[u8]) -> anyhow::Result<()> {
+        self.file.write_all(bytes).with_context(|| cannot_write(&self.path))?;
+        self.len_bytes += bytes.len() as u64;
+        Ok(())
+    }
+
+    pub fn sync(&self) -> anyhow::Result<()> {
+        self.file.sync_data().with_context(|| cannot_write(&self.path))
+    }
+
+    /// Gives the file its final name, in place of any other of that name.
+    pub fn commit(self) -> anyhow::Result<()> {
+        self.sync()?;
+        let folder = self.target.parent().filter(|folder| *folder != Path::new(""));
+        fs::rename(&self.path, &self.target)
+            .and_then(|()| File::open(folder.unwrap_or(Path::new(".")))?.sync_all())
+            .with_context(|| cannot_write(&self.target))
+    }
+
+    /// Removes what is not worth resuming.
+    pub fn discard(self) {
+        let _ = fs::remove_file(&self.path);
+    }
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", path.display())
+}
+
+pub fn create_folder(folder: &Path) -> anyhow::Result<()> {
+    fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))
+}
+
+/// Fails if the file system of `folder` has less room than this.
+pub fn require_room(folder: &Path, bytes: u64) -> anyhow::Result<()> {
+    let usage = rustix::fs::statvfs(folder).map_err(io::Error::from);
+    let usage = usage.with_context(|| format!("cannot inspect {}", folder.display()))?;
+    let free_bytes = usage.f_bavail.saturating_mul(usage.f_frsize);
+    ensure!(
+        bytes <= free_bytes,
+        "not enough free space in {}: this takes {}, and there is {}",
+        folder.display(),
+        Size(bytes).rounded(),
+        Size(free_bytes).rounded()
+    );
+    Ok(())
+}
+
+/// The size of a file, or 0 if there is none.
+pub fn existing_bytes(path: &Path) -> u64 {
+    fs::metadata(path).map_or(0, |metadata| metadata.len())
+}
+
+/// The space that `target` and its unfinished successor take.
+pub fn occupied_bytes(target: &Path) -> u64 {
+    existing_bytes(target) + existing_bytes(&Partial::path_for(target))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_has_one_writer_and_is_named_only_when_whole() {
+        let folder = tempfile::tempdir().unwrap();
+        let target = folder.path().join("table");
+        let mut first = Partial::open(&target).unwrap();
+        first.append(b"half?").unwrap();
+        assert!(Partial::open(&target).is_err());
+        drop(first);
+        assert!(!target.exists());
+
+        let mut second = Partial::open(&target).unwrap();
+        assert_eq!(second.len_bytes(), 5);
+        second.truncate(4).unwrap();
+        second.append(b" and half").unwrap();
+        second.commit().unwrap();
+        assert_eq!(fs::read(&target).unwrap(), b"half and half");
+        assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+    }
+}

@@ -1,0 +1,125 @@
+//! The account of one request. It is closed however the request ends, and then goes to the metrics
+//! and the access log.
+
+use std::{
+    rc::Rc,
+    sync::Arc,
+    task::{Poll, ready},
+    time::{Duration, Instant, SystemTime},
+};
+
+use futures_util::{StreamExt, stream};
+use hyper::{Method, Request, Uri, body::Incoming};
+use syzring_engine::Cost;
+
+use super::{App, Body, Response, body::Pieces, encoded::Encoded, query};
+use crate::observe::{
+    access_log::Line,
+    metrics::{ABANDONED, Kind},
+};
+
+/// How much of a path and its query goes into the access log.
+const MAX_LOGGED_BYTES: usize = 2048;
+
+pub struct Record {
+    app: Rc<App>,
+    pub start: Instant,
+    /// Saves a look at the clock if somebody has just taken one.
+    pub elapsed: Option<Duration>,
+    pub kind: Kind,
+    status: u16,
+    body_bytes: u64,
+    /// Set if the engine was asked.
+    pub cost: Option<Cost>,
+    pub cached: bool,
+    /// The answer to a single position.
+    pub reply: Option<Arc<Encoded>>,
+    /// Kept only for the access log.
+    target: Option<Box<(Method, Uri)>>,
+}
+
+impl Record {
+    pub fn begin(app: &Rc<App>, request: &Request<Incoming>) -> Record {
+        let target = || Box::new((request.method().clone(), request.uri().clone()));
+        Record {
+            app: Rc::clone(app),
+            start: Instant::now(),
+            elapsed: None,
+            kind: Kind::Other,
+            status: ABANDONED,
+            body_bytes: 0,
+            cost: None,
+            cached: false,
+            reply: None,
+            target: app.access_log.is_some().then(target),
+        }
+    }
+
+    /// Closes the account, now or else at the end of a streamed body.
+    pub fn end_with(mut self, response: Response) -> Response {
+        let status = response.status().as_u16();
+        if let Body::Whole(bytes) = response.body() {
+            (self.status, self.body_bytes) = (status, bytes.len() as u64);
+            return response;
+        }
+        response.map(|body| body.map_stream(|pieces| self.follow(pieces, status)))
+    }
+
+    fn follow(mut self, mut pieces: Pieces, status: u16) -> Pieces {
+        Box::pin(stream::poll_fn(move |cx| {
+            let piece = ready!(pieces.poll_next_unpin(cx));
+            self.note_piece(piece.as_deref(), status);
+            Poll::Ready(piece)
+        }))
+    }
+
+    fn note_piece(&mut self, piece: Option<&[u8]>, status: u16) {
+        match piece {
+            Some(piece) => self.body_bytes += piece.len() as u64,
+            None => self.status = status,
+        }
+    }
+
+    #[inline(never)]
+    fn log(&self, elapsed: Duration) {
+        let (Some(log), Some((method, uri))) = (&self.app.access_log, self.target.as_deref())
+        else {
+            return;
+        };
+        let arrival = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(elapsed);
+        let path = query::without_unknown_parameters(uri);
+        let why = self.reply.as_ref().and_then(|reply| reply.why_unknown.as_deref());
+        log.add(&Line {
+            time: arrival.as_micros() as f64 / 1e6,
+            method: cut(method.as_str(), 16),
+            path: cut(&path, MAX_LOGGED_BYTES),
+            status: self.status,
+            duration_ms: elapsed.as_micros() as f64 / 1e3,
+            bytes: self.body_bytes,
+            reads: self.cost.map(|cost| cost.reads),
+            rounds: self.cost.map(|cost| cost.rounds),
+            cached: self.cached,
+            why_unknown: why.and_then(|why| why.position.as_deref()),
+            why_moves_unknown: why.map_or(&[], |why| &why.moves),
+        });
+    }
+}
+
+impl Drop for Record {
+    fn drop(&mut self) {
+        let elapsed = self.elapsed.unwrap_or_else(|| self.start.elapsed());
+        let tally = &self.app.tally;
+        tally.count_request(self.kind, self.status, elapsed);
+        tally.cache_hits.add(self.cached.into());
+        if let Some(cost) = self.cost {
+            tally.count_cost(cost);
+        }
+        if self.target.is_some() {
+            self.log(elapsed);
+        }
+    }
+}
+
+fn cut(text: &str, max_bytes: usize) -> &str {
+    (0..=max_bytes.min(text.len())).rev().find_map(|end| text.get(..end)).unwrap_or_default()
+}

@@ -1,0 +1,4 @@
+//! Lists of positions, from a request's body, a file or standard input.
+
+pub mod batch;
+pub mod list;

@@ -1,0 +1,133 @@
+//! The metrics of all beneath the server: the engine, its devices, their disks and the scrub.
+
+use std::collections::BTreeSet;
+
+use syzring_engine::{DeviceStatistics, Statistics};
+
+use super::text::Text;
+use crate::util::disks::Stack;
+
+/// The name, the help and the value of a metric that has a sample for each `T`.
+type Column<T> = (&'static str, &'static str, fn(&T) -> f64);
+
+const DEVICE_METRICS: [Column<DeviceStatistics>; 9] = [
+    ("syzring_device_reads_total", "Reads that have ended.", |it| it.reads as f64),
+    ("syzring_device_failed_reads_total", "Reads that failed.", |it| it.failed_reads as f64),
+    ("syzring_device_read_bytes_total", "The size of all reads.", |it| it.bytes as f64),
+    ("syzring_device_queue_seconds_total", "Time that reads waited in our queue.", |it| {
+        it.time_queued.as_secs_f64()
+    }),
+    ("syzring_device_kernel_seconds_total", "Time from submission to completion.", |it| {
+        it.time_in_flight.as_secs_f64()
+    }),
+    ("syzring_device_speculative_segments_total", "Segments asked for on speculation.", |it| {
+        it.speculative_segments as f64
+    }),
+    ("syzring_device_wasted_segments_total", "Speculative data segments left unused.", |it| {
+        it.wasted_segments as f64
+    }),
+    ("syzring_device_reads_in_flight", "Reads that the kernel has now.", |it| it.in_flight as f64),
+    ("syzring_device_queued_segments", "Segments in our queue now.", |it| it.queued as f64),
+];
+
+/// The first numbers in a block device's `stat` file, whose sectors always have 512 bytes.
+type DiskStat = [f64; 10];
+
+const DISK_METRICS: [Column<DiskStat>; 4] = [
+    ("syzring_disk_reads_total", "A member disk's reads, by any process.", |it| it[0]),
+    ("syzring_disk_read_bytes_total", "The size of its reads.", |it| it[2] * 512.0),
+    ("syzring_disk_read_seconds_total", "The time that its reads took.", |it| it[3] / 1e3),
+    ("syzring_disk_busy_seconds_total", "Time in which it had work.", |it| it[9] / 1e3),
+];
+
+pub fn write_engine(text: &mut Text, engine: &Statistics) {
+    text.single("syzring_lookups_total", "Values taken from tables.", engine.lookups);
+    let help = "Segments that the block cache lacked and the kernel's page cache had.";
+    text.single("syzring_page_cache_hits_total", help, engine.peeks);
+    let help = "Table bytes in the block cache.";
+    text.single("syzring_block_cache_bytes", help, engine.cached_bytes);
+
+    let help = "Segments that failed their checksum, counted each time.";
+    text.single("syzring_checksum_failures_total", help, engine.checksum_failures);
+    let help = "How often each of the latest damaged segments has failed.";
+    let mut family = text.family("syzring_damaged_segment_failures", help);
+    for place in &engine.damage {
+        family
+            .sample(&[("file", &place.path.display()), ("offset", &place.offset)], place.failures);
+    }
+
+    for (name, help, value) in DEVICE_METRICS {
+        let mut family = text.family(name, help);
+        for device in &engine.devices {
+            family.sample(&[("device", &device_name(device))], value(device));
+        }
+    }
+    write_disks(text, &engine.devices);
+}
+
+fn write_disks(text: &mut Text, devices: &[DeviceStatistics]) {
+    let mut family = text.family("syzring_disk_info", "Which disks lie beneath each device.");
+    let mut disks = BTreeSet::new();
+    for device in devices {
+        for disk in Stack::beneath(device.device).disks {
+            family.sample(&[("device", &device_name(device)), ("disk", &disk.name)], 1);
+            disks.insert(disk);
+        }
+    }
+    let stats = disks.iter().filter_map(|it| Some((&it.name, parse_stat(&it.attribute("stat")?)?)));
+    let stats: Vec<_> = stats.collect();
+    for (name, help, value) in DISK_METRICS {
+        let mut family = text.family(name, help);
+        stats.iter().for_each(|(disk, stat)| family.sample(&[("disk", disk)], value(stat)));
+    }
+}
+
+fn parse_stat(line: &str) -> Option<DiskStat> {
+    let numbers: Vec<f64> = line.split_whitespace().map_while(|it| it.parse().ok()).collect();
+    numbers.first_chunk().copied()
+}
+
+/// As `lsblk` and `findmnt` show it.
+pub fn device_name(device: &DeviceStatistics) -> String {
+    format!("{}:{}", libc::major(device.device), libc::minor(device.device))
+}
+
+/// How the scrub is getting on.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ScrubStatus {
+    /// Since the server started.
+    pub read_bytes: u64,
+    /// How far this round has come.
+    pub round_done_bytes: u64,
+    pub round_total_bytes: u64,
+    /// Completed rounds, also before a restart.
+    pub rounds: u64,
+    pub last_round_unix_seconds: Option<u64>,
+    /// Tables that were damaged or unreadable when the scrub last came to them.
+    pub damaged_tables: u64,
+}
+
+pub fn write_scrub(text: &mut Text, status: ScrubStatus) {
+    let ScrubStatus { read_bytes, round_done_bytes, round_total_bytes, rounds, .. } = status;
+    text.single("syzring_scrub_read_bytes_total", "Bytes that the scrub has read.", read_bytes);
+    text.single("syzring_scrub_done_bytes", "How far this round has come.", round_done_bytes);
+    text.single("syzring_scrub_round_bytes", "The size of this round.", round_total_bytes);
+    text.single("syzring_scrub_rounds_total", "Rounds completed, across restarts.", rounds);
+    let help = "Tables that failed when the scrub last read them.";
+    text.single("syzring_scrub_damaged_tables", help, status.damaged_tables);
+    let help = "When the last round ended.";
+    let mut family = text.family("syzring_scrub_last_round_timestamp_seconds", help);
+    status.last_round_unix_seconds.into_iter().for_each(|time| family.sample(&[], time));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_disks_stat_is_read_in_base_units() {
+        let stat = parse_stat("  120  7  4096  1500  9 0 72 30  2  2500  1530 0 0 0 0").unwrap();
+        assert_eq!(DISK_METRICS.map(|(.., value)| value(&stat)), [120.0, 2097152.0, 1.5, 2.5]);
+        assert_eq!(parse_stat("120 7 4096"), None);
+    }
+}

@@ -1,0 +1,48 @@
+//! Why a position has no answer.
+//!
+//! These messages go to clients, so they hold no path and no address. Text that came from the client
+//! is quoted and escaped, so that it cannot forge a line of the log.
+
+use std::time::Duration;
+
+use syzring_engine::ProbeError;
+
+use super::fen::FenError;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum QueryError {
+    #[error("unknown variant {0:?}; expected standard, atomic or antichess")]
+    UnknownVariant(String),
+    #[error(transparent)]
+    Fen(#[from] FenError),
+    /// It holds shakmaty's description, which lists all that is wrong.
+    #[error("{0}")]
+    IllegalPosition(String),
+    #[error("the disks did not answer within {0:?}")]
+    TimedOut(Duration),
+    #[error(transparent)]
+    Probe(#[from] ProbeError),
+    #[error(transparent)]
+    Source(#[from] SourceError),
+}
+
+/// Why a source of other distances, such as an Op1 server, gave none.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum SourceError {
+    #[error("no {metric}: too many lookups are waiting")]
+    Overloaded { metric: &'static str },
+    #[error("no {metric}: {cause}")]
+    Failed { metric: &'static str, cause: String },
+}
+
+impl QueryError {
+    /// The message, with the path of the file at fault if there is one.
+    pub fn for_operator(&self) -> String {
+        if let QueryError::Probe(error) = self
+            && let Some(path) = error.path()
+        {
+            return format!("{self} ({})", path.display());
+        }
+        self.to_string()
+    }
+}

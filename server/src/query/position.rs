@@ -1,0 +1,92 @@
+//! A legal position of any variant that has tables.
+
+use shakmaty::{
+    Bitboard, Board, CastlingMode, Chess, Color, FromSetup, Position, PositionError, Setup, Square,
+    variant::{Antichess, Atomic},
+};
+use syzring_engine::Variant;
+
+use super::{error::QueryError, fen};
+
+#[derive(Clone, Debug)]
+pub enum AnyPosition {
+    Standard(Chess),
+    Atomic(Atomic),
+    Antichess(Antichess),
+}
+
+/// Evaluates an expression with the position in its own type.
+macro_rules! with_position {
+    ($any:expr, |$position:ident| $body:expr) => {
+        match $any {
+            $crate::query::position::AnyPosition::Standard($position) => $body,
+            $crate::query::position::AnyPosition::Atomic($position) => $body,
+            $crate::query::position::AnyPosition::Antichess($position) => $body,
+        }
+    };
+}
+pub(crate) use with_position;
+
+/// All of a position that an answer can depend on. Equivalent FENs have equal identities.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Identity {
+    variant: Variant,
+    board: Board,
+    turn: Color,
+    castling_rights: Bitboard,
+    en_passant: Option<Square>,
+    halfmoves: u32,
+}
+
+pub fn variant_named(name: &str) -> Result<Variant, QueryError> {
+    let variant = Variant::ALL.iter().find(|variant| variant.name() == name);
+    variant.copied().ok_or_else(|| QueryError::UnknownVariant(name.to_owned()))
+}
+
+impl AnyPosition {
+    pub fn parse(variant: Variant, fen: &[u8]) -> Result<AnyPosition, QueryError> {
+        let setup = fen::parse(fen)?;
+        match variant {
+            Variant::Standard => validate(setup).map(AnyPosition::Standard),
+            Variant::Atomic => validate(setup).map(AnyPosition::Atomic),
+            Variant::Antichess => validate(setup).map(AnyPosition::Antichess),
+            other => Err(QueryError::UnknownVariant(other.to_string())),
+        }
+    }
+
+    pub fn variant(&self) -> Variant {
+        match self {
+            AnyPosition::Standard(_) => Variant::Standard,
+            AnyPosition::Atomic(_) => Variant::Atomic,
+            AnyPosition::Antichess(_) => Variant::Antichess,
+        }
+    }
+
+    pub fn turn(&self) -> Color {
+        with_position!(self, |position| position.turn())
+    }
+
+    pub fn identity(&self) -> Identity {
+        with_position!(self, |position| Identity {
+            variant: self.variant(),
+            board: position.board().clone(),
+            turn: position.turn(),
+            castling_rights: position.castles().castling_rights(),
+            en_passant: position.legal_ep_square(),
+            halfmoves: position.halfmoves(),
+        })
+    }
+}
+
+/// Board editors leave castling rights and en passant squares behind, and set up checks that no
+/// move could have given. The tables have sound values for all of those.
+fn validate<P: FromSetup + Position>(setup: Setup) -> Result<P, QueryError> {
+    let position = match P::from_setup(setup, CastlingMode::Standard) {
+        Ok(position) => return Ok(position),
+        Err(error) => error.ignore_invalid_castling_rights(),
+    };
+    position
+        .or_else(PositionError::ignore_invalid_ep_square)
+        .or_else(PositionError::ignore_impossible_check)
+        .map_err(|error| QueryError::IllegalPosition(error.to_string()))
+}

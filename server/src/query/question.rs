@@ -1,0 +1,32 @@
+//! What can be asked about a position, and what comes back.
+
+use syzring_engine::{Mainline, Report, Scope};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Question {
+    Probe { scope: Scope, dtc: DtcMode },
+    Mainline,
+}
+
+/// For which positions a client wants the distance to conversion.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum DtcMode {
+    Never,
+    /// Only where there are too many pieces for Syzygy tables.
+    #[default]
+    Auxiliary,
+    Always,
+}
+
+#[derive(Debug)]
+pub enum Answer {
+    Probe(Report, Scope),
+    Mainline(Mainline),
+}
+
+impl Answer {
+    /// Whether more tables would leave it as it is.
+    pub fn is_complete(&self) -> bool {
+        !matches!(self, Answer::Probe(report, _) if report.lacks_table)
+    }
+}

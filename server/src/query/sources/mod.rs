@@ -1,0 +1,171 @@
+//! The distances that Syzygy tables do not hold: `dtm`, `dtw` and `dtc`.
+//!
+//! Their sources are asked while the engine reads, and the report is ranked again with what they
+//! say. With none configured a probe pays for one branch.
+
+mod native;
+mod op1;
+
+use std::{path::PathBuf, sync::Arc};
+
+use futures_util::{TryFutureExt, future::try_join3};
+use shakmaty::{Move, Position};
+use syzring_engine::{Evaluation, Metric, Report, Request, Scope, TablePosition};
+
+pub use self::native::{HelperArgs, run_helper};
+use self::{
+    native::{Library, Native},
+    op1::{Endpoint, Op1},
+};
+use super::{
+    error::{QueryError, SourceError},
+    position::{AnyPosition, with_position},
+    question::{Answer, DtcMode, Question},
+};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Other distances")]
+pub struct SourceArgs {
+    /// A folder of Prophet tables, for the distance to mate. Repeatable
+    ///
+    /// Needs a build with --features prophet.
+    #[arg(long, value_name = "DIR")]
+    prophet: Vec<PathBuf>,
+
+    /// The folder of antichess-tb tables, for the distance to a win in antichess
+    ///
+    /// Needs a build with --features antichess-tb.
+    #[arg(long, value_name = "DIR")]
+    antichess_tb: Vec<PathBuf>,
+
+    /// An Op1 server, http or https, for the distance to conversion with 8 pieces
+    #[arg(long, value_name = "URL")]
+    op1_endpoint: Option<String>,
+}
+
+impl SourceArgs {
+    pub fn any(&self) -> bool {
+        !self.prophet.is_empty() || !self.antichess_tb.is_empty() || self.op1_endpoint.is_some()
+    }
+
+    pub fn open(&self) -> anyhow::Result<Sources> {
+        if !self.any() {
+            return Ok(Sources::default());
+        }
+        // Parsed here, because clap's complaint would repeat the URL and any password in it.
+        let endpoint = self.op1_endpoint.as_deref().map(Endpoint::parse).transpose()?;
+        Ok(Sources(Some(Arc::new(Configured {
+            op1: endpoint.map(Op1::new).transpose()?,
+            prophet: Native::start(Library::Prophet, &self.prophet)?,
+            antichess_tb: Native::start(Library::AntichessTb, &self.antichess_tb)?,
+        }))))
+    }
+}
+
+/// The default has none.
+#[derive(Clone, Default)]
+pub struct Sources(Option<Arc<Configured>>);
+
+struct Configured {
+    op1: Option<Op1>,
+    prophet: Option<Native>,
+    antichess_tb: Option<Native>,
+}
+
+impl Sources {
+    /// Asks the engine, and adds every other distance that is to be had.
+    ///
+    /// The rarer cases are boxed, so that the future of a plain probe stays small.
+    pub async fn answer(
+        &self,
+        question: Question,
+        request: &mut Request,
+        position: &AnyPosition,
+    ) -> Result<Answer, QueryError> {
+        let Question::Probe { scope, dtc } = question else {
+            let line = async { with_position!(position, |typed| request.mainline(typed).await) };
+            return Ok(Answer::Mainline(Box::pin(line).await?));
+        };
+        let report = match &self.0 {
+            Some(sources) if scope.metric == Metric::Dtz => {
+                Box::pin(sources.probe(request, position, scope, dtc)).await?
+            }
+            _ => with_position!(position, |typed| request.probe(typed, scope).await)?,
+        };
+        Ok(Answer::Probe(report, scope))
+    }
+}
+
+impl Configured {
+    async fn probe(
+        &self,
+        request: &mut Request,
+        position: &AnyPosition,
+        scope: Scope,
+        mode: DtcMode,
+    ) -> Result<Report, QueryError> {
+        let dtc = async {
+            match (&self.op1, position) {
+                (Some(op1), AnyPosition::Standard(chess)) => op1.ask(chess, scope, mode).await,
+                _ => Ok(Distances::default()),
+            }
+        };
+        let native = match position {
+            AnyPosition::Standard(_) => self.prophet.as_ref(),
+            AnyPosition::Antichess(_) => self.antichess_tb.as_ref(),
+            AnyPosition::Atomic(_) => None,
+        };
+        with_position!(position, |typed| combine(request, typed, scope, dtc, native).await)
+    }
+}
+
+async fn combine<P: TablePosition>(
+    request: &mut Request,
+    position: &P,
+    scope: Scope,
+    dtc: impl Future<Output = Result<Distances, SourceError>>,
+    native: Option<&Native>,
+) -> Result<Report, QueryError> {
+    let to_end = async {
+        match native {
+            Some(native) => native.ask(position, scope).await,
+            None => Ok(Distances::default()),
+        }
+    };
+    // The engine comes last, so that the others are under way while it decodes.
+    let syzygy = request.probe(position, scope).err_into::<QueryError>();
+    let (dtc, to_end, mut report) = try_join3(dtc.err_into(), to_end.err_into(), syzygy).await?;
+
+    dtc.fill(&mut report, |it| &mut it.dtc);
+    if let Some(native) = native {
+        to_end.fill(&mut report, |it| native.library().field(it));
+    }
+    report.rank(position);
+    Ok(report)
+}
+
+/// The position itself, and then each move that `scope` asks for with the position after it.
+fn wanted<P: Position + Clone>(root: &P, scope: Scope) -> impl Iterator<Item = (Option<Move>, P)> {
+    let moves = scope.moves.then(|| root.legal_moves()).into_iter().flatten();
+    [None].into_iter().chain(moves.map(Some)).map(|mv| {
+        let mut position = root.clone();
+        if let Some(mv) = mv {
+            position.play_unchecked(mv);
+        }
+        (mv, position)
+    })
+}
+
+/// What one source knows: of the position after a move, or with `None` of the position itself.
+#[derive(Default)]
+struct Distances(Vec<(Option<Move>, i32)>);
+
+impl Distances {
+    fn fill(&self, report: &mut Report, field: impl Fn(&mut Evaluation) -> &mut Option<i32>) {
+        let find = |mv| self.0.iter().find(|known| known.0 == mv).map(|known| known.1);
+        *field(&mut report.position) = find(None);
+        for child in &mut report.moves {
+            *field(&mut child.after) = find(Some(child.mv));
+        }
+    }
+}

@@ -1,0 +1,263 @@
+//! The client of an Op1 server, which knows the distance to conversion of some 8-piece endgames.
+//!
+//! Connections are kept and shared by all workers. Dropping a question's future ends its exchange.
+
+use std::{collections::HashMap, error::Error, time::Duration};
+
+use anyhow::{Context, ensure};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use bytes::Bytes;
+use http_body_util::{BodyExt, Empty, LengthLimitError, Limited};
+use hyper::{
+    HeaderMap, Request, Uri,
+    header::{ACCEPT, AUTHORIZATION, HeaderValue, USER_AGENT},
+};
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::{
+    client::legacy::{Client, connect::HttpConnector},
+    rt::{TokioExecutor, TokioTimer},
+};
+use percent_encoding::percent_decode_str;
+use rustls::{ClientConfig, RootCertStore, crypto::ring};
+use serde::Deserialize;
+use shakmaty::{Bitboard, Board, Chess, Color, EnPassantMode, Position, fen::Fen};
+use syzring_engine::Scope;
+use tokio::{sync::Semaphore, time};
+
+use super::{Distances, SourceError, wanted};
+use crate::query::{document::uci, question::DtcMode};
+
+const METRIC: &str = "dtc";
+/// From asking to the last byte, with any wait for a connection.
+const PATIENCE: Duration = Duration::from_secs(10);
+const MAX_CONNECTIONS: usize = 256;
+/// Questions that may have a connection or wait for one. More are refused.
+const MAX_QUESTIONS: usize = 4096;
+/// A position has at most 218 moves, which take about 3 KiB.
+const MAX_REPLY_BYTES: usize = 64 << 10;
+
+pub struct Endpoint {
+    /// The URL without its credentials, up to where the FEN goes.
+    prefix: String,
+    is_https: bool,
+    headers: HeaderMap,
+}
+
+impl Endpoint {
+    pub fn parse(url: &str) -> anyhow::Result<Endpoint> {
+        const EXPECTED: &str = "--op1-endpoint must be a URL such as http://127.0.0.1:9999/probe";
+        let uri: Uri = url.parse().context(EXPECTED)?;
+        let (scheme, authority) = uri.scheme_str().zip(uri.authority()).context(EXPECTED)?;
+        ensure!(matches!(scheme, "http" | "https") && !authority.host().is_empty(), EXPECTED);
+
+        let agent = concat!("syzring/", env!("CARGO_PKG_VERSION"));
+        let mut headers = HeaderMap::new();
+        headers.insert(USER_AGENT, HeaderValue::from_static(agent));
+        headers.insert(ACCEPT, HeaderValue::from_static("application/json"));
+        let mut host = authority.as_str();
+        if let Some((credentials, rest)) = host.rsplit_once('@') {
+            headers.insert(AUTHORIZATION, basic_authorization(credentials)?);
+            host = rest;
+        }
+        // `Uri` would take a mistyped port for none, and we would call port 80.
+        ensure!(host == authority.host() || authority.port().is_some(), EXPECTED);
+        let query = uri.query().map(|query| format!("{query}&")).unwrap_or_default();
+        let prefix = format!("{scheme}://{host}{}?{query}fen=", uri.path());
+        Ok(Endpoint { prefix, is_https: scheme == "https", headers })
+    }
+
+    fn request(&self, position: &Chess) -> Result<Request<Empty<Bytes>>, hyper::http::Error> {
+        let fen = Fen::from_position(position, EnPassantMode::Legal).to_string();
+        let mut url = self.prefix.clone();
+        url.extend(form_urlencoded::byte_serialize(fen.as_bytes()));
+        let mut request = Request::get(url).body(Empty::new())?;
+        request.headers_mut().clone_from(&self.headers);
+        Ok(request)
+    }
+}
+
+fn basic_authorization(credentials: &str) -> anyhow::Result<HeaderValue> {
+    let (user, password) = credentials.split_once(':').unwrap_or((credentials, ""));
+    let pair: Vec<u8> = percent_decode_str(&format!("{user}:{password}")).collect();
+    let mut value = HeaderValue::try_from(format!("Basic {}", BASE64_STANDARD.encode(pair)))?;
+    value.set_sensitive(true);
+    Ok(value)
+}
+
+pub struct Op1 {
+    endpoint: Endpoint,
+    client: Client<HttpsConnector<HttpConnector>, Empty<Bytes>>,
+    questions: Semaphore,
+    connections: Semaphore,
+}
+
+#[derive(Deserialize)]
+struct Reply {
+    root: Option<i32>,
+    children: HashMap<String, Option<i32>>,
+}
+
+impl Op1 {
+    /// Does not connect: the Op1 server may well start after this one.
+    pub fn new(endpoint: Endpoint) -> anyhow::Result<Op1> {
+        #[allow(deprecated, reason = "the alternative, aws-lc, is a far larger C build")]
+        let (tls, crypto) = (HttpsConnectorBuilder::new(), ring::default_provider());
+        let tls = if endpoint.is_https {
+            tls.with_provider_and_native_roots(crypto)
+                .context("--op1-endpoint is https, and the system has no root certificates")?
+        } else {
+            let config = ClientConfig::builder_with_provider(crypto.into())
+                .with_safe_default_protocol_versions()?
+                .with_root_certificates(RootCertStore::empty());
+            tls.with_tls_config(config.with_no_client_auth())
+        };
+        let mut tcp = HttpConnector::new();
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        let client = Client::builder(TokioExecutor::new())
+            .pool_timer(TokioTimer::new())
+            .pool_max_idle_per_host(MAX_CONNECTIONS)
+            .build(tls.https_or_http().enable_http1().wrap_connector(tcp));
+        let [questions, connections] = [MAX_QUESTIONS, MAX_CONNECTIONS].map(Semaphore::new);
+        Ok(Op1 { endpoint, client, questions, connections })
+    }
+
+    pub(super) async fn ask(
+        &self,
+        position: &Chess,
+        scope: Scope,
+        mode: DtcMode,
+    ) -> Result<Distances, SourceError> {
+        if !is_worth_asking(position, scope, mode) {
+            return Ok(Distances::default());
+        }
+        let Ok(_admitted) = self.questions.try_acquire() else {
+            return Err(SourceError::Overloaded { metric: METRIC });
+        };
+        let late = |_| Err(format!("did not reply within {} s", PATIENCE.as_secs()));
+        let reply = time::timeout(PATIENCE, self.exchange(position)).await.unwrap_or_else(late);
+        let Reply { root, children } = reply.map_err(|problem| SourceError::Failed {
+            metric: METRIC,
+            cause: format!("the Op1 server {problem}"),
+        })?;
+
+        let children = (position.legal_moves().into_iter())
+            .filter_map(|mv| Some((Some(mv), (*children.get(&uci(mv).to_string())?)?)));
+        Ok(Distances(root.map(|dtc| (None, dtc)).into_iter().chain(children).collect()))
+    }
+
+    /// An error completes the sentence "the Op1 server ...".
+    async fn exchange(&self, position: &Chess) -> Result<Reply, String> {
+        let _connection = self.connections.acquire().await;
+        let request = self.endpoint.request(position).map_err(|e| blame("cannot be asked", &e))?;
+        let response = self.client.request(request).await.map_err(|error| {
+            blame(if error.is_connect() { "cannot be reached" } else { "did not reply" }, &error)
+        })?;
+        if !response.status().is_success() {
+            return Err(format!("replied with status {}", response.status().as_u16()));
+        }
+        let body = match Limited::new(response.into_body(), MAX_REPLY_BYTES).collect().await {
+            Ok(body) => body.to_bytes(),
+            Err(error) if error.is::<LengthLimitError>() => {
+                return Err(format!("replied with more than {} KiB", MAX_REPLY_BYTES >> 10));
+            }
+            Err(error) => return Err(blame("broke off its reply", &*error)),
+        };
+        serde_json::from_slice(&body).map_err(|error| blame("sent a malformed reply", &error))
+    }
+}
+
+/// Logs the details, which may name hosts, and returns the part that a client may see.
+fn blame(problem: &str, error: &(dyn Error + 'static)) -> String {
+    let root_cause = anyhow::Chain::new(error).last().unwrap_or(error).to_string();
+    // The complaint about a malformed reply may quote all of it.
+    tracing::warn!("the Op1 server {problem}: {root_cause:.200}");
+    problem.to_owned()
+}
+
+fn is_worth_asking(position: &Chess, scope: Scope, mode: DtcMode) -> bool {
+    // No move takes more than one piece.
+    let pieces = position.board().occupied().count();
+    let in_reach = match mode {
+        DtcMode::Never => false,
+        DtcMode::Auxiliary => matches!(pieces, 8 | 9),
+        DtcMode::Always => pieces <= 9,
+    };
+    in_reach && wanted(position, scope).any(|(_, position)| is_covered(&position, mode))
+}
+
+fn is_covered(position: &Chess, mode: DtcMode) -> bool {
+    let board = position.board();
+    !position.castles().any()
+        && match board.occupied().count() {
+            ..8 => mode == DtcMode::Always,
+            8 => has_opposing_pawns(board) && !Color::ALL.iter().any(|&side| is_weak(board, side)),
+            _ => false,
+        }
+}
+
+/// Whether a black pawn stands somewhere ahead of a white one, on its file.
+fn has_opposing_pawns(board: &Board) -> bool {
+    let [white, black] = Color::ALL.map(|side| board.by_piece(side.pawn()));
+    white.into_iter().any(|pawn| {
+        let on_file = black & Bitboard::from_file(pawn.file());
+        on_file.last().is_some_and(|furthest| furthest > pawn)
+    })
+}
+
+/// Whether the side has no more than a king and a pawn.
+fn is_weak(board: &Board, side: Color) -> bool {
+    let others = board.by_color(side).without(board.kings());
+    others.is_subset(board.pawns()) && !others.more_than_one()
+}
+
+#[cfg(test)]
+mod tests {
+    use shakmaty::CastlingMode;
+
+    use super::*;
+
+    #[test]
+    fn the_server_is_asked_only_for_what_it_covers() {
+        let no_moves = Scope { moves: false, ..Scope::FULL };
+        // With dtc=auxiliary, the same without moves, and with dtc=always.
+        for (fen, expected) in [
+            ("1r2k1n1/4p3/8/8/8/8/4P3/1R2K1N1 w - -", [true, true, true]),
+            ("1r2k1n1/3p4/8/8/8/8/4P3/R3K1N1 w - -", [false, false, false]),
+            // The pawns have passed each other.
+            ("1r4nk/8/4P3/8/8/4p3/8/R5NK w - -", [false, false, false]),
+            // Black has only a pawn.
+            ("7k/4p3/8/8/8/8/4P3/RNB1KB2 w - -", [false, false, false]),
+            // Not covered, but a capture leaves 7 pieces.
+            ("1r2k1n1/3p4/8/8/8/8/4P3/1R2K1N1 w - -", [false, false, true]),
+            // Nine pieces, with a capture and without.
+            ("1r2k1n1/4p3/8/8/8/8/4PP2/1R2K1N1 w - -", [true, false, true]),
+            ("1r2k1n1/4p3/8/8/8/8/4PP2/R3K1N1 w - -", [false, false, false]),
+            // A king move gives up White's right to castle, but not Black's.
+            ("1r2k1n1/4p3/8/8/8/8/4P3/R3K1N1 w Q -", [true, false, true]),
+            ("r3k1n1/4p3/8/8/8/8/4P3/1R2K1N1 w q -", [false, false, false]),
+            ("8/8/8/8/8/4k3/8/5K1Q w - -", [false, false, true]),
+        ] {
+            let setup: Fen = fen.parse().unwrap();
+            let position = setup.into_position(CastlingMode::Standard).unwrap();
+            let asked = [
+                is_worth_asking(&position, Scope::FULL, DtcMode::Auxiliary),
+                is_worth_asking(&position, no_moves, DtcMode::Auxiliary),
+                is_worth_asking(&position, Scope::FULL, DtcMode::Always),
+            ];
+            assert_eq!(asked, expected, "{fen}");
+            assert!(!is_worth_asking(&position, Scope::FULL, DtcMode::Never));
+        }
+    }
+
+    #[test]
+    fn an_endpoint_keeps_its_query_and_moves_its_credentials_to_a_header() {
+        let endpoint = Endpoint::parse("https://me:p%40ss@[::1]:8443/probe?key=1").unwrap();
+        assert_eq!(endpoint.prefix, "https://[::1]:8443/probe?key=1&fen=");
+        assert_eq!(endpoint.headers[AUTHORIZATION], "Basic bWU6cEBzcw==");
+        assert_eq!(Endpoint::parse("http://localhost").unwrap().prefix, "http://localhost/?fen=");
+        for url in ["", "localhost:9999", "/probe", "ftp://localhost/", "http://localhost:99x/"] {
+            assert!(Endpoint::parse(url).is_err(), "{url}");
+        }
+    }
+}
