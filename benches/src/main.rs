@@ -18,7 +18,9 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "syzring-bench", version)]
 enum Command {
-    /// Send a list of positions or an access log to a server, and report its latency
+    /// Print generated positions as FENs, in short walks as a person analyses them
+    Walks(workload::WalksArgs),
+    /// Send generated positions, a list of them or an access log to a server, and report its latency
     Replay(replay::Args),
     /// Draw the latency distributions of several runs as an SVG
     Plot(plot::Args),
@@ -33,6 +35,7 @@ enum Command {
 fn run(command: Command) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     match command {
+        Command::Walks(args) => workload::print_walks(&args),
         Command::Replay(args) => runtime.block_on(replay::run(args)),
         Command::Plot(args) => plot::run(&args),
         Command::Experiment(args) => runtime.block_on(experiment::run(*args)),

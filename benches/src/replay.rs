@@ -34,6 +34,9 @@ pub struct Args {
     url: BaseUrl,
     #[command(flatten)]
     source: Source,
+    /// A folder of tables, whose endgames the generated positions stay within. Repeatable
+    #[arg(long, alias = "tables", value_name = "DIR", conflicts_with = "requests")]
+    standard: Vec<PathBuf>,
     /// Closed loop: each client sends its own consecutive share of the requests, one at a time
     #[arg(long, value_name = "N", default_value = "12", group = "load")]
     clients: NonZeroU16,
@@ -80,7 +83,10 @@ fn positive(text: &str) -> Result<f64> {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let mut requests = args.source.load()?;
+    let mut requests = match args.source.read_file()? {
+        Some(requests) => requests,
+        None => args.source.generate(&args.standard)?,
+    };
     let schedule = match (args.rate, args.speed) {
         (Some(rate), _) => Some(poisson_schedule(requests.len(), rate)),
         (_, Some(speed)) => Some(scale(&workload::logged_schedule(&mut requests)?, speed)?),

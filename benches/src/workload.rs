@@ -5,7 +5,7 @@
 
 use std::{
     fs::File,
-    io::{self, BufRead, BufReader},
+    io::{self, BufRead, BufReader, BufWriter, ErrorKind, Write},
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -15,22 +15,76 @@ use chrono::{DateTime, FixedOffset};
 use hyper::http::uri::PathAndQuery;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
+use shakmaty::{EnPassantMode, fen::Fen};
+use syzring_benches::walks::{DEFAULT_COUNT, Endgames};
 
 const ESCAPED_IN_FEN: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_');
+
+/// Which positions to generate.
+#[derive(clap::Args)]
+struct Generator {
+    /// The seed of the generated positions
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    seed: u64,
+    /// Generate positions of these endgames, such as KRPvKR,KQvKR [default: those of --standard,
+    /// or else those of 3 pieces]
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    endgames: Vec<String>,
+}
+
+impl Generator {
+    fn fens(&self, table_folders: &[PathBuf], count: usize) -> Result<Vec<String>> {
+        let endgames = if !self.endgames.is_empty() {
+            Endgames::named(&self.endgames)?
+        } else if !table_folders.is_empty() {
+            Endgames::in_folders(table_folders)?
+        } else {
+            Endgames::three_pieces()
+        };
+        let fen = |position| Fen::from_position(&position, EnPassantMode::Legal).to_string();
+        Ok(endgames.walks(self.seed).take(count).map(fen).collect())
+    }
+}
+
+#[derive(clap::Args)]
+pub struct WalksArgs {
+    /// How many positions to print
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_COUNT)]
+    count: usize,
+    /// A folder of tables, whose endgames the positions stay within. Repeatable
+    #[arg(long, alias = "tables", value_name = "DIR")]
+    standard: Vec<PathBuf>,
+    #[command(flatten)]
+    generator: Generator,
+}
+
+pub fn print_walks(args: &WalksArgs) -> Result<()> {
+    let fens = args.generator.fens(&args.standard, args.count)?;
+    let mut out = BufWriter::new(io::stdout().lock());
+    match fens.iter().try_for_each(|fen| writeln!(out, "{fen}")).and_then(|()| out.flush()) {
+        // A reader such as `head` has seen all that it wants.
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write the positions"),
+    }
+}
 
 /// Which requests to send.
 #[derive(clap::Args)]
 pub struct Source {
     /// FENs, one a line; an nginx access log; or JSON lines with `path` and `time`. `-` is
-    /// standard input
-    requests: PathBuf,
+    /// standard input [default: positions as `walks` generates them]
+    #[arg(conflicts_with_all = ["seed", "endgames"])]
+    requests: Option<PathBuf>,
+    #[command(flatten)]
+    generator: Generator,
     /// The route for plain FENs
     #[arg(long, default_value = "standard", value_parser = ["standard", "atomic", "antichess"])]
+    #[arg(requires = "requests")]
     variant: String,
     /// Pass over the first N requests
     #[arg(long, value_name = "N", default_value_t = 0)]
     skip: usize,
-    /// Send at most N requests, warm-up included
+    /// Send at most N requests, warm-up included [default: all of a file, or 20000]
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
 }
@@ -43,18 +97,27 @@ pub struct Request {
 }
 
 impl Source {
-    /// Returns at least one request.
-    pub fn load(&self) -> Result<Vec<Request>> {
-        let name = self.requests.display();
-        let requests = self.read().with_context(|| format!("cannot read {name}"))?;
+    /// Returns at least one request, or `None` if no file was given.
+    pub fn read_file(&self) -> Result<Option<Vec<Request>>> {
+        let Some(path) = &self.requests else { return Ok(None) };
+        let name = path.display();
+        let requests = self.read(path).with_context(|| format!("cannot read {name}"))?;
         ensure!(!requests.is_empty(), "{name} holds no FEN and no logged probe to send");
-        Ok(requests)
+        Ok(Some(requests))
     }
 
-    fn read(&self) -> io::Result<Vec<Request>> {
+    /// Returns at least one request, for the case that no file was given.
+    pub fn generate(&self, table_folders: &[PathBuf]) -> Result<Vec<Request>> {
+        let count = self.limit.unwrap_or(DEFAULT_COUNT);
+        ensure!(count > 0, "--limit 0 leaves nothing to send");
+        let fens = self.generator.fens(table_folders, self.skip.saturating_add(count))?;
+        Ok(fens[self.skip..].iter().filter_map(|fen| parse_line(fen, &self.variant)).collect())
+    }
+
+    fn read(&self, path: &Path) -> io::Result<Vec<Request>> {
         let mut requests = Vec::new();
         let (mut found, mut ignored) = (0, 0);
-        for line in open(&self.requests)?.split(b'\n') {
+        for line in open(path)?.split(b'\n') {
             if self.limit == Some(requests.len()) {
                 break;
             }

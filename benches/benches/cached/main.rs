@@ -1,8 +1,8 @@
 //! The library with every table in memory, beside shakmaty-syzygy on memory maps and Fathom.
 //!
-//! `SYZRING_TABLES` names a folder of tables and `SYZRING_FENS` a file of positions that they
-//! cover. Without them, the 3-piece tables are generated and probed at random. One iteration is
-//! one position, and the positions go round.
+//! `SYZRING_TABLES` names a folder of tables. Without it, the 3-piece tables are generated. The
+//! positions are generated walks in the endgames of those tables, unless `SYZRING_FENS` names a
+//! file of them. One iteration asks about one position, and the first follows the last.
 
 #[cfg(feature = "fathom")]
 mod fathom;

@@ -1,8 +1,13 @@
 //! The tables and positions that every prober gets.
 
-use std::{env, fs, path::PathBuf};
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    slice,
+};
 
-use shakmaty::{CastlingMode, Chess, Color, Role, Setup, Square, fen::Fen};
+use shakmaty::{CastlingMode, Chess, fen::Fen};
+use syzring_benches::walks::{DEFAULT_COUNT, Endgames};
 use syzring_engine::{Catalog, Config, Tablebase, Variant, internals::generate};
 use tempfile::TempDir;
 
@@ -20,17 +25,17 @@ impl Workload {
             generate::three_piece_tables(generated.path()).expect("room for tables");
             generated.path().into()
         });
-        let positions = env::var_os("SYZRING_FENS").map_or_else(random_positions, |file| {
-            let parse = |line: &str| {
-                let fen: Fen = line.parse().expect("one FEN a line");
-                fen.into_position(CastlingMode::Standard).expect("legal positions")
-            };
-            fs::read_to_string(file)
-                .expect("SYZRING_FENS names a file")
-                .lines()
-                .map(parse)
-                .collect()
-        });
+        let positions = match env::var_os("SYZRING_FENS") {
+            Some(file) => read_positions(file.as_ref()),
+            None => {
+                let endgames = Endgames::in_folders(slice::from_ref(&folder));
+                endgames
+                    .expect("SYZRING_TABLES names tables")
+                    .walks(1)
+                    .take(DEFAULT_COUNT)
+                    .collect()
+            }
+        };
 
         let mut catalog = Catalog::new();
         catalog.add_folder(Variant::Standard, &folder).expect("SYZRING_TABLES names tables");
@@ -44,16 +49,10 @@ impl Workload {
     }
 }
 
-fn random_positions() -> Vec<Chess> {
-    let mut random = fastrand::Rng::with_seed(1);
-    let attempt = || {
-        let mut setup = Setup { turn: Color::from_white(random.bool()), ..Setup::empty() };
-        let third = [Role::Pawn, Role::Rook, Role::Queen][random.usize(..3)].of(Color::White);
-        for piece in [third, Color::White.king(), Color::Black.king()] {
-            setup.board.set_piece_at(Square::new(random.u32(..64)), piece);
-        }
-        (setup.board.occupied().count() == 3)
-            .then(|| setup.position(CastlingMode::Standard).ok())?
+fn read_positions(file: &Path) -> Vec<Chess> {
+    let parse = |line: &str| {
+        let fen: Fen = line.parse().expect("one FEN a line");
+        fen.into_position(CastlingMode::Standard).expect("legal positions")
     };
-    std::iter::repeat_with(attempt).flatten().take(20_000).collect()
+    fs::read_to_string(file).expect("SYZRING_FENS names a file").lines().map(parse).collect()
 }

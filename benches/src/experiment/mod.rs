@@ -84,7 +84,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let requests = args.source.load()?;
+    let requests = args.source.read_file()?.unwrap_or_default();
     fs::create_dir_all(&args.out)
         .with_context(|| format!("cannot create {}", args.out.display()))?;
     let mut interrupt = signal(SignalKind::interrupt())?;
@@ -110,6 +110,7 @@ pub async fn run(args: Args) -> Result<()> {
 
 struct Experiment {
     args: Args,
+    /// Without a file of requests, this is empty until they have been generated.
     requests: Vec<Request>,
     results: Results,
     /// Whether the last reset had a variable set, which only another reset undoes.
@@ -119,6 +120,10 @@ struct Experiment {
 impl Experiment {
     async fn run_all(&mut self) -> Result<()> {
         self.reset(None)?;
+        // The endgames are listed only now, because it may be the reset that mounts the tables.
+        if self.requests.is_empty() {
+            self.requests = self.args.source.generate(&self.args.standard)?;
+        }
         let mut plan = Vec::new();
         for variant in self.variants()? {
             plan.extend(self.args.clients.iter().map(|&clients| (variant.clone(), clients)));

@@ -4,6 +4,7 @@ mod baseline;
 mod experiment;
 mod head_travel;
 mod replay;
+mod walks;
 
 use std::{
     fs,

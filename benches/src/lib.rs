@@ -1,0 +1,3 @@
+//! What the `syzring-bench` program shares with the benchmarks that `cargo bench` runs.
+
+pub mod walks;
