@@ -22,7 +22,7 @@ fn folder_with(paths: &[&str]) -> TempDir {
     let folder = TempDir::new().unwrap();
     for path in paths.iter().map(|path| folder.path().join(path)) {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::copy(MADE_UP.folders[0].join(path.file_name().unwrap()), path).unwrap();
+        fs::copy(MADE_UP.folder().join(path.file_name().unwrap()), path).unwrap();
     }
     folder
 }

@@ -14,15 +14,14 @@ use syzring_engine::{
 use tempfile::TempDir;
 
 use crate::{
+    common::shared,
     files::{
         VICTIM, back_ends, check_all, check_on_two_threads, copy_sibling, cut,
         only_the_victim_fails,
     },
     questions::{Answer, Kind, Question, random_position},
     simulation::with_engine,
-    tables::{
-        Extras, MADE_UP, OFFICIAL, catalog_of, config, copy_of, material, seal_into, shared_tables,
-    },
+    tables::{Extras, MADE_UP, OFFICIAL, catalog_of, config, copy_of, material, seal_into},
 };
 
 /// Each way for bytes to come from the kernel.
@@ -46,7 +45,7 @@ const BLOCKS: Range<usize> = 1..usize::MAX;
 
 /// A copy of the made-up tables with damage in the victim.
 fn damaged(segments: impl IntoIterator<Item = usize>) -> TempDir {
-    let folder = copy_of(&MADE_UP.folders[0]);
+    let folder = copy_of(MADE_UP.folder());
     flip(&folder.path().join(VICTIM), segments);
     folder
 }
@@ -77,8 +76,8 @@ fn sound_files_pass() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
-fn sound_files_pass_on_official_tables() {
+#[ignore = "needs official tables"]
+fn official_sound_files_pass() {
     for config in ways_in() {
         let catalog = OFFICIAL.with(Extras { prefixes: true, checksums: true, copies: false });
         assert_eq!(check_on_two_threads(&OFFICIAL, catalog, config).checksum_failures, 0);
@@ -116,7 +115,7 @@ fn a_damaged_prefix_falls_back_to_the_table() {
     let prefixes = copy_of(&MADE_UP.extras.join("prefixes"));
     fs::read_dir(&prefixes).unwrap().for_each(|file| flip(&file.unwrap().path(), 0..));
     for config in ways_in() {
-        let mut catalog = sealed(&[&MADE_UP.folders[0]]);
+        let mut catalog = sealed(&[MADE_UP.folder()]);
         catalog.add_prefix_folder(&prefixes).unwrap();
         assert_blames(&check_on_two_threads(&MADE_UP, catalog, config), prefixes.path());
     }
@@ -134,8 +133,8 @@ fn damaged_copies_make_a_whole_table_between_them() {
 #[test]
 fn a_copy_stands_in_for_a_table_that_has_gone() {
     for config in ways_in() {
-        let folder = copy_of(&MADE_UP.folders[0]);
-        let catalog = sealed(&[&MADE_UP.folders[0], folder.path()]);
+        let folder = copy_of(MADE_UP.folder());
+        let catalog = sealed(&[MADE_UP.folder(), folder.path()]);
         drop(folder);
         check_on_two_threads(&MADE_UP, catalog, config);
     }
@@ -220,13 +219,13 @@ fn files_of_another_version_never_change_an_answer() {
         writer.set(position.board(), Color::White, Wdl::Win, random.u32(1..30)).unwrap();
     }
     writer.save(theirs.path(), Durability::Scratch).unwrap();
-    check_versions(&MADE_UP.folders[0], theirs.path());
+    check_versions(MADE_UP.folder(), theirs.path());
 }
 
 #[test]
 #[ignore = "needs ../shared"]
-fn rounded_and_unrounded_files_do_not_mix() {
-    let (rounded, unrounded) = (shared_tables("standard"), shared_tables("unrounded"));
+fn shared_rounded_and_unrounded_files_do_not_mix() {
+    let (rounded, unrounded) = (shared("tables/standard"), shared("tables/unrounded"));
     check_versions(&rounded, &unrounded);
 
     let swapped = copy_of(&unrounded);

@@ -15,7 +15,7 @@ use tokio::{
 use crate::{
     disk::{Access, Disk, Fault, SEEK},
     simulation::{after, allocated_bytes, simulate, spawn, together},
-    tables::{Extras, MADE_UP, OFFICIAL, Tables, config},
+    tables::{Extras, MADE_UP, OFFICIAL, Tables, VARIANTS, config},
 };
 
 const DEFAULT_FAULTS: u64 = 4000;
@@ -237,9 +237,16 @@ fn an_honest_disk_gives_the_right_answer_or_an_error() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
-fn an_honest_disk_gives_the_right_answer_or_an_error_on_official_tables() {
+#[ignore = "needs official tables"]
+fn official_an_honest_disk_gives_the_right_answer_or_an_error() {
     let counts = Trial { tables: &OFFICIAL, faults: HONEST, checksums: false }.run_many();
+    assert_seen(&counts, &[Event::Right, Event::Unreadable]);
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn shared_an_honest_disk_gives_the_right_answer_or_an_error_in_the_variants() {
+    let counts = Trial { tables: &VARIANTS, faults: HONEST, checksums: false }.run_many();
     assert_seen(&counts, &[Event::Right, Event::Unreadable]);
 }
 
@@ -250,9 +257,16 @@ fn wrong_bytes_cause_no_panic_hang_or_leak() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
-fn wrong_bytes_cause_no_panic_hang_or_leak_on_official_tables() {
+#[ignore = "needs official tables"]
+fn official_wrong_bytes_cause_no_panic_hang_or_leak() {
     let counts = Trial { tables: &OFFICIAL, faults: ALL, checksums: false }.run_many();
+    assert_seen(&counts, &[Event::Right, Event::Wrong, Event::Corrupt]);
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn shared_wrong_bytes_cause_no_panic_hang_or_leak_in_the_variants() {
+    let counts = Trial { tables: &VARIANTS, faults: ALL, checksums: false }.run_many();
     assert_seen(&counts, &[Event::Right, Event::Wrong, Event::Corrupt]);
 }
 
@@ -263,8 +277,8 @@ fn with_checksums_no_answer_is_wrong() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
-fn with_checksums_no_answer_is_wrong_on_official_tables() {
+#[ignore = "needs official tables"]
+fn official_with_checksums_no_answer_is_wrong() {
     let counts = Trial { tables: &OFFICIAL, faults: ALL, checksums: true }.run_many();
     assert_seen(&counts, &[Event::Right, Event::Corrupt]);
 }

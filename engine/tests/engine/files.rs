@@ -100,8 +100,8 @@ fn no_setting_changes_an_answer() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
-fn no_setting_changes_an_answer_on_official_tables() {
+#[ignore = "needs official tables"]
+fn official_no_setting_changes_an_answer() {
     check_settings(&OFFICIAL);
 }
 
@@ -110,7 +110,7 @@ fn a_prefix_may_have_any_length() {
     let mut random = Rng::with_seed(1);
     for (round, mut config) in back_ends().chain(back_ends()).chain(back_ends()).enumerate() {
         let prefixes = TempDir::new().unwrap();
-        for table in fs::read_dir(&MADE_UP.folders[0]).unwrap().map(Result::unwrap) {
+        for table in fs::read_dir(MADE_UP.folder()).unwrap().map(Result::unwrap) {
             let bytes = fs::read(table.path()).unwrap();
             let near = *random.choice(&[0, 64, 4096, 8192, 16384, bytes.len()]).unwrap();
             let len = match random.bool() {
@@ -250,7 +250,7 @@ fn a_bad_table_fails_only_what_needs_it() {
         (|path| copy_sibling(path, "KRRvKR.rtbw"), "magic number"),
         (|path| copy_sibling(path, "KQRvKR.rtbz"), "the pieces that the file's name says"),
     ];
-    let folder = copy_of(&MADE_UP.folders[0]);
+    let folder = copy_of(MADE_UP.folder());
     for (damage, cause) in damages {
         damage(&folder.path().join(VICTIM));
         for config in back_ends() {
@@ -259,6 +259,6 @@ fn a_bad_table_fails_only_what_needs_it() {
             assert!(matches!(error, ProbeError::Corrupt { .. }), "{error}");
             assert!(error.to_string().contains(cause), "{error}");
         }
-        fs::copy(MADE_UP.folders[0].join(VICTIM), folder.path().join(VICTIM)).unwrap();
+        fs::copy(MADE_UP.folder().join(VICTIM), folder.path().join(VICTIM)).unwrap();
     }
 }

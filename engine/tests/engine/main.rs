@@ -6,6 +6,8 @@
 mod admission;
 mod catalog;
 mod checksums;
+#[path = "../common/mod.rs"]
+mod common;
 mod disk;
 mod faults;
 mod files;

@@ -8,7 +8,7 @@ use crate::{
     disk::{Access, Disk, Fault},
     questions::{Answer, Case, Kind},
     simulation::{seeks, simulate},
-    tables::{Extras, MADE_UP, OFFICIAL, Tables, config},
+    tables::{Extras, MADE_UP, OFFICIAL, Tables, VARIANTS, config},
 };
 
 /// Rounds, and reads of the slow device, for all the made-up questions of a kind, one after
@@ -103,8 +103,8 @@ fn independent_lookups_go_out_together() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
-fn independent_lookups_go_out_together_on_official_tables() {
+#[ignore = "needs official tables"]
+fn official_independent_lookups_go_out_together() {
     check_rounds(&OFFICIAL);
 }
 
@@ -179,9 +179,15 @@ fn a_needless_read_may_fail_or_never_return() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
-fn a_needless_read_may_fail_or_never_return_on_official_tables() {
+#[ignore = "needs official tables"]
+fn official_a_needless_read_may_fail_or_never_return() {
     check_needless_reads(&OFFICIAL);
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn shared_a_needless_read_may_fail_or_never_return_in_the_variants() {
+    check_needless_reads(&VARIANTS);
 }
 
 #[test]

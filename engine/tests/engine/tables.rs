@@ -19,7 +19,7 @@ use syzring_engine::{
     internals::{
         Files, Material, catalog_files,
         generate::three_piece_tables,
-        index_bytes, reachable, seal,
+        index_bytes, reachable, seal, table_material,
         write::{DtzMap, Durability, SubtableFormat, TableWriter},
     },
     shakmaty::{Position, variant::VariantPosition},
@@ -27,6 +27,7 @@ use syzring_engine::{
 use tempfile::TempDir;
 
 use crate::{
+    common::{built_once, official_tables, shared},
     questions::{Case, Kind, Question, random_position},
     simulation::with_engine,
 };
@@ -35,8 +36,8 @@ pub const SLOW_DEVICE: u64 = 0;
 pub const FAST_DEVICE: u64 = 1;
 
 pub struct Tables {
-    /// Where they are, for the first variant or for each.
-    pub folders: Vec<PathBuf>,
+    /// Where the tables of each variant are.
+    folders: Vec<(Variant, PathBuf)>,
     /// The tables alone.
     pub catalog: Catalog,
     /// Has a folder each of `prefixes`, `checksums` and `copies`.
@@ -50,38 +51,46 @@ pub static MADE_UP: LazyLock<Tables> = LazyLock::new(|| {
     let position = |&endgame| random_position(Variant::Standard, endgame, &mut random);
     let positions: Vec<_> = endgames.iter().cycle().take(42).map(position).collect();
     let folder = built_once("made-up", |folder| write_made_up(folder, &positions));
-    Tables::new("made-up-extras", vec![folder], |_| positions)
+    Tables::new("made-up-extras", vec![(Variant::Standard, folder)], |_| positions)
 });
 
-/// The published tables of all variants.
+/// The official tables of standard chess.
 pub static OFFICIAL: LazyLock<Tables> = LazyLock::new(|| {
-    let folders = Variant::ALL.iter().map(|variant| shared_tables(variant.name())).collect();
-    Tables::new("official-extras", folders, |catalog| {
-        let mut random = Rng::with_seed(2);
-        let mut positions = Vec::new();
-        for (name, files) in catalog_files(catalog) {
-            let endgame = material(files.table.path.file_stem().unwrap().to_str().unwrap());
-            // Only some antichess tables of four pieces are there.
-            let covered = name.variant() != Variant::Antichess || name.pieces() < 4;
-            if name.metric() == Metric::Wdl && covered {
-                for _ in 0..if name.pieces() == 5 { 8 } else { 1 } {
-                    positions.push(random_position(name.variant(), endgame, &mut random));
-                }
+    let folders = vec![(Variant::Standard, official_tables())];
+    Tables::new("official-extras", folders, positions_of_every_table)
+});
+
+/// The official tables of atomic chess and antichess, from `../shared`.
+pub static VARIANTS: LazyLock<Tables> = LazyLock::new(|| {
+    let folders = [Variant::Atomic, Variant::Antichess]
+        .map(|variant| (variant, shared("tables").join(variant.name())));
+    Tables::new("variant-extras", folders.into(), positions_of_every_table)
+});
+
+fn positions_of_every_table(catalog: &Catalog) -> Vec<VariantPosition> {
+    let mut random = Rng::with_seed(2);
+    let mut positions = Vec::new();
+    for (name, _) in catalog_files(catalog) {
+        // Only some antichess tables of four pieces are there.
+        let covered = name.variant() != Variant::Antichess || name.pieces() < 4;
+        if name.metric() == Metric::Wdl && covered {
+            for _ in 0..if name.pieces() == 5 { 8 } else { 1 } {
+                positions.push(random_position(name.variant(), table_material(name), &mut random));
             }
         }
-        random.shuffle(&mut positions);
-        positions
-    })
-});
+    }
+    random.shuffle(&mut positions);
+    positions
+}
 
 impl Tables {
     fn new(
         extras: &str,
-        folders: Vec<PathBuf>,
+        folders: Vec<(Variant, PathBuf)>,
         positions: impl FnOnce(&Catalog) -> Vec<VariantPosition>,
     ) -> Tables {
         let mut catalog = Catalog::new();
-        for (&variant, folder) in Variant::ALL.iter().zip(&folders) {
+        for &(variant, ref folder) in &folders {
             catalog.add_folder(variant, folder).unwrap();
         }
         let extras = built_once(extras, |folder| write_extras(&catalog, folder));
@@ -103,6 +112,11 @@ impl Tables {
         Tables { folders, catalog, extras, cases: cases.unwrap() }
     }
 
+    /// Where the tables of the first variant are.
+    pub fn folder(&self) -> &Path {
+        &self.folders[0].1
+    }
+
     /// The tables on [`SLOW_DEVICE`], and their prefixes on [`FAST_DEVICE`].
     pub fn with_prefixes(&self) -> Catalog {
         self.with(Extras { prefixes: true, ..Extras::default() })
@@ -110,7 +124,7 @@ impl Tables {
 
     pub fn with(&self, extras: Extras) -> Catalog {
         let mut catalog = Catalog::new();
-        for (&variant, folder) in Variant::ALL.iter().zip(&self.folders) {
+        for &(variant, ref folder) in &self.folders {
             if extras.copies {
                 catalog.add_folder(variant, self.extras.join("copies")).unwrap();
             }
@@ -137,10 +151,6 @@ pub struct Extras {
     pub prefixes: bool,
     pub checksums: bool,
     pub copies: bool,
-}
-
-pub fn shared_tables(folder: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/tables").join(folder)
 }
 
 /// The default settings, with changes.
@@ -172,24 +182,6 @@ pub fn copy_of(folder: &Path) -> TempDir {
 /// Whether a file is of those that belong on [`FAST_DEVICE`].
 pub fn is_fast(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "prefix" || extension == "crc")
-}
-
-/// A folder that `fill` fills once for each build of the tests, however many processes run them.
-fn built_once(name: &str, fill: impl FnOnce(&Path)) -> PathBuf {
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
-    let stamp = folder.with_extension("stamp");
-    let lock = File::options().create(true).append(true).open(&stamp).unwrap();
-    lock.lock().unwrap();
-    let build = std::env::current_exe().and_then(|tests| tests.metadata()?.modified()).unwrap();
-    let build = format!("{build:?}");
-    if fs::read_to_string(&stamp).unwrap() != build || !folder.exists() {
-        fs::write(&stamp, "").unwrap();
-        let _ = fs::remove_dir_all(&folder);
-        fs::create_dir(&folder).unwrap();
-        fill(&folder);
-        fs::write(&stamp, build).unwrap();
-    }
-    folder
 }
 
 fn write_extras(catalog: &Catalog, folder: &Path) {

@@ -37,7 +37,7 @@ fn a_table_that_changes_before_it_is_opened_is_an_error_until_a_reload() {
         (|path| cut(path, 64_016), "has changed"),
         (|path| replace(path, &vec![0; path.metadata().unwrap().len() as usize]), "has changed"),
     ];
-    let folder = copy_of(&MADE_UP.folders[0]);
+    let folder = copy_of(MADE_UP.folder());
     let victim = folder.path().join(VICTIM);
     for (damage, cause) in damages {
         for config in back_ends() {
@@ -50,7 +50,7 @@ fn a_table_that_changes_before_it_is_opened_is_an_error_until_a_reload() {
                 assert!(matches!(error, ProbeError::Read { .. }), "{error}");
                 assert!(error.to_string().contains(cause), "{error}");
 
-                fs::copy(MADE_UP.folders[0].join(VICTIM), &victim).unwrap();
+                fs::copy(MADE_UP.folder().join(VICTIM), &victim).unwrap();
                 tablebase.reload(catalog_of(folder.path()));
                 check_all(&engine, &MADE_UP.cases).await;
             };
@@ -61,7 +61,7 @@ fn a_table_that_changes_before_it_is_opened_is_an_error_until_a_reload() {
 
 /// Opens all the tables without caching them, lets `change` at the victim, and goes on to `then`.
 fn while_open(mut config: Config, change: impl Fn(&Path), then: impl AsyncFn(&LocalEngine)) {
-    let folder = copy_of(&MADE_UP.folders[0]);
+    let folder = copy_of(MADE_UP.folder());
     config.block_cache_bytes = 0;
     let work = async |engine: LocalEngine| {
         check_all(&engine, &MADE_UP.cases).await;
@@ -120,7 +120,7 @@ fn an_open_table_that_is_removed_or_replaced_is_still_read() {
 #[test]
 fn a_reload_keeps_what_is_unchanged_and_forgets_the_rest() {
     let question = Question::new("7k/8/8/8/8/8/1R6/K7 w - - 0 1", Kind::Dtz);
-    let folder = copy_of(&MADE_UP.folders[0]);
+    let folder = copy_of(MADE_UP.folder());
     let table = folder.path().join("KRvK.rtbz");
     let tablebase = Tablebase::new(catalog_of(folder.path()), config(|c| c.peek = false)).unwrap();
     let reload = || tablebase.reload(catalog_of(folder.path()));
@@ -158,7 +158,7 @@ fn a_reload_notices_a_repair_that_keeps_the_size_and_the_date() {
         fs::write(path, bytes).unwrap();
     };
     for repair in [replace, in_place] {
-        let folder = copy_of(&MADE_UP.folders[0]);
+        let folder = copy_of(MADE_UP.folder());
         let victim = folder.path().join(VICTIM);
         let sound = fs::read(&victim).unwrap();
         // Its end stays as it is, so only the inode and the time of change tell.
@@ -184,7 +184,7 @@ fn a_touch_changes_nothing() {
     for config in back_ends().chain([Config::default()]) {
         while_open(config.clone(), touch, async |engine| check_all(engine, &MADE_UP.cases).await);
 
-        let folder = copy_of(&MADE_UP.folders[0]);
+        let folder = copy_of(MADE_UP.folder());
         let tablebase = Tablebase::new(catalog_of(folder.path()), config).unwrap();
         touch(&folder.path().join(VICTIM));
         with_engine(&tablebase, async |engine| check_all(&engine, &MADE_UP.cases).await);
@@ -194,7 +194,7 @@ fn a_touch_changes_nothing() {
 #[test]
 fn files_that_were_added_as_stored_can_be_read_as_local_ones() {
     let mut catalog = Catalog::new();
-    for entry in MADE_UP.folders[0].read_dir().unwrap().flatten() {
+    for entry in MADE_UP.folder().read_dir().unwrap().flatten() {
         catalog.add_stored(entry.path(), entry.metadata().unwrap().len()).unwrap();
     }
     let tablebase = Tablebase::new(catalog, Config::default()).unwrap();
@@ -215,7 +215,7 @@ fn a_question_under_way_finishes_with_the_tables_that_it_began_with() {
 
 #[test]
 fn an_idle_engine_keeps_no_replaced_table_open() {
-    let folder = copy_of(&MADE_UP.folders[0]);
+    let folder = copy_of(MADE_UP.folder());
     let has_one_open = || {
         let descriptors = fs::read_dir("/proc/self/fd").unwrap().flatten();
         let mut files = descriptors.filter_map(|descriptor| descriptor.path().read_link().ok());
@@ -234,7 +234,7 @@ fn an_idle_engine_keeps_no_replaced_table_open() {
 #[test]
 fn an_opening_that_hangs_shows_in_the_statistics_and_has_a_bounded_queue() {
     let question = Question::new("7k/8/8/8/8/8/1R6/K7 w - - 0 1", Kind::Wdl);
-    let folder = copy_of(&MADE_UP.folders[0]);
+    let folder = copy_of(MADE_UP.folder());
     let tablebase = Tablebase::new(catalog_of(folder.path()), Config::default()).unwrap();
     let stalled_for = || tablebase.statistics().devices[0].stalled_for;
     // Opening a FIFO waits for its other end.

@@ -1,37 +1,33 @@
 //! The 3-piece tables that a first run solves and writes.
 
-use std::{fs, path::Path};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use shakmaty::{Bitboard, Board, Chess, Color, Role};
 use syzring_engine::{
     Config, Dtz,
     internals::{generate::three_piece_tables, write::is_generated},
 };
-use tempfile::TempDir;
 
 use crate::{
-    official::compare,
+    common::{built_once, official_tables},
+    compare::compare,
     positions::{fen, legal},
     probers::{Probers, tablebase},
-    seeded_rng, shared,
+    seeded_rng,
 };
 
-pub fn generate() -> TempDir {
-    let folder = tempfile::tempdir().unwrap();
-    assert_eq!(three_piece_tables(folder.path()).unwrap(), 10);
-    folder
+/// A folder with the ten files.
+pub fn generated_tables() -> PathBuf {
+    built_once("generated", |folder| assert_eq!(three_piece_tables(folder).unwrap(), 10))
 }
 
 #[test]
 fn both_probers_read_them_alike() {
-    let folder = generate();
-    let seen = compare::<Chess>(
-        &mut seeded_rng(),
-        &[folder.path()],
-        Config::default(),
-        folder.path(),
-        1000,
-    );
+    let folder = generated_tables();
+    let seen = compare::<Chess>(&mut seeded_rng(), &[&folder], Config::default(), &folder, 1000);
     assert_eq!((seen.known, seen.rounded), (5000, 0));
     assert!(seen.mainline_steps > 0);
 }
@@ -51,9 +47,8 @@ fn every_position(role: Role) -> impl Iterator<Item = Chess> {
         .flatten()
 }
 
-/// Returns how many of the published distances are one ply short.
-fn compare_every_position(generated: &Path, published: &[&Path], role: Role) -> usize {
-    let expected = tablebase::<Chess>(published, Config::default()).run_local(async |engine| {
+fn compare_every_position(generated: &Path, published: &Path, role: Role) {
+    let expected = tablebase::<Chess>(&[published], Config::default()).run_local(async |engine| {
         let mut distances: Vec<Dtz> = Vec::new();
         for position in every_position(role) {
             distances.push(engine.request().dtz(&position).await.unwrap());
@@ -65,7 +60,6 @@ fn compare_every_position(generated: &Path, published: &[&Path], role: Role) -> 
 
     // A distance implies the result, so this compares both tables.
     Probers::run(&[generated], Config::default(), async |probers| {
-        let mut short = 0;
         for (position, published) in every_position(role).zip(expected) {
             let found = probers.dtz(&position).await.unwrap();
             let rounded_off =
@@ -75,25 +69,22 @@ fn compare_every_position(generated: &Path, published: &[&Path], role: Role) -> 
                 "{found:?}, but published as {published:?}, in {}",
                 fen(&position)
             );
-            short += usize::from(rounded_off);
         }
-        short
     })
 }
 
 #[test]
-#[ignore = "needs ../shared"]
-fn they_agree_with_the_published_tables_in_every_position() {
-    let folder = generate();
-    let (standard, unrounded) = (shared("tables/standard"), shared("tables/unrounded"));
+#[ignore = "needs official tables"]
+fn official_tables_agree_with_them_in_every_position() {
+    let folder = generated_tables();
+    let standard = official_tables();
     for role in [Role::Pawn, Role::Knight, Role::Bishop, Role::Rook, Role::Queen] {
-        compare_every_position(folder.path(), &[&standard], role);
+        compare_every_position(&folder, &standard, role);
     }
-    assert_eq!(compare_every_position(folder.path(), &[&standard, &unrounded], Role::Rook), 0);
 
-    for entry in fs::read_dir(folder.path()).unwrap() {
+    for entry in fs::read_dir(&folder).unwrap() {
         let name = entry.unwrap().file_name();
         let marked = |folder: &Path| is_generated(&fs::File::open(folder.join(&name)).unwrap());
-        assert!(marked(folder.path()).unwrap() && !marked(&standard).unwrap(), "{name:?}");
+        assert!(marked(&folder).unwrap() && !marked(&standard).unwrap(), "{name:?}");
     }
 }

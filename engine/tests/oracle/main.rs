@@ -4,26 +4,21 @@
 //! Every run asks the same questions. Set `SYZRING_SEED` to a number to ask others; a test that
 //! fails prints the seed it used.
 
+#[path = "../common/mod.rs"]
+mod common;
+mod compare;
 mod generated;
 mod official;
 mod positions;
 mod probers;
 mod ranking;
+mod shared;
 mod written;
 
-use std::{
-    env,
-    path::{Path, PathBuf},
-};
+use std::env;
 
 fn seeded_rng() -> fastrand::Rng {
     let seed = env::var("SYZRING_SEED").map_or(1, |seed| seed.parse().expect("a numeric seed"));
     println!("SYZRING_SEED={seed}");
     fastrand::Rng::with_seed(seed)
-}
-
-fn shared(path: &str) -> PathBuf {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared").join(path);
-    assert!(path.exists(), "{} is missing", path.display());
-    path
 }

@@ -15,11 +15,12 @@ use syzring_engine::{
 };
 
 use crate::{
-    generated::generate,
-    official::{materials, some_of},
+    common::{official_tables, shared},
+    compare::{materials, some_of},
+    generated::generated_tables,
     positions::{self, fen},
     probers::{Game, tablebase},
-    seeded_rng, shared,
+    seeded_rng,
 };
 
 const WDL: Scope = Scope { moves: true, metric: Metric::Wdl };
@@ -50,9 +51,9 @@ fn head(report: &Report) -> (Category, Category) {
 
 #[test]
 fn wdl_values_and_the_clock_give_a_category() {
-    let all = generate();
-    let wdl_only = some_of(all.path(), |name| name.ends_with('w'));
-    for (folder, scope) in [(all.path(), WDL), (wdl_only.path(), Scope::FULL)] {
+    let all = generated_tables();
+    let wdl_only = some_of(&all, |name| name.ends_with('w'));
+    for (folder, scope) in [(all.as_path(), WDL), (wdl_only.path(), Scope::FULL)] {
         let only_draw = report(folder, "8/8/4k3/8/8/4K3/4P3/8 b", scope);
         assert_eq!(only_draw.moves[0].san.to_string(), "Ke5");
         for (fen, alone, with_moves) in [
@@ -74,8 +75,8 @@ fn wdl_values_and_the_clock_give_a_category() {
 
 #[test]
 fn only_a_certain_root_outweighs_an_unknown_move() {
-    let all = generate();
-    let pawn_only = some_of(all.path(), |name| name.starts_with("KPvK"));
+    let all = generated_tables();
+    let pawn_only = some_of(&all, |name| name.starts_with("KPvK"));
     for (fen, expected) in [
         ("8/4P3/5k2/8/8/8/8/K7 w - - 0 1", Win),
         ("8/4P3/5k2/8/8/8/8/K7 w - - 1 1", Unknown),
@@ -88,7 +89,7 @@ fn only_a_certain_root_outweighs_an_unknown_move() {
 #[test]
 fn other_distances_rank_moves_that_have_only_a_result() {
     let fen = "8/8/8/8/8/4k3/8/5K1Q w - - 0 1";
-    let mut report = report(generate().path(), fen, WDL);
+    let mut report = report(&generated_tables(), fen, WDL);
     let [by_dtc, by_dtm] = [5, 9].map(|place| report.moves[place].mv);
     (report.moves[5].after.dtc, report.moves[9].after.dtm) = (Some(-4), Some(-8));
     report.rank(&chess(fen));
@@ -101,10 +102,10 @@ fn other_distances_rank_moves_that_have_only_a_result() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
-fn a_win_stands_without_the_tables_for_a_later_promotion() {
+#[ignore = "needs official tables"]
+fn official_a_win_stands_without_the_tables_for_a_later_promotion() {
     let wanted = |name: &str| name.len() <= "KRPvK.rtbw".len() || name.starts_with("KRPvKR.");
-    let folder = some_of(&shared("tables/standard"), wanted);
+    let folder = some_of(&official_tables(), wanted);
     let report = report(folder.path(), "8/5k2/5r1P/6K1/6R1/8/8/8 w - - 11 83", Scope::FULL);
     assert_eq!((head(&report), &*report.moves[0].san.to_string()), ((Win, Loss), "h7"));
 }
@@ -189,13 +190,18 @@ fn compare_with_less_at_hand<P: Game>(all: &Path, count: usize) {
 
 #[test]
 fn less_at_hand_never_contradicts_the_generated_tables() {
-    compare_with_less_at_hand::<Chess>(generate().path(), 400);
+    compare_with_less_at_hand::<Chess>(&generated_tables(), 400);
+}
+
+#[test]
+#[ignore = "needs official tables"]
+fn official_tables_are_never_contradicted_with_less_at_hand() {
+    compare_with_less_at_hand::<Chess>(&official_tables(), 150);
 }
 
 #[test]
 #[ignore = "needs ../shared"]
-fn less_at_hand_never_contradicts_the_published_tables() {
-    compare_with_less_at_hand::<Chess>(&shared("tables/standard"), 150);
+fn shared_variant_tables_are_never_contradicted_with_less_at_hand() {
     compare_with_less_at_hand::<Atomic>(&shared("tables/atomic"), 60);
     compare_with_less_at_hand::<Antichess>(&shared("tables/antichess"), 20);
 }
