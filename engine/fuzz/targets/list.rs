@@ -32,11 +32,15 @@ fuzz_target!(|input: &[u8]| {
     if list == input
         && let Ok(values) = serde_json::from_slice::<Vec<Value>>(&list)
     {
-        let entries = values.into_iter().zip(1..).map(|(value, number)| {
-            let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-            Entry { text: text.into(), number }
-        });
-        assert_eq!(whole, (entries.collect(), Ok(())));
+        let (entries, ending) = whole;
+        assert_eq!((entries.len(), ending), (values.len(), Ok(())));
+        for ((entry, value), number) in entries.into_iter().zip(values).zip(1..) {
+            assert_eq!(entry.number, number);
+            match value {
+                Value::String(text) => assert_eq!(entry.text, text),
+                value => assert_eq!(serde_json::from_slice::<Value>(&entry.text).unwrap(), value),
+            }
+        }
     }
 });
 

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use flate2::{Compress, Compression, Crc, FlushCompress, Status};
+use flate2::{Compress, Compression, FlushCompress, Status};
 use hyper::header::HeaderValue;
 
 /// The value of `Content-Encoding`.
@@ -11,8 +11,8 @@ pub const NAME: HeaderValue = HeaderValue::from_static("gzip");
 /// A reply that fits in one packet arrives no sooner for being smaller.
 pub const WORTHWHILE_BYTES: usize = 1200;
 
-/// Deflate, with no file name, no time and no operating system named (RFC 1952).
-const HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
+/// The size of deflate's window, as a power of two. This is the usual one.
+const WINDOW_BITS: u8 = 15;
 
 /// Compresses a whole reply.
 pub fn compress(plain: &[u8]) -> Vec<u8> {
@@ -24,14 +24,11 @@ pub fn compress(plain: &[u8]) -> Vec<u8> {
 }
 
 /// Compresses a stream piece by piece, so that a client can decode each piece as it arrives.
-pub struct Encoder {
-    deflate: Compress,
-    crc: Crc,
-}
+pub struct Encoder(Compress);
 
 impl Encoder {
     pub fn new() -> Encoder {
-        Encoder { deflate: Compress::new(Compression::fast(), false), crc: Crc::new() }
+        Encoder(Compress::new_gzip(Compression::fast(), WINDOW_BITS))
     }
 
     pub fn piece(&mut self, plain: &[u8]) -> Vec<u8> {
@@ -40,24 +37,17 @@ impl Encoder {
 
     /// Compresses the last piece, and makes ready for another stream.
     pub fn finish(&mut self, plain: &[u8]) -> Vec<u8> {
-        let mut packed = self.encode(plain, FlushCompress::Finish);
-        packed.extend_from_slice(&self.crc.sum().to_le_bytes());
-        packed.extend_from_slice(&self.crc.amount().to_le_bytes());
-        self.deflate.reset();
-        self.crc.reset();
+        let packed = self.encode(plain, FlushCompress::Finish);
+        self.0.reset();
         packed
     }
 
     fn encode(&mut self, plain: &[u8], flush: FlushCompress) -> Vec<u8> {
         let mut packed = Vec::with_capacity(64 + plain.len() / 4);
-        if self.deflate.total_out() == 0 {
-            packed.extend_from_slice(&HEADER);
-        }
-        self.crc.update(plain);
-        let start = self.deflate.total_in();
+        let start = self.0.total_in();
         loop {
-            let unread = &plain[(self.deflate.total_in() - start) as usize..];
-            let status = self.deflate.compress_vec(unread, &mut packed, flush);
+            let unread = &plain[(self.0.total_in() - start) as usize..];
+            let status = self.0.compress_vec(unread, &mut packed, flush);
             let status = status.expect("deflate accepts any bytes");
             // Deflate stops short only when the output is full.
             if status == Status::StreamEnd || packed.len() < packed.capacity() {

@@ -14,7 +14,7 @@ use crate::{
         metrics::{Gauges, Metrics},
     },
     query::sources::Sources,
-    util::seconds,
+    util::units,
 };
 
 const SEND_TIMEOUT: Duration = Duration::from_secs(20);
@@ -61,13 +61,13 @@ pub struct Limits {
     /// How long a request, or one position of a batch, may wait before it gets a 504
     ///
     /// After SIGTERM, requests in flight have this long to finish.
-    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = seconds::parse)]
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = units::time)]
     pub timeout: Duration,
 
     /// How long a client may leave its connection idle, or its reply unread
     ///
     /// Make it longer than the time for which a proxy keeps idle connections.
-    #[arg(long, value_name = "TIME", default_value = "120s", value_parser = seconds::parse)]
+    #[arg(long, value_name = "TIME", default_value = "120s", value_parser = units::time)]
     pub idle_timeout: Duration,
 }
 

@@ -8,6 +8,7 @@
 use std::mem;
 
 use bytes::Bytes;
+use encoding_rs::{Decoder, UTF_16BE, UTF_16LE};
 use serde_json::Value;
 
 use crate::query::fen::MAX_FEN_BYTES;
@@ -44,8 +45,6 @@ pub enum ListError {
 pub struct Splitter {
     encoding: Encoding,
     syntax: Syntax,
-    /// Input that is not yet UTF-8.
-    undecoded: Vec<u8>,
     /// The line or the element that has begun.
     held: Vec<u8>,
     /// Lines or elements passed.
@@ -53,12 +52,12 @@ pub struct Splitter {
     after_carriage_return: bool,
 }
 
-#[derive(Clone, Copy, Default)]
 enum Encoding {
-    #[default]
-    Undecided,
-    Utf8,
-    Utf16(fn([u8; 2]) -> u16),
+    /// It holds the first bytes, until there are enough to tell.
+    Undecided(Vec<u8>),
+    /// UTF-8, or a code page. Its bytes go to the FEN parser as they are.
+    Bytes,
+    Utf16(Decoder),
 }
 
 #[derive(Default)]
@@ -87,29 +86,30 @@ struct Place {
 impl Splitter {
     /// Appends the entries that `input` completes.
     pub fn feed(&mut self, input: &[u8], entries: &mut Vec<Entry>) -> Result<(), ListError> {
-        match self.encoding {
-            Encoding::Utf8 => self.split(input, entries),
-            Encoding::Utf16(unit) => {
-                let text = self.decode_utf16(input, unit);
+        match &mut self.encoding {
+            Encoding::Bytes => self.split(input, entries),
+            Encoding::Utf16(decoder) => {
+                let room = decoder.max_utf8_buffer_length(input.len()).unwrap_or_default();
+                let mut text = String::with_capacity(room);
+                let _all_read = decoder.decode_to_string(input, &mut text, false);
                 self.split(text.as_bytes(), entries)
             }
-            Encoding::Undecided => {
-                self.undecoded.extend_from_slice(input);
-                if self.undecoded.len() < SNIFF_BYTES {
+            Encoding::Undecided(start) => {
+                start.extend_from_slice(input);
+                if start.len() < SNIFF_BYTES {
                     return Ok(());
                 }
-                let start = mem::take(&mut self.undecoded);
-                let (encoding, rest) = Encoding::detect(&start);
-                self.encoding = encoding;
-                self.feed(rest, entries)
+                let start = mem::take(start);
+                self.encoding = Encoding::of(&start);
+                self.feed(start.strip_prefix(UTF8_BYTE_ORDER_MARK).unwrap_or(&start), entries)
             }
         }
     }
 
     /// Appends the last entry, which needs no line end.
     pub fn finish(mut self, entries: &mut Vec<Entry>) -> Result<(), ListError> {
-        if let Encoding::Undecided = self.encoding {
-            let text = mem::take(&mut self.undecoded);
+        if let Encoding::Undecided(start) = &mut self.encoding {
+            let text = mem::take(start);
             self.split(&text, entries)?;
         }
         // Padding lets the shortest list be recognised.
@@ -118,22 +118,6 @@ impl Splitter {
             Syntax::Bracket(_) | Syntax::Array(_) => Err(self.error("the closing ] is missing")),
             _ => Ok(()),
         }
-    }
-
-    /// Keeps back half a unit, and half a surrogate pair.
-    fn decode_utf16(&mut self, input: &[u8], unit: fn([u8; 2]) -> u16) -> String {
-        self.undecoded.extend_from_slice(input);
-        let mut pairs = self.undecoded.as_chunks().0;
-        if let [whole @ .., last] = pairs
-            && (0xd800..0xdc00).contains(&unit(*last))
-        {
-            pairs = whole;
-        }
-        let text = char::decode_utf16(pairs.iter().copied().map(unit))
-            .map(|decoded| decoded.unwrap_or(char::REPLACEMENT_CHARACTER))
-            .collect();
-        self.undecoded.drain(..size_of_val(pairs));
-        text
     }
 
     fn split(&mut self, mut text: &[u8], entries: &mut Vec<Entry>) -> Result<(), ListError> {
@@ -277,17 +261,23 @@ impl Place {
     }
 }
 
+impl Default for Encoding {
+    fn default() -> Encoding {
+        Encoding::Undecided(Vec::new())
+    }
+}
+
 impl Encoding {
-    /// Returns the encoding, and `start` without its byte order mark.
-    fn detect(start: &[u8]) -> (Encoding, &[u8]) {
+    /// UTF-16 counts even without a byte order mark, which is how .NET sends it.
+    fn of(start: &[u8]) -> Encoding {
         match start {
-            [0xff, 0xfe, rest @ ..] | rest @ [_, 0, _, 0, ..] => {
-                (Encoding::Utf16(u16::from_le_bytes), rest)
+            [0xff, 0xfe, ..] | [_, 0, _, 0, ..] => {
+                Encoding::Utf16(UTF_16LE.new_decoder_with_bom_removal())
             }
-            [0xfe, 0xff, rest @ ..] | rest @ [0, _, 0, _, ..] => {
-                (Encoding::Utf16(u16::from_be_bytes), rest)
+            [0xfe, 0xff, ..] | [0, _, 0, _, ..] => {
+                Encoding::Utf16(UTF_16BE.new_decoder_with_bom_removal())
             }
-            _ => (Encoding::Utf8, start.strip_prefix(UTF8_BYTE_ORDER_MARK).unwrap_or(start)),
+            _ => Encoding::Bytes,
         }
     }
 }

@@ -2,6 +2,6 @@
 
 pub mod descriptors;
 pub mod disks;
+pub mod http_client;
 pub mod permission;
-pub mod seconds;
-pub mod size;
+pub mod units;

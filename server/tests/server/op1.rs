@@ -143,6 +143,17 @@ fn the_question_is_a_plain_fen_on_a_connection_that_is_kept() {
 }
 
 #[test]
+fn an_endpoint_keeps_its_query_and_its_credentials_go_in_a_header() {
+    let mock = Mock::new();
+    let url = mock.url().replace("//", "//me:p%40ss@") + "?key=1";
+    let server = Server::with_flags(&["--op1-endpoint", &url]);
+    let _client = send(&server, &probe_path(EIGHT_PIECES));
+    let Call { head, .. } = mock.accept();
+    assert!(head.starts_with("GET /probe?key=1&fen=1r2k1n1"), "{head}");
+    assert!(head.contains("authorization: Basic bWU6cEBzcw==\n"), "{head}");
+}
+
+#[test]
 fn a_bad_reply_is_a_500_that_is_not_remembered() {
     let mock = Mock::new();
     let (server, path) = (mock.server(), probe_path(EIGHT_PIECES));

@@ -3,7 +3,7 @@
 use std::{ffi::OsStr, fmt};
 
 use clap::{builder::TypedValueParser, error::ErrorKind};
-use ureq::http::Uri;
+use reqwest::Url;
 
 #[derive(Clone)]
 pub struct Address(String);
@@ -42,11 +42,10 @@ impl TypedValueParser for Parser {
         _: Option<&clap::Arg>,
         value: &OsStr,
     ) -> Result<Address, clap::Error> {
-        let is_folder = |uri: Uri| {
-            let is_web = matches!(uri.scheme_str(), Some("http" | "https"));
-            is_web && uri.host().is_some() && uri.query().is_none()
-        };
-        let text = value.to_str().filter(|text| text.parse().is_ok_and(is_folder));
+        let is_folder =
+            |url: Url| matches!(url.scheme(), "http" | "https") && url.query().is_none();
+        let text =
+            value.to_str().filter(|text| text.contains("://") && text.parse().is_ok_and(is_folder));
         text.map(|text| Address(text.to_owned())).ok_or_else(|| {
             let message = "--mirror: expected the http:// or https:// address of a folder";
             command.clone().error(ErrorKind::ValueValidation, message)

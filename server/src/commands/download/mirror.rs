@@ -3,28 +3,26 @@
 use std::{
     env,
     io::Read,
-    sync::{
-        Arc,
-        atomic::{AtomicU32, Ordering::Relaxed},
-    },
+    sync::atomic::{AtomicU32, Ordering::Relaxed},
     thread,
     time::{Duration, SystemTime},
 };
 
 use anyhow::{anyhow, bail};
-use syzring_engine::internals::is_table_size;
-use ureq::{
-    Agent, Body, Proxy, RequestBuilder,
-    http::{Response, StatusCode},
-    tls::{Certificate, RootCerts, TlsConfig},
-    typestate::WithoutBody,
+use reqwest::{
+    NoProxy, Proxy, StatusCode, Url,
+    blocking::{Client, RequestBuilder, Response},
 };
+use syzring_engine::internals::is_table_size;
 
 use super::{
     address::Address,
     pause::{Pause, retry_after},
 };
-use crate::commands::upkeep::{jobs::Progress, partial::Partial};
+use crate::{
+    commands::upkeep::{jobs::Progress, partial::Partial},
+    util::http_client,
+};
 
 /// A connection that is silent for this long is given up.
 const SILENCE: Duration = Duration::from_secs(30);
@@ -36,7 +34,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 const HOPELESS_FILES: u32 = 8;
 
 pub struct Mirror {
-    agent: Agent,
+    client: Client,
     retries: u32,
     pause: Pause,
     abandoned_in_a_row: AtomicU32,
@@ -52,49 +50,50 @@ fn passing(error: impl Into<anyhow::Error>) -> Fault {
     Fault::Passing(error.into())
 }
 
-/// The proxy that the environment names. Left to itself, ureq goes direct if that is misspelt.
-fn proxy() -> anyhow::Result<Option<Proxy>> {
-    let proxy = Proxy::try_from_env();
-    let names =
-        ["ALL_PROXY", "all_proxy", "HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"];
-    let is_set = |name: &&str| env::var_os(name).is_some_and(|value| !value.is_empty());
-    if let (None, Some(name)) = (&proxy, names.into_iter().find(is_set)) {
-        bail!("{name} is not the address of an HTTP, HTTPS, SOCKS4 or SOCKS5 proxy");
+/// The first usable proxy that the environment names. Left to itself, reqwest would go direct if
+/// the address is misspelt.
+fn proxy() -> anyhow::Result<Option<Url>> {
+    const SCHEMES: [&str; 6] = ["http", "https", "socks4", "socks4a", "socks5", "socks5h"];
+    let mut misspelt = None;
+    for name in ["ALL_PROXY", "all_proxy", "HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"]
+    {
+        let Some(value) = env::var(name).ok().filter(|value| !value.is_empty()) else { continue };
+        let value = if value.contains("://") { value } else { format!("http://{value}") };
+        match Url::parse(&value) {
+            Ok(url) if SCHEMES.contains(&url.scheme()) => return Ok(Some(url)),
+            _ => misspelt = misspelt.or(Some(name)),
+        }
     }
-    Ok(proxy)
+    let Some(name) = misspelt else { return Ok(None) };
+    bail!("{name} is not the address of an HTTP, HTTPS, SOCKS4 or SOCKS5 proxy")
 }
 
 impl Mirror {
-    pub fn new(retries: u32, connections: usize) -> anyhow::Result<Mirror> {
-        let roots = rustls_native_certs::load_native_certs().certs;
-        let roots: Vec<_> = roots.iter().map(|der| Certificate::from_der(der).to_owned()).collect();
-        #[allow(deprecated, reason = "the alternative, aws-lc, is a far larger C build")]
-        let crypto = Arc::new(rustls::crypto::ring::default_provider());
-        let tls = TlsConfig::builder()
-            .unversioned_rustls_crypto_provider(crypto)
-            .root_certs(RootCerts::new_with_certs(&roots));
-        let config = Agent::config_builder()
-            .tls_config(tls.build())
-            .proxy(proxy()?)
-            .user_agent(concat!("syzring/", env!("CARGO_PKG_VERSION")))
-            .http_status_as_error(false)
-            .max_idle_connections_per_host(connections)
-            .timeout_connect(Some(SILENCE))
-            .timeout_per_read(Some(SILENCE))
-            .timeout_per_write(Some(SILENCE));
-        let agent = config.build().new_agent();
-        Ok(Mirror { agent, retries, pause: Pause::new(), abandoned_in_a_row: AtomicU32::new(0) })
+    pub fn new(retries: u32) -> anyhow::Result<Mirror> {
+        let mut client = Client::builder()
+            .tls_certs_only(http_client::root_certificates())
+            .user_agent(http_client::USER_AGENT)
+            .referer(false)
+            .timeout(SILENCE);
+        if let Some(proxy) = proxy()? {
+            // To reqwest, a star stands for every name, but not for IP addresses.
+            let exempt = env::var("NO_PROXY").or_else(|_| env::var("no_proxy")).unwrap_or_default();
+            let exempt = if exempt == "*" { "*,0.0.0.0/0,::/0" } else { &exempt };
+            client = client.proxy(Proxy::all(proxy)?.no_proxy(NoProxy::from_string(exempt)));
+        }
+        let client = client.build()?;
+        Ok(Mirror { client, retries, pause: Pause::new(), abandoned_in_a_row: AtomicU32::new(0) })
     }
 
     /// Fails soon if nothing answers at all, as with a mistyped address.
-    pub fn greet(&self, url: &Address) -> anyhow::Result<()> {
-        self.persist(url, self.retries.min(3), |_| self.head(url).map(drop))
+    pub fn check_reachable(&self, url: &Address) -> anyhow::Result<()> {
+        self.with_retries(url, self.retries.min(3), |_| self.head(url).map(drop))
     }
 
     pub fn size(&self, url: &Address) -> anyhow::Result<u64> {
         // Not every server takes HEAD, or gives a length for it, so later tries use GET.
         let mut head_answered = false;
-        self.persist(url, self.retries, |_| {
+        self.with_retries(url, self.retries, |_| {
             let mut bytes = None;
             if !head_answered {
                 let head = self.head(url)?;
@@ -126,7 +125,7 @@ impl Mirror {
         file: &mut Partial,
         progress: &mut Progress,
     ) -> anyhow::Result<()> {
-        self.persist(url, self.retries, |advanced| {
+        self.with_retries(url, self.retries, |advanced| {
             let before = file.len_bytes();
             let outcome = self.fetch_rest(url, bytes, file, progress);
             *advanced = file.len_bytes() > before;
@@ -151,7 +150,7 @@ impl Mirror {
         }
         progress.jump_to(offset);
 
-        let mut body = response.into_body().into_reader().take(bytes - offset);
+        let mut body = response.take(bytes - offset);
         let mut buffer = vec![0; 128 << 10];
         while offset < bytes {
             let len = body.read(&mut buffer).map_err(passing)?;
@@ -169,23 +168,18 @@ impl Mirror {
         Ok(())
     }
 
-    fn head(&self, url: &Address) -> Result<Response<Body>, Fault> {
-        self.send(self.agent.head(url.with_credentials()))
+    fn head(&self, url: &Address) -> Result<Response, Fault> {
+        self.send(self.client.head(url.with_credentials()))
     }
 
-    fn get(&self, url: &Address, range: &str) -> Result<Response<Body>, Fault> {
-        self.send(self.agent.get(url.with_credentials()).header("range", format!("bytes={range}")))
+    fn get(&self, url: &Address, range: &str) -> Result<Response, Fault> {
+        self.send(self.client.get(url.with_credentials()).header("range", format!("bytes={range}")))
     }
 
     /// Every request goes through here, so that none is sent during a pause.
-    fn send(&self, request: RequestBuilder<WithoutBody>) -> Result<Response<Body>, Fault> {
+    fn send(&self, request: RequestBuilder) -> Result<Response, Fault> {
         self.pause.wait().map_err(Fault::Lasting)?;
-        let response = request.call().map_err(|error| match self.agent.config().proxy() {
-            Some(proxy) => {
-                passing(anyhow!(error).context(format!("with the proxy {}", proxy.host())))
-            }
-            None => passing(error),
-        })?;
+        let response = request.send().map_err(|error| passing(error.without_url()))?;
         let asked = retry_after(response.headers(), SystemTime::now());
         if let Some(time) = asked.filter(|_| is_passing(response.status())) {
             tracing::warn!("the mirror asks for a pause of {} s", time.as_secs());
@@ -199,7 +193,7 @@ impl Mirror {
 
     /// Repeats an attempt with growing pauses. One that says it advanced starts the count anew, so
     /// a large file gets through any number of cuts.
-    fn persist<T>(
+    fn with_retries<T>(
         &self,
         url: &Address,
         retries: u32,
@@ -240,12 +234,12 @@ fn is_passing(status: StatusCode) -> bool {
 }
 
 /// Whether a refusal is about the mirror's load, and not about this request.
-fn is_busy(response: &Response<Body>) -> bool {
+fn is_busy(response: &Response) -> bool {
     matches!(response.status(), StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE)
 }
 
 /// Where in the file a reply's body starts, and the size of the whole file if the reply gives it.
-fn extent(response: &Response<Body>) -> Result<(u64, Option<u64>), Fault> {
+fn extent(response: &Response) -> Result<(u64, Option<u64>), Fault> {
     let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
     let status = response.status();
     let refusal = anyhow!("the mirror answered {status}");

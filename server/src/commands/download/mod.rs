@@ -107,7 +107,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     let sums = args.sha256.load()?;
     names.iter().try_for_each(|name| sums.expected(&name.to_string()).map(drop))?;
 
-    let mirror = Mirror::new(args.retries, args.jobs.jobs.get())?;
+    let mirror = Mirror::new(args.retries)?;
     let jobs = plan(args, &out, &names, &mirror)?;
     if args.dry_run {
         return jobs::run(&args.jobs, &jobs, |job, _| match &job.input.plan {
@@ -149,7 +149,7 @@ fn plan(
     };
     if let Some(&first) = names.iter().find(|name| usable(name).is_none()) {
         let url = args.mirror.join(&names::mirror_path(first, args.unrounded));
-        mirror.greet(&url).context("cannot reach the mirror")?;
+        mirror.check_reachable(&url).context("cannot reach the mirror")?;
     }
     jobs::survey(args.jobs.jobs, names, |&name| {
         let file =

@@ -8,7 +8,7 @@ use std::{
 use anyhow::ensure;
 use httpdate::parse_http_date;
 use parking_lot::Mutex;
-use ureq::http::HeaderMap;
+use reqwest::header::HeaderMap;
 
 /// A command that would seem to hang for longer had better end and say why.
 const LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);

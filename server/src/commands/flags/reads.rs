@@ -1,8 +1,9 @@
 //! The flags that say how tables are read. Their defaults are the engine's.
 
+use bytesize::ByteSize;
 use syzring_engine::{Backend, Config, IoPriority, Speculate};
 
-use crate::util::size::Size;
+use crate::util::units;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Reading")]
@@ -22,8 +23,9 @@ pub struct ReadArgs {
     /// Memory for table bytes and all that is decoded from them
     ///
     /// A lookup that finds its bytes here makes no system call.
-    #[arg(long, value_name = "SIZE", default_value_t = Size(Config::default().block_cache_bytes))]
-    block_cache: Size,
+    #[arg(long, value_name = "SIZE", value_parser = units::size)]
+    #[arg(default_value_t = ByteSize(Config::default().block_cache_bytes))]
+    block_cache: ByteSize,
 
     /// Tell the kernel not to read ahead
     ///
@@ -45,9 +47,9 @@ pub struct ReadArgs {
     /// Reads within one aligned stretch of this size become one
     ///
     /// A power of two from 8KiB to 1MiB. Past a RAID's chunk size, a read occupies two disks.
-    #[arg(long, value_name = "SIZE")]
-    #[arg(default_value_t = Size(Config::default().read_size_bytes.into()))]
-    read_size: Size,
+    #[arg(long, value_name = "SIZE", value_parser = units::size)]
+    #[arg(default_value_t = ByteSize(Config::default().read_size_bytes.into()))]
+    read_size: ByteSize,
 
     /// When to read blocks that may prove needless, to save a round: never, idle or always
     #[arg(long, value_name = "WHEN", default_value_t = Config::default().speculate)]

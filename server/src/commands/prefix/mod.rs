@@ -7,6 +7,7 @@ mod traffic;
 use std::{fs::File, io, path::PathBuf};
 
 use anyhow::{Context, anyhow};
+use bytesize::ByteSize;
 use syzring_engine::internals::{index_ends, seal::SEGMENT_BYTES, table_material};
 
 pub use self::file::belongs_to;
@@ -16,7 +17,7 @@ use super::upkeep::{
     jobs::{self, Job, JobArgs},
     partial,
 };
-use crate::util::size::Size;
+use crate::util::units;
 
 const SUFFIX: &str = ".prefix";
 
@@ -34,8 +35,8 @@ pub struct Args {
     /// Use at most this much space, where it saves the most reads
     ///
     /// Prefix files that these tables already have are first cut or removed to fit.
-    #[arg(long, value_name = "SIZE")]
-    budget: Option<Size>,
+    #[arg(long, value_name = "SIZE", value_parser = units::size)]
+    budget: Option<ByteSize>,
 
     /// Spend the budget for these requests: an access log, or a FEN on each line
     ///
@@ -110,7 +111,7 @@ fn demand(table: &Table, traffic: &Traffic) -> io::Result<Demand> {
 fn say_what_is_saved(demands: &[Demand], sizes: &[u64]) {
     let saved = demands.iter().zip(sizes).map(|(it, &bytes)| it.weight * it.saved_reads(bytes));
     let lookups = demands.iter().map(|it| it.weight).sum::<f64>().max(1.0);
-    let full = Size(demands.iter().map(|it| it.ends[1]).sum()).rounded();
+    let full = ByteSize(demands.iter().map(|it| it.ends[1]).sum());
     let reads = 3.0 - saved.sum::<f64>() / lookups;
     jobs::say(format_args!(
         "An uncached lookup will read the table {reads:.2} times on average: 3 without prefixes, \

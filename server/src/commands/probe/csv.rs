@@ -1,5 +1,7 @@
 //! One row of CSV for each position, quoted as RFC 4180 has it. What is unknown is left empty.
 
+use csv::WriterBuilder;
+use serde::Serialize;
 use syzring_engine::{Category, Dtz, MoveReport, Report};
 
 use crate::{
@@ -21,43 +23,40 @@ const FORMULA_STARTS: [char; 8] =
 /// our quotes too, so they are no protection.
 const SEPARATORS: [char; 3] = [',', ';', '\t'];
 
+/// The columns of [`HEADER`].
+#[derive(Default, Serialize)]
+struct Row {
+    fen: String,
+    category: &'static str,
+    /// `wdl`, `dtz`, `precise_dtz`, `dtm`, `dtw` and `dtc`.
+    values: [Option<i32>; 6],
+    best_uci: Option<String>,
+    best_san: Option<String>,
+    error: Option<String>,
+    why_unknown: Option<String>,
+}
+
 pub fn append_row(outcome: &Outcome, out: &mut Vec<u8>) {
-    append_text(String::from_utf8_lossy(&outcome.entry.text).trim(), out);
-    out.push(b',');
-    match &outcome.result {
+    let fen = as_text(String::from_utf8_lossy(&outcome.entry.text).trim());
+    let row = match &outcome.result {
         Ok(Answer::Probe(report, _)) => {
-            let it = &report.position;
-            out.extend_from_slice(it.category.name().as_bytes());
-            out.push(b',');
+            let (it, best) = (&report.position, best_move(report));
             let (dtz, precise) = (it.dtz.map(|dtz| dtz.plies), it.dtz.and_then(Dtz::precise_plies));
-            for value in [it.wdl.map(i32::from), dtz, precise, it.dtm, it.dtw, it.dtc] {
-                if let Some(value) = value {
-                    out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
-                }
-                out.push(b',');
-            }
-            match best_move(report) {
-                Some(best) => {
-                    uci(best.mv).append_ascii_to(out);
-                    out.push(b',');
-                    best.san.append_ascii_to(out);
-                    out.push(b',');
-                }
-                None => out.extend_from_slice(b",,"),
-            }
-            out.push(b',');
-            if let Some(cause) = unknown::of_position(report) {
-                append_text(&cause.to_string(), out);
+            Row {
+                fen,
+                category: it.category.name(),
+                values: [it.wdl.map(i32::from), dtz, precise, it.dtm, it.dtw, it.dtc],
+                best_uci: best.map(|best| uci(best.mv).to_string()),
+                best_san: best.map(|best| best.san.to_string()),
+                error: None,
+                why_unknown: unknown::of_position(report).map(|cause| cause.to_string()),
             }
         }
         Ok(Answer::Mainline(_)) => unreachable!("--csv conflicts with --mainline"),
-        Err(error) => {
-            out.extend_from_slice(b",,,,,,,,,");
-            append_text(&error.to_string(), out);
-            out.push(b',');
-        }
-    }
-    out.push(b'\n');
+        Err(error) => Row { fen, error: Some(as_text(&error.to_string())), ..Row::default() },
+    };
+    let mut writer = WriterBuilder::new().has_headers(false).buffer_capacity(256).from_writer(out);
+    writer.serialize(row).expect("plain data can be written to memory");
 }
 
 /// The first move, if it is known. If not, the one good move may be among the unknown ones, so a
@@ -68,8 +67,8 @@ fn best_move(report: &Report) -> Option<&MoveReport> {
     (place == 0 || -best.after.category == report.position.category).then_some(best)
 }
 
-/// Appends a cell that stays text, in a spreadsheet and on a terminal.
-fn append_text(text: &str, out: &mut Vec<u8>) {
+/// Makes a user's text stay text, in a spreadsheet and on a terminal.
+fn as_text(text: &str) -> String {
     let (mut cell, mut previous) = (String::with_capacity(text.len()), ',');
     for (at, character) in text.char_indices() {
         if SEPARATORS.contains(&previous) && is_formula(previous, &text[at..]) {
@@ -82,10 +81,7 @@ fn append_text(text: &str, out: &mut Vec<u8>) {
         }
         previous = character;
     }
-    if cell.contains([',', '"']) {
-        cell = format!("\"{}\"", cell.replace('"', "\"\""));
-    }
-    out.extend_from_slice(cell.as_bytes());
+    cell
 }
 
 /// Whether a spreadsheet that splits at `separator` could run the `text` that follows it.

@@ -2,14 +2,13 @@
 
 mod csv;
 mod input;
-mod progress;
 mod table;
 mod trace;
 
 use std::{
     ffi::OsString,
     fs,
-    io::{self, Write},
+    io::{self, IsTerminal, Write},
     path::PathBuf,
     pin::pin,
     time::Instant,
@@ -18,10 +17,14 @@ use std::{
 use anyhow::{Context, anyhow, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use futures_util::{Stream, StreamExt};
+use indicatif::{ProgressBar, ProgressState};
 use syzring_engine::{LocalEngine, Metric, Scope, Variant};
 
-use self::{input::Source, progress::Progress};
-use super::flags::{self, EngineArgs};
+use self::input::Source;
+use super::{
+    flags::{self, EngineArgs},
+    progress,
+};
 use crate::{
     input::batch::{self, Outcome},
     query::{
@@ -31,6 +34,9 @@ use crate::{
         sources::{SourceArgs, Sources},
     },
 };
+
+/// So many failures go to standard error. Further ones appear only in the output.
+const MAX_SHOWN_FAILURES: u64 = 20;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -158,14 +164,29 @@ async fn probe_list(
     if args.csv {
         out.write_all(csv::HEADER.as_bytes())?;
     }
-    let mut progress = Progress::new();
+    let (mut positions, mut failures) = (0_u64, 0);
     for source in sources {
-        progress.begin(&source);
-        let (earlier_positions, _) = progress.totals();
-        let name = source.to_string();
+        let (name, total_bytes, earlier_positions) =
+            (source.to_string(), source.len_bytes(), positions);
+        let (bar, mut done_bytes) = (progress_bar(), 0);
         let (entries, reader) = source.read()?;
         let write = |outcome: &Outcome, piece: &mut Vec<u8>| {
-            progress.count(outcome);
+            positions += 1;
+            done_bytes += outcome.entry.text.len() as u64 + 1;
+            bar.inc(1);
+            if let Some(total_bytes) = total_bytes.filter(|_| positions % 1024 == 0) {
+                bar.set_message(format!(
+                    "{}% of {name}: ",
+                    (100 * done_bytes / total_bytes).min(100)
+                ));
+            }
+            if let Err(error) = &outcome.result {
+                failures += 1;
+                if failures <= MAX_SHOWN_FAILURES {
+                    let (line, error) = (outcome.entry.number, error.for_operator());
+                    let _ = bar.suspend(|| writeln!(io::stderr(), "{name}:{line}: {error}"));
+                }
+            }
             if args.csv { csv::append_row(outcome, piece) } else { outcome.append_json_line(piece) }
         };
         let (variant, question) = (args.variant(), args.question());
@@ -180,13 +201,19 @@ async fn probe_list(
         );
         print(pieces, &mut out).await?;
         reader.finish().with_context(|| format!("cannot read {name}"))?;
-        if progress.totals().0 == earlier_positions {
+        if positions == earlier_positions {
             tracing::warn!("{name} has no positions");
         }
     }
-    let (positions, failures) = progress.totals();
     ensure!(failures == 0, "{failures} of {positions} positions have no answer");
     Ok(())
+}
+
+/// Where the answers go to a terminal, they are progress enough.
+fn progress_bar() -> ProgressBar {
+    let describe =
+        |it: &ProgressState| format!("{} positions, {:.0} a second", it.pos(), it.per_sec());
+    if io::stdout().is_terminal() { ProgressBar::hidden() } else { progress::on_terminal(describe) }
 }
 
 async fn print(pieces: impl Stream<Item = Vec<u8>>, out: &mut impl Write) -> io::Result<()> {

@@ -15,7 +15,7 @@ use serde::Serialize;
 use syzring_engine::{Variant, internals::Material};
 
 use self::group::{Group, Summary};
-use super::progress::StatusLine;
+use super::progress;
 use crate::{http::Route, observe::access_log::Entry, query::fen};
 
 /// A longer line is read as several, none of which is a request.
@@ -91,7 +91,8 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
 
 impl Totals {
     fn read(&mut self, path: &Path) -> io::Result<()> {
-        let (mut log, mut line, mut status) = (open(path)?, Vec::new(), StatusLine::new());
+        let (mut log, mut line, name) = (open(path)?, Vec::new(), path.display().to_string());
+        let bar = progress::anywhere(move |state| format!("{name}: {} lines so far", state.pos()));
         while log.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? > 0 {
             let text = String::from_utf8_lossy(line.trim_ascii());
             match Entry::parse(&text) {
@@ -99,7 +100,7 @@ impl Totals {
                 None => self.ignored_lines += u64::from(!text.is_empty()),
             }
             line.clear();
-            status.update(|| format!("{}: {} requests so far", path.display(), self.requests));
+            bar.inc(1);
         }
         Ok(())
     }

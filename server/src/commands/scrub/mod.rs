@@ -18,6 +18,7 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
+use bytesize::ByteSize;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use syzring_engine::Tablebase;
@@ -37,7 +38,7 @@ use super::{
 };
 use crate::{
     observe::metrics::ScrubStatus,
-    util::{permission::may_make_and_fill, size::Size},
+    util::{permission::may_make_and_fill, units},
 };
 
 /// A handful of small tables would otherwise be listed without a break.
@@ -55,7 +56,7 @@ pub struct ScrubArgs {
 
     /// How much the scrub reads in a second, even under load. The default covers 17 TiB in 26 days
     #[arg(long, value_name = "SIZE", default_value = "8MiB", value_parser = rate, requires = "scrub")]
-    scrub_rate: Size,
+    scrub_rate: ByteSize,
 
     /// Where the scrub keeps its place
     ///
@@ -64,8 +65,8 @@ pub struct ScrubArgs {
     scrub_state: Option<PathBuf>,
 }
 
-fn rate(text: &str) -> anyhow::Result<Size> {
-    let size: Size = text.trim_end_matches("/s").parse().map_err(anyhow::Error::msg)?;
+fn rate(text: &str) -> anyhow::Result<ByteSize> {
+    let size = units::size(text.trim_end_matches("/s")).map_err(anyhow::Error::msg)?;
     ensure!(size.0 >= 1024, "expected at least 1KiB, such as 8MiB");
     Ok(size)
 }

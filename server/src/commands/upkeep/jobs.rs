@@ -9,17 +9,17 @@ use std::{
     io::{self, Write},
     num::NonZeroUsize,
     path::PathBuf,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
     thread,
 };
 
 use anyhow::{Context, ensure};
+use bytesize::ByteSize;
+use indicatif::{HumanDuration, ProgressBar, ProgressState};
 use parking_lot::Mutex;
 use serde::Serialize;
 
-use crate::{
-    commands::progress::{Meter, StatusLine},
-    util::size::Size,
-};
+use crate::commands::progress;
 
 const FAILED: &str = "failed";
 
@@ -44,15 +44,8 @@ pub struct Job<T> {
 
 /// One job's share of the progress.
 pub struct Progress<'a> {
-    board: &'a Mutex<Board>,
+    bar: &'a ProgressBar,
     done_bytes: u64,
-}
-
-struct Board {
-    line: StatusLine,
-    meter: Meter,
-    jobs: usize,
-    ended: Vec<Ended>,
 }
 
 #[derive(Serialize)]
@@ -68,16 +61,27 @@ impl Progress<'_> {
     /// Counts bytes that have just been dealt with.
     pub fn advance(&mut self, bytes: u64) {
         self.done_bytes += bytes;
-        let Board { line, meter, jobs, ended } = &mut *self.board.lock();
-        meter.advance(bytes);
-        line.update(|| format!("{} of {jobs} files, {}", ended.len(), meter.describe()));
+        self.bar.inc(bytes);
     }
 
-    /// Goes to where an earlier run stopped, or back for another try.
+    /// Goes to where an earlier run stopped, or back for another try. That is no work, so it does
+    /// not count towards the rate.
     pub fn jump_to(&mut self, done_bytes: u64) {
-        self.board.lock().meter.jump(self.done_bytes, done_bytes);
-        self.done_bytes = done_bytes;
+        if done_bytes != self.done_bytes {
+            self.bar.inc(done_bytes);
+            self.bar.dec(self.done_bytes);
+            self.bar.reset_eta();
+            self.done_bytes = done_bytes;
+        }
     }
+}
+
+/// As in `1.5 TiB of 17.0 TiB, 410.2 MiB/s, 11 hours left`.
+fn describe(state: &ProgressState) -> String {
+    let total = state.len().unwrap_or_default();
+    let [done, total, rate] = [state.pos(), total, state.per_sec() as u64].map(ByteSize);
+    let left = (rate.0 > 0).then(|| format!(", {} left", HumanDuration(state.eta())));
+    format!("{done} of {total}, {rate}/s{}", left.unwrap_or_default())
 }
 
 /// Does `work` for each job, in order. It returns a word for the report, such as `sealed`.
@@ -87,10 +91,10 @@ pub fn run<T: Sync>(
     work: impl Fn(&Job<T>, &mut Progress) -> anyhow::Result<&'static str> + Sync,
 ) -> anyhow::Result<()> {
     let total_bytes = jobs.iter().fold(0, |sum: u64, job| sum.saturating_add(job.bytes));
-    let (line, meter) = (StatusLine::new(), Meter::new(total_bytes));
-    let board = Mutex::new(Board { line, meter, jobs: jobs.len(), ended: Vec::new() });
-    map(args.jobs, jobs, |job| {
-        let mut progress = Progress { board: &board, done_bytes: 0 };
+    let (bar, ended_jobs) = (progress::anywhere(describe), AtomicUsize::new(0));
+    bar.set_length(total_bytes);
+    let mut ended = map(args.jobs, jobs, |job| {
+        let mut progress = Progress { bar: &bar, done_bytes: 0 };
         let (status, error) = match work(job, &mut progress) {
             Ok(status) => (status, None),
             Err(error) => (FAILED, Some(format!("{error:#}"))),
@@ -98,17 +102,20 @@ pub fn run<T: Sync>(
         progress.jump_to(job.bytes);
 
         let file = job.file.display().to_string();
-        let mut board = board.lock();
-        board.line.clear();
-        match &error {
+        bar.suspend(|| match &error {
             _ if args.json => {}
             Some(error) => say(format_args!("{file}: FAILED: {error}")),
-            None => say(format_args!("{file}: {status}, {}", Size(job.bytes).rounded())),
-        }
-        board.ended.push(Ended { file, bytes: job.bytes, status, error });
+            None => say(format_args!("{file}: {status}, {}", ByteSize(job.bytes))),
+        });
+        bar.set_message(format!(
+            "{} of {} files, ",
+            ended_jobs.fetch_add(1, Relaxed) + 1,
+            jobs.len()
+        ));
+        Ended { file, bytes: job.bytes, status, error }
     })?;
+    drop(bar);
 
-    let mut ended = board.into_inner().ended;
     ended.sort_by(|a, b| a.file.cmp(&b.file));
     let mut counts = BTreeMap::new();
     ended.iter().for_each(|job| *counts.entry(job.status).or_insert(0) += 1);
@@ -117,7 +124,7 @@ pub fn run<T: Sync>(
         serde_json::json!({ "files": ended, "bytes": total_bytes, "failed": failed }).to_string()
     } else {
         let counts: Vec<_> = counts.iter().map(|(status, n)| format!("{n} {status}")).collect();
-        format!("{}; {} in all", counts.join(", "), Size(total_bytes).rounded())
+        format!("{}; {} in all", counts.join(", "), ByteSize(total_bytes))
     };
     let written = writeln!(io::stdout(), "{summary}");
     ensure!(failed == 0, "{failed} of {} files failed", jobs.len());
@@ -135,12 +142,12 @@ pub fn survey<T: Sync, R: Send>(
     items: &[T],
     work: impl Fn(&T) -> R + Sync,
 ) -> anyhow::Result<Vec<R>> {
-    let status = Mutex::new((StatusLine::new(), 0));
+    let total = items.len();
+    let bar =
+        progress::anywhere(move |state| format!("looked at {} of {total} files", state.pos()));
     map(threads, items, |item| {
         let result = work(item);
-        let (line, done) = &mut *status.lock();
-        *done += 1;
-        line.update(|| format!("looked at {done} of {} files", items.len()));
+        bar.inc(1);
         result
     })
 }

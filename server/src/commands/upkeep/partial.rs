@@ -8,9 +8,8 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
+use bytesize::ByteSize;
 use rustix::fs::{FlockOperation, flock};
-
-use crate::util::size::Size;
 
 /// Dropping it leaves the unfinished file for the next run.
 pub struct Partial {
@@ -96,8 +95,8 @@ pub fn require_room(folder: &Path, bytes: u64) -> anyhow::Result<()> {
         bytes <= free_bytes,
         "not enough free space in {}: this takes {}, and there is {}",
         folder.display(),
-        Size(bytes).rounded(),
-        Size(free_bytes).rounded()
+        ByteSize(bytes),
+        ByteSize(free_bytes)
     );
     Ok(())
 }

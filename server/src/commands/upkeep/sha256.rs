@@ -1,8 +1,9 @@
 //! A list of published hashes, as `sha256sum` writes it.
 
-use std::{collections::HashMap, fs, path::PathBuf};
+use std::{collections::HashMap, fs::File, io, path::PathBuf};
 
 use anyhow::{Context, ensure};
+use encoding_rs_io::DecodeReaderBytes;
 
 use super::files::is_unrounded_folder;
 
@@ -27,7 +28,8 @@ type Key = (String, bool);
 impl Sha256Args {
     pub fn load(&self) -> anyhow::Result<Sums> {
         let Some(path) = &self.sha256 else { return Ok(Sums(None)) };
-        let sums = fs::read_to_string(path).map_err(Into::into).and_then(|text| parse(&text));
+        let text = File::open(path).map(DecodeReaderBytes::new).and_then(io::read_to_string);
+        let sums = text.map_err(Into::into).and_then(|text| parse(&text));
         Ok(Sums(Some(sums.with_context(|| format!("cannot read {}", path.display()))?)))
     }
 }
@@ -49,7 +51,7 @@ impl Sums {
 
 fn parse(text: &str) -> anyhow::Result<HashMap<Key, Sum>> {
     let mut sums = HashMap::new();
-    for (line, number) in text.trim_start_matches('\u{feff}').lines().map(str::trim).zip(1..) {
+    for (line, number) in text.lines().map(str::trim).zip(1..) {
         if line.is_empty() || line.starts_with('#') {
             continue;
         }

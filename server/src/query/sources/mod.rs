@@ -15,7 +15,7 @@ use syzring_engine::{Evaluation, Metric, Report, Request, Scope, TablePosition};
 pub use self::native::{HelperArgs, run_helper};
 use self::{
     native::{Library, Native},
-    op1::{Endpoint, Op1},
+    op1::Op1,
 };
 use super::{
     error::{QueryError, SourceError},
@@ -52,10 +52,8 @@ impl SourceArgs {
         if !self.any() {
             return Ok(Sources::default());
         }
-        // Parsed here, because clap's complaint would repeat the URL and any password in it.
-        let endpoint = self.op1_endpoint.as_deref().map(Endpoint::parse).transpose()?;
         Ok(Sources(Some(Arc::new(Configured {
-            op1: endpoint.map(Op1::new).transpose()?,
+            op1: self.op1_endpoint.as_deref().map(Op1::new).transpose()?,
             prophet: Native::start(Library::Prophet, &self.prophet)?,
             antichess_tb: Native::start(Library::AntichessTb, &self.antichess_tb)?,
         }))))

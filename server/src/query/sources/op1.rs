@@ -5,27 +5,17 @@
 use std::{collections::HashMap, error::Error, time::Duration};
 
 use anyhow::{Context, ensure};
-use base64::{Engine, prelude::BASE64_STANDARD};
-use bytes::Bytes;
-use http_body_util::{BodyExt, Empty, LengthLimitError, Limited};
-use hyper::{
-    HeaderMap, Request, Uri,
-    header::{ACCEPT, AUTHORIZATION, HeaderValue, USER_AGENT},
-};
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::{
-    client::legacy::{Client, connect::HttpConnector},
-    rt::{TokioExecutor, TokioTimer},
-};
-use percent_encoding::percent_decode_str;
-use rustls::{ClientConfig, RootCertStore, crypto::ring};
+use reqwest::{Client, Url, header::ACCEPT, redirect};
 use serde::Deserialize;
 use shakmaty::{Bitboard, Board, Chess, Color, EnPassantMode, Position, fen::Fen};
 use syzring_engine::Scope;
 use tokio::{sync::Semaphore, time};
 
 use super::{Distances, SourceError, wanted};
-use crate::query::{document::uci, question::DtcMode};
+use crate::{
+    query::{document::uci, question::DtcMode},
+    util::http_client,
+};
 
 const METRIC: &str = "dtc";
 /// From asking to the last byte, with any wait for a connection.
@@ -36,57 +26,10 @@ const MAX_QUESTIONS: usize = 4096;
 /// A position has at most 218 moves, which take about 3 KiB.
 const MAX_REPLY_BYTES: usize = 64 << 10;
 
-pub struct Endpoint {
-    /// The URL without its credentials, up to where the FEN goes.
-    prefix: String,
-    is_https: bool,
-    headers: HeaderMap,
-}
-
-impl Endpoint {
-    pub fn parse(url: &str) -> anyhow::Result<Endpoint> {
-        const EXPECTED: &str = "--op1-endpoint must be a URL such as http://127.0.0.1:9999/probe";
-        let uri: Uri = url.parse().context(EXPECTED)?;
-        let (scheme, authority) = uri.scheme_str().zip(uri.authority()).context(EXPECTED)?;
-        ensure!(matches!(scheme, "http" | "https") && !authority.host().is_empty(), EXPECTED);
-
-        let agent = concat!("syzring/", env!("CARGO_PKG_VERSION"));
-        let mut headers = HeaderMap::new();
-        headers.insert(USER_AGENT, HeaderValue::from_static(agent));
-        headers.insert(ACCEPT, HeaderValue::from_static("application/json"));
-        let mut host = authority.as_str();
-        if let Some((credentials, rest)) = host.rsplit_once('@') {
-            headers.insert(AUTHORIZATION, basic_authorization(credentials)?);
-            host = rest;
-        }
-        // `Uri` would take a mistyped port for none, and we would call port 80.
-        ensure!(host == authority.host() || authority.port().is_some(), EXPECTED);
-        let query = uri.query().map(|query| format!("{query}&")).unwrap_or_default();
-        let prefix = format!("{scheme}://{host}{}?{query}fen=", uri.path());
-        Ok(Endpoint { prefix, is_https: scheme == "https", headers })
-    }
-
-    fn request(&self, position: &Chess) -> Result<Request<Empty<Bytes>>, hyper::http::Error> {
-        let fen = Fen::from_position(position, EnPassantMode::Legal).to_string();
-        let mut url = self.prefix.clone();
-        url.extend(form_urlencoded::byte_serialize(fen.as_bytes()));
-        let mut request = Request::get(url).body(Empty::new())?;
-        request.headers_mut().clone_from(&self.headers);
-        Ok(request)
-    }
-}
-
-fn basic_authorization(credentials: &str) -> anyhow::Result<HeaderValue> {
-    let (user, password) = credentials.split_once(':').unwrap_or((credentials, ""));
-    let pair: Vec<u8> = percent_decode_str(&format!("{user}:{password}")).collect();
-    let mut value = HeaderValue::try_from(format!("Basic {}", BASE64_STANDARD.encode(pair)))?;
-    value.set_sensitive(true);
-    Ok(value)
-}
-
 pub struct Op1 {
-    endpoint: Endpoint,
-    client: Client<HttpsConnector<HttpConnector>, Empty<Bytes>>,
+    /// reqwest moves any credentials in it to a header.
+    endpoint: Url,
+    client: Client,
     questions: Semaphore,
     connections: Semaphore,
 }
@@ -99,25 +42,25 @@ struct Reply {
 
 impl Op1 {
     /// Does not connect: the Op1 server may well start after this one.
-    pub fn new(endpoint: Endpoint) -> anyhow::Result<Op1> {
-        #[allow(deprecated, reason = "the alternative, aws-lc, is a far larger C build")]
-        let (tls, crypto) = (HttpsConnectorBuilder::new(), ring::default_provider());
-        let tls = if endpoint.is_https {
-            tls.with_provider_and_native_roots(crypto)
-                .context("--op1-endpoint is https, and the system has no root certificates")?
-        } else {
-            let config = ClientConfig::builder_with_provider(crypto.into())
-                .with_safe_default_protocol_versions()?
-                .with_root_certificates(RootCertStore::empty());
-            tls.with_tls_config(config.with_no_client_auth())
-        };
-        let mut tcp = HttpConnector::new();
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        let client = Client::builder(TokioExecutor::new())
-            .pool_timer(TokioTimer::new())
+    ///
+    /// The URL is parsed here and not by clap, whose complaint would repeat any password in it.
+    pub fn new(endpoint: &str) -> anyhow::Result<Op1> {
+        let endpoint =
+            Url::parse(endpoint).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let endpoint =
+            endpoint.context("--op1-endpoint must be a URL such as http://127.0.0.1:9999/probe")?;
+        let roots = http_client::root_certificates();
+        ensure!(
+            endpoint.scheme() == "http" || !roots.is_empty(),
+            "--op1-endpoint is https, and the system has no root certificates"
+        );
+        let client = Client::builder()
+            .tls_certs_only(roots)
+            .user_agent(http_client::USER_AGENT)
+            .no_proxy()
+            .redirect(redirect::Policy::none())
             .pool_max_idle_per_host(MAX_CONNECTIONS)
-            .build(tls.https_or_http().enable_http1().wrap_connector(tcp));
+            .build()?;
         let [questions, connections] = [MAX_QUESTIONS, MAX_CONNECTIONS].map(Semaphore::new);
         Ok(Op1 { endpoint, client, questions, connections })
     }
@@ -149,26 +92,32 @@ impl Op1 {
     /// An error completes the sentence "the Op1 server ...".
     async fn exchange(&self, position: &Chess) -> Result<Reply, String> {
         let _connection = self.connections.acquire().await;
-        let request = self.endpoint.request(position).map_err(|e| blame("cannot be asked", &e))?;
-        let response = self.client.request(request).await.map_err(|error| {
-            blame(if error.is_connect() { "cannot be reached" } else { "did not reply" }, &error)
+        let mut url = self.endpoint.clone();
+        let fen = Fen::from_position(position, EnPassantMode::Legal);
+        url.query_pairs_mut().append_pair("fen", &fen.to_string());
+        let sent = self.client.get(url).header(ACCEPT, "application/json").send().await;
+        let mut response = sent.map_err(|error| {
+            let problem = if error.is_connect() { "cannot be reached" } else { "did not reply" };
+            log_details(problem, &error.without_url())
         })?;
         if !response.status().is_success() {
             return Err(format!("replied with status {}", response.status().as_u16()));
         }
-        let body = match Limited::new(response.into_body(), MAX_REPLY_BYTES).collect().await {
-            Ok(body) => body.to_bytes(),
-            Err(error) if error.is::<LengthLimitError>() => {
+        let mut body = Vec::new();
+        let broke_off =
+            |error: reqwest::Error| log_details("broke off its reply", &error.without_url());
+        while let Some(chunk) = response.chunk().await.map_err(broke_off)? {
+            body.extend_from_slice(&chunk);
+            if body.len() > MAX_REPLY_BYTES {
                 return Err(format!("replied with more than {} KiB", MAX_REPLY_BYTES >> 10));
             }
-            Err(error) => return Err(blame("broke off its reply", &*error)),
-        };
-        serde_json::from_slice(&body).map_err(|error| blame("sent a malformed reply", &error))
+        }
+        serde_json::from_slice(&body).map_err(|error| log_details("sent a malformed reply", &error))
     }
 }
 
 /// Logs the details, which may name hosts, and returns the part that a client may see.
-fn blame(problem: &str, error: &(dyn Error + 'static)) -> String {
+fn log_details(problem: &str, error: &(dyn Error + 'static)) -> String {
     let root_cause = anyhow::Chain::new(error).last().unwrap_or(error).to_string();
     // The complaint about a malformed reply may quote all of it.
     tracing::warn!("the Op1 server {problem}: {root_cause:.200}");
@@ -247,17 +196,6 @@ mod tests {
             ];
             assert_eq!(asked, expected, "{fen}");
             assert!(!is_worth_asking(&position, Scope::FULL, DtcMode::Never));
-        }
-    }
-
-    #[test]
-    fn an_endpoint_keeps_its_query_and_moves_its_credentials_to_a_header() {
-        let endpoint = Endpoint::parse("https://me:p%40ss@[::1]:8443/probe?key=1").unwrap();
-        assert_eq!(endpoint.prefix, "https://[::1]:8443/probe?key=1&fen=");
-        assert_eq!(endpoint.headers[AUTHORIZATION], "Basic bWU6cEBzcw==");
-        assert_eq!(Endpoint::parse("http://localhost").unwrap().prefix, "http://localhost/?fen=");
-        for url in ["", "localhost:9999", "/probe", "ftp://localhost/", "http://localhost:99x/"] {
-            assert!(Endpoint::parse(url).is_err(), "{url}");
         }
     }
 }
