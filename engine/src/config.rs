@@ -15,8 +15,9 @@ pub struct Config {
     pub io: Backend,
     /// Memory for table bytes and for all that is decoded from them. It is taken as it is needed.
     pub block_cache_bytes: u64,
-    /// Takes that memory in the background at start instead, as far as the tables can fill it, so
-    /// that no request waits for a page fault. In a virtual machine one can take milliseconds.
+    /// Takes that memory in the background at start instead, as much of it as the tables can fill.
+    /// Then no request has to wait for a page fault, which can take milliseconds in a virtual
+    /// machine.
     pub prefault: bool,
     /// Tells the kernel not to read ahead. On newer kernels [`Config::peek`] does that too.
     pub advise_random: bool,
@@ -32,7 +33,8 @@ pub struct Config {
     pub speculate: Speculate,
     /// Reads with `O_DIRECT`, past the kernel's page cache.
     pub direct: bool,
-    /// The priority of reads. A scheduler is sure to see it only with [`Config::direct`].
+    /// The priority of reads. Only with [`Config::direct`] is the kernel's I/O scheduler sure to
+    /// see it.
     pub io_priority: Option<IoPriority>,
     /// Gives each request one read at a time. This is a control for experiments.
     pub sequential: bool,
@@ -157,7 +159,7 @@ words! {
     Always = "always",
 }
 
-/// An I/O scheduling class and level, as for `ionice`. Written `rt/N`, `be/N` or `idle`, with
+/// An I/O scheduling class and level, as for `ionice`. It is written `rt/N`, `be/N` or `idle`, with
 /// levels from 0, the most urgent, to 7.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct IoPriority(u16);

@@ -137,6 +137,7 @@ pub enum SetupError {
 }
 
 impl SetupError {
+    /// For `map_err`: wraps an I/O error with the action that failed.
     pub(crate) fn trying(action: &'static str) -> impl FnOnce(io::Error) -> SetupError {
         move |cause| SetupError::System { action, cause }
     }

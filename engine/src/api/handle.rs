@@ -25,10 +25,12 @@ use crate::{
     table::{Dtz, TablePosition, Wdl},
 };
 
-/// How many questions can wait for one thread to take them up, and how many it works on at once.
+/// How many questions one thread works on at once. As many again can wait in its queue.
 const QUESTIONS_PER_THREAD: usize = 4096;
 
 type LocalFuture<T> = Pin<Box<dyn Future<Output = T>>>;
+/// A question on its way to a thread. It can be sent there, but the future that it makes cannot
+/// leave that thread.
 type Job = Box<dyn FnOnce(&LocalEngine) -> LocalFuture<()> + Send>;
 
 /// A handle to threads that probe. It is cheap to clone, and can be used from any thread.
@@ -40,8 +42,9 @@ pub struct Engine(Arc<Threads>);
 
 struct Threads {
     tablebase: Tablebase,
-    /// Empty after shutdown.
+    /// One queue for each thread. The list is empty after shutdown.
     queues: RwLock<Vec<mpsc::Sender<Job>>>,
+    /// Counts the questions, which go to the threads in turn.
     turn: AtomicUsize,
     running: Mutex<Vec<JoinHandle<()>>>,
 }
@@ -121,6 +124,7 @@ impl Engine {
     }
 }
 
+/// Starts a thread, and waits until its runtime and its ring are set up or have failed.
 fn start_thread(tablebase: &Tablebase) -> Result<(mpsc::Sender<Job>, JoinHandle<()>), SetupError> {
     let (queue, jobs) = mpsc::channel(QUESTIONS_PER_THREAD);
     let (report, started) = std::sync::mpsc::channel();
@@ -138,6 +142,7 @@ fn start_thread(tablebase: &Tablebase) -> Result<(mpsc::Sender<Job>, JoinHandle<
     Ok((queue, thread))
 }
 
+/// Runs jobs until the queue is closed, and then waits for those that are still under way.
 async fn serve(engine: LocalEngine, mut jobs: mpsc::Receiver<Job>) {
     let mut under_way = JoinSet::new();
     while let Some(job) = jobs.recv().await {

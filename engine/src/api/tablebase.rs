@@ -10,10 +10,11 @@ use crate::{
     config::{Backend, Config},
     error::SetupError,
     io::{self, Storage, StorageDriver},
-    request::{Tally, Worker},
+    request::{ThreadTotals, Worker},
     store::{Driver, Statistics, Store},
 };
 
+/// Makes a thread's driver for the caller's [`Storage`], whose type it hides.
 type MakeDriver = Box<dyn Fn() -> Rc<Driver> + Send + Sync>;
 
 /// A set of tables with its caches. Clones are cheap and share everything.
@@ -26,12 +27,14 @@ pub struct Tablebase(Arc<Shared>);
 struct Shared {
     store: Arc<Store>,
     storage: Option<MakeDriver>,
-    tallies: Mutex<Tallies>,
+    totals: Mutex<Totals>,
 }
 
+/// The costs of all requests that have ended.
 #[derive(Default)]
-struct Tallies {
-    live: Vec<Arc<Tally>>,
+struct Totals {
+    /// One for each local engine. Those of engines that have gone stay here until the next is made.
+    live: Vec<Arc<ThreadTotals>>,
     of_ended_engines: Statistics,
 }
 
@@ -85,11 +88,11 @@ impl Tablebase {
         if store.config.prefault {
             let sizes = catalog.tables().map(|(_, files)| files.table.bytes);
             let (cache, bytes) = (Arc::clone(&store.cache), sizes.fold(0, u64::saturating_add));
-            // Without the thread, the memory is taken as it is needed.
+            // If the thread cannot be started, the memory is simply taken as it is needed.
             let _ = thread::Builder::new().spawn(move || cache.prefault(bytes));
         }
         store.load(catalog);
-        Ok(Tablebase(Arc::new(Shared { store, storage, tallies: Mutex::default() })))
+        Ok(Tablebase(Arc::new(Shared { store, storage, totals: Mutex::default() })))
     }
 
     /// Switches to another catalog. Questions under way finish with the old one, whose files close
@@ -129,7 +132,7 @@ impl Tablebase {
             Some(driver) => driver(),
             None => io::driver(&self.0.store.config).map_err(SetupError::trying("make a ring"))?,
         };
-        let worker = Worker::new(Arc::clone(&self.0.store), driver, self.new_tally());
+        let worker = Worker::new(Arc::clone(&self.0.store), driver, self.new_thread_totals());
         Ok(LocalEngine::new(self.clone(), worker))
     }
 
@@ -150,20 +153,22 @@ impl Tablebase {
 
     /// Totals over all engines of this tablebase.
     pub fn statistics(&self) -> Statistics {
-        let tallies = self.0.tallies.lock();
-        let mut statistics = tallies.of_ended_engines.clone();
-        tallies.live.iter().for_each(|tally| tally.add_to(&mut statistics));
+        let totals = self.0.totals.lock();
+        let mut statistics = totals.of_ended_engines.clone();
+        totals.live.iter().for_each(|totals| totals.add_to(&mut statistics));
         self.0.store.add_to(&mut statistics);
         statistics
     }
 
-    fn new_tally(&self) -> Arc<Tally> {
-        let Tallies { live, of_ended_engines } = &mut *self.0.tallies.lock();
-        let ended = live.extract_if(.., |tally| Arc::strong_count(tally) == 1);
-        ended.for_each(|tally| tally.add_to(of_ended_engines));
-        let tally = Arc::default();
-        live.push(Arc::clone(&tally));
-        tally
+    /// Makes the totals for a new local engine. It also adds up and forgets those of engines that
+    /// have gone, so that the list does not grow without bound.
+    fn new_thread_totals(&self) -> Arc<ThreadTotals> {
+        let Totals { live, of_ended_engines } = &mut *self.0.totals.lock();
+        let ended = live.extract_if(.., |totals| Arc::strong_count(totals) == 1);
+        ended.for_each(|totals| totals.add_to(of_ended_engines));
+        let totals = Arc::default();
+        live.push(Arc::clone(&totals));
+        totals
     }
 }
 

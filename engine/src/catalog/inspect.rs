@@ -41,8 +41,8 @@ pub fn index_bytes(name: TableName, file: &File) -> io::Result<u64> {
     read_layout(name, file).map(|layout| layout.index_bytes())
 }
 
-/// The ends of the two parts of a table that a lookup reads, one after the other, before its
-/// block: the sparse indexes, and the block lengths.
+/// The offsets at which a table's sparse indexes end, and at which its block lengths end. A lookup
+/// reads from those two parts, one after the other, before it reads its block.
 ///
 /// # Errors
 ///
@@ -57,6 +57,7 @@ fn read_layout(name: TableName, file: &File) -> io::Result<Layout> {
     layout.map_err(|_| source.error.expect("a stop has a cause"))
 }
 
+/// A [`Source`] that reads straight from a file, and so is never pending.
 struct PlainFile<'a> {
     file: &'a File,
     error: Option<io::Error>,
@@ -76,7 +77,7 @@ impl Source for PlainFile<'_> {
         Ok(bytes.map(u64::from_le_bytes))
     }
 
-    fn expect(&mut self, _: Range<u64>, _: Purpose) {}
+    fn prefetch(&mut self, _: Range<u64>, _: Purpose) {}
 
     fn corrupt(&mut self, offset: u64, expected: &'static str) -> Stop {
         let message = format!("damaged at offset {offset}: expected {expected}");

@@ -1,4 +1,4 @@
-//! Which table files exist. Listing them opens none.
+//! Which table files exist, where they are, and in which version. Listing them opens none.
 
 mod gaps;
 #[cfg(feature = "internals")]
@@ -29,7 +29,8 @@ use crate::{
 /// Of two tables with one name, the one added later is used.
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
-    /// Each with one or more files, the one to use last.
+    /// The files that were found for each table. The last one is used, and the others are its
+    /// copies.
     tables: BTreeMap<TableName, Vec<Listing>>,
     prefixes: Companions,
     checksums: Companions,
@@ -126,7 +127,8 @@ impl Catalog {
         let path = path.as_ref();
         let listing = Listing { path: path.into(), bytes, device: 0, version: None };
         let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
-        // These are expected to be faster than the tables, and must not queue behind them.
+        // Prefix and checksum files are expected to be faster to read than tables. A device of
+        // their own keeps them from queueing behind the tables' reads.
         let companion = Listing { device: 1, ..listing.clone() };
         if let Some(table) = companion_of(name, PREFIX_SUFFIX) {
             self.prefixes.insert(table, companion);
@@ -152,6 +154,10 @@ impl Catalog {
         }
     }
 
+    /// Adds a table's file, and keeps the earlier ones of the same size as its copies.
+    ///
+    /// A truncated file is an error, and never displaces another. It is kept if it is the only one,
+    /// so that questions report the table as damaged rather than as missing.
     fn insert(&mut self, name: TableName, listing: Listing) -> Result<(), CatalogError> {
         let known = self.tables.entry(name).or_default();
         let (path, bytes) = (listing.path.to_path_buf(), listing.bytes);
@@ -162,6 +168,7 @@ impl Catalog {
         if is_table_size(bytes) { Ok(()) } else { Err(CatalogError::Truncated { path, bytes }) }
     }
 
+    /// Each table with its files.
     pub(crate) fn tables(&self) -> impl Iterator<Item = (TableName, Files)> {
         self.tables.iter().filter_map(|(&name, listings)| {
             let (table, copies) = listings.split_last()?;
@@ -189,7 +196,7 @@ impl Catalog {
     }
 }
 
-/// The file name of the table that a file with this suffix goes with.
+/// If `name` is a table's file name followed by `suffix`, returns the table's file name.
 fn companion_of(name: &str, suffix: &str) -> Option<OsString> {
     let table = name.strip_suffix(suffix)?;
     TableName::from_file_name(table).map(|_| table.into())

@@ -20,7 +20,8 @@ pub struct Listing {
     pub bytes: u64,
     /// The device of its file system.
     pub device: u64,
-    /// Tells it from other files that have had its path. A stored file has none.
+    /// Tells this file from others that have had the same path. A file in a
+    /// [`Storage`](crate::Storage) has no version.
     pub(crate) version: Option<Version>,
 }
 
@@ -41,7 +42,8 @@ pub struct Scan {
     pub rejected: Vec<CatalogError>,
 }
 
-/// The files under `root` whose names `recognise` knows, the deepest first.
+/// Finds the files under `root` whose names `recognise` accepts. A folder's own files come after
+/// those of its subfolders, so that they win when later files replace earlier ones.
 pub fn walk<T>(
     root: &Path,
     recognise: impl Fn(&str) -> Option<T>,
@@ -76,7 +78,8 @@ pub fn walk<T>(
     Ok((found, scan))
 }
 
-/// A folder's entries in order, or none if a symbolic link has led back to it.
+/// A folder's entries, sorted. This is empty if a symbolic link has led to a folder that was
+/// already visited.
 fn list(folder: &Path, visited: &mut HashSet<(u64, u64)>) -> io::Result<Vec<PathBuf>> {
     let metadata = fs::metadata(folder)?;
     if !visited.insert((metadata.dev(), metadata.ino())) {

@@ -11,7 +11,10 @@ use rustix::fs::{AtFlags, StatxFlags, StatxTimestamp, statx};
 /// Seconds and nanoseconds.
 type Time = (i64, i64);
 
-/// A copy can keep a file's size and its time of writing, but not its inode and its time of change.
+/// The metadata that changes when a file is modified or replaced.
+///
+/// Size and modification time are not enough, because a copy can preserve both. It cannot preserve
+/// the inode number and the time of the last status change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Version {
     pub(crate) bytes: u64,
@@ -21,6 +24,7 @@ pub struct Version {
 }
 
 impl Version {
+    /// The version of a file that is being listed.
     pub(crate) fn listed(metadata: &Metadata) -> Version {
         Version {
             bytes: metadata.len(),
@@ -30,7 +34,7 @@ impl Version {
         }
     }
 
-    /// That of an open file. This waits neither for a disk nor for a remote file system.
+    /// The version of an open file. This waits neither for a disk nor for a remote file system.
     pub(crate) fn of(file: &File) -> io::Result<Version> {
         let flags = AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC;
         let fields = StatxFlags::SIZE | StatxFlags::INO | StatxFlags::MTIME | StatxFlags::CTIME;
@@ -49,6 +53,7 @@ impl Version {
         self.inode == other.inode || self.has_date_of(other)
     }
 
+    /// Whether both have the same modification time.
     pub(crate) fn has_date_of(self, other: Version) -> bool {
         self.written == other.written
     }

@@ -1,4 +1,4 @@
-//! System calls that no crate wraps, and checks of what this kernel allows.
+//! System calls that rustix does not wrap, and checks of what this kernel allows the process to do.
 
 use std::{
     fs::File,
@@ -6,60 +6,69 @@ use std::{
     os::fd::AsRawFd,
 };
 
-use rustix::process::{Resource, getrlimit};
+use rustix::{
+    io::Errno,
+    process::{
+        DumpableBehavior, Pid, RawPid, Resource, WaitOptions, getrlimit, set_dumpable_behavior,
+        waitpid,
+    },
+    thread::{SecureComputingMode, secure_computing_mode},
+};
 
 use crate::config::IoPriority;
 
-/// The same on every architecture. Since Linux 6.5.
+/// The number of `cachestat`, which came with Linux 6.5. It is the same on every architecture.
 const SYS_CACHESTAT: libc::c_long = 451;
 
+/// Turns the return value of a libc call into a result.
 fn check(result: libc::c_long) -> io::Result<usize> {
     usize::try_from(result).map_err(|_| io::Error::last_os_error())
 }
 
-/// Fails if using io_uring could end the process.
+/// Fails if a system call filter would kill the process for using io_uring.
 pub fn check_ring_calls() -> io::Result<()> {
     let calls = [libc::SYS_io_uring_setup, libc::SYS_io_uring_enter, libc::SYS_io_uring_register];
     calls.into_iter().try_for_each(check_call)
 }
 
-/// Fails if [`cached_pages`] could end the process.
+/// Fails if a system call filter would kill the process for calling [`cached_pages`].
 pub fn check_cachestat_call() -> io::Result<()> {
     check_call(SYS_CACHESTAT)
 }
 
-/// Fails unless a system call is known to leave the process alive. A filter such as systemd's
-/// answers a forbidden one with `SIGSYS`, so under a filter a child tries it first.
+/// Fails unless the process is known to survive making this system call.
 ///
-/// The child writes to a pipe that it has survived. Its exit status would not do, because a
-/// program that ignores `SIGCHLD`, or reaps all children itself, leaves us none.
+/// A seccomp filter such as systemd's answers a forbidden call with `SIGSYS`, which is fatal. So if
+/// the process runs under a filter, a child process makes the call first.
+///
+/// The child reports that it survived by writing to a pipe. We cannot rely on its exit status,
+/// because we never get one if the program ignores `SIGCHLD` or reaps all children itself.
 fn check_call(call: libc::c_long) -> io::Result<()> {
-    // SAFETY: no memory is involved.
-    match check(unsafe { libc::prctl(libc::PR_GET_SECCOMP) }.into()) {
-        Ok(0) => return Ok(()),
-        // This kernel was built without filters.
-        Err(error) if error.raw_os_error() == Some(libc::EINVAL) => return Ok(()),
-        _ => {}
+    // A kernel that was built without filters does not know the question.
+    if matches!(secure_computing_mode(), Ok(SecureComputingMode::Disabled) | Err(Errno::INVAL)) {
+        return Ok(());
     }
     let (mut reader, writer) = io::pipe()?;
-    // SAFETY: the child makes only async-signal-safe calls. The one under test gets an invalid
-    // descriptor or size and null pointers, and so fails without touching memory.
-    unsafe {
-        let child = check(libc::fork().into())?;
-        if child == 0 {
-            libc::prctl(libc::PR_SET_DUMPABLE, 0);
-            libc::syscall(call, -1, 0usize, 0usize, 0usize, 0usize, 0usize);
-            libc::write(writer.as_raw_fd(), b"!".as_ptr().cast(), 1);
-            libc::_exit(0);
-        }
-        libc::waitpid(child as libc::pid_t, std::ptr::null_mut(), 0);
-    }
+    // SAFETY: the child makes only bare system calls and then exits, so it needs no lock that
+    // another thread may have held at the time of the fork.
+    let child = check(unsafe { libc::fork() }.into())?;
+    let Some(child) = Pid::from_raw(child as RawPid) else {
+        // If the filter kills the child, it should leave no core dump.
+        let _ = set_dumpable_behavior(DumpableBehavior::NotDumpable);
+        // SAFETY: the call gets an invalid descriptor or size and null pointers, so it fails
+        // without touching memory.
+        unsafe { libc::syscall(call, -1, 0usize, 0usize, 0usize, 0usize, 0usize) };
+        let _ = rustix::io::write(&writer, b"!");
+        // SAFETY: this ends the child at once, without running any of the parent's exit handlers.
+        unsafe { libc::_exit(0) }
+    };
+    let _ = waitpid(Some(child), WaitOptions::empty());
     drop(writer);
     reader.read_exact(&mut [0]).map_err(|_| io::Error::other("a system call filter forbids it"))
 }
 
-/// How many pages of a range the page cache has. Newer kernels tell only the file's owner, and
-/// those who may write to it.
+/// How many pages of this range are in the page cache. Newer kernels answer only if the process
+/// owns the file or may write to it.
 pub fn cached_pages(file: &File, offset: u64, len: u64) -> io::Result<u64> {
     let (range, mut counts) = ([offset, len], [0u64; 5]);
     // SAFETY: the arrays have the layouts of `cachestat_range` and `cachestat`.
@@ -71,11 +80,12 @@ pub fn cached_pages(file: &File, offset: u64, len: u64) -> io::Result<u64> {
 pub fn set_thread_priority(priority: IoPriority) -> io::Result<()> {
     const IOPRIO_WHO_PROCESS: libc::c_int = 1;
     let bits = libc::c_int::from(priority.bits());
-    // SAFETY: no memory is involved.
+    // SAFETY: the call takes only integers, and touches none of our memory.
     check(unsafe { libc::syscall(libc::SYS_ioprio_set, IOPRIO_WHO_PROCESS, 0, bits) }).map(drop)
 }
 
-/// Says why reads cannot have this priority, if they cannot.
+/// Fails if the process may not give its reads this priority. It tries on a new thread, so that the
+/// caller's own priority stays as it is.
 pub fn check_priority(priority: IoPriority) -> io::Result<()> {
     let trial = std::thread::Builder::new().spawn(move || set_thread_priority(priority))?;
     trial.join().unwrap_or(Ok(()))

@@ -1,4 +1,8 @@
-//! Positional reads. A back end only carries them out: the store decides which, and when.
+//! The back ends, which read a given range of a given file.
+//!
+//! A back end only carries reads out. The store decides which reads to make and when, and is known
+//! here only as a [`ReadOwner`]. Each thread that answers questions has a [`Driver`] of its own, to
+//! which it submits reads.
 
 mod descriptor;
 mod kernel;
@@ -24,36 +28,44 @@ pub use trial::check_backend;
 use self::{ring::RingDriver, threads::ThreadDriver, tokio_uring::TokioUringDriver};
 use crate::config::{Backend, Config};
 
-/// One thread's way to a back end.
+/// Starts reads of type `R` on behalf of one thread.
 pub trait Driver<R> {
-    /// Starts reads without blocking. The driver completes each, and starts the ones that follow.
+    /// Starts the reads and returns without waiting for them.
+    ///
+    /// When a read ends, the driver completes it. Completing a read can yield further reads, and
+    /// the driver starts those too.
     fn submit(&self, reads: Vec<R>);
 }
 
-/// A read that can be handed to a ring: a table's, or the one that tries the ring out.
+/// A read that can be handed to an io_uring. It is either a [`Read`] of a table, or the trial read
+/// that checks a back end at start.
 ///
 /// # Safety
 ///
-/// The descriptor and the buffer of [`RingRead::target`] must stay valid and untouched, wherever
-/// the value moves, until it is completed or what [`RingRead::abandon`] gave is dropped.
+/// The kernel uses the descriptor and the buffer that [`RingRead::target`] returns. Both must stay
+/// valid and untouched even if this value moves. That holds until the read is completed, or until
+/// the value that [`RingRead::abandon`] returned is dropped.
 unsafe trait RingRead: Sized + 'static {
-    /// What to read, from which offset, and where to.
+    /// The descriptor to read from, the offset in its file, and the buffer to fill.
     fn target(&mut self) -> (RawFd, u64, &mut [u8]);
 
-    /// Takes the count of bytes read, and adds to `next` what must be read now.
+    /// Takes the number of bytes read or the error, and adds to `next` any reads that should start
+    /// now.
     fn complete(self, result: io::Result<usize>, next: &mut Vec<Self>);
 
-    /// Gives up the read, except for what the kernel may still use. That includes the descriptor,
-    /// whose number is looked up only when one of the kernel's workers gets to the read.
+    /// Gives up a read that is still in flight, and returns the parts that the kernel may yet use.
+    ///
+    /// Those are the buffer and also the descriptor, because the kernel looks up the descriptor's
+    /// number only when one of its worker threads gets to the read.
     fn abandon(self) -> Box<dyn Any>;
 }
 
-/// What a completion's code says.
+/// Turns the result code of an io_uring completion into a number of bytes or an error.
 fn outcome(code: i32) -> io::Result<usize> {
     usize::try_from(code).map_err(|_| io::Error::from_raw_os_error(-code))
 }
 
-/// The configured back end, for the current thread.
+/// Makes the calling thread's driver for the configured back end.
 pub fn driver<O: ReadOwner>(config: &Config) -> io::Result<Rc<dyn Driver<Read<O>>>> {
     Ok(match config.io {
         Backend::Ring => Rc::new(RingDriver::new(config)?),

@@ -1,10 +1,14 @@
-//! Copying bytes from the page cache on a worker's own thread, where that cannot wait for a disk.
+//! Peeking: copying bytes from the kernel's page cache on the thread that wants them, in a way that
+//! does not wait for a disk.
 //!
-//! Through a back end, cached bytes would queue behind the reads that do wait. `RWF_NOWAIT` copies
-//! them on the spot, and before Linux 6.12 that is all it does. Later kernels also start reading
-//! what is absent, and whatever a page's read-ahead mark calls for. To start a read, ext4 may have
-//! to wait for the block that maps the offset. So there we first ask whether the bytes are cached,
-//! and the file is read without read-ahead, which leaves no marks.
+//! If cached bytes went through a back end, they would queue behind the reads that do wait for a
+//! disk. A read with `RWF_NOWAIT` copies them at once instead, and fails if they are not cached.
+//!
+//! Before Linux 6.12 that is all such a read does. Later kernels also start reading the pages that
+//! are absent, and start read-ahead if they meet a page that was marked for it. Merely starting a
+//! read can block, because ext4 may first have to fetch the block that maps the file's offsets to
+//! the disk. On those kernels we therefore ask with `cachestat` whether the bytes are cached before
+//! we copy them. We also turn read-ahead off for the file, so that our own reads mark no pages.
 
 use std::{
     fs::File,
@@ -22,6 +26,7 @@ use rustix::{
 
 use super::kernel;
 
+/// Whether this kernel starts to read the pages that an `RWF_NOWAIT` read finds absent.
 static NOWAIT_STARTS_READS: LazyLock<bool> = LazyLock::new(|| {
     let system = rustix::system::uname();
     !is_before_6_12(&system.release().to_string_lossy())
@@ -32,31 +37,34 @@ fn is_before_6_12(release: &str) -> bool {
     numbers.next().flatten().zip(numbers.next().flatten()).is_some_and(|version| version < (6, 12))
 }
 
-/// Whether this process must read even the cached bytes of a file through the back end, because
-/// the kernel will not tell it which they are.
+/// Whether peeking into this file is unsafe, because the kernel will not tell this process which of
+/// its pages are cached. Even cached bytes must then be read through the back end.
 #[cfg(feature = "internals")]
 pub fn hides_its_cache(file: &File) -> bool {
     static MAY_CALL: LazyLock<bool> = LazyLock::new(|| kernel::check_cachestat_call().is_ok());
     *NOWAIT_STARTS_READS && !can_ask(file, *MAY_CALL)
 }
 
+/// Whether `cachestat` works on this file.
 fn can_ask(file: &File, may_call_cachestat: bool) -> bool {
     may_call_cachestat && kernel::cached_pages(file, 0, 1).is_ok()
 }
 
-/// The way to peek into one file.
+/// How to peek into one file.
 pub struct Peek {
-    /// Whether a peek could start a read, and must ask first.
-    pub is_wary: bool,
+    /// Whether each peek first asks the kernel if the bytes are cached, so as not to start a read.
+    pub asks_first: bool,
+    /// Becomes false once the file system has refused `RWF_NOWAIT`.
     is_supported: AtomicBool,
 }
 
 impl Peek {
-    /// `None` if there is no safe way.
+    /// Returns `None` if peeking into this file could wait for a disk.
     pub fn new(file: &File, may_call_cachestat: bool) -> Option<Peek> {
-        // Older kernels that can be asked are asked, since vendors carry changes back to them.
-        let is_wary = can_ask(file, may_call_cachestat);
-        if !is_wary && *NOWAIT_STARTS_READS {
+        // Ask first on every kernel that answers, even one older than 6.12. A vendor may have
+        // backported the newer behaviour.
+        let asks_first = can_ask(file, may_call_cachestat);
+        if !asks_first && *NOWAIT_STARTS_READS {
             static TOLD: Once = Once::new();
             TOLD.call_once(|| {
                 tracing::info!(
@@ -66,17 +74,18 @@ impl Peek {
             });
             return None;
         }
-        Some(Peek { is_wary, is_supported: AtomicBool::new(true) })
+        Some(Peek { asks_first, is_supported: AtomicBool::new(true) })
     }
 
-    /// Fills `buffer` if the kernel has all its bytes cached. `offset` is the start of a segment.
+    /// Fills `buffer` if all the bytes are in the page cache, and says whether it did. `offset`
+    /// must be the start of a segment.
     pub fn read(&self, file: &File, offset: u64, buffer: &mut [u8]) -> bool {
         let len = buffer.len();
         let is_cached = || {
             let pages = kernel::cached_pages(file, offset, len as u64);
             pages.is_ok_and(|pages| pages >= len.div_ceil(page_size()) as u64)
         };
-        if !self.is_supported.load(Relaxed) || (self.is_wary && !is_cached()) {
+        if !self.is_supported.load(Relaxed) || (self.asks_first && !is_cached()) {
             return false;
         }
         let result = preadv2(file, &mut [IoSliceMut::new(buffer)], offset, ReadWriteFlags::NOWAIT);

@@ -11,21 +11,24 @@ use std::{
 
 use super::{Descriptor, RingRead, Threads};
 
-/// `O_DIRECT` needs addresses, offsets and lengths that are multiples of the device's block.
+/// `O_DIRECT` needs addresses, offsets and lengths that are multiples of the device's block size.
 const ALIGNMENT: usize = 4096;
 
 /// How often a read may be interrupted without progress before that counts as a failure.
 const MAX_RETRIES: u8 = 16;
 
-/// Aligned memory that stays in place when the value moves.
+/// Memory that is aligned for `O_DIRECT`. It is on the heap, so it stays in place when this value
+/// moves.
 #[derive(Default)]
 pub struct Buffer {
     memory: Vec<u8>,
+    /// Where the aligned part of `memory` begins.
     start: usize,
 }
 
 impl Buffer {
-    /// Makes room for at least `len` bytes, and gives all the room.
+    /// Makes room for at least `len` bytes, and returns all the room there is. If the buffer has to
+    /// grow, its contents are lost.
     pub fn reserve(&mut self, len: usize) -> &mut [u8] {
         let needed = len.next_multiple_of(ALIGNMENT) + ALIGNMENT;
         if self.memory.len() < needed {
@@ -60,11 +63,17 @@ pub trait ReadOwner: Sized + Send + 'static {
     fn finish(self, buffer: Buffer, result: io::Result<()>, next: &mut Vec<Read<Self>>);
 }
 
-/// A read that has been admitted. If it is dropped unfinished, another thread takes it over.
+/// A read that a back end is to carry out. It may take several system calls, if some of them come
+/// back short or are interrupted.
+///
+/// If it is dropped unfinished, so is its owner, which can then have the bytes read by another
+/// thread.
 pub struct Read<O> {
     owner: O,
     buffer: Buffer,
+    /// How many bytes have been read so far.
     filled: usize,
+    /// How often in a row the read has been interrupted without making progress.
     retries: u8,
 }
 
@@ -92,20 +101,23 @@ impl<O: ReadOwner> Read<O> {
         self.owner.descriptor().cloned().expect("only a Storage reads without descriptors")
     }
 
-    /// Where in the file the bytes still lacking start.
+    /// The offset in the file of the first byte that has not been read yet.
     pub fn offset(&self) -> u64 {
         self.owner.bytes().start + self.filled as u64
     }
 
-    /// Where they go.
+    /// The part of the buffer that is still to be filled. For `O_DIRECT` its end is rounded up to
+    /// the alignment, and so may lie past the end of the file.
     pub fn unfilled(&mut self) -> &mut [u8] {
         let direct = self.owner.descriptor().is_some_and(|open| open.is_direct());
         let len = if direct { self.len().next_multiple_of(ALIGNMENT) } else { self.len() };
         &mut self.buffer.memory[self.buffer.start..][self.filled..len]
     }
 
-    /// Takes the count of bytes read. Adds to `next` what must be read now: the rest of this read
-    /// if it came back short, or else those that it makes room for.
+    /// Takes the result of one system call, and adds to `next` the reads that should start now.
+    ///
+    /// If the call came back short or was interrupted, that is this same read again. Otherwise the
+    /// read is over, and its owner says which reads take its place.
     pub fn complete(mut self, result: io::Result<usize>, next: &mut Vec<Self>) {
         use io::ErrorKind::{Interrupted, UnexpectedEof, WouldBlock};
         let outcome = match result {
@@ -127,8 +139,8 @@ impl<O: ReadOwner> Read<O> {
     }
 }
 
-// SAFETY: the buffer's memory is on the heap and the owner holds the descriptor. Both go to whoever
-// abandons the read.
+// SAFETY: the buffer's memory is on the heap and the owner keeps the descriptor open, so moving the
+// read disturbs neither. `abandon` passes both on to its caller.
 unsafe impl<O: ReadOwner> RingRead for Read<O> {
     fn target(&mut self) -> (RawFd, u64, &mut [u8]) {
         (self.descriptor().file().as_raw_fd(), self.offset(), self.unfilled())

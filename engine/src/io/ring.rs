@@ -1,13 +1,16 @@
-//! The default back end: one io_uring for each thread, polled by tokio beside the sockets.
+//! The default back end: one io_uring for each thread, which tokio polls along with the sockets.
 //!
-//! It relies only on what Linux has promised since 5.15. The ring has no setup flags, so the
-//! kernel posts completions without being entered, and it announces each on a registered eventfd.
+//! It relies only on what Linux has promised since 5.15. The ring is made without setup flags, so
+//! the kernel posts completions without our having to call `io_uring_enter`. It announces each of
+//! them on an eventfd, which is what tokio watches.
 //!
-//! Every read is marked `IOSQE_ASYNC`. Otherwise the kernel first tries it on our thread, and that
-//! attempt can wait for a disk after all: ext4 may have to read the block that maps the offset.
+//! Every read is marked `IOSQE_ASYNC`, which sends it straight to one of the kernel's worker
+//! threads. Without that flag the kernel first tries the read on our thread, and even that attempt
+//! can wait for a disk: ext4 may have to fetch the block that maps the file's offsets to the disk.
 //!
-//! A read belongs to the ring from its submission to its completion, whatever becomes of the
-//! requests that wanted it. So dropping a request cannot free memory that the kernel holds.
+//! The ring owns a read, and so its buffer, from submission to completion, whatever becomes of the
+//! requests that wanted it. Dropping a request therefore cannot free memory that the kernel is
+//! writing to.
 
 use std::{
     cell::RefCell,
@@ -33,18 +36,22 @@ use crate::config::{Config, IoPriority};
 /// The pause before trying again when the kernel has refused a submission.
 const RETRY_AFTER: Duration = Duration::from_millis(2);
 
-/// How long closing a ring waits for its reads. What those still out may use is leaked.
-const CLOSING_PATIENCE: Duration = Duration::from_secs(1);
+/// How long a ring that is being dropped waits for its reads. If some are still in flight after
+/// that, their buffers and descriptors are leaked, since the kernel may yet use them.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct RingDriver<R: RingRead> {
     shared: Rc<Shared<R>>,
-    reaper: JoinHandle<()>,
+    /// The task that runs [`watch_completions`].
+    watcher: JoinHandle<()>,
 }
 
+/// What the driver shares with its watcher task.
 struct Shared<R: RingRead> {
     ring: RefCell<Ring<R>>,
     /// The eventfd that is readable when the ring has posted completions.
     completions: AsyncFd<OwnedFd>,
+    /// Tells the watcher that the kernel refused a submission, which must be tried again.
     refused: Notify,
 }
 
@@ -53,36 +60,41 @@ impl<R: RingRead> RingDriver<R> {
         let ring = Ring::new(config)?;
         let event = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
         ring.uring.submitter().register_eventfd(event.as_raw_fd())?;
-        // SAFETY: the `AsyncFd` owns the descriptor, which so stays open for as long as it lives.
+        // SAFETY: the `AsyncFd` owns the descriptor, so it stays open for as long as it is
+        // registered.
         let completions = unsafe { AsyncFd::register_with_interest(event, Interest::READABLE) }?;
         let shared = Rc::new(Shared { ring: ring.into(), completions, refused: Notify::new() });
-        Ok(RingDriver { reaper: tokio::task::spawn_local(reap(Rc::clone(&shared))), shared })
+        Ok(RingDriver {
+            watcher: tokio::task::spawn_local(watch_completions(Rc::clone(&shared))),
+            shared,
+        })
     }
 }
 
 impl<R: RingRead> Driver<R> for RingDriver<R> {
     fn submit(&self, reads: Vec<R>) {
         self.shared.ring.borrow_mut().backlog.extend(reads);
-        self.shared.turn();
+        self.shared.advance();
     }
 }
 
 impl<R: RingRead> Drop for RingDriver<R> {
     fn drop(&mut self) {
-        self.reaper.abort();
+        self.watcher.abort();
     }
 }
 
 impl<R: RingRead> Shared<R> {
-    fn turn(&self) {
-        if !self.ring.borrow_mut().turn() {
+    fn advance(&self) {
+        if !self.ring.borrow_mut().advance() {
             self.refused.notify_one();
         }
     }
 }
 
-/// Turns the ring whenever it has completions, and soon after it has refused a submission.
-async fn reap<R: RingRead>(shared: Rc<Shared<R>>) {
+/// Advances the ring whenever it has completions, and shortly after the kernel has refused a
+/// submission.
+async fn watch_completions<R: RingRead>(shared: Rc<Shared<R>>) {
     loop {
         let retry = async {
             shared.refused.notified().await;
@@ -91,20 +103,22 @@ async fn reap<R: RingRead>(shared: Rc<Shared<R>>) {
         tokio::select! {
             ready = shared.completions.readable() => {
                 let Ok(mut ready) = ready else { return };
-                // The event is reset before the ring is looked at, so no completion goes unseen.
+                // Reset the event before looking at the ring. A completion that arrives in between
+                // then sets it again, so none is missed.
                 ready.clear_ready();
                 let _ = rustix::io::read(ready.get_inner(), &mut [0; 8]);
             }
             () = retry => {}
         }
-        shared.turn();
+        shared.advance();
     }
 }
 
-/// Lets `reads` block in the kernel at once, on this thread's rings.
+/// Allows this thread's rings to have up to `reads` reads blocked in the kernel at once.
 ///
-/// Each buffered read occupies one of the kernel's io-wq workers. By default there are four for
-/// each CPU, which would silently cap the disks.
+/// Each read through the page cache occupies one of the kernel's io-wq worker threads until it
+/// ends. By default the kernel allows four of those for each CPU, which would silently limit how
+/// many reads reach the disks together.
 pub fn allow_workers(uring: &IoUring, reads: u32) {
     if let Err(error) = uring.submitter().register_iowq_max_workers(&mut [reads, 0]) {
         tracing::warn!(%error, "cannot raise the kernel's limit on concurrent ring reads");
@@ -115,9 +129,10 @@ struct Ring<R: RingRead> {
     uring: IoUring,
     depth: usize,
     priority: u16,
-    /// What the kernel has, or is about to, keyed by `user_data`.
+    /// The reads that are in the submission queue or in flight. A read's key is its `user_data`.
     in_kernel: Slab<R>,
-    /// Reads beyond the ring's depth. The devices' limits bound it.
+    /// The reads that wait for room in the ring. Their number is bounded, because each device
+    /// limits how many reads it lets start.
     backlog: VecDeque<R>,
 }
 
@@ -134,9 +149,12 @@ impl<R: RingRead> Ring<R> {
         })
     }
 
-    /// Submits the backlog in one system call, completes what has finished, and repeats while that
-    /// makes progress. Says whether the kernel has taken all that was submitted.
-    fn turn(&mut self) -> bool {
+    /// Submits as much of the backlog as fits in one system call, and completes the reads that have
+    /// ended. Completing reads makes room and yields new ones, so this repeats until none has
+    /// ended.
+    ///
+    /// Returns false if the kernel left some entries in the submission queue.
+    fn advance(&mut self) -> bool {
         loop {
             while self.in_kernel.len() < self.depth
                 && let Some(read) = self.backlog.pop_front()
@@ -170,6 +188,8 @@ impl<R: RingRead> Ring<R> {
         pushed.expect("the submission queue has room for every read in the slab");
     }
 
+    /// Completes the reads that have ended, adds the reads that follow from them to the backlog,
+    /// and returns how many had ended.
     fn complete_finished(&mut self) -> usize {
         let (mut next, before) = (Vec::new(), self.in_kernel.len());
         for completion in self.uring.completion() {
@@ -183,7 +203,7 @@ impl<R: RingRead> Ring<R> {
 
 impl<R: RingRead> Drop for Ring<R> {
     fn drop(&mut self) {
-        let deadline = Instant::now() + CLOSING_PATIENCE;
+        let deadline = Instant::now() + CLOSE_TIMEOUT;
         while !self.in_kernel.is_empty()
             && let Some(left) = deadline.checked_duration_since(Instant::now())
         {

@@ -32,6 +32,7 @@ pub trait Storage: Send + Sync + 'static {
     ) -> impl Future<Output = io::Result<usize>>;
 }
 
+/// Runs each read of a [`Storage`] as a task on the current thread.
 pub struct StorageDriver<S>(pub Arc<S>);
 
 impl<S: Storage, O: ReadOwner> Driver<Read<O>> for StorageDriver<S> {
@@ -48,7 +49,10 @@ impl<S: Storage, O: ReadOwner> Driver<Read<O>> for StorageDriver<S> {
     }
 }
 
-/// A panic must not end the task. That would drop the read, which is then tried again for ever.
+/// Reads from the storage, and turns a panic into an error.
+///
+/// If a panic ended the task instead, the read would be dropped unfinished. It would then be
+/// started again, and panic again, for ever.
 async fn perform(storage: &impl Storage, read: &mut Read<impl ReadOwner>) -> io::Result<usize> {
     let (path, offset) = (read.path(), read.offset());
     let mut reading = pin!(async { storage.read_at(&path, offset, read.unfilled()).await });

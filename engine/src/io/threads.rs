@@ -1,4 +1,5 @@
-//! The `pread` and `mmap` back ends: blocking reads on other threads. Files are opened there too.
+//! A pool of threads for work that blocks, and the `pread` and `mmap` back ends, which read on it.
+//! With every back end, files are also opened and closed on such pools.
 
 use std::{collections::VecDeque, io, sync::Arc, thread, time::Duration};
 
@@ -7,14 +8,17 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use super::{Driver, Read, ReadOwner, kernel};
 use crate::config::IoPriority;
 
+/// A thread ends when it has had nothing to do for this long.
 const IDLE_LIFETIME: Duration = Duration::from_secs(10);
 const STACK_BYTES: usize = 256 << 10;
 
 type Job = Box<dyn FnOnce() + Send>;
 
-/// One device's threads. They start when they are needed and end when they are not.
+/// A pool of threads that serves one device. Threads start when jobs need them, up to a limit, and
+/// end when they have been idle for a while.
 ///
-/// The jobs are bounded by their sources: the reads in flight, and the files to open or close.
+/// The queue of jobs has no limit of its own. It is bounded by what feeds it: the device's reads in
+/// flight, and the number of files to open or close.
 #[derive(Clone)]
 pub struct Threads(Arc<Pool>);
 
@@ -36,12 +40,12 @@ impl Threads {
         Threads(Arc::new(Pool { limit, priority, state: Mutex::default(), work: Condvar::new() }))
     }
 
-    /// Fails, and drops the job, if there is no thread and none can be started.
+    /// Queues a job. Fails, and drops the job, if the pool has no thread and cannot start one.
     pub fn run(&self, job: impl FnOnce() + Send + 'static) -> io::Result<()> {
         self.run_with((), |()| job()).map_err(|((), error)| error)
     }
 
-    /// As [`Threads::run`], but a failure gives the input back.
+    /// Queues `job(input)`. Fails as [`Threads::run`] does, but then gives the input back.
     pub fn run_with<T: Send + 'static>(
         &self,
         input: T,
@@ -54,6 +58,7 @@ impl Threads {
             match builder.spawn(move || pool.serve()) {
                 Ok(_) => state.threads += 1,
                 Err(error) if state.threads == 0 => return Err((input, error)),
+                // One of the threads that exist will get to the job.
                 Err(_) => {}
             }
         }
@@ -64,7 +69,7 @@ impl Threads {
 
 impl Pool {
     fn serve(&self) {
-        // Whether it is allowed was checked at start.
+        // The engine checked at start that the process may use this priority.
         let _ = self.priority.map(kernel::set_thread_priority);
         let mut state = self.state.lock();
         loop {
@@ -80,10 +85,12 @@ impl Pool {
     }
 }
 
+/// Hands each read to the pool of its file's device.
 pub struct ThreadDriver;
 
 impl<O: ReadOwner> Driver<Read<O>> for ThreadDriver {
     fn submit(&self, mut reads: Vec<Read<O>>) {
+        // A read that gets no thread fails at once, which lets further reads start.
         while !reads.is_empty() {
             for read in std::mem::take(&mut reads) {
                 let threads = read.threads().clone();
@@ -95,7 +102,8 @@ impl<O: ReadOwner> Driver<Read<O>> for ThreadDriver {
     }
 }
 
-/// Goes on with the read that follows, which saves waking another thread for it.
+/// Carries out a read on this thread. If completing it yields further reads, the thread keeps one
+/// of them for itself, which saves waking another thread.
 fn read_blocking<O: ReadOwner>(first: Read<O>) {
     let mut current = Some(first);
     while let Some(mut read) = current {

@@ -1,8 +1,9 @@
-//! Proves that a back end works here, with a read that ends while its thread sleeps.
+//! Checks at start that a back end works on this system, by making one read through it.
 //!
-//! A kernel can offer every feature of a ring and still fail to wake the thread that waits for it.
-//! A file cannot show that, because its bytes may be there at once. So the read is of an empty
-//! pipe, and the byte is written only after the thread has gone to sleep.
+//! A kernel can offer every feature of io_uring and still fail to wake the thread that waits for a
+//! completion. Reading a file would not reveal that, because the bytes may arrive before the thread
+//! goes to sleep. So the trial reads from an empty pipe, and a byte is written to the pipe only
+//! once the thread is asleep.
 
 use std::{
     any::Any,
@@ -18,12 +19,13 @@ use tokio::sync::oneshot;
 use super::{Driver, RingDriver, RingRead, Threads, TokioUringDriver, block_on, kernel};
 use crate::config::{Backend, Config};
 
-const PATIENCE: Duration = Duration::from_secs(5);
+/// How long to wait for each step of the trial.
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Long enough for a thread that has nothing to do to fall asleep.
 const PAUSE: Duration = Duration::from_millis(1);
 
-/// Says why this process cannot read through the configured back end, if it cannot.
+/// Checks that this process can read through the configured back end.
 ///
 /// # Errors
 ///
@@ -44,14 +46,15 @@ pub fn check_backend(config: &Config) -> io::Result<()> {
     })?;
 
     let await_progress = || {
-        progress.recv_timeout(PATIENCE).unwrap_or_else(|_| {
-            let message = format!("a trial read did not come back within {PATIENCE:?}");
+        progress.recv_timeout(TIMEOUT).unwrap_or_else(|_| {
+            let message = format!("a trial read did not come back within {TIMEOUT:?}");
             Err(io::Error::new(io::ErrorKind::TimedOut, message))
         })
     };
+    // The thread reports twice: when it has submitted the read, and when the read has completed.
     await_progress()?;
     thread::sleep(PAUSE);
-    // This fails only if the read has ended without the byte, and then the read says why.
+    // Writing fails only if the read has already ended, and then the read reports its own error.
     let _ = writer.write_all(b"!");
     await_progress()?;
     drop(finish);
@@ -59,7 +62,8 @@ pub fn check_backend(config: &Config) -> io::Result<()> {
     Ok(())
 }
 
-/// Submits the read as a worker would, reports that, and sleeps. No timer is left to wake it.
+/// Submits the read as an engine's thread would, reports that it has, and sleeps until `finished`.
+/// It leaves no timer running, so only the read's completion can wake the thread meanwhile.
 async fn work(config: &Config, read: PipeRead, finished: oneshot::Receiver<()>) -> io::Result<()> {
     let report = read.report.clone();
     let driver: Box<dyn Driver<PipeRead>> = match config.io {
@@ -68,20 +72,22 @@ async fn work(config: &Config, read: PipeRead, finished: oneshot::Receiver<()>) 
         Backend::Pread | Backend::Mmap => Box::new(Threads::new(1, config.io_priority)),
     };
     driver.submit(vec![read]);
-    // tokio-uring submits only when its thread is idle.
+    // tokio-uring submits its entries only when the thread is idle, so let it be idle once.
     tokio::time::sleep(Duration::ZERO).await;
     let _ = report.send(Ok(()));
     let _ = finished.await;
     Ok(())
 }
 
+/// The trial's read of one byte from a pipe.
 struct PipeRead {
     pipe: PipeReader,
     byte: Vec<u8>,
     report: mpsc::Sender<io::Result<()>>,
 }
 
-// SAFETY: the byte is on the heap, and it and the pipe go to whoever abandons the read.
+// SAFETY: the byte is on the heap and the read owns the pipe, so moving the read disturbs neither.
+// `abandon` passes both on to its caller.
 unsafe impl RingRead for PipeRead {
     fn target(&mut self) -> (RawFd, u64, &mut [u8]) {
         (self.pipe.as_raw_fd(), 0, &mut self.byte)

@@ -13,7 +13,8 @@ use crate::table::{Stop, TablePosition, Wdl};
 
 const PIECES_WITH_THREATS: usize = 6;
 
-/// A position's result and its cause. DTZ needs to know of a threat with any number of pieces.
+/// A position's result and its cause. This looks for threats with any number of pieces, because the
+/// distance depends on whether a threat achieves the result.
 pub fn verdict<P: TablePosition>(
     tables: &mut impl Lookups,
     node: &Node<P>,

@@ -12,8 +12,9 @@ use super::{
 };
 use crate::table::{Dtz, Stop, TablePosition, Variant, Wdl};
 
-/// [`wdl::verdict`] for a position whose distance is wanted next. Where its blocks lie does not
-/// depend on the verdict, so they can be read while that is pending.
+/// Like [`wdl::verdict`], for a position whose distance will be wanted next. Which blocks the
+/// distance needs does not depend on the verdict, so they are read on speculation while the verdict
+/// is pending.
 #[inline]
 pub fn verdict<P: TablePosition>(
     tables: &mut impl Lookups,
@@ -23,7 +24,7 @@ pub fn verdict<P: TablePosition>(
     let verdict = wdl::verdict(tables, node, known);
     if matches!(verdict, Err(Stop::Pending)) {
         tables.speculate(|tables| {
-            tables.expect_dtz(node.placement());
+            tables.prefetch_dtz(node.placement());
             let _ = has_winning_push(tables, node, Wdl::Win);
         });
     }
@@ -58,7 +59,7 @@ pub fn without_search<P: TablePosition>(
         }
         let push = has_winning_push(tables, node, wdl);
         if push == Err(Stop::Pending) {
-            tables.speculate(|tables| tables.expect_dtz(node.placement()));
+            tables.speculate(|tables| tables.prefetch_dtz(node.placement()));
         }
         if push? {
             return Ok(Some(Dtz::zeroing(wdl)));
@@ -97,12 +98,14 @@ pub struct Best {
 }
 
 impl Best {
-    /// A loser who has only zeroing moves, or none, stays at the distance it starts from.
+    /// Starts with no move seen. A loser may have only zeroing moves, or none, so a loss starts at
+    /// the distance of a zeroing move.
     pub fn new(wdl: Wdl) -> Best {
         Best { wdl, dtz: (wdl < Wdl::Draw).then(|| Dtz::zeroing(wdl)) }
     }
 
-    /// Considers a move to a position of this distance. The first of equals stays.
+    /// Considers a move that leads to a position with the distance `after`. Of equally good moves,
+    /// the first is kept.
     #[inline]
     pub fn offer(&mut self, after: Dtz, mates: impl FnOnce() -> bool) {
         let dtz = (-after).extended(1);
@@ -115,7 +118,8 @@ impl Best {
         }
     }
 
-    /// Fails for a win that no move keeps.
+    /// The distance. If the position is won but no move keeps the win, the tables contradict each
+    /// other and this fails.
     pub fn finish<P>(self, tables: &mut impl Lookups, node: &Node<P>) -> Result<Dtz, Stop> {
         self.dtz.ok_or_else(|| tables.contradiction(node.material))
     }
@@ -155,7 +159,7 @@ fn distance_if_lost<P: TablePosition>(
 ) -> Result<Option<Dtz>, Stop> {
     let lost = wdl::is_at_most(tables, child, bound, true);
     if lost == Err(Stop::Pending) {
-        tables.speculate(|tables| tables.expect_dtz(child.placement()));
+        tables.speculate(|tables| tables.prefetch_dtz(child.placement()));
     }
     if !lost? {
         return Ok(None);
@@ -167,7 +171,8 @@ fn distance_if_lost<P: TablePosition>(
     stored_side(tables, child, verdict).map(Some)
 }
 
-/// The distance of a position whose parent's side is not stored, so that its own must be.
+/// The distance of a position one ply after one whose side to move is not stored. The table must
+/// then store this side, and is corrupt if it does not.
 #[inline]
 fn stored_side<P: TablePosition>(
     tables: &mut impl Lookups,

@@ -23,8 +23,10 @@ impl<P: TablePosition> Candidate<P> {
         self.node.is_checkmate() || self.node.variant_result() == Some(Wdl::Loss)
     }
 
-    /// Lower is better, and decides before any distance: the result, then a win at once, then a
-    /// zeroing move for the winner and a quiet one for the loser.
+    /// Ranks the move by all that counts before its distance. Lower is better.
+    ///
+    /// The result comes first, then whether the move wins at once. After that the winner prefers a
+    /// zeroing move, and the loser prefers any other.
     fn class(&self) -> Option<(Wdl, bool, bool)> {
         let wdl = self.verdict?.wdl;
         Some((wdl, !self.wins_at_once(), self.mv.is_zeroing() != (wdl < Wdl::Draw)))
@@ -40,7 +42,8 @@ pub struct LineSearch<P> {
 }
 
 impl<P: TablePosition> LineSearch<P> {
-    /// Starts a line. The first move's lookups leave together with the position's own.
+    /// Starts a line. While the position's own values are pending, the lookups for its first move
+    /// are made on speculation.
     pub fn start(tables: &mut impl Lookups, node: &Node<P>) -> Result<LineSearch<P>, Stop> {
         node.check_reach(tables)?;
         let verdict = dtz::verdict(tables, node, None);

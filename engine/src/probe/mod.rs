@@ -1,9 +1,13 @@
-//! The chess of probing: which lookups a question needs, and what their values mean.
+//! The chess of probing: which lookups a question needs, what their values mean, and how moves
+//! rank.
 //!
-//! This is plain synchronous code. A lookup whose bytes are not at hand returns
-//! [`Stop::Pending`]; its siblings go on, so that all their reads leave together; and the question
-//! is asked again when bytes have arrived. Values are always used in the order of a sequential
-//! search, so the order in which reads finish never changes an answer.
+//! This is plain synchronous code. A lookup whose bytes are not at hand asks for them and returns
+//! [`Stop::Pending`]. The search then goes on with the other lookups that do not depend on it, so
+//! that all their reads can start together. When bytes have arrived, the caller runs the search
+//! again.
+//!
+//! Values are always used in the order of a sequential search, so the order in which reads finish
+//! never changes an answer.
 
 mod antichess;
 mod dtz;
@@ -34,13 +38,14 @@ pub trait Lookups: Sized {
     fn stored_dtz(&mut self, at: Placement<'_>, wdl: Wdl) -> Result<Option<Dtz>, Stop>;
 
     /// Asks for the block that [`Lookups::stored_dtz`] would decode.
-    fn expect_dtz(&mut self, at: Placement<'_>);
+    fn prefetch_dtz(&mut self, at: Placement<'_>);
 
     /// Whether there are tables for this material and all that it can become. Only then may a
     /// search skip lookups: otherwise the first missing table that it reaches decides the answer.
     fn is_complete(&self, material: Material) -> bool;
 
-    /// Runs lookups that may prove needless, if the disks have room. Their failures do not count.
+    /// Runs lookups that may prove needless. Their reads are made only if the disks have room, and
+    /// their failures do not count.
     fn speculate(&mut self, lookups: impl FnOnce(&mut Self));
 
     /// Records that a position is beyond any table.
@@ -66,15 +71,20 @@ pub fn dtz<P: TablePosition>(tables: &mut impl Lookups, node: &Node<P>) -> Resul
     dtz::distance(tables, node, verdict)
 }
 
-/// Lookups that go out together but count in order.
+/// Tracks a series of lookups whose reads can start together, but whose values must be used in
+/// order.
 #[derive(Default)]
 struct Siblings {
+    /// Whether one of the lookups so far was pending.
     pending: bool,
 }
 
 impl Siblings {
-    /// Gives the value, or `None` to go on without it. An error stands only if all that came
-    /// before is known, since an earlier value might have ended the search.
+    /// Takes the result of the next lookup. Returns its value, or `None` if it is pending and the
+    /// search should go on without it.
+    ///
+    /// An error counts only if no earlier lookup is pending. Otherwise that earlier value might yet
+    /// end the search before it gets this far.
     #[inline]
     fn take<T>(&mut self, result: Result<T, Stop>) -> Result<Option<T>, Stop> {
         match result {
@@ -88,7 +98,8 @@ impl Siblings {
         }
     }
 
-    /// Gives the conclusion, unless it was drawn without one of the values.
+    /// Returns `value` if no lookup was pending. Otherwise it was worked out from incomplete
+    /// values, and the result is pending too.
     #[inline]
     fn conclude<T>(&self, value: T) -> Result<T, Stop> {
         if self.pending { Err(Stop::Pending) } else { Ok(value) }

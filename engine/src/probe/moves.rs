@@ -16,7 +16,7 @@ pub struct MoveSearch<P> {
     root: Node<P>,
     scope: Scope,
     report: Report,
-    /// One bit for each move whose values are final. No list of moves has room for 512.
+    /// One bit for each move whose values are final. A list of moves never has as many as 512.
     settled: [u64; 8],
 }
 
@@ -41,7 +41,7 @@ impl<P: TablePosition> MoveSearch<P> {
         let mut siblings = Siblings::default();
         let metric = self.scope.metric;
         let verdict = verdict(tables, &self.root, metric, None);
-        let verdict = known_or_not(tables, verdict, &mut self.report.position.uncovered);
+        let verdict = none_if_missing(tables, verdict, &mut self.report.position.uncovered);
         let verdict = siblings.take(verdict)?.flatten();
         let known = verdict.and_then(|v| wdl::implied_for_children(tables, &self.root, v.wdl));
         // Most moves from a draw need no distance, so reading ahead for one only delays the rest.
@@ -71,7 +71,8 @@ impl<P: TablePosition> MoveSearch<P> {
         siblings.conclude(())
     }
 
-    /// Where the root's side is not stored, its search is the moves that have just been probed.
+    /// The root's distance. If the table does not store the root's side to move, this takes the
+    /// distance from the moves that have just been probed, instead of searching them again.
     fn root_dtz(
         &mut self,
         tables: &mut impl Lookups,
@@ -84,7 +85,7 @@ impl<P: TablePosition> MoveSearch<P> {
         }
         let stored = dtz::without_search(tables, &self.root, verdict);
         if stored != Ok(None) {
-            return known_or_not(tables, stored, uncovered).map(Option::flatten);
+            return none_if_missing(tables, stored, uncovered).map(Option::flatten);
         }
         moves.conclude(())?;
         let mut best = dtz::Best::new(verdict.wdl);
@@ -107,10 +108,10 @@ impl<P: TablePosition> MoveSearch<P> {
     }
 }
 
-/// In a report, a missing table leaves a value out and is no error. Its cause is noted at once,
-/// before another lookup replaces it.
+/// Turns a missing table into `None`, because a report leaves such a value out and does not fail.
+/// The cause is copied to `uncovered` at once, before another lookup overwrites it.
 #[inline]
-fn known_or_not<T>(
+fn none_if_missing<T>(
     tables: &impl Lookups,
     result: Result<T, Stop>,
     uncovered: &mut Option<Uncovered>,
@@ -124,7 +125,7 @@ fn known_or_not<T>(
     }
 }
 
-/// `likely` is the most that will probably be wanted of the position.
+/// A position's verdict. If its distance is `likely` to be wanted too, that is read on speculation.
 #[inline]
 fn verdict<P: TablePosition>(
     tables: &mut impl Lookups,
@@ -151,7 +152,7 @@ fn distance<P: TablePosition>(
         return Ok((verdict.wdl == Wdl::Draw).then(|| Dtz::zeroing(Wdl::Draw)));
     }
     let dtz = dtz::distance(tables, node, verdict);
-    known_or_not(tables, dtz, uncovered)
+    none_if_missing(tables, dtz, uncovered)
 }
 
 #[inline]
@@ -164,13 +165,14 @@ fn values<P: TablePosition>(
     uncovered: &mut Option<Uncovered>,
 ) -> Result<(Option<Wdl>, Option<Dtz>), Stop> {
     let verdict = verdict(tables, node, likely, known);
-    Ok(match known_or_not(tables, verdict, uncovered)? {
+    Ok(match none_if_missing(tables, verdict, uncovered)? {
         Some(verdict) => (Some(verdict.wdl), distance(tables, node, metric, verdict, uncovered)?),
         None => (None, None),
     })
 }
 
-/// A move's notation, without its suffix. Only a piece with a twin can be ambiguous.
+/// A move's notation, without its suffix. A move can be ambiguous only if the mover has two pieces
+/// of that kind, so only then are the other moves generated.
 fn san<P: TablePosition>(position: &P, mv: Move) -> San {
     if position.our(mv.role()).more_than_one() {
         San::from_move(position, mv)

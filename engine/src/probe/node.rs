@@ -48,7 +48,8 @@ impl<P: TablePosition> Node<P> {
         Placement { board, material: self.material, turn }
     }
 
-    /// Refuses what no table covers. One piece too many is let through: a capture may settle it.
+    /// Fails for a position that no table can cover. A position with one piece too many passes,
+    /// because a winning capture may decide it without a table of its own.
     #[inline]
     pub fn check_reach(&self, tables: &mut impl Lookups) -> Result<(), Stop> {
         if self.position.board().occupied().count() > P::VARIANT.max_pieces() + 1 {
@@ -108,7 +109,8 @@ impl<P: TablePosition> Node<P> {
                     continue;
                 }
                 match board.role_at(from) {
-                    // Several captures, promotions among them, have an order to keep.
+                    // The shortcut handles one plain capture. With a promotion or a second capture
+                    // the order of moves matters, so shakmaty lists them.
                     Some(Role::Pawn) if Bitboard::BACKRANKS.contains(to) => {}
                     Some(role) if list.is_empty() => {
                         let capture = board.role_at(to);

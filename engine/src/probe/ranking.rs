@@ -53,7 +53,9 @@ impl Category {
         }
     }
 
-    /// The category of a position with this `clock`, which stood at `before` a move earlier.
+    /// The category of a position whose halfmove clock is `clock`, and was `before` one ply
+    /// earlier. If `before` had reached the limit, a draw could already be claimed, so no win
+    /// counts in full.
     #[inline]
     fn of(it: &Evaluation, clock: u32, before: u32, board: impl FnOnce() -> Board) -> Category {
         let plies = it.dtz.map(|dtz| dtz.plies);
@@ -75,7 +77,7 @@ impl Category {
             let cursed = late && only_conversions_zero(&board());
             (dtc > 0, if cursed { Category::CursedWin } else { Category::MaybeWin })
         } else if let Some(wdl) = it.wdl {
-            // A WDL value holds for a clock at zero. Any later, a win may have become too slow.
+            // A WDL value assumes that the clock is at zero. If it is not, a win may come too late.
             let as_win = match wdl {
                 Wdl::Draw => return Category::Draw,
                 Wdl::CursedWin | Wdl::BlessedLoss => Category::CursedWin,
@@ -90,7 +92,9 @@ impl Category {
         if winning { as_win } else { -as_win }
     }
 
-    /// The category of a root whose own values give `self`, and whose first move leads to `first`.
+    /// The category of the root, given that its own values say `self` and that its best move leads
+    /// to `first`. The move decides, unless the root's category is certain and the move's is
+    /// unknown or only a "maybe".
     #[inline]
     fn with_first_move(self, first: Category) -> Category {
         use Category::*;
@@ -153,7 +157,8 @@ impl Report {
 
         let board = || position.board().clone();
         let root = Category::of(&self.position, clock, clock.saturating_sub(1), board);
-        // Where the root is certain, it tells what rounding hides in its best moves.
+        // Rounding can leave the category of the best moves in doubt although the root's is
+        // certain. The best moves must then lead to the opposite of the root's category.
         let hidden = match root {
             Category::Win | Category::CursedWin => Some(Category::SyzygyLoss),
             Category::Loss | Category::BlessedLoss => Some(Category::SyzygyWin),
@@ -167,16 +172,18 @@ impl Report {
     }
 }
 
-/// The criteria, most important first, packed into one number. Lower is better.
+/// Packs the criteria for ordering moves into one number, the most important in the highest bits. A
+/// lower number is a better move.
 #[inline]
 fn sort_key(MoveReport { mv, after, .. }: &MoveReport) -> u128 {
-    // The quickest win, then no distance, then the slowest loss.
+    // Puts the quickest win first, then the moves without a distance, then the slowest loss.
     let urgency = |distance: Option<i32>| match distance {
         None | Some(0) => 1 << 31,
         Some(distance) => distance.wrapping_neg() as u32,
     };
     let losing = after.category > Category::Draw;
     let descending = |role: Option<shakmaty::Role>| 7 - role.map_or(0, u32::from);
+    // Each criterion is its width in bits, and its value.
     let criteria = [
         (4, after.category as u32),
         (1, (!after.checkmate).into()),

@@ -70,7 +70,8 @@ pub struct Evaluation {
     pub dtc: Option<i32>,
     /// The result, given the halfmove clock.
     pub category: Category,
-    /// Why `wdl` is `None`, or else why `dtz` is although the [`Scope`] asked for it.
+    /// Why `wdl` is `None`. If `wdl` is known, why `dtz` is `None` although the [`Scope`] asked for
+    /// it.
     pub uncovered: Option<Uncovered>,
 }
 

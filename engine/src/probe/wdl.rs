@@ -1,25 +1,61 @@
 //! Win, draw or loss.
 //!
-//! A table's value is not enough. Where a capture achieves some result, the table may store any
-//! value up to it, whichever compresses best; and it knows nothing of en passant. So captures are
-//! searched first, and the position is worth the better of them and the table.
+//! A table's value alone is not the result, for two reasons.
+//!
+//! # Captures
+//!
+//! If a capture achieves the result of a position, the table may store any value up to that result,
+//! whichever compresses best. So the captures are searched first, and the position is worth the
+//! better of the best capture and the stored value.
+//!
+//! # En passant
+//!
+//! A table's index has no room for the en passant square. The stored value is therefore that of the
+//! same board without the right to capture en passant. Take this position, in which White has just
+//! played a2-a4:
+//!
+//! ```text
+//! 8  . . . . . . . k
+//! 7  . . . . . . . .
+//! 6  . . . . . . . .
+//! 5  . . . . . . . .      Black to move
+//! 4  P p . . . . . .
+//! 3  . . . . . . . .      7k/8/8/8/Pp6/8/8/1K6 b - a3
+//! 2  . . . . . . . .
+//! 1  . K . . . . . .
+//!    a b c d e f g h
+//! ```
+//!
+//! The table says that Black loses, because the king cannot catch the a-pawn. But bxa3 leads to a
+//! drawn position of `KPvK`. An extra move can only help its owner, so the result is the better of
+//! the two, a draw. The DTZ table describes the lost position, so it must not be used either, and
+//! the verdict's [`Cause`] says so.
+//!
+//! There is one case in which the extra move does harm. If capturing en passant is the only legal
+//! move and the king is not in check, then the table sees a stalemate and says draw. In truth the
+//! capture is forced, so its result counts even if it loses.
+//!
+//! Only the first position of a search needs this care. After it come only captures, and no capture
+//! gives the right to capture en passant.
 
 use shakmaty::MoveList;
 
 use super::{Lookups, Node, Siblings, antichess};
 use crate::table::{Stop, TablePosition, Variant, Wdl};
 
-/// What achieves a position's result, which decides whether its DTZ table has a meaningful value.
+/// What achieves a position's result. This decides whether the DTZ table has a meaningful value for
+/// the position.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
-    /// Nothing that the search has seen.
+    /// No move that the search has tried is known to, so the distance must be looked up.
     Table,
-    /// A capture, or the game is over.
+    /// A capture does, or the game is already over.
     Zeroing,
-    /// In antichess, a move that forces the opponent to capture.
+    /// In antichess, a move that forces the opponent to capture does.
     Threat,
 }
 
+/// A position's result, and what achieves it.
 #[derive(Clone, Copy, Debug)]
 pub struct Verdict {
     pub wdl: Wdl,
@@ -32,9 +68,11 @@ impl Verdict {
     }
 }
 
-/// What is known of every child of a position with this result, and need not be looked up.
+/// The result that every move from a position with this result must lead to, if there is one. It
+/// then need not be looked up.
 ///
-/// Every move from a lost position leads to a won one. A blessed loss says less.
+/// Every move from a lost position leads to a won one. From a blessed loss, a move may lead to
+/// either kind of win, so nothing is implied.
 #[inline]
 pub fn implied_for_children<P>(tables: &impl Lookups, node: &Node<P>, wdl: Wdl) -> Option<Wdl> {
     (wdl == Wdl::Loss && tables.is_complete(node.material)).then_some(Wdl::Win)
@@ -56,6 +94,8 @@ pub fn verdict<P: TablePosition>(
     let mut captures = MoveList::new();
     node.captures(&mut captures);
     let mut siblings = Siblings::default();
+    // The best results of the two kinds of capture are kept apart, because the stored value takes
+    // account of ordinary captures but not of those en passant.
     let (mut ordinary, mut en_passant) = (Wdl::Loss, Wdl::Loss);
     for &mv in &captures {
         let reply = search(tables, &node.after(mv), Wdl::Loss, -ordinary);
@@ -70,21 +110,25 @@ pub fn verdict<P: TablePosition>(
     let stored = siblings.conclude(stored)?.ok_or(Stop::Pending)?;
 
     let capture = ordinary.max(en_passant);
-    // Without its en passant moves such a position is stalemate, and is stored as that.
+    // Whether the only legal moves are en passant, so that the table sees no move at all.
     let must_capture = || {
         captures.iter().any(|mv| mv.is_en_passant())
             && node.position.legal_moves().iter().all(|mv| mv.is_en_passant())
     };
     Ok(if en_passant > stored.max(ordinary) || capture >= stored.max(Wdl::CursedWin) {
+        // Either en passant beats all that the table knows of, or a capture wins and no other move
+        // does better.
         Verdict::zeroing(capture)
     } else if capture < stored && stored == Wdl::Draw && must_capture() {
+        // The stored draw is a stalemate that does not exist.
         Verdict::zeroing(en_passant)
     } else {
         Verdict { wdl: stored.max(capture), cause: Cause::Table }
     })
 }
 
-/// The result of a position without en passant: exact between `alpha` and `beta`, else a bound.
+/// An alpha-beta search over the captures of a position that has no en passant square. The result
+/// is exact if it lies between `alpha` and `beta`. Otherwise it is only a bound.
 fn search<P: TablePosition>(
     tables: &mut impl Lookups,
     node: &Node<P>,
@@ -106,9 +150,11 @@ fn search<P: TablePosition>(
     siblings.conclude(stored.map_or(alpha, |stored| stored.max(alpha)))
 }
 
-/// Whether the side to move does no better than `bound`, a loss or a blessed one.
+/// Whether the result for the side to move is no better than `bound`, which is a loss or a blessed
+/// loss.
 ///
-/// With complete tables this stops at the first capture that does better, and skips the table.
+/// If the tables are `complete`, this can stop at the first capture that does better, without
+/// looking up the position itself.
 #[inline]
 pub fn is_at_most<P: TablePosition>(
     tables: &mut impl Lookups,
@@ -126,7 +172,8 @@ pub fn is_at_most<P: TablePosition>(
     Ok(wdl <= bound)
 }
 
-/// The table's value, or the one that needs no table.
+/// The stored value of a position. A game that has ended by a variant's rule, or has only the two
+/// kings left, needs no table.
 #[inline]
 pub fn stored<P: TablePosition>(tables: &mut impl Lookups, node: &Node<P>) -> Result<Wdl, Stop> {
     let board = node.position.board();

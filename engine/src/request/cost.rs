@@ -14,11 +14,12 @@ use crate::{
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Cost {
-    /// Values taken from tables. One that is taken again after a wait counts again.
+    /// How many values it took from tables. A value that is taken again after a wait counts again.
     pub lookups: u32,
     /// Reads that it waited for, including those that it shared with other requests.
     pub reads: u32,
-    /// Its longest chain of reads that each waited for the one before. Only table files count.
+    /// The length of its longest chain of reads in which each had to wait for the one before. Reads
+    /// of prefix and checksum files do not count.
     pub rounds: u32,
     /// Segments that it copied from the kernel's page cache without waiting.
     pub peeks: u32,
@@ -36,8 +37,9 @@ pub struct ReadTrace {
     pub offset: u64,
     /// How long it is.
     pub len_bytes: u64,
-    /// Its place in the chain of reads of table files. A read of a prefix or checksum file has the
-    /// round of the last one before it, which may be 0.
+    /// Its place in the request's chain of dependent reads, from 1. A read of a prefix or checksum
+    /// file does not lengthen the chain: it has the round of the read before it, or 0 if there was
+    /// none.
     pub round: u32,
     /// Whether it was asked for before it was known to be needed.
     pub speculative: bool,
@@ -45,22 +47,26 @@ pub struct ReadTrace {
     pub from_prefix: bool,
     /// When the request asked for it.
     pub queued: Duration,
-    /// When it went to the back end. This is earlier if another request had started it.
+    /// When it went to the back end. This can be before `queued`, if another request had already
+    /// started the read.
     pub submitted: Duration,
     /// When it came back.
     pub completed: Duration,
 }
 
-/// One thread's share of the totals. Only that thread writes it, so counting contends with nothing.
+/// The costs of the requests that have ended on one thread.
+///
+/// Only that thread writes them, so it needs no atomic addition. The alignment keeps the totals of
+/// different threads out of each other's cache lines.
 #[derive(Default)]
 #[repr(align(128))]
-pub struct Tally {
+pub struct ThreadTotals {
     requests: AtomicU64,
     lookups: AtomicU64,
     peeks: AtomicU64,
 }
 
-impl Tally {
+impl ThreadTotals {
     #[inline]
     pub fn count(&self, cost: Cost) {
         let add =

@@ -1,5 +1,8 @@
-//! A file's bytes: from the block cache, from what the request has received, from the kernel's
-//! page cache, or else not yet.
+//! Gets the bytes of one file without waiting.
+//!
+//! A segment is looked for in the block cache, then among the segments that the request has
+//! received, and then in the kernel's page cache. If it is in none of them, a read is asked for and
+//! the result is [`Stop::Pending`].
 
 use std::{ops::Range, sync::Arc};
 
@@ -19,13 +22,15 @@ use crate::{
 pub struct Fetcher<'a> {
     pub store: &'a Store,
     pub stamp: Stamp,
-    /// The segment that this attempt copied from the page cache last, and its bytes.
+    /// The segment that `peek_buffer` holds, if this attempt has copied one from the page cache.
     pub peeked: Option<SegmentKey>,
     pub peek_buffer: &'a mut Buffer,
+    /// This stays `None` until the question first has to wait for something.
     pub waits: &'a mut Option<Box<Waits>>,
     pub cost: &'a mut Cost,
+    /// Whether the lookups now under way may turn out to be needless.
     pub speculating: bool,
-    /// The details of the last [`Stop`] that was not for pending bytes.
+    /// The details of the last [`Stop::Missing`] or [`Stop::Failed`].
     pub error: Option<ProbeError>,
 }
 
@@ -34,7 +39,7 @@ impl Fetcher<'_> {
         self.waits.get_or_insert_with(|| Box::new(Waits::new(self.store, self.stamp)))
     }
 
-    /// Fills `words` from one file. They may lie in two segments.
+    /// Fills `words` from a file, starting at `offset`. They may run on into the next segment.
     pub fn gather(
         &mut self,
         file: &Arc<File>,
@@ -61,8 +66,9 @@ impl Fetcher<'_> {
         first.and(self.gather(file, key.offset() + SEGMENT_BYTES, beyond, reason))
     }
 
-    /// Asks for these bytes of a file. If they cannot be read, whoever needs them will find out.
-    pub fn expect(&mut self, file: &Arc<File>, bytes: Range<u64>, reason: Reason) {
+    /// Asks for these bytes of a file, so that they are at hand in a later attempt. Errors are
+    /// ignored here, and come up again if the bytes are really used.
+    pub fn prefetch(&mut self, file: &Arc<File>, bytes: Range<u64>, reason: Reason) {
         let first = bytes.start - bytes.start % SEGMENT_BYTES;
         for offset in (first..bytes.end).step_by(SEGMENT_BYTES as usize) {
             let key = SegmentKey::new(file.id, offset);
@@ -72,7 +78,8 @@ impl Fetcher<'_> {
         }
     }
 
-    /// Passes a segment that the cache lacks to `copy`, or asks for it.
+    /// Gets a segment that is not in the block cache, and passes its bytes to `copy`. If that would
+    /// mean waiting, it asks for whatever is lacking and returns [`Stop::Pending`].
     fn uncached(
         &mut self,
         file: &Arc<File>,
@@ -97,6 +104,7 @@ impl Fetcher<'_> {
             }
         }
         if self.peeked != Some(key) {
+            // Ask for both before returning for either, so that the two waits overlap.
             let (open, crc) = (self.open(file, reason.table), self.crc(file, key, reason));
             let (open, crc) = (open?, crc?);
             if !self.peek(&open, key, crc) {
@@ -108,6 +116,7 @@ impl Fetcher<'_> {
         Ok(())
     }
 
+    /// The file with its descriptor. If the file is closed, this asks for it to be opened.
     fn open(&mut self, file: &Arc<File>, table: TableName) -> Result<OpenFile, Stop> {
         let store = self.store;
         let descriptor = match file.slot.descriptor() {
@@ -120,7 +129,8 @@ impl Fetcher<'_> {
         Ok(OpenFile { file: Arc::clone(file), descriptor })
     }
 
-    /// A segment's checksum, if its file has them.
+    /// The checksum that a segment should have, or `None` if its file has no checksums. It is
+    /// fetched from the checksum file like any other bytes, and so may be pending too.
     fn crc(&mut self, file: &File, key: SegmentKey, reason: Reason) -> Result<Option<u32>, Stop> {
         let Some(checksums) = &file.checksums else { return Ok(None) };
         let offset = seal::crc_offset(key.offset());
@@ -137,7 +147,8 @@ impl Fetcher<'_> {
         Ok(Some((word[0] >> (offset % 8 * 8)) as u32))
     }
 
-    /// Takes a segment from the kernel's page cache, if it is there and sound.
+    /// Copies a segment from the kernel's page cache into `peek_buffer` and the block cache.
+    /// Returns false if it is not there or not sound.
     fn peek(&mut self, open: &OpenFile, key: SegmentKey, crc: Option<u32>) -> bool {
         let len = (open.file.listing.bytes - key.offset()).min(SEGMENT_BYTES) as usize;
         let bytes = &mut self.peek_buffer.reserve(SEGMENT_BYTES as usize)[..len];
@@ -153,6 +164,7 @@ impl Fetcher<'_> {
         found
     }
 
+    /// Records a fault as the error that the caller will see, and returns [`Stop::Failed`].
     #[cold]
     pub fn fail(&mut self, table: TableName, file: &File, offset: u64, fault: Fault) -> Stop {
         let path = Arc::clone(&file.listing.path);

@@ -7,7 +7,7 @@ use crate::{
     config::Speculate,
     error::ProbeError,
     probe::{Lookups, Uncovered},
-    store::{Endgames, LocalCodes, Opened, Table},
+    store::{Endgames, Header, LocalCodes, Table},
     table::{
         Code, Content, Dtz, Material, Metric, Placement, Selection, Source, Stop, TableName,
         Variant, Wdl,
@@ -24,26 +24,31 @@ pub struct Attempt<'a> {
 
 /// A table whose header has been parsed.
 #[derive(Clone, Copy)]
-struct OpenTable<'a> {
+struct ParsedTable<'a> {
     table: &'a Table,
-    opened: &'a Opened,
+    header: &'a Header,
 }
 
-impl<'a> OpenTable<'a> {
+impl<'a> ParsedTable<'a> {
     #[inline]
     fn source<'b>(self, fetcher: &'a mut Fetcher<'b>) -> TableSource<'a, 'b> {
-        TableSource { fetcher, table: self.table, prefix_bytes: self.opened.prefix_bytes }
+        TableSource { fetcher, table: self.table, prefix_bytes: self.header.prefix_bytes }
     }
 }
 
 impl<'a> Attempt<'a> {
+    /// Finds a table, and parses its header if this is the table's first use.
     #[inline]
-    fn table(&mut self, material: Material, metric: Metric) -> Result<OpenTable<'a>, Stop> {
+    fn table(&mut self, material: Material, metric: Metric) -> Result<ParsedTable<'a>, Stop> {
         let table = self.endgames.get(&material).and_then(|endgame| endgame.table(metric));
         let table = table.ok_or_else(|| self.missing(material, metric))?;
-        Ok(OpenTable { table, opened: table.opened.get().map_or_else(|| self.open(table), Ok)? })
+        Ok(ParsedTable {
+            table,
+            header: table.header.get().map_or_else(|| self.read_header(table), Ok)?,
+        })
     }
 
+    /// Records why there is no table for this material.
     #[cold]
     fn missing(&mut self, material: Material, metric: Metric) -> Stop {
         self.out_of_reach(if material.total() > self.variant.max_pieces() {
@@ -54,15 +59,15 @@ impl<'a> Attempt<'a> {
     }
 
     #[cold]
-    fn open(&mut self, table: &'a Table) -> Result<&'a Opened, Stop> {
-        let opened = TableSource::open(&mut self.fetcher, table)?;
-        Ok(table.opened.get_or_init(|| opened))
+    fn read_header(&mut self, table: &'a Table) -> Result<&'a Header, Stop> {
+        let header = TableSource::read_header(&mut self.fetcher, table)?;
+        Ok(table.header.get_or_init(|| header))
     }
 
-    /// The number that a subtable stores for a position.
+    /// Returns the raw number that a subtable stores for a position.
     fn decode(
         &mut self,
-        table: OpenTable<'_>,
+        table: ParsedTable<'_>,
         Selection { subtable, number, swap }: &Selection<'_>,
         at: Placement<'_>,
     ) -> Result<u16, Stop> {
@@ -70,18 +75,20 @@ impl<'a> Attempt<'a> {
             Content::Single(value) => *value,
             Content::Compressed(blocks) => {
                 let (id, shared) =
-                    (table.opened.first_code + *number as u64, &self.fetcher.store.codes);
+                    (table.header.first_code + *number as u64, &self.fetcher.store.codes);
                 let source = &mut table.source(&mut self.fetcher);
                 let place = blocks.locate(source, subtable.encoding.index(at.board, *swap));
                 if place.is_err_and(|stop| stop != Stop::Pending) {
                     return Err(Stop::Failed);
                 }
-                // The code is read while the chain that leads to the block is.
+                // Ask for the Huffman code even if the block's place is still pending. Neither
+                // depends on the other, so their reads can overlap.
                 let code = self.codes.get(id, shared, || Code::read(source, blocks.code.clone()));
                 let place = place?;
-                source.confirm(blocks.extent(place));
+                source.note_used(blocks.extent(place));
+                // Likewise, the block can be read while the code is pending.
                 if matches!(code, Err(Stop::Pending)) {
-                    blocks.expect(source, place);
+                    blocks.prefetch(source, place);
                 }
                 blocks.value(source, code?, place)?
             }
@@ -94,26 +101,26 @@ impl<'a> Attempt<'a> {
 impl Lookups for Attempt<'_> {
     fn stored_wdl(&mut self, at: Placement<'_>) -> Result<Wdl, Stop> {
         let table = self.table(at.material, Metric::Wdl)?;
-        let selection = table.opened.layout.select(at).expect("a WDL table stores both sides");
+        let selection = table.header.layout.select(at).expect("a WDL table stores both sides");
         let wdl = Wdl::ALL.get(usize::from(self.decode(table, &selection, at)?)).copied();
         wdl.ok_or_else(|| table.source(&mut self.fetcher).corrupt(0, "WDL values from 0 to 4"))
     }
 
     fn stored_dtz(&mut self, at: Placement<'_>, wdl: Wdl) -> Result<Option<Dtz>, Stop> {
         let table = self.table(at.material, Metric::Dtz)?;
-        let Some(selection) = table.opened.layout.select(at) else { return Ok(None) };
+        let Some(selection) = table.header.layout.select(at) else { return Ok(None) };
         let value = self.decode(table, &selection, at)?;
         selection.subtable.dtz(&mut table.source(&mut self.fetcher), value, wdl).map(Some)
     }
 
-    fn expect_dtz(&mut self, at: Placement<'_>) {
+    fn prefetch_dtz(&mut self, at: Placement<'_>) {
         if let Ok(table) = self.table(at.material, Metric::Dtz)
-            && let Some(Selection { subtable, swap, .. }) = table.opened.layout.select(at)
+            && let Some(Selection { subtable, swap, .. }) = table.header.layout.select(at)
             && let Content::Compressed(blocks) = &subtable.content
         {
             let source = &mut table.source(&mut self.fetcher);
             if let Ok(place) = blocks.locate(source, subtable.encoding.index(at.board, swap)) {
-                blocks.expect(source, place);
+                blocks.prefetch(source, place);
             }
         }
     }

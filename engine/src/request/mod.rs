@@ -1,5 +1,14 @@
-//! A request: it asks a question again and again, waiting for reads in between, until the bytes
-//! at hand suffice.
+//! Answers a question by running the search repeatedly, until it has all the bytes that it needs.
+//!
+//! Each run is an *attempt*. An attempt never waits: it notes the segments that it lacks, and gets
+//! as far as it can without them. The request then submits all those reads together, sleeps until
+//! something arrives, and makes the next attempt.
+//!
+//! Within an attempt, the calls go down through three layers:
+//!
+//! - [`lookup`] turns a position into a value from its table.
+//! - [`source`] chooses which of the table's files to take bytes from.
+//! - [`fetch`] gets the bytes of one file, or notes in [`waits`] that they are lacking.
 
 mod cost;
 mod fetch;
@@ -10,7 +19,7 @@ mod worker;
 
 use std::{fmt, rc::Rc, time::Instant};
 
-pub use cost::{Cost, ReadTrace, Tally};
+pub use cost::{Cost, ReadTrace, ThreadTotals};
 pub use worker::Worker;
 
 use self::{
@@ -80,13 +89,13 @@ impl Request {
     /// A position's result, as if its halfmove clock stood at zero.
     pub async fn wdl<P: TablePosition>(&mut self, position: &P) -> Result<Wdl, ProbeError> {
         let node = Node::new(position);
-        self.settle(P::VARIANT, |tables| probe::wdl(tables, &node)).await
+        self.answer(P::VARIANT, |tables| probe::wdl(tables, &node)).await
     }
 
     /// A position's distance to a zeroing move.
     pub async fn dtz<P: TablePosition>(&mut self, position: &P) -> Result<Dtz, ProbeError> {
         let node = Node::new(position);
-        self.settle(P::VARIANT, |tables| probe::dtz(tables, &node)).await
+        self.answer(P::VARIANT, |tables| probe::dtz(tables, &node)).await
     }
 
     /// A position and its legal moves, best first. What no table covers is left unknown.
@@ -96,7 +105,7 @@ impl Request {
         scope: Scope,
     ) -> Result<Report, ProbeError> {
         let mut search = MoveSearch::new(position, scope);
-        self.settle(P::VARIANT, |tables| search.advance(tables)).await?;
+        self.answer(P::VARIANT, |tables| search.advance(tables)).await?;
         Ok(search.finish())
     }
 
@@ -108,11 +117,12 @@ impl Request {
         position: &P,
     ) -> Result<Mainline, ProbeError> {
         let node = Node::new(position);
-        let set = self.worker.tables();
-        let start = self.settle_in(&set, P::VARIANT, |tables| LineSearch::start(tables, &node));
+        let current = self.worker.tables();
+        let start =
+            self.answer_from(&current, P::VARIANT, |tables| LineSearch::start(tables, &node));
         let mut line = start.await?;
         while line.continues() {
-            self.settle_in(&set, P::VARIANT, |tables| line.advance(tables)).await?;
+            self.answer_from(&current, P::VARIANT, |tables| line.advance(tables)).await?;
         }
         Ok(line.finish())
     }
@@ -122,7 +132,7 @@ impl Request {
     #[doc(hidden)]
     pub async fn stored_wdl<P: TablePosition>(&mut self, position: &P) -> Result<Wdl, ProbeError> {
         let node = Node::new(position);
-        self.settle(P::VARIANT, |tables| probe::Lookups::stored_wdl(tables, node.placement())).await
+        self.answer(P::VARIANT, |tables| probe::Lookups::stored_wdl(tables, node.placement())).await
     }
 
     /// One raw lookup in a DTZ table, with no search. `None` if the side to move is not stored.
@@ -134,24 +144,24 @@ impl Request {
         wdl: Wdl,
     ) -> Result<Option<Dtz>, ProbeError> {
         let node = Node::new(position);
-        self.settle(P::VARIANT, |tables| probe::Lookups::stored_dtz(tables, node.placement(), wdl))
+        self.answer(P::VARIANT, |tables| probe::Lookups::stored_dtz(tables, node.placement(), wdl))
             .await
     }
 
-    /// Settles a question in the tables as they are now.
+    /// Answers a question from the tables that are current now.
     #[inline]
-    async fn settle<T>(
+    async fn answer<T>(
         &mut self,
         variant: Variant,
         question: impl FnMut(&mut Attempt<'_>) -> Result<T, Stop>,
     ) -> Result<T, ProbeError> {
         let tables = self.worker.tables();
-        self.settle_in(&tables, variant, question).await
+        self.answer_from(&tables, variant, question).await
     }
 
-    /// Repeats `question` until it is no longer pending.
+    /// Makes attempts at `question`, and waits for reads in between, until it is no longer pending.
     #[inline]
-    async fn settle_in<T>(
+    async fn answer_from<T>(
         &mut self,
         tables: &Tables,
         variant: Variant,
@@ -163,11 +173,13 @@ impl Request {
                 return Ok(answer);
             }
             let waits = waits.as_mut().expect("a pending question has asked for something");
-            // Boxed, so that the future of a cached question stays small.
+            // The wait has a large future. Boxing it keeps this one small, for the common case in
+            // which everything is cached.
             Box::pin(self.wait(waits, earlier_rounds)).await?;
         }
     }
 
+    /// Runs `question` once. Returns `None` if it lacked bytes, which are then noted in `waits`.
     #[inline]
     fn attempt<T>(
         &mut self,
@@ -195,9 +207,12 @@ impl Request {
         }
     }
 
+    /// Submits the reads that the last attempt asked for, and waits until another attempt is worth
+    /// making. `earlier_rounds` is the number of rounds that this request's earlier questions took.
     async fn wait(&mut self, waits: &mut Waits, earlier_rounds: u32) -> Result<(), ProbeError> {
         let driver = &*self.worker.driver;
-        // Work already done for a request is never thrown away.
+        // A busy device may refuse only a request that has not read from a table yet. Refusing one
+        // later would waste the reads that it has already cost.
         let may_refuse = self.cost.rounds == 0;
         if !waits.submit(self.worker.store(), driver, may_refuse)? {
             return Ok(());
@@ -215,7 +230,7 @@ impl Request {
 impl Drop for Request {
     #[inline]
     fn drop(&mut self) {
-        self.worker.tally.count(self.cost);
+        self.worker.totals.count(self.cost);
     }
 }
 

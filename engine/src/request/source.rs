@@ -1,4 +1,7 @@
-//! A table's bytes: from its prefix file if that has them, else from its own file, else from a copy.
+//! Chooses the file from which a table's bytes are taken.
+//!
+//! The prefix file is used for the bytes that it has, and the table's own file for the rest. If the
+//! prefix file fails, the table's own file is tried, and if that fails, each of its copies.
 
 use std::{ops::Range, sync::Arc};
 
@@ -6,7 +9,7 @@ use super::{fetch::Fetcher, waits::Reason};
 use crate::{
     error::ProbeError,
     schedule::SegmentKey,
-    store::{Fault, File, Opened, Role, SEGMENT_WORDS, Table},
+    store::{Fault, File, Header, Role, SEGMENT_WORDS, Table},
     table::{LINE_BYTES, Layout, Marks, Purpose, SEGMENT_BYTES, Source, Stop},
 };
 
@@ -14,16 +17,18 @@ use crate::{
 pub struct TableSource<'a, 'b> {
     pub fetcher: &'a mut Fetcher<'b>,
     pub table: &'a Table,
-    /// How much of the prefix file to use.
+    /// How many bytes at the start of the table are taken from the prefix file.
     pub prefix_bytes: u64,
 }
 
 impl<'a> TableSource<'a, '_> {
-    /// Parses a table's header, and decides how far to trust its prefix file.
+    /// Parses a table's header, and decides how much of its prefix file to use.
     ///
-    /// Checksums vouch for each whole segment of it. Without them it may be of another version
-    /// of the table, so the header is read from the table itself, and the prefix must agree.
-    pub fn open(fetcher: &mut Fetcher<'_>, table: &Table) -> Result<Opened, Stop> {
+    /// If the table has checksums, every whole segment of the prefix file can be verified, so it is
+    /// used from the start. Without checksums, the prefix file might have been made from another
+    /// version of the table. The header is then read from the table itself, and the prefix file is
+    /// used only if it has the same header.
+    pub fn read_header(fetcher: &mut Fetcher<'_>, table: &Table) -> Result<Header, Stop> {
         let (table_bytes, sealed) = (table.file.listing.bytes, table.file.checksums.is_some());
         let listed = table.prefix.as_ref().map_or(0, |prefix| prefix.listing.bytes);
         let verifiable =
@@ -43,13 +48,14 @@ impl<'a> TableSource<'a, '_> {
             }
         }
         let first_code = source.fetcher.store.code_ids(layout.subtables());
-        Ok(Opened { layout, first_code, prefix_bytes: source.prefix_bytes })
+        Ok(Header { layout, first_code, prefix_bytes: source.prefix_bytes })
     }
 
-    /// Whether the prefix file starts with the same `bytes` as the table.
+    /// Whether the first `bytes` bytes of the prefix file equal the table's. A prefix file that
+    /// cannot be read does not agree, unless the cause is only that the engine is overloaded.
     fn agrees(&mut self, prefix: &Arc<File>, bytes: u64) -> Result<bool, Stop> {
         let reason = self.reason(Purpose::Header);
-        self.fetcher.expect(prefix, 0..bytes, reason);
+        self.fetcher.prefetch(prefix, 0..bytes, reason);
         for offset in (0..bytes).step_by(SEGMENT_BYTES as usize) {
             let end =
                 bytes.next_multiple_of(8).min(prefix.listing.bytes).min(offset + SEGMENT_BYTES);
@@ -68,17 +74,18 @@ impl<'a> TableSource<'a, '_> {
         Ok(true)
     }
 
-    /// Notes that a block is being used, for the count of wasted speculation.
+    /// Notes that a block is really needed, so that reading it on speculation does not count as
+    /// waste.
     #[inline]
-    pub fn confirm(&mut self, block: Range<u64>) {
+    pub fn note_used(&mut self, block: Range<u64>) {
         let file = self.file_for(block.end);
         if let Fetcher { waits: Some(waits), speculating: false, .. } = self.fetcher {
-            waits.confirm(SegmentKey::new(file.id, block.start));
-            waits.confirm(SegmentKey::new(file.id, block.end - 1));
+            waits.note_used(SegmentKey::new(file.id, block.start));
+            waits.note_used(SegmentKey::new(file.id, block.end - 1));
         }
     }
 
-    /// The prefix file if it has the bytes before `end`, else the table's own.
+    /// The prefix file if it has all the bytes before `end`, or else the table's own file.
     #[inline]
     fn file_for(&self, end: u64) -> &'a Arc<File> {
         let prefix = self.table.prefix.as_ref().filter(|_| end <= self.prefix_bytes);
@@ -89,7 +96,8 @@ impl<'a> TableSource<'a, '_> {
         Reason { table: self.table.name, purpose, speculative: self.fetcher.speculating }
     }
 
-    /// Words that are not cached, or that lie in two segments.
+    /// The slow path of [`Source::words`], for words that are not cached or that lie in two
+    /// segments.
     #[inline(never)]
     fn gather(&mut self, offset: u64, words: &mut [u64], purpose: Purpose) -> Result<(), Stop> {
         let (end, reason) = (offset + 8 * words.len() as u64, self.reason(purpose));
@@ -103,6 +111,7 @@ impl<'a> TableSource<'a, '_> {
         }
         for copy in &self.table.copies {
             if result == Err(Stop::Failed) {
+                // If the copies fail too, the error to report is that of the table's own file.
                 let first_cause = self.fetcher.error.take();
                 result = self.fetcher.gather(copy, offset, words, reason);
                 self.fetcher.error = first_cause;
@@ -111,7 +120,8 @@ impl<'a> TableSource<'a, '_> {
         result
     }
 
-    /// The segment and the line within it where a block starts.
+    /// The segment in which the block at `offset` starts, and the number of its first line within
+    /// that segment.
     #[inline]
     fn first_line(&self, offset: u64) -> (SegmentKey, usize) {
         let key = SegmentKey::new(self.file_for(offset + LINE_BYTES).id, offset);
@@ -133,17 +143,19 @@ impl Source for TableSource<'_, '_> {
         self.gather(offset, &mut words, purpose).map(|()| words)
     }
 
-    fn expect(&mut self, mut bytes: Range<u64>, purpose: Purpose) {
-        // A header's length is a guess, which must not lead from the prefix to the slow device.
+    fn prefetch(&mut self, mut bytes: Range<u64>, purpose: Purpose) {
+        // The length asked for a header is only an upper bound. Cut it off at the end of the prefix
+        // file, so that it does not cause a needless read of the slow device.
         if purpose == Purpose::Header && bytes.start < self.prefix_bytes {
             bytes.end = bytes.end.min(self.prefix_bytes);
         }
-        self.fetcher.expect(self.file_for(bytes.end), bytes, self.reason(purpose));
+        self.fetcher.prefetch(self.file_for(bytes.end), bytes, self.reason(purpose));
     }
 
     #[cold]
     fn corrupt(&mut self, offset: u64, expected: &'static str) -> Stop {
-        // A wrong byte in an index may show only in the block that it leads to.
+        // The error names the table's own file. But an unverified prefix file may be to blame,
+        // since a wrong byte in an index can show up only in the block that it leads to.
         if let Some(prefix) = &self.table.prefix
             && self.prefix_bytes > 0
             && prefix.checksums.is_none()

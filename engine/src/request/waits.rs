@@ -1,8 +1,10 @@
-//! What a request holds once it has missed the cache: the segments it lacks, waits for and has
-//! received. A request that never misses has none of this.
+//! The state of a question that has missed the cache: the segments that it lacks, those that it is
+//! waiting for, and those that it has received. A question that never misses allocates none of
+//! this.
 //!
-//! It keeps what it has received until its question is answered. So it gets there with a cache of
-//! any size, and a read that failed is not tried again by the same question.
+//! A question keeps every segment that it receives until it is answered. It therefore makes
+//! progress even if the cache is too small to hold them all. It also keeps the errors, so it does
+//! not repeat a read that has failed.
 
 use std::{
     io,
@@ -18,8 +20,8 @@ use crate::{
     io::Descriptor,
     schedule::{FileId, SegmentKey},
     store::{
-        Arrival, Device, Driver, Fate, File, Finished, Inbox, OpenFile, Received, Role, Shared,
-        Stamp, Store, Want,
+        Arrival, Decision, Device, Driver, File, FinishedRead, Inbox, OpenFile, Received, Role,
+        SharedResult, Stamp, Store, Want,
     },
     table::{Purpose, TableName},
 };
@@ -32,9 +34,11 @@ pub struct Reason {
     pub speculative: bool,
 }
 
+/// A segment that a device has queued for this question.
 struct Awaited {
     file: Arc<File>,
     reason: Reason,
+    /// The place of its read in the question's chain of dependent reads.
     round: u32,
     queued: Instant,
 }
@@ -45,27 +49,35 @@ pub struct Trace {
     pub reads: Vec<ReadTrace>,
 }
 
-/// A file that was closed when the request needed it.
+/// The state of a file that was closed when the question needed it.
 enum Opening {
+    /// Another thread is opening it.
     Asked,
-    /// It is the request's for one attempt, however short descriptors are.
+    /// The question holds it open for its next attempt, even if the opener wants to close it.
     Open(Arc<Descriptor>),
-    /// That attempt is over, and the file may be closed again.
+    /// That attempt is over. The question has let go of the file, which may be closed again.
     Released,
+    /// It could not be opened.
     Failed(Arc<io::Error>),
 }
 
+/// All that one question is waiting for, and all that it has received. Dropping this withdraws the
+/// question from the devices' queues.
 pub struct Waits {
     inbox: Arc<Inbox>,
     files: FxHashMap<FileId, Opening>,
-    /// What the current attempt has found lacking, in order.
+    /// The segments that the current attempt has found lacking, in the order in which it did.
     lacking: Vec<Want>,
+    /// Why each of those is wanted.
     reasons: FxHashMap<SegmentKey, Reason>,
+    /// The segments that devices have queued for this question, and that have not arrived yet.
     awaited: FxHashMap<SegmentKey, Awaited>,
     received: FxHashMap<SegmentKey, Received>,
-    /// Segments of data blocks that were read on speculation, and have not been used yet.
-    guesses: FxHashMap<SegmentKey, Arc<Device>>,
-    /// The round of what arrived last, which is what the next wants depend on.
+    /// The segments of data blocks that were queued on speculation and have not been needed so far,
+    /// each with its device.
+    unused_speculation: FxHashMap<SegmentKey, Arc<Device>>,
+    /// The round of the reads that arrived last. Whatever the next attempt lacks is taken to depend
+    /// on them.
     round: u32,
 }
 
@@ -78,7 +90,7 @@ impl Waits {
             reasons: FxHashMap::default(),
             awaited: FxHashMap::default(),
             received: FxHashMap::default(),
-            guesses: FxHashMap::default(),
+            unused_speculation: FxHashMap::default(),
             round: 0,
         }
     }
@@ -87,7 +99,8 @@ impl Waits {
         self.received.get(&key)
     }
 
-    /// Whether a segment has been asked for. If only on speculation, it may be needed now.
+    /// Whether a segment has already been asked for. If this attempt asked for it on speculation
+    /// and now needs it for certain, the want stops being speculative.
     pub fn has_asked(&mut self, key: SegmentKey, speculative: bool) -> bool {
         if let Some(reason) = self.reasons.get_mut(&key) {
             reason.speculative &= speculative;
@@ -96,19 +109,20 @@ impl Waits {
         self.awaited.contains_key(&key)
     }
 
-    /// Notes that a segment is needed, so it was no waste to read it on speculation.
-    pub fn confirm(&mut self, key: SegmentKey) {
-        self.guesses.remove(&key);
+    /// Notes that a segment is needed, so that reading it on speculation was no waste.
+    pub fn note_used(&mut self, key: SegmentKey) {
+        self.unused_speculation.remove(&key);
     }
 
-    /// The descriptor of a file that is closed, or `None` until another thread has opened it.
-    pub fn open(&mut self, store: &Store, file: &Arc<File>) -> Option<Shared<Descriptor>> {
+    /// Gets a descriptor for a file that is closed. The first call asks another thread to open the
+    /// file, and the result is `None` until it has.
+    pub fn open(&mut self, store: &Store, file: &Arc<File>) -> Option<SharedResult<Descriptor>> {
         match self.files.get(&file.id) {
             Some(Opening::Open(descriptor)) => return Some(Ok(Arc::clone(descriptor))),
             Some(Opening::Failed(error)) => return Some(Err(Arc::clone(error))),
             Some(Opening::Asked) => {}
-            // Otherwise two files could push each other out, over and over, while both wait for
-            // their checksums.
+            // Do not reopen the file while reads are still awaited. With few descriptors, two files
+            // could otherwise keep closing each other while both wait for their checksums.
             Some(Opening::Released) if !self.awaited.is_empty() => {}
             Some(Opening::Released) | None => {
                 store.opener.as_ref()?.request(file, &self.inbox);
@@ -118,20 +132,27 @@ impl Waits {
         None
     }
 
-    /// Keeps a segment from the page cache, if its file may not be open for the next attempt.
+    /// Keeps a segment that was copied from the page cache, if this question had to have its file
+    /// opened. The file may be closed again by the next attempt, which could then not repeat the
+    /// copy.
     pub fn keep_peeked(&mut self, file: FileId, key: SegmentKey, bytes: &[u8]) {
         if self.files.contains_key(&file) {
             self.received.insert(key, Ok(bytes.into()));
         }
     }
 
+    /// Notes that the current attempt lacks a segment. [`Waits::submit`] passes it on.
     pub fn ask(&mut self, file: OpenFile, key: SegmentKey, crc: Option<u32>, reason: Reason) {
         self.reasons.insert(key, reason);
         self.lacking.push(Want { file, key, crc, speculative: reason.speculative });
     }
 
-    /// Hands what the last attempt lacked to the devices, and what they admit to the driver in one
-    /// submission. Says whether another attempt must wait for an arrival.
+    /// Hands the segments that the last attempt lacked to their devices, and submits the reads that
+    /// can start to the driver, all at once.
+    ///
+    /// Returns whether to wait for an arrival before the next attempt. That is not so if one of the
+    /// segments has turned up in the cache meanwhile. If `may_refuse` is set and a device is too
+    /// busy, this fails with [`ProbeError::Overloaded`] and queues nothing.
     pub fn submit(
         &mut self,
         store: &Store,
@@ -158,17 +179,17 @@ impl Waits {
         let (mut reads, mut must_wait, queued) = (Vec::new(), true, Instant::now());
         for wants in by_device() {
             let device = &wants[0].file.file.device;
-            device.enqueue(wants, &self.inbox, &mut reads, |want, fate| match fate {
-                Fate::Awaited | Fate::Guessed => {
+            device.enqueue(wants, &self.inbox, &mut reads, |want, decision| match decision {
+                Decision::Queued | Decision::Speculated => {
                     let (file, reason) = (Arc::clone(&want.file.file), reasons[&want.key]);
-                    if fate == Fate::Guessed && reason.purpose == Purpose::Block {
-                        self.guesses.insert(want.key, Arc::clone(device));
+                    if decision == Decision::Speculated && reason.purpose == Purpose::Block {
+                        self.unused_speculation.insert(want.key, Arc::clone(device));
                     }
                     let round = self.round + u32::from(file.role == Role::Table);
                     self.awaited.insert(want.key, Awaited { file, reason, round, queued });
                 }
-                Fate::Cached => must_wait = false,
-                Fate::Declined => {}
+                Decision::Cached => must_wait = false,
+                Decision::Declined => {}
             });
         }
         if !reads.is_empty() {
@@ -177,7 +198,8 @@ impl Waits {
         Ok(must_wait)
     }
 
-    /// Waits until something arrives, and takes it in. Rounds count on from `earlier_rounds`.
+    /// Waits until something arrives, and records it. Each read is added to `cost` and to `trace`,
+    /// where its round is counted on from `earlier_rounds`.
     pub async fn receive(
         &mut self,
         driver: &Driver,
@@ -191,9 +213,9 @@ impl Waits {
                 Arrival::Opened(file, descriptor) => {
                     self.files.insert(file, descriptor.map_or_else(Opening::Failed, Opening::Open));
                 }
-                Arrival::Stalled(device) => resume(&device, driver),
+                Arrival::Resume(device) => resume(&device, driver),
                 Arrival::Read(read) => {
-                    let Some(first) = self.take_in(&read) else { continue };
+                    let Some(first) = self.keep_segments(&read) else { continue };
                     latest = latest.max(Some(first.round));
                     cost.reads = cost.reads.saturating_add(1);
                     cost.rounds = cost.rounds.max(earlier_rounds.saturating_add(first.round));
@@ -206,8 +228,10 @@ impl Waits {
         self.round = latest.unwrap_or(self.round);
     }
 
-    /// Keeps a read's segments, and gives the one that was most wanted.
-    fn take_in(&mut self, read: &Finished) -> Option<Awaited> {
+    /// Keeps the segments of a read. Of those that this question was waiting for, it returns the
+    /// one under which the read is accounted: a needed one before a speculative one, and then the
+    /// one of the earliest round.
+    fn keep_segments(&mut self, read: &FinishedRead) -> Option<Awaited> {
         let ours = read.segments.iter().filter_map(|(key, bytes)| {
             self.received.insert(*key, bytes.clone());
             self.awaited.remove(key)
@@ -216,6 +240,7 @@ impl Waits {
     }
 }
 
+/// Starts the reads that a device has room for, because the thread that should have could not.
 fn resume(device: &Device, driver: &Driver) {
     let mut reads = Vec::new();
     device.resume(&mut reads);
@@ -223,17 +248,18 @@ fn resume(device: &Device, driver: &Driver) {
 }
 
 impl Drop for Waits {
-    /// Reads that have not started, and that nobody else wants, never will.
+    /// Leaves the devices' queues, which cancels the reads that have not started and that no other
+    /// request wants. Speculation that is still unused now counts as waste.
     fn drop(&mut self) {
         for (&key, awaited) in &self.awaited {
             awaited.file.device.leave(key, &self.inbox);
         }
-        self.guesses.values().for_each(|device| device.count_waste());
+        self.unused_speculation.values().for_each(|device| device.count_waste());
     }
 }
 
 impl Trace {
-    fn record(&mut self, read: &Finished, awaited: &Awaited, earlier_rounds: u32) {
+    fn record(&mut self, read: &FinishedRead, awaited: &Awaited, earlier_rounds: u32) {
         let since = |time: Instant| -> Duration { time.saturating_duration_since(self.start) };
         self.reads.push(ReadTrace {
             table: awaited.reason.table,

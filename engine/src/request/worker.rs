@@ -6,33 +6,36 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use super::Tally;
+use super::ThreadTotals;
 use crate::{
     io::Buffer,
     store::{Driver, LocalCodes, Stamp, Store, Tables},
 };
 
-/// What a thread's requests use in turn, never across a wait.
+/// Working memory that a thread's requests take turns with. A request borrows it for one attempt,
+/// and never across a wait.
 #[derive(Default)]
 pub struct Scratch {
     pub codes: LocalCodes,
     pub peek_buffer: Buffer,
 }
 
+/// One thread's part of the engine.
 pub struct Worker {
     store: Arc<Store>,
     pub driver: Rc<Driver>,
-    pub tally: Arc<Tally>,
+    pub totals: Arc<ThreadTotals>,
     pub scratch: RefCell<Scratch>,
-    /// This thread's lease of the current tables, and the reload that it is from.
+    /// The generation of this thread's lease of the tables, and the lease itself.
     tables: RefCell<(u64, Weak<Tables>)>,
+    /// The stamp for the next request.
     stamp: Cell<u8>,
 }
 
 impl Worker {
-    pub fn new(store: Arc<Store>, driver: Rc<Driver>, tally: Arc<Tally>) -> Worker {
+    pub fn new(store: Arc<Store>, driver: Rc<Driver>, totals: Arc<ThreadTotals>) -> Worker {
         let (scratch, tables, stamp) = Default::default();
-        Worker { store, driver, tally, scratch, tables, stamp }
+        Worker { store, driver, totals, scratch, tables, stamp }
     }
 
     #[inline]
@@ -40,6 +43,7 @@ impl Worker {
         &self.store
     }
 
+    /// The current tables. This takes no lock, unless they have been reloaded since the last call.
     #[inline]
     pub fn tables(&self) -> Arc<Tables> {
         let (generation, lease) = &mut *self.tables.borrow_mut();

@@ -4,19 +4,21 @@ use std::ops::Range;
 
 use crate::table::SEGMENT_BYTES;
 
-/// Names one version of one file. A replaced table gets a new id, so its old segments are never
-/// taken for the new one's.
+/// Identifies one version of one file. A table that is replaced gets a new id, so the cached
+/// segments of the old file are never mistaken for the new one's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FileId(pub u32);
 
-/// Names a segment: its file's id, then its number within the file.
+/// Identifies a segment. The high bits are its file's id and the low bits its number within the
+/// file, so neighbouring segments have consecutive keys.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct SegmentKey(pub u64);
 
 impl SegmentKey {
-    /// Enough for 8 TiB. No table's header can describe a file that long.
+    /// This is enough for a file of 8 TiB. No table's header can describe a longer one.
     const SEGMENT_BITS: u32 = 30;
 
+    /// The key of the segment that contains this offset of the file.
     #[inline]
     pub fn new(file: FileId, offset: u64) -> SegmentKey {
         SegmentKey(u64::from(file.0) << SegmentKey::SEGMENT_BITS | (offset / SEGMENT_BYTES))
@@ -31,6 +33,7 @@ impl SegmentKey {
         FileId((self.0 >> SegmentKey::SEGMENT_BITS) as u32)
     }
 
+    /// The segment's number within its file.
     pub fn segment(self) -> u64 {
         self.0 & ((1 << SegmentKey::SEGMENT_BITS) - 1)
     }

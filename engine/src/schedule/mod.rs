@@ -6,4 +6,4 @@ mod key;
 mod queue;
 
 pub use key::{FileId, SegmentKey};
-pub use queue::{Ended, Queue, Ticket, Waiter};
+pub use queue::{EndedSegment, Queue, Ticket, Waiter};

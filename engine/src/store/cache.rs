@@ -1,14 +1,31 @@
 //! The cache of table bytes that all threads share.
 //!
-//! A hit takes no lock and, once a segment is known to be popular, writes to no shared memory.
-//! Each segment can live in one *set* of 13 frames. A set is guarded as a sequence lock: a reader
-//! copies what it needs, and starts over if the set's version changed meanwhile. Everything is
-//! atomic, so a reader that loses the race sees stale numbers, which it discards.
+//! # Layout
 //!
-//! A segment earns a point for each request that comes back to it. Newcomers replace only segments
-//! without points, and points are taken away only when those run short. So a scan, which comes
-//! back to nothing, recycles a few frames and leaves the working set alone. A segment that is read
-//! again soon after it was replaced starts with a point, so that a new working set gets in.
+//! The cache is set-associative, like a processor's. A *frame* holds one segment, and a *set* is a
+//! group of 13 frames, numbered by their *way*. The hash of a segment's key picks the one set in
+//! which it can be kept.
+//!
+//! # Locking
+//!
+//! A hit takes no lock. Each set is guarded by a sequence lock: a writer makes the set's version
+//! odd, changes a frame, and makes the version even again. A reader copies what it needs, and
+//! starts over if the version was odd or changed meanwhile. All the data is atomic, so a reader
+//! that loses the race merely sees wrong numbers, which it discards.
+//!
+//! # Eviction
+//!
+//! A segment earns a point, up to three, whenever it is used by a different request than the last
+//! one. A segment with all three needs no more bookkeeping, so hits on popular segments write to no
+//! shared memory.
+//!
+//! A new segment replaces the one with the fewest points, which is normally one with none. Only
+//! when a set has too few of those do all its segments lose a point. A scan never returns to a
+//! segment, so it keeps reusing the same few frames and leaves the working set alone.
+//!
+//! That alone would make it hard for a new working set to get in, since its segments could be
+//! evicted before their second use. So each set remembers what it evicted lately, and such a
+//! segment starts with a point when it comes back.
 
 use std::{
     io,
@@ -22,18 +39,24 @@ use super::{
 };
 use crate::table::LINE_BYTES;
 
-/// As many as make a set's bookkeeping two cache lines.
+/// The number of frames in a set. With 13, a [`Set`] fills exactly two of the processor's cache
+/// lines.
 const WAYS: usize = 13;
-/// How many frames of a set are kept for segments without points.
+/// If fewer of a set's segments than this have no points, an eviction takes a point from all.
 const PROBATION_WAYS: usize = 3;
+/// 2^64 divided by the golden ratio. Multiplying by it spreads consecutive keys evenly.
 const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
 const SEGMENT_LINES: usize = (SEGMENT_BYTES / LINE_BYTES) as usize;
 
-/// Tells one request from the next, so that its own many visits to a segment count as one.
+/// Tells a request from those just before and after it, so that its many uses of a segment earn
+/// only one point. Stamps are not unique. When two collide, a point is merely missed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Stamp(pub u8);
 
-/// What a frame holds: a key, the last visitor's stamp, and points. 0 is an empty frame.
+/// Says what a frame holds. The tag of an empty frame is 0.
+///
+/// From the highest bits down, it has the segment's key (54 bits), the stamp of the request that
+/// inserted it or last gave it a point (8 bits), and its points (2 bits).
 #[derive(Clone, Copy)]
 struct Tag(u64);
 
@@ -55,7 +78,8 @@ impl Tag {
         SegmentKey(self.0 >> 10)
     }
 
-    fn ghost(self) -> u16 {
+    /// A short hash of the key, for [`Eviction::recent`]. It is never 0.
+    fn digest(self) -> u16 {
         (self.key().bits().wrapping_mul(GOLDEN_RATIO) >> 20) as u16 | 1
     }
 
@@ -70,19 +94,23 @@ impl Tag {
     }
 }
 
+/// The bookkeeping for one set's frames.
 #[repr(C, align(128))]
 pub(super) struct Set {
-    /// Odd while a frame is being replaced.
+    /// The sequence lock. It is odd while a frame is being replaced.
     pub version: AtomicU64,
-    /// A byte of each frame's hash, so that finding a frame takes no unpredictable branch.
+    /// A fingerprint for each frame: one byte of its key's hash. Comparing eight of them at once
+    /// finds a frame without a branch that the processor cannot predict.
     pub prints: [AtomicU64; 2],
     pub tags: [AtomicU64; WAYS],
 }
 
+/// One segment's bytes, and the decoder's [`Marks`] for the blocks in it.
 #[repr(C, align(64))]
 pub(super) struct Frame {
     pub words: [AtomicU64; SEGMENT_WORDS],
-    /// A block's marks are kept with its first line, even if it ends in the next segment.
+    /// One mark for each line of the segment. A block's marks are all kept in the frame where the
+    /// block starts, so there is extra room for one that runs on into the next segment.
     pub marks: [AtomicU32; SEGMENT_LINES + BLOCK_LINES],
 }
 
@@ -93,39 +121,45 @@ unsafe impl Zeroable for Frame {}
 
 const _: () = assert!(size_of::<Set>() == 128);
 
-/// What a set has replaced lately.
+/// What a set remembers of its evictions.
 #[derive(Default)]
-struct Hand {
-    way: u8,
-    /// Digests of their keys, the newest first.
-    ghosts: [u16; WAYS],
+struct Eviction {
+    /// The frame that was replaced last. The search for the next one starts after it.
+    last_way: u8,
+    /// Digests of the keys that were evicted lately, the newest first.
+    recent: [u16; WAYS],
 }
 
+/// A cache of segments with a fixed capacity.
 pub struct SegmentCache {
     sets: Zeroed<Set>,
-    /// All first ways, then all second ways: memory is touched as the cache fills, not at once.
+    /// Way 0 of every set comes first, then way 1 of every set, and so on. Sets fill their ways in
+    /// order, so the array is touched from the front as the cache fills, and the rest of it costs
+    /// no memory yet.
     frames: Zeroed<Frame>,
-    /// One for each set. Its lock is the writers'.
-    hands: Box<[Mutex<Hand>]>,
+    /// One for each set. Its mutex is also the lock that every writer to the set holds.
+    evictions: Box<[Mutex<Eviction>]>,
+    /// How many frames hold a segment.
     filled: AtomicU64,
 }
 
 impl SegmentCache {
     /// A cache of at most `bytes`. Below about 110 KiB it holds nothing.
     pub fn new(bytes: u64) -> io::Result<SegmentCache> {
-        let set_bytes = size_of::<Set>() + WAYS * size_of::<Frame>() + size_of::<Mutex<Hand>>();
+        let set_bytes = size_of::<Set>() + WAYS * size_of::<Frame>() + size_of::<Mutex<Eviction>>();
         let sets = (bytes / set_bytes as u64) as usize;
         Ok(SegmentCache {
             sets: Zeroed::new(sets)?,
             frames: Zeroed::new(sets * WAYS)?,
-            hands: (0..sets).map(|_| Mutex::default()).collect(),
+            evictions: (0..sets).map(|_| Mutex::default()).collect(),
             filled: AtomicU64::new(0),
         })
     }
 
-    /// Takes the memory that this many bytes of tables would fill. This blocks for a while.
+    /// Has the kernel provide, in advance, the memory that this many bytes of tables would fill.
+    /// This blocks for a while.
     pub fn prefault(&self, table_bytes: u64) {
-        // Sets fill unevenly, so some reach one way further.
+        // Some sets get more than their share of segments, so allow one more frame for each set.
         self.frames.prefault((table_bytes / SEGMENT_BYTES) as usize + self.sets.len());
     }
 
@@ -134,7 +168,7 @@ impl SegmentCache {
         self.filled.load(Relaxed) * SEGMENT_BYTES
     }
 
-    /// A key's set and print. The golden ratio spreads a file's segments evenly over the sets.
+    /// The number of a key's set, and the key's fingerprint.
     #[inline]
     fn hash(&self, key: SegmentKey) -> (usize, u8) {
         let hash = key.bits().wrapping_mul(GOLDEN_RATIO);
@@ -147,7 +181,9 @@ impl SegmentCache {
         &self.frames[way * self.sets.len() + set]
     }
 
-    /// Runs `copy` on a segment's frame, and returns what it copied if the frame stayed put.
+    /// Runs `copy` on a segment's frame and returns its result, or `None` if the segment is not
+    /// cached. If a writer changes the set meanwhile, the result is discarded and `copy` runs
+    /// again.
     #[inline]
     fn read<T>(
         &self,
@@ -155,15 +191,15 @@ impl SegmentCache {
         stamp: Stamp,
         mut copy: impl FnMut(&Frame) -> T,
     ) -> Option<T> {
-        let (number, print) = self.hash(key);
+        let (number, fingerprint) = self.hash(key);
         let set = self.sets.get(number)?;
         loop {
             let version = set.version.load(Acquire);
-            let found = set.find(key, print).map(|way| (way, copy(self.frame(number, way))));
+            let found = set.find(key, fingerprint).map(|way| (way, copy(self.frame(number, way))));
             fence(Acquire);
             if version % 2 == 0 && set.version.load(Relaxed) == version {
                 let (way, copied) = found?;
-                set.credit(way, key, stamp);
+                set.add_point(way, key, stamp);
                 return Some(copied);
             }
             self.wait_for_writer(number);
@@ -172,10 +208,11 @@ impl SegmentCache {
 
     #[cold]
     fn wait_for_writer(&self, set: usize) {
-        drop(self.hands[set].lock());
+        drop(self.evictions[set].lock());
     }
 
-    /// `N` words of a segment, from word `at`. They must lie within it.
+    /// Returns `N` words of a segment, starting at word `at`, if the segment is cached. The words
+    /// must all lie within the segment.
     #[inline]
     pub fn words<const N: usize>(
         &self,
@@ -189,7 +226,7 @@ impl SegmentCache {
         })
     }
 
-    /// As [`SegmentCache::words`], for a number known only at run time.
+    /// Like [`SegmentCache::words`], but fills a slice. Returns whether the segment was cached.
     pub fn copy(&self, key: SegmentKey, at: usize, words: &mut [u64], stamp: Stamp) -> bool {
         let copied = self.read(key, stamp, |frame| {
             words
@@ -200,6 +237,7 @@ impl SegmentCache {
         copied.is_some()
     }
 
+    /// Whether a segment is cached. This counts as a use of it.
     pub fn contains(&self, key: SegmentKey, stamp: Stamp) -> bool {
         self.read(key, stamp, |_| ()).is_some()
     }
@@ -213,12 +251,18 @@ impl SegmentCache {
         })
     }
 
-    /// Each mark is true by itself, so readers need not notice. The lock keeps the frame in place.
+    /// Stores marks for the block that starts at `line` of a segment. Marks only save time, so this
+    /// does nothing if the segment is not cached or another writer holds the set.
+    ///
+    /// The set's version stays as it is. Each mark is valid by itself, so a reader may see any
+    /// mixture of old and new ones. Holding the lock keeps the frame from being replaced meanwhile.
     pub fn keep_marks(&self, key: SegmentKey, line: usize, marks: &[u32]) {
-        let (number, print) = self.hash(key);
-        let Some(_hand) = self.hands.get(number).and_then(Mutex::try_lock) else { return };
-        if let Some(way) = self.sets[number].find(key, print) {
-            // A reader of the frame's last segment who sees these must also see the new version.
+        let (number, fingerprint) = self.hash(key);
+        let Some(_writer) = self.evictions.get(number).and_then(Mutex::try_lock) else { return };
+        if let Some(way) = self.sets[number].find(key, fingerprint) {
+            // A slow reader may still be copying the segment that this frame held before. If it
+            // sees one of these marks, the fence makes sure that it also sees the version that the
+            // replacement wrote, and so starts over.
             fence(Release);
             for (kept, &mark) in self.frame(number, way).marks[line..].iter().zip(marks) {
                 kept.store(mark, Relaxed);
@@ -226,16 +270,17 @@ impl SegmentCache {
         }
     }
 
-    /// Keeps a segment. A file's last one may be short.
+    /// Caches a segment, and evicts another if its set is full. The last segment of a file may be
+    /// shorter than the others.
     pub fn insert(&self, key: SegmentKey, bytes: &[u8], stamp: Stamp) {
-        let (number, print) = self.hash(key);
-        let Some(mut hand) = self.hands.get(number).map(Mutex::lock) else { return };
+        let (number, fingerprint) = self.hash(key);
+        let Some(mut eviction) = self.evictions.get(number).map(Mutex::lock) else { return };
         let set = &self.sets[number];
-        if set.find(key, print).is_some() {
+        if set.find(key, fingerprint).is_some() {
             return;
         }
-        let points = hand.ghosts.contains(&Tag::new(key, stamp, 0).ghost()).into();
-        let way = set.victim(&mut hand.way);
+        let points = eviction.recent.contains(&Tag::new(key, stamp, 0).digest()).into();
+        let way = set.victim(&mut eviction.last_way);
         let frame = self.frame(number, way);
 
         let version = set.version.load(Relaxed);
@@ -246,7 +291,7 @@ impl SegmentCache {
         }
         frame.marks.iter().for_each(|mark| mark.store(0, Relaxed));
         let mut prints = set.prints[way / 8].load(Relaxed).to_le_bytes();
-        prints[way % 8] = print;
+        prints[way % 8] = fingerprint;
         set.prints[way / 8].store(u64::from_le_bytes(prints), Relaxed);
         let replaced = set.tags[way].swap(Tag::new(key, stamp, points).0, Relaxed);
         set.version.store(version + 2, Release);
@@ -254,15 +299,16 @@ impl SegmentCache {
         if replaced == 0 {
             self.filled.fetch_add(1, Relaxed);
         } else {
-            hand.ghosts.rotate_right(1);
-            hand.ghosts[0] = Tag(replaced).ghost();
+            eviction.recent.rotate_right(1);
+            eviction.recent[0] = Tag(replaced).digest();
         }
     }
 
-    /// Empties the frames of segments that nobody reads any more. This visits every set.
+    /// Empties the frames of all segments for which `is_unused` holds. Nobody may be reading those,
+    /// because the sets' versions do not change. This visits every set, so it is slow.
     pub fn remove(&self, is_unused: impl Fn(SegmentKey) -> bool) {
-        for (set, hand) in self.sets.iter().zip(&self.hands) {
-            let _hand = hand.lock();
+        for (set, eviction) in self.sets.iter().zip(&self.evictions) {
+            let _writer = eviction.lock();
             for tag in set.tags.iter().filter(|tag| is_unused(Tag(tag.load(Relaxed)).key())) {
                 self.filled.fetch_sub((tag.swap(0, Relaxed) != 0).into(), Relaxed);
             }
@@ -276,14 +322,18 @@ impl Set {
         Tag(self.tags[way].load(Relaxed))
     }
 
+    /// The way of the frame that holds a segment.
     #[inline]
-    fn find(&self, key: SegmentKey, print: u8) -> Option<usize> {
+    fn find(&self, key: SegmentKey, fingerprint: u8) -> Option<usize> {
         const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
-        // The top bit of each byte that equals `print`, and rarely of one that does not.
+        // Sets the top bit of each byte that equals the fingerprint. A borrow can also set it in a
+        // byte that does not, which is harmless because the whole key is compared below.
         let matches = |half: usize| {
-            let differences = self.prints[half].load(Relaxed) ^ (u64::from(print) * EACH_BYTE);
+            let differences =
+                self.prints[half].load(Relaxed) ^ (u64::from(fingerprint) * EACH_BYTE);
             differences.wrapping_sub(EACH_BYTE) & !differences & (EACH_BYTE << 7)
         };
+        // Bit 0 of each byte now stands for one of ways 0 to 7, and bit 1 for one of ways 8 and up.
         let mut candidates = matches(0) >> 7 | matches(1) >> 6;
         while candidates != 0 {
             let bit = candidates.trailing_zeros() as usize;
@@ -296,30 +346,33 @@ impl Set {
         None
     }
 
+    /// Gives a segment a point, unless it has them all or this request was the last to touch its
+    /// tag. If another thread changes the tag at the same moment, the point is lost.
     #[inline]
-    fn credit(&self, way: usize, key: SegmentKey, stamp: Stamp) {
+    fn add_point(&self, way: usize, key: SegmentKey, stamp: Stamp) {
         let tag = self.tag(way);
         if tag.points() < Tag::MAX_POINTS && tag.stamp() != stamp && tag.holds(key) {
-            let credited = Tag::new(key, stamp, tag.points() + 1);
-            let _ = self.tags[way].compare_exchange(tag.0, credited.0, Relaxed, Relaxed);
+            let raised = Tag::new(key, stamp, tag.points() + 1);
+            let _ = self.tags[way].compare_exchange(tag.0, raised.0, Relaxed, Relaxed);
         }
     }
 
-    /// An empty frame, or else the next one without points.
-    fn victim(&self, hand: &mut u8) -> usize {
+    /// Chooses the frame for a new segment: an empty one if there is one, or else the one with the
+    /// fewest points. Among equals it takes the first after `last_way`, so that they take turns.
+    fn victim(&self, last_way: &mut u8) -> usize {
         if let Some(empty) = (0..WAYS).find(|&way| self.tag(way).0 == 0) {
             return empty;
         }
-        let is_idle = |way: usize| self.tag(way).points() == 0;
-        if (0..WAYS).filter(|&way| is_idle(way)).count() < PROBATION_WAYS {
+        let has_no_points = |way: usize| self.tag(way).points() == 0;
+        if (0..WAYS).filter(|&way| has_no_points(way)).count() < PROBATION_WAYS {
             for tag in &self.tags {
-                let debit = |tag| (Tag(tag).points() > 0).then(|| tag - 1);
-                let _ = tag.fetch_update(Relaxed, Relaxed, debit);
+                let take_point = |tag| (Tag(tag).points() > 0).then(|| tag - 1);
+                let _ = tag.fetch_update(Relaxed, Relaxed, take_point);
             }
         }
-        let in_turn = (1..=WAYS).map(|step| (usize::from(*hand) + step) % WAYS);
+        let in_turn = (1..=WAYS).map(|step| (usize::from(*last_way) + step) % WAYS);
         let way = in_turn.min_by_key(|&way| self.tag(way).points()).unwrap_or(0);
-        *hand = way as u8;
+        *last_way = way as u8;
         way
     }
 }

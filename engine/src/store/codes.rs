@@ -1,17 +1,19 @@
 //! The cache of decoded Huffman codes.
 //!
-//! A code takes 25 KiB, and the 7-piece tables have over ten thousand, so they cannot all stay.
-//! Each thread keeps the ones it used last in front of the shared cache, and so takes no lock.
+//! A decoded code takes 25 KiB, and the 7-piece tables have over ten thousand of them, so they
+//! cannot all stay in memory. All threads share one bounded cache. In front of it each thread keeps
+//! the codes that it used last, so that most lookups take no lock.
 
 use std::sync::Arc;
 
 use crate::table::{Code, Stop};
 
-/// Numbers the subtables of all opened tables, in the order of opening.
+/// Identifies the code of one subtable. Ids are given out as the tables' headers are parsed.
 pub type CodeId = u64;
 
 const LOCAL_SLOTS: usize = 256;
 
+/// The codes that all threads share.
 pub struct SharedCodes(quick_cache::sync::Cache<CodeId, Arc<Code>>);
 
 impl SharedCodes {
@@ -20,6 +22,7 @@ impl SharedCodes {
     }
 }
 
+/// One thread's own codes. Each id maps to one slot, and displaces whatever was there.
 pub struct LocalCodes([Option<(CodeId, Arc<Code>)>; LOCAL_SLOTS]);
 
 impl Default for LocalCodes {
@@ -29,6 +32,8 @@ impl Default for LocalCodes {
 }
 
 impl LocalCodes {
+    /// Returns a code from this thread's slots, or else from the shared cache, or else by calling
+    /// `read`.
     #[inline]
     pub fn get(
         &mut self,

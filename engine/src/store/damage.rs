@@ -9,14 +9,16 @@ use super::{Damage, Statistics};
 /// How many different places are remembered.
 const PLACES: usize = 64;
 
-/// Why a segment that was read cannot be used.
+/// Why a segment cannot be used.
 #[derive(Clone, Debug)]
 pub enum Fault {
+    /// Its file could not be opened or read.
     Unreadable(Arc<std::io::Error>),
-    /// It failed its check, which expected this.
+    /// Its bytes are wrong. The text says what was expected instead.
     Damaged(&'static str),
 }
 
+/// The total number of failures, and the places that failed lately, the latest first.
 #[derive(Default)]
 pub struct DamageLog(Mutex<(u64, VecDeque<Damage>)>);
 

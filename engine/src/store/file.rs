@@ -4,8 +4,8 @@ use std::{io, sync::Arc};
 
 use super::{
     DamageLog, Device, Fault, FileIds,
-    identity::{self, Identity, Standing},
-    opener::Slot,
+    identity::{self, Identity, VersionCheck},
+    opener::DescriptorSlot,
 };
 use crate::{
     catalog::{Listing, Version},
@@ -14,36 +14,43 @@ use crate::{
     table::{SEGMENT_BYTES, TableName, seal},
 };
 
+/// What a file is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
+    /// A table, or a copy of one.
     Table,
+    /// The first bytes of a table, usually on a faster device.
     Prefix,
+    /// The checksum file of the table with this name and size.
     Checksums { of: TableName, table_bytes: u64 },
 }
 
-/// One version of a file.
+/// One version of a file. It is open only while its `slot`, or a read, holds a descriptor.
 pub struct File {
     pub id: FileId,
     pub listing: Listing,
     pub device: Arc<Device>,
     pub role: Role,
-    /// The file that has this one's checksums.
+    /// The checksum file against which this one is verified.
     pub checksums: Option<Arc<File>>,
-    /// `None` with checksums, which tell versions apart by themselves, and for a stored file.
+    /// Notices when the file changes on disk. A file that is verified against checksums needs no
+    /// such watch, and for a file in a [`Storage`](crate::Storage) none is possible.
     pub(super) identity: Option<Identity>,
-    pub slot: Slot,
-    /// Where the id goes back to.
+    pub slot: DescriptorSlot,
+    /// Takes the id back when this file is dropped.
     pub(super) ids: Arc<FileIds>,
 }
 
 impl File {
-    /// Fails if an open file is not this version. This may wait for a disk.
+    /// Fails if the open file is not the version that was listed. With checksums only the size is
+    /// compared here, since each segment is verified when it is read. This may wait for a disk.
     pub(super) fn examine(&self, open: &Descriptor) -> io::Result<()> {
         let Some(identity) = &self.identity else {
             let same_size = Version::of(open.file())?.bytes == self.listing.bytes;
             return if same_size { Ok(()) } else { Err(identity::changed()) };
         };
-        // `prefix` and `seal` renew the dates of the files that they find sound.
+        // Warn only about tables. A new date is normal for prefix and checksum files, because
+        // `syzring prefix` and `syzring seal` renew the dates of those that they find sound.
         if identity.examine(open.file())? && self.role == Role::Table {
             tracing::warn!(
                 "{} has a new date, but passes for the table that was listed. If it was written \
@@ -65,16 +72,18 @@ impl Drop for File {
 #[derive(Clone)]
 pub struct OpenFile {
     pub file: Arc<File>,
-    /// `None` under a [`Storage`](crate::Storage), which opens what it needs by itself.
+    /// This is `None` if the file is read through a [`Storage`](crate::Storage), which opens what
+    /// it needs by itself.
     pub descriptor: Option<Arc<Descriptor>>,
 }
 
 impl OpenFile {
-    /// Whether what has just been read is of the listed version. Fails if it is known not to be.
-    pub(super) fn standing(&self) -> io::Result<Standing> {
+    /// Checks, after a read, that the bytes came from the version that was listed. Fails if the
+    /// file is known to have changed. This never waits for a disk.
+    pub(super) fn check_version(&self) -> io::Result<VersionCheck> {
         match (&self.file.identity, &self.descriptor) {
             (Some(identity), Some(open)) => identity.check(open.file()),
-            _ => Ok(Standing::Listed),
+            _ => Ok(VersionCheck::Unchanged),
         }
     }
 
@@ -83,7 +92,8 @@ impl OpenFile {
         self.descriptor.as_ref().map_or(Ok(()), |open| self.file.examine(open))
     }
 
-    /// Fills `bytes` with a segment, if the kernel's page cache has it and it is sound.
+    /// Fills `bytes` with a segment from the kernel's page cache. Returns false if the segment is
+    /// not there, may be from another version of the file, or fails its checksum.
     pub fn peek(
         &self,
         key: SegmentKey,
@@ -93,11 +103,14 @@ impl OpenFile {
     ) -> bool {
         let is_silent = || self.file.device.is_silent();
         self.descriptor.as_ref().is_some_and(|open| open.peek(key.offset(), bytes, is_silent))
-            && self.standing().is_ok_and(|standing| standing == Standing::Listed)
+            && self.check_version().is_ok_and(|check| check == VersionCheck::Unchanged)
             && self.verify(key, bytes, crc, log).is_ok()
     }
 
-    /// Checks a segment that has just come from the kernel, against `crc` or against itself.
+    /// Verifies a segment that has just been read, and records a failure in `log`.
+    ///
+    /// A page of a checksum file carries its own checksum. Any other segment is compared with
+    /// `crc`, and passes if there is none.
     pub(super) fn verify(
         &self,
         key: SegmentKey,
@@ -116,8 +129,11 @@ impl OpenFile {
         };
         checked.map_err(|expected| {
             log.record(&self.file.listing.path, key.offset(), expected);
-            // If the fault was in memory or on the way, the disk's own copy may be sound.
-            self.descriptor.iter().for_each(|open| open.forget(key.offset(), SEGMENT_BYTES));
+            // The damage may have happened in memory or on the way from the disk. Make the kernel
+            // read the segment afresh next time, since the disk's copy may be sound.
+            self.descriptor
+                .iter()
+                .for_each(|open| open.drop_from_page_cache(key.offset(), SEGMENT_BYTES));
             Fault::Damaged(expected)
         })
     }

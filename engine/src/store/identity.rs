@@ -1,8 +1,10 @@
-//! Whether a file still holds the bytes that were listed, and that may be in the cache.
+//! Decides whether a file still holds the bytes that it held when it was listed. If it does not,
+//! its segments must not be mixed with those that are already cached.
 //!
-//! A new [`Version`] alone does not say: `touch`, `chown` and a new link give one too. But a table
-//! ends with its own checksum. So the end of each file is noted when it is first opened, and a new
-//! version passes for the old one if it has the same size and the same end.
+//! A changed [`Version`] does not prove that the bytes have changed, because `touch`, `chown` and a
+//! new hard link change it too. But a table ends with a checksum of its contents. So we note how
+//! each file ends when it is first opened, and accept a new version that has the same size and the
+//! same end.
 
 use std::{fs::File, io, mem, os::unix::fs::FileExt};
 
@@ -10,27 +12,30 @@ use parking_lot::Mutex;
 
 use crate::{catalog::Version, io::Buffer};
 
-/// What one read can take even from a file that was opened with `O_DIRECT`.
+/// The end of a file is its last aligned piece of this size, which one read can fetch even with
+/// `O_DIRECT`.
 const END_BYTES: u64 = 4096;
 
+/// What is known about the versions of one file.
 pub struct Identity(Mutex<Known>);
 
 #[derive(Clone, Copy)]
 struct Known {
-    /// The latest version that was found to hold the listed bytes,
+    /// The latest version that was found to hold the listed bytes.
     same: Version,
-    /// and the latest that was found not to.
+    /// The latest version that was found to hold other bytes.
     different: Option<Version>,
-    /// A checksum of the file's end.
+    /// A checksum of the file's end, once that has been read.
     end: Option<u32>,
 }
 
-/// What is known about the bytes that a file gives now.
+/// What a file's metadata says about its bytes.
 #[derive(PartialEq, Eq)]
-pub enum Standing {
-    Listed,
-    /// Only [`Identity::examine`] can tell.
-    InDoubt,
+pub enum VersionCheck {
+    /// They are the bytes that were listed.
+    Unchanged,
+    /// The metadata has changed, and only [`Identity::examine`] can tell whether the bytes have.
+    Uncertain,
 }
 
 impl Identity {
@@ -38,17 +43,21 @@ impl Identity {
         Identity(Mutex::new(Known { same: listed, different: None, end: None }))
     }
 
-    /// Fails if the file is known to have changed. This never waits for a disk.
-    pub fn check(&self, file: &File) -> io::Result<Standing> {
+    /// Looks at the file's metadata, and fails if this version is already known to hold other
+    /// bytes. This never waits for a disk.
+    pub fn check(&self, file: &File) -> io::Result<VersionCheck> {
         let (version, known) = (Version::of(file)?, *self.0.lock());
         if known.different == Some(version) {
             return Err(changed());
         }
-        Ok(if version == known.same { Standing::Listed } else { Standing::InDoubt })
+        Ok(if version == known.same { VersionCheck::Unchanged } else { VersionCheck::Uncertain })
     }
 
-    /// Settles a doubt, and fails if the file has changed. Returns whether it has another date, and
-    /// so may have been written to. This may wait for a disk.
+    /// Decides whether the file's present version holds the listed bytes, and fails if it does not.
+    /// This may wait for a disk.
+    ///
+    /// Returns true if the file is accepted although its modification time has changed. It may then
+    /// have been written to in a way that left its end alone.
     pub fn examine(&self, file: &File) -> io::Result<bool> {
         let (version, known) = (Version::of(file)?, *self.0.lock());
         if version == known.same {
@@ -56,6 +65,7 @@ impl Identity {
         }
         if version.bytes == known.same.bytes {
             let end = read_end(file, version.bytes)?;
+            // If the file changed before its end was noted, only the metadata is left to go by.
             if known.end.map_or(version.resembles(known.same), |known| known == end) {
                 let mut known = self.0.lock();
                 known.end = Some(end);
@@ -66,7 +76,7 @@ impl Identity {
         Err(changed())
     }
 
-    /// Notes how the file ends, unless that is known. This may wait for a disk.
+    /// Notes how the file ends, unless that is already known. This may wait for a disk.
     pub fn note_end(&self, file: &File) {
         let Known { same, end: None, .. } = *self.0.lock() else { return };
         let end = read_end(file, same.bytes).ok();
@@ -76,10 +86,12 @@ impl Identity {
     }
 }
 
+/// The error for a file that no longer holds the listed bytes.
 pub fn changed() -> io::Error {
     io::Error::other("the file has changed since the tables were listed")
 }
 
+/// Reads the end of a file that is `bytes` long, and returns a checksum of it.
 fn read_end(file: &File, bytes: u64) -> io::Result<u32> {
     let mut buffer = Buffer::default();
     let end = &mut buffer.reserve(END_BYTES as usize)[..END_BYTES as usize];

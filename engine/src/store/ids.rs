@@ -1,7 +1,8 @@
-//! The numbers under which files' segments are cached.
+//! Gives out the ids under which the segments of files are cached.
 //!
-//! A cache tag has room for 24 bits of them, which a server could use up in years of reloads. So
-//! the id of a file that has gone is used again, once the cache has been cleared of its segments.
+//! A tag in the cache has 24 bits for the id, and a server that reloads its tables for years could
+//! use them all up. So the id of a file that has been dropped is given out again, but only after
+//! that file's segments have been removed from the cache.
 
 use std::mem;
 
@@ -11,7 +12,7 @@ use rustc_hash::FxHashSet;
 use super::SegmentCache;
 use crate::schedule::FileId;
 
-/// Clearing walks the whole cache, so it waits until it is worth this many ids.
+/// Removing segments means walking the whole cache, so it is put off until it frees this many ids.
 const CLEARED_TOGETHER: usize = 1024;
 
 #[derive(Default)]
@@ -19,20 +20,23 @@ pub struct FileIds(Mutex<Ids>);
 
 #[derive(Default)]
 struct Ids {
-    /// Ids start at 1, so that no key is 0.
+    /// The highest id given out so far. Ids start at 1, because a key of 0 would match an empty
+    /// frame of the cache.
     highest: u32,
-    /// Their files have gone, but their segments may still be cached.
+    /// Ids whose files have been dropped, but whose segments may still be cached.
     retired: FxHashSet<FileId>,
+    /// Ids that can be given out again.
     free: Vec<FileId>,
 }
 
 impl FileIds {
-    /// An id that no file has, and under which nothing is cached.
+    /// Returns an id that no file has, and under which nothing is cached.
     pub fn take(&self, cache: &SegmentCache) -> FileId {
         let mut ids = self.0.lock();
         if ids.retired.len() >= CLEARED_TOGETHER {
             let retired = mem::take(&mut ids.retired);
-            // Without the lock, because a worker may be about to retire another.
+            // Release the lock during the slow walk. A thread that answers questions may need it to
+            // retire another id.
             parking_lot::MutexGuard::unlocked(&mut ids, || {
                 cache.remove(|key| retired.contains(&key.file()));
             });
@@ -44,6 +48,7 @@ impl FileIds {
         })
     }
 
+    /// Takes back the id of a file that has been dropped.
     pub fn retire(&self, id: FileId) {
         self.0.lock().retired.insert(id);
     }

@@ -16,31 +16,39 @@ use crate::{
     schedule::{FileId, SegmentKey, Ticket, Waiter},
 };
 
-/// An I/O result that several requests can share.
-pub type Shared<T> = Result<Arc<T>, Arc<io::Error>>;
+/// The result of an I/O operation, in a form that can be cloned for each request that waited for
+/// it.
+pub type SharedResult<T> = Result<Arc<T>, Arc<io::Error>>;
 
 /// A segment's bytes, or why there are none.
 pub type Received = Result<Arc<[u8]>, Fault>;
 
 /// A read that has ended.
-pub struct Finished {
+pub struct FinishedRead {
+    /// The part of the file that was read.
     pub bytes: Range<u64>,
     pub submitted: Instant,
     pub completed: Instant,
-    /// Those of its segments that somebody waited for.
+    /// Those of the read's segments that some request was waiting for.
     pub segments: Vec<(SegmentKey, Received)>,
 }
 
+/// A message to a waiting request.
 pub enum Arrival {
-    Opened(FileId, Shared<Descriptor>),
-    Read(Arc<Finished>),
-    /// The thread that would have started this device's next reads has gone.
-    Stalled(Arc<Device>),
+    /// A file that the request asked for has been opened, or could not be.
+    Opened(FileId, SharedResult<Descriptor>),
+    /// A read has ended that covers a segment which the request asked for.
+    Read(Arc<FinishedRead>),
+    /// This device has room for reads, but the thread that would have started them cannot. The
+    /// request must start them through its own thread's driver.
+    Resume(Arc<Device>),
 }
 
+/// Where one waiting request receives its messages. Devices also know the request by it.
 pub struct Inbox {
     pub ticket: Ticket,
     pub stamp: Stamp,
+    /// The messages that have not been collected, and the waker of the request's task.
     state: Mutex<(Vec<Arrival>, Option<Waker>)>,
 }
 
@@ -55,6 +63,7 @@ impl Inbox {
         Inbox { ticket, stamp, state: Mutex::default() }
     }
 
+    /// Adds a message, and wakes the request.
     pub fn deliver(&self, arrival: Arrival) {
         let waker = {
             let (arrivals, waker) = &mut *self.state.lock();
@@ -66,7 +75,7 @@ impl Inbox {
         }
     }
 
-    /// All that has arrived, as soon as there is something.
+    /// Waits until there is at least one message, and takes all that there are.
     pub async fn arrivals(&self) -> Vec<Arrival> {
         std::future::poll_fn(|context| {
             let (arrivals, waker) = &mut *self.state.lock();

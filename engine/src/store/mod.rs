@@ -1,11 +1,22 @@
-//! Where a table's bytes are: in the cache, in a prefix file, in the table's own file, or on their
-//! way from a device. All threads share this.
+//! Gets the bytes of tables, verifies them and caches them. All threads share one [`Store`].
+//!
+//! Bytes are handled in *segments*: aligned pieces of 8 KiB of one version of one file. A segment
+//! that is not in the [`SegmentCache`] takes this path:
+//!
+//! - The request has the [`File`] opened by the [`Opener`], if it is closed.
+//! - It tries to copy the segment from the kernel's page cache, with [`OpenFile::peek`].
+//! - Failing that, it hands a [`Want`] to the file's [`Device`], which queues it.
+//! - When the device has room, it makes a [`Claim`] on some queued segments, and a back end reads
+//!   them.
+//! - The claim verifies the bytes, caches them, and delivers them to the [`Inbox`] of each request
+//!   that waits for them.
 
 mod cache;
 #[cfg(test)]
 mod cache_model;
 #[cfg(test)]
 mod cache_tests;
+mod claim;
 mod codes;
 mod current;
 mod damage;
@@ -20,7 +31,8 @@ mod tables;
 mod watchdog;
 mod zeroed;
 
-/// What the cache is built of. Its model puts loom's counterparts and smaller blocks in their place.
+/// The types that the segment cache is built from. `cache_model.rs` compiles the same cache against
+/// loom's versions of them, and with smaller blocks.
 mod parts {
     pub use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 
@@ -40,16 +52,16 @@ use std::{
 pub use cache::{SegmentCache, Stamp};
 pub use codes::{CodeId, LocalCodes, SharedCodes};
 pub use damage::{DamageLog, Fault};
-pub use device::{Device, Fate, Want};
+pub use device::{Decision, Device, Want};
 pub use file::{File, OpenFile, Role};
-pub use inbox::{Arrival, Finished, Inbox, Received, Shared};
+pub use inbox::{Arrival, FinishedRead, Inbox, Received, SharedResult};
 pub use opener::is_shortage;
 use parking_lot::Mutex;
 pub use statistics::{Damage, DeviceStatistics, Statistics};
-pub use tables::{Endgames, Opened, Table, Tables};
+pub use tables::{Endgames, Header, Table, Tables};
 
 use self::{
-    current::CurrentTables, device::Claim, identity::Identity, ids::FileIds, opener::Opener,
+    claim::Claim, current::CurrentTables, identity::Identity, ids::FileIds, opener::Opener,
 };
 #[cfg(test)]
 use crate::schedule::FileId;
@@ -62,9 +74,10 @@ use crate::{
     table::SEGMENT_BYTES,
 };
 
+/// How many 64-bit words a segment has.
 pub const SEGMENT_WORDS: usize = SEGMENT_BYTES as usize / 8;
 
-/// The part of the block cache that goes to decoded Huffman codes.
+/// One part in this many of the block cache's memory goes to decoded Huffman codes.
 const CODES_SHARE: u64 = 8;
 
 /// A read of some segments, which the store has admitted and a back end is to carry out.
@@ -73,14 +86,17 @@ pub type Read = io::Read<Claim>;
 /// One thread's way to the back end that carries out the store's reads.
 pub type Driver = dyn io::Driver<Read>;
 
+/// The caches, open files and device queues of one tablebase.
 pub struct Store {
     pub config: Config,
     pub cache: Arc<SegmentCache>,
     pub codes: SharedCodes,
     pub damage: Arc<DamageLog>,
-    /// `None` under a [`Storage`](crate::Storage).
+    /// This is `None` if the tables come from a [`Storage`](crate::Storage), which needs no files
+    /// opened.
     pub opener: Option<Arc<Opener>>,
     pub tables: CurrentTables,
+    /// The devices, by their number.
     devices: Mutex<BTreeMap<u64, Arc<Device>>>,
     file_ids: Arc<FileIds>,
     next_code: AtomicU64,
@@ -88,6 +104,8 @@ pub struct Store {
 }
 
 impl Store {
+    /// Makes a store without tables. `opens_files` is false if a [`Storage`](crate::Storage) will
+    /// do the reading.
     pub fn new(config: Config, opens_files: bool) -> Result<Store, SetupError> {
         let code_bytes = config.block_cache_bytes / CODES_SHARE;
         let cache = SegmentCache::new(config.block_cache_bytes - code_bytes)
@@ -115,6 +133,7 @@ impl Store {
         self.tables.replace(Tables::new(catalog, &self.tables.get(), self));
     }
 
+    /// Gives a listed file a new id, and attaches it to its device.
     fn file(&self, listing: &Listing, role: Role, checksums: Option<Arc<File>>) -> Arc<File> {
         let new = || Arc::new(Device::new(listing.device, self));
         let device = Arc::clone(self.devices.lock().entry(listing.device).or_insert_with(new));
@@ -130,15 +149,17 @@ impl Store {
         })
     }
 
-    /// The first of `count` ids that no other code has.
+    /// Reserves `count` consecutive ids for Huffman codes, and returns the first.
     pub fn code_ids(&self, count: usize) -> CodeId {
         self.next_code.fetch_add(count as u64, Relaxed)
     }
 
+    /// A place in line behind all that were given out before.
     pub fn ticket(&self) -> Ticket {
         Ticket(self.next_ticket.fetch_add(1, Relaxed))
     }
 
+    /// Fills in the parts of `statistics` that concern the cache, the devices and damage.
     pub fn add_to(&self, statistics: &mut Statistics) {
         statistics.cached_bytes = self.cache.filled_bytes();
         statistics.devices = self.devices.lock().values().map(|it| it.statistics()).collect();

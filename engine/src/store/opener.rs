@@ -1,5 +1,5 @@
-//! Files open on first use, and close again when descriptors run short. Both may wait for a disk,
-//! so both happen on other threads.
+//! Opens files when they are first needed, and closes them again when too many are open. Opening
+//! and closing can both wait for a disk, so they happen on the device's threads.
 
 use std::{
     collections::VecDeque,
@@ -13,25 +13,30 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use rustix::io::Errno;
 
 use super::{Arrival, File, Inbox, device::MAX_WAITING};
 use crate::io::{Descriptor, OpenOptions};
 
-/// How long to wait for a descriptor when the process has none left, and how often to try. Reads
-/// keep their files open, and give them back as they end.
-const SHORTAGE_PATIENCE: Duration = Duration::from_secs(1);
+/// How long to keep trying when the process has run out of descriptors. Waiting helps, because
+/// reads in flight keep their files open and release them as they end.
+const SHORTAGE_TIMEOUT: Duration = Duration::from_secs(1);
+/// The pause between two such tries.
 const SHORTAGE_PAUSE: Duration = Duration::from_millis(5);
 
-/// Where a file keeps its descriptor.
+/// Where a [`File`] keeps its descriptor while it is open.
 #[derive(Default)]
-pub struct Slot {
+pub struct DescriptorSlot {
     state: Mutex<State>,
+    /// Whether the descriptor has been used since the opener last considered closing it.
     used_lately: AtomicBool,
 }
 
 enum State {
-    /// Reads may still hold the last descriptor, and then it serves others too.
+    /// The slot holds no descriptor. If a read still keeps the last one open, others may use it
+    /// too.
     Closed(Weak<Descriptor>),
+    /// A thread is opening the file, and these requests are waiting for it.
     Opening(Vec<Weak<Inbox>>),
     Open(Arc<Descriptor>),
 }
@@ -52,13 +57,13 @@ impl State {
     }
 }
 
-impl Slot {
+impl DescriptorSlot {
     /// The descriptor, if the file is open.
     pub fn descriptor(&self) -> Option<Arc<Descriptor>> {
         self.state.lock().descriptor().inspect(|_| self.used_lately.store(true, Relaxed))
     }
 
-    /// Lets go of the descriptor, and closes it unless somebody else holds it.
+    /// Gives up the slot's descriptor. If nobody else holds it, the file is closed on this thread.
     fn close(&self) {
         let mut state = self.state.lock();
         let Some(descriptor) = state.descriptor() else { return };
@@ -72,6 +77,7 @@ impl Slot {
 pub struct Opener {
     options: OpenOptions,
     limit: usize,
+    /// The open files, in the order in which they will be considered for closing.
     open: Mutex<VecDeque<Weak<File>>>,
 }
 
@@ -80,13 +86,15 @@ impl Opener {
         Opener { options, limit, open: Mutex::default() }
     }
 
-    /// Opens a file once for all who ask meanwhile, and tells each of them.
+    /// Has a file opened, and delivers the outcome to `inbox`. All requests that ask while the file
+    /// is being opened share that one attempt.
     pub fn request(self: &Arc<Self>, file: &Arc<File>, inbox: &Arc<Inbox>) {
         let mut state = file.slot.state.lock();
         if let Some(descriptor) = state.descriptor() {
             return inbox.deliver(Arrival::Opened(file.id, Ok(descriptor)));
         }
         if let State::Opening(waiters) = &mut *state {
+            // Before refusing, make room by forgetting the requests that have gone.
             if waiters.len() == MAX_WAITING {
                 waiters.retain(|waiter| waiter.strong_count() > 0);
             }
@@ -107,7 +115,7 @@ impl Opener {
                 let opened = opener.open(&file).map(Arc::new);
                 let descriptor = opened.as_ref().ok().cloned();
                 opener.finish(&file, opening, opened);
-                // This comes last, so that no request waits for it.
+                // This reads from the disk, so it is done after the requests have been woken.
                 if let Some((identity, descriptor)) = file.identity.as_ref().zip(descriptor) {
                     identity.note_end(descriptor.file());
                 }
@@ -118,9 +126,11 @@ impl Opener {
         }
     }
 
+    /// Makes room for one more open file, opens it, and checks that it is the version that was
+    /// listed. This blocks.
     fn open(&self, file: &File) -> io::Result<Descriptor> {
         self.close_down_to(self.limit.saturating_sub(1));
-        let deadline = Instant::now() + SHORTAGE_PATIENCE;
+        let deadline = Instant::now() + SHORTAGE_TIMEOUT;
         let descriptor = loop {
             match Descriptor::open(&file.listing.path, &self.options, file.device.closer.clone()) {
                 Err(error) if is_shortage(&error) && Instant::now() < deadline => {
@@ -133,6 +143,7 @@ impl Opener {
         file.examine(&descriptor).map(|()| descriptor)
     }
 
+    /// Stores the outcome of an attempt to open a file, and tells the requests that waited for it.
     fn finish(&self, file: &Arc<File>, opening: usize, opened: io::Result<Arc<Descriptor>>) {
         file.device.watchdog.end_opening(opening);
         let opened = opened.map_err(Arc::new);
@@ -148,14 +159,15 @@ impl Opener {
         }
     }
 
-    /// Closes the files opened longest ago, but passes once over those in use.
+    /// Closes files until at most `keep` are open, starting with the one that was opened first. A
+    /// file that has been used lately gets a second chance, and moves to the back of the line.
     fn close_down_to(&self, keep: usize) {
         let mut open = self.open.lock();
-        let (mut reprieves, mut closing) = (open.len(), Vec::new());
+        let (mut second_chances, mut closing) = (open.len(), Vec::new());
         while open.len() > keep {
             let Some(file) = open.pop_front().and_then(|file| file.upgrade()) else { continue };
-            if file.slot.used_lately.swap(false, Relaxed) && reprieves > 0 {
-                reprieves -= 1;
+            if file.slot.used_lately.swap(false, Relaxed) && second_chances > 0 {
+                second_chances -= 1;
                 open.push_back(Arc::downgrade(&file));
             } else {
                 closing.push(file);
@@ -166,9 +178,9 @@ impl Opener {
     }
 }
 
-/// Whether a file cannot be opened only because of the load: descriptors have run out, or too many
-/// requests are waiting.
+/// Whether an error is due to load rather than to the file: descriptors have run out, or too many
+/// requests are waiting for the file to be opened.
 pub fn is_shortage(error: &io::Error) -> bool {
-    matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE))
+    matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE))
         || error.kind() == io::ErrorKind::ResourceBusy
 }

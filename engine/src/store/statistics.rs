@@ -16,7 +16,7 @@ pub struct Statistics {
     pub cached_bytes: u64,
     /// Segments that failed their checksum, counted each time.
     pub checksum_failures: u64,
-    /// Where that happened, the latest first. Only a few dozen places are remembered.
+    /// The segments that failed, the latest first. Only a few dozen are remembered.
     pub damage: Vec<Damage>,
     /// One for each device that holds tables, prefixes or checksums.
     pub devices: Vec<DeviceStatistics>,
@@ -42,22 +42,23 @@ pub struct DeviceStatistics {
     pub device: u64,
     /// Reads that have ended.
     pub reads: u64,
-    /// Those of them that failed.
+    /// How many of those reads failed.
     pub failed_reads: u64,
-    /// Their size.
+    /// The total size of those reads.
     pub bytes: u64,
-    /// The time from their submission to their end, added up.
+    /// The time from each read's submission to its end, added up.
     pub time_in_flight: Duration,
     /// The time that reads waited for their turn before submission, added up.
     pub time_queued: Duration,
     /// Segments that were read before they were known to be needed.
     pub speculative_segments: u64,
-    /// Those of them that held data blocks which their question ended without using.
+    /// How many of the speculative segments held data blocks that their question never used.
     pub wasted_segments: u64,
     /// Reads in flight now.
     pub in_flight: u64,
     /// Segments that now wait for their read to start.
     pub queued: u64,
-    /// For how long it has had reads in flight and ended none, or a file has waited to be opened.
+    /// How long the device has had reads in flight without ending any, or how long a file has been
+    /// waiting to be opened, whichever is longer.
     pub stalled_for: Duration,
 }

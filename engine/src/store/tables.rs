@@ -1,4 +1,4 @@
-//! From a position's material to its tables.
+//! The tables of a catalog, arranged so that a lookup finds them by a position's material.
 
 use std::sync::{Arc, OnceLock};
 
@@ -10,30 +10,35 @@ use crate::{
     table::{Layout, Material, Metric, TableName, Variant},
 };
 
+/// One table, with all the files from which its bytes can be read.
 pub struct Table {
     pub name: TableName,
     pub file: Arc<File>,
-    /// Used only with checksums, which show that they are the same version.
+    /// Other files with the same name and size, to fall back on when `file` fails. They are used
+    /// only if the table has checksums, since nothing else shows that they hold the same bytes.
     pub copies: Vec<Arc<File>>,
     pub prefix: Option<Arc<File>>,
-    /// Set on first use.
-    pub opened: OnceLock<Opened>,
+    /// This is set when the table is first used.
+    pub header: OnceLock<Header>,
+    /// The files as the catalog listed them. A reload compares these to see whether anything
+    /// changed.
     listed: Files,
 }
 
-/// What a table's first use finds out.
-pub struct Opened {
+/// What is learned from a table's header when the table is first used.
+pub struct Header {
     pub layout: Layout,
-    /// The id of the first subtable's code. The others follow.
+    /// The id of the first subtable's Huffman code. The other subtables have the ids that follow.
     pub first_code: CodeId,
-    /// How much of the prefix file can stand in for the table.
+    /// How many bytes at the start of the table are read from its prefix file instead.
     pub prefix_bytes: u64,
 }
 
 impl Table {
-    /// The cause may have passed, so a reload gives the prefix another chance.
+    /// Whether the table has a prefix file that was found unusable. The cause may have been
+    /// temporary, so a reload sets such a table up afresh.
     fn ignores_prefix(&self) -> bool {
-        self.prefix.is_some() && self.opened.get().is_some_and(|opened| opened.prefix_bytes == 0)
+        self.prefix.is_some() && self.header.get().is_some_and(|header| header.prefix_bytes == 0)
     }
 
     fn new(name: TableName, listed: Files, store: &Store) -> Table {
@@ -46,12 +51,13 @@ impl Table {
             file: file(&listed.table, Role::Table),
             copies: copies.map(|copy| file(copy, Role::Table)).collect(),
             prefix: listed.prefix.as_ref().map(|prefix| file(prefix, Role::Prefix)),
-            opened: OnceLock::new(),
+            header: OnceLock::new(),
             listed,
         }
     }
 }
 
+/// The two tables of one material, as far as the catalog has them.
 #[derive(Clone, Default)]
 pub struct Endgame {
     wdl: Option<Arc<Table>>,
@@ -70,7 +76,8 @@ impl Endgame {
     }
 }
 
-/// A variant's endgames, each under both of its colourings.
+/// A variant's endgames by material. Each is entered under both colourings, such as `KRvK` and
+/// `KvKR`, so that a lookup need not normalise its material.
 pub type Endgames = FxHashMap<Material, Endgame>;
 
 /// The endgames of all variants. Clones share them.
@@ -78,7 +85,8 @@ pub type Endgames = FxHashMap<Material, Endgame>;
 pub struct Tables(Arc<[Endgames; Variant::ALL.len()]>);
 
 impl Tables {
-    /// The catalog's tables. Those that are unchanged are taken over from `old`.
+    /// Sets up the catalog's tables. A table whose files are unchanged is taken over from `old`,
+    /// and so keeps its open files and all that is cached of it.
     pub fn new(catalog: &Catalog, old: &Tables, store: &Store) -> Tables {
         let mut tables: [Endgames; _] = Default::default();
         for (name, files) in catalog.tables() {
@@ -92,7 +100,8 @@ impl Tables {
             }
         }
         for (&variant, endgames) in Variant::ALL.iter().zip(&mut tables) {
-            // Every successor has fewer pieces or fewer pawns, and so is settled first.
+            // An endgame is complete only if its successors are. Each of those has fewer pieces or
+            // fewer pawns, so in this order it has been dealt with already.
             let mut materials: Vec<_> = endgames.keys().copied().collect();
             materials.sort_by_key(|material| (material.total(), material.pawns()));
             for material in materials {

@@ -1,4 +1,4 @@
-//! Notices that a device has work and ends none of it.
+//! Notices when a device has work to do and is finishing none of it.
 
 use std::{
     sync::atomic::{AtomicU64, Ordering::Relaxed},
@@ -8,12 +8,14 @@ use std::{
 use parking_lot::Mutex;
 use slab::Slab;
 
-/// Stands for a time in the far future.
+/// The value of `silent_since` while no read is in flight. It lies in the far future, so the length
+/// of the silence comes out as zero.
 const IDLE: u64 = u64::MAX;
 
 pub struct Watchdog {
     epoch: Instant,
-    /// Since when reads have been in flight and none has ended, in nanoseconds from the epoch.
+    /// When the device last ended a read, or began one after being idle, in nanoseconds after
+    /// `epoch`.
     silent_since: AtomicU64,
     /// When each file that is being opened was asked for.
     openings: Mutex<Slab<Instant>>,
@@ -25,7 +27,8 @@ impl Watchdog {
         Watchdog { epoch, silent_since, openings: Mutex::default() }
     }
 
-    /// Call it when the first read starts and when any ends, with the count of those in flight.
+    /// Restarts the clock. Call this when an idle device starts a read and whenever a read ends,
+    /// with the number of reads that are then in flight.
     pub fn note_progress(&self, in_flight: usize) {
         let now = if in_flight == 0 { IDLE } else { self.epoch.elapsed().as_nanos() as u64 };
         self.silent_since.store(now, Relaxed);
@@ -36,7 +39,8 @@ impl Watchdog {
         self.epoch.elapsed().saturating_sub(Duration::from_nanos(self.silent_since.load(Relaxed)))
     }
 
-    /// Gives what [`Watchdog::end_opening`] takes.
+    /// Notes that a file is waiting to be opened. Pass the result to [`Watchdog::end_opening`] when
+    /// the wait is over.
     pub fn begin_opening(&self) -> usize {
         self.openings.lock().insert(Instant::now())
     }
@@ -45,7 +49,8 @@ impl Watchdog {
         self.openings.lock().remove(opening);
     }
 
-    /// The longer of the reads' silence and the oldest opening's wait.
+    /// How long the device has been [silent](Watchdog::silent_for), or how long a file has been
+    /// waiting to be opened, whichever is longer.
     pub fn stalled_for(&self) -> Duration {
         let oldest = self.openings.lock().iter().map(|(_, since)| since.elapsed()).max();
         self.silent_for().max(oldest.unwrap_or_default())

@@ -4,11 +4,16 @@ use std::{io, marker::PhantomData, ops::Deref};
 
 use memmap2::{Advice, MmapOptions, MmapRaw};
 
+/// A type that can be an item of a [`Zeroed`] array.
+///
 /// # Safety
 ///
-/// All-zero bytes must be a value of the type. It must need no drop, and no alignment beyond a page.
+/// All-zero bytes must be a valid value of the type. It must not need dropping, and its alignment
+/// must not exceed a page.
 pub unsafe trait Zeroable: Sync {}
 
+/// An array in an anonymous memory map, whose pages the kernel provides when they are first
+/// touched.
 pub struct Zeroed<T> {
     map: MmapRaw,
     len: usize,
@@ -26,9 +31,11 @@ impl<T: Zeroable> Zeroed<T> {
 }
 
 impl<T> Zeroed<T> {
-    /// Has the kernel provide the memory of the first `len` items, as far as it will.
+    /// Has the kernel provide the memory of the first `len` items now. If the kernel refuses, the
+    /// rest is provided on first use as usual.
     pub fn prefault(&self, len: usize) {
-        // In steps, because no thread of the process can map memory during one.
+        // Work in small steps, because no other thread of the process can map memory while one is
+        // under way.
         const STEP_BYTES: usize = 2 << 20;
         let bytes = len.min(self.len) * size_of::<T>();
         let _ = (0..bytes).step_by(STEP_BYTES).try_for_each(|start| {

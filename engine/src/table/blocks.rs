@@ -38,7 +38,8 @@ pub struct Blocks {
     span_log2: u8,
     spans: u64,
     blocks: u64,
-    /// More than `blocks` if the last span's middle lies past the last value.
+    /// How many block lengths there are. This is more than `blocks` if the middle of the last span
+    /// lies past the last value.
     lengths: u64,
     sparse_offset: u64,
     lengths_offset: u64,
@@ -46,7 +47,8 @@ pub struct Blocks {
 }
 
 impl Blocks {
-    /// Reads the sizes of a subtable with this many indices. The `place_*` methods complete it.
+    /// Reads the description of a subtable with this many indices. Where its parts lie depends on
+    /// the other subtables too, and is filled in later by the `place_*` methods.
     pub fn read(header: &mut Cursor<'_, impl Source>, indices: u64) -> Result<Blocks, Stop> {
         let block_log2 = header.u8()?;
         header.check((1..=10).contains(&block_log2), "blocks of at most 1,024 bytes")?;
@@ -88,7 +90,8 @@ impl Blocks {
         if span >= self.spans {
             return Err(source.corrupt(entry_offset, "a sparse index that covers the position"));
         }
-        // The two words that end with the entry's last: later bytes may lie past a prefix file.
+        // Read the two aligned words that end with the entry's last byte, rather than those that
+        // start with its first. Bytes after the entry might lie beyond the end of a prefix file.
         let start = ((entry_offset + SPARSE_ENTRY_BYTES - 1) & !7) - 8;
         let [low, high] = source.words(start, Purpose::SparseIndex)?;
         let entry = (u128::from(high) << 64 | u128::from(low)) >> (8 * (entry_offset - start));
@@ -127,8 +130,8 @@ impl Blocks {
 
     /// Asks for a block without decoding it.
     #[inline]
-    pub fn expect(&self, source: &mut impl Source, place: Place) {
-        source.expect(self.extent(place), Purpose::Block);
+    pub fn prefetch(&self, source: &mut impl Source, place: Place) {
+        source.prefetch(self.extent(place), Purpose::Block);
     }
 
     /// Decodes the value at `place`.
@@ -143,7 +146,7 @@ impl Blocks {
         } else {
             self.walk_lines(source, code, block_offset, &mut skip).inspect_err(|&stop| {
                 if stop == Stop::Pending {
-                    self.expect(source, place);
+                    self.prefetch(source, place);
                 }
             })?
         };
@@ -154,8 +157,11 @@ impl Blocks {
         .ok_or_else(|| source.corrupt(block_offset, "a block with as many values as its length"))
     }
 
-    /// Walks a block of several lines from the last mark before the value, and leaves a mark in
-    /// each line that it enters. In time no lookup walks more than one line.
+    /// Walks through a block that is several lines long.
+    ///
+    /// Decoding a Huffman code cannot start just anywhere. So each time a walk enters a new line,
+    /// it leaves a [`Mark`] at which later walks can start. This one starts at the last mark before
+    /// the wanted value. Once a block has all its marks, no lookup walks more than one line.
     #[inline]
     fn walk_lines(
         &self,
@@ -197,8 +203,11 @@ impl Blocks {
     }
 }
 
-/// A symbol near the start of a line: how many values precede it in the block, and its bit.
-/// Stored inverted, so that an unknown mark lies beyond every value.
+/// A place where decoding can start: the first symbol that begins in a line.
+///
+/// It holds how many of the block's values precede that symbol, and the symbol's bit within the
+/// line. The number is stored inverted. An unknown mark, which is 0, then seems to lie beyond every
+/// value and is never chosen.
 #[derive(Clone, Copy)]
 struct Mark(u32);
 
@@ -232,6 +241,7 @@ fn read_line<const WORDS: usize>(source: &mut impl Source, offset: u64) -> Resul
 /// The block lengths, read a line at a time.
 struct Lengths {
     offset: u64,
+    /// The blocks whose lengths this lookup may ask for, if the table is sound.
     reach: Range<u64>,
     line_offset: u64,
     line: [u64; 8],

@@ -17,14 +17,17 @@ const LEAF: u32 = SYMBOLS as u32 - 1;
 const MAX_RUN: u32 = 256;
 const MAX_CODE_BITS: u8 = 32;
 
-/// Codes of one length are adjacent numbers, so a short prefix tells the length even of a long
-/// code, unless it is one of the few prefixes in which two lengths meet.
+/// How many bits the decoder looks up at once. The codes of one length are consecutive numbers, so
+/// these few bits tell the length even of a longer code. The exceptions are the few prefixes in
+/// which codes of two lengths meet.
 const PREFIX_BITS: u32 = 10;
 
 /// A line of a block, and the start of the next one for a code that reaches into it.
 pub type Bits = [u8; 72];
 
-/// The children of a symbol and the left one's run, or a value.
+/// A node of a symbol's tree. From the lowest bit up: the left child (12 bits), the right child (12
+/// bits), and the left child's run less one (8 bits). In a leaf the right child is [`LEAF`], and
+/// the left is the value.
 #[derive(Clone, Copy)]
 struct Pair(u32);
 
@@ -50,15 +53,19 @@ impl Pair {
     }
 }
 
-/// What a prefix says of the codes that start with it. Where one value fills most of a table its
-/// code has a bit or two, so a prefix may hold several whole codes, which one step passes over.
+/// What the next [`PREFIX_BITS`] bits of a block say about the codes that start there.
+///
+/// Where one value fills most of a table, its code is only a bit or two long. A prefix may then
+/// hold several whole codes, and one step passes over them all.
 #[derive(Clone, Copy, Default)]
 #[repr(align(4))]
 struct Step {
-    /// The length of the first code and of the whole ones after it. 0 if the prefix cannot tell.
+    /// The total length of the first code and of the whole codes after it. This is 0 if the prefix
+    /// is too short to tell the length of the first.
     bits: u8,
+    /// The length of the first code.
     first_bits: u8,
-    /// The runs of the codes after the first.
+    /// How many values the codes after the first stand for.
     later_runs: u16,
 }
 
@@ -66,16 +73,17 @@ struct Step {
 pub enum Walk {
     /// At the symbol that holds the wanted value.
     Found(usize),
-    /// At this bit past the end, where a symbol starts.
+    /// The wanted value comes later. The next symbol starts at this bit, which is at or past the
+    /// end of the range.
     Passed(u32),
 }
 
 /// One subtable's Huffman code and symbol trees.
 pub struct Code {
     steps: [Step; 1 << PREFIX_BITS],
-    /// For each length, what turns a code into its symbol.
+    /// For each length, what to add to a code to get its symbol.
     symbol_offsets: [u32; 64],
-    /// For each length, the smallest code, aligned left.
+    /// For each length, the smallest code, shifted to the top of the word.
     floors: [u64; MAX_CODE_BITS as usize + 1],
     min_bits: u8,
     symbols: usize,
@@ -100,7 +108,7 @@ impl Code {
 
     /// Reads the code that [`Code::skip`] found.
     pub fn read(source: &mut impl Source, bytes: Range<u64>) -> Result<Code, Stop> {
-        source.expect(bytes.clone(), Purpose::Header);
+        source.prefetch(bytes.clone(), Purpose::Header);
         let mut header = Cursor::new(source, bytes);
         let lengths = read_lengths(&mut header)?;
         let mut code = Code {
@@ -153,7 +161,10 @@ impl Code {
         header.check(sound, "symbols that stand for at most 256 values")
     }
 
-    /// Works out a symbol's run. A cycle uses up `depth`, since a tree is shallower than its run.
+    /// Works out a symbol's run, and returns `None` if the symbol is invalid.
+    ///
+    /// No tree is deeper than its run is long. So the recursion is limited by `depth`, which also
+    /// catches a damaged table whose symbols form a cycle.
     fn measure(&mut self, symbol: usize, measured: &mut [bool], depth: u32) -> Option<u32> {
         let pair = *self.pairs[..self.symbols].get(symbol)?;
         if !measured[symbol] && pair.value().is_none() {
@@ -169,7 +180,8 @@ impl Code {
         Some(u32::from(self.runs[symbol]) + 1)
     }
 
-    /// The length of the code at the top of `window`. The floor of the longest codes is 0.
+    /// The length of the code at the top of `window`. The search always ends, because the smallest
+    /// of the longest codes is 0.
     fn search_bits(&self, window: u64) -> u8 {
         let floors = &self.floors[self.min_bits.into()..];
         self.min_bits + floors.iter().take_while(|&&floor| window < floor).count() as u8
@@ -206,7 +218,8 @@ impl Code {
         Step { bits, first_bits: bits, later_runs: 0 }
     }
 
-    /// Takes the runs of the symbols that start in `range` off `skip`, until one is too long.
+    /// Decodes the symbols that start within `range` of the line's bits, and subtracts the run of
+    /// each from `skip`. It stops at the first symbol whose run is longer than what is left.
     #[inline]
     pub fn walk(&self, line: &Bits, range: Range<u32>, skip: &mut u32) -> Walk {
         let load = |at: u32| {
@@ -231,8 +244,9 @@ impl Code {
             if at >= range.end {
                 break Walk::Passed(at);
             }
-            // Each step waits for the one before. The old window still holds the next prefix,
-            // which keeps the load of the new one out of that chain.
+            // Each step depends on the one before, which limits the speed of this loop. The old
+            // window still holds the next prefix. Taking it from there lets the next step begin
+            // while the new window is being loaded.
             prefix = window.wrapping_shl(step.bits.into()) >> (64 - PREFIX_BITS);
             window = load(at);
         };

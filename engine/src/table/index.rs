@@ -120,7 +120,8 @@ impl Encoding {
         self.size
     }
 
-    /// Which subtable holds a position whose leading side has these pawns.
+    /// Which subtable holds a position whose leading side has these pawns: the distance of the
+    /// outermost pawn from the edge of the board, from 0 to 3.
     #[inline]
     pub fn pawn_file(pawns: Bitboard) -> usize {
         let mut files = pawns.0 | pawns.0 >> 32;
@@ -234,7 +235,7 @@ impl Numberings {
         self.choose[k & 7][n & 63].into()
     }
 
-    /// How many placements of `count` pawns are led from `file`, below `rank`.
+    /// How many placements of `count` pawns have their leading pawn on `file` and below `rank`.
     #[inline]
     fn pawn_placements(&self, count: usize, file: usize, rank: usize) -> u64 {
         if count == 1 {
@@ -243,7 +244,8 @@ impl Numberings {
         (1..rank).map(|r| self.choose(self.pawn[(8 * r + file) & 63].into(), count - 1)).sum()
     }
 
-    /// How many placements of `count` like pieces are led from a class before `class`.
+    /// How many placements of `count` like pieces have their leading piece in a class before
+    /// `class`.
     fn like_placements(&self, count: usize, class: usize) -> u64 {
         TRIANGLE[..class].iter().map(|&s| self.choose(self.like[s].into(), count - 1)).sum()
     }
@@ -255,8 +257,9 @@ impl Numberings {
         (1..len).map(|at| self.choose(numbers[squares.get(at)].into(), at)).sum()
     }
 
-    /// Numbers two or three unique pieces. Placements go by how many of the first pieces stand
-    /// on the diagonal: none, then one, and so on.
+    /// Numbers the placement of two or three unique pieces. The placements whose first piece is off
+    /// the diagonal come first, then those in which the second is the first to be off it, and so
+    /// on.
     #[inline]
     fn unique_placement(&self, squares: Squares, len: usize) -> usize {
         let (a, b, c) = (squares.get(0), squares.get(1), squares.get(2));

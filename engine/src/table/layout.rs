@@ -1,8 +1,62 @@
 //! A table's header: which subtables it has, where they lie, and what their values mean.
 //!
-//! A table with pawns has subtables for each file, a to d, of its leading pawn. A WDL table has
-//! one for each side to move, unless the sides are alike. A DTZ table stores only one side. After
-//! the header come all sparse indexes, all block lengths, all blocks, and a checksum.
+//! A table is divided into *subtables*, each with its own index and its own compression. With
+//! pawns, there are subtables for each file, a to d, on which the leading pawn can stand. A WDL
+//! table has one for each side to move, unless both sides have the same pieces. A DTZ table stores
+//! only one side to move. So a table has from one to eight, ordered by pawn file and then by side.
+//!
+//! # The file
+//!
+//! The left column gives sizes in bytes. Numbers are little-endian.
+//!
+//! ```text
+//!          +---------------------------------------------------------------+
+//!        4 | magic number, which tells the variant and the metric          |
+//!        1 | bit 0: the sides differ; bit 1: pawns; bits 4-7: piece count  |
+//!          +-- for each pawn file, or once without pawns ------------------+
+//!        1 | which digit of the index the leading group is             (*) |
+//!   0 or 1 | the same for the other side's pawns, if both have some    (*) |
+//!   1 each | the pieces: 1 to 6 for P N B R Q K, plus 8 for Black      (*) |
+//!          +-- padding to a multiple of 2, then for each subtable ---------+
+//!        1 | flags                                                         |
+//!   varies | one byte if all values are the same, or else a description    |
+//!          +-- DTZ only: for each subtable with the MAPPED flag -----------+
+//!   varies | four lists of distances, each preceded by its length          |
+//!          +-- padding to a multiple of 2: the header ends here -----------+
+//!   6 each | the sparse index of each subtable: an entry for every span    |
+//!          +---------------------------------------------------------------+
+//!   2 each | the block lengths of each subtable: the values, less one      |
+//!          +-- padding to a multiple of 64: a full prefix file ends here --+
+//!   varies | the blocks of each subtable, starting at a multiple of 64     |
+//!          +-- padding to a multiple of 64 --------------------------------+
+//!       16 | checksum                                                      |
+//!          +---------------------------------------------------------------+
+//!
+//! (*) The low four bits are for the subtable with White to move, and the high
+//!     four for the one with Black to move, if there are two.
+//! ```
+//!
+//! The four lists are for wins, losses, cursed wins and blessed losses. Their lengths and entries
+//! take one byte each. With the `WIDE_MAP` flag they take two, and start at an even offset.
+//!
+//! # The description of a subtable
+//!
+//! [`Blocks`] reads the first four fields, and [`Code`] the rest.
+//!
+//! ```text
+//!          +---------------------------------------------------------------+
+//!        1 | log2 of the size of a block in bytes                          |
+//!        1 | log2 of the number of indices in a span                       |
+//!        1 | how many more block lengths there are than blocks             |
+//!        4 | the number of blocks                                          |
+//!          +---------------------------------------------------------------+
+//!        1 | the length of the longest Huffman code, in bits               |
+//!        1 | the length of the shortest                                    |
+//!   2 each | for each length, shortest first: its first symbol             |
+//!        2 | the number of symbols                                         |
+//!   3 each | for each symbol: its two children, in 12 bits each            |
+//!          +-- padding to a multiple of 2 ---------------------------------+
+//! ```
 
 use arrayvec::ArrayVec;
 use shakmaty::{Board, Color, Piece, Role};
@@ -31,12 +85,12 @@ pub mod flag {
     pub const SINGLE_VALUE: u8 = 128;
 }
 
-/// Whether a table can be this long: whole lines, and the checksum.
+/// Whether a table can have this size. Every table is some whole 64-byte lines and a checksum.
 pub fn is_table_size(bytes: u64) -> bool {
     bytes % LINE_BYTES == TRAILER_BYTES
 }
 
-/// A position, as far as a table cares.
+/// All that a table knows of a position. It has no castling rights, en passant square or clock.
 #[derive(Clone, Copy)]
 pub struct Placement<'a> {
     pub board: &'a Board,
@@ -47,11 +101,12 @@ pub struct Placement<'a> {
 /// What a subtable holds.
 #[derive(Debug)]
 pub enum Content {
+    /// Every position has this value.
     Single(u16),
     Compressed(Blocks),
 }
 
-/// The DTZ values that one result's stored numbers stand for.
+/// Where a DTZ map's list for one result lies in the file. A stored value is an index into it.
 #[derive(Clone, Copy, Debug, Default)]
 struct Map {
     offset: u32,
@@ -71,9 +126,9 @@ pub struct Subtable {
 /// The subtable that holds a position.
 pub struct Selection<'a> {
     pub subtable: &'a Subtable,
-    /// Its place in the table.
+    /// Its number among the table's subtables.
     pub number: usize,
-    /// Whether the position has the pieces in the other colours.
+    /// Whether the colours must be exchanged, as when a position of `KvKR` is looked up in `KRvK`.
     pub swap: bool,
 }
 
@@ -81,9 +136,11 @@ pub struct Selection<'a> {
 #[derive(Debug)]
 pub struct Layout {
     metric: Metric,
-    /// In the header's colours, which need not be those of the file's name.
+    /// The material in the header's colours, which need not be those of the file's name.
     material: Material,
+    /// The side whose pawns select the pawn file, if there are pawns.
     leading_pawns: Option<Color>,
+    /// How many subtables there are for each pawn file.
     sides: usize,
     subtables: Box<[Subtable]>,
     header_bytes: u64,
@@ -101,9 +158,10 @@ impl Layout {
         let (has_pawns, split) = (name.material.has_pawns(), !name.material.is_symmetric());
         let files = if has_pawns { 4 } else { 1 };
         let sides = if name.metric == Metric::Wdl && split { 2 } else { 1 };
-        // Each code's place depends on the one before, so ask for all that they could fill.
+        // Where each subtable's description starts depends on the one before it. Reading them one
+        // by one could take a round each, so ask at once for as much as their codes could fill.
         let likely_bytes = (files * sides) as u64 * Code::MAX_STORED_BYTES;
-        source.expect(0..likely_bytes.min(end), Purpose::Header);
+        source.prefetch(0..likely_bytes.min(end), Purpose::Header);
 
         let mut header = Cursor::new(source, 0..end);
         let magic = header.number(4)?.to_le_bytes();
@@ -180,7 +238,8 @@ impl Layout {
         self.index_bytes
     }
 
-    /// Where a position with this table's material is. `None` if its side to move is not stored.
+    /// Finds the subtable for a position with this table's material. Returns `None` if this is a
+    /// DTZ table that does not store the position's side to move.
     #[inline]
     pub fn select(&self, at: Placement<'_>) -> Option<Selection<'_>> {
         let symmetric = self.material.is_symmetric();
@@ -239,6 +298,7 @@ impl Subtable {
             let stored = header.u8()?;
             Content::Single(match name.metric {
                 Metric::Wdl => stored.into(),
+                // A DTZ subtable's single value is implied by the variant, whatever the byte says.
                 Metric::Dtz => (name.variant == Variant::Antichess).into(),
             })
         };

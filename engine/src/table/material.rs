@@ -4,7 +4,7 @@ use std::fmt;
 
 use shakmaty::{Board, Color, Piece, Role};
 
-use super::{Metric, Variant, variant::Format};
+use super::Variant;
 
 /// How many pieces of each kind there are: four bits for each, White's in the low half.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -25,7 +25,8 @@ impl Material {
         let (roles, colors) = board.clone().into_bitboards();
         let mut counts = 0;
         for square in board.occupied() {
-            // Adding up the role keeps this free of branches that no predictor could learn.
+            // Compute the role as a sum instead of searching for it. A search would branch in ways
+            // that the processor cannot predict.
             let role: u32 =
                 Role::ALL.iter().map(|&r| r as u32 * u32::from(roles[r].contains(square))).sum();
             counts += 1 << (4 * role + 32 * u32::from(colors.black.contains(square)));
@@ -110,7 +111,8 @@ impl Material {
         Color::ALL.into_iter().all(|color| self.count(color.pawn()) > 0)
     }
 
-    /// As files are named: White is the side with more pieces, or else with the greater ones.
+    /// With the colours that file names use: White is the side with more pieces or, if both have as
+    /// many, the side with the stronger ones.
     pub fn normalized(self) -> Material {
         let strength = |material: Material| {
             let white = Material(material.0 & u64::from(u32::MAX));
@@ -154,56 +156,6 @@ impl fmt::Debug for Material {
     }
 }
 
-/// Names one table. It prints as the table's file name, such as `KRPvKR.rtbw`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct TableName {
-    pub(crate) variant: Variant,
-    pub(crate) material: Material,
-    pub(crate) metric: Metric,
-}
-
-impl TableName {
-    pub(crate) fn new(variant: Variant, material: Material, metric: Metric) -> TableName {
-        TableName { variant, material: material.normalized(), metric }
-    }
-
-    /// Reads a file name. `None` if no table of any variant is called that.
-    pub fn from_file_name(name: &str) -> Option<TableName> {
-        let (stem, extension) = name.split_once('.')?;
-        let material = Material::parse(stem)?;
-        Variant::ALL
-            .iter()
-            .filter(|variant| material.total() <= variant.max_pieces())
-            .flat_map(|&v| [Metric::Wdl, Metric::Dtz].map(|m| TableName::new(v, material, m)))
-            .find(|name| name.formats().iter().any(|format| format.extension == extension))
-    }
-
-    /// The game that the table is for.
-    pub fn variant(self) -> Variant {
-        self.variant
-    }
-
-    /// What the table stores.
-    pub fn metric(self) -> Metric {
-        self.metric
-    }
-
-    /// How many pieces its positions have, kings included.
-    pub fn pieces(self) -> usize {
-        self.material.total()
-    }
-
-    pub(crate) fn formats(self) -> &'static [Format] {
-        self.variant.formats(self.metric, self.material.has_pawns())
-    }
-}
-
-impl fmt::Display for TableName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{}.{}", self.material, self.formats()[0].extension))
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -220,14 +172,5 @@ mod tests {
         let board = "8/8/1q6/8/2k5/8/PP4N1/K7".parse().unwrap();
         let material = Material::of(&board);
         assert_eq!((material.to_string().as_str(), material.total()), ("KNPPvKQ", 6));
-    }
-
-    #[test]
-    fn only_table_files_have_a_name() {
-        let name = TableName::from_file_name("RvB.stbz").unwrap();
-        assert_eq!((name.variant(), name.metric()), (Variant::Antichess, Metric::Dtz));
-        for other in ["PvP.stbw", "KRvK.rtbw.prefix", "krvk.rtbw", "Kv.rtbw", "KRRRvKRR.atbw"] {
-            assert_eq!(TableName::from_file_name(other), None, "{other}");
-        }
     }
 }

@@ -1,6 +1,19 @@
 //! The Syzygy file format: position to index, index to block, block to value.
 //!
-//! Nothing here touches a file, a clock or a thread, and no byte of a table is trusted.
+//! The decoder touches no file, clock or thread, and trusts no byte of a table. It gets its bytes
+//! from a [`Source`]. These are the steps of a lookup, in a good order for reading:
+//!
+//! | Module | Step |
+//! |---|---|
+//! | [`material`], [`name`] | The pieces on the board name the table. |
+//! | [`layout`] | The table's header says which subtable holds the position. |
+//! | [`index`], [`squares`] | The squares of the pieces give an index into that subtable. |
+//! | [`blocks`] | The sparse index and the block lengths lead to the block with that index. |
+//! | [`code`] | The subtable's Huffman code decodes the block. |
+//!
+//! Beside the decoder lie the formats of the two kinds of checksum: `checksum` for the one that
+//! ends every table, and [`seal`] for syzring's own checksum files. `write` makes tables, and
+//! `generate` solves the 3-piece endgames for it. Only those last two touch files.
 
 mod blocks;
 #[cfg(feature = "internals")]
@@ -11,6 +24,7 @@ pub mod generate;
 mod index;
 mod layout;
 mod material;
+mod name;
 pub mod seal;
 mod source;
 mod squares;
@@ -25,7 +39,8 @@ pub use index::Encoding;
 #[cfg(feature = "internals")]
 pub use layout::flag;
 pub use layout::{Content, Layout, Placement, Selection, is_table_size};
-pub use material::{Material, TableName};
+pub use material::Material;
+pub use name::TableName;
 pub use source::{BLOCK_LINES, LINE_BYTES, Marks, Purpose, SEGMENT_BYTES, Source, Stop};
 pub use value::{Dtz, Metric, Wdl};
 pub use variant::{TablePosition, Variant};

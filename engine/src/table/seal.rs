@@ -75,11 +75,12 @@ pub fn write_page(subject: &Subject, number: u64, crcs: &[u32]) -> Vec<u8> {
     page
 }
 
-/// Checks that `page` is a sound page `number`, and says what table it is for.
+/// Checks that `page` is sound and is page `number` of its file. Returns the table that it belongs
+/// to.
 ///
 /// # Errors
 ///
-/// What was expected instead.
+/// If it is not, the error says what was expected instead.
 pub fn check_page(page: &[u8], number: u64) -> Result<Subject, &'static str> {
     fn field<const N: usize>(head: &[u8; HEAD_BYTES], at: usize) -> [u8; N] {
         std::array::from_fn(|byte| head[at + byte])

@@ -11,7 +11,8 @@ pub const SEGMENT_BYTES: u64 = 8192;
 /// The most lines in a block.
 pub const BLOCK_LINES: usize = 16;
 
-/// Why there is no value. The details stay with whoever said so, which keeps results in registers.
+/// Why a lookup has no value. Whoever returns this keeps the details, such as which file failed.
+/// That leaves results small enough to be passed in registers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stop {
     /// Bytes have been asked for. Try again when they are there.
@@ -54,18 +55,20 @@ impl fmt::Display for Purpose {
 /// numbers mean, except that 0 is "not known yet".
 pub type Marks = [u32; BLOCK_LINES];
 
-/// One table file, as far as it is at hand.
+/// The bytes of one table file, as far as they are at hand. No method waits for a disk.
 pub trait Source {
-    /// The little-endian words at `offset`, which is a multiple of 8.
+    /// The little-endian words at `offset`, which is a multiple of 8. If they are not at hand, this
+    /// asks for them and returns [`Stop::Pending`].
     fn words<const N: usize>(&mut self, offset: u64, purpose: Purpose) -> Result<[u64; N], Stop>;
 
     /// Says that these bytes will be needed, so that they can be read together.
-    fn expect(&mut self, bytes: Range<u64>, purpose: Purpose);
+    fn prefetch(&mut self, bytes: Range<u64>, purpose: Purpose);
 
     /// Records that the bytes at `offset` break the format.
     fn corrupt(&mut self, offset: u64, expected: &'static str) -> Stop;
 
-    /// The marks kept for the block at `offset`. Those past its end belong to the next block.
+    /// The marks that were kept for the block at `offset`. If the block has fewer than
+    /// [`BLOCK_LINES`] lines, the surplus marks belong to later blocks.
     fn marks(&mut self, offset: u64) -> Marks;
 
     /// Offers marks for the block at `offset`. They may be forgotten at any time.
@@ -78,6 +81,7 @@ pub struct Cursor<'a, S> {
     /// The next byte.
     pub offset: u64,
     end: u64,
+    /// The line that was read last, and its offset.
     line: Option<(u64, [u64; 8])>,
 }
 
@@ -115,12 +119,12 @@ impl<'a, S: Source> Cursor<'a, S> {
         self.offset - bytes
     }
 
-    /// Blames the byte just read.
+    /// Reports the byte that was just read as corrupt.
     pub fn corrupt(&mut self, expected: &'static str) -> Stop {
         self.source.corrupt(self.offset.saturating_sub(1), expected)
     }
 
-    /// Blames the byte just read unless `sound`.
+    /// Reports the byte that was just read as corrupt, unless `sound` holds.
     pub fn check(&mut self, sound: bool, expected: &'static str) -> Result<(), Stop> {
         if sound { Ok(()) } else { Err(self.corrupt(expected)) }
     }

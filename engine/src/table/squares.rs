@@ -46,8 +46,11 @@ impl Squares {
         Squares(self.0 ^ (difference * 9))
     }
 
-    /// Brings the first square into the triangle. While the squares lie on the diagonal that
-    /// leaves a choice, which the first of `deciding` squares to lie off it makes.
+    /// Mirrors all the squares so that the first lies in the triangle.
+    ///
+    /// If the first ends up on the diagonal, the board can still be transposed or not. The choice
+    /// is made so that, of the first `deciding` squares, the first that is off the diagonal lies
+    /// below it.
     #[inline]
     pub fn into_triangle(self, deciding: usize) -> Squares {
         let first = self.get(0);
@@ -106,7 +109,7 @@ pub const TRIANGLE: [usize; 10] = [1, 2, 3, 10, 11, 19, 0, 9, 18, 27];
 pub struct Numberings {
     /// `choose[k][n]` is the binomial coefficient.
     pub choose: [[u32; 64]; 8],
-    /// The place in [`TRIANGLE`] of a square's mirror image.
+    /// A square's *class* is the place in [`TRIANGLE`] of its mirror image there.
     pub class: [u8; 64],
     /// The 28 squares below the diagonal, in ascending order.
     pub below_diagonal: [u8; 64],

@@ -13,7 +13,8 @@ use super::{
     write::{Durability, SubtableFormat, TableWriter, WriteError},
 };
 
-/// White's man, with the pawn after all that it promotes to.
+/// The piece that White has besides the king. The pawn comes last, because solving its endgame
+/// needs the endgames of all that it can promote to.
 const ROLES: [Role; 5] = [Role::Knight, Role::Bishop, Role::Rook, Role::Queen, Role::Pawn];
 
 /// Writes those of the ten files that `folder` lacks, and returns how many it wrote.
@@ -65,6 +66,7 @@ fn material(role: Role) -> Material {
     [Color::White.king(), role.of(Color::White), Color::Black.king()].into_iter().collect()
 }
 
+/// Enters a solved endgame's values into a new table.
 fn tabulate(endgame: &Endgame, metric: Metric) -> Result<TableWriter, WriteError> {
     let material = material(endgame.role);
     let block_bytes = if metric == Metric::Wdl { 64 } else { 256 };
@@ -86,7 +88,8 @@ fn tabulate(endgame: &Endgame, metric: Metric) -> Result<TableWriter, WriteError
                 } else {
                     Wdl::Draw
                 };
-                // The distance is White's, and the plain format stores no other.
+                // The solver knows distances only with White to move, which is the side that this
+                // format stores.
                 writer.set(&board, turn, wdl, endgame.dtz_plies(white, black_king).into())?;
             }
         }

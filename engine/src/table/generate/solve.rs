@@ -94,7 +94,8 @@ impl Endgame {
         }
     }
 
-    /// What the man attacks. The black king casts no shadow, as it cannot hide behind itself.
+    /// The squares that the man attacks. The black king does not block them, since it cannot escape
+    /// a check by stepping back along the line of attack.
     fn attacks(&self, white: White) -> Bitboard {
         attacks::attacks(white.man, self.role.of(Color::White), white.king.into())
     }
@@ -102,7 +103,8 @@ impl Endgame {
     /// Where Black is mated, or has only moves into positions already known to be won.
     fn without_escape(&self, white: White) -> Bitboard {
         let checked = self.attacks(white);
-        // An unguarded man's square is among these, and is never won: taking it draws.
+        // If the man is unguarded, its own square counts as safe. That square is never among the
+        // won ones, so capturing the man is an escape.
         let safe = !(checked | attacks::king_attacks(white.king)).with(white.king);
         let not_stalemate = checked | neighbours(safe);
         let escapes = neighbours(safe & !self.won[white.slot()]);

@@ -17,7 +17,8 @@ const MAX_BLOCK_VALUES: u64 = 1 << 16;
 /// About how many blocks lie between two entries of the sparse index.
 const BLOCKS_PER_SPAN: u64 = 16;
 
-/// Holes are worth a worse code if a run is this many symbols long.
+/// If a symbol repeats this many times in a row, storing it as holes is worth a less efficient
+/// code.
 const HOLE_RUN_SYMBOLS: u64 = 1 << 12;
 
 /// The parts of one subtable. The file groups each with the same part of the other subtables.
@@ -55,7 +56,8 @@ pub(super) fn compress(values: &[Run], mut block_bytes: usize) -> Compressed {
     let size: u64 = values.iter().map(|run| run.count).sum();
     let block_count: u64 = lengths.iter().map(|alike| alike.blocks).sum();
     let span = (size / block_count * BLOCKS_PER_SPAN).next_power_of_two();
-    // The middle of the last span may lie past the end. Lengths without blocks reach out to it.
+    // The middle of the last span may lie past the last value. Its entry in the sparse index must
+    // still name a block, so add lengths for blocks that do not exist.
     let last_middle = size.next_multiple_of(span) - span / 2;
     let padding = (last_middle + 1).saturating_sub(size).div_ceil(MAX_BLOCK_VALUES);
     lengths.push(Alike { blocks: padding, values: MAX_BLOCK_VALUES });
@@ -77,15 +79,19 @@ pub(super) fn compress(values: &[Run], mut block_bytes: usize) -> Compressed {
     }
 }
 
-/// How often each symbol occurs. With a `filler`, all weigh the same and it weighs less: that
-/// gives it the word of all zeros, which is a longest one, and keeps that word short.
+/// The weights from which the Huffman code is built: normally, how often each symbol occurs.
+///
+/// A `filler` is a symbol that must get the code word of all zeros, which goes to the lightest
+/// symbol and is among the longest words. So the filler is made slightly lighter than the others,
+/// and those all equal, which keeps even the longest word short.
 fn weights(grammar: &Grammar, filler: Option<&Run>) -> Vec<u64> {
     let mut weights = vec![0; grammar.symbols.len()];
     for run in &grammar.text {
         weights[usize::from(run.item)] += run.count;
     }
     if grammar.text.len() == 1 {
-        // A code needs two words. The text is one repeated pair, so the leaves are free.
+        // A code needs at least two words. The text is a single repeated pair, so symbol 0, which
+        // is a leaf, does not occur in it and can be the second.
         weights[0] = 1;
     }
     if let Some(filler) = filler {

@@ -26,7 +26,8 @@ use super::{Encoding, Material, Metric, TableName, Variant, Wdl, checksum::Check
 /// Blocks of data start at a multiple of this, and so does the checksum.
 const ALIGNMENT_BYTES: u64 = 64;
 
-/// Stands between the last block and the checksum, where no prober looks.
+/// Identifies a file as ours. It stands between the last block and the checksum, where no prober
+/// looks.
 const MARK: &[u8; ALIGNMENT_BYTES as usize] =
     b"Written by syzring. This is not one of the published table files";
 
@@ -215,7 +216,7 @@ impl TableWriter {
         }
     }
 
-    /// The file is arranged by part, and each part has a piece for every subtable.
+    /// Arranges the file, as the diagram in [`super::layout`] shows it.
     fn lay_out(&self) -> Result<Image, WriteError> {
         let finished = self.subtables.iter().map(|subtable| subtable.finish(self.background));
         let mut finished = finished.collect::<Result<Vec<_>, _>>()?;
