@@ -24,6 +24,8 @@
 //! - [`Tablebase::local`] gives a [`LocalEngine`] on your thread, under tokio or tokio-uring.
 //! - [`Tablebase::with_storage`] makes either of them read from your [`Storage`].
 
+// Each module imports only from those before it in this order, which `tests/layout.rs` checks:
+// table, error, probe, catalog, config, schedule, io, store, request, api.
 mod api;
 mod catalog;
 mod config;

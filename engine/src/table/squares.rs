@@ -94,8 +94,8 @@ pub const fn is_above_diagonal(square: usize) -> bool {
     square >> 3 > square & 7
 }
 
-/// Whether a square lies in a5-c5-a7. Of two like pieces that are mirror images of each other,
-/// the second never stays there.
+/// Whether a square lies in the wedge a5-c5-a7. If two like pieces are in the same class and the
+/// second stands there, the format exchanges the two and mirrors the board again.
 #[inline]
 pub const fn is_in_spare_wedge(square: usize) -> bool {
     square >> 3 >= 4 && (square >> 3) + (square & 7) < 7
