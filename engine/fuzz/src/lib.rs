@@ -1,13 +1,16 @@
 //! What the fuzz targets share: an engine over files in memory, and positions to ask it about.
 
 use std::{
-    io,
+    env, io,
     path::{Path, PathBuf},
 };
 
 use fastrand::Rng;
 use shakmaty::{CastlingMode, Color, FromSetup, Setup, Square};
-use syzring_engine::{Catalog, Config, LocalEngine, Storage, Tablebase, internals::Material};
+use syzring_engine::{
+    Catalog, Config, LocalEngine, Storage, Tablebase, Variant,
+    internals::{Material, generate::three_piece_tables},
+};
 use tokio::{runtime::Runtime, task::LocalSet};
 
 /// A file of `len` bytes that repeats its `content`, so that a short input can be a long table.
@@ -45,7 +48,7 @@ pub fn with_files<T>(files: Vec<File>, work: impl AsyncFnOnce(LocalEngine) -> T)
     with_engine(&Tablebase::with_storage(catalog, config, Files(files)).unwrap(), work)
 }
 
-/// As [`Tablebase::run_local`], without the cost of a runtime for each input.
+/// Like [`Tablebase::run_local`], but reuses one runtime instead of making one for each input.
 pub fn with_engine<T>(tablebase: &Tablebase, work: impl AsyncFnOnce(LocalEngine) -> T) -> T {
     thread_local! {
         static RUNTIME: Runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
@@ -54,7 +57,7 @@ pub fn with_engine<T>(tablebase: &Tablebase, work: impl AsyncFnOnce(LocalEngine)
     RUNTIME.with(|runtime| LocalSet::new().block_on(runtime, run))
 }
 
-/// Up to eight legal positions with this material, always the same.
+/// Up to eight legal positions with this material. They are the same on every call.
 pub fn positions<P: FromSetup>(material: Material) -> impl Iterator<Item = P> {
     let mut random = Rng::with_seed(1);
     let attempt = move |_| {
@@ -67,7 +70,25 @@ pub fn positions<P: FromSetup>(material: Material) -> impl Iterator<Item = P> {
     (0..40).filter_map(attempt).take(8)
 }
 
-/// The folder of published tables for a variant.
-pub fn shared_tables(variant: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/tables").join(variant)
+/// A folder of standard tables: the one that `SYZRING_TABLES` names, or else the official ones
+/// beside the repository, or else 3-piece tables that are generated on the spot.
+pub fn standard_tables() -> PathBuf {
+    let named = env::var_os("SYZRING_TABLES").map(PathBuf::from);
+    named.or_else(|| shared_tables(Variant::Standard)).unwrap_or_else(|| {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/tables");
+        three_piece_tables(&folder).unwrap();
+        folder
+    })
+}
+
+/// The folder of a variant's official tables beside the repository, if there is one.
+pub fn shared_tables(variant: Variant) -> Option<PathBuf> {
+    let tables = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/tables");
+    Some(tables.join(variant.name())).filter(|folder| folder.is_dir())
+}
+
+/// The endgame `wanted` if [`standard_tables`] has it, or else the largest that can be generated.
+pub fn available_endgame(wanted: &str) -> Material {
+    let is_there = standard_tables().join(format!("{wanted}.rtbw")).exists();
+    Material::parse(if is_there { wanted } else { "KPvK" }).unwrap()
 }

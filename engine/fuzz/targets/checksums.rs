@@ -1,5 +1,5 @@
-//! The input is the checksum file of a sound table, as a difference from the right one. Whatever
-//! it holds, a lookup gives the right value or says that something is corrupt.
+//! The input says how to damage the checksum file of a sound table. Whatever the damage, a lookup
+//! must give the right value or say that something is corrupt.
 
 #![no_main]
 
@@ -11,22 +11,24 @@ use syzring_engine::{
     ProbeError, TableName, Wdl,
     internals::{Material, seal},
 };
-use syzring_fuzz::{File, positions, shared_tables, with_files};
+use syzring_fuzz::{File, available_endgame, positions, standard_tables, with_files};
 
-const ENDGAME: &str = "KRvKN";
-const NAME: &str = "KRvKN.rtbw";
+static ENDGAME: LazyLock<Material> = LazyLock::new(|| available_endgame("KRvKN"));
+static NAME: LazyLock<String> = LazyLock::new(|| format!("{}.rtbw", *ENDGAME));
 
 static TABLE: LazyLock<Vec<u8>> =
-    LazyLock::new(|| std::fs::read(shared_tables("standard").join(NAME)).unwrap());
+    LazyLock::new(|| std::fs::read(standard_tables().join(&*NAME)).unwrap());
 
+/// The undamaged checksum file.
 static SOUND: LazyLock<Vec<u8>> = LazyLock::new(|| {
-    let name = TableName::from_file_name(NAME).unwrap();
+    let name = TableName::from_file_name(&NAME).unwrap();
     let subject =
         seal::Subject { name, bytes: TABLE.len() as u64, trailer: *TABLE.last_chunk().unwrap() };
     let crcs: Vec<_> = TABLE.chunks(seal::SEGMENT_BYTES as usize).map(seal::crc).collect();
     seal::write_page(&subject, 0, &crcs)
 });
 
+/// The values that the lookups give with the undamaged file.
 static RIGHT: LazyLock<Vec<Wdl>> =
     LazyLock::new(|| look_up(SOUND.clone()).into_iter().map(Result::unwrap).collect());
 
@@ -37,7 +39,7 @@ fuzz_target!(|input: &[u8]| {
         file.resize(difference.len(), 0);
     }
     file.iter_mut().zip(difference).for_each(|(byte, change)| *byte ^= change);
-    // No fuzzer guesses a CRC, so it is put right to let the fields behind it be reached.
+    // No fuzzer guesses a CRC, so correct it. Otherwise the later checks are never reached.
     if mode & 2 != 0 && file.len() >= 16 {
         let own = seal::crc(&file[16..file.len().min(seal::SEGMENT_BYTES as usize)]);
         file[12..16].copy_from_slice(&own.to_le_bytes());
@@ -57,10 +59,10 @@ fuzz_target!(|input: &[u8]| {
 fn look_up(checksums: Vec<u8>) -> Vec<Result<Wdl, ProbeError>> {
     let file = |name, content: Vec<u8>| File { name, len: content.len() as u64, content };
     let files =
-        vec![file(NAME.into(), TABLE.clone()), file([NAME, seal::SUFFIX].concat(), checksums)];
+        vec![file(NAME.clone(), TABLE.clone()), file(NAME.clone() + seal::SUFFIX, checksums)];
     with_files(files, async |engine| {
         let mut outcomes = Vec::new();
-        for position in positions::<Chess>(Material::parse(ENDGAME).unwrap()).take(2) {
+        for position in positions::<Chess>(*ENDGAME).take(2) {
             outcomes.push(engine.request().stored_wdl(&position).await);
         }
         outcomes

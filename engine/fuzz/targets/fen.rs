@@ -17,12 +17,15 @@ use shakmaty::{
     variant::{Antichess, Atomic},
 };
 use syzring_engine::{Backend, Catalog, Config, Scope, TablePosition, Tablebase, Variant};
-use syzring_fuzz::{shared_tables, with_engine};
+use syzring_fuzz::{shared_tables, standard_tables, with_engine};
 
 static TABLEBASE: LazyLock<Tablebase> = LazyLock::new(|| {
     let mut catalog = Catalog::new();
-    for &variant in Variant::ALL {
-        catalog.add_folder(variant, shared_tables(variant.name())).unwrap();
+    catalog.add_folder(Variant::Standard, standard_tables()).unwrap();
+    for variant in [Variant::Atomic, Variant::Antichess] {
+        if let Some(folder) = shared_tables(variant) {
+            catalog.add_folder(variant, folder).unwrap();
+        }
     }
     let mut config = Config::default();
     config.io = Backend::Pread;
@@ -38,7 +41,7 @@ fuzz_target!(|input: &[u8]| match fen::parse(input) {
     Err(error) => assert!(!error.to_string().contains(char::is_control), "{error:?}"),
 });
 
-/// Lets through all that shakmaty can, which is more than the server does.
+/// Probes every position that shakmaty can be made to accept, which is more than the server accepts.
 fn probe<P: TablePosition + FromSetup>(setup: Setup) {
     let position = P::from_setup(setup, CastlingMode::Standard)
         .or_else(PositionError::ignore_invalid_castling_rights)

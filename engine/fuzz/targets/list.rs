@@ -10,6 +10,11 @@ mod fen;
 #[path = "../../../server/src/input/list.rs"]
 mod list;
 
+/// Where `list` looks for `fen`.
+mod query {
+    pub(crate) use super::fen;
+}
+
 use std::iter;
 
 use libfuzzer_sys::fuzz_target;

@@ -1,5 +1,6 @@
-//! The unsafe code around the ring, under the sanitizer. The input picks settings, and when each
-//! request is dropped. The engine then ends with whatever reads are still in flight.
+//! Runs the unsafe code around the ring under the sanitizer. The input picks the settings, and how
+//! often each request is polled before it is dropped. The engine then shuts down with whatever
+//! reads are still in flight.
 
 #![no_main]
 
@@ -10,16 +11,18 @@ use shakmaty::Chess;
 use syzring_engine::{
     Backend, Catalog, Config, LocalEngine, Scope, Tablebase, Variant, internals::Material,
 };
-use syzring_fuzz::{positions, shared_tables};
+use syzring_fuzz::{available_endgame, positions, standard_tables};
 
 static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
     let mut catalog = Catalog::new();
-    catalog.add_folder(Variant::Standard, shared_tables("standard")).unwrap();
+    catalog.add_folder(Variant::Standard, standard_tables()).unwrap();
     catalog
 });
 
+static ENDGAME: LazyLock<Material> = LazyLock::new(|| available_endgame("KRPvKR"));
+
 fuzz_target!(|input: &[u8]| {
-    let Some((&settings, patience)) = input.split_first() else { return };
+    let Some((&settings, poll_limits)) = input.split_first() else { return };
     let mut config = Config::default();
     (config.io, config.peek, config.direct) = (Backend::Ring, false, settings & 1 != 0);
     config.block_cache_bytes = u64::from(settings >> 1 & 1) << 18;
@@ -29,8 +32,8 @@ fuzz_target!(|input: &[u8]| {
     assert_eq!(tablebase.backend(), Backend::Ring, "this target needs io_uring");
 
     let work = async |engine: LocalEngine| {
-        let positions = positions::<Chess>(Material::parse("KRPvKR").unwrap());
-        for (position, &polls) in positions.zip(patience) {
+        let positions = positions::<Chess>(*ENDGAME);
+        for (position, &polls) in positions.zip(poll_limits) {
             let (mut request, mut polls) = (engine.request(), 0..polls % 32);
             let mut probe = pin!(request.probe(&position, Scope::FULL));
             poll_fn(|context| match probe.as_mut().poll(context) {

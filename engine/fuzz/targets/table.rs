@@ -18,7 +18,7 @@ const LONG_FILE_BYTES: u64 = 1 << 38;
 
 fuzz_target!(|input: &[u8]| {
     let Some((name, table, material)) = name_for(input) else { return };
-    // The engine does not look at this bit of the header.
+    // The engine ignores this bit of the header, so the fuzzer can use it to choose the length.
     let len = if input[4] & 4 == 0 { LONG_FILE_BYTES } else { input.len() as u64 & !63 };
     let file = File { name, content: input.to_vec(), len: len + 16 };
     with_files(vec![file], async |engine| match table.variant() {
