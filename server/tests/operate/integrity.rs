@@ -97,7 +97,8 @@ fn verify_goes_on_where_it_was_killed() {
     let digest = misleading.find("\"digests\":\"").unwrap() + 11;
     misleading.replace_range(digest..digest + 16, &"0".repeat(16));
     fs::write(folder.path().join("misleading"), misleading).unwrap();
-    run(&folder, "verify . --state misleading", 1);
+    let report = run_json(&folder, "verify . --state misleading", 1);
+    assert_eq!(with_status(&report, "failed"), ["KRvK.rtbw"]);
     run(&folder, "verify . --state state", 0);
     assert!(!state.exists());
 }
@@ -128,12 +129,14 @@ fn verify_skips_no_table_that_was_replaced_or_has_a_list_to_match() {
     fs::copy(at("state"), at("state2")).unwrap();
 
     fs::write(at("list"), listed("KQvK.rtbw", b"another")).unwrap();
-    run(&folder, "verify KQvK.rtbw --state state2 --sha256 list", 1);
+    let report = run_json(&folder, "verify KQvK.rtbw --state state2 --sha256 list", 1);
+    assert_eq!(with_status(&report, "failed"), ["KQvK.rtbw"]);
 
     fs::copy(at("KQvK.rtbz"), at("copy")).unwrap();
     flip_bit(at("copy"), 1500);
     rename_over(at("copy"), at("KQvK.rtbz"));
-    run(&folder, "verify KQvK.rtbz --state state", 1);
+    let report = run_json(&folder, "verify KQvK.rtbz --state state", 1);
+    assert_eq!(with_status(&report, "failed"), ["KQvK.rtbz"]);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::{
     client::json_lines,
-    harness::{FOUR_PIECES, PAWN, QUEEN, ROOK, Server},
+    harness::{FOUR_PIECES, PAWN, QUEEN, ROOK, Server, eventually},
 };
 
 const FASTEST: &str = "/standard/batch?metric=wdl&moves=false";
@@ -24,7 +24,8 @@ fn lines_and_arrays_give_the_documents_of_get_in_order() {
     });
     assert_eq!(json_lines(reply.text()), expected.collect::<Vec<_>>());
     assert_eq!(server.post("/standard/batch", json!(fens).to_string()).body, reply.body);
-    assert_eq!(server.post("/standard/batch", "").text(), "");
+    let empty = server.post("/standard/batch", "");
+    assert_eq!((empty.status, empty.text()), (200, ""));
 }
 
 #[test]
@@ -43,20 +44,6 @@ fn a_long_reply_comes_in_large_pieces_and_can_be_compressed() {
 }
 
 #[test]
-fn a_batch_whose_reply_is_not_read_holds_nobody_up() {
-    let server = Server::with_flags(&[]);
-    let body = format!("{QUEEN}\n").repeat(200_000);
-    let mut client = server.connect();
-    let head = format!("POST /standard/batch HTTP/1.1\r\nContent-Length: {}\r\n\r\n", body.len());
-    client.send((head + &body).as_bytes());
-    assert_eq!(client.receive_head().status, 200);
-    // Connections that stay open reach both workers.
-    for mut other in [(); 4].map(|()| server.connect()) {
-        assert_eq!(other.request("POST", FASTEST, &[], ROOK.as_bytes()).json()["wdl"], 2);
-    }
-}
-
-#[test]
 fn a_batch_that_is_too_large_or_malformed_is_refused_whole() {
     let server = Server::with_flags(&[]);
     server.post(FASTEST, "x\n".repeat(200_001)).assert_refused(413, "200000 positions");
@@ -65,9 +52,47 @@ fn a_batch_that_is_too_large_or_malformed_is_refused_whole() {
     server.post("/standard/batch?metric=x", QUEEN).assert_refused(400, "metric");
     let packed = server.connect().request("POST", FASTEST, &["Content-Encoding: gzip"], b"x");
     packed.assert_refused(415, "compressed");
+    let plain = ["Content-Encoding: identity"];
+    assert_eq!(server.connect().request("POST", FASTEST, &plain, ROOK.as_bytes()).json()["wdl"], 2);
 
     let mut client = server.connect();
     client.send(b"POST /standard/batch HTTP/1.1\r\nExpect: 100-continue\r\n");
     client.send(b"Content-Length: 99999999\r\n\r\n");
     client.receive().assert_refused(413, "32 MiB");
+}
+
+#[test]
+fn a_body_of_unknown_length_is_measured_as_it_comes() {
+    let server = Server::with_flags(&[]);
+    let post = |bytes: usize| {
+        let comment = format!("{ROOK}\n#{}", " ".repeat(bytes - ROOK.len() - 2));
+        let head = format!("POST {FASTEST} HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n");
+        let mut client = server.connect();
+        client.send(format!("{head}{bytes:x}\r\n{comment}\r\n0\r\n\r\n").as_bytes());
+        client.receive()
+    };
+    assert_eq!(post(32 << 20).json()["wdl"], 2);
+    post((32 << 20) + 1).assert_refused(413, "32 MiB");
+}
+
+#[test]
+fn a_batch_is_charged_for_its_positions_as_they_come() {
+    const POSITIONS: usize = 4096;
+    let server = Server::with_flags(&[]);
+    let charged = || server.metric("syzring_batch_memory_bytes") as usize;
+    let (mut client, body) = (server.connect(), format!("{QUEEN}\n").repeat(POSITIONS));
+    client.begin_batch(body.len() + 1);
+    let waiting = charged();
+    assert_eq!(waiting, 8 << 10);
+
+    // Besides its text, a position costs at least a pointer and a length.
+    client.send(body.as_bytes());
+    eventually(|| charged() >= waiting + body.len() + 16 * POSITIONS);
+    assert!(charged() < 1 << 20);
+
+    client.send(b"\n");
+    assert_eq!(client.receive_head().status, 200);
+    assert!((1 << 20..2 << 20).contains(&charged()));
+    drop(client);
+    eventually(|| charged() == 0);
 }

@@ -30,14 +30,14 @@ fn equivalent_fens_share_an_entry() {
 
 #[test]
 fn the_cache_can_be_off_and_is_bounded() {
-    for (capacity, most_entries) in [("0", 0), ("1", 1), ("8", 8)] {
+    for (capacity, expected) in [("0", 0..=0), ("1", 1..=1), ("8", 4..=8)] {
         let server = Server::with_flags(&["--cache", capacity]);
         for clock in 0..40 {
             assert_eq!(server.probe(&QUEEN.replace("0 1", &format!("{clock} 1"))).status, 200);
         }
         let monitor = server.get("/monitor");
         let (entries, misses) = monitor.text()["tablebase cache=".len()..].split_once('u').unwrap();
-        assert!(entries.parse::<u32>().unwrap() <= most_entries, "{entries} of {capacity}");
+        assert!(expected.contains(&entries.parse::<u32>().unwrap()), "{entries} of {capacity}");
         assert_eq!(misses, ",cache_miss=40u");
     }
 }

@@ -21,11 +21,16 @@ impl<S: Read + Write> Client<S> {
     }
 
     pub fn request(&mut self, method: &str, path: &str, headers: &[&str], body: &[u8]) -> Reply {
+        self.ask(method, path, headers, body);
+        if method == "HEAD" { self.receive_head() } else { self.receive() }
+    }
+
+    /// Sends a request, and leaves its reply unread.
+    pub fn ask(&mut self, method: &str, path: &str, headers: &[&str], body: &[u8]) {
         let mut head = format!("{method} {path} HTTP/1.1\r\nHost: localhost\r\n");
         head.extend(headers.iter().map(|header| format!("{header}\r\n")));
         self.send(format!("{head}Content-Length: {}\r\n\r\n", body.len()).as_bytes());
         self.send(body);
-        if method == "HEAD" { self.receive_head() } else { self.receive() }
     }
 
     /// Returns once the server has taken up a batch, and waits for its body.
@@ -44,14 +49,20 @@ impl<S: Read + Write> Client<S> {
         if let Some(len) = reply.header("content-length") {
             reply.body = self.bytes(len.parse().unwrap());
         } else if reply.header("transfer-encoding") == Some("chunked") {
-            while let len @ 1.. = usize::from_str_radix(&self.line(), 16).unwrap() {
-                reply.body.extend(self.bytes(len));
+            while let Some(chunk) = self.receive_chunk() {
+                reply.body.extend(chunk);
                 reply.chunks += 1;
-                self.line();
             }
-            self.line();
         }
         reply
+    }
+
+    /// The next chunk of a streamed body, or `None` at its end.
+    pub fn receive_chunk(&mut self) -> Option<Vec<u8>> {
+        let len = usize::from_str_radix(&self.line(), 16).unwrap();
+        let chunk = self.bytes(len);
+        self.line();
+        (len > 0).then_some(chunk)
     }
 
     pub fn receive_head(&mut self) -> Reply {
@@ -102,6 +113,12 @@ impl Reply {
     pub fn json(&self) -> Value {
         assert_eq!(self.status, 200, "{}", self.text());
         serde_json::from_slice(&self.body).unwrap()
+    }
+
+    /// The sample with this name and these labels, in a reply from `/metrics`.
+    pub fn metric(&self, series: &str) -> f64 {
+        let value = self.text().lines().find_map(|it| it.strip_prefix(series)?.strip_prefix(' '));
+        value.unwrap_or_else(|| panic!("no {series} in\n{}", self.text())).parse().unwrap()
     }
 
     pub fn gunzipped(&self) -> Vec<u8> {

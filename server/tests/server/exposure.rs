@@ -44,8 +44,7 @@ fn batches_can_be_capped_in_size_and_in_number() {
     unsent.begin_batch(1);
     // The reply is more than the sockets hold.
     let (mut unread, body) = (server.connect(), format!("{QUEEN}\n").repeat(20_000));
-    let head = format!("POST {BATCH} HTTP/1.1\r\nContent-Length: {}\r\n\r\n", body.len());
-    unread.send((head + &body).as_bytes());
+    unread.ask("POST", BATCH, &[], body.as_bytes());
     assert_eq!(unread.receive_head().status, 200);
     server.post(BATCH, QUEEN).assert_refused(503, "too many batches");
     drop(unread);

@@ -1,6 +1,7 @@
 //! Starts the binary, and makes the folders that it is given.
 
 use std::{
+    env,
     ffi::OsStr,
     fs,
     io::{BufRead, BufReader, Write},
@@ -48,6 +49,14 @@ static DATA_HOME: LazyLock<PathBuf> = LazyLock::new(|| {
 
 pub fn generated_tables() -> PathBuf {
     DATA_HOME.join("syzring/standard")
+}
+
+/// The official tables, which only an ignored test with `official` in its path may use. A relative
+/// `SYZRING_TABLES` starts at the root of the repository.
+pub fn official_tables() -> PathBuf {
+    let named = env::var_os("SYZRING_TABLES").filter(|folder| !folder.is_empty());
+    let repository = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    repository.join(named.unwrap_or("../shared/tables/standard".into()))
 }
 
 /// Copies the generated tables whose names contain `pattern` into `folder`.
@@ -133,6 +142,11 @@ impl Server {
         Server::start(serve().args(flags))
     }
 
+    /// With one worker, every request competes with every other for the same thread.
+    pub fn on_one_worker(flags: &[&str]) -> Server {
+        Server::start(command(BINARY).args(["--bind=127.0.0.1:0", "--threads=1"]).args(flags))
+    }
+
     pub fn start(command: &mut Command) -> Server {
         Server::start_with_room_for(100_000, command)
     }
@@ -200,12 +214,8 @@ impl Server {
         }
     }
 
-    /// The sample with this name and these labels.
     pub fn metric(&self, series: &str) -> f64 {
-        let metrics = self.get("/metrics");
-        let value =
-            metrics.text().lines().find_map(|it| it.strip_prefix(series)?.strip_prefix(' '));
-        value.unwrap_or_else(|| panic!("no {series} in\n{}", metrics.text())).parse().unwrap()
+        self.get("/metrics").metric(series)
     }
 
     /// How many connections the server has closed for this reason.

@@ -1,12 +1,6 @@
 //! Signals, and tables that change while they are served.
 
-use std::{
-    fs,
-    net::TcpStream,
-    path::Path,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
-    thread,
-};
+use std::{fs, net::TcpStream, path::Path};
 
 use rustix::process::Signal;
 
@@ -22,9 +16,7 @@ fn serving(folder: &Path, flags: &[&str]) -> Server {
 /// A request that the server has taken up, and that lacks only its body: [`QUEEN`].
 fn request_in_flight(server: &Server) -> Client<TcpStream> {
     let mut client = server.connect();
-    client.send(b"POST /standard/batch HTTP/1.1\r\nExpect: 100-continue\r\n");
-    client.send(format!("Content-Length: {}\r\n\r\n", QUEEN.len()).as_bytes());
-    assert_eq!(client.receive_head().status, 100);
+    client.begin_batch(QUEEN.len());
     client
 }
 
@@ -64,19 +56,17 @@ fn sighup_takes_up_new_tables_and_drops_no_request() {
     assert_eq!(server.probe(ROOK).json()["category"], "unknown");
     copy_tables("KRvK", folder.path());
 
-    let (mut client, done) = (server.connect(), AtomicBool::new(false));
-    thread::scope(|scope| {
-        scope.spawn(|| {
-            for _ in (0..100_000).take_while(|_| !done.load(Relaxed)) {
-                assert_eq!(client.request("GET", &probe_path(QUEEN), &[], b"").json()["dtz"], 9);
-            }
-        });
-        for _ in 0..10 {
-            server.signal(Signal::HUP);
-            server.wait_for("reloaded: serving 4 table files");
+    // Each reload meets a stream of requests, all on one connection.
+    let mut client = server.connect();
+    for _ in 0..10 {
+        // With a clock of its own, no request is answered from the reply cache.
+        for clock in 0..50 {
+            client.ask("GET", &probe_path(&QUEEN.replace("0 1", &format!("{clock} 1"))), &[], b"");
         }
-        done.store(true, Relaxed);
-    });
+        server.signal(Signal::HUP);
+        (0..50).for_each(|_| assert_eq!(client.receive().json()["dtz"], 9));
+        server.wait_for("reloaded: serving 4 table files");
+    }
     assert_eq!(server.probe(ROOK).json()["category"], "win");
 }
 

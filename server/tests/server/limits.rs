@@ -2,8 +2,12 @@
 
 use std::{fs, mem};
 
-use crate::harness::{
-    BINARY, PAWN, QUEEN, ROOK, Server, command, eventually, folder_with, probe_path,
+use crate::{
+    client::json_lines,
+    harness::{
+        BINARY, PAWN, QUEEN, ROOK, Server, command, eventually, folder_with, official_tables,
+        probe_path,
+    },
 };
 
 #[test]
@@ -65,8 +69,7 @@ fn idle_and_slow_clients_are_let_go() {
 fn a_batch_that_is_not_read_is_cut_off_and_frees_its_memory() {
     let server = Server::with_flags(&["--idle-timeout", "2"]);
     let (mut client, body) = (server.connect(), format!("{QUEEN}\n").repeat(20_000));
-    let head = format!("POST /standard/batch HTTP/1.1\r\nContent-Length: {}\r\n\r\n", body.len());
-    client.send((head + &body).as_bytes());
+    client.ask("POST", "/standard/batch", &[], body.as_bytes());
     assert_eq!(client.receive_head().status, 200);
     eventually(|| server.metric("syzring_batch_memory_bytes") == 0.0);
     assert!(!client.rest().ends_with(b"\r\n0\r\n\r\n"));
@@ -106,7 +109,7 @@ fn idle_connections_make_way_under_a_low_descriptor_limit() {
         assert_eq!(client.request("GET", &probe_path(fen), &[], b"").status, 200);
     }
     let metrics = client.request("GET", "/metrics", &[], b"");
-    assert!(!metrics.text().contains(r#"{reason="evicted"} 0"#), "{}", metrics.text());
+    assert!(metrics.metric(r#"syzring_connections_closed_total{reason="evicted"}"#) > 0.0);
 }
 
 #[test]
@@ -134,4 +137,25 @@ fn a_lone_client_is_served_under_a_low_descriptor_limit() {
             drop(mem::replace(&mut last, client));
         }
     }
+}
+
+#[test]
+#[ignore = "needs official tables"]
+fn official_tables_may_outnumber_the_descriptors() {
+    // Every endgame of 4 pieces, which alone have 60 files, and some of 5.
+    let pieces = || "QRBNPqrbnp".chars();
+    let four = pieces().flat_map(|first| pieces().map(move |second| format!("1{first}{second}")));
+    let five = ["RPr", "NPq", "NNp", "BBn"].map(String::from);
+    let fens: Vec<_> = four.chain(five).map(|row| format!("k7/8/8/8/5{row}/8/8/2K5 w")).collect();
+
+    let [scarce, plenty] = [48, 1024].map(|limit| {
+        let script =
+            format!(r#"ulimit -n {limit} && exec "$0" --bind 127.0.0.1:0 --threads 2 "$@""#);
+        let mut command = command("sh");
+        command.args(["-c", &script, BINARY, "--standard"]).arg(official_tables());
+        json_lines(Server::start(&mut command).post("/standard/batch", fens.join("\n")).text())
+    });
+    assert_eq!(scarce.len(), fens.len());
+    assert_eq!(scarce.iter().find(|line| !line["dtz"].is_i64()), None);
+    assert!(scarce == plenty);
 }

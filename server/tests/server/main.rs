@@ -1,7 +1,7 @@
 //! Runs the real binary: as a server on loopback, and as a command.
 
-mod answers;
 mod batch;
+mod batch_pace;
 mod caching;
 mod client;
 mod exposure;
@@ -16,5 +16,6 @@ mod op1;
 mod probe_command;
 mod protocols;
 mod routes;
+mod shared_answers;
 mod start_up;
 mod unread;

@@ -1,4 +1,4 @@
-//! `--prophet` and `--antichess-tb`. `.ci/checks/native.sh` runs these with the features on.
+//! `--prophet` and `--antichess-tb`. `.ci/checks/native-libraries` runs these with the features on.
 
 use crate::harness::{finish, serve};
 

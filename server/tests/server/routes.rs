@@ -125,7 +125,7 @@ fn head_has_the_length_and_no_body() {
     // A body after the first reply would spoil the second.
     let get = client.request("GET", &probe_path(QUEEN), &[], b"");
     assert_eq!((head.status, get.status), (200, 200));
-    assert_eq!(head.header("content-length"), get.header("content-length"));
+    assert_eq!(head.header("content-length"), Some(&*get.body.len().to_string()));
 }
 
 #[test]

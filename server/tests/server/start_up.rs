@@ -88,6 +88,7 @@ fn every_flag_for_reading_leaves_the_answer_alone() {
     let table = fs::read(generated_tables().join("KQvK.rtbz")).unwrap();
     fs::write(prefixes.path().join("KQvK.rtbz.prefix"), &table[..1000]).unwrap();
     let expected = Server::with_flags(&[]).probe(QUEEN).json();
+    assert_eq!(expected["dtz"], 9);
     for flags in [
         "--io tokio-uring --advise-random",
         "--io pread --sequential --speculate never",

@@ -5,7 +5,7 @@ use std::thread;
 use rustix::process::Signal;
 
 use crate::{
-    harness::{BINARY, QUEEN, Server, command, eventually, probe_path},
+    harness::{QUEEN, Server, eventually, probe_path},
     http2::Http2,
 };
 
@@ -27,8 +27,7 @@ fn hoarder(server: &Server) -> Http2 {
 
 #[test]
 fn unread_replies_have_a_total_and_the_oldest_make_way() {
-    let flags = ["--bind=127.0.0.1:0", "--threads=1", "--idle-timeout=1h"];
-    let server = Server::start(command(BINARY).args(flags));
+    let server = Server::on_one_worker(&["--idle-timeout=1h"]);
     let reply = server.get(MOST_MOVES).body;
     let fitting = TOTAL_BYTES / (STREAMS * reply.len());
 
@@ -51,7 +50,7 @@ fn unread_replies_have_a_total_and_the_oldest_make_way() {
 
 #[test]
 fn a_burst_beyond_the_total_costs_prompt_readers_nothing() {
-    let server = Server::start(command(BINARY).args(["--bind=127.0.0.1:0", "--threads=1"]));
+    let server = Server::on_one_worker(&[]);
     let reply_bytes = server.get(MOST_MOVES).body.len();
     let mut clients = [(); 16].map(|()| Http2::connect(&server));
     assert!(clients.len() * STREAMS * reply_bytes > 2 * TOTAL_BYTES);
@@ -98,7 +97,7 @@ fn batches_that_have_sent_nothing_take_next_to_nothing() {
         client
     });
     assert_eq!(server.post("/standard/batch", QUEEN).json()["dtz"], 9);
-    assert!(server.metric("syzring_batch_memory_bytes") < 1e7);
+    eventually(|| server.metric("syzring_batch_memory_bytes") as usize == 2 * STREAMS * (8 << 10));
 }
 
 #[test]
@@ -113,5 +112,8 @@ fn connections_that_are_full_of_unread_batches_leave_room_for_others() {
         assert!(client.heads(STREAMS));
         client
     });
+    // They have taken the half of the memory that such connections may have.
+    let held_mib = server.metric("syzring_batch_memory_bytes") as usize >> 20;
+    assert!((250..260).contains(&held_mib), "{held_mib} MiB");
     assert_eq!(server.post("/standard/batch", QUEEN).json()["dtz"], 9);
 }

@@ -1,0 +1,207 @@
+//! When a batch goes on and when it waits: beside other requests, behind a slow client, and before
+//! a slow source.
+//!
+//! No test here measures a duration. Where an order of events needs some luck, the test tries
+//! until it has seen that order, which a faulty server never shows.
+
+use std::{
+    io::{BufRead, BufReader, ErrorKind, Read, Write},
+    mem,
+    net::{TcpListener, TcpStream},
+    thread,
+    time::{Duration, Instant},
+};
+
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
+
+use crate::{
+    client::{Client, json_lines},
+    harness::{PATIENCE, PAWN, QUEEN, ROOK, Server, eventually},
+    http2::Http2,
+};
+
+const BATCH: &str = "/standard/batch";
+const ANSWERED: &str = "syzring_batch_positions_total";
+
+/// The server asks its Op1 endpoint about this position, and waits for the reply.
+const EIGHT_PIECES: &str = "1r2k1n1/4p3/8/8/8/8/4P3/1R2K1N1 w - - 0 1";
+
+/// An Op1 endpoint that keeps each position waiting until the test answers it.
+struct Source(TcpListener);
+
+impl Source {
+    /// Also starts a server that asks this source, and that has no tables to wait for.
+    fn with_server(flags: &[&str]) -> (Source, Server) {
+        let socket = TcpListener::bind("127.0.0.1:0").unwrap();
+        socket2::SockRef::from(&socket).set_read_timeout(Some(PATIENCE)).unwrap();
+        let endpoint = format!("--op1-endpoint=http://{}/", socket.local_addr().unwrap());
+        (Source(socket), Server::on_one_worker(&[flags, &[&endpoint]].concat()))
+    }
+
+    /// Waits for the server's next question.
+    fn question(&self) -> TcpStream {
+        let stream = self.0.accept().unwrap().0;
+        BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
+        stream
+    }
+
+    fn has_question(&self) -> bool {
+        self.0.set_nonblocking(true).unwrap();
+        let waits = self.0.accept().is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
+        self.0.set_nonblocking(false).unwrap();
+        !waits
+    }
+}
+
+/// Says that the DTC is 5, unless the server has given up the question.
+fn answer(mut question: TcpStream) {
+    let reply = "HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n{\"root\": 5, \"children\": {}}";
+    let _ = question.write_all(reply.as_bytes());
+}
+
+/// Sends a batch, and reads only the head of its reply.
+fn start_batch(server: &Server, path: &str, fens: &[&str]) -> Client<TcpStream> {
+    let mut client = server.connect();
+    client.ask("POST", path, &[], fens.join("\n").as_bytes());
+    assert_eq!(client.receive_head().status, 200);
+    client
+}
+
+#[test]
+fn a_running_batch_holds_nobody_up() {
+    const PATH: &str = "/standard/batch?moves=false";
+    const POSITIONS: usize = 200;
+    let server = Server::on_one_worker(&[]);
+    // Its tables are now in memory and its reply is one piece, so this batch will wait for neither
+    // the disks nor its client. Another request gets the worker only if the batch gives it up.
+    let reply = server.post(PATH, [PAWN; POSITIONS].join("\n"));
+    assert_eq!((json_lines(reply.text()).len(), reply.chunks), (POSITIONS, 1));
+
+    let (mut other, start) = (server.connect(), Instant::now());
+    loop {
+        let mut batch = start_batch(&server, PATH, &[PAWN; POSITIONS]);
+        let answered = other.request("GET", "/metrics", &[], b"").metric(ANSWERED) as usize;
+        while batch.receive_chunk().is_some() {}
+        // The worker wrote this count between the first line of the batch and its last.
+        if !answered.is_multiple_of(POSITIONS) {
+            break;
+        }
+        assert!(start.elapsed() < PATIENCE, "no request was answered during a batch");
+    }
+}
+
+#[test]
+fn a_batch_whose_reply_is_not_read_pauses_and_holds_nobody_up() {
+    const POSITIONS: usize = 400;
+    let server = Server::on_one_worker(&[]);
+    let mut client = Http2::connect(&server);
+    let stream = client.ask("POST", BATCH);
+    client.send_body(stream, &[QUEEN; POSITIONS].join("\n"));
+    assert!(client.heads(1));
+
+    // A batch that is running advances between any two requests to its worker.
+    let mut answered = 0.0;
+    eventually(|| {
+        let before = mem::replace(&mut answered, server.metric(ANSWERED));
+        before > 0.0 && before == answered
+    });
+    assert!(answered < POSITIONS as f64 / 4.0, "{answered} lines are waiting in memory");
+    assert_eq!(server.probe(ROOK).json()["category"], "win");
+
+    let expected = format!("{}\n", server.probe(QUEEN).text()).repeat(POSITIONS);
+    assert!(client.body(stream) == expected.as_bytes());
+}
+
+#[test]
+fn finished_lines_go_out_while_a_later_position_waits() {
+    let (source, server) = Source::with_server(&[]);
+    let mut batch = start_batch(&server, BATCH, &["hello", EIGHT_PIECES]);
+    let mut next_lines = || json_lines(str::from_utf8(&batch.receive_chunk().unwrap()).unwrap());
+    assert_eq!(next_lines().last().unwrap()["fen"], "hello");
+    answer(source.question());
+    assert_eq!(next_lines()[0]["dtc"], 5);
+}
+
+#[test]
+fn batches_share_one_window_of_positions() {
+    for (path, window) in [(BATCH, 8), ("/standard/batch?moves=false", 64)] {
+        let (source, server) = Source::with_server(&[]);
+        // A batch keeps what it has begun, and a newcomer takes only its share.
+        let _held = [window, window / 2].map(|share| {
+            let batch = start_batch(&server, path, &[EIGHT_PIECES; 100]);
+            let questions: Vec<_> = (0..share).map(|_| source.question()).collect();
+            // The worker answers this after it has sent all the questions that it means to.
+            assert_eq!(server.metric(ANSWERED), 0.0);
+            assert!(!source.has_question(), "{path} has more than {share} under way");
+            (batch, questions)
+        });
+    }
+}
+
+#[test]
+fn a_position_that_waits_too_long_fails_alone() {
+    let (_source, server) = Source::with_server(&["--timeout=50ms"]);
+    let lines = json_lines(server.post(BATCH, [QUEEN, EIGHT_PIECES, ROOK].join("\n")).text());
+    let single = server.probe(EIGHT_PIECES);
+    assert_eq!((single.status, &lines[1]["error"]), (504, &single.text().trim_end().into()));
+    assert_eq!([&lines[0], &lines[2]], [&server.probe(QUEEN).json(), &server.probe(ROOK).json()]);
+    assert_eq!(server.metric("syzring_batch_failures_total"), 1.0);
+}
+
+#[test]
+fn the_time_that_a_client_does_not_read_is_no_part_of_the_timeout() {
+    let (source, server) = Source::with_server(&["--timeout=200ms"]);
+    eventually(|| {
+        let mut client = Http2::connect(&server);
+        let stream = client.ask("POST", BATCH);
+        client.send_body(stream, &format!("hello\n{EIGHT_PIECES}"));
+        let question = source.question();
+        // The first line is not taken until the timeout of the second has long passed.
+        thread::sleep(Duration::from_millis(500));
+        client.open_windows();
+        assert!(client.next_data().starts_with(b"{\"error\""));
+        // The batch has gone on by the time that this is answered.
+        server.get("/health");
+        answer(question);
+        String::from_utf8(client.next_body()).unwrap().contains("\"dtc\":5")
+    });
+}
+
+#[test]
+fn a_position_that_is_refused_for_overload_asks_again() {
+    let mut server = Server::on_one_worker(&["--timeout=1h"]);
+    let mut client = server.connect();
+    client.begin_batch(QUEEN.len());
+
+    // A table that cannot be opened for lack of descriptors counts as overload.
+    let process = Pid::from_raw(server.process_id() as i32);
+    let none = Rlimit { current: Some(0), ..getrlimit(Resource::Nofile) };
+    let usual = prlimit(process, Resource::Nofile, none).unwrap();
+    client.send(QUEEN.as_bytes());
+    server.wait_for("cannot open");
+
+    prlimit(process, Resource::Nofile, usual).unwrap();
+    assert_eq!(client.receive().json()["dtz"], 9);
+}
+
+/// Uploads blank lines in so many steps, 50 ms apart, and returns the status of the reply.
+fn upload_status(server: &Server, steps: usize, step_bytes: usize) -> Option<u16> {
+    let mut socket = TcpStream::connect(&server.address).unwrap();
+    let length = steps * step_bytes;
+    let _ = write!(socket, "POST {BATCH} HTTP/1.1\r\nContent-Length: {length}\r\n\r\n");
+    for _ in 0..steps {
+        thread::sleep(Duration::from_millis(50));
+        // A server that has refused the body hangs up.
+        let _ = socket.write_all(&vec![b'\n'; step_bytes]);
+    }
+    let mut start = [0; "HTTP/1.1 200".len()];
+    socket.read_exact(&mut start).ok()?;
+    str::from_utf8(&start["HTTP/1.1 ".len()..]).unwrap().parse().ok()
+}
+
+#[test]
+fn a_batch_may_be_uploaded_for_longer_than_the_idle_timeout_but_not_in_a_trickle() {
+    let server = Server::with_flags(&["--idle-timeout=500ms"]);
+    eventually(|| upload_status(&server, 20, 4096) == Some(200));
+    eventually(|| upload_status(&server, 20, 16) == Some(408));
+}
