@@ -1,10 +1,11 @@
-// Uses the page in Chromium, against the binary that SYZRING names.
+// Uses the page in Chromium, against the binary that SYZRING names and the tables that it generates.
 
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { createInterface } from "node:readline";
 import { after, before, test } from "node:test";
-import { fileURLToPath } from "node:url";
 
 import { chromium } from "playwright-core";
 
@@ -15,10 +16,10 @@ import { parseFen, play, writeFen } from "./assets/position.js";
 const QUEEN = "8/8/8/8/8/4k3/8/5K1Q w - - 0 1";
 const PHONE = { viewport: { width: 360, height: 740 }, isMobile: true, hasTouch: true, deviceScaleFactor: 2 };
 
-const tables = ["standard", "atomic", "antichess"].map(
-  (variant) => `--${variant}=${fileURLToPath(new URL(`../../../shared/tables/${variant}`, import.meta.url))}`,
-);
-const server = spawn(process.env.SYZRING ?? "syzring", ["--bind=127.0.0.1:0", ...tables], { env: { PATH: process.env.PATH } });
+const dataHome = mkdtempSync(`${tmpdir()}/syzring-page-`);
+const server = spawn(process.env.SYZRING ?? "syzring", ["--bind=127.0.0.1:0"], {
+  env: { PATH: process.env.PATH, XDG_DATA_HOME: dataHome },
+});
 let origin = "";
 /** @type {Browser} */
 let browser;
@@ -38,6 +39,7 @@ before(async () => {
 
 after(async () => {
   server.kill();
+  rmSync(dataHome, { recursive: true });
   await browser?.close();
 });
 
@@ -99,15 +101,25 @@ pageTest("the first visit shows an example, with its cost", "", async (page) => 
 pageTest("moves are grouped by their result for the mover", "", async (page) => {
   assert.equal(await lookUp(page, `[FEN "${QUEEN}"]`), QUEEN);
   assert.equal(await page.innerText("#verdict"), "White wins");
-  assert.equal(await page.innerText("#reason"), "White to move · DTZ ~9");
+  assert.equal(await page.innerText("#reason"), "White to move · DTZ 9");
   assert.equal(await page.getAttribute("#board", "aria-label"), "black king on e3, white king on f1, white queen on h1");
   assert.deepEqual(await page.locator("h3").allTextContents(), ["Winning 16", "Drawing 2"]);
-  assert.equal(await page.locator("#moves .win button").first().textContent(), "Qd5 DTZ ~8");
+  assert.equal(await page.locator("#moves .win button").first().textContent(), "Qd5 DTZ 8");
 
   await lookUp(page, QUEEN.replace("0 1", "95 80"));
   assert.equal(await page.innerText("#verdict"), "Draw: White would win, but for the 50-move rule");
   await lookUp(page, "8/8/8/8/8/4K3/8/5k1q w");
   assert.equal(await page.innerText("#verdict"), "Black wins");
+});
+
+pageTest("a distance that may be rounded is marked", "", async (page) => {
+  // Generated tables are exact. Official ones give this reply.
+  const exact = await probe("standard", QUEEN);
+  const rounded = { ...exact, precise_dtz: null, moves: exact.moves.map((move) => ({ ...move, precise_dtz: null })) };
+  await page.route(/standard\?/, (route) => route.fulfill({ json: rounded }));
+  await lookUp(page, QUEEN);
+  assert.equal(await page.innerText("#reason"), "White to move · DTZ ~9");
+  assert.equal(await page.locator("#moves .win button").first().textContent(), "Qd5 DTZ ~8");
 });
 
 pageTest("a line can be walked, reloaded and shared", `?fen=${QUEEN}`, async (page) => {
@@ -165,10 +177,11 @@ pageTest("on a phone, taps on the board move and promote", "?fen=8/1P6/k7/8/1K6/
 pageTest("variants have their own rules", "?fen=6nk/8/8/8/8/8/8/K5R1&variant=atomic", async (page) => {
   assert.equal(await press(page, "ArrowRight"), "8/8/8/8/8/8/8/K7 b - - 0 1");
   assert.equal(await page.innerText("#verdict"), "White wins");
-  await lookUp(page, "8/8/8/8/8/3k4/8/1R6 b");
+  // Captures are forced until the game ends, so no table is needed.
+  await lookUp(page, "8/8/8/8/8/8/1k6/RR6 b");
   await page.selectOption("#variant", "antichess");
   await settled(page);
-  assert.deepEqual(await page.locator("h3").allTextContents(), ["Losing 8"]);
+  assert.deepEqual(await page.locator("h3").allTextContents(), ["Winning 2"]);
   assert.match(page.url(), /&variant=antichess$/);
 });
 

@@ -4,11 +4,9 @@ import os
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
-TABLES = Path(__file__).resolve().parents[4] / "shared" / "tables"
 QUEEN = "8/8/8/8/8/4k3/8/5K1Q w - - 0 1"
 
 
@@ -30,9 +28,7 @@ def serve(*flags: str, env: dict[str, str] | None = None) -> Iterator[str]:
 
 
 @pytest.fixture(scope="session")
-def url() -> Iterator[str]:
-    """A server with the tables of all three variants."""
-    if os.environ.get("SYZRING_NO_SHARED"):
-        pytest.skip("needs ../shared")
-    with serve(*(f"--{it}={TABLES / it}" for it in ["standard", "atomic", "antichess"])) as address:
+def url(tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
+    """A server with the 3-piece tables, which it generates."""
+    with serve(env={"XDG_DATA_HOME": str(tmp_path_factory.mktemp("data"))}) as address:
         yield address

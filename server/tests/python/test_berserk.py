@@ -24,9 +24,11 @@ def test_atomic(client: berserk.Client) -> None:
 
 
 def test_antichess(client: berserk.Client) -> None:
-    reply = client.tablebase.antichess("8/8/8/8/8/3k4/8/1R6 b - - 0 1")
-    assert reply["category"] == "loss"
-    assert {move["category"] for move in reply["moves"]} == {"win"}
+    # Captures are forced until the game ends, so no table is needed.
+    reply = client.tablebase.antichess("8/8/8/8/8/8/1k6/RR6 b - - 0 1")
+    assert reply["category"] == "win"
+    moves = {move["san"]: move["category"] for move in reply["moves"]}
+    assert moves == {"Kxa1": "loss", "Kxb1": "loss"}
 
 
 def test_an_error_reaches_the_caller(client: berserk.Client) -> None:
