@@ -1,6 +1,9 @@
 # shellcheck shell=bash
-# Sourced by a check. It moves to the repository's root and provides $work, a scratch folder. On
-# exit that is removed, and the check's background jobs are ended.
+# Sourced by a check. It moves to the repository's root and sets these variables:
+#
+#   $work      a scratch folder. On exit it is removed, and the check's background jobs are ended.
+#   $official  the folder of official tables, or nothing if there is none.
+#   $shared    ../shared, the maintainers' recorded answers and measuring tools, or nothing.
 
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
@@ -24,6 +27,51 @@ fail() {
   exit 1
 }
 
+shared=
+[[ ! -d ../shared ]] || shared=$(realpath ../shared)
+official=${shared:+$shared/tables/standard}
+if [[ ${SYZRING_TABLES:-} ]]; then
+  official=$(realpath -e "$SYZRING_TABLES") || fail "SYZRING_TABLES names no folder"
+  export SYZRING_TABLES=$official
+fi
+
+NEEDS_OFFICIAL='needs official tables. Run "syzring download --pieces 5 --out DIR", and set SYZRING_TABLES=DIR'
+NEEDS_SHARED="needs ../shared, which only the maintainers have"
+
+# skip_part WHAT WHY: says that a part is left out. .ci/run and .ci/full repeat it at their end,
+# from the file that $SKIP_LIST names.
+skip_part() {
+  echo "SKIPPED $1: $2" | tee -a "${SKIP_LIST:-/dev/null}"
+}
+
+# skip WHY: ends a check that cannot run here, with the status that Automake gives a skipped test.
+skip() {
+  skip_part "$(basename "$0")" "$1"
+  exit 77
+}
+
+need_official() {
+  [[ $official ]] || skip "$NEEDS_OFFICIAL"
+}
+
+need_shared() {
+  [[ $shared ]] || skip "$NEEDS_SHARED"
+}
+
+# choose_tests WHAT CARGO-TEST-FLAG...: sets $skips to the flags that leave out those ignored tests
+# whose files are missing, and says how many they are. A word in a test's path says what it needs.
+choose_tests() {
+  local word count
+  local -A why=([official]=$NEEDS_OFFICIAL [shared]=$NEEDS_SHARED)
+  skips=()
+  for word in official shared; do
+    [[ ! ${!word} ]] || continue
+    skips+=(--skip "$word")
+    count=$(cargo test --quiet --tests "${@:2}" -- --ignored --list | awk "/$word.*: test$/ { n++ } END { print n + 0 }")
+    ((count == 0)) || skip_part "$count of $1" "${why[$word]}"
+  done
+}
+
 # expect WHAT EXPECTED ACTUAL
 expect() {
   [[ $2 == "$3" ]] || fail "$1: expected '$2', got '$3'"
@@ -41,6 +89,10 @@ await() {
 # Installs the Debian packages that are missing. None starts a service, now or at the next boot.
 need() {
   local package missing=() as_root=(env)
+  if ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian, so install the equivalents of these packages yourself: $*"
+    return
+  fi
   for package; do
     [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
   done
@@ -56,8 +108,31 @@ need() {
     -o DPkg::Lock::Timeout=300 -o "DPkg::Path=$work/inert:/usr/sbin:/usr/bin:/sbin:/bin" "${missing[@]}" >/dev/null
 }
 
+# need_crate NAME VERSION: builds a tool from crates.io into the target folder, unless it is on the
+# PATH. Optimising it would take longer than its one run does.
+need_crate() {
+  ! command -v "$1" >/dev/null || return 0
+  PATH=$CARGO_TARGET_DIR/tools/bin:$PATH
+  CARGO_PROFILE_RELEASE_OPT_LEVEL=0 CARGO_PROFILE_RELEASE_LTO=off CARGO_PROFILE_RELEASE_DEBUG=0 \
+    cargo install --quiet --locked --root "$CARGO_TARGET_DIR/tools" --target-dir "$work/build" "$1@$2"
+}
+
 # Sets $SYZRING to a debug build, unless it already names a binary.
 build_syzring() {
   [[ ${SYZRING:-} ]] || cargo build --quiet --locked -p syzring
   SYZRING=${SYZRING:-$CARGO_TARGET_DIR/debug/syzring}
+}
+
+# Sets $BENCH to a debug build of syzring-bench, unless it already names a binary.
+build_bench() {
+  [[ ${BENCH:-} ]] || cargo build --quiet --locked -p syzring-benches
+  BENCH=${BENCH:-$CARGO_TARGET_DIR/debug/syzring-bench}
+}
+
+# Sets $generated to a folder of the 3-piece tables, which syzring generates when it is given none.
+generate_tables() {
+  build_syzring
+  XDG_DATA_HOME=$work/generated "$SYZRING" probe 8/8/8/8/8/4k3/8/5K1Q >/dev/null
+  # shellcheck disable=SC2034 # The checks use it.
+  generated=$work/generated/syzring/standard
 }

@@ -4,9 +4,9 @@
 # which only paths and ports change: the proxy listens on 9600, and node N on 960N.
 
 : "${work:?source check.sh first}"
-shared=$(realpath -e ../shared)
 need curl nginx libnginx-mod-http-js haproxy
 build_syzring
+build_bench
 nodes=()
 
 # Prints a file of server/deploy as it is run here.
@@ -37,7 +37,8 @@ start_proxy() {
   ! is_ready 9600 || fail "port 9600 is in use"
   : >"$work/syzring.log"
   if [[ $1 == haproxy ]]; then
-    localise haproxy.cfg | sed "${2:-}" >"$work/haproxy.cfg"
+    # HAProxy drops a line of its log if another of its threads is writing one for too long.
+    localise haproxy.cfg | sed -e '/^global/a nbthread 1' -e "${2:-}" >"$work/haproxy.cfg"
     haproxy -db -f "$work/haproxy.cfg" >>"$work/syzring.log" 2>"$work/proxy.log" &
   else
     cp server/deploy/nginx/material.js "$work"
@@ -59,7 +60,15 @@ ask() {
     curl --no-progress-meter --globoff --max-time 60 --config - --write-out '%{http_code}\n' "${@:2}"
 }
 
-# The paths for the first N generated positions.
+# Prints N generated positions of 5 pieces. A node that lacks their tables answers "unknown", which
+# is routed like any other answer.
+fens() {
+  "$BENCH" walks --seed 1 --count "$1" \
+    --endgames KBBvKN,KBNvKQ,KNNNvK,KNNvKB,KNNvKN,KNNvKP,KNNvKQ,KNNvKR \
+    --endgames KNPvKQ,KQNvKQ,KQRvKR,KRBvKR,KRNvKQ,KRNvKR,KRPvKR,KRRvKR
+}
+
+# Prints the paths that ask for those positions.
 walks() {
-  head -n "$1" "$shared/requests/walks.txt" | sed 's/ /_/g; s#^#/standard?fen=#'
+  fens "$1" | sed 's/ /_/g; s#^#/standard?fen=#'
 }

@@ -1,12 +1,13 @@
 # shellcheck shell=bash
 # Sourced by a check to continue on Debian's Linux 6.1 under QEMU. On the host it builds the
 # binaries and runs the check again in the guest; there it returns, with these helpers defined.
+# The script that boots QEMU is in ../shared, so the check is skipped without that folder.
 # SYZRING and BENCH name binaries to use instead of building them.
 
 check=$(realpath "$0")
 # shellcheck source=.ci/check.sh
 source "$(dirname "${BASH_SOURCE[0]}")/check.sh"
-shared=$(realpath ../shared)
+need_shared
 
 if [[ ! ${IN_GUEST:-} ]]; then
   need qemu-system-x86 busybox-static cpio kmod lvm2 python3 curl

@@ -1,15 +1,17 @@
 #!/bin/bash
 # Fuzzes the table decoder, the checksum file, FENs, lists of FENs and the ring, under AddressSanitizer.
 # FUZZ_SECONDS is the time for each target. Arguments name the targets, if not all.
-set -euo pipefail
-cd "$(dirname "$0")/../../engine"
+# shellcheck source=.ci/check.sh
+source "$(dirname "$0")/../check.sh"
+generate_tables
+cd engine
 
 command -v cargo-fuzz >/dev/null || cargo install --locked cargo-fuzz
 # Sanitizers are unstable, but ship with the stable toolchain.
 export RUSTC_BOOTSTRAP=1
 
 mkdir -p fuzz/corpus/{table,checksums,fen,list,ring}
-for table in ../../shared/tables/*/*; do
+for table in "$generated"/*.rtb? ${official:+"$official"/*.rtb?} ${shared:+"$shared"/tables/*/*}; do
   head -c 16384 "$table" >"fuzz/corpus/table/${table##*/}"
 done
 printf '\3' >fuzz/corpus/checksums/empty
@@ -35,6 +37,10 @@ FENS
 cp ../Cargo.lock fuzz/
 (($#)) || set -- table checksums fen list ring
 for target; do
+  if [[ ! $shared ]] && grep -q shared_tables "fuzz/targets/$target.rs"; then
+    skip_part "the target $target in fuzz.sh" "$NEEDS_SHARED"
+    continue
+  fi
   cargo fuzz run --codegen-units 16 "$target" -- \
     -max_total_time="${FUZZ_SECONDS:-30}" -max_len=16384 -timeout=120 -print_final_stats=1
 done

@@ -18,14 +18,25 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 45
     env:
-      # Official tables and recorded answers are not in the repository. .ci/run reports the tests
-      # that need them as skipped.
-      SYZRING_NO_SHARED: "1"
+      # Warnings are errors, and each release of Rust brings new ones.
+      RUSTUP_TOOLCHAIN: "1.95"
     steps:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-      - run: rustup toolchain install stable --profile minimal --component clippy,rustfmt
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
       - uses: Swatinem/rust-cache@v2
-      - run: .ci/run
-      - run: echo "::notice::The tests that need official tables (../shared) were skipped."
+      # What was skipped becomes a notice on the run's page. Naming the shell turns on pipefail.
+      - run: .ci/run | sed -u 's/^SKIPPED/::notice::&/'
+        shell: bash
+
+  minimum-rust:
+    name: The minimum Rust version
+    runs-on: ubuntu-24.04
+    timeout-minutes: 15
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      # The check installs that version itself. If it cannot, its status of 77 fails the job.
+      - run: .ci/checks/minimum-rust
