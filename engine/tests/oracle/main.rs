@@ -8,10 +8,12 @@
 mod common;
 mod compare;
 mod generated;
+mod invented;
 mod official;
 mod positions;
 mod probers;
 mod ranking;
+mod searches;
 mod shared;
 mod written;
 

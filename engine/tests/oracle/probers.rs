@@ -5,8 +5,8 @@ use std::{fmt::Debug, path::Path};
 use shakmaty::{FromSetup, Move, fen::Fen};
 use shakmaty_syzygy::{MaybeRounded, Syzygy, SyzygyError};
 use syzring_engine::{
-    Catalog, Config, Dtz, Evaluation, LocalEngine, ProbeError, Scope, Speculate, TablePosition,
-    Tablebase, Uncovered,
+    Catalog, Config, Dtz, Evaluation, LocalEngine, ProbeError, Report, Scope, Speculate,
+    TablePosition, Tablebase, Uncovered,
 };
 
 use crate::positions::fen;
@@ -67,7 +67,7 @@ impl<P: Game> Probers<P> {
     }
 
     /// Compares the position and every move, asked as one question.
-    pub async fn compare_moves(&self, position: &P) {
+    pub async fn compare_moves(&self, position: &P) -> Report {
         let root = fen(position);
         let report = self.engine.request().probe(position, Scope::FULL).await;
         let report = report.unwrap_or_else(|error| panic!("{error} in {root}"));
@@ -78,6 +78,7 @@ impl<P: Game> Probers<P> {
             let after = &report.moves.iter().find(|m| m.mv == mv).expect("every move").after;
             self.compare_values(after, &position.clone().play(mv).unwrap(), &root);
         }
+        report
     }
 
     fn compare_values(&self, found: &Evaluation, position: &P, root: &Fen) {
@@ -112,7 +113,7 @@ impl<P: Game> Probers<P> {
         line.map_or(0, |(_, steps)| steps.len())
     }
 
-    fn oracle_wdl(&self, position: &P) -> Option<i32> {
+    pub fn oracle_wdl(&self, position: &P) -> Option<i32> {
         theirs(self.oracle.probe_wdl_after_zeroing(position), position).map(i32::from)
     }
 

@@ -2,7 +2,8 @@
 //! pieces, every grouping of pieces, offsets past 4 GiB and 16-bit distances.
 //!
 //! The values are not consistent chess, so only such positions are asked as both probers answer
-//! with one lookup in each table, without searching or inferring anything.
+//! with one lookup in each table, without searching or inferring anything. Whole searches are
+//! compared in [`searches`](crate::searches).
 
 use std::{collections::HashSet, fs, os::unix::fs::MetadataExt};
 
@@ -21,12 +22,11 @@ use syzring_engine::{
 use tempfile::TempDir;
 
 use crate::{
+    invented::RESULTS,
     positions::{self, fen},
     probers::{Game, Probers, cold, tablebase},
     seeded_rng,
 };
-
-const RESULTS: [Wdl; 5] = [Wdl::Loss, Wdl::BlessedLoss, Wdl::Draw, Wdl::CursedWin, Wdl::Win];
 
 /// A position, and what the tables must say of it.
 struct Sample<P> {

@@ -1,0 +1,189 @@
+//! Whole searches on [invented](crate::invented) tables, for what the official tables at hand do
+//! not reach: pawns on both sides among 5 to 7 pieces, and 6 pieces in the variants.
+//!
+//! Each position is asked for its result, its distance and all its moves. That is done first with
+//! a table missing, where the engine may skip no lookup, and then with all tables, where it does.
+
+use std::{collections::HashSet, path::Path};
+
+use fastrand::Rng;
+use shakmaty::{
+    Board, Chess, Color, Position, Square,
+    variant::{Antichess, Atomic},
+};
+use syzring_engine::{
+    Config, Dtz, Metric, ProbeError, Scope, Speculate, TableName, Variant, Wdl,
+    internals::{
+        Material,
+        write::{Durability, SubtableFormat, TableWriter},
+    },
+};
+
+use crate::{
+    compare::some_of,
+    invented::{InventedTables, RESULTS},
+    positions::{self, legal},
+    probers::{Game, Probers, cold, tablebase},
+    seeded_rng,
+};
+
+/// What the searches came to, so that a test can tell that they were not all trivial.
+#[derive(Debug, Default)]
+struct Seen {
+    /// The results of the positions and of their moves.
+    results: HashSet<Wdl>,
+    distances: HashSet<Dtz>,
+    /// How many positions have another result than they would without en passant.
+    changed_by_en_passant: usize,
+    missing_tables: usize,
+}
+
+/// Random values can leave a win without a move that keeps it. The probers need not agree there.
+fn has_move_that_keeps_a_win<P: Game>(probers: &Probers<P>, position: &P) -> bool {
+    let wdl = probers.oracle_wdl(position).unwrap();
+    wdl <= 0 || children(position).any(|child| probers.oracle_wdl(&child) == Some(-wdl))
+}
+
+fn children<P: Game>(position: &P) -> impl Iterator<Item = P> {
+    position.legal_moves().into_iter().map(|mv| position.clone().play(mv).unwrap())
+}
+
+fn compare<P: Game>(folder: &Path, config: Config, positions: &[P]) -> Seen {
+    Probers::run(&[folder], config, async |probers| {
+        let mut seen = Seen::default();
+        for position in positions {
+            let report = probers.compare_moves(position).await;
+            for it in report.moves.iter().map(|child| &child.after).chain([&report.position]) {
+                seen.results.extend(it.wdl);
+                seen.distances.extend(it.dtz);
+                seen.missing_tables += usize::from(it.uncovered.is_some());
+            }
+            probers.dtz(position).await;
+            let wdl = probers.wdl(position).await;
+            if position.legal_ep_square().is_some()
+                && let Some(without) = legal(position.board().clone(), position.turn(), None)
+            {
+                seen.changed_by_en_passant += usize::from(probers.wdl(&without).await != wdl);
+            }
+        }
+        seen
+    })
+}
+
+/// Invents tables around these positions, each with the result that it is to have in its table.
+fn compare_on_invented_tables<P: Game>(rng: &mut Rng, roots: Vec<(P, Wdl)>) -> Seen {
+    let material = Material::of(roots[0].0.board());
+    let mut tables = InventedTables::new::<P>(rng, material);
+    roots.iter().for_each(|(position, wdl)| tables.invent_around(position, *wdl));
+    let all = tables.save();
+
+    let mut positions: Vec<P> = roots.iter().map(|(position, _)| position.clone()).collect();
+    Probers::run(&[all.path()], Config::default(), async |probers| {
+        let is_sound = |position: &P| has_move_that_keeps_a_win(&probers, position);
+        positions.retain(|root| is_sound(root) && children(root).all(|child| is_sound(&child)));
+    });
+    assert!(3 * positions.len() >= roots.len(), "{} of {}", positions.len(), roots.len());
+
+    // Every endgame can become one of 3 pieces, so without their distances no set is complete.
+    let incomplete = some_of(all.path(), |name| {
+        let table = TableName::from_file_name(name).unwrap();
+        table.pieces() > 3 || table.metric() == Metric::Wdl
+    });
+    let seen = compare(incomplete.path(), cold(Speculate::Always), &positions);
+    println!("{material}: {} of {} positions, {seen:?}", positions.len(), roots.len());
+    compare(all.path(), cold(Speculate::Never), &positions);
+    compare(all.path(), Config::default(), &positions);
+
+    // Which answers are missing depends on the order in which a search meets the tables.
+    let own_table = format!("{}.", material.normalized());
+    let some = some_of(all.path(), |name| name.starts_with(&own_table) || rng.usize(..3) > 0);
+    let missing_tables = compare(some.path(), cold(Speculate::Always), &positions).missing_tables;
+    Seen { missing_tables, ..seen }
+}
+
+/// Compares `count` random positions, and twice as many around en passant where there can be such.
+fn compare_endgame<P: Game>(name: &str, count: usize) -> Seen {
+    let (mut rng, material) = (seeded_rng(), Material::parse(name).unwrap());
+    let mut positions: Vec<P> = (0..count).map(|_| positions::random(&mut rng, material)).collect();
+    if material.both_have_pawns() {
+        // The two of a pair would overwrite each other's values, so each pair gives only one.
+        let one_of_pair =
+            |n: usize| positions::around_en_passant::<P>(&mut rng, material)[n % 2].clone();
+        positions.extend((0..2 * count).map(one_of_pair));
+    }
+    let roots = positions.into_iter().zip(RESULTS.into_iter().cycle()).collect();
+    let seen = compare_on_invented_tables(&mut rng, roots);
+    assert!(seen.results.len() == RESULTS.len() && seen.distances.len() > 20, "{seen:?}");
+    seen
+}
+
+#[test]
+fn five_pieces_with_pawns_on_both_sides() {
+    for name in ["KPPvKP", "KRPvKP"] {
+        let seen = compare_endgame::<Chess>(name, 60);
+        assert!(seen.changed_by_en_passant > 0 && seen.missing_tables > 0, "{seen:?}");
+    }
+}
+
+#[test]
+fn six_pieces_with_pawns_on_both_sides() {
+    assert!(compare_endgame::<Chess>("KNPvKPP", 25).changed_by_en_passant > 0);
+}
+
+#[test]
+fn seven_pieces_with_pawns_on_both_sides() {
+    assert!(compare_endgame::<Chess>("KPPPvKPP", 15).changed_by_en_passant > 0);
+}
+
+#[test]
+fn seven_pieces_without_pawns() {
+    compare_endgame::<Chess>("KRNNvKBB", 20);
+}
+
+#[test]
+fn atomic_chess_with_six_pieces() {
+    assert!(compare_endgame::<Atomic>("KNPvKPP", 25).changed_by_en_passant > 0);
+}
+
+/// From 6 pieces on, a search also tries the moves that force the opponent to capture.
+#[test]
+fn antichess_with_six_pieces() {
+    compare_endgame::<Antichess>("KKNvKNN", 60);
+}
+
+/// Black's only move is to take en passant. The table knows nothing of that move and stores a
+/// stalemate, so here a capture counts even if it is worse than the table's value.
+#[test]
+fn a_forced_capture_en_passant_may_lose() {
+    let with_white_king = |square| {
+        let mut board: Board = "7k/5Q2/8/8/pP6/P7/8/8".parse().unwrap();
+        board.set_piece_at(square, Color::White.king());
+        let position: Chess = legal(board, Color::Black, Some(Square::B3))?;
+        (position.board().occupied().count() == 6).then_some((position, Wdl::Draw))
+    };
+    let roots = Square::ALL.into_iter().filter_map(with_white_king).collect();
+    let seen = compare_on_invented_tables(&mut seeded_rng(), roots);
+    assert!(seen.changed_by_en_passant > 10, "{seen:?}");
+}
+
+#[test]
+fn a_win_that_no_move_keeps_is_an_error_that_names_the_table() {
+    let (folder, material) = (tempfile::tempdir().unwrap(), Material::parse("KRvK").unwrap());
+    // Both sides win everywhere, and the DTZ table stores only White to move.
+    for metric in [Metric::Wdl, Metric::Dtz] {
+        let format = || SubtableFormat::plain(material);
+        let table = TableWriter::new(Variant::Standard, material, metric, Some(Wdl::Win), format);
+        table.unwrap().save(folder.path(), Durability::Scratch).unwrap();
+    }
+    let position: Chess =
+        legal("7k/8/8/8/8/8/1R6/K7".parse().unwrap(), Color::Black, None).unwrap();
+    let errors =
+        tablebase::<Chess>(&[folder.path()], Config::default()).run_local(async |engine| {
+            let alone = engine.request().dtz(&position).await.unwrap_err();
+            [alone, engine.request().probe(&position, Scope::FULL).await.unwrap_err()]
+        });
+    for error in errors.unwrap() {
+        assert!(matches!(error, ProbeError::Corrupt { .. }), "{error}");
+        assert!(error.to_string().contains("KRvK.rtbz"), "{error}");
+    }
+}
