@@ -67,7 +67,9 @@ fn requests_for_the_same_pages_share_their_reads() {
             });
             disk.log().len()
         };
-        assert_eq!(reads(5), reads(1), "{:?}", case.question);
+        let alone = reads(1);
+        assert!(alone > 10, "{:?} is too small to tell", case.question);
+        assert_eq!(reads(5), alone, "{:?}", case.question);
     }
 }
 
@@ -116,6 +118,7 @@ fn racing_threads_read_no_segment_twice() {
     for segment in disk.log().iter().flat_map(Access::segments) {
         assert!(seen.insert(segment.clone()), "{segment:?}");
     }
+    assert!(seen.len() > 100, "only {} segments were read", seen.len());
 }
 
 #[test]

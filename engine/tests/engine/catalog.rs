@@ -95,7 +95,8 @@ fn a_folder_without_tables_is_an_error_that_names_it() {
         let message = Catalog::new().add_folder(variant, &path).unwrap_err().to_string();
         assert!(message.contains(path.to_str().unwrap()) && message.contains(cause), "{message}");
     }
-    assert!(Catalog::new().add_prefix_folder(folder.path().join("absent")).is_err());
+    let error = Catalog::new().add_prefix_folder(folder.path().join("absent")).unwrap_err();
+    assert!(error.to_string().contains("absent"), "{error}");
 }
 
 #[test]
@@ -104,7 +105,8 @@ fn a_stored_table_needs_a_proper_name_and_size() {
     let mut add = |name, bytes| catalog.add_stored(name, bytes);
     assert!(matches!(add("bucket/rook.bin", 80), Err(CatalogError::NotATable { .. })));
     assert!(matches!(add("bucket/KRvK.rtbw", 81), Err(CatalogError::Truncated { .. })));
-    assert!(add("bucket/KRvK.rtbw", 80).is_ok());
+    add("other/KRvK.rtbw", 80).unwrap();
+    assert_eq!(paths(&catalog), [Path::new("other/KRvK.rtbw")]);
 }
 
 #[test]

@@ -6,6 +6,7 @@ use std::{fs, ops::Range, path::Path};
 use syzring_engine::{
     Catalog, Config, LocalEngine, Metric, ProbeError, Statistics, Tablebase, Variant, Wdl,
     internals::{
+        catalog_files,
         seal::SEGMENT_BYTES,
         write::{Durability, SubtableFormat, TableWriter},
     },
@@ -17,11 +18,14 @@ use crate::{
     common::shared,
     files::{
         VICTIM, back_ends, check_all, check_on_two_threads, copy_sibling, cut,
-        only_the_victim_fails,
+        only_the_victim_fails, reads_of,
     },
     questions::{Answer, Kind, Question, random_position},
     simulation::with_engine,
-    tables::{Extras, MADE_UP, OFFICIAL, catalog_of, config, copy_of, material, seal_into},
+    tables::{
+        Extras, FAST_DEVICE, MADE_UP, OFFICIAL, Tables, catalog_of, config, copy_of, material,
+        seal_into,
+    },
 };
 
 /// Each way for bytes to come from the kernel.
@@ -64,24 +68,31 @@ fn assert_blames(statistics: &Statistics, folder: &Path) {
     assert!(statistics.damage.iter().all(|it| it.path.starts_with(folder)), "{statistics:?}");
 }
 
+/// Asserts that the checksum files are read, and that nothing fails them.
+fn assert_sound(tables: &'static Tables, config: &Config) {
+    // Without prefixes, checksum files are all that the fast device has.
+    for prefixes in [false, true] {
+        let catalog = tables.with(Extras { prefixes, checksums: true, copies: true });
+        assert_eq!(catalog.unsealed(), []);
+        let statistics = check_on_two_threads(tables, catalog, config.clone());
+        assert!(config.peek || reads_of(&statistics, FAST_DEVICE) > 0, "{statistics:?}");
+        assert_eq!(statistics.checksum_failures, 0);
+    }
+}
+
 #[test]
 fn sound_files_pass() {
     for mut config in ways_in() {
-        let catalog = MADE_UP.with(Extras { prefixes: true, checksums: true, copies: true });
-        let cached = check_on_two_threads(&MADE_UP, catalog.clone(), config.clone());
+        assert_sound(&MADE_UP, &config);
         config.block_cache_bytes = 0;
-        let uncached = check_on_two_threads(&MADE_UP, catalog, config);
-        assert_eq!((cached.checksum_failures, uncached.checksum_failures), (0, 0));
+        assert_sound(&MADE_UP, &config);
     }
 }
 
 #[test]
 #[ignore = "needs official tables"]
 fn official_sound_files_pass() {
-    for config in ways_in() {
-        let catalog = OFFICIAL.with(Extras { prefixes: true, checksums: true, copies: false });
-        assert_eq!(check_on_two_threads(&OFFICIAL, catalog, config).checksum_failures, 0);
-    }
+    ways_in().for_each(|config| assert_sound(&OFFICIAL, &config));
 }
 
 #[test]
@@ -135,6 +146,7 @@ fn a_copy_stands_in_for_a_table_that_has_gone() {
     for config in ways_in() {
         let folder = copy_of(MADE_UP.folder());
         let catalog = sealed(&[MADE_UP.folder(), folder.path()]);
+        assert!(catalog_files(&catalog).all(|(_, files)| files.table.path.starts_with(&folder)));
         drop(folder);
         check_on_two_threads(&MADE_UP, catalog, config);
     }

@@ -286,7 +286,9 @@ fn official_with_checksums_no_answer_is_wrong() {
 #[test]
 fn a_seed_replays_the_same_reads() {
     let trial = Trial { tables: &MADE_UP, faults: ALL, checksums: false };
-    for seed in 0..6 {
-        assert!(trial.run(seed) == trial.run(seed), "seed {seed}");
+    let runs: Vec<_> = (0..6).map(|seed| trial.run(seed)).collect();
+    for (seed, run) in (0..).zip(&runs) {
+        assert!(trial.run(seed) == *run, "seed {seed}");
     }
+    assert!(runs.windows(2).all(|pair| pair[0].1 != pair[1].1), "other seeds give other reads");
 }

@@ -9,16 +9,14 @@ use std::{
 };
 
 use fastrand::Rng;
-use syzring_engine::{
-    Backend, Catalog, Config, LocalEngine, ProbeError, Statistics, Tablebase,
-    internals::check_backend,
-};
+use syzring_engine::{Backend, Catalog, Config, LocalEngine, ProbeError, Statistics, Tablebase};
 use tempfile::TempDir;
 
 use crate::{
     questions::Case,
+    ring::expected_backend,
     simulation::{together, with_engine},
-    tables::{MADE_UP, OFFICIAL, Tables, catalog_of, config, copy_of},
+    tables::{FAST_DEVICE, MADE_UP, OFFICIAL, Tables, catalog_of, config, copy_of, device_of},
 };
 
 /// Settings under which every read goes through the back end, for each back end.
@@ -28,6 +26,10 @@ pub fn back_ends() -> impl Iterator<Item = Config> {
 
 fn reads(statistics: &Statistics) -> u64 {
     statistics.devices.iter().map(|device| device.reads).sum()
+}
+
+pub fn reads_of(statistics: &Statistics, device: u64) -> u64 {
+    statistics.devices.iter().filter(|it| it.device == device).map(|it| it.reads).sum()
 }
 
 /// Asks many at once, but too few for two such threads to be refused on a slow machine.
@@ -50,7 +52,7 @@ pub fn check_on_two_threads(
     println!("{config:?}");
     let (io, peek) = (config.io, config.peek);
     let tablebase = Tablebase::new(catalog, config).unwrap();
-    assert!(tablebase.backend() == io || check_backend(&Config::default()).is_err());
+    assert_eq!(tablebase.backend(), expected_backend(io));
     let work = || with_engine(&tablebase, async |engine| check_all(&engine, &tables.cases).await);
     std::thread::scope(|scope| {
         scope.spawn(work);
@@ -60,13 +62,6 @@ pub fn check_on_two_threads(
     assert_eq!(statistics.requests, 2 * tables.cases.len() as u64);
     assert!(peek || (statistics.peeks == 0 && reads(&statistics) > 0), "{statistics:?}");
     statistics
-}
-
-/// Elsewhere the tests of the two rings pass on `pread`, as the engine would.
-#[test]
-#[ignore = "needs a kernel that allows io_uring"]
-fn the_rings_are_what_is_tested() {
-    back_ends().for_each(|config| check_backend(&config).unwrap());
 }
 
 fn check_settings(tables: &'static Tables) {
@@ -89,6 +84,7 @@ fn check_settings(tables: &'static Tables) {
             let cache_bytes = config.block_cache_bytes;
             let statistics = check_on_two_threads(tables, tables.catalog.clone(), config);
             assert!(statistics.cached_bytes <= cache_bytes);
+            assert_eq!(statistics.cached_bytes > 0, cache_bytes > 0);
             assert!(statistics.devices.iter().all(|device| device.failed_reads == 0));
         }
     }
@@ -123,8 +119,11 @@ fn a_prefix_may_have_any_length() {
         let mut catalog = MADE_UP.catalog.clone();
         catalog.add_prefix_folder(&prefixes).unwrap();
         config.direct = round % 3 == 1 && config.io != Backend::Mmap;
-        config.peek = round % 3 == 2;
-        check_on_two_threads(&MADE_UP, catalog, config);
+        let peek = round % 3 == 2;
+        config.peek = peek;
+        catalog.assign_devices(device_of);
+        let statistics = check_on_two_threads(&MADE_UP, catalog, config);
+        assert!(peek || reads_of(&statistics, FAST_DEVICE) > 0, "no prefix was read");
     }
 }
 
@@ -134,6 +133,7 @@ fn a_prefix_that_cannot_be_read_is_passed_over() {
         let prefixes = copy_of(&MADE_UP.extras.join("prefixes"));
         let mut catalog = MADE_UP.catalog.clone();
         catalog.add_prefix_folder(&prefixes).unwrap();
+        assert_eq!(catalog.file_count(), 2 * catalog.table_count());
         drop(prefixes);
         check_on_two_threads(&MADE_UP, catalog, config);
     }

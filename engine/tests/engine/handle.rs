@@ -12,13 +12,13 @@ use std::{
 
 use syzring_engine::{
     Backend, Call, Config, DeviceStatistics, Engine, ProbeError, Scope, SetupError, Tablebase, Wdl,
-    internals::check_backend,
     shakmaty::{CastlingMode, Chess, Position, PositionError, fen::Fen},
 };
 
 use crate::{
     disk::Disk,
     questions::{Answer, Case, chess},
+    ring::kernel_allows_rings,
     tables::{MADE_UP, config},
 };
 
@@ -76,7 +76,7 @@ fn any_runtime_can_await_answers() {
         assert_eq!(engine.wdl(&position).wait().unwrap(), Wdl::Win);
     };
     pollster::block_on(ask_each_way());
-    if check_backend(&Config::default()).is_ok() {
+    if kernel_allows_rings() {
         tokio_uring::start(ask_each_way());
     }
     let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
@@ -142,6 +142,7 @@ fn the_threads_end_with_the_last_handle() {
         };
         engine.call(mark_thread).wait().unwrap();
     }
+    assert_eq!(all_ended.try_recv(), Err(mpsc::TryRecvError::Empty));
     drop(engine);
     let ended = all_ended.recv_timeout(Duration::from_secs(60));
     assert_eq!(ended, Err(mpsc::RecvTimeoutError::Disconnected));
@@ -177,15 +178,17 @@ fn a_position_may_have_more_moves_than_any_game() {
 
 #[test]
 fn senseless_settings_are_refused() {
-    let changes: [fn(&mut Config); 5] = [
-        |config| config.in_flight = 0,
-        |config| config.ring_depth = 0,
-        |config| config.read_size_bytes = 12_288,
-        |config| (config.io, config.direct) = (Backend::Mmap, true),
-        |config| config.block_cache_bytes = u64::MAX,
-    ];
-    for change in changes {
-        assert!(Tablebase::new(MADE_UP.catalog.clone(), config(change)).is_err());
+    let refusal = |change: fn(&mut Config)| {
+        Tablebase::new(MADE_UP.catalog.clone(), config(change)).unwrap_err().to_string()
+    };
+    for (message, cause) in [
+        (refusal(|config| config.in_flight = 0), "reads in flight"),
+        (refusal(|config| config.ring_depth = 0), "ring depth"),
+        (refusal(|config| config.read_size_bytes = 12_288), "read size"),
+        (refusal(|config| (config.io, config.direct) = (Backend::Mmap, true)), "memory maps"),
+        (refusal(|config| config.block_cache_bytes = u64::MAX), "cache"),
+    ] {
+        assert!(message.contains(cause), "{message}");
     }
     let tablebase = Tablebase::new(MADE_UP.catalog.clone(), Config::default()).unwrap();
     assert!(matches!(tablebase.spawn(0), Err(SetupError::Config(_))));

@@ -6,6 +6,7 @@
 mod admission;
 mod catalog;
 mod checksums;
+mod child;
 #[path = "../common/mod.rs"]
 mod common;
 mod disk;
@@ -15,6 +16,7 @@ mod handle;
 mod limits;
 mod planning;
 mod questions;
+mod ring;
 mod simulation;
 mod tables;
 mod versions;

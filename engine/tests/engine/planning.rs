@@ -110,12 +110,15 @@ fn official_independent_lookups_go_out_together() {
 
 #[test]
 fn a_mainline_takes_few_rounds_for_each_move() {
+    let mut longest = 0;
     for case in MADE_UP.of_kind(Kind::Mainline) {
         let Answer::Mainline(line) = &case.answer else { unreachable!() };
         let (rounds, cost) = ask_cold(&MADE_UP, case, &Disk::steady(), Config::default());
         assert!(rounds as usize <= 3 * (line.steps.len() + 1), "{rounds}: {:?}", case.question);
         assert!(cost.rounds <= rounds && (cost.rounds > 0 || rounds == 0), "{:?}", case.question);
+        longest = longest.max(line.steps.len());
     }
+    assert!(longest > 10, "the longest line has only {longest} moves");
 }
 
 #[test]
@@ -123,12 +126,16 @@ fn a_cached_question_reads_nothing() {
     let disk = Disk::steady();
     simulate(async {
         let engine = disk.tablebase(MADE_UP.with_prefixes(), Config::default()).local().unwrap();
+        let mut cold_reads = 0;
         for case in &MADE_UP.cases {
-            case.check(&mut engine.request()).await;
+            let mut first = engine.request();
+            case.check(&mut first).await;
+            cold_reads += first.cost().reads;
             let mut again = engine.request();
             assert_eq!(seeks(case.check(&mut again)).await, 0);
             assert_eq!((again.cost().reads, again.cost().rounds), (0, 0), "{:?}", case.question);
         }
+        assert!(cold_reads > 100, "the first askings took only {cold_reads} reads");
     });
 }
 

@@ -136,7 +136,7 @@ impl Tables {
         if extras.checksums {
             catalog.add_checksum_folder(self.extras.join("checksums")).unwrap();
         }
-        catalog.assign_devices(|path| if is_fast(path) { FAST_DEVICE } else { SLOW_DEVICE });
+        catalog.assign_devices(device_of);
         catalog
     }
 
@@ -182,6 +182,10 @@ pub fn copy_of(folder: &Path) -> TempDir {
 /// Whether a file is of those that belong on [`FAST_DEVICE`].
 pub fn is_fast(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "prefix" || extension == "crc")
+}
+
+pub fn device_of(path: &Path) -> u64 {
+    if is_fast(path) { FAST_DEVICE } else { SLOW_DEVICE }
 }
 
 fn write_extras(catalog: &Catalog, folder: &Path) {

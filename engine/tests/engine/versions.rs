@@ -141,7 +141,9 @@ fn a_reload_keeps_what_is_unchanged_and_forgets_the_rest() {
         reload();
         let removed = question.ask(&mut engine.request()).await;
         assert!(matches!(removed, Err(ProbeError::MissingTable { .. })), "{removed:?}");
-        assert!(question.ask(&mut old).await.is_err(), "a request that is kept sees reloads");
+        // A request that is kept sees reloads too.
+        let kept = question.ask(&mut old).await;
+        assert!(matches!(kept, Err(ProbeError::MissingTable { .. })), "{kept:?}");
 
         replace(&table, &sound);
         reload();
