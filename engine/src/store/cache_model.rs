@@ -5,7 +5,13 @@
 #[expect(dead_code, clippy::duplicate_mod, reason = "a second copy, of which only part is run")]
 mod cache;
 
-use std::{array, sync::Arc};
+use std::{
+    array,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
 use loom::{model::Builder, thread};
 
@@ -86,7 +92,12 @@ fn insert(cache: &SegmentCache, segment: u64) {
 }
 
 /// Runs `reader` while one thread replaces `OLD` by `NEW`, and then another gives `NEW` a mark.
-fn while_replacing(reader: fn(&SegmentCache)) {
+///
+/// The reader says whether it found its segment. It must in some interleavings and not in others,
+/// or else it never raced with the writer.
+fn while_replacing(reader: fn(&SegmentCache) -> bool) {
+    let outcomes = Arc::new([AtomicBool::new(false), AtomicBool::new(false)]);
+    let seen = Arc::clone(&outcomes);
     let mut model = Builder::new();
     (model.preemption_bound, model.max_branches) = (Some(2), 10_000);
     model.check(move || {
@@ -98,14 +109,17 @@ fn while_replacing(reader: fn(&SegmentCache)) {
         let reader = thread::spawn(move || reader(&read));
         thread::spawn(move || insert(&written, NEW)).join().unwrap();
         cache.keep_marks(SegmentKey(NEW), 0, &[1]);
-        reader.join().unwrap();
+        seen[usize::from(reader.join().unwrap())].store(true, Relaxed);
         assert!(!cache.contains(SegmentKey(OLD), Stamp(0)));
+        assert!(check_word(&cache, NEW));
     });
+    assert!(outcomes.iter().all(|seen| seen.load(Relaxed)), "{outcomes:?}");
 }
 
-fn check_word(cache: &SegmentCache, segment: u64) {
+fn check_word(cache: &SegmentCache, segment: u64) -> bool {
     let word = cache.words(SegmentKey(segment), 0, Stamp(0));
     assert!(word.is_none_or(|word| word == [segment]), "{word:?}");
+    word.is_some()
 }
 
 #[test]
@@ -119,5 +133,6 @@ fn a_reader_gets_no_marks_of_another_segment() {
     while_replacing(|cache| {
         let marks = cache.marks(SegmentKey(OLD), 0, Stamp(0));
         assert!(marks.is_none_or(|marks| marks[0] == 0), "{marks:?}");
+        marks.is_some()
     });
 }
