@@ -27,3 +27,16 @@ mod util;
 
 pub use cli::run;
 pub use query::fen;
+
+/// What only syzring's own benchmarks need. It may change in any release.
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub mod internals {
+    pub use crate::{
+        observe::access_log::{Entry, read_lines},
+        util::{
+            disks::{BlockDevice, DiskStat, Stack},
+            latencies::Latencies,
+        },
+    };
+}

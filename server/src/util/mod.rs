@@ -3,5 +3,6 @@
 pub mod descriptors;
 pub mod disks;
 pub mod http_client;
+pub mod latencies;
 pub mod permission;
 pub mod units;

@@ -1,7 +1,8 @@
 //! `syzring prefix`.
 
-use std::{collections::HashMap, fs, mem::MaybeUninit, path::Path};
+use std::{collections::HashMap, fs, io::Write, mem::MaybeUninit, path::Path};
 
+use flate2::{Compression, write::GzEncoder};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use shakmaty::{Board, CastlingMode, Chess, FromSetup, Position, Setup, Square};
 use syzring_engine::{
@@ -111,6 +112,14 @@ fn a_budget_is_kept_and_follows_the_traffic() {
     run(&folder, &format!("prefix . --out fast --budget {} --traffic fens", full[1]), 0);
     assert_eq!(names_in(&fast), ["KQRvKBN.rtbw.prefix"]);
     assert_eq!(sizes_in(&fast), [full[1]]);
+
+    // A rotated log, whose requests are for the other endgame.
+    let request = "::1 - - [] \"GET /standard?fen=1k6/8/2br4/8/8/8/8/KQ5N_b HTTP/1.1\" 200 9\n";
+    let mut log = GzEncoder::new(Vec::new(), Compression::fast());
+    log.write_all(request.repeat(9).as_bytes()).unwrap();
+    fs::write(folder.path().join("log.gz"), log.finish().unwrap()).unwrap();
+    run(&folder, &format!("prefix . --out fast --budget {} --traffic log.gz", full[0]), 0);
+    assert_eq!(names_in(&fast), ["KQNvKRB.rtbw.prefix"]);
 }
 
 #[test]

@@ -40,7 +40,8 @@ pub struct Args {
 
     /// Spend the budget for these requests: an access log, or a FEN on each line
     ///
-    /// Without it, all tables count as equally busy.
+    /// The file may be gzipped, and - is standard input. Without it, all tables count as equally
+    /// busy.
     #[arg(long, value_name = "FILE", requires = "budget")]
     traffic: Option<PathBuf>,
 

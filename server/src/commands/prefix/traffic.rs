@@ -1,27 +1,26 @@
 //! Which endgames a sample of requests looks up.
 
-use std::{
-    collections::HashMap,
-    fs::File,
-    io::{BufRead, BufReader},
-    path::Path,
-};
+use std::{collections::HashMap, path::Path};
 
 use anyhow::{Context, ensure};
 use shakmaty::Position;
 use syzring_engine::{Variant, internals::Material};
 
-use crate::query::position::{AnyPosition, with_position};
+use crate::{
+    observe::access_log::{Entry, read_lines},
+    query::position::{AnyPosition, with_position},
+};
 
+/// How many lookups each endgame gets.
 pub type Traffic = HashMap<(Variant, Material), u64>;
 
 /// Counts a lookup for each position in a file, and one for each of its legal moves.
 pub fn count(path: &Path) -> anyhow::Result<Traffic> {
     let unreadable = || format!("cannot read {}", path.display());
     let mut traffic = Traffic::new();
-    for line in BufReader::new(File::open(path).with_context(unreadable)?).split(b'\n') {
+    for line in read_lines(path).with_context(unreadable)? {
         let line = line.with_context(unreadable)?;
-        let Some(position) = position_in(&String::from_utf8_lossy(&line)) else { continue };
+        let Some(position) = position_in(&line) else { continue };
         for material in with_position!(&position, |position| materials(position)) {
             *traffic.entry((position.variant(), material)).or_default() += 1;
         }
@@ -30,19 +29,14 @@ pub fn count(path: &Path) -> anyhow::Result<Traffic> {
     Ok(traffic)
 }
 
-/// A FEN by itself, or a request's path as any access log has it.
 fn position_in(line: &str) -> Option<AnyPosition> {
-    let Some((path, rest)) = line.split_once('?').filter(|(_, rest)| rest.contains("fen=")) else {
-        return AnyPosition::parse(Variant::Standard, line.as_bytes()).ok();
-    };
-    let route = path.trim_end_matches("/mainline").rsplit('/').next()?;
-    let variant = Variant::ALL.iter().find(|variant| variant.name() == route)?;
-    let query = rest.split([' ', '"']).next()?;
-    let (_, fen) = form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == "fen")?;
-    AnyPosition::parse(*variant, fen.as_bytes()).ok()
+    let entry = Entry::parse_or_fen(line, Variant::Standard.name())?;
+    AnyPosition::parse(entry.variant()?, entry.fen()?.as_bytes()).ok()
 }
 
+/// The endgames of a position and of the position after each move.
 fn materials<P: Position + Clone>(position: &P) -> Vec<Material> {
+    // With one piece more than the tables have, a capture still leads into them.
     if position.board().occupied().count() > Material::MAX_PIECES + 1 {
         return Vec::new();
     }
@@ -59,14 +53,24 @@ mod tests {
     use super::*;
 
     #[test]
-    fn positions_are_found_in_lists_and_logs() {
-        let variant = |line| position_in(line).map(|position| position.variant());
-        assert_eq!(variant("8/8/8/8/8/4k3/8/5K1Q w - - 0 1\r"), Some(Variant::Standard));
-        let nginx =
-            r#"::1 - - "GET /atomic/mainline?x=1&fen=8/8/8/8/8/4k3/8/5K1Q%20w HTTP/1.1" 200"#;
-        assert_eq!(variant(nginx), Some(Variant::Atomic));
-        let ours = r#"{"path":"/antichess?fen=8/8/8/8/8/4k3/8/5K1Q_w","status":200}"#;
-        assert_eq!(variant(ours), Some(Variant::Antichess));
-        assert_eq!(variant(r#"::1 - - "GET /monitor HTTP/1.1" 200"#), None);
+    fn a_position_and_each_of_its_moves_count_in_their_own_variant() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let lines = [
+            // Black has two moves, one of which takes the rook.
+            "kR6/8/8/8/8/8/8/7K b - - 0 1",
+            // In antichess, the capture is the only legal move.
+            r#"{"path":"/antichess?fen=kR6/8/8/8/8/8/8/7K_b","status":200}"#,
+            r#"::1 - - "GET /monitor HTTP/1.1" 200"#,
+        ];
+        std::fs::write(&file, lines.join("\n")).unwrap();
+        let expected = [
+            (Variant::Standard, "KRvK", 2),
+            (Variant::Standard, "KvK", 1),
+            (Variant::Antichess, "KRvK", 1),
+            (Variant::Antichess, "KvK", 1),
+        ];
+        let expected = expected
+            .map(|(variant, name, lookups)| ((variant, Material::parse(name).unwrap()), lookups));
+        assert_eq!(count(file.path()).unwrap(), Traffic::from(expected));
     }
 }

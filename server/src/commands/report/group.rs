@@ -1,21 +1,22 @@
 //! The times of one route or endgame, in bounded memory however long the log is.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::observe::access_log::Entry;
+use crate::{observe::access_log::Entry, util::latencies::Latencies};
 
-#[derive(Default)]
+/// How many significant digits the percentiles have.
+const DIGITS: u8 = 3;
+
 pub struct Group {
     requests: u64,
     errors: u64,
     total: Duration,
-    /// How many took each number of microseconds, cut to three digits.
-    times: BTreeMap<u64, u64>,
+    latencies: Latencies,
 }
 
-/// Without times in the log, only the counts are known.
+/// One row of the report. If the log has no times, only the counts are known.
 #[derive(Serialize)]
 pub struct Summary {
     pub name: String,
@@ -28,32 +29,33 @@ pub struct Summary {
     pub max_ms: Option<f64>,
 }
 
+impl Default for Group {
+    fn default() -> Group {
+        Group { requests: 0, errors: 0, total: Duration::ZERO, latencies: Latencies::new(DIGITS) }
+    }
+}
+
 impl Group {
     pub fn add(&mut self, entry: &Entry) {
         self.requests += 1;
-        self.errors += u64::from(entry.status >= 500);
+        self.errors += u64::from(entry.status >= Some(500));
         if let Some(duration) = entry.duration {
             self.total = self.total.saturating_add(duration);
-            let micros = (duration.as_secs_f64() * 1e6).round() as u64;
-            let step = 10_u64.pow(micros.max(1).ilog10().saturating_sub(2));
-            *self.times.entry(micros - micros % step).or_default() += 1;
+            self.latencies.record(duration);
         }
     }
 
     pub fn summary(&self, name: String) -> Summary {
-        let [p50_ms, p99_ms, max_ms] = [50, 99, 100].map(|percent| self.percentile_ms(percent));
+        let [p50_ms, p99_ms, max_ms] = [500, 990, 1000].map(|it| self.percentile_ms(it));
         let total_seconds = max_ms.map(|_| self.total.as_secs_f64());
         let Group { requests, errors, .. } = *self;
         Summary { name, requests, errors, total_seconds, p50_ms, p99_ms, max_ms }
     }
 
-    /// The least time within which this share of the requests ended.
-    fn percentile_ms(&self, percent: u64) -> Option<f64> {
-        let mut to_pass = (self.times.values().sum::<u64>() * percent).div_ceil(100);
-        let reached = self.times.iter().find(|&(_, &count)| {
-            to_pass = to_pass.saturating_sub(count);
-            to_pass == 0
-        });
-        reached.map(|(&micros, _)| micros as f64 / 1e3)
+    fn percentile_ms(&self, per_mille: u64) -> Option<f64> {
+        let micros = self.latencies.percentile(per_mille)?.as_micros();
+        // Any further digits would only show where the histogram's bucket ends.
+        let step = 10_u128.pow((micros.max(1).ilog10() + 1).saturating_sub(DIGITS.into()));
+        Some((micros - micros % step) as f64 / 1e3)
     }
 }

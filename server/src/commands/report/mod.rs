@@ -4,24 +4,21 @@ mod group;
 
 use std::{
     collections::BTreeMap,
-    fs::File,
-    io::{self, BufRead, BufReader, Read, Write},
+    io::{self, Write},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, ensure};
-use flate2::bufread::MultiGzDecoder;
 use serde::Serialize;
 use syzring_engine::{Variant, internals::Material};
 
 use self::group::{Group, Summary};
 use super::progress;
-use crate::{http::Route, observe::access_log::Entry, query::fen};
-
-/// A longer line is read as several, none of which is a request.
-const MAX_LINE_BYTES: u64 = 1 << 20;
-
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+use crate::{
+    http::Route,
+    observe::access_log::{Entry, read_lines},
+    query::fen,
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -91,23 +88,22 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
 
 impl Totals {
     fn read(&mut self, path: &Path) -> io::Result<()> {
-        let (mut log, mut line, name) = (open(path)?, Vec::new(), path.display().to_string());
+        let name = path.display().to_string();
         let bar = progress::anywhere(move |state| format!("{name}: {} lines so far", state.pos()));
-        while log.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? > 0 {
-            let text = String::from_utf8_lossy(line.trim_ascii());
-            match Entry::parse(&text) {
-                Some(entry) => self.add(&entry),
-                None => self.ignored_lines += u64::from(!text.is_empty()),
+        for line in read_lines(path)? {
+            match Entry::parse(&line?) {
+                Some(entry) if entry.status.is_some() => self.add(&entry),
+                _ => self.ignored_lines += 1,
             }
-            line.clear();
             bar.inc(1);
         }
         Ok(())
     }
 
-    /// No name comes from the log itself, so the groups are few and their names safe to print.
+    /// Only known routes and endgames give a group its name. Whatever else clients have sent, the
+    /// groups are therefore few, and their names are safe to print.
     fn add(&mut self, entry: &Entry) {
-        let (path, query) = entry.target.split_once('?').unwrap_or((&entry.target, ""));
+        let path = entry.path();
         let (route, variant) = match Route::find(path) {
             Ok(Route::Probe(variant) | Route::Mainline(variant)) => (path, Some(variant)),
             Ok(_) => (path, None),
@@ -115,25 +111,14 @@ impl Totals {
         };
         self.requests += 1;
         self.routes.entry(route.to_owned()).or_default().add(entry);
-        if let Some(endgame) = variant.and_then(|variant| endgame(variant, query)) {
+        if let Some(endgame) = variant.and_then(|variant| endgame(variant, &entry.fen()?)) {
             self.endgames.entry(endgame).or_default().add(entry);
         }
     }
 }
 
-fn open(path: &Path) -> io::Result<Box<dyn BufRead>> {
-    let mut log: Box<dyn BufRead> = if path == Path::new("-") {
-        Box::new(io::stdin().lock())
-    } else {
-        Box::new(BufReader::new(File::open(path)?))
-    };
-    let gzipped = log.fill_buf()?.starts_with(&GZIP_MAGIC);
-    Ok(if gzipped { Box::new(BufReader::new(MultiGzDecoder::new(log))) } else { log })
-}
-
-/// As its tables are named, whichever side is white.
-fn endgame(variant: Variant, query: &str) -> Option<String> {
-    let (_, fen) = form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == "fen")?;
+/// Names the endgame as its tables are named, whichever side is white.
+fn endgame(variant: Variant, fen: &str) -> Option<String> {
     let board = fen::parse(fen.as_bytes()).ok()?.board;
     let name = match board.occupied().count() {
         ..=7 => Material::of(&board).normalized().to_string(),
@@ -142,6 +127,7 @@ fn endgame(variant: Variant, query: &str) -> Option<String> {
     Some(if variant == Variant::Standard { name } else { format!("{variant} {name}") })
 }
 
+/// Equal times, or a log without times, leave the order to the number of requests.
 fn rank(summaries: &[Summary], top: usize) -> Rankings<'_> {
     let by = |time: fn(&Summary) -> Option<f64>| {
         let mut ranked = Vec::from_iter(summaries);

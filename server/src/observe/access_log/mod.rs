@@ -6,12 +6,14 @@ mod writer;
 use serde::Serialize;
 
 pub use self::{
-    reader::Entry,
+    reader::{Entry, read_lines},
     writer::{AccessLog, Buffer},
 };
 
-/// A line holds no header, and of the query only the parameters that we know. So it cannot hold a
-/// client's credentials.
+/// One line of our own log.
+///
+/// It holds no header, and of the query only the parameters that we know, so a client's
+/// credentials cannot get into it.
 #[derive(Default, Serialize)]
 pub struct Line<'a> {
     /// When the request arrived, in Unix seconds.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use syzring_engine::{DeviceStatistics, Statistics};
 
 use super::text::Text;
-use crate::util::disks::Stack;
+use crate::util::disks::{DiskStat, Stack};
 
 /// The name, the help and the value of a metric that has a sample for each `T`.
 type Column<T> = (&'static str, &'static str, fn(&T) -> f64);
@@ -30,14 +30,15 @@ const DEVICE_METRICS: [Column<DeviceStatistics>; 9] = [
     ("syzring_device_queued_segments", "Segments in our queue now.", |it| it.queued as f64),
 ];
 
-/// The first numbers in a block device's `stat` file, whose sectors always have 512 bytes.
-type DiskStat = [f64; 10];
-
 const DISK_METRICS: [Column<DiskStat>; 4] = [
-    ("syzring_disk_reads_total", "A member disk's reads, by any process.", |it| it[0]),
-    ("syzring_disk_read_bytes_total", "The size of its reads.", |it| it[2] * 512.0),
-    ("syzring_disk_read_seconds_total", "The time that its reads took.", |it| it[3] / 1e3),
-    ("syzring_disk_busy_seconds_total", "Time in which it had work.", |it| it[9] / 1e3),
+    ("syzring_disk_reads_total", "A member disk's reads, by any process.", |it| it.reads as f64),
+    ("syzring_disk_read_bytes_total", "The size of its reads.", |it| it.read_bytes as f64),
+    ("syzring_disk_read_seconds_total", "The time that its reads took.", |it| {
+        it.read_time.as_secs_f64()
+    }),
+    ("syzring_disk_busy_seconds_total", "Time in which it had work.", |it| {
+        it.busy_time.as_secs_f64()
+    }),
 ];
 
 pub fn write_engine(text: &mut Text, engine: &Statistics) {
@@ -74,17 +75,12 @@ fn write_disks(text: &mut Text, devices: &[DeviceStatistics]) {
             disks.insert(disk);
         }
     }
-    let stats = disks.iter().filter_map(|it| Some((&it.name, parse_stat(&it.attribute("stat")?)?)));
+    let stats = disks.iter().filter_map(|it| Some((&it.name, it.stat()?)));
     let stats: Vec<_> = stats.collect();
     for (name, help, value) in DISK_METRICS {
         let mut family = text.family(name, help);
         stats.iter().for_each(|(disk, stat)| family.sample(&[("disk", disk)], value(stat)));
     }
-}
-
-fn parse_stat(line: &str) -> Option<DiskStat> {
-    let numbers: Vec<f64> = line.split_whitespace().map_while(|it| it.parse().ok()).collect();
-    numbers.first_chunk().copied()
 }
 
 /// As `lsblk` and `findmnt` show it.
@@ -118,16 +114,4 @@ pub fn write_scrub(text: &mut Text, status: ScrubStatus) {
     let help = "When the last round ended.";
     let mut family = text.family("syzring_scrub_last_round_timestamp_seconds", help);
     status.last_round_unix_seconds.into_iter().for_each(|time| family.sample(&[], time));
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_disks_stat_is_read_in_base_units() {
-        let stat = parse_stat("  120  7  4096  1500  9 0 72 30  2  2500  1530 0 0 0 0").unwrap();
-        assert_eq!(DISK_METRICS.map(|(.., value)| value(&stat)), [120.0, 2097152.0, 1.5, 2.5]);
-        assert_eq!(parse_stat("120 7 4096"), None);
-    }
 }
