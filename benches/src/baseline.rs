@@ -14,14 +14,16 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use hyper::{Response, StatusCode, Uri, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
-use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
-use shakmaty::{CastlingMode, Chess, Position, PositionError, fen::Fen};
+use shakmaty::{CastlingMode, Chess, Position};
 use shakmaty_syzygy::{
     SyzygyError, Tablebase,
     filesystem::{Filesystem, OsFilesystem, RandomAccessFile, ReadHint},
 };
+use syzring::internals::Entry;
 use tokio::{net::TcpListener, task};
+
+use crate::position;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -57,7 +59,7 @@ pub async fn run(args: Args) -> Result<()> {
         let tables = Arc::clone(&tables);
         tokio::spawn(async move {
             let service = service_fn(|request| respond(&tables, request.uri().clone()));
-            // A connection that breaks is the client's to report.
+            // Errors are ignored here, because the client reports a connection that breaks.
             stream.set_nodelay(true).ok();
             http1::Builder::new().serve_connection(TokioIo::new(stream), service).await.ok();
         });
@@ -79,14 +81,8 @@ async fn respond(tables: &Arc<Tablebase<Chess>>, uri: Uri) -> Result<Response<St
 }
 
 fn position(uri: &Uri) -> Result<Chess> {
-    let mut pairs = uri.query().unwrap_or_default().split('&');
-    let fen = pairs.find_map(|pair| pair.strip_prefix("fen=")).context("no fen")?;
-    let fen: Fen = percent_decode_str(&fen.replace('+', " ")).decode_utf8()?.parse()?;
-    Ok(fen
-        .into_position(CastlingMode::Chess960)
-        .or_else(PositionError::ignore_invalid_castling_rights)
-        .or_else(PositionError::ignore_invalid_ep_square)
-        .or_else(PositionError::ignore_impossible_check)?)
+    let entry = Entry { target: uri.to_string(), ..Entry::default() };
+    position::parse(&entry.fen().context("no fen")?)
 }
 
 async fn probe(tables: &Arc<Tablebase<Chess>>, position: Chess) -> Result<Value> {
@@ -112,6 +108,7 @@ async fn probe(tables: &Arc<Tablebase<Chess>>, position: Chess) -> Result<Value>
     Ok(json!({ "dtz": dtz, "moves": moves }))
 }
 
+/// Opens tables so that their first bytes come from a prefix file, where there is one.
 struct PrefixedFiles {
     os: OsFilesystem,
     prefix_folders: Vec<PathBuf>,

@@ -11,7 +11,7 @@ use hyper_util::{
     rt::TokioExecutor,
 };
 
-/// Far above any real reply.
+/// This is far more than any real reply has, and protects the memory from a faulty server.
 const MAX_REPLY_BYTES: usize = 16 << 20;
 
 /// A server's address, with the path that it is mounted under and no trailing slash.

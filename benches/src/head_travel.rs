@@ -1,16 +1,17 @@
 //! Compares the order in which reads reached a disk's scheduler with the order in which they left.
 //!
 //! The input is the kernel's text trace of `block_bio_queue`, `block_rq_insert` and
-//! `block_rq_issue`. A read arrives with the first of them: without a scheduler, most are never
-//! inserted. Travel is the mean distance from the end of a read to the start of the next. It is
-//! what a drive would cover if it kept to the order; one with a command queue reorders further,
-//! unseen by the kernel.
+//! `block_rq_issue`. A read counts as arrived at the first of these events that names it, because
+//! on a disk without a scheduler most reads are never inserted.
+//!
+//! Travel is the mean distance from the end of one read to the start of the next. The head would
+//! cover it if the drive kept to the order. A drive with a command queue reorders the reads again,
+//! which the kernel cannot see.
 
-use std::{collections::BTreeMap, io::BufRead, path::PathBuf};
+use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
-
-use crate::workload;
+use syzring::internals::read_lines;
 
 const SECTORS_IN_MIB: u64 = 2048;
 
@@ -40,10 +41,11 @@ impl Read {
 
 #[derive(Default)]
 struct Disk {
+    /// The reads that have arrived and have not been sent to the drive yet.
     held: Vec<Read>,
     issued: Vec<Read>,
-    /// Summed over the issues: how many reads were waiting.
-    waiting: usize,
+    /// How many reads were waiting whenever one was issued, added up.
+    waiting_sum: usize,
     longest_wait_s: f64,
 }
 
@@ -56,13 +58,13 @@ impl Disk {
 
     fn issue(&mut self, mut read: Read) {
         let before = self.held.len();
-        // A held read may have grown by merging.
+        // The kernel merges adjacent reads, so this one may stand for several that were held.
         let extent = read.sector..read.end();
         for part in self.held.extract_if(.., |held| extent.contains(&held.sector)) {
             read.arrival = read.arrival.min(part.arrival);
             self.longest_wait_s = self.longest_wait_s.max(read.time_s - part.time_s);
         }
-        self.waiting += before.max(1);
+        self.waiting_sum += before.max(1);
         self.issued.push(read);
     }
 
@@ -98,9 +100,9 @@ pub fn run(args: &Args) -> Result<()> {
     let name = args.trace.display();
     let unreadable = || format!("cannot read {name}");
     let mut disks = BTreeMap::<String, Disk>::new();
-    let trace = workload::open(&args.trace).with_context(unreadable)?;
-    for (number, line) in trace.split(b'\n').enumerate() {
-        match parse(&String::from_utf8_lossy(&line.with_context(unreadable)?), number) {
+    let trace = read_lines(&args.trace).with_context(unreadable)?;
+    for (number, line) in trace.enumerate() {
+        match parse(&line.with_context(unreadable)?, number) {
             Some(("bio_queue:" | "rq_insert:", disk, read)) => {
                 disks.entry(disk.into()).or_default().arrive(read)
             }
@@ -118,7 +120,7 @@ pub fn run(args: &Args) -> Result<()> {
         println!(
             "{device:7} {:6} {:7.1} {before:12.1} {after:11.1} {:6.2} {:12.0}",
             arrived.len(),
-            disk.waiting as f64 / arrived.len() as f64,
+            disk.waiting_sum as f64 / arrived.len() as f64,
             if before > 0.0 { after / before } else { 1.0 },
             disk.longest_wait_s * 1e3,
         );

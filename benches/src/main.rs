@@ -1,17 +1,19 @@
 //! `syzring-bench` measures tablebase servers from outside, over HTTP.
 
+mod answer;
 mod baseline;
 mod client;
 mod experiment;
 mod head_travel;
 mod plot;
+mod position;
 mod replay;
 mod samples;
 mod workload;
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Parser;
 
 /// Measures tablebase servers and the disks beneath them.
@@ -33,6 +35,8 @@ enum Command {
 }
 
 fn run(command: Command) -> Result<()> {
+    // Each client takes a descriptor, and so does each table that the baseline opens.
+    rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the limit on open files")?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     match command {
         Command::Walks(args) => workload::print_walks(&args),

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use crate::samples::{self, Distribution, Figure};
+use crate::samples::{self, Figure};
 
 const WIDTH: f64 = 760.0;
 const LEFT: f64 = 60.0;
@@ -19,7 +19,7 @@ const LEGEND_TOP: f64 = BOTTOM + 68.0;
 const LEGEND_ROW: f64 = 20.0;
 /// Okabe and Ito's palette, which colour-blind readers can tell apart.
 const COLOURS: [&str; 6] = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"];
-/// The logarithm needs a positive number.
+/// The axis starts no lower than this, because zero has no place on a logarithmic scale.
 const SHORTEST_MS: f64 = 0.01;
 
 #[derive(clap::Args)]
@@ -40,7 +40,11 @@ pub struct Args {
 
 struct Curve {
     label: String,
-    latency: Distribution,
+    requests: usize,
+    /// The latencies of the requests that were answered, in ascending order.
+    answered_ms: Vec<f64>,
+    /// The p50, p90, p99 and p99.9 of all requests.
+    percentiles_ms: [f64; 4],
 }
 
 impl Curve {
@@ -58,7 +62,11 @@ impl Curve {
         for file in files {
             pooled.extend(samples::read_csv(Path::new(file))?);
         }
-        Ok(Self { label: label.into_owned(), latency: Distribution::new(&pooled) })
+        let answered = pooled.iter().filter(|sample| sample.answered());
+        let mut answered_ms: Vec<_> = answered.map(|sample| sample.latency_ms).collect();
+        answered_ms.sort_by(f64::total_cmp);
+        let percentiles_ms = samples::percentiles_ms(&pooled, [500, 900, 990, 999]);
+        Ok(Self { label: label.into_owned(), requests: pooled.len(), answered_ms, percentiles_ms })
     }
 }
 
@@ -71,13 +79,13 @@ pub fn run(args: &Args) -> Result<()> {
 struct Chart<'a> {
     curves: &'a [Curve],
     ping_ms: f64,
-    /// At least two, ascending. The first and the last are the ends of the axis.
+    /// The labelled times, in ascending order. The first and the last are the ends of the axis.
     ticks_ms: Vec<f64>,
 }
 
 impl<'a> Chart<'a> {
     fn new(curves: &'a [Curve], ping_ms: f64) -> Self {
-        let all = || curves.iter().flat_map(|curve| curve.latency.answered_ms()).copied();
+        let all = || curves.iter().flat_map(|curve| &curve.answered_ms).copied();
         let shortest = (all().reduce(f64::min).unwrap_or(0.0) + ping_ms).max(SHORTEST_MS);
         let longest = (all().fold(0.0, f64::max) + ping_ms).max(shortest);
         let mut ticks_ms: Vec<_> = (0..16)
@@ -110,7 +118,7 @@ impl<'a> Chart<'a> {
         self.draw_axes(&mut svg)?;
         self.draw_legend(&mut svg)?;
         for (i, curve) in self.curves.iter().enumerate() {
-            stroke(&mut svg, &self.steps(&curve.latency)?, i)?;
+            stroke(&mut svg, &self.steps(curve)?, i)?;
         }
         svg.push_str("</svg>\n");
         Ok(svg)
@@ -136,29 +144,28 @@ impl<'a> Chart<'a> {
         for (column, name) in ["p50", "p90", "p99", "p99.9", "requests"].iter().enumerate() {
             text(svg, column_x(column), LEGEND_TOP, "end", name)?;
         }
-        for (i, Curve { label, latency }) in self.curves.iter().enumerate() {
+        for (i, curve) in self.curves.iter().enumerate() {
             let y = LEGEND_TOP + LEGEND_ROW * (i + 1) as f64;
             stroke(svg, &format!("M{LEFT} {}h24", y - 4.0), i)?;
-            text(svg, LEFT + 32.0, y, "start", escape(label))?;
-            for (column, per_mille) in [500, 900, 990, 999].into_iter().enumerate() {
-                let ms = latency.quantile_ms(per_mille) + self.ping_ms;
-                text(svg, column_x(column), y, "end", Figure(ms))?;
+            text(svg, LEFT + 32.0, y, "start", escape(&curve.label))?;
+            for (column, ms) in curve.percentiles_ms.into_iter().enumerate() {
+                text(svg, column_x(column), y, "end", Figure(ms + self.ping_ms))?;
             }
-            text(svg, column_x(4), y, "end", latency.requests())?;
+            text(svg, column_x(4), y, "end", curve.requests)?;
         }
         Ok(())
     }
 
-    /// One step for each pixel column, so the file's size does not grow with the run. A curve ends
-    /// at its slowest answer, short of the top if requests failed.
-    fn steps(&self, latency: &Distribution) -> Result<String, fmt::Error> {
+    /// Returns a curve as an SVG path. It has one step for each column of pixels, so that the file
+    /// does not grow with the run. It ends at the slowest answer, below the top if requests failed.
+    fn steps(&self, curve: &Curve) -> Result<String, fmt::Error> {
         let columns: Vec<_> =
-            latency.answered_ms().iter().map(|ms| self.x(ms + self.ping_ms).round()).collect();
+            curve.answered_ms.iter().map(|ms| self.x(ms + self.ping_ms).round()).collect();
         let mut path = format!("M{} {BOTTOM}", columns.first().unwrap_or(&LEFT));
         let mut answered = 0;
         for column in columns.chunk_by(|a, b| a == b) {
             answered += column.len();
-            let y = Self::y(answered as f64 / latency.requests() as f64);
+            let y = Self::y(answered as f64 / curve.requests as f64);
             write!(path, "H{}V{y:.1}", column[0])?;
         }
         Ok(path)

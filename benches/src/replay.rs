@@ -6,8 +6,6 @@
 
 use std::{
     collections::BTreeMap,
-    hash::{DefaultHasher, Hash, Hasher},
-    io::{self, IsTerminal},
     num::{NonZeroU16, NonZeroU64},
     path::PathBuf,
     sync::Arc,
@@ -16,16 +14,18 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use serde::Deserialize;
+use indicatif::{ProgressBar, ProgressStyle};
 use tokio::sync::{Semaphore, mpsc};
 
 use crate::{
+    answer::{Answer, Digest},
     client::{BaseUrl, Client},
-    samples::{self, Distribution, Figure, Sample},
+    samples::{self, Figure, Sample},
     workload::{self, Request, Source},
 };
 
-/// Open-loop requests in flight. Below the usual limit of 1,024 descriptors.
+/// An open loop has at most this many requests in flight. A request that has to wait for one of
+/// them to end is still timed from when it was due.
 const MAX_CONNECTIONS: usize = 1000;
 
 #[derive(clap::Args)]
@@ -100,25 +100,24 @@ pub async fn run(args: Args) -> Result<()> {
     }
 
     let (warm_up, measured) = args.timing.split(&requests);
-    let outcome = if let Some(schedule) = schedule {
-        // One pass, so that the queue built up during the warm-up is still there afterwards.
-        let mut outcome = open_loop(&client, &requests, schedule).await;
-        outcome.samples.drain(..warm_up.len());
-        outcome
+    let replies = if let Some(schedule) = schedule {
+        // There is no pause after the warm-up, so the queue that it has built up is still there.
+        open_loop(&client, &requests, schedule).await.split_off(warm_up.len())
     } else {
         closed_loop(&client, warm_up, args.clients, "warming up").await;
         closed_loop(&client, measured, args.clients, "measuring").await
     };
+    let outcome = Outcome::new(replies)?;
 
     if let Some(path) = &args.csv {
         samples::write_csv(path, &outcome.samples)?;
     }
-    let distribution = Distribution::new(&outcome.samples);
-    print_summary(&outcome.samples, &distribution);
-    ensure!(distribution.failed() < distribution.requests(), "every request failed");
+    outcome.print();
+    ensure!(outcome.failed() < outcome.samples.len(), "every request failed");
     Ok(())
 }
 
+/// The times at which requests fall due if they arrive independently of each other.
 fn poisson_schedule(requests: usize, per_second: f64) -> Vec<Duration> {
     let mut random = fastrand::Rng::with_seed(0);
     let gap = |due: &Duration| {
@@ -132,62 +131,76 @@ fn scale(schedule: &[Duration], speed: f64) -> Result<Vec<Duration>> {
     scaled.collect::<Result<_, _>>().context("the times in the log are too far apart")
 }
 
-fn print_summary(samples: &[Sample], distribution: &Distribution) {
-    let mut statuses = BTreeMap::<u16, usize>::new();
-    for sample in samples {
-        *statuses.entry(sample.status).or_default() += 1;
-    }
-    println!("requests    {}", samples.len());
-    for (status, count) in statuses {
-        match status {
-            0 => println!("no reply    {count}"),
-            _ => println!("status {status}  {count}"),
-        }
-    }
-    println!("answers/s   {}", Figure(samples::rate(samples)));
-    for (name, per_mille) in
-        [("p50", 500), ("p90", 900), ("p99", 990), ("p99.9", 999), ("max", 1000)]
-    {
-        println!("{:12}{}", format!("{name} ms"), Figure(distribution.quantile_ms(per_mille)));
-    }
-}
-
-pub struct Outcome {
-    /// In the order of the requests.
-    pub samples: Vec<Sample>,
-    /// Equal for two servers that gave the same distances for the same requests.
-    pub digest: u64,
-}
-
-struct Reply {
+/// What came of one request.
+pub struct Reply {
+    /// The request's place in the workload.
     index: usize,
     sample: Sample,
-    /// A digest of the answer, or why there was none.
-    answer: Result<u64>,
+    /// Whether it was refused, and was known beforehand to be a request that may be refused.
+    is_excused: bool,
+    /// What the server said, or why there was no reply.
+    answer: Result<Answer>,
 }
 
-/// The part of a reply that every server must agree on.
-#[derive(Deserialize, Hash)]
-struct Distances {
-    dtz: Option<i32>,
-    #[serde(default)]
-    moves: Vec<MoveDistance>,
+/// What came of all the requests of a run.
+#[derive(Default)]
+pub struct Outcome {
+    /// The requests that the figures are made of, in their order. There is at least one.
+    pub samples: Vec<Sample>,
+    /// How many refusals were excused. They are neither answers nor failures, and have no sample.
+    pub excused: usize,
+    pub digest: Digest,
+    /// How many of the answers say that the position's result is unknown.
+    unknown: usize,
+    statuses: BTreeMap<u16, usize>,
 }
 
-#[derive(Deserialize, Hash, PartialEq, Eq, PartialOrd, Ord)]
-struct MoveDistance {
-    uci: String,
-    dtz: Option<i32>,
-}
-
-fn digest(index: usize, body: &[u8]) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    index.hash(&mut hasher);
-    if let Ok(mut distances) = serde_json::from_slice::<Distances>(body) {
-        distances.moves.sort();
-        distances.hash(&mut hasher);
+impl Outcome {
+    pub fn new(replies: Vec<Reply>) -> Result<Outcome> {
+        let mut outcome = Outcome::default();
+        for Reply { sample, is_excused, answer, .. } in replies {
+            let answer = answer.unwrap_or_default();
+            outcome.digest.add(answer.digest);
+            outcome.unknown += usize::from(answer.is_unknown);
+            *outcome.statuses.entry(sample.status).or_default() += 1;
+            if is_excused {
+                outcome.excused += 1;
+            } else {
+                outcome.samples.push(sample);
+            }
+        }
+        ensure!(!outcome.samples.is_empty(), "every request was refused, so nothing was measured");
+        Ok(outcome)
     }
-    hasher.finish()
+
+    pub fn failed(&self) -> usize {
+        self.samples.iter().filter(|sample| !sample.answered()).count()
+    }
+
+    fn print(&self) {
+        println!("requests    {}", self.samples.len() + self.excused);
+        for (status, count) in &self.statuses {
+            match status {
+                0 => println!("no reply    {count}"),
+                _ => println!("status {status}  {count}"),
+            }
+        }
+        for (name, count, meaning) in [
+            ("unknown", self.unknown, "answered, but the tables do not tell the result"),
+            ("excused", self.excused, "refused with good reason, and left out of the figures"),
+            ("failed", self.failed(), "counted as infinitely slow"),
+        ] {
+            if count > 0 {
+                println!("{name:12}{count} ({meaning})");
+            }
+        }
+        println!("answers/s   {}", Figure(samples::rate(&self.samples)));
+        let percentiles = samples::percentiles_ms(&self.samples, [500, 900, 990, 999, 1000]);
+        for (name, ms) in ["p50", "p90", "p99", "p99.9", "max"].into_iter().zip(percentiles) {
+            println!("{:12}{}", format!("{name} ms"), Figure(ms));
+        }
+        println!("digest      {:016x}", self.digest.everything);
+    }
 }
 
 async fn ask(
@@ -204,7 +217,9 @@ async fn ask(
         status: reply.as_ref().map_or(0, |(status, _)| *status),
         path: request.path.to_string(),
     };
-    Reply { index, sample, answer: reply.map(|(_, body)| digest(index, &body)) }
+    let is_excused = request.may_be_refused && workload::is_refusal(sample.status);
+    let answer = reply.map(|(status, body)| Answer::new(request, status, &body));
+    Reply { index, sample, is_excused, answer }
 }
 
 /// Gives each client a consecutive share, which keeps one person's analysis in its order.
@@ -213,12 +228,13 @@ pub async fn closed_loop(
     requests: &[Request],
     clients: NonZeroU16,
     label: &str,
-) -> Outcome {
+) -> Vec<Reply> {
     let (replies, received) = mpsc::channel(MAX_CONNECTIONS);
-    let bound = |i: u16| requests.len() * usize::from(i) / usize::from(clients.get());
+    let share_start = |i: u16| requests.len() * usize::from(i) / usize::from(clients.get());
     let start = Instant::now();
     for i in 0..clients.get() {
-        let (first, share) = (bound(i), requests[bound(i)..bound(i + 1)].to_vec());
+        let (first, share) =
+            (share_start(i), requests[share_start(i)..share_start(i + 1)].to_vec());
         let (client, replies) = (client.clone(), replies.clone());
         tokio::spawn(async move {
             for (request, index) in share.iter().zip(first..) {
@@ -233,7 +249,8 @@ pub async fn closed_loop(
     collect(received, requests.len(), label).await
 }
 
-async fn open_loop(client: &Client, requests: &[Request], schedule: Vec<Duration>) -> Outcome {
+/// Sends each request when the schedule says, whether or not the earlier ones have been answered.
+async fn open_loop(client: &Client, requests: &[Request], schedule: Vec<Duration>) -> Vec<Reply> {
     let (replies, received) = mpsc::channel(MAX_CONNECTIONS);
     let (client, queue) = (client.clone(), requests.to_vec());
     let runtime = tokio::runtime::Handle::current();
@@ -255,35 +272,25 @@ async fn open_loop(client: &Client, requests: &[Request], schedule: Vec<Duration
     collect(received, requests.len(), "replaying").await
 }
 
-/// Gathers the replies, and shows progress on a terminal.
-async fn collect(mut received: mpsc::Receiver<Reply>, total: usize, label: &str) -> Outcome {
-    const CLEAR_LINE: &str = "\r\x1b[K";
-    let terminal = total > 0 && io::stderr().is_terminal();
-    let mut redraw = tokio::time::interval(Duration::from_millis(250));
-    let mut samples = Vec::with_capacity(total);
-    let (mut digest, mut failed, mut first_error) = (0, 0, None);
-    loop {
-        tokio::select! {
-            reply = received.recv() => {
-                let Some(Reply { index, sample, answer }) = reply else { break };
-                failed += usize::from(!sample.answered());
-                samples.push((index, sample));
-                match answer {
-                    Ok(answer) => digest ^= answer,
-                    Err(error) => first_error = first_error.or(Some(error)),
-                }
-            }
-            _ = redraw.tick(), if terminal => {
-                eprint!("{CLEAR_LINE}{label}: {} of {total}, {failed} failed", samples.len());
-            }
+/// Gathers the replies in the order of their requests, and shows progress on a terminal.
+async fn collect(mut received: mpsc::Receiver<Reply>, total: usize, label: &str) -> Vec<Reply> {
+    let style = ProgressStyle::with_template("{prefix}: {pos} of {len}{msg}");
+    let progress = ProgressBar::new(total as u64)
+        .with_style(style.expect("the template is valid"))
+        .with_prefix(label.to_owned());
+    let (mut replies, mut failed) = (Vec::with_capacity(total), 0);
+    while let Some(reply) = received.recv().await {
+        if !reply.sample.answered() && !reply.is_excused {
+            failed += 1;
+            progress.set_message(format!(", {failed} failed"));
         }
+        progress.inc(1);
+        replies.push(reply);
     }
-    if terminal {
-        eprint!("{CLEAR_LINE}");
-    }
-    if let Some(error) = first_error {
+    progress.finish_and_clear();
+    if let Some(error) = replies.iter().find_map(|reply| reply.answer.as_ref().err()) {
         eprintln!("{label}: the first request without a reply: {error:#}");
     }
-    samples.sort_by_key(|(index, _)| *index);
-    Outcome { samples: samples.into_iter().map(|(_, sample)| sample).collect(), digest }
+    replies.sort_by_key(|reply| reply.index);
+    replies
 }

@@ -1,24 +1,22 @@
-//! Turns FEN lists and access logs into the requests to replay.
+//! The requests to send: generated positions, a list of FENs, or the requests in an access log.
 //!
-//! Each line is recognised on its own. From a log only the GET requests for a position are kept,
-//! exactly as they were asked, bad ones too.
+//! From a log only the GET requests for a position are kept. They are sent exactly as they were
+//! logged, even if they are faulty.
 
 use std::{
-    fs::File,
-    io::{self, BufRead, BufReader, BufWriter, ErrorKind, Write},
+    io::{self, BufWriter, ErrorKind, Write},
     path::{Path, PathBuf},
     time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
-use chrono::{DateTime, FixedOffset};
+use chrono::DateTime;
 use hyper::http::uri::PathAndQuery;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde_json::Value;
-use shakmaty::{EnPassantMode, fen::Fen};
+use shakmaty::{Board, EnPassantMode, Position, fen::Fen};
+use syzring::internals::{Entry, read_lines};
 use syzring_benches::walks::{DEFAULT_COUNT, Endgames};
 
-const ESCAPED_IN_FEN: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_');
+use crate::position;
 
 /// Which positions to generate.
 #[derive(clap::Args)]
@@ -71,8 +69,8 @@ pub fn print_walks(args: &WalksArgs) -> Result<()> {
 /// Which requests to send.
 #[derive(clap::Args)]
 pub struct Source {
-    /// FENs, one a line; an nginx access log; or JSON lines with `path` and `time`. `-` is
-    /// standard input [default: positions as `walks` generates them]
+    /// A FEN on each line, or an access log of syzring or nginx, plain or gzipped. `-` is standard
+    /// input [default: positions as `walks` generates them]
     #[arg(conflicts_with_all = ["seed", "endgames"])]
     requests: Option<PathBuf>,
     #[command(flatten)]
@@ -92,8 +90,50 @@ pub struct Source {
 #[derive(Clone, Debug)]
 pub struct Request {
     pub path: PathAndQuery,
-    /// Since the Unix epoch.
+    /// The pieces of the position that it asks about, if that is legal.
+    pub board: Option<Board>,
+    /// Whether a sound server may reply 400 or 404. This is decided before the request is sent, so
+    /// that a server has no say in which of its refusals are excused.
+    pub may_be_refused: bool,
+    /// When the log says that it came, counted from the Unix epoch.
     logged_at: Option<Duration>,
+}
+
+impl Request {
+    /// Returns `None` unless the line is a FEN or shows a GET request for a position.
+    fn parse(line: &str, variant: &str) -> Option<Request> {
+        let entry = Entry::parse_or_fen(line, variant)?;
+        let is_get = entry.method.as_ref().is_none_or(|method| method == "GET");
+        if !is_get || !entry.target.starts_with('/') || entry.fen().is_none() {
+            return None;
+        }
+        let position = position::of(&entry);
+        // A probe of a position beyond the tables is answered with `unknown`. A mainline is not.
+        let has_no_answer = position.as_ref().is_none_or(|position| {
+            entry.path().ends_with("/mainline") && position::is_beyond_tables(position)
+        });
+        Some(Request {
+            path: entry.target.parse().ok()?,
+            board: position.map(|position| position.board().clone()),
+            may_be_refused: has_no_answer || entry.status.is_some_and(is_refusal),
+            logged_at: entry.time.as_deref().and_then(parse_time),
+        })
+    }
+}
+
+/// Whether an HTTP status says that the request is faulty, or that the tables lack its position.
+pub fn is_refusal(status: u16) -> bool {
+    matches!(status, 400 | 404)
+}
+
+/// Reads Unix seconds, RFC 3339, or nginx's `25/Mar/2026:08:39:52 +0000`.
+fn parse_time(text: &str) -> Option<Duration> {
+    if let Ok(seconds) = text.parse() {
+        return Duration::try_from_secs_f64(seconds).ok();
+    }
+    let time = DateTime::parse_from_rfc3339(text)
+        .or_else(|_| DateTime::parse_from_str(text, "%d/%b/%Y:%T %z"));
+    (time.ok()?.to_utc() - DateTime::UNIX_EPOCH).to_std().ok()
 }
 
 impl Source {
@@ -111,25 +151,22 @@ impl Source {
         let count = self.limit.unwrap_or(DEFAULT_COUNT);
         ensure!(count > 0, "--limit 0 leaves nothing to send");
         let fens = self.generator.fens(table_folders, self.skip.saturating_add(count))?;
-        Ok(fens[self.skip..].iter().filter_map(|fen| parse_line(fen, &self.variant)).collect())
+        Ok(fens[self.skip..].iter().filter_map(|fen| Request::parse(fen, &self.variant)).collect())
     }
 
     fn read(&self, path: &Path) -> io::Result<Vec<Request>> {
         let mut requests = Vec::new();
         let (mut found, mut ignored) = (0, 0);
-        for line in open(path)?.split(b'\n') {
+        for line in read_lines(path)? {
             if self.limit == Some(requests.len()) {
                 break;
             }
-            let line = line?;
-            let line = String::from_utf8_lossy(&line);
-            let line = line.trim_start_matches('\u{feff}').trim();
-            match parse_line(line, &self.variant) {
+            match Request::parse(&line?, &self.variant) {
                 Some(request) => {
                     found += 1;
                     requests.extend((found > self.skip).then_some(request));
                 }
-                None => ignored += usize::from(!line.is_empty()),
+                None => ignored += 1,
             }
         }
         if ignored > 0 {
@@ -139,20 +176,13 @@ impl Source {
     }
 }
 
-/// Opens a file, or standard input for `-`.
-pub fn open(path: &Path) -> io::Result<Box<dyn BufRead>> {
-    if path == Path::new("-") {
-        return Ok(Box::new(io::stdin().lock()));
-    }
-    Ok(Box::new(BufReader::new(File::open(path)?)))
-}
-
 /// Sorts the requests by their logged time, and returns how long after the first each one came.
 pub fn logged_schedule(requests: &mut [Request]) -> Result<Vec<Duration>> {
     requests.sort_by_key(|request| request.logged_at);
     let times: Option<Vec<_>> = requests.iter().map(|request| request.logged_at).collect();
     let times = times.context("--speed needs a log with a time on every line")?;
-    // nginx logs whole seconds. Sending a second's requests at once would invent bursts.
+    // nginx logs whole seconds. Sending all of a second's requests at once would invent bursts, so
+    // they are spread evenly over that second.
     let coarse = times.iter().all(|time| time.subsec_nanos() == 0);
     let tick = Duration::from_secs(coarse.into());
     let mut schedule = Vec::with_capacity(times.len());
@@ -163,59 +193,13 @@ pub fn logged_schedule(requests: &mut [Request]) -> Result<Vec<Duration>> {
     Ok(schedule)
 }
 
-fn parse_line(line: &str, variant: &str) -> Option<Request> {
-    if line.starts_with('{') {
-        parse_json(line)
-    } else if line.split([' ', '_']).next()?.matches('/').count() >= 7 {
-        let fen = line.replace(' ', "_");
-        probe(&format!("/{variant}?fen={}", utf8_percent_encode(&fen, ESCAPED_IN_FEN)), None)
-    } else {
-        parse_nginx(line)
-    }
-}
-
-fn parse_json(line: &str) -> Option<Request> {
-    let entry: Value = serde_json::from_str(line).ok()?;
-    if entry.get("method").is_some_and(|method| method != "GET") {
-        return None;
-    }
-    let seconds = |seconds| Duration::try_from_secs_f64(seconds).ok();
-    let logged_at = match &entry["time"] {
-        Value::String(text) => match DateTime::parse_from_rfc3339(text) {
-            Ok(time) => since_epoch(time),
-            Err(_) => text.parse().ok().and_then(seconds),
-        },
-        number => number.as_f64().and_then(seconds),
-    };
-    probe(entry["path"].as_str()?, logged_at)
-}
-
-/// Reads `... [25/Mar/2026:08:39:52 +0000] "GET /standard?fen=... HTTP/1.1" ...`.
-fn parse_nginx(line: &str) -> Option<Request> {
-    let (before, request) = line.split_once('"')?;
-    let path = request.strip_prefix("GET ")?.split([' ', '"']).next()?;
-    let logged_at = before.rsplit_once('[').and_then(|(_, stamp)| {
-        since_epoch(DateTime::parse_from_str(stamp.trim_end(), "%d/%b/%Y:%T %z]").ok()?)
-    });
-    probe(path, logged_at)
-}
-
-fn since_epoch(time: DateTime<FixedOffset>) -> Option<Duration> {
-    (time.to_utc() - DateTime::UNIX_EPOCH).to_std().ok()
-}
-
-fn probe(path: &str, logged_at: Option<Duration>) -> Option<Request> {
-    let path: PathAndQuery = path.starts_with('/').then_some(path)?.parse().ok()?;
-    let has_fen = path.query()?.split('&').any(|pair| pair.starts_with("fen="));
-    has_fen.then_some(Request { path, logged_at })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn schedule_ms(lines: &[String]) -> Vec<u128> {
-        let mut requests: Vec<_> = lines.iter().map(|line| parse_line(line, "").unwrap()).collect();
+        let mut requests: Vec<_> =
+            lines.iter().map(|line| Request::parse(line, "").unwrap()).collect();
         logged_schedule(&mut requests).unwrap().iter().map(Duration::as_millis).collect()
     }
 

@@ -31,6 +31,8 @@ pub fn init(folder: &Path) {
     assert!(unsafe { tb_init(path.as_ptr()) });
 }
 
+/// The bitboards in the order of Fathom's parameters, the en passant square, and whether White is
+/// to move.
 fn arguments(position: &Chess) -> ([u64; 8], c_uint, bool) {
     let b = position.board();
     let sets = [
@@ -58,7 +60,8 @@ pub fn wdl(position: &Chess) -> c_uint {
 pub fn all_moves(position: &Chess) -> [c_uint; MAX_RESULTS] {
     let ([w, b, k, q, r, i, n, p], en_passant, turn) = arguments(position);
     let (clock, mut results) = (position.halfmoves(), [0; MAX_RESULTS]);
-    // SAFETY: as above. The array has room for every move, and only one thread calls this.
+    // SAFETY: Fathom is initialised and the position is legal. The array has room for every move,
+    // and only one thread calls this.
     let best = unsafe {
         tb_probe_root_impl(w, b, k, q, r, i, n, p, clock, en_passant, turn, results.as_mut_ptr())
     };

@@ -29,7 +29,7 @@ type Group<'a> = BenchmarkGroup<'a, WallTime>;
 
 /// Times `question` on as many threads, each with a share of the positions. An iteration is one
 /// question on any of them, so perfect scaling divides its time by the number of threads.
-fn ours<T>(
+fn time_syzring<T>(
     group: &mut Group,
     name: &str,
     workload: &Workload,
@@ -67,7 +67,8 @@ fn ours<T>(
     });
 }
 
-fn theirs<T>(group: &mut Group, name: &str, positions: &[Chess], probe: impl Fn(&Chess) -> T) {
+/// Times another prober, after one pass over the positions has warmed it up.
+fn time_peer<T>(group: &mut Group, name: &str, positions: &[Chess], probe: impl Fn(&Chess) -> T) {
     let (mut round, mut warm) = (positions.iter().cycle(), false);
     group.bench_function(name, |bencher| {
         if !std::mem::replace(&mut warm, true) {
@@ -81,7 +82,7 @@ fn theirs<T>(group: &mut Group, name: &str, positions: &[Chess], probe: impl Fn(
 fn lookup(criterion: &mut Criterion, workload: &Workload) {
     let mut group = criterion.benchmark_group("lookup");
     let encoding = |position: &Chess| {
-        // Pawns lead, and otherwise the rarest pieces.
+        // The order of pieces resembles that of real tables: pawns first, then the rarest pieces.
         let (board, material) = (position.board(), Material::of(position.board()));
         let mut pieces: Vec<_> = material.pieces().collect();
         pieces.sort_by_key(|&piece| (piece != piece.color.pawn(), material.count(piece)));
@@ -93,30 +94,30 @@ fn lookup(criterion: &mut Criterion, workload: &Workload) {
     group.bench_function("index", |bencher| {
         bencher.iter(|| round.next().map(|(encoding, board)| encoding.index(board, false)));
     });
-    ours(&mut group, "decode", workload, 1, async |request, position| {
+    time_syzring(&mut group, "decode", workload, 1, async |request, position| {
         request.stored_wdl(position).await.expect("a table")
     });
 }
 
 fn wdl(criterion: &mut Criterion, workload: &Workload) {
     let mut group = criterion.benchmark_group("wdl");
-    ours(&mut group, "syzring", workload, 1, async |request, position| {
+    time_syzring(&mut group, "syzring", workload, 1, async |request, position| {
         request.wdl(position).await.expect("a table")
     });
-    theirs(&mut group, "shakmaty-syzygy", &workload.positions, |position| {
+    time_peer(&mut group, "shakmaty-syzygy", &workload.positions, |position| {
         workload.shakmaty.probe_wdl_after_zeroing(position).expect("a table")
     });
     #[cfg(feature = "fathom")]
-    theirs(&mut group, "fathom", &workload.positions, fathom::wdl);
+    time_peer(&mut group, "fathom", &workload.positions, fathom::wdl);
 }
 
-/// Fathom has no DTZ probe short of all moves.
+/// Fathom is absent here, because it can probe DTZ only for all moves at once.
 fn dtz(criterion: &mut Criterion, workload: &Workload) {
     let mut group = criterion.benchmark_group("dtz");
-    ours(&mut group, "syzring", workload, 1, async |request, position| {
+    time_syzring(&mut group, "syzring", workload, 1, async |request, position| {
         request.dtz(position).await.expect("a table")
     });
-    theirs(&mut group, "shakmaty-syzygy", &workload.positions, |position| {
+    time_peer(&mut group, "shakmaty-syzygy", &workload.positions, |position| {
         workload.shakmaty.probe_dtz(position).expect("a table")
     });
 }
@@ -125,11 +126,11 @@ fn dtz(criterion: &mut Criterion, workload: &Workload) {
 fn all_moves(criterion: &mut Criterion, workload: &Workload) {
     let mut group = criterion.benchmark_group("all-moves");
     for (name, threads) in [("syzring", 1), ("syzring-on-2-threads", 2)] {
-        ours(&mut group, name, workload, threads, async |request, position| {
+        time_syzring(&mut group, name, workload, threads, async |request, position| {
             request.probe(position, Scope::FULL).await.expect("sound tables")
         });
     }
-    theirs(&mut group, "shakmaty-syzygy", &workload.positions, |position| {
+    time_peer(&mut group, "shakmaty-syzygy", &workload.positions, |position| {
         for mv in position.legal_moves() {
             let mut after = position.clone();
             after.play_unchecked(mv);
@@ -138,7 +139,7 @@ fn all_moves(criterion: &mut Criterion, workload: &Workload) {
         workload.shakmaty.probe_dtz(position).expect("a table")
     });
     #[cfg(feature = "fathom")]
-    theirs(&mut group, "fathom", &workload.positions, fathom::all_moves);
+    time_peer(&mut group, "fathom", &workload.positions, fathom::all_moves);
 }
 
 fn cached(criterion: &mut Criterion) {

@@ -1,8 +1,11 @@
 //! Measures a server on cold disks, one factor at a time.
 //!
-//! Every run is: reset, start a server, change the disks, replay, restore the disks, stop the
-//! server. No setting is held across a reset, which may replace the device, and guards undo the
-//! changes after an error or a signal too. Repeats take turns, so drift shows as spread.
+//! Each run calls the reset command, starts a server, changes the disks' settings, replays the
+//! requests, restores the settings and stops the server. No setting stays changed during a reset,
+//! because the reset may replace the device. Settings are also restored after an error or a signal.
+//!
+//! Every variant runs once before any is repeated. If the machine's speed drifts, that widens the
+//! range of each variant and does not favour one of them.
 
 mod disks;
 mod factor;
@@ -18,6 +21,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
+use syzring::internals::BlockDevice;
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::{
@@ -28,9 +32,9 @@ use self::{
 };
 use crate::{
     client::BaseUrl,
-    replay::{self, Timing},
+    replay::{self, Outcome, Timing},
     samples,
-    workload::{self, Request, Source},
+    workload::{Request, Source},
 };
 
 #[derive(clap::Args)]
@@ -94,7 +98,8 @@ pub async fn run(args: Args) -> Result<()> {
     let mut experiment =
         Experiment { args, requests, results: Results::default(), reset_was_varied: false };
     let ending = tokio::select! {
-        // Ctrl-C reaches the server too, and its failures must not pass for a result.
+        // Ctrl-C ends the server too. The signals are checked first, so that the requests which
+        // then fail are not reported as a result.
         biased;
         _ = interrupt.recv() => Err(anyhow!("interrupted")),
         _ = terminate.recv() => Err(anyhow!("terminated")),
@@ -113,7 +118,8 @@ struct Experiment {
     /// Without a file of requests, this is empty until they have been generated.
     requests: Vec<Request>,
     results: Results,
-    /// Whether the last reset had a variable set, which only another reset undoes.
+    /// Whether the last reset ran with the variable of an `env:` factor. If so, the experiment
+    /// ends with a plain reset, to undo whatever that variable changed.
     reset_was_varied: bool,
 }
 
@@ -142,7 +148,7 @@ impl Experiment {
             let stem = format!("{}.c{clients}.r{}", file_name(name), done / plan.len() + 1);
             let run = self.measure(variant, *clients, &stem).await.context(name.clone())?;
             eprintln!("[{}/{total}] {name}, clients {clients}: {run}", done + 1);
-            self.results.add(name, *clients, run);
+            self.results.add(variant, *clients, run);
             let summary = self.args.out.join("summary.md");
             fs::write(&summary, self.results.to_string())
                 .with_context(|| format!("cannot write {}", summary.display()))?;
@@ -168,7 +174,7 @@ impl Experiment {
                 Change::NoPrefix if self.args.hot_prefix.is_empty() => {
                     Some("there is no --hot-prefix".to_owned())
                 }
-                Change::Disk(setting, _) => (disks.iter().map(|disk| disk.join(setting)))
+                Change::Disk(setting, _) => (disks.iter().map(|disk| disk.folder.join(setting)))
                     .find(|path| !path.exists())
                     .map(|path| format!("there is no {}", path.display())),
                 _ => None,
@@ -184,10 +190,10 @@ impl Experiment {
         Ok(variants)
     }
 
-    fn disks(&self) -> Result<Vec<PathBuf>> {
+    fn disks(&self) -> Result<Vec<BlockDevice>> {
         match self.args.standard.last() {
             Some(folder) if self.args.disk.is_empty() => disks::beneath(folder),
-            _ => Ok(self.args.disk.clone()),
+            _ => self.args.disk.iter().map(|folder| disks::at(folder)).collect(),
         }
     }
 
@@ -207,8 +213,9 @@ impl Experiment {
         let (warm_up, measured) = self.args.timing.split(&self.requests);
         replay::closed_loop(&client, warm_up, clients, "warming up").await;
         let before = self.counters(&disks)?;
-        let outcome = replay::closed_loop(&client, measured, clients, &variant.name).await;
+        let replies = replay::closed_loop(&client, measured, clients, &variant.name).await;
         let after = self.counters(&disks)?;
+        let outcome = Outcome::new(replies)?;
         samples::write_csv(&file("csv"), &outcome.samples)?;
         Ok(Run::new(&outcome, &before, after))
     }
@@ -236,12 +243,12 @@ impl Experiment {
         Ok((Some(server), url))
     }
 
-    fn counters(&self, disks: &[PathBuf]) -> Result<Counters> {
+    fn counters(&self, disks: &[BlockDevice]) -> Result<Counters> {
         let mut counters = Counters::new();
         if let Some(path) = &self.args.counters {
             let name = path.display();
-            let file = workload::open(path).with_context(|| format!("cannot read {name}"))?;
-            counters = serde_json::from_reader(file)
+            let file = fs::read(path).with_context(|| format!("cannot read {name}"))?;
+            counters = serde_json::from_slice(&file)
                 .with_context(|| format!("{name} is not a JSON object of numbers"))?;
         }
         let (reads, kib) = disks::reads(disks)?;

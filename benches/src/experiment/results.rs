@@ -2,9 +2,11 @@
 
 use std::{collections::BTreeMap, fmt, num::NonZeroU16};
 
+use super::factor::{Change, Variant};
 use crate::{
+    answer::Digest,
     replay::Outcome,
-    samples::{self, Distribution, Figure},
+    samples::{self, Figure},
 };
 
 /// Running totals by name, such as the disks' reads.
@@ -15,20 +17,21 @@ pub struct Run {
     speed: [f64; 4],
     per_request: Counters,
     failed: usize,
-    digest: u64,
+    excused: usize,
+    digest: Digest,
 }
 
 impl Run {
     pub fn new(outcome: &Outcome, before: &Counters, mut counters: Counters) -> Self {
-        let latency = Distribution::new(&outcome.samples);
-        let [p50, p90, p99] = [500, 900, 990].map(|per_mille| latency.quantile_ms(per_mille));
+        let [p50, p90, p99] = samples::percentiles_ms(&outcome.samples, [500, 900, 990]);
         for (name, count) in &mut counters {
-            *count = (*count - before.get(name).unwrap_or(&0.0)) / latency.requests() as f64;
+            *count = (*count - before.get(name).unwrap_or(&0.0)) / outcome.samples.len() as f64;
         }
         Self {
             speed: [samples::rate(&outcome.samples), p50, p90, p99],
             per_request: counters,
-            failed: latency.failed(),
+            failed: outcome.failed(),
+            excused: outcome.excused,
             digest: outcome.digest,
         }
     }
@@ -42,9 +45,9 @@ impl fmt::Display for Run {
 }
 
 struct Row {
-    variant: String,
+    variant: Variant,
     clients: NonZeroU16,
-    /// At least one.
+    /// There is at least one.
     runs: Vec<Run>,
 }
 
@@ -55,10 +58,14 @@ pub struct Results {
 }
 
 impl Results {
-    pub fn add(&mut self, variant: &str, clients: NonZeroU16, run: Run) {
-        match self.rows.iter_mut().find(|row| row.variant == variant && row.clients == clients) {
+    pub fn add(&mut self, variant: &Variant, clients: NonZeroU16, run: Run) {
+        match self
+            .rows
+            .iter_mut()
+            .find(|row| row.variant.name == variant.name && row.clients == clients)
+        {
             Some(row) => row.runs.push(run),
-            None => self.rows.push(Row { variant: variant.to_owned(), clients, runs: vec![run] }),
+            None => self.rows.push(Row { variant: variant.clone(), clients, runs: vec![run] }),
         }
     }
 
@@ -66,10 +73,15 @@ impl Results {
         self.rows.iter().all(|row| self.fault(row).is_none())
     }
 
+    /// Says what is wrong with the answers of a row, if anything is.
     fn fault(&self, row: &Row) -> Option<String> {
         let expected = self.rows[0].runs[0].digest;
+        let differs = |run: &Run| match row.variant.change {
+            Change::Baseline => run.digest.distances != expected.distances,
+            _ => run.digest.everything != expected.everything,
+        };
         match row.runs.iter().map(|run| run.failed).sum() {
-            0usize => row.runs.iter().any(|run| run.digest != expected).then(|| "differ".into()),
+            0usize => row.runs.iter().any(differs).then(|| "differ".into()),
             failed => Some(format!("{failed} failed")),
         }
     }
@@ -91,7 +103,7 @@ impl fmt::Display for Results {
         counters().try_for_each(|name| write!(f, " {name} |"))?;
         writeln!(f, " Answers |\n|{}", "---|".repeat(7 + counters().len()))?;
         for row @ Row { variant, clients, runs } in &self.rows {
-            write!(f, "| {variant} | {clients} |")?;
+            write!(f, "| {} | {clients} |", variant.name)?;
             for column in 0..4 {
                 let [least, median, greatest] = spread(runs.iter().map(|run| run.speed[column]));
                 write!(f, " {median} ({least}–{greatest}) |")?;
@@ -101,7 +113,11 @@ impl fmt::Display for Results {
                 let [_, median, _] = spread(runs.iter().map(count));
                 write!(f, " {median} |")?;
             }
-            writeln!(f, " {} |", self.fault(row).as_deref().unwrap_or("same"))?;
+            write!(f, " {}", self.fault(row).as_deref().unwrap_or("same"))?;
+            match runs[0].excused {
+                0 => writeln!(f, " |")?,
+                excused => writeln!(f, ", {excused} excused |")?,
+            }
         }
         Ok(())
     }

@@ -6,6 +6,7 @@ use std::{
 };
 
 use serde_json::{Value, json};
+use syzring_engine::internals::generate;
 
 use crate::Folder;
 
@@ -23,13 +24,14 @@ fn ask(folder: &Folder, flags: &str, fen: &str) -> String {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
 fn a_table_starts_in_its_prefix() {
-    let shared = concat!(env!("CARGO_MANIFEST_DIR"), "/../../shared/tables/standard");
     let folder = Folder::new();
+    let whole = folder.0.path().join("whole");
+    generate::three_piece_tables(&whole).unwrap();
     for name in ["KRvK.rtbw", "KRvK.rtbz"] {
-        let mut table = fs::read(format!("{shared}/{name}")).unwrap();
+        let mut table = fs::read(whole.join(name)).unwrap();
         folder.write(&format!("fast/{name}.prefix"), &table[..101]);
+        // Without its prefix, the table is unreadable.
         table[..101].fill(0);
         folder.write(&format!("slow/{name}"), table);
     }

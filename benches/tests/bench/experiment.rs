@@ -1,17 +1,17 @@
-use std::{fs, path::Path, process::Stdio, thread, time::Duration};
+use std::{collections::BTreeSet, fs, path::Path, process::Stdio, thread, time::Duration};
 
 use crate::{Folder, Mock, fens};
 
-const EXPERIMENT: &str = "experiment fens --server ./server --standard tables --reset ./reset \
+pub const EXPERIMENT: &str = "experiment fens --server ./server --standard tables --reset ./reset \
                           --disk sda --out out --clients 2";
 
 /// A disk, a reset command, and a server that notes its arguments and then runs the baseline. The
 /// positions have a rook, so the one table is never read.
-fn laboratory() -> Folder {
+pub fn laboratory() -> Folder {
     let folder = Folder::new();
     folder.write("fens", fens(4));
     folder.write("tables/KQvK.rtbw", [0; 80]);
-    folder.write("sda/stat", "1 0 8 0\n");
+    folder.write("sda/stat", "1 0 8 0 0 0 0 0 0 0 0\n");
     folder.write("sda/queue/scheduler", "none [mq-deadline]\n");
     let reset = r#"echo "reset$DEPTH" >>events; grep -q mq-deadline sda/queue/scheduler"#;
     let server = r#"
@@ -24,7 +24,8 @@ fn laboratory() -> Folder {
         done
         exec "$BENCH" baseline --standard tables "$@""#;
     for (name, script) in [("reset", reset), ("server", server)] {
-        // Running a file fails while another test's fork holds our descriptor for writing it.
+        // A file cannot be run while it is open for writing, and a process that another test forks
+        // could inherit our descriptor. So `install` writes the file that is run.
         folder.write("script", format!("#!/bin/sh\n{script}\n"));
         folder.shell(&format!("install script {name}"));
     }
@@ -61,13 +62,27 @@ fn other_answers_fail_the_experiment_and_counters_are_per_request() {
     let root = folder.0.path().to_owned();
     let peer = Mock::start(move |_| {
         fs::write(root.join("counters"), r#"{"seeks": 30}"#).unwrap();
-        fs::write(root.join("sda/stat"), "9 0 72 0").unwrap();
+        fs::write(root.join("sda/stat"), "9 0 72 0 0 0 0 0 0 0 0").unwrap();
         Some(200)
     });
     let line = format!("{EXPERIMENT} --repeats 1 --counters counters --vary peer:{}", peer.url);
     let summary = folder.fail(&line, "answers failed or differ");
     assert!(summary.contains("| KiB | Reads | seeks | Answers |"), "{summary}");
     assert!(summary.ends_with("| 8.00 | 2.00 | 5.00 | differ |\n"), "{summary}");
+}
+
+#[test]
+fn without_a_file_the_requests_are_walks_in_the_tables_that_the_reset_provides() {
+    let folder = laboratory();
+    let peer = Mock::start(|_| Some(200));
+    folder.shell("mv tables unmounted; echo '[ -e tables ] || mv unmounted tables' >>reset");
+    let experiment = EXPERIMENT.replace(" fens", "");
+    let flags = format!("--repeats 1 --limit 4 --warm-up 0 --vary peer:{}", peer.url);
+    // The table is a dummy, so the control cannot answer.
+    folder.fail(&format!("{experiment} {flags}"), "answers failed or differ");
+    let walks = folder.succeed("walks --endgames KQvK --count 4").replace(' ', "_");
+    let expected = BTreeSet::from_iter(walks.lines().map(|fen| format!("/standard?fen={fen}")));
+    assert_eq!(BTreeSet::from_iter(peer.paths()), expected);
 }
 
 #[test]
@@ -84,7 +99,7 @@ fn a_signal_restores_the_disk_and_stops_the_server() {
             assert!(child.try_wait().unwrap().is_none(), "it ended before changing the disk");
             thread::sleep(Duration::from_millis(1));
         }
-        // The kernel resets the knobs when the scheduler changes.
+        // The kernel resets the parameters when the scheduler changes.
         folder.write("sda/queue/iosched/fifo_batch", "16\n");
         folder.shell(&format!("exec >counters; kill -{signal} {}; echo {{}}", child.id()));
 
@@ -100,7 +115,7 @@ fn failures_name_their_cause() {
     let folder = laboratory();
     let fail = |more, cause| folder.fail(&format!("{EXPERIMENT} {more}"), cause);
     assert!(fail("--vary flag:--unknown", "no such flag").contains("| control |"));
-    fail("--vary disk:device/queue_depth=1", "there is no sda/device/queue_depth");
+    fail("--vary disk:device/queue_depth=1", "sda/device/queue_depth");
     fail("--vary disk:../sdb/queue/scheduler=none", "from the disk's folder");
     fail("--vary env:DEPTH", "expected NAME=VALUE");
     fail("--vary colour", "expected usual");

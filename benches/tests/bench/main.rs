@@ -1,5 +1,6 @@
 //! Runs the `syzring-bench` binary against mock servers on loopback and mock disks in a folder.
 
+mod answers;
 mod baseline;
 mod experiment;
 mod head_travel;
@@ -48,14 +49,14 @@ impl Folder {
         command
     }
 
-    /// Returns standard output.
+    /// Runs a command that must succeed, and returns its standard output.
     fn succeed(&self, line: &str) -> String {
         let Output { status, stdout, stderr } = self.command(line).output().unwrap();
         assert!(status.success(), "{}", String::from_utf8_lossy(&stderr));
         String::from_utf8(stdout).unwrap()
     }
 
-    /// Returns standard output.
+    /// Runs a command that must fail and name the cause, and returns its standard output.
     fn fail(&self, line: &str, cause: &str) -> String {
         let Output { status, stdout, stderr } = self.command(line).output().unwrap();
         let stderr = String::from_utf8_lossy(&stderr);
@@ -78,26 +79,31 @@ struct Mock {
 impl Mock {
     /// `status` decides each reply from its path. With `None` the connection is closed instead.
     fn start(status: impl Fn(&str) -> Option<u16> + Send + Sync + 'static) -> Self {
+        Self::with_bodies(move |path| Some((status(path)?, "{}".to_owned())))
+    }
+
+    /// Like [`Mock::start`], but `reply` gives the body too.
+    fn with_bodies(reply: impl Fn(&str) -> Option<(u16, String)> + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let paths = Arc::new(Mutex::new(Vec::new()));
-        let shared = (Arc::new(status), Arc::clone(&paths));
+        let shared = (Arc::new(reply), Arc::clone(&paths));
         thread::spawn(move || {
             for stream in listener.incoming().map(Result::unwrap) {
-                let (status, paths) = shared.clone();
+                let (reply, paths) = shared.clone();
                 thread::spawn(move || {
                     let mut lines = BufReader::new(&stream).lines().map_while(Result::ok);
                     while let Some(line) = lines.next() {
                         lines.find(String::is_empty);
                         let path = line.split(' ').nth(1).unwrap();
-                        let mut code = 200;
+                        let (mut status, mut body) = (200, String::new());
                         if !path.ends_with("/monitor") {
                             paths.lock().unwrap().push(path.to_owned());
-                            let Some(decided) = status(path) else { return };
-                            code = decided;
+                            let Some(decided) = reply(path) else { return };
+                            (status, body) = decided;
                         }
-                        let reply = format!("HTTP/1.1 {code} X\r\ncontent-length: 2\r\n\r\n{{}}");
-                        (&stream).write_all(reply.as_bytes()).ok();
+                        let head = format!("HTTP/1.1 {status} X\r\ncontent-length: {}", body.len());
+                        (&stream).write_all(format!("{head}\r\n\r\n{body}").as_bytes()).ok();
                     }
                 });
             }

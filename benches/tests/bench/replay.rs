@@ -1,4 +1,6 @@
-use std::{net::TcpListener, sync::Barrier};
+use std::{io::Write, net::TcpListener, sync::Barrier};
+
+use flate2::{Compression, write::GzEncoder};
 
 use crate::{Folder, Mock, fens};
 
@@ -68,11 +70,13 @@ fn an_open_loop_does_not_wait_and_charges_a_stall_to_every_request() {
 }
 
 #[test]
-fn a_log_is_replayed_at_its_own_pace() {
+fn a_gzipped_log_is_replayed_at_its_own_pace() {
     let (folder, mock) = (Folder::new(), Mock::start(|_| Some(200)));
     let line = |time| format!("{{\"time\": {time}, \"path\": \"/standard?fen=a\"}}\n");
-    folder.write("log", [101, 100, 103].map(line).concat());
-    folder.succeed(&format!("replay {} log --speed 100 --csv run.csv", mock.url));
+    let mut log = GzEncoder::new(Vec::new(), Compression::fast());
+    log.write_all([101, 100, 103].map(line).concat().as_bytes()).unwrap();
+    folder.write("log.gz", log.finish().unwrap());
+    folder.succeed(&format!("replay {} log.gz --speed 100 --csv run.csv", mock.url));
     assert_eq!(column(&folder.read("run.csv"), 0), ["0.000", "10.000", "30.000"]);
 }
 
@@ -87,13 +91,16 @@ fn failures_stay_in_the_percentiles_and_the_plot() {
     let folder = Folder::new();
     folder.write("fens", fens(10));
     let summary = folder.succeed(&format!("replay {} fens --warm-up 0 --csv a.csv", mock.url));
-    for line in ["no reply    1", "status 200  7", "status 503  1", "p90 ms      failed"] {
+    for line in
+        ["no reply    1", "status 200  7", "status 503  1", "failed      3 ", "p90 ms      failed"]
+    {
         assert!(summary.contains(line), "{summary}");
     }
-    assert!(!summary.contains("p50 ms      failed"), "{summary}");
+    let median = summary.lines().find_map(|line| line.strip_prefix("p50 ms")).unwrap();
+    assert!(median.trim().parse::<f64>().is_ok(), "{summary}");
     folder.succeed("plot a.csv --out a.svg");
     let svg = folder.read("a.svg");
-    assert!(svg.contains("V104.0\"") && !svg.contains("V44.0\""), "it must end at 80%: {svg}");
+    assert!(svg.contains("V134.0\" fill"), "the curve must end at 70%: {svg}");
 }
 
 #[test]

@@ -1,0 +1,36 @@
+//! Which positions every server has to accept.
+
+use anyhow::Result;
+use shakmaty::{
+    CastlingMode, FromSetup, Position, PositionError,
+    fen::Fen,
+    variant::{Antichess, Atomic, VariantPosition},
+};
+use syzring::internals::Entry;
+use syzring_engine::Variant;
+
+/// Parses a FEN with the tolerance that lila-tablebase has. syzring itself accepts more.
+pub fn parse<P: FromSetup + Position>(fen: &str) -> Result<P> {
+    let position = fen.parse::<Fen>()?.into_position(CastlingMode::Chess960);
+    position
+        .or_else(PositionError::ignore_invalid_castling_rights)
+        .or_else(PositionError::ignore_invalid_ep_square)
+        .or_else(PositionError::ignore_impossible_check)
+        .map_err(|error| anyhow::anyhow!("{error}"))
+}
+
+/// The position that a request asks about, if its variant is known and its FEN is legal.
+pub fn of(entry: &Entry) -> Option<VariantPosition> {
+    let fen = entry.fen()?;
+    match entry.variant()? {
+        Variant::Atomic => parse::<Atomic>(&fen).ok().map(VariantPosition::Atomic),
+        Variant::Antichess => parse::<Antichess>(&fen).ok().map(VariantPosition::Antichess),
+        _ => parse(&fen).ok().map(VariantPosition::Chess),
+    }
+}
+
+/// Whether even a complete set of tables lacks the position.
+pub fn is_beyond_tables(position: &VariantPosition) -> bool {
+    let max_pieces = if matches!(position, VariantPosition::Chess(_)) { 7 } else { 6 };
+    position.board().occupied().count() > max_pieces || position.castles().any()
+}
