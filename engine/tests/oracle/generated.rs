@@ -7,15 +7,15 @@ use std::{
 
 use shakmaty::{Bitboard, Board, Chess, Color, Role};
 use syzring_engine::{
-    Config, Dtz,
-    internals::{generate::three_piece_tables, write::is_generated},
+    Config, Dtz, Speculate,
+    internals::{Material, generate::three_piece_tables, write::is_generated},
 };
 
 use crate::{
     common::{built_once, official_tables},
-    compare::compare,
-    positions::{fen, legal},
-    probers::{Probers, tablebase},
+    compare::{compare, some_of},
+    positions::{self, fen, legal},
+    probers::{Probers, cold, tablebase},
     seeded_rng,
 };
 
@@ -30,6 +30,32 @@ fn both_probers_read_them_alike() {
     let seen = compare::<Chess>(&mut seeded_rng(), &[&folder], Config::default(), &folder, 1000);
     assert_eq!((seen.known, seen.rounded), (5000, 0));
     assert!(seen.mainline_steps > 0);
+}
+
+/// A pawn leads to all the other tables, so each of them is missed by some question.
+#[test]
+fn the_same_answers_are_missing_with_any_one_table_missing() {
+    let (all, mut rng) = (generated_tables(), seeded_rng());
+    let pawn = Material::parse("KPvK").unwrap();
+    let mut positions: Vec<Chess> = (0..12).map(|_| positions::random(&mut rng, pawn)).collect();
+    // The pawn is about to promote. In the second position, a queen would stalemate.
+    for board in ["8/6P1/8/8/8/8/8/k3K3", "8/k1P5/2K5/8/8/8/8/8"] {
+        positions.push(legal(board.parse().unwrap(), Color::White, None).unwrap());
+    }
+    for missing in fs::read_dir(&all).unwrap().map(|entry| entry.unwrap().file_name()) {
+        let rest = some_of(&all, |name| missing != name);
+        let lacking = Probers::run(&[rest.path()], cold(Speculate::Always), async |probers| {
+            let mut lacking = 0;
+            for position in &positions {
+                probers.compare_mainline(position).await;
+                lacking += usize::from(probers.compare_moves(position).await.lacks_table);
+            }
+            lacking
+        });
+        // Nothing wins with a lone knight or bishop, so no distance is ever read for them.
+        let is_needed = !["KNvK.rtbz", "KBvK.rtbz"].iter().any(|name| missing == *name);
+        assert_eq!(lacking > 0, is_needed, "{missing:?}");
+    }
 }
 
 /// Every legal position with this white man, or else a mirror image that has the same index.

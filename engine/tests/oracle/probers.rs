@@ -2,7 +2,7 @@
 
 use std::{fmt::Debug, path::Path};
 
-use shakmaty::{FromSetup, Move, fen::Fen};
+use shakmaty::{FromSetup, Move, fen::Fen, san::SanPlus};
 use shakmaty_syzygy::{MaybeRounded, Syzygy, SyzygyError};
 use syzring_engine::{
     Catalog, Config, Dtz, Evaluation, LocalEngine, ProbeError, Report, Scope, Speculate,
@@ -75,9 +75,12 @@ impl<P: Game> Probers<P> {
         self.compare_values(&report.position, position, &root);
         assert_eq!(report.moves.len(), position.legal_moves().len(), "moves of {root}");
         for mv in position.legal_moves() {
-            let after = &report.moves.iter().find(|m| m.mv == mv).expect("every move").after;
-            self.compare_values(after, &position.clone().play(mv).unwrap(), &root);
+            let child = report.moves.iter().find(|child| child.mv == mv).expect("every move");
+            assert_eq!(child.san, SanPlus::from_move(position.clone(), mv), "in {root}");
+            self.compare_values(&child.after, &position.clone().play(mv).unwrap(), &root);
         }
+        let all_known = report.moves.iter().all(|child| child.after.dtz.is_some());
+        assert_eq!(report.lacks_table, !all_known || report.position.dtz.is_none(), "{root}");
         report
     }
 
@@ -86,6 +89,20 @@ impl<P: Game> Probers<P> {
         let expected = (self.oracle_wdl(position), self.oracle_dtz(position));
         assert_eq!((found.wdl.map(i32::from), found.dtz), expected, "{}", place());
         assert_eq!(found.uncovered.is_some(), found.dtz.is_none(), "{}", place());
+
+        let winner = position.variant_outcome().winner();
+        assert_eq!(
+            [found.checkmate, found.stalemate, found.insufficient_material],
+            [position.is_checkmate(), position.is_stalemate(), position.is_insufficient_material()],
+            "{}",
+            place()
+        );
+        assert_eq!(
+            [found.variant_win, found.variant_loss],
+            [winner == Some(position.turn()), winner == Some(!position.turn())],
+            "{}",
+            place()
+        );
 
         // The oracle names no table for a position that is larger than any it has.
         if found.dtz.is_none()
@@ -107,6 +124,11 @@ impl<P: Game> Probers<P> {
     /// Compares every step of the mainline, and returns how many there are.
     pub async fn compare_mainline(&self, position: &P) -> usize {
         let line = ours(self.engine.request().mainline(position).await, position).map(|line| {
+            let mut end = position.clone();
+            for step in &line.steps {
+                assert_eq!(step.san, SanPlus::from_move_and_play_unchecked(&mut end, step.mv));
+            }
+            assert_eq!(line.winner, end.outcome().winner(), "mainline of {}", fen(position));
             (line.dtz, line.steps.iter().map(|step| (step.mv, step.dtz)).collect::<Vec<_>>())
         });
         assert_eq!(line, self.oracle_mainline(position), "mainline of {}", fen(position));
