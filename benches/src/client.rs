@@ -1,4 +1,7 @@
 //! An HTTP/1.1 client for one server, which keeps its connections open.
+//!
+//! It uses hyper directly. reqwest takes more processor time for each request, which would limit
+//! the load, and it normalises URLs, whereas a logged request must be sent as it was logged.
 
 use std::{str::FromStr, time::Duration};
 

@@ -1,6 +1,6 @@
 //! Which positions every server has to accept.
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use shakmaty::{
     CastlingMode, FromSetup, Position, PositionError,
     fen::Fen,
@@ -16,7 +16,7 @@ pub fn parse<P: FromSetup + Position>(fen: &str) -> Result<P> {
         .or_else(PositionError::ignore_invalid_castling_rights)
         .or_else(PositionError::ignore_invalid_ep_square)
         .or_else(PositionError::ignore_impossible_check)
-        .map_err(|error| anyhow::anyhow!("{error}"))
+        .map_err(|error| anyhow!("{error}"))
 }
 
 /// The position that a request asks about, if its variant is known and its FEN is legal.

@@ -7,8 +7,8 @@ use crate::{Folder, Mock};
 
 /// Parses the lines as FENs of legal positions.
 fn positions(lines: &str) -> Vec<Chess> {
-    let position = |line: &str| line.parse::<Fen>().unwrap().into_position(CastlingMode::Standard);
-    lines.lines().map(|line| position(line).unwrap()).collect()
+    let fens = lines.lines().map(|line| line.parse::<Fen>().unwrap());
+    fens.map(|fen| fen.into_position(CastlingMode::Standard).unwrap()).collect()
 }
 
 /// Names the endgames that occur, with White's pieces first.
