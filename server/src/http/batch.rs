@@ -1,7 +1,7 @@
 //! `POST /{variant}/batch`.
 //!
-//! The whole body is read before the first line goes out. That allows a true 400 or 413, and most
-//! clients do not read until they have finished writing.
+//! The whole body is read before the first line of the reply goes out. That way a bad body can
+//! still get a 400 or a 413, and most clients do not read until they have finished writing anyway.
 
 use std::{future::poll_fn, pin::Pin, rc::Rc, time::Duration};
 
@@ -11,20 +11,24 @@ use hyper::{
     Request,
     body::{Body as _, Incoming},
     header::{CACHE_CONTROL, CONTENT_ENCODING, CONTENT_TYPE, EXPECT, HeaderValue},
+    http::request::Parts,
 };
 use syzring_engine::Variant;
 use tokio::time::{self, Instant};
 
 use super::{
-    App, Body, Caller, Response,
+    App, Body, Client, Response,
     budget::Reservation,
     failure::{self, Failure},
     gzip, negotiate,
     query::Query,
 };
-use crate::input::{
-    batch::{self, Bounds, Outcome},
-    list::{Entry, Splitter},
+use crate::{
+    input::{
+        batch::{Batch, Outcome},
+        list::{Entry, Splitter},
+    },
+    query::question::Question,
 };
 
 const MAX_BODY_BYTES: usize = 32 << 20;
@@ -39,43 +43,21 @@ const STEP_BYTES: usize = 64 << 10;
 /// The least that a body must average, so that a trickle cannot hold its memory for ever.
 const MIN_BYTES_PER_SECOND: u32 = 16 << 10;
 
-struct Share {
-    memory: Reservation,
-    timeout: Duration,
-}
-
-impl Bounds for Share {
-    fn timeout(&self) -> Option<Duration> {
-        Some(self.timeout)
-    }
-
-    fn batches(&self) -> usize {
-        self.memory.batches()
-    }
-}
-
 pub async fn respond(
     app: &Rc<App>,
-    caller: &Caller,
+    client: &Client,
     variant: Variant,
     request: Request<Incoming>,
 ) -> Result<Response, Failure> {
     let (head, body) = request.into_parts();
     let max_positions = app.shared.max_batch_positions;
-    let admitted = (|| {
-        if !app.shared.batches.allows_any() {
-            return Err(Failure::NoBatches);
-        }
-        check_bytes(body.size_hint().lower() as usize)?;
-        if head.headers.get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
-            return Err(Failure::EncodedBody);
-        }
-        Ok((Query::parse(&head.uri)?.probe(), app.shared.batches.reserve(&caller.batches)?))
-    })();
-    // This client sends nothing until we start to read.
-    let is_held_back = admitted.is_err() && head.headers.contains_key(EXPECT);
+    let admitted = admit(app, client, &head, &body);
+    // A client that sent `Expect: 100-continue` sends no body until we start to read, so there is
+    // nothing to discard if it is refused now.
+    let awaits_continue = admitted.is_err() && head.headers.contains_key(EXPECT);
     let wants_gzip = negotiate::wants_gzip(&head.headers);
-    // The headers may be far larger than what is reserved for them.
+    // The headers may take far more memory than the batch has reserved, so they go before the
+    // upload.
     drop(head);
 
     let mut body = Upload::new(body, app.limits().send_timeout());
@@ -85,7 +67,7 @@ pub async fn respond(
         Ok((question, memory.start()?, entries))
     }
     .await;
-    if read.is_err() && !is_held_back {
+    if read.is_err() && !awaits_continue {
         body.discard().await;
     }
     let (question, memory, entries) = read?;
@@ -102,9 +84,9 @@ pub async fn respond(
         outcome.append_json_line(out);
     };
     let (engine, sources) = (app.engine.clone(), app.shared.sources.clone());
-    let share = Share { memory, timeout: app.limits().timeout };
-    let pieces =
-        batch::run(engine, sources, variant, question, stream::iter(entries), share, write);
+    let batch = Batch { engine, sources, variant, question, timeout: Some(app.limits().timeout) };
+    // The stream owns the reservation, so the memory stays reserved until the reply is dropped.
+    let pieces = batch.run(stream::iter(entries), move || memory.batches(), write);
 
     let mut response = Response::new(Body::EMPTY);
     let headers = response.headers_mut();
@@ -114,11 +96,28 @@ pub async fn respond(
         headers.insert(CONTENT_ENCODING, gzip::NAME);
         compressed(pieces).boxed_local()
     } else {
-        // A short piece gives back its spare room, which nobody would count while it is unread.
+        // Boxing frees a short piece's spare capacity, which the backlog would not count.
         pieces.map(Vec::into_boxed_slice).map(Bytes::from).boxed_local()
     };
     *response.body_mut() = Body::Streamed(pieces);
     Ok(response)
+}
+
+/// Makes the checks that need no body, and reserves the batch's first memory.
+fn admit(
+    app: &App,
+    client: &Client,
+    head: &Parts,
+    body: &Incoming,
+) -> Result<(Question, Reservation), Failure> {
+    if !app.shared.batches.allows_any() {
+        return Err(Failure::NoBatches);
+    }
+    check_bytes(body.size_hint().lower() as usize)?;
+    if head.headers.get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
+        return Err(Failure::EncodedBody);
+    }
+    Ok((Query::parse(&head.uri)?.probe(), app.shared.batches.reserve(&client.batches)?))
 }
 
 async fn read_entries(
@@ -150,18 +149,17 @@ fn check_size(size: usize, limit: usize, unit: &'static str) -> Result<(), Failu
     if size > limit { Err(Failure::TooLarge { limit, unit }) } else { Ok(()) }
 }
 
-/// A body that must keep coming.
+/// A request body that times out if it pauses for too long, or arrives too slowly on average.
 struct Upload {
     body: Incoming,
-    /// The longest pause.
-    patience: Duration,
-    /// Each byte that arrives puts it off.
+    max_pause: Duration,
+    /// When the next data must have come. Each byte moves it later, up to `max_pause` from now.
     deadline: Instant,
 }
 
 impl Upload {
-    fn new(body: Incoming, patience: Duration) -> Upload {
-        Upload { body, patience, deadline: Instant::now() + patience }
+    fn new(body: Incoming, max_pause: Duration) -> Upload {
+        Upload { body, max_pause, deadline: Instant::now() + max_pause }
     }
 
     async fn next(&mut self) -> Result<Option<Bytes>, Failure> {
@@ -171,7 +169,7 @@ impl Upload {
         let data = frame.transpose()?.map(|frame| frame.into_data().unwrap_or_default());
         let bytes = data.as_ref().map_or(0, Bytes::len);
         let earned = Duration::from_secs(bytes as u64) / MIN_BYTES_PER_SECOND;
-        self.deadline = (self.deadline + earned).min(Instant::now() + self.patience);
+        self.deadline = (self.deadline + earned).min(Instant::now() + self.max_pause);
         Ok(data)
     }
 

@@ -20,13 +20,6 @@ pub enum Body {
 impl Body {
     pub const EMPTY: Body = Body::Whole(Bytes::new());
 
-    pub fn map_stream(self, wrap: impl FnOnce(Pieces) -> Pieces) -> Body {
-        match self {
-            Body::Streamed(pieces) => Body::Streamed(wrap(pieces)),
-            whole => whole,
-        }
-    }
-
     pub fn poll_piece(&mut self, cx: &mut Context<'_>) -> Poll<Option<Bytes>> {
         match self {
             Body::Whole(bytes) => Poll::Ready((!bytes.is_empty()).then(|| mem::take(bytes))),

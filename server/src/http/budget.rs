@@ -1,8 +1,8 @@
 //! How many batches may run at once, and the memory that all of them together may hold.
 //!
-//! A batch counts for what it holds now, which is little until its body has come. And since one
-//! HTTP/2 connection can carry hundreds, half of the memory is kept for connections that have no
-//! other batch.
+//! A batch is charged for the memory that it holds now, which is little until its body has come.
+//! One HTTP/2 connection can carry hundreds of batches, so half of the memory is kept for
+//! connections that have only one.
 
 use std::sync::{
     Arc,
@@ -17,44 +17,44 @@ const TOTAL_BYTES: usize = 512 << 20;
 /// What a batch holds while it waits for its body: its request and its task.
 const WAITING_BYTES: usize = 8 << 10;
 
-/// What it holds besides once it runs: its window, its compressor and unsent pieces.
+/// What a batch holds in addition once it runs: positions under way, a compressor, unsent pieces.
 const RUNNING_BYTES: usize = 1 << 20;
 
 const FULL: Failure = Failure::Unavailable("too many batches are under way");
 
 pub struct Budget(Arc<Totals>);
 
+#[derive(Default)]
 struct Totals {
     bytes: AtomicUsize,
     running: AtomicUsize,
     max_running: usize,
 }
 
-/// Each of a connection's batches holds a clone.
+/// Counts the batches on one connection: each of them holds a clone.
 #[derive(Clone, Default)]
-pub struct Siblings(Arc<()>);
+pub struct ConnectionBatches(Arc<()>);
 
 /// One batch's share, which it gives back when dropped.
 pub struct Reservation {
     totals: Arc<Totals>,
-    siblings: Siblings,
+    connection: ConnectionBatches,
     bytes: usize,
     is_running: bool,
 }
 
 impl Budget {
     pub fn new(max_running: usize) -> Budget {
-        let (bytes, running) = Default::default();
-        Budget(Arc::new(Totals { bytes, running, max_running }))
+        Budget(Arc::new(Totals { max_running, ..Totals::default() }))
     }
 
     pub fn allows_any(&self) -> bool {
         self.0.max_running > 0
     }
 
-    pub fn reserve(&self, siblings: &Siblings) -> Result<Reservation, Failure> {
-        let (totals, siblings) = (Arc::clone(&self.0), siblings.clone());
-        let mut reservation = Reservation { totals, siblings, bytes: 0, is_running: false };
+    pub fn reserve(&self, connection: &ConnectionBatches) -> Result<Reservation, Failure> {
+        let (totals, connection) = (Arc::clone(&self.0), connection.clone());
+        let mut reservation = Reservation { totals, connection, bytes: 0, is_running: false };
         reservation.grow_to(0).map(|()| reservation)
     }
 
@@ -63,14 +63,14 @@ impl Budget {
     }
 }
 
-// What is too much is counted all the same, until the refused batch is dropped.
+// An amount that is refused is still added to the totals. Dropping the reservation takes it off.
 impl Reservation {
-    /// Makes room for positions of this size.
+    /// Grows the reservation to cover `bytes` of parsed positions.
     pub fn grow_to(&mut self, bytes: usize) -> Result<(), Failure> {
         self.add((WAITING_BYTES + bytes).saturating_sub(self.bytes))
     }
 
-    /// Makes room to answer them.
+    /// Counts the batch as running, and reserves the memory that answering takes.
     pub fn start(mut self) -> Result<Reservation, Failure> {
         self.is_running = true;
         if self.totals.running.fetch_add(1, Relaxed) >= self.totals.max_running {
@@ -86,7 +86,7 @@ impl Reservation {
 
     fn add(&mut self, bytes: usize) -> Result<(), Failure> {
         // The connection has one reference, and this batch another.
-        let is_alone = Arc::strong_count(&self.siblings.0) <= 2;
+        let is_alone = Arc::strong_count(&self.connection.0) <= 2;
         let limit = if is_alone { TOTAL_BYTES } else { TOTAL_BYTES / 2 };
         self.bytes += bytes;
         if self.totals.bytes.fetch_add(bytes, Relaxed) + bytes > limit { Err(FULL) } else { Ok(()) }
@@ -107,7 +107,7 @@ mod tests {
     #[test]
     fn what_is_refused_or_dropped_is_given_back() {
         let budget = Budget::new(2);
-        let reserve = || budget.reserve(&Siblings::default());
+        let reserve = || budget.reserve(&ConnectionBatches::default());
         let (mut large, small) = (reserve().unwrap(), reserve().unwrap());
         large.grow_to(TOTAL_BYTES - 2 * WAITING_BYTES).unwrap();
         assert!(reserve().is_err() && small.start().is_err());

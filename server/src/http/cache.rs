@@ -52,9 +52,11 @@ impl ReplyCache {
         self.entries.as_ref().map_or(0, Cache::len)
     }
 
-    /// Forgets all replies, also those that are being made: they reach only the requests that
-    /// already wait for them.
+    /// Forgets all replies. Those that are being made still reach the requests that already wait
+    /// for them, but are not stored.
     pub fn clear(&self) {
-        self.entries.iter().for_each(Cache::clear);
+        if let Some(entries) = &self.entries {
+            entries.clear();
+        }
     }
 }

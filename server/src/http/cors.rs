@@ -64,7 +64,7 @@ impl Cors {
 pub fn preflight_headers(methods: &'static str) -> HeaderMap {
     let headers = [
         (ACCESS_CONTROL_ALLOW_METHODS, methods),
-        // The wildcard covers every header but this one.
+        // The wildcard covers every header except `Authorization`.
         (ACCESS_CONTROL_ALLOW_HEADERS, "*, Authorization"),
         (ACCESS_CONTROL_MAX_AGE, "86400"),
     ];

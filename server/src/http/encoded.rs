@@ -18,9 +18,10 @@ use crate::query::{
     question::Answer,
 };
 
-/// A day. Tables never change, but an operator may add a source of other distances.
+/// A complete answer may be kept for a day. Tables never change, but an operator may add a source
+/// of other distances.
 const COMPLETE: HeaderValue = HeaderValue::from_static("public, max-age=86400");
-/// The missing table may arrive at any moment, so every use must be checked with us.
+/// An answer that lacks a table must be revalidated at each use, since the table may be added.
 const INCOMPLETE: HeaderValue = HeaderValue::from_static("no-cache");
 const VARIES_BY: HeaderValue = HeaderValue::from_static("Accept, Accept-Encoding");
 const JSON: HeaderValue = HeaderValue::from_static("application/json");
@@ -33,14 +34,14 @@ pub struct Encoded {
     /// Boxed, because most replies have none.
     pub why_unknown: Option<Box<WhyUnknown>>,
     plain: Bytes,
-    /// Of the plain bytes, so every server with the same tables gives the same tag.
+    /// The hash of `plain`, for the `ETag`. Every server with the same tables gives the same tag.
     hash: u64,
     /// Made for the first client that asks for it.
     gzipped: OnceLock<Bytes>,
 }
 
 impl Encoded {
-    /// A reply that will be `kept` gives back its buffer's spare room.
+    /// If the reply will be `kept` in the cache, it is copied to a buffer without spare capacity.
     pub fn new(answer: &Answer, format: Format, kept: bool) -> Encoded {
         let plain = document::encode(answer, format);
         let hash = xxh3_64(&plain);
@@ -53,7 +54,7 @@ impl Encoded {
         Encoded { format, complete, why_unknown, plain, hash, gzipped: OnceLock::new() }
     }
 
-    /// The reply to a request with these headers. It shares the bytes, and takes over the map.
+    /// The reply to a request with these headers. The request's header map is taken for the reply.
     pub fn respond(&self, request: &mut HeaderMap) -> Response {
         let gzip = self.plain.len() >= gzip::WORTHWHILE_BYTES && negotiate::wants_gzip(request);
         let etag = self.etag(gzip);
@@ -67,7 +68,8 @@ impl Encoded {
         headers.insert(CACHE_CONTROL, if self.complete { COMPLETE } else { INCOMPLETE });
         headers.insert(VARY, VARIES_BY);
         headers.insert(ETAG, etag);
-        // A 304 has it too: after a reload, the same document may be unknown for another cause.
+        // A 304 has this header too: after a reload, the same document may be unknown for another
+        // cause.
         if let Some(why) = &self.why_unknown {
             let list =
                 HeaderValue::from_str(&why.list).expect("names of tables and moves are ASCII");

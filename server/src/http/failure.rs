@@ -8,7 +8,7 @@ use crate::{
     query::error::{QueryError, SourceError},
 };
 
-/// Its message goes to the client, so it never holds a path.
+/// The message of a failure goes to the client, so it never holds the path of a file.
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
     #[error("there is nothing at this path; try /standard?fen=FEN")]
@@ -89,7 +89,8 @@ pub fn status_of(error: &QueryError) -> StatusCode {
 /// Logs at the level of an error only if the operator must act.
 pub fn log(error: &QueryError) {
     match (status_of(error), error) {
-        // The log rations each call separately, so a failing source cannot hide a failing disk.
+        // The log limits the lines of each call site separately. With two sites, a failing source
+        // cannot crowd out the lines about a failing disk.
         (StatusCode::INTERNAL_SERVER_ERROR, QueryError::Source(_)) => tracing::error!("{error}"),
         (StatusCode::INTERNAL_SERVER_ERROR, _) => tracing::error!("{}", error.for_operator()),
         (StatusCode::GATEWAY_TIMEOUT, _) => tracing::warn!("{error}"),

@@ -12,7 +12,8 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Body, Response, negotiate};
 
-/// Nothing from another origin, nothing inline, and no string ever taken as markup.
+/// The page's content security policy: it loads nothing from another origin, runs nothing inline,
+/// and never takes a string as markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'";
@@ -58,7 +59,8 @@ impl File {
         }
         let headers = response.headers_mut();
         headers.insert(ETAG, etag);
-        // Checked at each use, or after an upgrade a browser would mix old files with new.
+        // Browsers must revalidate at each use, or after an upgrade they would mix old files with
+        // new.
         headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(self.media_type()));
         headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));

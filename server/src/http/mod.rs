@@ -31,7 +31,7 @@ use syzring_engine::LocalEngine;
 
 pub use self::{
     body::Body,
-    budget::Siblings,
+    budget::ConnectionBatches,
     routes::{Audience, Route},
     shared::{HttpArgs, Limits, Shared},
 };
@@ -43,25 +43,25 @@ use crate::observe::{
 
 pub type Response = hyper::Response<Body>;
 
-/// A path with its query. The longest FEN fits, with every byte escaped.
+/// The limit on a path with its query. The longest FEN fits, even with every byte escaped.
 const MAX_URL_BYTES: usize = 16 << 10;
 
 const PROMETHEUS: HeaderValue =
     HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8");
 
 /// What the requests of one connection have in common.
-pub struct Caller {
+pub struct Client {
     pub audience: Audience,
-    pub batches: Siblings,
+    pub batches: ConnectionBatches,
 }
 
-/// One worker's means of answering.
+/// Answers requests. Each worker has one, with its own engine, counters and access log buffer.
 pub struct App {
     shared: Arc<Shared>,
     engine: LocalEngine,
     pub tally: Arc<Tally>,
     access_log: Option<access_log::Buffer>,
-    /// Probes and mainlines that wait for reads, or for another request's reply.
+    /// How many probes and mainlines are waiting for reads, or for another request's reply.
     waiting: Cell<usize>,
 }
 
@@ -82,18 +82,20 @@ impl App {
 
     /// Passes on what has gathered for the access log. Call it every second.
     pub fn flush_logs(&self) {
-        self.access_log.iter().for_each(access_log::Buffer::flush);
+        if let Some(buffer) = &self.access_log {
+            buffer.flush();
+        }
     }
 
     /// Dropping the future, or the reply's body, cancels the work.
-    pub async fn respond(self: &Rc<Self>, caller: &Caller, request: Request<Incoming>) -> Response {
+    pub async fn respond(self: &Rc<Self>, client: &Client, request: Request<Incoming>) -> Response {
         let mut record = Record::begin(self, &request);
         let is_head = request.method() == Method::HEAD;
         let cors = self.shared.cors.as_ref();
         let origin = cors.and_then(|cors| cors.allowed_origin(request.headers()));
 
-        let answered = self.dispatch(caller, request, &mut record).await;
-        let mut response = answered.unwrap_or_else(|failure| self.refuse(&failure));
+        let answered = self.dispatch(client, request, &mut record).await;
+        let mut response = answered.unwrap_or_else(|failure| refuse(&failure));
 
         if let Some(cors) = cors {
             cors.add_headers(origin, response.headers_mut());
@@ -103,15 +105,16 @@ impl App {
 
     async fn dispatch(
         self: &Rc<Self>,
-        caller: &Caller,
+        client: &Client,
         request: Request<Incoming>,
         record: &mut Record,
     ) -> Result<Response, Failure> {
         if request.uri().path_and_query().is_some_and(|it| it.as_str().len() > MAX_URL_BYTES) {
             return Err(Failure::LongUrl { limit_kib: MAX_URL_BYTES >> 10 });
         }
-        let route = caller.audience.find_route(request.uri().path())?;
-        // A POST is refused too, but only once its body has been read.
+        let route = client.audience.find_route(request.uri().path())?;
+        // With batches turned off a POST is refused too, but by `batch::respond`, which first reads
+        // its body so that the client gets to see the refusal.
         if matches!(route, Route::Batch(_))
             && request.method() != Method::POST
             && !self.shared.batches.allows_any()
@@ -130,8 +133,8 @@ impl App {
             Route::Probe(variant) | Route::Mainline(variant) => {
                 probe::respond(self, variant, request, record).await
             }
-            // Boxed, because hyper moves this future for every request.
-            Route::Batch(variant) => Box::pin(batch::respond(self, caller, variant, request)).await,
+            // Boxed to keep the future of `dispatch` small, since hyper moves it for every request.
+            Route::Batch(variant) => Box::pin(batch::respond(self, client, variant, request)).await,
             Route::Health => Ok(plain_text("ok\n".to_owned())),
             Route::Ready => self.shared.state.check_ready().map(|()| plain_text("ok\n".to_owned())),
             Route::Metrics => {
@@ -151,18 +154,19 @@ impl App {
             }
         }
     }
+}
 
-    fn refuse(&self, failure: &Failure) -> Response {
-        failure.log();
-        let mut response = plain_text(format!("{failure}\n"));
-        *response.status_mut() = failure.status();
-        if let Failure::Method { allowed } = failure {
-            response.headers_mut().insert(ALLOW, HeaderValue::from_static(allowed));
-        } else if response.status() == StatusCode::SERVICE_UNAVAILABLE {
-            response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
-        }
-        response
+/// Logs a failure, and returns the reply that tells the client of it.
+fn refuse(failure: &Failure) -> Response {
+    failure.log();
+    let mut response = plain_text(format!("{failure}\n"));
+    *response.status_mut() = failure.status();
+    if let Failure::Method { allowed } = failure {
+        response.headers_mut().insert(ALLOW, HeaderValue::from_static(allowed));
+    } else if response.status() == StatusCode::SERVICE_UNAVAILABLE {
+        response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
     }
+    response
 }
 
 fn plain_text(text: String) -> Response {
@@ -174,7 +178,7 @@ fn plain_text(text: String) -> Response {
     response
 }
 
-/// The reply to HEAD. hyper would do this for HTTP/1 only.
+/// Turns a reply into the reply to a HEAD request. hyper does this itself only in HTTP/1.
 fn without_body(response: Response) -> Response {
     let (mut head, body) = response.into_parts();
     if let Body::Whole(bytes) = body

@@ -14,11 +14,8 @@ pub fn format(headers: &HeaderMap) -> Option<Format> {
     }
     let json = preference(headers, ACCEPT, &["*/*", "application/*", "application/json"]);
     let cbor = preference(headers, ACCEPT, &["*/*", "application/*", "application/cbor"]);
-    (json.max(cbor).thousandths > 0).then_some(if cbor > json {
-        Format::Cbor
-    } else {
-        Format::Json
-    })
+    let best = if cbor > json { Format::Cbor } else { Format::Json };
+    (json.max(cbor).thousandths > 0).then_some(best)
 }
 
 /// Whether the client takes gzip, and does not prefer the plain bytes.
@@ -40,16 +37,17 @@ struct Preference {
     earliness: usize,
 }
 
-/// What the header says of a thing that goes by `names`, of which the most specific comes last.
+/// How much `header` asks for one thing. `names` are the names that match that thing, from the
+/// widest wildcard to the most specific, and the most specific match decides.
 fn preference(headers: &HeaderMap, header: HeaderName, names: &[&str]) -> Preference {
-    let matching = items(headers, header).enumerate().filter_map(|(place, item)| {
+    let matching = items(headers, header).enumerate().filter_map(|(index, item)| {
         let mut parts = item.split(';').map(str::trim_ascii);
         let name = parts.next()?;
         let specificity = names.iter().position(|known| known.eq_ignore_ascii_case(name))?;
         let q = parts.find_map(|part| part.strip_prefix(['q', 'Q'])?.strip_prefix('='));
         let q = q.and_then(|q| q.parse::<f32>().ok()).unwrap_or(1.0);
         let thousandths = (q.min(1.0) * 1000.0).round() as u16;
-        Some(Preference { thousandths, specificity, earliness: usize::MAX - place })
+        Some(Preference { thousandths, specificity, earliness: usize::MAX - index })
     });
     matching.max_by_key(|found| (found.specificity, found.thousandths)).unwrap_or_default()
 }

@@ -25,8 +25,8 @@ use crate::{
 
 const SERVER_TIMING: HeaderName = HeaderName::from_static("server-timing");
 
-/// For each worker. The engine refuses long before this, but it does not see those who wait for
-/// another request's reply, or for a file to open.
+/// How many requests may wait on one worker. The engine's own limit is reached much sooner, but it
+/// does not count requests that wait for another request's reply, or for a file to open.
 const MAX_WAITING: usize = 4096;
 
 pub async fn respond(
@@ -49,8 +49,8 @@ pub async fn respond(
     let (start, cost) = (record.start, &mut record.cost);
     let produce = async || {
         app.tally.cache_misses.add(1);
-        let mut probing = Probing { request: app.engine.request(), cost };
-        let answer = app.shared.sources.answer(question, &mut probing.request, &position).await;
+        let mut recorder = CostRecorder { request: app.engine.request(), cost };
+        let answer = app.shared.sources.answer(question, &mut recorder.request, &position).await;
         Ok(Encoded::new(&answer?, format, cache.is_on()))
     };
     let key = || (position.identity(), question, format);
@@ -65,7 +65,7 @@ pub async fn respond(
     record.cached = encoded.is_ok() && record.cost.is_none();
     let mut response = match encoded {
         Ok(encoded) => record.reply.insert(encoded).respond(request.headers_mut()),
-        Err(failure) => app.refuse(&failure),
+        Err(failure) => super::refuse(&failure),
     };
     let elapsed = *record.elapsed.insert(start.elapsed());
     let timing = server_timing(record.cost.unwrap_or_default(), record.cached, elapsed);
@@ -73,18 +73,19 @@ pub async fn respond(
     Ok(response)
 }
 
-/// An engine request that reports its cost also when it is given up.
-struct Probing<'a> {
+/// Stores an engine request's cost when dropped, so that a cancelled request is accounted for too.
+struct CostRecorder<'a> {
     request: syzring_engine::Request,
     cost: &'a mut Option<Cost>,
 }
 
-impl Drop for Probing<'_> {
+impl Drop for CostRecorder<'_> {
     fn drop(&mut self) {
         *self.cost = Some(self.request.cost());
     }
 }
 
+/// Waits for `work` until the request's timeout, unless too many requests are waiting already.
 async fn wait<T>(
     app: &App,
     start: Instant,
@@ -107,7 +108,8 @@ async fn wait<T>(
         .map_err(|_| QueryError::TimedOut(timeout))?
 }
 
-/// `format!` here would take a tenth of a reply from the cache.
+/// Builds the `Server-Timing` header by hand, because `format!` would take a tenth of the time of a
+/// cached reply.
 fn server_timing(Cost { reads, rounds, .. }: Cost, cached: bool, elapsed: Duration) -> HeaderValue {
     let micros = elapsed.subsec_micros() % 1000;
     let mut digits = itoa::Buffer::new();
@@ -119,7 +121,7 @@ fn server_timing(Cost { reads, rounds, .. }: Cost, cached: bool, elapsed: Durati
     text += ", total;dur=";
     text += digits.format(elapsed.as_millis() as u64);
     text += ".";
-    // The leading 1 keeps the zeros.
+    // Adding 1000 and dropping the first digit pads the number with zeros.
     text += &digits.format(1000 + micros)[1..];
     if cached {
         text += ", cache;desc=hit";

@@ -39,7 +39,7 @@ impl Query<'_> {
     }
 
     pub fn fen(&self) -> Result<&str, Failure> {
-        self.fen.as_deref().map_or_else(|| bad("fen", "is missing"), Ok)
+        self.fen.as_deref().ok_or(Failure::Parameter { name: "fen", problem: "is missing" })
     }
 
     /// The probe that the parameters describe.
@@ -52,13 +52,14 @@ impl Query<'_> {
     }
 }
 
-/// The path, and of the query what we read. Anything else there may be a credential.
+/// The path with only the parameters that we know, for the access log. Any other parameter may be a
+/// credential.
 pub fn without_unknown_parameters(uri: &Uri) -> String {
     let known =
         |pair: &&str| matches!(pair.split_once('='), Some(("fen" | "moves" | "metric" | "dtc", _)));
     let mut target = uri.path().to_owned();
-    for (place, pair) in uri.query().unwrap_or_default().split('&').filter(known).enumerate() {
-        target.extend([if place == 0 { "?" } else { "&" }, pair]);
+    for (index, pair) in uri.query().unwrap_or_default().split('&').filter(known).enumerate() {
+        target.extend([if index == 0 { "?" } else { "&" }, pair]);
     }
     target
 }
@@ -67,6 +68,6 @@ fn set<T>(slot: &mut Option<T>, name: &'static str, value: T) -> Result<(), Fail
     slot.replace(value).map_or(Ok(()), |_| bad(name, "is given twice"))
 }
 
-fn bad<T>(name: &'static str, problem: &'static str) -> Result<T, Failure> {
+fn bad(name: &'static str, problem: &'static str) -> Result<(), Failure> {
     Err(Failure::Parameter { name, problem })
 }

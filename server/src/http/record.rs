@@ -1,5 +1,5 @@
-//! The account of one request. It is closed however the request ends, and then goes to the metrics
-//! and the access log.
+//! What is recorded about one request. The record goes to the metrics and the access log when it is
+//! dropped, so a request that is cancelled is counted too.
 
 use std::{
     rc::Rc,
@@ -24,7 +24,7 @@ const MAX_LOGGED_BYTES: usize = 2048;
 pub struct Record {
     app: Rc<App>,
     pub start: Instant,
-    /// Saves a look at the clock if somebody has just taken one.
+    /// Set by a handler that has just measured the time, which saves reading the clock again.
     pub elapsed: Option<Duration>,
     pub kind: Kind,
     status: u16,
@@ -55,14 +55,18 @@ impl Record {
         }
     }
 
-    /// Closes the account, now or else at the end of a streamed body.
+    /// Completes the record with the reply. A streamed body takes the record along, and the request
+    /// counts as abandoned unless the stream reaches its end.
     pub fn end_with(mut self, response: Response) -> Response {
         let status = response.status().as_u16();
         if let Body::Whole(bytes) = response.body() {
             (self.status, self.body_bytes) = (status, bytes.len() as u64);
             return response;
         }
-        response.map(|body| body.map_stream(|pieces| self.follow(pieces, status)))
+        response.map(|body| match body {
+            Body::Streamed(pieces) => Body::Streamed(self.follow(pieces, status)),
+            whole => whole,
+        })
     }
 
     fn follow(mut self, mut pieces: Pieces, status: u16) -> Pieces {
@@ -73,6 +77,8 @@ impl Record {
         }))
     }
 
+    /// This is a method so that the closure in `follow` captures the whole record. A closure that
+    /// named the fields would only copy them, and the record would be dropped too early.
     fn note_piece(&mut self, piece: Option<&[u8]>, status: u16) {
         match piece {
             Some(piece) => self.body_bytes += piece.len() as u64,
@@ -120,6 +126,7 @@ impl Drop for Record {
     }
 }
 
+/// At most `max_bytes` from the start of `text`, without splitting a character.
 fn cut(text: &str, max_bytes: usize) -> &str {
     (0..=max_bytes.min(text.len())).rev().find_map(|end| text.get(..end)).unwrap_or_default()
 }

@@ -35,7 +35,7 @@ impl Audience {
             (Audience::Public, Ok(Route::Health | Route::Ready | Route::Metrics)) => {
                 Err(Failure::NoRoute)
             }
-            // `/monitor` is on both sides, since lila-tablebase has it.
+            // `/monitor` stays on the public address too, because lila-tablebase serves it there.
             (_, found @ Ok(Route::Health | Route::Ready | Route::Metrics | Route::Monitor))
             | (Audience::All | Audience::Public, found) => found,
             (Audience::Monitors, _) => Err(Failure::OnlyMonitoring),
@@ -71,7 +71,7 @@ impl Route {
         }
     }
 
-    /// As the `Allow` header lists them.
+    /// The methods that the route takes, as the `Allow` header lists them.
     pub fn methods(self) -> &'static str {
         match self {
             Route::Batch(_) => "POST",

@@ -1,4 +1,4 @@
-//! What the main thread finds out, and the workers tell to those who ask.
+//! The state of the server as a whole, which the workers report in `/ready` and `/metrics`.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
@@ -12,8 +12,8 @@ pub struct State {
 }
 
 impl State {
-    /// Overload is no reason to be unready: it would move the load to the other nodes, and cached
-    /// requests are still served.
+    /// Fails if the server should get no traffic. Overload does not count: reporting it would only
+    /// move the load to the other nodes, and an overloaded server still answers from its caches.
     pub fn check_ready(&self) -> Result<(), Failure> {
         if self.stopping.load(Relaxed) {
             Err(Failure::Unavailable("the server is stopping"))

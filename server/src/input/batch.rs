@@ -1,8 +1,8 @@
 //! Answers a list of positions in order, as a stream of large pieces of text.
 //!
-//! A batch never starves single requests. It keeps only a window of positions before the disks,
-//! whose reads are shared with each other and with everybody else's, and it gives up the thread
-//! after each short slice of time.
+//! A batch never starves single requests. Only a small window of its positions is being probed at
+//! any time, and it gives up the thread after each short slice of time. Its reads go through the
+//! same engine as all others, so positions that need the same bytes share a read.
 
 use std::{
     cell::Cell,
@@ -28,36 +28,17 @@ use crate::query::{
     sources::Sources,
 };
 
-/// A piece goes out when it has this size,
+/// A piece of output is sent once it has reached this size.
 const PIECE_BYTES: usize = 56 << 10;
-/// or when its first line has waited this long for the disks to deliver more.
+/// A smaller piece is sent once its first line has waited this long for more answers.
 const LINGER: Duration = Duration::from_millis(20);
 /// The longest that other requests on this thread wait for one batch.
 const TIME_SLICE: Duration = Duration::from_micros(250);
 
-/// How long a position that the disks have refused waits before it asks again.
+/// How long a position waits before it is tried again, after the engine refused it as overloaded.
 const OVERLOAD_PAUSE: Duration = Duration::from_millis(250);
 
-/// What keeps a batch within bounds where it has to share the machine.
-pub trait Bounds {
-    /// How long one position may wait.
-    fn timeout(&self) -> Option<Duration>;
-    /// How many batches share the window now, with this one.
-    fn batches(&self) -> usize;
-}
-
-pub struct Unbounded;
-
-impl Bounds for Unbounded {
-    fn timeout(&self) -> Option<Duration> {
-        None
-    }
-
-    fn batches(&self) -> usize {
-        1
-    }
-}
-
+/// One entry of the list, with its answer or its error.
 pub struct Outcome {
     pub entry: Entry,
     pub result: Result<Answer, QueryError>,
@@ -74,50 +55,59 @@ impl Outcome {
     }
 }
 
-/// Asks `question` of each entry, and has `write` append each outcome to the next piece.
-pub fn run(
-    engine: LocalEngine,
-    sources: Sources,
-    variant: Variant,
-    question: Question,
-    entries: impl Stream<Item = Entry> + Unpin,
-    bounds: impl Bounds,
-    write: impl FnMut(&Outcome, &mut Vec<u8>),
-) -> impl Stream<Item = Vec<u8>> {
-    let (timeout, paused) = (bounds.timeout(), Cell::default());
-    let asker = Rc::new(Asker { engine, sources, variant, question, timeout, paused });
-    let mut entries = entries.fuse();
-    let (mut under_way, starter) = (FuturesOrdered::new(), Rc::clone(&asker));
-    let outcomes = stream::poll_fn(move |cx| {
-        while under_way.len() < window(question).div_ceil(bounds.batches())
-            && let Poll::Ready(Some(entry)) = entries.poll_next_unpin(cx)
-        {
-            under_way.push_back(Rc::clone(&starter).outcome(entry));
-        }
-        match under_way.poll_next_unpin(cx) {
-            Poll::Ready(None) if !entries.is_done() => Poll::Pending,
-            next => next,
-        }
-    });
-    let pieces = Pieces { outcomes: outcomes.fuse(), write, slice_start: Instant::now() };
-    let start = (Box::new(pieces), asker, Instant::now());
-    stream::unfold(start, async |(mut pieces, asker, handed_out)| {
-        asker.paused.set(asker.paused.get() + handed_out.elapsed());
-        Some((pieces.next().await?, (pieces, asker, Instant::now())))
-    })
+/// What to ask about each position of a list, and whom to ask.
+pub struct Batch {
+    pub engine: LocalEngine,
+    pub sources: Sources,
+    pub variant: Variant,
+    pub question: Question,
+    /// How long one position may wait. Only a server sets a limit.
+    pub timeout: Option<Duration>,
 }
 
-struct Asker {
-    engine: LocalEngine,
-    sources: Sources,
-    variant: Variant,
-    question: Question,
-    timeout: Option<Duration>,
-    /// For how long the reader has kept the batch waiting, in all. That is not the disks' fault.
+impl Batch {
+    /// Answers each entry, and has `write` append each outcome to the next piece of output.
+    ///
+    /// `running_batches` tells how many batches share the [`window`] now, including this one.
+    pub fn run(
+        self,
+        entries: impl Stream<Item = Entry> + Unpin,
+        running_batches: impl Fn() -> usize,
+        write: impl FnMut(&Outcome, &mut Vec<u8>),
+    ) -> impl Stream<Item = Vec<u8>> {
+        let window = window(self.question);
+        let prober = Rc::new(Prober { batch: self, paused: Cell::default() });
+        let mut entries = entries.fuse();
+        let (mut under_way, shared_prober) = (FuturesOrdered::new(), Rc::clone(&prober));
+        let outcomes = stream::poll_fn(move |cx| {
+            while under_way.len() < window.div_ceil(running_batches())
+                && let Poll::Ready(Some(entry)) = entries.poll_next_unpin(cx)
+            {
+                under_way.push_back(Rc::clone(&shared_prober).outcome(entry));
+            }
+            match under_way.poll_next_unpin(cx) {
+                Poll::Ready(None) if !entries.is_done() => Poll::Pending,
+                next => next,
+            }
+        });
+        let pieces = Pieces { outcomes: outcomes.fuse(), write, slice_start: Instant::now() };
+        let start = (Box::new(pieces), prober, Instant::now());
+        stream::unfold(start, async |(mut pieces, prober, handed_out)| {
+            prober.paused.set(prober.paused.get() + handed_out.elapsed());
+            Some((pieces.next().await?, (pieces, prober, Instant::now())))
+        })
+    }
+}
+
+/// Answers the single positions of a running batch.
+struct Prober {
+    batch: Batch,
+    /// The total time for which the consumer of the output has left the batch unpolled. No position
+    /// makes progress then, so that time does not count towards its timeout.
     paused: Cell<Duration>,
 }
 
-impl Asker {
+impl Prober {
     async fn outcome(self: Rc<Self>, entry: Entry) -> Outcome {
         let result = {
             let mut work = pin!(self.answer(&entry.text));
@@ -130,12 +120,14 @@ impl Asker {
         Outcome { entry, result }
     }
 
-    /// Under overload a batch slows down. It would otherwise turn into errors at full speed.
+    /// In a server, a position that meets overload is tried again until it times out. The batch
+    /// then slows down, where it would otherwise produce errors at full speed.
     async fn answer(&self, fen: &[u8]) -> Result<Answer, QueryError> {
-        let position = AnyPosition::parse(self.variant, fen)?;
+        let Batch { engine, sources, variant, question, timeout } = &self.batch;
+        let position = AnyPosition::parse(*variant, fen)?;
         loop {
-            match self.sources.answer(self.question, &mut self.engine.request(), &position).await {
-                Err(QueryError::Probe(ProbeError::Overloaded)) if self.timeout.is_some() => {}
+            match sources.answer(*question, &mut engine.request(), &position).await {
+                Err(QueryError::Probe(ProbeError::Overloaded)) if timeout.is_some() => {}
                 result => return result,
             }
             Box::pin(time::sleep(OVERLOAD_PAUSE)).await;
@@ -146,7 +138,7 @@ impl Asker {
         &self,
         mut work: Pin<&mut impl Future<Output = Result<Answer, QueryError>>>,
     ) -> Result<Answer, QueryError> {
-        let Some(timeout) = self.timeout else { return work.await };
+        let Some(timeout) = self.batch.timeout else { return work.await };
         let (start, paused_before) = (time::Instant::now(), self.paused.get());
         let deadline = || start + timeout + (self.paused.get() - paused_before);
         while time::Instant::now() < deadline() {
@@ -158,9 +150,11 @@ impl Asker {
     }
 }
 
-/// How many positions are under way at once, in all batches together, though each batch has one.
-/// On cold tables either number makes a few hundred
-/// reads: enough to keep an array busy, and all that a later request can find ahead of it.
+/// How many positions are probed at once. Running batches divide this number between them, but each
+/// gets at least one.
+///
+/// On cold tables either number makes a few hundred reads. That keeps a disk array busy, and is the
+/// most that batches put ahead of a single request.
 fn window(question: Question) -> usize {
     match question {
         Question::Probe { scope, .. } if !scope.moves => 64,
@@ -168,6 +162,7 @@ fn window(question: Question) -> usize {
     }
 }
 
+/// Joins the lines of outcomes into large pieces of output.
 struct Pieces<S, W> {
     outcomes: Fuse<S>,
     write: W,
@@ -178,7 +173,7 @@ impl<S: Stream<Item = Outcome> + Unpin, W: FnMut(&Outcome, &mut Vec<u8>)> Pieces
     async fn next(&mut self) -> Option<Vec<u8>> {
         let first = self.outcomes.next().await?;
         let due = time::Instant::now() + LINGER;
-        // The spare room is for the line that crosses the mark.
+        // The extra capacity is for the last line, which takes the piece past `PIECE_BYTES`.
         let mut piece = Vec::with_capacity(PIECE_BYTES + (8 << 10));
         (self.write)(&first, &mut piece);
         loop {

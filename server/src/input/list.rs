@@ -1,9 +1,9 @@
 //! Splits a list of positions into its entries as the bytes arrive. Request bodies, files and
 //! standard input all come through here.
 //!
-//! A list is lines of text or a JSON array, in UTF-8 or UTF-16. Blank lines, comments and
-//! Markdown fences are not entries. Where the input is cut into pieces makes no difference, to the
-//! result or to the work: a new piece never has the earlier ones looked at again.
+//! A list is lines of text or a JSON array, in UTF-8 or UTF-16. Blank lines, comments and Markdown
+//! fences are not entries. The result does not depend on how the input is cut into pieces, and
+//! neither does the work, because earlier pieces are not scanned again.
 
 use std::mem;
 
@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use crate::query::fen::MAX_FEN_BYTES;
 
-/// What is kept of a line. One byte past the limit is enough to have it refused.
+/// How much of a line is kept. One byte past the limit is enough for the FEN parser to refuse it.
 const MAX_LINE_BYTES: usize = MAX_FEN_BYTES + 1;
 
 /// The most that is held while waiting for the end of one element of an array.
@@ -41,19 +41,20 @@ pub enum ListError {
     TextAfterArray,
 }
 
+/// An incremental parser of one list. Call `feed` for each piece of input, and then `finish`.
 #[derive(Default)]
 pub struct Splitter {
     encoding: Encoding,
     syntax: Syntax,
-    /// The line or the element that has begun.
+    /// The start of the line or element whose end has not arrived yet.
     held: Vec<u8>,
-    /// Lines or elements passed.
+    /// How many lines or elements have ended.
     count: u64,
     after_carriage_return: bool,
 }
 
 enum Encoding {
-    /// It holds the first bytes, until there are enough to tell.
+    /// The first bytes are collected here, until there are enough to tell the encoding.
     Undecided(Vec<u8>),
     /// UTF-8, or a code page. Its bytes go to the FEN parser as they are.
     Bytes,
@@ -70,13 +71,13 @@ enum Syntax {
     /// The `[` of an array or of a PGN tag, and what has followed it.
     Bracket(Vec<u8>),
     Lines,
-    Array(Place),
+    Array(Nesting),
     AfterArray,
 }
 
-/// Enough of JSON's grammar to find where an element ends. The rest is left to serde_json.
+/// Tracks just enough of JSON's grammar to find where an element ends. serde_json does the rest.
 #[derive(Clone, Copy, Default)]
-struct Place {
+struct Nesting {
     /// How many of the element's own brackets and braces are open.
     depth: u32,
     in_string: bool,
@@ -112,7 +113,8 @@ impl Splitter {
             let text = mem::take(start);
             self.split(&text, entries)?;
         }
-        // Padding lets the shortest list be recognised.
+        // These newlines end the last line, and give `is_pgn_tag` enough bytes even for a list like
+        // `[]`.
         self.split(&[b'\n'; SNIFF_BYTES], entries)?;
         match self.syntax {
             Syntax::Bracket(_) | Syntax::Array(_) => Err(self.error("the closing ] is missing")),
@@ -138,7 +140,7 @@ impl Splitter {
                         self.resolve_bracket(&start, is_tag, entries)?;
                     }
                 }
-                &mut Syntax::Array(place) => self.continue_array(place, *byte, entries)?,
+                &mut Syntax::Array(nesting) => self.continue_array(nesting, *byte, entries)?,
                 Syntax::FirstLine | Syntax::Lines | Syntax::AfterArray => {
                     text = self.continue_line(text, entries)?;
                     continue;
@@ -149,6 +151,7 @@ impl Splitter {
         Ok(())
     }
 
+    /// Splits the text that was held back after a `[`, now that its syntax is known.
     fn resolve_bracket(
         &mut self,
         start: &[u8],
@@ -159,7 +162,7 @@ impl Splitter {
             self.syntax = Syntax::Lines;
             return self.split(start, entries);
         }
-        (self.syntax, self.count) = (Syntax::Array(Place::default()), 0);
+        (self.syntax, self.count) = (Syntax::Array(Nesting::default()), 0);
         self.held.clear();
         self.split(&start[1..], entries)
     }
@@ -173,7 +176,8 @@ impl Splitter {
         let len = memchr::memchr2(b'\n', b'\r', text).unwrap_or(text.len());
         let (kept, excess) = text[..len].split_at(len.min(MAX_LINE_BYTES - self.held.len()));
         self.held.extend_from_slice(kept);
-        // What is cut off must not leave the line looking blank.
+        // If text is cut off after a long run of blanks, keep one byte of it, or the line would be
+        // skipped as blank.
         if let (Some(last), [first, ..]) = (self.held.last_mut(), excess.trim_ascii_start())
             && last.is_ascii_whitespace()
         {
@@ -200,11 +204,11 @@ impl Splitter {
 
     fn continue_array(
         &mut self,
-        place: Place,
+        nesting: Nesting,
         byte: u8,
         entries: &mut Vec<Entry>,
     ) -> Result<(), ListError> {
-        if place.depth == 0 && !place.in_string {
+        if nesting.depth == 0 && !nesting.in_string {
             let is_whole = matches!(self.held.last(), Some(b'"' | b']' | b'}'));
             match byte {
                 b',' => return self.end_element(entries),
@@ -223,7 +227,7 @@ impl Splitter {
             return Err(self.error("it is too long"));
         }
         self.held.push(byte);
-        self.syntax = Syntax::Array(place.after(byte));
+        self.syntax = Syntax::Array(nesting.after(byte));
         Ok(())
     }
 
@@ -247,8 +251,8 @@ impl Splitter {
     }
 }
 
-impl Place {
-    fn after(mut self, byte: u8) -> Place {
+impl Nesting {
+    fn after(mut self, byte: u8) -> Nesting {
         match byte {
             _ if self.after_backslash => self.after_backslash = false,
             b'"' => self.in_string = !self.in_string,
@@ -282,7 +286,8 @@ impl Encoding {
     }
 }
 
-/// Whether a `[` and what follows it begin a PGN tag, once that can be told. Ask after each byte.
+/// Whether `start`, which begins with `[`, is a PGN tag and not a JSON array. `None` if more bytes
+/// are needed to tell. It looks only at the last few bytes, so call it after each one.
 fn is_pgn_tag(start: &[u8]) -> Option<bool> {
     match start[1..].last_chunk::<SNIFF_BYTES>() {
         Some(b"null" | b"true" | b"fals") => Some(false),

@@ -1,11 +1,11 @@
 //! The log: standard error, filtered by `RUST_LOG`.
 //!
-//! Each event is one line, whatever text it quotes. Only our own crates are heard, since a
-//! library's tracing could show a request's headers.
+//! Each event is one line, whatever text it quotes. Only events from our own crates are logged,
+//! since a library's tracing could show a request's headers.
 //!
-//! A command waits for standard error, and loses nothing. A server must not wait, and its clients
-//! or a failing disk can make it repeat itself without end. So once it serves, a thread writes its
-//! lines, and those that are too many are counted and dropped.
+//! A command writes straight to standard error, and loses nothing. A server must never block on it,
+//! and its clients or a failing disk can make it repeat a line without end. So after [`detach`] a
+//! separate thread writes the lines, and any beyond a limit are counted and dropped.
 
 use std::{
     collections::HashMap,
@@ -35,15 +35,15 @@ const MINUTE: Duration = Duration::from_secs(60);
 /// Lines that may wait for standard error.
 const QUEUE_LINES: usize = 1024;
 
-/// How long the last of them may hold up the exit.
-const EXIT_PATIENCE: Duration = Duration::from_secs(2);
+/// How long the exit may wait for the queued lines to be written.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 
 static QUEUE: OnceLock<Queue> = OnceLock::new();
 
 /// Starts logging. `default` applies to every target that `RUST_LOG` does not mention.
 pub fn init(default: Level) {
     let setting = env::var("RUST_LOG").ok().filter(|setting| !setting.is_empty());
-    let (mut filter, complaint) = match setting.map(|setting| setting.parse::<Targets>()) {
+    let (mut filter, parse_error) = match setting.map(|setting| setting.parse::<Targets>()) {
         Some(Ok(filter)) => (filter, None),
         Some(Err(error)) => (Targets::new(), Some(error)),
         None => (Targets::new(), None),
@@ -52,7 +52,7 @@ pub fn init(default: Level) {
         filter = filter.with_default(default);
     }
 
-    // Reporting a failed write would panic, on the very stream that failed.
+    // The layer would report a failed write on standard error too, and panic when that fails.
     let lines = fmt::layer().with_writer(Lines).with_target(false).log_internal_errors(false);
     // Another crate in the same build can turn colours on, and they would come out escaped.
     let lines = lines.with_ansi(false);
@@ -64,16 +64,16 @@ pub fn init(default: Level) {
     } else {
         log.with(lines).init();
     }
-    if let Some(error) = complaint {
+    if let Some(error) = parse_error {
         tracing::warn!("ignoring RUST_LOG: {error}");
     }
 }
 
-/// From now on no thread waits for standard error, and repeated lines are rationed.
+/// Moves the writing to a thread of its own, and starts to limit the lines of each call site.
 pub fn detach() -> io::Result<Detached> {
     let (lines, waiting) = mpsc::sync_channel::<String>(QUEUE_LINES);
     let queue =
-        QUEUE.get_or_init(|| Queue { lines, ledger: Mutex::default(), idle: Condvar::new() });
+        QUEUE.get_or_init(|| Queue { lines, counts: Mutex::default(), idle: Condvar::new() });
     thread::Builder::new().name("log".into()).spawn(move || {
         loop {
             let start = Instant::now();
@@ -81,7 +81,7 @@ pub fn detach() -> io::Result<Detached> {
                 && let Ok(line) = waiting.recv_timeout(left)
             {
                 let _ = io::stderr().write_all(line.as_bytes());
-                queue.ledger.lock().unwritten -= 1;
+                queue.counts.lock().unwritten -= 1;
                 queue.idle.notify_all();
             }
             queue.end_minute();
@@ -90,9 +90,9 @@ pub fn detach() -> io::Result<Detached> {
     Ok(Detached(queue))
 }
 
-/// Lines that were rationed, or for which standard error was too slow.
+/// How many lines were dropped, for being over the limit or because standard error was too slow.
 pub fn dropped_lines() -> u64 {
-    QUEUE.get().map_or(0, |queue| queue.ledger.lock().dropped)
+    QUEUE.get().map_or(0, |queue| queue.counts.lock().dropped)
 }
 
 /// Dropping it gives the lines that still wait a little time to be written.
@@ -102,44 +102,45 @@ impl Drop for Detached {
     fn drop(&mut self) {
         let Detached(queue) = self;
         queue.end_minute();
-        queue.idle.wait_while_for(&mut queue.ledger.lock(), |it| it.unwritten > 0, EXIT_PATIENCE);
+        queue.idle.wait_while_for(&mut queue.counts.lock(), |it| it.unwritten > 0, EXIT_TIMEOUT);
     }
 }
 
 struct Queue {
     lines: SyncSender<String>,
-    ledger: Mutex<Ledger>,
+    counts: Mutex<Counts>,
     idle: Condvar,
 }
 
 #[derive(Default)]
-struct Ledger {
+struct Counts {
     /// What each place in the code has logged in this minute.
     logged: HashMap<Identifier, u32>,
     unwritten: usize,
     dropped: u64,
-    /// How many of the dropped lines the log has owned up to.
+    /// How many of the dropped lines a warning in the log has already mentioned.
     reported: u64,
 }
 
 impl Queue {
-    fn push(&self, line: String, rationed: Option<&Identifier>) {
-        let mut ledger = self.ledger.lock();
-        let is_allowed = rationed.is_none_or(|place| {
-            let logged = ledger.logged.entry(place.clone()).or_default();
+    fn push(&self, line: String, limited_site: Option<&Identifier>) {
+        let mut counts = self.counts.lock();
+        let is_allowed = limited_site.is_none_or(|call_site| {
+            let logged = counts.logged.entry(call_site.clone()).or_default();
             *logged = logged.saturating_add(1);
             *logged <= LINES_PER_MINUTE
         });
         if is_allowed && self.lines.try_send(line).is_ok() {
-            ledger.unwritten += 1;
+            counts.unwritten += 1;
         } else {
-            ledger.dropped += 1;
+            counts.dropped += 1;
         }
     }
 
+    /// Gives every call site a new allowance, and logs how many lines have been dropped.
     fn end_minute(&self) {
         let unreported = {
-            let Ledger { logged, dropped, reported, .. } = &mut *self.ledger.lock();
+            let Counts { logged, dropped, reported, .. } = &mut *self.counts.lock();
             logged.clear();
             *dropped - mem::replace(reported, *dropped)
         };
@@ -155,18 +156,19 @@ impl MakeWriter<'_> for Lines {
     type Writer = OneLine;
 
     fn make_writer(&self) -> OneLine {
-        OneLine { rationed: None }
+        OneLine { limited_site: None }
     }
 
-    /// Whoever asks for `debug` wants to see everything.
+    /// `debug` and `trace` lines have no limit per minute: whoever turns them on wants them all.
     fn make_writer_for(&self, event: &Metadata<'_>) -> OneLine {
-        OneLine { rationed: (*event.level() <= Level::INFO).then(|| event.callsite()) }
+        OneLine { limited_site: (*event.level() <= Level::INFO).then(|| event.callsite()) }
     }
 }
 
-/// Takes a whole event in each write, and escapes all that could end its line early.
+/// Writes each event as one line, by escaping any character that could start another.
 struct OneLine {
-    rationed: Option<Identifier>,
+    /// The call site whose allowance this line counts against, if any.
+    limited_site: Option<Identifier>,
 }
 
 impl Write for OneLine {
@@ -181,7 +183,7 @@ impl Write for OneLine {
         }
         line.push('\n');
         match QUEUE.get() {
-            Some(queue) => queue.push(line, self.rationed.as_ref()),
+            Some(queue) => queue.push(line, self.limited_site.as_ref()),
             None => io::stderr().write_all(line.as_bytes())?,
         }
         Ok(event.len())

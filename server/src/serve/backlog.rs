@@ -1,11 +1,12 @@
-//! What one worker has made ready to send, and its clients have not yet taken.
+//! The reply bytes that one worker has produced and its clients have not read yet.
 //!
-//! hyper keeps a reply until the client has room for it, and in HTTP/2 that is up to 256 replies
-//! on each connection. The backlog bounds both their age and their total. Either way it closes the
-//! connection whose bytes have waited longest.
+//! hyper keeps a reply in memory until the client has room for it, and in HTTP/2 that is up to 256
+//! replies on each connection. The backlog limits both their age and their total size. When either
+//! limit is passed, it closes the connection whose bytes have waited longest.
 //!
-//! A burst can fill the backlog before any client has had the chance to read. So new requests first
-//! wait for a moment, and only the bytes that outlast that moment count as unread.
+//! A burst of requests can fill the backlog before any client has had the chance to read. So while
+//! it is full, new requests first wait for a moment, and a connection is closed only if its bytes
+//! are still unread after that.
 
 use std::{
     cell::{Cell, RefCell},
@@ -22,8 +23,9 @@ use crate::observe::metrics::{Closing, Tally};
 
 const MAX_BYTES: u64 = 64 << 20;
 
-/// How many times a full backlog is left to drain by itself, and for how long each time. Counting
-/// pauses, and not time, means that a busy worker cannot use up its clients' chance.
+/// How often a request pauses to let a full backlog drain before connections are closed. Pauses are
+/// counted, and not elapsed time, because clients can only take their bytes while the worker is
+/// free to send them.
 const PAUSES: u32 = 100;
 const PAUSE: Duration = Duration::from_millis(1);
 
@@ -31,12 +33,14 @@ pub struct Backlog {
     /// By serial number, so the oldest is first.
     entries: RefCell<BTreeMap<u64, Entry>>,
     next_serial: Cell<u64>,
-    /// The entries before this one have outlasted all the pauses.
+    /// Entries with a lower serial number stayed unread through all the pauses, and may be closed.
     overdue_before: Cell<u64>,
-    /// Requests that wait for room take it in the order in which they came.
+    /// Held while a request waits for room. The mutex is fair, so requests go on in order of
+    /// arrival.
     turn: Mutex<()>,
     ticks: Cell<u32>,
-    /// It has the total, where the metrics can see it.
+    /// The total size of the entries is kept in `tally.unread_bytes`, so that `/metrics` can show
+    /// it.
     tally: Arc<Tally>,
 }
 
@@ -46,7 +50,7 @@ struct Entry {
     since_tick: u32,
 }
 
-/// A place in the backlog, which is given up when dropped.
+/// Keeps some bytes counted in the backlog until it is dropped.
 pub struct Unread {
     backlog: Rc<Backlog>,
     serial: u64,
@@ -90,11 +94,12 @@ impl Backlog {
         Unread { backlog: Rc::clone(self), serial }
     }
 
-    pub fn tick(&self, patience: Duration) {
+    /// Ages the entries, and closes the connections that have left a reply unread for `timeout`.
+    pub fn tick(&self, timeout: Duration) {
         let now = self.ticks.get().wrapping_add(1);
         self.ticks.set(now);
         let is_stale =
-            |_, entry: &Entry| watch::exceeds(now.wrapping_sub(entry.since_tick), patience);
+            |_, entry: &Entry| watch::exceeds(now.wrapping_sub(entry.since_tick), timeout);
         self.close_oldest_while(Closing::Slow, is_stale);
     }
 
@@ -103,8 +108,9 @@ impl Backlog {
         while let Some(oldest) = entries.first_entry()
             && applies(*oldest.key(), oldest.get())
         {
-            // The memory is freed only when the connection's task next runs. If it counted until
-            // then, every other connection would be closed too.
+            // The memory is freed only when the connection's task next runs, but it is subtracted
+            // now. Otherwise the backlog would still look full, and this loop would close every
+            // other connection too.
             let Entry { watch, bytes, .. } = oldest.remove();
             self.tally.unread_bytes.subtract(bytes);
             if watch.order() != Order::Close {

@@ -1,5 +1,5 @@
-//! Shares the descriptors between table files and connections. Files have their part first, so that
-//! a flood of connections cannot fail a probe.
+//! Divides the limit on open files between tables and connections. Tables get their part first, so
+//! that a flood of connections cannot make a probe fail.
 
 use std::fs;
 
@@ -8,15 +8,16 @@ use anyhow::ensure;
 use super::workers::SURPLUS_CONNECTIONS;
 use crate::util::descriptors;
 
-/// For what is opened in passing: folders being listed, sysfs, the scrub's files, logs.
+/// Descriptors kept for files that are open only briefly: folders, sysfs, the scrub's files, logs.
 const SPARE_DESCRIPTORS: usize = 16;
 
-/// About what the main thread keeps open, and what each worker does for its runtime and its ring.
+/// About how many descriptors the main thread keeps open.
 const MAIN_DESCRIPTORS: usize = 16;
+/// About how many descriptors each worker keeps open for its runtime and its ring.
 const WORKER_DESCRIPTORS: usize = 6;
 
-/// Even a lone client needs a few, since its last connection may still be closing. Where these do
-/// not fit, they take the place of the spare descriptors.
+/// Even a lone client needs a few connections, since its previous one may still be closing. If the
+/// limit is too low for these, they use up the spare descriptors.
 const FEWEST_CONNECTIONS: usize = 4;
 
 /// How many table files may stay open: half of what the threads leave.
@@ -25,17 +26,20 @@ pub fn file_allowance(workers: usize) -> usize {
     (descriptors::raise_limit().saturating_sub(own).saturating_sub(SPARE_DESCRIPTORS) / 2).max(1)
 }
 
+/// Works out how many connections may be open, which changes with the number of table files.
 #[derive(Clone, Copy)]
 pub struct Capacity {
+    /// The value of `--max-connections`.
     wanted: usize,
     limit: usize,
-    /// What files and connections may take together.
+    /// The descriptors that are left for table files and connections together.
     free: usize,
     file_allowance: usize,
 }
 
 impl Capacity {
-    /// Call it when all but tables and connections is open. `reserved` descriptors are set aside.
+    /// Counts the descriptors in use, and sets `reserved` more aside. Call it once everything is
+    /// open except for tables and connections.
     pub fn measure(wanted: usize, workers: usize, reserved: usize) -> anyhow::Result<Capacity> {
         let limit = descriptors::raise_limit();
         let open = match fs::read_dir("/proc/self/fd") {
@@ -50,8 +54,8 @@ impl Capacity {
         Ok(Capacity { wanted, limit, free, file_allowance: file_allowance(workers) })
     }
 
-    /// The connections that fit beside a catalog of this many files.
-    pub fn beside(self, files: usize) -> usize {
+    /// How many connections may be open while the catalog has this many files.
+    pub fn max_connections(self, files: usize) -> usize {
         let Capacity { wanted, limit, free, file_allowance } = self;
         let room = free.saturating_sub(files.min(file_allowance)).max(FEWEST_CONNECTIONS);
         if room < wanted {

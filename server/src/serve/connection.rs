@@ -1,14 +1,15 @@
 //! One connection, in HTTP/1 or in HTTP/2 without TLS: its first bytes tell which.
 //!
-//! When the client hangs up or resets a stream, hyper drops that request's future. Behind
-//! pipelined requests it sees a hang-up only when it writes the next reply.
+//! When the client hangs up or resets a stream, hyper drops that request's future, which cancels
+//! its work. If more requests are pipelined behind it, hyper notices the hang-up only when it
+//! writes the next reply.
 
 use std::{
     convert::Infallible,
     error::Error,
     future::poll_fn,
     io::{self, IoSlice},
-    mem::{self, MaybeUninit},
+    mem::MaybeUninit,
     pin::{Pin, pin},
     rc::Rc,
     task::{Context, Poll, ready},
@@ -32,7 +33,7 @@ use super::{
     reply::Reply,
     watch::{Order, Watch},
 };
-use crate::http::{App, Audience, Caller, Siblings};
+use crate::http::{App, Audience, Client, ConnectionBatches};
 
 /// A request's line and headers together. hyper also allows at most 100 headers in HTTP/1.
 const MAX_HEAD_BYTES: usize = 64 << 10;
@@ -42,7 +43,8 @@ const MAX_HTTP2_STREAMS: u32 = 256;
 /// How far a batch runs ahead of its client in HTTP/2.
 const HTTP2_SEND_BUFFER_BYTES: usize = 64 << 10;
 
-/// About what the heads of replies hold, with every stream in use, behind a socket that is full.
+/// About how much memory the headers of unsent replies hold when the socket is full and every
+/// HTTP/2 stream is in use.
 const HTTP2_HEADS_BYTES: usize = MAX_HTTP2_STREAMS as usize * 1024;
 
 const HTTP2_START: [u8; 4] = *b"PRI ";
@@ -57,8 +59,8 @@ impl<F: Future + 'static> hyper::rt::Executor<F> for LocalExecutor {
     }
 }
 
-/// What one worker's connections share.
-pub struct Host {
+/// Speaks HTTP on connections. Each worker has one, which all its connections share.
+pub struct ConnectionServer {
     pub app: Rc<App>,
     pub backlog: Rc<Backlog>,
     // hyper-util can choose between the two, but has no way to set `max_header_size`.
@@ -66,17 +68,17 @@ pub struct Host {
     http2: http2::Builder<LocalExecutor>,
 }
 
-impl Host {
-    pub fn new(app: App) -> Host {
+impl ConnectionServer {
+    pub fn new(app: App) -> ConnectionServer {
         let (mut http1, mut http2) = (http1::Builder::new(), http2::Builder::new(LocalExecutor));
-        // One read can take the buffer past its size, so that alone does not limit a head.
+        // One read can take the buffer past its maximum, so the head needs a limit of its own.
         http1.max_buf_size(MAX_HEAD_BYTES).max_header_size(MAX_HEAD_BYTES);
         http2
             .max_header_list_size(MAX_HEAD_BYTES as u32)
             .max_concurrent_streams(MAX_HTTP2_STREAMS)
             .max_send_buf_size(HTTP2_SEND_BUFFER_BYTES);
         let backlog = Rc::new(Backlog::new(app.tally.clone()));
-        Host { app: Rc::new(app), backlog, http1, http2 }
+        ConnectionServer { app: Rc::new(app), backlog, http1, http2 }
     }
 
     /// Serves until the client leaves or the watch orders otherwise.
@@ -88,7 +90,8 @@ impl Host {
     ) -> Result<(), Box<dyn Error + Send + Sync>> {
         watch.attach(poll_fn(|cx| Poll::Ready(cx.waker().clone())).await);
         let mut stream = Watched {
-            // Unix sockets pass as TCP too. Reading, writing and shutting down are the same calls.
+            // A Unix socket is wrapped as a `TcpStream` too, since reading, writing and shutting
+            // down are the same system calls for both.
             stream: TcpStream::from_std(socket.into())?,
             watch: Rc::clone(watch),
             backlog: Rc::clone(&self.backlog),
@@ -97,15 +100,15 @@ impl Host {
         };
         let Some(start) = stream.peek().await? else { return Ok(()) };
 
-        let caller = Rc::new(Caller { audience, batches: Siblings::default() });
+        let client = Rc::new(Client { audience, batches: ConnectionBatches::default() });
         let service = service_fn(|request| {
             let (app, backlog) = (Rc::clone(&self.app), Rc::clone(&self.backlog));
-            let (caller, unanswered) = (Rc::clone(&caller), watch.note_request());
+            let (client, unanswered) = (Rc::clone(&client), watch.note_request());
             async move {
                 if backlog.is_full() {
                     Box::pin(backlog.make_room()).await;
                 }
-                let response = app.respond(&caller, request).await;
+                let response = app.respond(&client, request).await;
                 Ok::<_, Infallible>(response.map(|body| Reply {
                     body,
                     backlog,
@@ -116,17 +119,17 @@ impl Host {
         if start == HTTP2_START {
             watch.note_http2();
             let connection = pin!(self.http2.serve_connection(TokioIo::new(stream), service));
-            obey(watch, connection, http2::Connection::graceful_shutdown).await?;
+            drive(watch, connection, http2::Connection::graceful_shutdown).await?;
         } else {
             let connection = pin!(self.http1.serve_connection(TokioIo::new(stream), service));
-            obey(watch, connection, http1::Connection::graceful_shutdown).await?;
+            drive(watch, connection, http1::Connection::graceful_shutdown).await?;
         }
         Ok(())
     }
 }
 
-/// Drives a connection, and carries out the watch's orders.
-async fn obey<C: Future<Output = hyper::Result<()>>>(
+/// Polls a connection until it ends, and carries out the orders that its watch is given.
+async fn drive<C: Future<Output = hyper::Result<()>>>(
     watch: &Watch,
     mut connection: Pin<&mut C>,
     finish: fn(Pin<&mut C>),
@@ -134,9 +137,11 @@ async fn obey<C: Future<Output = hyper::Result<()>>>(
     let mut finishing = false;
     poll_fn(|cx| {
         match watch.order() {
-            Order::Serve => {}
-            Order::Finish if mem::replace(&mut finishing, true) => {}
-            Order::Finish => finish(connection.as_mut()),
+            Order::Finish if !finishing => {
+                finishing = true;
+                finish(connection.as_mut());
+            }
+            Order::Serve | Order::Finish => {}
             Order::TimeOut | Order::Close => return Poll::Ready(Ok(())),
         }
         connection.as_mut().poll(cx)
@@ -144,8 +149,9 @@ async fn obey<C: Future<Output = hyper::Result<()>>>(
     .await
 }
 
-/// Writes a last reply in HTTP/1, if the socket takes it at once.
-pub fn turn_away(socket: &Socket, status: StatusCode, cause: &str) {
+/// Writes an HTTP/1 error reply straight to a socket that is about to be closed. It never waits: if
+/// the socket is full, the reply is lost.
+pub fn send_refusal(socket: &Socket, status: StatusCode, cause: &str) {
     let retry = if status == StatusCode::SERVICE_UNAVAILABLE { "retry-after: 1\r\n" } else { "" };
     let reply = format!(
         "HTTP/1.1 {status}\r\ncontent-type: text/plain; charset=utf-8\r\ncache-control: no-store\r\n\
@@ -153,7 +159,7 @@ pub fn turn_away(socket: &Socket, status: StatusCode, cause: &str) {
         cause.len() + 1
     );
     let _ = socket.send(reply.as_bytes());
-    // Closing with bytes unread would reset the connection.
+    // Closing a socket that has unread input resets the connection, which could lose the reply.
     let _ = socket.recv(&mut [MaybeUninit::uninit(); 16 << 10]);
 }
 
@@ -164,12 +170,14 @@ struct Watched {
     backlog: Rc<Backlog>,
     /// What `peek` has read, and hyper has not.
     put_back: Bytes,
-    /// A reply without a body has no piece to count it, so a full socket counts for all of them.
+    /// The backlog counts the pieces of bodies, so it would miss replies that have only headers.
+    /// While an HTTP/2 socket is full, this entry stands for all of those.
     unsent_heads: Option<Unread>,
 }
 
 impl Watched {
-    /// The first bytes, unless an order comes before them.
+    /// Reads the first bytes and keeps them for hyper. Returns `None` if the connection is ordered
+    /// to end before they arrive.
     async fn peek(&mut self) -> io::Result<Option<[u8; HTTP2_START.len()]>> {
         let (watch, mut start) = (Rc::clone(&self.watch), [0; HTTP2_START.len()]);
         let mut read = pin!(self.read_exact(&mut start));
@@ -187,7 +195,7 @@ impl Drop for Watched {
     fn drop(&mut self) {
         if self.watch.order() == Order::TimeOut {
             let cause = "the request's headers came too slowly";
-            turn_away(&SockRef::from(&self.stream), StatusCode::REQUEST_TIMEOUT, cause);
+            send_refusal(&SockRef::from(&self.stream), StatusCode::REQUEST_TIMEOUT, cause);
         }
     }
 }

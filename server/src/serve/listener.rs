@@ -75,31 +75,37 @@ impl fmt::Display for Address {
 /// A listening socket that does not block.
 pub struct Listener {
     pub socket: Socket,
-    /// Where it really listens, also after binding to port 0.
+    /// The address that the kernel reports, so a request for port 0 shows the port that was chosen.
     pub address: Address,
     pub audience: Audience,
 }
 
-/// Opens at least one listener for the public, and those for monitoring if it has an address.
-/// Call it before starting any thread: it edits the environment.
+/// Returns the public listeners, of which there is at least one, and the monitoring listeners.
+///
+/// Call it before starting any thread, because it removes systemd's variables from the environment.
 pub fn open(
     bind: &Address,
     monitoring_bind: Option<&Address>,
 ) -> anyhow::Result<(Vec<Listener>, Vec<Listener>)> {
     let audience = if monitoring_bind.is_some() { Audience::Public } else { Audience::All };
-    let mut passed = ListenFd::from_env();
-    let passed = (0..passed.len()).map(|at| Listener::new(inherit(&mut passed, at)?, audience));
-    let passed: io::Result<Vec<_>> = passed.collect();
-    let passed = passed.context("cannot use the socket that systemd passed")?;
+    let mut sockets = ListenFd::from_env();
+    let passed = (0..sockets.len())
+        .map(|index| Listener::new(inherit(&mut sockets, index)?, audience))
+        .collect::<io::Result<Vec<_>>>()
+        .context("cannot use the socket that systemd passed")?;
     let (mut monitoring, mut public): (Vec<_>, Vec<_>) =
         passed.into_iter().partition(|it| Some(&it.address) == monitoring_bind);
     monitoring.iter_mut().for_each(|it| it.audience = Audience::Monitors);
 
     if public.is_empty() {
-        monitoring_bind.map_or(Ok(()), |monitoring| check_apart(bind, monitoring))?;
+        if let Some(address) = monitoring_bind {
+            check_apart(bind, address)?;
+        }
         public.push(Listener::bind(bind, audience)?);
     }
-    if let (Some(address), []) = (monitoring_bind, &*monitoring) {
+    if let Some(address) = monitoring_bind
+        && monitoring.is_empty()
+    {
         monitoring.push(Listener::bind(address, Audience::Monitors)?);
     }
     Ok((public, monitoring))
@@ -123,7 +129,7 @@ impl Listener {
         let local = socket.local_addr()?;
         let address = match local.as_socket() {
             Some(address) => {
-                // Accepted sockets inherit it, which saves a system call for each.
+                // Accepted sockets inherit this option, which saves a system call for each.
                 socket.set_tcp_nodelay(true)?;
                 Address::Tcp(address)
             }
@@ -159,8 +165,8 @@ fn listen(address: &Address) -> io::Result<Socket> {
     Ok(socket)
 }
 
-/// Fails where listening would, but makes no file and takes no connection.
-pub fn rehearse(address: &Address) -> io::Result<Socket> {
+/// Fails where listening would, but creates no socket file and accepts no connection.
+pub fn check_bind(address: &Address) -> io::Result<Socket> {
     let path = match address {
         Address::Tcp(address) => return bind(&SockAddr::from(*address)),
         Address::Unix(path) => path,
@@ -180,7 +186,8 @@ fn bind(address: &SockAddr) -> io::Result<Socket> {
     Ok(socket)
 }
 
-/// Whether it is a socket file that nobody listens on. Anything else stays, and `bind` reports it.
+/// Whether `path` is a socket file that nobody listens on, as a killed server leaves behind. Only
+/// such a file is safe to remove.
 fn is_abandoned(path: &Path) -> bool {
     fs::symlink_metadata(path).is_ok_and(|file| file.file_type().is_socket())
         && UnixStream::connect(path).is_err_and(|e| e.kind() == io::ErrorKind::ConnectionRefused)

@@ -1,9 +1,11 @@
-//! The main thread while the server runs: it accepts connections, keeps the time, and hears signals.
+//! The main thread of a running server. It accepts connections, sends the workers their ticks, and
+//! handles signals.
 
 use std::{convert::Infallible, io, mem, os::fd::AsFd, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use futures_util::future::{pending, try_join_all};
+use rustix::net::{SocketFlags, accept_with};
 use socket2::Socket;
 use syzring_engine::Tablebase;
 use tokio::{
@@ -26,7 +28,8 @@ use crate::http::{Audience, Shared};
 /// How long to stop accepting when the process is out of descriptors or memory.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
-/// How long each of the last steps may take: a request's 504, the workers' end, the access log.
+/// How long each step of a shutdown may take: sending the last 504s, ending the workers, and
+/// writing out the access log.
 const LAST_STEP: Duration = Duration::from_secs(2);
 
 /// SIGTERM and SIGINT.
@@ -54,8 +57,9 @@ pub struct Server {
 }
 
 impl Server {
-    /// Serves until a signal says to stop, and then finishes what it has begun. Monitoring
-    /// goes on meanwhile, so that `/ready` can tell.
+    /// Serves until a signal says to stop, and then finishes the requests under way. A second
+    /// signal cuts that short. The monitoring address stays open to the end, so that `/ready` can
+    /// report that the server is stopping.
     pub async fn run(
         &self,
         listeners: Vec<Listener>,
@@ -76,7 +80,7 @@ impl Server {
         select! {
             served = serve => served?,
             failed = self.accept_all(&monitoring) => match failed? {},
-            never = keep_time(&self.workers, &self.tablebase, &self.shared) => match never {},
+            never = send_ticks(&self.workers, &self.tablebase, &self.shared) => match never {},
             never = self.reload_on(hang_ups) => match never {},
         }
 
@@ -86,7 +90,9 @@ impl Server {
         }
         // The workers are not joined: a stuck disk would keep them for ever.
         let _ = time::timeout(LAST_STEP, self.workers.end()).await;
-        self.shared.access_log.iter().for_each(|log| log.finish(LAST_STEP));
+        if let Some(log) = &self.shared.access_log {
+            log.finish(LAST_STEP);
+        }
         Ok(())
     }
 
@@ -128,12 +134,14 @@ impl Server {
             (self.workers.connections(), self.shared.state.connection_capacity());
         self.workers.assign(connection, audience, capacity).await?;
         if open >= capacity + SURPLUS_CONNECTIONS {
-            // A surplus connection ends one, itself or another. Until then it holds a descriptor.
+            // A worker answers a surplus connection by closing either it or an idle one. Wait for
+            // that before accepting more, or the descriptors could run out.
             self.workers.until_connections_at_most(open).await;
         }
         Ok(())
     }
 
+    /// Closes the listeners, and waits until the open connections have ended or timed out.
     async fn drain(&self, listeners: Vec<Listener>) -> anyhow::Result<()> {
         self.shared.state.set_stopping();
         // These clients have connected already, and closing the listener would reset them.
@@ -144,8 +152,8 @@ impl Server {
         }
         tracing::info!("stopping once the requests in flight are answered");
         self.workers.tell(|| Message::Stop).await;
-        let patience = self.shared.limits.timeout + LAST_STEP;
-        let _ = time::timeout(patience, self.workers.until_connections_at_most(0)).await;
+        let timeout = self.shared.limits.timeout + LAST_STEP;
+        let _ = time::timeout(timeout, self.workers.until_connections_at_most(0)).await;
         Ok(())
     }
 
@@ -157,7 +165,8 @@ impl Server {
     }
 }
 
-pub async fn keep_time(workers: &Workers, tablebase: &Tablebase, shared: &Shared) -> Infallible {
+/// At every [`TICK`], has the workers age their connections, and looks for stuck devices.
+pub async fn send_ticks(workers: &Workers, tablebase: &Tablebase, shared: &Shared) -> Infallible {
     let (mut ticks, mut devices) = (time::interval(TICK), StuckDevices::default());
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
@@ -169,5 +178,6 @@ pub async fn keep_time(workers: &Workers, tablebase: &Tablebase, shared: &Shared
 }
 
 fn accept(listener: &Socket) -> io::Result<Socket> {
-    Ok(listener.accept4(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK)?.0)
+    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+    Ok(accept_with(listener, flags)?.into())
 }

@@ -1,4 +1,4 @@
-//! The running server. The main thread accepts connections and hears signals, and each worker
+//! The running server. The main thread accepts connections and handles signals, and each worker
 //! serves the connections that it is handed.
 
 mod backlog;

@@ -18,7 +18,7 @@ use crate::http::Shared;
 #[derive(Clone, Copy)]
 pub struct CatalogSize {
     tables: usize,
-    /// With prefixes, checksums and copies.
+    /// Every file that may be opened: the tables, their copies, and prefix and checksum files.
     files: usize,
 }
 
@@ -27,9 +27,10 @@ impl CatalogSize {
         CatalogSize { tables: catalog.table_count(), files: catalog.file_count() }
     }
 
+    /// Updates the metrics, and the limit on connections, for a catalog of this size.
     pub fn publish(self, shared: &Shared, capacity: Capacity) {
         shared.metrics.tables.set(self.tables as u64);
-        shared.state.set_connection_capacity(capacity.beside(self.files));
+        shared.state.set_connection_capacity(capacity.max_connections(self.files));
     }
 }
 
@@ -64,15 +65,16 @@ impl Reloader {
         thread.map(|_| Reloader { requests }).context("cannot start a thread")
     }
 
-    /// Any number of requests during one reload lead to one more.
+    /// Asks for a reload. Any number of requests during one reload lead to just one more.
     pub fn request(&self) {
         let _ = self.requests.try_send(());
     }
 }
 
+/// Makes the server use `catalog`, and forgets the replies that were made from the old one.
 pub fn switch(tablebase: &Tablebase, shared: &Shared, catalog: Catalog) {
-    // In this order: a reply claims its place in the cache before it takes the tables. So one
-    // whose place survives the clearing is made from the new ones.
+    // The order matters. A request claims its entry in the reply cache before it takes the tables,
+    // so an entry that is claimed after the clearing is always filled from the new tables.
     tablebase.reload(catalog);
     shared.cache.clear();
     shared.metrics.reloads.add(1);

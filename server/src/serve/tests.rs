@@ -1,4 +1,4 @@
-//! Real workers and sockets before a disk that stands still until the test lets it go.
+//! Tests with real workers and sockets, on a disk that completes no read until the test says so.
 
 use std::{
     fs, io,
@@ -23,7 +23,7 @@ use tokio::{io::AsyncWriteExt, sync::watch, task::JoinHandle};
 
 use super::{main_thread, reload, workers::Workers};
 use crate::{
-    http::{Audience, HttpArgs, Shared, Siblings},
+    http::{Audience, ConnectionBatches, HttpArgs, Shared},
     observe::metrics::Metrics,
 };
 
@@ -201,7 +201,7 @@ async fn a_stuck_disk_times_out_probers_waiters_and_batch_lines() {
         rig.disk_runs.send_replace(true);
         readiness(200).await;
     };
-    let clock = main_thread::keep_time(&rig.workers, &rig.tablebase, &rig.shared);
+    let clock = main_thread::send_ticks(&rig.workers, &rig.tablebase, &rig.shared);
     tokio::select! {
         () = falls_and_recovers => {}
         _ = tokio::time::timeout(Duration::from_secs(60), clock) => panic!("/ready is wrong"),
@@ -249,7 +249,7 @@ async fn unread_replies_without_a_body_count_too() {
 #[tokio::test]
 async fn batches_share_one_window() {
     let rig = Rig::new(1);
-    let start = || rig.shared.batches.reserve(&Siblings::default())?.start();
+    let start = || rig.shared.batches.reserve(&ConnectionBatches::default())?.start();
     let mut others = Vec::from_iter((0..3).map(|_| start().unwrap()));
     let client = rig.send(batch(100)).await;
     rig.stalled().await;

@@ -1,8 +1,8 @@
-//! Who is waiting for whom on one connection, and for how long.
+//! The timeouts of one connection, and the orders that its worker gives it.
 //!
-//! A connection has no timer and reads no clock. It notes what happens in plain cells, and its
-//! worker ages all of them at each tick. Time counts against a client only while the server has
-//! nothing to do for it.
+//! A connection has no timer and reads no clock. It notes what happens in its [`Watch`], and once a
+//! second the worker ages all its watches. A connection ages only while none of its requests is
+//! being answered, so a slow disk never counts against a client.
 
 use std::{
     cell::{Cell, RefCell},
@@ -30,6 +30,7 @@ pub enum Order {
     Close,
 }
 
+/// The state that a connection's task shares with its worker.
 #[derive(Default)]
 pub struct Watch {
     order: Cell<Order>,
@@ -39,7 +40,7 @@ pub struct Watch {
     /// Requests whose replies hyper has not yet taken in full.
     unanswered: Cell<u32>,
     idle_ticks: Cell<u32>,
-    /// Since the first bytes of an HTTP/1 head that is still incomplete.
+    /// Ticks since the first bytes of an HTTP/1 request head that is still incomplete.
     head_ticks: Cell<Option<u32>>,
 }
 
@@ -51,16 +52,19 @@ impl Watch {
         self.order.get()
     }
 
-    /// Names the task that carries out the orders.
+    /// Registers the connection's task, which is woken whenever there is a new order.
     pub fn attach(&self, task: Waker) {
         self.task.replace(Some(task));
     }
 
+    /// Gives an order, unless the connection already has that one or a harsher one.
     pub fn give(&self, order: Order) {
         if order > self.order.get() {
             self.order.set(order);
             self.idle_ticks.set(0);
-            self.task.borrow().iter().for_each(Waker::wake_by_ref);
+            if let Some(task) = &*self.task.borrow() {
+                task.wake_by_ref();
+            }
         }
     }
 
@@ -78,7 +82,7 @@ impl Watch {
         self.is_http2.get()
     }
 
-    /// A reply is going out, so that a 408 could land in the middle of it.
+    /// Stops timing the next request's head, since a 408 could now land in the middle of a reply.
     pub fn note_writing(&self) {
         self.head_ticks.set(None);
     }
@@ -95,12 +99,14 @@ impl Watch {
         self.has_had_request.get()
     }
 
-    /// For how long it has been idle, if that is at least one whole tick.
+    /// How long the connection has been idle. `None` if that may be less than one whole tick, or if
+    /// it is already closing.
     pub fn idle_ticks(&self) -> Option<u32> {
         Some(self.idle_ticks.get()).filter(|&ticks| ticks > 1 && self.order() == Order::Serve)
     }
 
-    /// Ages the connection. If that takes it past a limit, it gets its order, and this says why.
+    /// Ages the connection by one tick, and orders it to end if it has passed a limit. Returns the
+    /// reason for the metrics, unless the connection was closing already.
     pub fn tick(&self, limits: &Limits) -> Option<Closing> {
         let idle = self.unanswered.get() == 0;
         let idle_ticks = if idle { self.idle_ticks.get() + 1 } else { 0 };
@@ -115,7 +121,7 @@ impl Watch {
         } else if self.order() != Order::Serve && idle_ticks > LINGER_TICKS {
             (Order::Close, None)
         } else if self.order() == Order::Serve && exceeds(idle_ticks, limits.idle_timeout) {
-            // A head that began just now is given its own time.
+            // A request has begun to arrive, and it gets the whole send timeout.
             if head_ticks > 0 { return None } else { (Order::Finish, Some(Closing::Idle)) }
         } else {
             return None;
@@ -125,7 +131,8 @@ impl Watch {
     }
 }
 
-/// Whether so many ticks make up `limit`. The first one comes after any part of its time.
+/// Whether `limit` has surely passed after this many ticks. The first tick does not count, because
+/// it may have come at once.
 pub fn exceeds(ticks: u32, limit: Duration) -> bool {
     TICK * ticks.saturating_sub(1) >= limit
 }

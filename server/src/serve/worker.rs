@@ -11,7 +11,7 @@ use tokio::{
 };
 
 use super::{
-    connection::{self, Host},
+    connection::{self, ConnectionServer},
     watch::{Order, Watch},
 };
 use crate::{
@@ -19,26 +19,28 @@ use crate::{
     observe::metrics::Closing,
 };
 
-/// After the signal to stop, a request that was already on its way is still taken for this long,
-const GRACE: Duration = Duration::from_millis(100);
-/// and for this much longer if it is the first on its connection, which no client would repeat.
+/// How long connections stay open after the signal to stop, for requests that are on their way.
+const STOP_GRACE: Duration = Duration::from_millis(100);
+/// How much longer a connection stays open if it has had no request yet. Clients retry a request
+/// that fails on a reused connection, but not one that fails on a new connection.
 const FIRST_REQUEST_GRACE: Duration = Duration::from_millis(900);
 
 pub enum Message {
-    /// The reference counts as load until the connection ends. A `surplus` connection is served
-    /// only if an idle one can make way.
+    /// A new connection. The worker holds `load` until it ends, which is how the main thread counts
+    /// connections. A `surplus` one is beyond the limit, and is served only if an idle one can be
+    /// closed for it.
     Connection { socket: Socket, audience: Audience, load: Arc<()>, surplus: bool },
-    /// The main thread keeps the time, so that a busy worker sets no timer.
+    /// A second has passed. The main thread sends this so that workers need no timer of their own.
     Tick,
     /// Finish the requests under way.
     Stop,
-    /// Drop what is left, and answer once the access log has it.
+    /// Close the remaining connections, flush the access log, and then answer.
     End(oneshot::Sender<()>),
 }
 
 pub struct Worker {
     number: usize,
-    host: Host,
+    server: ConnectionServer,
     watches: Watches,
     /// Connections to the monitoring address. They are served to the end of a stop.
     monitors: Watches,
@@ -46,19 +48,20 @@ pub struct Worker {
 
 type Watches = RefCell<Slab<Rc<Watch>>>;
 
-/// A connection's place among the worker's, which is given up even if its task panics.
-struct Seat {
+/// A connection's entry in its worker's list. Dropping it removes the entry, even after a panic.
+struct Registration {
     worker: Rc<Worker>,
     audience: Audience,
-    place: usize,
+    key: usize,
     _load: Arc<()>,
 }
 
 impl Worker {
     pub async fn run(number: usize, app: App, mut inbox: mpsc::Receiver<Message>) {
         let (watches, monitors) = Default::default();
-        let worker = Rc::new(Worker { number, host: Host::new(app), watches, monitors });
-        let app = &worker.host.app;
+        let worker =
+            Rc::new(Worker { number, server: ConnectionServer::new(app), watches, monitors });
+        let app = &worker.server.app;
         while let Some(message) = inbox.recv().await {
             match message {
                 Message::Connection { socket, audience, surplus: true, .. }
@@ -67,7 +70,7 @@ impl Worker {
                     worker.refuse(&socket);
                 }
                 Message::Connection { socket, audience, load, .. } => {
-                    worker.take(socket, audience, load);
+                    worker.spawn_connection(socket, audience, load);
                 }
                 Message::Tick => worker.tick(),
                 Message::Stop => drop(task::spawn_local(Rc::clone(&worker).stop())),
@@ -88,22 +91,22 @@ impl Worker {
     }
 
     fn refuse(&self, socket: &Socket) {
-        self.host.app.tally.count_closing(Closing::Refused);
+        self.server.app.tally.count_closing(Closing::Refused);
         let status = StatusCode::SERVICE_UNAVAILABLE;
-        connection::turn_away(socket, status, "too many connections are open");
+        connection::send_refusal(socket, status, "too many connections are open");
     }
 
-    fn take(self: &Rc<Self>, socket: Socket, audience: Audience, load: Arc<()>) {
+    fn spawn_connection(self: &Rc<Self>, socket: Socket, audience: Audience, load: Arc<()>) {
         tracing::debug!("worker {} takes a connection", self.number);
         let watch = Rc::new(Watch::default());
-        let place = self.watches_of(audience).borrow_mut().insert(Rc::clone(&watch));
-        let seat = Seat { worker: Rc::clone(self), audience, place, _load: load };
+        let key = self.watches_of(audience).borrow_mut().insert(Rc::clone(&watch));
+        let registration = Registration { worker: Rc::clone(self), audience, key, _load: load };
         self.count_connections();
         task::spawn_local(async move {
-            if let Err(error) = seat.worker.host.serve(socket, audience, &watch).await {
+            if let Err(error) = registration.worker.server.serve(socket, audience, &watch).await {
                 tracing::debug!("a connection ended early: {error}");
             }
-            drop(seat);
+            drop(registration);
         });
     }
 
@@ -113,12 +116,12 @@ impl Worker {
         let idle = watches.iter().filter_map(|(_, watch)| Some((watch.idle_ticks()?, watch)));
         let Some((_, watch)) = idle.max_by_key(|&(ticks, _)| ticks) else { return false };
         watch.give(Order::Close);
-        self.host.app.tally.count_closing(Closing::Evicted);
+        self.server.app.tally.count_closing(Closing::Evicted);
         true
     }
 
     fn tick(&self) {
-        let Host { app, backlog, .. } = &self.host;
+        let ConnectionServer { app, backlog, .. } = &self.server;
         backlog.tick(app.limits().idle_timeout);
         let (watches, monitors) = (self.watches.borrow(), self.monitors.borrow());
         let closings = watches.iter().chain(&*monitors).filter_map(|(_, it)| it.tick(app.limits()));
@@ -127,7 +130,7 @@ impl Worker {
     }
 
     async fn stop(self: Rc<Self>) {
-        time::sleep(GRACE).await;
+        time::sleep(STOP_GRACE).await;
         self.order(Order::Finish, Watch::has_had_request);
         time::sleep(FIRST_REQUEST_GRACE).await;
         self.order(Order::Finish, |_| true);
@@ -139,13 +142,13 @@ impl Worker {
     }
 
     fn count_connections(&self) {
-        self.host.app.tally.connections.set(self.watches.borrow().len() as u64);
+        self.server.app.tally.connections.set(self.watches.borrow().len() as u64);
     }
 }
 
-impl Drop for Seat {
+impl Drop for Registration {
     fn drop(&mut self) {
-        self.worker.watches_of(self.audience).borrow_mut().remove(self.place);
+        self.worker.watches_of(self.audience).borrow_mut().remove(self.key);
         self.worker.count_connections();
     }
 }

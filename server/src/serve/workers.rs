@@ -23,31 +23,33 @@ use tokio::{
 use super::worker::{Message, Worker};
 use crate::http::{App, Audience, Shared};
 
-/// Messages that may wait for one worker. Then new connections wait in the kernel.
+/// How many messages may wait for one worker. Beyond that, new connections wait in the kernel.
 const INBOX_MESSAGES: usize = 256;
 
-/// How many connections beyond the capacity may be open while they are refused or make room.
+/// How many connections beyond the capacity may be open at once, each waiting for a worker to
+/// refuse it or to close an idle one in its place.
 pub const SURPLUS_CONNECTIONS: usize = 8;
 
 /// The most connections to the monitoring address. They take nothing from the others' capacity.
 pub const MONITORING_CONNECTIONS: usize = 16;
 
-/// How often to look whether connections have ended, while that is waited for.
-const RECOUNT: Duration = Duration::from_millis(1);
+/// How often the connections are counted while the main thread waits for some to end.
+const RECOUNT_INTERVAL: Duration = Duration::from_millis(1);
 
+#[derive(Default)]
 pub struct Workers {
     handles: Vec<Handle>,
     /// Where the search for the least busy starts, so that idle workers take turns.
     next: Cell<usize>,
-    /// Whose turn it is at the monitoring address.
+    /// The worker that gets the next connection to the monitoring address.
     next_monitor: Cell<usize>,
-    /// Each connection to the monitoring address holds a clone.
+    /// Each connection to the monitoring address holds a clone, so the reference count counts them.
     monitors: Arc<()>,
 }
 
 struct Handle {
     inbox: mpsc::Sender<Message>,
-    /// Each open connection holds a clone.
+    /// Each of the worker's connections holds a clone, so the reference count counts them.
     load: Arc<()>,
 }
 
@@ -60,23 +62,21 @@ impl Workers {
     ) -> anyhow::Result<Workers> {
         let start = |number| Handle::start(number, tablebase.clone(), Arc::clone(shared));
         let handles = (0..count.get()).map(start).collect::<Result<_, _>>();
-        let handles = handles.context("cannot start a worker")?;
-        let (next, next_monitor, monitors) = Default::default();
-        Ok(Workers { handles, next, next_monitor, monitors })
+        Ok(Workers { handles: handles.context("cannot start a worker")?, ..Workers::default() })
     }
 
-    /// Without those to the monitoring address.
+    /// How many connections are open, apart from those to the monitoring address.
     pub fn connections(&self) -> usize {
         self.handles.iter().map(Handle::connections).sum()
     }
 
     pub async fn until_connections_at_most(&self, count: usize) {
         while self.connections() > count {
-            time::sleep(RECOUNT).await;
+            time::sleep(RECOUNT_INTERVAL).await;
         }
     }
 
-    /// Hands over a connection, of which there should be at most `capacity`.
+    /// Hands a connection to the least busy worker. It is surplus if `capacity` are open already.
     pub async fn assign(
         &self,
         socket: Socket,
@@ -85,35 +85,38 @@ impl Workers {
     ) -> anyhow::Result<()> {
         let surplus = self.connections() >= capacity;
         let in_turn = self.handles.iter().enumerate().cycle().skip(self.next.get());
-        // The workers take strict turns at making room, since any of them may have the idle ones.
-        let (place, handle) = in_turn
+        // Surplus connections go to each worker in turn, since any of them may have an idle one to
+        // close.
+        let (index, handle) = in_turn
             .take(if surplus { 1 } else { self.handles.len() })
             .min_by_key(|(_, handle)| handle.connections())
             .expect("there is at least one worker");
-        self.next.set(place + 1);
+        self.next.set(index + 1);
         let load = Arc::clone(&handle.load);
-        self.hand_to(place, Message::Connection { socket, audience, load, surplus }).await
+        self.hand_to(index, Message::Connection { socket, audience, load, surplus }).await
     }
 
-    /// Hands a connection to the monitoring address to each worker in turn, so that `/health`
-    /// speaks for those that serve the public.
+    /// Hands over a connection to the monitoring address. The workers take these in turn, so that
+    /// `/health` tests the same threads that serve the public.
     pub async fn assign_monitor(&self, socket: Socket) -> anyhow::Result<()> {
-        // A surplus one holds a descriptor until it is refused, or an idle one has made way.
+        // Only one surplus connection is allowed, since each holds a descriptor. Wait until a
+        // worker has refused it, or has closed an idle one for it.
         while Arc::strong_count(&self.monitors) - 1 > MONITORING_CONNECTIONS {
-            time::sleep(RECOUNT).await;
+            time::sleep(RECOUNT_INTERVAL).await;
         }
         let surplus = Arc::strong_count(&self.monitors) - 1 == MONITORING_CONNECTIONS;
         let (audience, load) = (Audience::Monitors, Arc::clone(&self.monitors));
-        let place = self.next_monitor.replace((self.next_monitor.get() + 1) % self.handles.len());
-        self.hand_to(place, Message::Connection { socket, audience, load, surplus }).await
+        let index = self.next_monitor.replace((self.next_monitor.get() + 1) % self.handles.len());
+        self.hand_to(index, Message::Connection { socket, audience, load, surplus }).await
     }
 
-    async fn hand_to(&self, place: usize, connection: Message) -> anyhow::Result<()> {
-        let sent = self.handles[place].inbox.send(connection).await;
-        sent.map_err(|_| anyhow!("worker {place} has stopped"))
+    async fn hand_to(&self, index: usize, connection: Message) -> anyhow::Result<()> {
+        let sent = self.handles[index].inbox.send(connection).await;
+        sent.map_err(|_| anyhow!("worker {index} has stopped"))
     }
 
-    /// A worker that has stopped is reported when it is next given a connection.
+    /// Sends a message to every worker. One that has stopped is passed over here, and is reported
+    /// when it is next given a connection.
     pub async fn tell(&self, message: fn() -> Message) {
         for handle in &self.handles {
             let _ = handle.inbox.send(message()).await;

@@ -17,7 +17,8 @@ fn may(wanted: Access, path: &Path) -> io::Result<()> {
 }
 
 pub fn may_create_in(folder: &Path) -> io::Result<()> {
-    // The dot fails for what is no folder, and turns a bare name's empty parent into one.
+    // Appending `.` makes the check fail if `folder` is not a folder. It also turns the empty
+    // parent of a bare file name into the current folder.
     may(Access::WRITE_OK | Access::EXEC_OK, &folder.join("."))
 }
 
@@ -28,7 +29,7 @@ pub fn may_make_and_fill(folder: &Path) -> io::Result<()> {
     )
 }
 
-/// What opening `path` to append would say, apart from a FIFO's want of a reader.
+/// Fails as opening `path` for appending would. A FIFO passes even if it has no reader.
 pub fn may_append_to(path: &Path) -> io::Result<()> {
     match fs::metadata(path) {
         Ok(file) if file.is_dir() => Err(Errno::ISDIR.into()),

@@ -19,8 +19,8 @@ pub const HEADER: &str =
 const FORMULA_STARTS: [char; 8] =
     ['=', '+', '-', '@', '\u{ff1d}', '\u{ff0b}', '\u{ff0d}', '\u{ff20}'];
 
-/// Where a spreadsheet may start a cell. One that is set to split at semicolons or tabs misreads
-/// our quotes too, so they are no protection.
+/// The characters after which a spreadsheet may start a new cell. Quoting is no protection, because
+/// one that is set to split at semicolons or tabs misreads our quotes too.
 const SEPARATORS: [char; 3] = [',', ';', '\t'];
 
 /// The columns of [`HEADER`].
@@ -59,15 +59,16 @@ pub fn append_row(outcome: &Outcome, out: &mut Vec<u8>) {
     writer.serialize(row).expect("plain data can be written to memory");
 }
 
-/// The first move, if it is known. If not, the one good move may be among the unknown ones, so a
-/// later move counts only if it achieves the position's own result.
+/// The best move, if the tables can tell. If unknown moves are ranked first, the only good move may
+/// be among them, so the first known move counts only if it achieves the position's own result.
 fn best_move(report: &Report) -> Option<&MoveReport> {
-    let place = report.moves.iter().position(|child| child.after.category != Category::Unknown)?;
-    let best = &report.moves[place];
-    (place == 0 || -best.after.category == report.position.category).then_some(best)
+    let index = report.moves.iter().position(|child| child.after.category != Category::Unknown)?;
+    let best = &report.moves[index];
+    (index == 0 || -best.after.category == report.position.category).then_some(best)
 }
 
-/// Makes a user's text stay text, in a spreadsheet and on a terminal.
+/// Escapes a user's text, so that a spreadsheet does not run it as a formula and a terminal does
+/// not act on its control characters.
 fn as_text(text: &str) -> String {
     let (mut cell, mut previous) = (String::with_capacity(text.len()), ',');
     for (at, character) in text.char_indices() {

@@ -105,7 +105,7 @@ impl fmt::Display for Source {
 pub struct Reader(JoinHandle<anyhow::Result<()>>);
 
 impl Reader {
-    /// Once the entries have ended, tells whether that was the end of the input.
+    /// Call it once the entries have ended. It fails if they ended because of an error.
     pub fn finish(self) -> anyhow::Result<()> {
         self.0.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }

@@ -26,7 +26,7 @@ use super::{
     progress,
 };
 use crate::{
-    input::batch::{self, Outcome},
+    input::batch::{Batch, Outcome},
     query::{
         document::{self, Format},
         position::{AnyPosition, variant_named},
@@ -35,7 +35,7 @@ use crate::{
     },
 };
 
-/// So many failures go to standard error. Further ones appear only in the output.
+/// How many failures are shown on standard error. Further ones appear only in the output.
 const MAX_SHOWN_FAILURES: u64 = 20;
 
 #[derive(clap::Args)]
@@ -189,17 +189,10 @@ async fn probe_list(
             }
             if args.csv { csv::append_row(outcome, piece) } else { outcome.append_json_line(piece) }
         };
+        let (engine, sources) = (engine.clone(), others.clone());
         let (variant, question) = (args.variant(), args.question());
-        let pieces = batch::run(
-            engine.clone(),
-            others.clone(),
-            variant,
-            question,
-            entries,
-            batch::Unbounded,
-            write,
-        );
-        print(pieces, &mut out).await?;
+        let batch = Batch { engine, sources, variant, question, timeout: None };
+        print(batch.run(entries, || 1, write), &mut out).await?;
         reader.finish().with_context(|| format!("cannot read {name}"))?;
         if positions == earlier_positions {
             tracing::warn!("{name} has no positions");
@@ -209,17 +202,17 @@ async fn probe_list(
     Ok(())
 }
 
-/// Where the answers go to a terminal, they are progress enough.
-fn progress_bar() -> ProgressBar {
-    let describe =
-        |it: &ProgressState| format!("{} positions, {:.0} a second", it.pos(), it.per_sec());
-    if io::stdout().is_terminal() { ProgressBar::hidden() } else { progress::on_terminal(describe) }
-}
-
 async fn print(pieces: impl Stream<Item = Vec<u8>>, out: &mut impl Write) -> io::Result<()> {
     let mut pieces = pin!(pieces);
     while let Some(piece) = pieces.next().await {
         out.write_all(&piece)?;
     }
     Ok(())
+}
+
+/// The bar is hidden if the answers go to a terminal, where they show the progress themselves.
+fn progress_bar() -> ProgressBar {
+    let describe =
+        |it: &ProgressState| format!("{} positions, {:.0} a second", it.pos(), it.per_sec());
+    if io::stdout().is_terminal() { ProgressBar::hidden() } else { progress::on_terminal(describe) }
 }

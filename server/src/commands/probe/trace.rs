@@ -45,7 +45,10 @@ pub fn events(reads: &[ReadTrace], elapsed: Duration) -> Value {
         let (ts, dur) = (micros(from), micros(to.saturating_sub(from)));
         json!({"ph": "X", "pid": 1, "tid": track, "name": name, "ts": ts, "dur": dur, "args": args})
     };
-    let track_name = |track: usize, name: String| json!({"ph": "M", "pid": 1, "tid": track, "name": "thread_name", "args": {"name": name}});
+    let track_name = |track: usize, name: String| {
+        let args = json!({"name": name});
+        json!({"ph": "M", "pid": 1, "tid": track, "name": "thread_name", "args": args})
+    };
     let mut events = vec![
         track_name(1, "request".to_owned()),
         slice(1, "request".to_owned(), Duration::ZERO, elapsed, json!({"reads": reads.len()})),

@@ -65,7 +65,7 @@ pub struct Args {
 }
 
 impl Args {
-    /// The table flags, told whether another source makes tables optional.
+    /// The table flags. Tables are optional if another source of distances is given.
     pub fn tables(&self) -> TableArgs {
         let mut tables = self.engine.tables.clone();
         tables.may_be_none = self.sources.any();
@@ -105,7 +105,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let sources = args.sources.open()?;
     let catalog = tables.catalog()?;
     let size = CatalogSize::of(&catalog);
-    // In a long run the block cache will fill, and latency counts.
+    // A server will fill its block cache anyway, so it takes the page faults early and not in
+    // requests.
     config.prefault = true;
     let tablebase = Tablebase::new(catalog, config)?;
     let scrub = scrub::start(&args.scrub, &tables, &tablebase)?;
@@ -119,7 +120,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let reloader = Reloader::start(list, tablebase.clone(), Arc::clone(&shared), capacity)?;
     let stops = StopSignals::catch()?;
 
-    // Only now, so that all that the start has to say is kept.
+    // A detached log may drop lines, so it is detached only after the messages of the start-up.
     let _log = log::detach().context("cannot start a thread")?;
     tracing::info!("workers: {threads}, reading with --io {}", tablebase.backend());
     for Listener { address, .. } in &listeners {

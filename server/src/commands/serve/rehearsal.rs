@@ -22,17 +22,17 @@ pub fn is_address_in_use(obstacle: &anyhow::Error) -> bool {
 pub fn obstacles(mut args: Args, config: Config) -> Vec<anyhow::Error> {
     let overlap = args.monitoring_bind.as_ref().map(|it| listener::check_apart(&args.bind, it));
     let mut obstacles = Vec::from_iter(overlap.and_then(Result::err));
-    // They count against the limit on open files, as the listeners would.
+    // The sockets stay open, so that they use up descriptors as the real listeners would.
     let mut sockets: Vec<Socket> = Vec::new();
     for address in args.monitoring_bind.iter().chain([&args.bind]) {
-        match listener::rehearse(address).with_context(|| format!("cannot listen on {address}")) {
+        match listener::check_bind(address).with_context(|| format!("cannot listen on {address}")) {
             Ok(socket) => sockets.push(socket),
             Err(error) => obstacles.push(error),
         }
     }
     let access_log = args.http.access_log.take();
     obstacles.extend(access_log.as_ref().and_then(|path| AccessLog::check(path).err()));
-    // So do these, in place of the access log and of the table that the scrub is reading.
+    // These files use up the descriptors of the access log, and of the table that the scrub reads.
     let files = usize::from(access_log.is_some()) + usize::from(args.scrub.scrub);
     let _stand_ins: Vec<_> = (0..files).map(|_| File::open("/")).collect();
     obstacles.extend(start_workers(args, config).err());

@@ -24,7 +24,10 @@ use std::{
 };
 
 use anyhow::Context;
-use rustix::fs::{OFlags, fcntl_setfl};
+use rustix::{
+    fs::{OFlags, fcntl_setfl},
+    io::Errno,
+};
 
 use super::Line;
 use crate::util::permission::may_append_to;
@@ -38,7 +41,7 @@ const STANDARD_OUTPUT: &str = "-";
 
 enum Job {
     Write(Vec<u8>),
-    /// Dropping the sender says that all before it has been written.
+    /// The writer drops this sender when it gets here, which shows that all earlier jobs are done.
     Mark(#[expect(dead_code)] SyncSender<()>),
 }
 
@@ -83,17 +86,17 @@ impl AccessLog {
         self.dropped_lines.load(Relaxed)
     }
 
-    /// Waits until what has been flushed is written, but no longer than `patience`.
-    pub fn finish(&self, patience: Duration) {
+    /// Waits until what has been flushed is written, but no longer than `timeout`.
+    pub fn finish(&self, timeout: Duration) {
         let (mark, passed) = mpsc::sync_channel(0);
         let (mut job, start) = (Job::Mark(mark), Instant::now());
         while let Err(TrySendError::Full(unsent)) = self.jobs.try_send(job)
-            && start.elapsed() < patience
+            && start.elapsed() < timeout
         {
             job = unsent;
-            thread::sleep(patience / 100);
+            thread::sleep(timeout / 100);
         }
-        let _ = passed.recv_timeout(patience.saturating_sub(start.elapsed()));
+        let _ = passed.recv_timeout(timeout.saturating_sub(start.elapsed()));
     }
 }
 
@@ -150,7 +153,7 @@ impl Writer {
         }
     }
 
-    /// Writes to whatever the path names now.
+    /// Writes to the file that the path names now, so that a rotated log is opened anew.
     fn write(&mut self, text: &[u8]) -> io::Result<()> {
         self.output.take_if(|output| !output.is_at(&self.path));
         let output = match &mut self.output {
@@ -199,17 +202,22 @@ impl Output {
 
 /// Fails at once, with [`ErrorKind::NotConnected`], for a FIFO that has no reader.
 fn append_to(path: &Path) -> io::Result<File> {
-    // A socket gives the same error, but will never take lines.
+    // Opening a socket fails with `ENXIO` too, but unlike a FIFO it will never take lines.
     let is_fifo = || fs::metadata(path).is_ok_and(|it| it.file_type().is_fifo());
-    let file =
-        match File::options().append(true).create(true).custom_flags(libc::O_NONBLOCK).open(path) {
-            Err(error) if error.raw_os_error() == Some(libc::ENXIO) && is_fifo() => {
-                let message = format!("the FIFO {} has no reader", path.display());
-                return Err(io::Error::new(ErrorKind::NotConnected, message));
-            }
-            opened => opened?,
-        };
-    // Writes do wait for a slow reader, since they hold up only the log's own thread.
+    let file = match File::options()
+        .append(true)
+        .create(true)
+        .custom_flags(OFlags::NONBLOCK.bits() as i32)
+        .open(path)
+    {
+        Err(error) if Errno::from_io_error(&error) == Some(Errno::NXIO) && is_fifo() => {
+            let message = format!("the FIFO {} has no reader", path.display());
+            return Err(io::Error::new(ErrorKind::NotConnected, message));
+        }
+        opened => opened?,
+    };
+    // This clears `O_NONBLOCK`. Writes may wait for a slow reader, since they hold up only the
+    // log's own thread.
     fcntl_setfl(&file, OFlags::APPEND)?;
     Ok(file)
 }

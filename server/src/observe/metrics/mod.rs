@@ -21,6 +21,7 @@ use self::{
 };
 use super::log;
 
+#[derive(Default)]
 pub struct Metrics {
     tallies: Mutex<Vec<Arc<Tally>>>,
     scrub: Option<Arc<Mutex<ScrubStatus>>>,
@@ -30,7 +31,7 @@ pub struct Metrics {
     pub tables: Count,
 }
 
-/// The state of the layers above, at the moment of a scrape.
+/// The values that the HTTP layer supplies for one scrape, since this module cannot import it.
 pub struct Gauges {
     pub is_ready: bool,
     pub cached_replies: usize,
@@ -43,8 +44,7 @@ pub struct Gauges {
 impl Metrics {
     pub fn new(scrub: Option<Arc<Mutex<ScrubStatus>>>) -> Metrics {
         let start_unix_seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-        let (tallies, reloads, last_reload_failed, tables) = Default::default();
-        Metrics { tallies, scrub, start_unix_seconds, reloads, last_reload_failed, tables }
+        Metrics { scrub, start_unix_seconds, ..Metrics::default() }
     }
 
     /// A tally for one more worker.
@@ -54,7 +54,7 @@ impl Metrics {
         tally
     }
 
-    /// One count, over all workers.
+    /// The sum of one count over all workers.
     pub fn total(&self, count: impl Fn(&Tally) -> &Count) -> u64 {
         self.tallies.lock().iter().map(|tally| count(tally).get()).sum()
     }
@@ -85,8 +85,8 @@ impl Metrics {
     fn write_requests(&self, text: &mut Text) {
         let mut family = text.family("syzring_requests_total", "Requests that have ended.");
         for (kind, route) in Kind::NAMES.iter().enumerate() {
-            for (place, status) in STATUSES.iter().enumerate() {
-                let total = self.total(|tally| &tally.requests[kind][place]);
+            for (index, status) in STATUSES.iter().enumerate() {
+                let total = self.total(|tally| &tally.requests[kind][index]);
                 family.sample(&[("route", route), ("status", status)], total);
             }
         }
@@ -133,8 +133,8 @@ impl Metrics {
         text.single("syzring_unread_reply_bytes", help, self.total(|it| &it.unread_bytes));
         let help = "Connections that the server closed at one of its limits.";
         let mut family = text.family("syzring_connections_closed_total", help);
-        for (place, reason) in Closing::NAMES.iter().enumerate() {
-            family.sample(&[("reason", reason)], self.total(|it| &it.closings[place]));
+        for (index, reason) in Closing::NAMES.iter().enumerate() {
+            family.sample(&[("reason", reason)], self.total(|it| &it.closings[index]));
         }
     }
 

@@ -1,7 +1,8 @@
-//! The metrics of all beneath the server: the engine, its devices, their disks and the scrub.
+//! The metrics of storage: the engine, its devices, their member disks and the scrub.
 
 use std::collections::BTreeSet;
 
+use rustix::fs::{major, minor};
 use syzring_engine::{DeviceStatistics, Statistics};
 
 use super::text::Text;
@@ -83,20 +84,20 @@ fn write_disks(text: &mut Text, devices: &[DeviceStatistics]) {
     }
 }
 
-/// As `lsblk` and `findmnt` show it.
+/// The device's number as `MAJOR:MINOR`, which is how `lsblk` and `findmnt` show it.
 pub fn device_name(device: &DeviceStatistics) -> String {
-    format!("{}:{}", libc::major(device.device), libc::minor(device.device))
+    format!("{}:{}", major(device.device), minor(device.device))
 }
 
 /// How the scrub is getting on.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ScrubStatus {
-    /// Since the server started.
+    /// The bytes read since the server started.
     pub read_bytes: u64,
     /// How far this round has come.
     pub round_done_bytes: u64,
     pub round_total_bytes: u64,
-    /// Completed rounds, also before a restart.
+    /// Completed rounds, including those before a restart.
     pub rounds: u64,
     pub last_round_unix_seconds: Option<u64>,
     /// Tables that were damaged or unreadable when the scrub last came to them.

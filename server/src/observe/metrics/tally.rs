@@ -49,7 +49,7 @@ impl Closing {
     pub const NAMES: [&str; 5] = ["idle", "slow", "evicted", "refused", "unread"];
 }
 
-/// A number with one writer.
+/// A number that any thread may read, but only one may write: `add` is not an atomic operation.
 #[derive(Default)]
 pub struct Count(AtomicU64);
 
@@ -85,6 +85,7 @@ impl Histogram {
     }
 }
 
+/// One worker's counts. The alignment keeps two workers' tallies out of the same cache line.
 #[derive(Default)]
 #[repr(align(128))]
 pub struct Tally {
@@ -103,9 +104,11 @@ pub struct Tally {
 
 impl Tally {
     pub fn count_request(&self, kind: Kind, status: u16, elapsed: Duration) {
-        let place = STATUSES.iter().position(|&listed| listed == status);
-        debug_assert!(place.is_some(), "status {status} is not listed");
-        place.into_iter().for_each(|place| self.requests[kind as usize][place].add(1));
+        let index = STATUSES.iter().position(|&listed| listed == status);
+        debug_assert!(index.is_some(), "status {status} is not listed");
+        if let Some(index) = index {
+            self.requests[kind as usize][index].add(1);
+        }
         let micros = elapsed.as_secs() * 1_000_000 + u64::from(elapsed.subsec_micros());
         self.durations[kind as usize].observe(&DURATION_BOUNDS_MICROS, micros);
     }

@@ -38,30 +38,31 @@ impl Family<'_> {
         self.line("", labels, value);
     }
 
-    /// `counts` has one for each bound and one for all beyond. `bounds` and `sum` count parts of
-    /// the metric's unit, which has `parts` of them.
+    /// Writes one histogram. `counts` has a count for each bound, and then one for all larger
+    /// values. `bounds` and `sum` are divided by `divisor` to give the metric's unit, such as
+    /// seconds.
     pub fn histogram(
         &mut self,
         labels: &[Label<'_>],
-        (bounds, parts): (&[u64], f64),
+        (bounds, divisor): (&[u64], f64),
         counts: impl Iterator<Item = u64>,
         sum: u64,
     ) {
-        let bounds = bounds.iter().map(|&bound| (bound as f64 / parts).to_string());
+        let bounds = bounds.iter().map(|&bound| (bound as f64 / divisor).to_string());
         let mut total = 0;
         for (bound, count) in bounds.chain(["+Inf".to_owned()]).zip(counts) {
             total += count;
             self.line("_bucket", &[labels, &[("le", &bound)]].concat(), total);
         }
-        self.line("_sum", labels, sum as f64 / parts);
+        self.line("_sum", labels, sum as f64 / divisor);
         self.line("_count", labels, total);
     }
 
     fn line(&mut self, suffix: &str, labels: &[Label<'_>], value: impl Display) {
         self.out.extend([self.name, suffix]);
-        for (place, (name, text)) in labels.iter().enumerate() {
+        for (index, (name, text)) in labels.iter().enumerate() {
             let text = text.to_string().replace('\\', r"\\").replace('"', "\\\"");
-            let before = if place == 0 { '{' } else { ',' };
+            let before = if index == 0 { '{' } else { ',' };
             let _ = write!(self.out, "{before}{name}=\"{}\"", text.replace('\n', r"\n"));
         }
         let _ = writeln!(self.out, "{} {value}", if labels.is_empty() { "" } else { "}" });
