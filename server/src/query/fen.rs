@@ -1,9 +1,8 @@
 //! Reads a FEN as people paste it: quoted, in a PGN tag, with EPD operations, or retyped by a word
 //! processor.
 //!
-//! Whatever shakmaty's parser takes means what it means there. Anything else is tidied and tried
-//! again. Tidying never changes a letter of the board, and never drops text that could change the
-//! answer.
+//! Text that shakmaty's parser accepts is taken as it is. Anything else is tidied and tried again.
+//! Tidying never changes a letter of the board, and never drops text that could change the answer.
 
 use shakmaty::{
     Setup,
@@ -58,7 +57,7 @@ pub fn parse(text: &[u8]) -> Result<Setup, FenError> {
 #[cold]
 fn parse_untidy(text: &[u8]) -> Result<Setup, FenError> {
     let text = plain_characters(text);
-    let (mut fields, operations) = split_fields(unwrap(&text));
+    let (mut fields, operations) = split_fields(strip_wrapping(&text));
     match fields.as_mut_slice() {
         [] => return Err(FenError::Empty),
         [_, turn @ "W", ..] => *turn = "w",
@@ -66,7 +65,7 @@ fn parse_untidy(text: &[u8]) -> Result<Setup, FenError> {
         _ => {}
     }
     let fen = Fen::from_ascii(fields.join(" ").as_bytes());
-    let mut setup = fen.map_err(|error| blame(&error, &fields))?.into_setup();
+    let mut setup = fen.map_err(|error| locate_error(&error, &fields))?.into_setup();
     if let Some(clock) = clock_operation(operations, fields.len())? {
         setup.halfmoves = clock;
     }
@@ -101,7 +100,7 @@ fn plain_characters(text: &[u8]) -> String {
 }
 
 /// Removes any PGN tag and quotes from around the text.
-fn unwrap(text: &str) -> &str {
+fn strip_wrapping(text: &str) -> &str {
     fn inside_tag(text: &str) -> Option<&str> {
         let tag = text.strip_prefix('[')?.strip_suffix(']')?.trim_start();
         let (name, value) = tag.split_at_checked("FEN".len())?;
@@ -134,7 +133,8 @@ fn split_fields(mut text: &str) -> (Vec<&str>, &str) {
     }
 }
 
-/// `moves` is not one: UCI puts it after a FEN, and skipping it would answer for another position.
+/// Whether a word has the form of an EPD opcode. `moves` does not count: UCI puts it after a FEN,
+/// and ignoring those moves would answer for another position.
 fn is_opcode(word: &str) -> bool {
     word.len() >= 2
         && word != "moves"
@@ -164,7 +164,8 @@ fn clock_operation(operations: &str, fields: usize) -> Result<Option<u32>, FenEr
     Ok(clock)
 }
 
-fn blame(error: &ParseFenError, fields: &[&str]) -> FenError {
+/// Turns shakmaty's error into one that names the field at fault and quotes it.
+fn locate_error(error: &ParseFenError, fields: &[&str]) -> FenError {
     let (index, field, expected) = match error {
         ParseFenError::InvalidBoard | ParseFenError::InvalidPocket => {
             (0, "board", "8 ranks of 8 squares with / between them")

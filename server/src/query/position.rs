@@ -78,8 +78,9 @@ impl AnyPosition {
     }
 }
 
-/// Board editors leave castling rights and en passant squares behind, and set up checks that no
-/// move could have given. The tables have sound values for all of those.
+/// Requires a legal position, with three exceptions. Board editors leave stale castling rights and
+/// en passant squares behind, and set up checks that no move could have given. The tables have
+/// sound values for all of those.
 fn validate<P: FromSetup + Position>(setup: Setup) -> Result<P, QueryError> {
     let position = match P::from_setup(setup, CastlingMode::Standard) {
         Ok(position) => return Ok(position),

@@ -25,7 +25,7 @@ pub enum Answer {
 }
 
 impl Answer {
-    /// Whether more tables would leave it as it is.
+    /// Whether adding tables could not change the answer.
     pub fn is_complete(&self) -> bool {
         !matches!(self, Answer::Probe(report, _) if report.lacks_table)
     }

@@ -1,5 +1,5 @@
-//! The JSON of a report, written from fragments. It is the hottest encoding by far, and nearly all
-//! of it is the same from one move to the next. Nothing in it needs escaping.
+//! Writes the JSON of a report by joining constant fragments. This is by far the most used
+//! encoding, and nearly all of its text is the same for every move. Nothing in it needs escaping.
 
 use syzring_engine::{Dtz, Evaluation, Metric, MoveReport, Report, Scope};
 
@@ -16,8 +16,8 @@ pub fn report(report: &Report, scope: Scope, out: &mut Vec<u8>) {
     fields(&report.position, scope.metric, out);
     if scope.moves {
         out.extend_from_slice(br#","moves":["#);
-        for (place, child) in report.moves.iter().enumerate() {
-            if place > 0 {
+        for (index, child) in report.moves.iter().enumerate() {
+            if index > 0 {
                 out.push(b',');
             }
             one_move(child, scope.metric, out);

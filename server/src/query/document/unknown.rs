@@ -13,8 +13,8 @@ pub fn of_move(after: &Evaluation) -> Option<Uncovered> {
     after.uncovered.filter(|_| after.category == Category::Unknown)
 }
 
-/// Why the position itself is unknown, if it is. One that has a result of its own can be unknown
-/// only by taking its first move's category.
+/// Why the position itself is unknown, if it is. A position whose own WDL value is known can still
+/// be unknown, because it takes its category from its first move.
 pub fn of_position(report: &Report) -> Option<Uncovered> {
     match report.position.wdl {
         _ if report.position.category != Category::Unknown => None,
@@ -26,11 +26,12 @@ pub fn of_position(report: &Report) -> Option<Uncovered> {
 /// All the causes in one report, in words.
 pub struct WhyUnknown {
     pub position: Option<String>,
-    /// Each cause once.
+    /// The distinct causes among the moves.
     pub moves: Vec<String>,
-    /// Both, as a list in the syntax of RFC 9651. The first member holds for all that is unknown,
-    /// except for the moves that a later one names. That keeps the list short where moves are many,
-    /// since there the cause is always the number of pieces.
+    /// The value of the `Why-Unknown` header, a list in the syntax of RFC 9651. Its first member is
+    /// the cause for everything that is unknown, except for the moves that a later member names.
+    /// That keeps the header short for positions with many moves, where the cause is always the
+    /// number of pieces.
     pub list: String,
 }
 

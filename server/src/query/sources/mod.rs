@@ -1,7 +1,7 @@
 //! The distances that Syzygy tables do not hold: `dtm`, `dtw` and `dtc`.
 //!
-//! Their sources are asked while the engine reads, and the report is ranked again with what they
-//! say. With none configured a probe pays for one branch.
+//! Their sources are asked while the engine reads, and the moves are then ranked again with the new
+//! distances. If no source is configured, all this costs a probe one branch.
 
 mod native;
 mod op1;
@@ -60,7 +60,7 @@ impl SourceArgs {
     }
 }
 
-/// The default has none.
+/// The configured sources of other distances. The default value has none.
 #[derive(Clone, Default)]
 pub struct Sources(Option<Arc<Configured>>);
 
@@ -117,6 +117,7 @@ impl Configured {
     }
 }
 
+/// Probes the Syzygy tables and the other sources at the same time, and merges their answers.
 async fn combine<P: TablePosition>(
     request: &mut Request,
     position: &P,
@@ -130,7 +131,7 @@ async fn combine<P: TablePosition>(
             None => Ok(Distances::default()),
         }
     };
-    // The engine comes last, so that the others are under way while it decodes.
+    // The engine is polled last, so that the other lookups are under way while it decodes.
     let syzygy = request.probe(position, scope).err_into::<QueryError>();
     let (dtc, to_end, mut report) = try_join3(dtc.err_into(), to_end.err_into(), syzygy).await?;
 
@@ -154,7 +155,8 @@ fn wanted<P: Position + Clone>(root: &P, scope: Scope) -> impl Iterator<Item = (
     })
 }
 
-/// What one source knows: of the position after a move, or with `None` of the position itself.
+/// The distances from one source, each with the move that leads to its position. `None` stands for
+/// the probed position itself.
 #[derive(Default)]
 struct Distances(Vec<(Option<Move>, i32)>);
 

@@ -18,8 +18,8 @@ use crate::{
 };
 
 const METRIC: &str = "dtc";
-/// From asking to the last byte, with any wait for a connection.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// How long one question may take in all, including any wait for a connection.
+const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_CONNECTIONS: usize = 256;
 /// Questions that may have a connection or wait for one. More are refused.
 const MAX_QUESTIONS: usize = 4096;
@@ -27,7 +27,7 @@ const MAX_QUESTIONS: usize = 4096;
 const MAX_REPLY_BYTES: usize = 64 << 10;
 
 pub struct Op1 {
-    /// reqwest moves any credentials in it to a header.
+    /// The URL may hold credentials, which reqwest moves to an `Authorization` header.
     endpoint: Url,
     client: Client,
     questions: Semaphore,
@@ -77,19 +77,24 @@ impl Op1 {
         let Ok(_admitted) = self.questions.try_acquire() else {
             return Err(SourceError::Overloaded { metric: METRIC });
         };
-        let late = |_| Err(format!("did not reply within {} s", PATIENCE.as_secs()));
-        let reply = time::timeout(PATIENCE, self.exchange(position)).await.unwrap_or_else(late);
+        let late = |_| Err(format!("did not reply within {} s", TIMEOUT.as_secs()));
+        let reply = time::timeout(TIMEOUT, self.exchange(position)).await.unwrap_or_else(late);
         let Reply { root, children } = reply.map_err(|problem| SourceError::Failed {
             metric: METRIC,
             cause: format!("the Op1 server {problem}"),
         })?;
 
-        let children = (position.legal_moves().into_iter())
-            .filter_map(|mv| Some((Some(mv), (*children.get(&uci(mv).to_string())?)?)));
-        Ok(Distances(root.map(|dtc| (None, dtc)).into_iter().chain(children).collect()))
+        let mut distances = Vec::from_iter(root.map(|dtc| (None, dtc)));
+        for mv in position.legal_moves() {
+            if let Some(&Some(dtc)) = children.get(&uci(mv).to_string()) {
+                distances.push((Some(mv), dtc));
+            }
+        }
+        Ok(Distances(distances))
     }
 
-    /// An error completes the sentence "the Op1 server ...".
+    /// Sends one request and parses the reply. An error completes the sentence "the Op1 server
+    /// ...".
     async fn exchange(&self, position: &Chess) -> Result<Reply, String> {
         let _connection = self.connections.acquire().await;
         let mut url = self.endpoint.clone();
@@ -124,8 +129,9 @@ fn log_details(problem: &str, error: &(dyn Error + 'static)) -> String {
     problem.to_owned()
 }
 
+/// Whether the server may know the position, or one of the positions after its moves.
 fn is_worth_asking(position: &Chess, scope: Scope, mode: DtcMode) -> bool {
-    // No move takes more than one piece.
+    // A move captures at most one piece, so from more than 9 pieces no move reaches 8.
     let pieces = position.board().occupied().count();
     let in_reach = match mode {
         DtcMode::Never => false,

@@ -24,8 +24,8 @@ pub fn load(folders: &[PathBuf]) -> anyhow::Result<Loaded> {
     let path = folder.as_os_str().as_bytes();
     // SAFETY: nothing else is using the library yet.
     ensure!(unsafe { antichess_tb_init() } == 0, "antichess-tb cannot start");
-    // This opens every table, and stops the library from looking for one later. A file that it
-    // looks for in vain makes it close descriptor 0.
+    // This opens every table, so the library never looks for one later. That matters because it
+    // closes descriptor 0 whenever it looks for a file that is missing.
     // SAFETY: as above, and it reads exactly the bytes of `path`.
     let missing = -unsafe { antichess_tb_add_path(path.as_ptr().cast(), path.len()) };
     let tables = usize::try_from(FULL_SET - missing).ok();

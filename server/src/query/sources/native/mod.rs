@@ -1,11 +1,12 @@
 //! `dtm` and `dtw`, which come from C++ libraries.
 //!
-//! Those block on the disk, and end the process when a file is damaged or has gone. So each runs
-//! in a helper, a second process of this program, which is started again if it dies. That costs
-//! the lookups it had in hand, and never the server.
+//! The libraries block on the disk, and end the process when a file is damaged or has gone. So each
+//! runs in a helper, a second process of this program, which is started again if it dies. A crash
+//! then fails the lookups that the helper was working on, and the server lives on.
 //!
-//! The two talk in lines over a socket, the helper's standard input. The helper first sends the
-//! number of its tables. Then each `ID FEN` gets, in any order, `ID DISTANCE` or a bare `ID`.
+//! Server and helper exchange lines over a socket, which is the helper's standard input. The helper
+//! first sends the number of its tables. After that the server sends `ID FEN`, and the helper
+//! answers, in any order, with `ID DISTANCE`, or with a bare `ID` if it has no distance.
 
 #[cfg(feature = "antichess-tb")]
 mod antichess_tb;
@@ -35,7 +36,7 @@ pub enum Library {
 }
 
 impl Library {
-    /// That of its flag and of its cargo feature too.
+    /// The library's name, which is also that of its flag and of its cargo feature.
     fn name(self) -> &'static str {
         match self {
             Library::Prophet => "prophet",
@@ -116,14 +117,14 @@ impl Native {
             .filter(|(_, it)| it.board().occupied().count() <= max_pieces && !it.castles().any())
             .collect();
 
-        // All or none, so that under overload no work goes to a request that will be refused.
-        let Ok(places) = self.queue.try_reserve_many(covered.len()) else {
+        // Queue all of the lookups or none, so that no work goes to a request that will be refused.
+        let Ok(permits) = self.queue.try_reserve_many(covered.len()) else {
             return Err(SourceError::Overloaded { metric });
         };
         let mut answers = Vec::with_capacity(covered.len());
-        for (place, (mv, position)) in places.zip(covered) {
+        for (permit, (mv, position)) in permits.zip(covered) {
             let (reply, answer) = oneshot::channel();
-            place.send(Lookup { fen: Fen::from_position(&position, EnPassantMode::Legal), reply });
+            permit.send(Lookup { fen: Fen::from_position(&position, EnPassantMode::Legal), reply });
             answers.push((mv, answer));
         }
 

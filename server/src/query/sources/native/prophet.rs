@@ -20,7 +20,8 @@ pub fn load(folders: &[PathBuf]) -> anyhow::Result<Loaded> {
     // SAFETY: nothing else is using the library yet.
     unsafe { prophet_tb_init() };
     let mut tables = 0;
-    // Of two tables with one name the library keeps the first, and our flags promise the later.
+    // Of two tables with one name the library keeps the first, but our flags promise the later, so
+    // the folders are added in reverse.
     for folder in folders.iter().rev() {
         let path = CString::new(folder.as_os_str().as_bytes())?;
         // SAFETY: as above, and `path` is a C string that outlives the call.

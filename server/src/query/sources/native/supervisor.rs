@@ -8,29 +8,28 @@ use std::{
         unix::{net, process::CommandExt},
     },
     path::PathBuf,
-    pin::pin,
     process::{Child, Command},
     sync, thread,
     time::Duration,
 };
 
 use anyhow::{Context, anyhow, bail, ensure};
-use futures_util::future::{Either, select};
 use shakmaty::fen::Fen;
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines},
     net::UnixStream,
-    runtime,
+    runtime, select,
     sync::{mpsc, oneshot},
     time,
 };
 
 use super::Library;
 
-/// Enough to keep the helper's threads busy. The rest stay in the queue, where they survive the
-/// helper's death and are skipped if their client has left.
-const MAX_IN_HAND: usize = 32;
-/// So that a helper that dies at every start does not take a whole core.
+/// How many lookups the helper is given at once, which is enough to keep its threads busy. The rest
+/// stay in the queue, where they survive a crash and are skipped if their client has left.
+const MAX_PENDING: usize = 32;
+/// The pause before a restart, so that a helper that dies at every start does not take a whole
+/// core.
 const RESTART_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Lookup {
@@ -52,7 +51,9 @@ pub fn start(
         while !queue.is_closed() {
             let error = match Helper::start(library, &folders).await {
                 Ok(mut helper) => {
-                    report.take().map(|report| report.send(Ok(())));
+                    if let Some(report) = report.take() {
+                        let _ = report.send(Ok(()));
+                    }
                     let Err(error) = helper.serve(&mut queue).await;
                     error
                 }
@@ -61,7 +62,8 @@ pub fn start(
                         let _ = report.send(Err(error));
                         return;
                     }
-                    // These would otherwise wait until somebody repairs the folder.
+                    // Fail the queued lookups, which would otherwise wait until somebody repairs
+                    // the folder.
                     while queue.try_recv().is_ok() {}
                     error
                 }
@@ -70,7 +72,8 @@ pub fn start(
                 tracing::error!("--{name}: {error:#}; starting it again");
                 time::sleep(RESTART_PAUSE).await;
             }
-            // With nothing to do, a helper that cannot start would only fill the log.
+            // Restart only when there is a lookup, or a helper that cannot start would fill the
+            // log.
             while queue.is_empty() && !queue.is_closed() {
                 time::sleep(RESTART_PAUSE).await;
             }
@@ -84,7 +87,8 @@ pub fn start(
 struct Helper {
     process: Child,
     lines: Lines<BufReader<UnixStream>>,
-    in_hand: HashMap<u64, Lookup>,
+    /// The lookups that have been sent and not yet answered, by their IDs.
+    pending: HashMap<u64, Lookup>,
     next_id: u64,
 }
 
@@ -104,9 +108,9 @@ impl Helper {
             .spawn()
             .context("cannot start the helper process")?;
 
-        let mut helper = Helper { process, lines, in_hand: HashMap::new(), next_id: 0 };
+        let mut helper = Helper { process, lines, pending: HashMap::new(), next_id: 0 };
         let Ok(Some(tables)) = helper.lines.next_line().await else {
-            return Err(helper.obituary().context("a file there is damaged, or is not a table"));
+            return Err(helper.exit_error().context("a file there is damaged, or is not a table"));
         };
         ensure!(tables != "0", "there are none");
         tracing::info!("{tables} {} tables", library.name());
@@ -115,27 +119,24 @@ impl Helper {
 
     async fn serve(&mut self, queue: &mut mpsc::Receiver<Lookup>) -> anyhow::Result<Infallible> {
         loop {
-            let event = if self.in_hand.len() < MAX_IN_HAND {
-                match select(pin!(self.lines.next_line()), pin!(queue.recv())).await {
-                    Either::Left((line, _)) => Either::Left(line),
-                    Either::Right((lookup, _)) => Either::Right(lookup),
-                }
-            } else {
-                Either::Left(self.lines.next_line().await)
-            };
-            match event {
-                Either::Left(Ok(Some(line))) => self.deliver(&line)?,
-                Either::Left(_) => return Err(self.obituary()),
-                Either::Right(Some(lookup)) if lookup.reply.is_closed() => {}
-                Either::Right(Some(lookup)) => self.hand_over(lookup).await,
-                Either::Right(None) => bail!("the server has stopped"),
+            select! {
+                biased;
+                line = self.lines.next_line() => match line {
+                    Ok(Some(line)) => self.deliver(&line)?,
+                    _ => return Err(self.exit_error()),
+                },
+                lookup = queue.recv(), if self.pending.len() < MAX_PENDING => match lookup {
+                    Some(lookup) if lookup.reply.is_closed() => {}
+                    Some(lookup) => self.hand_over(lookup).await,
+                    None => bail!("the server has stopped"),
+                },
             }
         }
     }
 
     async fn hand_over(&mut self, lookup: Lookup) {
         let line = format!("{} {}\n", self.next_id, lookup.fen);
-        self.in_hand.insert(self.next_id, lookup);
+        self.pending.insert(self.next_id, lookup);
         self.next_id += 1;
         // If the helper has died, the next read says so.
         let _ = self.lines.get_mut().write_all(line.as_bytes()).await;
@@ -146,14 +147,15 @@ impl Helper {
             Some((id, distance)) => (id, Some(distance.parse()?)),
             None => (line, None),
         };
-        let lookup = self.in_hand.remove(&id.parse()?).context("the helper answered unasked")?;
+        let lookup = self.pending.remove(&id.parse()?).context("the helper answered unasked")?;
         let _ = lookup.reply.send(distance);
         Ok(())
     }
 
-    /// Says how a helper that has hung up ended, and what it had in hand for longest.
-    fn obituary(&mut self) -> anyhow::Error {
-        let oldest = self.in_hand.iter().min_by_key(|(id, _)| **id);
+    /// Waits for a helper that has closed its socket. The error gives its exit status and its
+    /// oldest pending lookup, which is the likeliest cause.
+    fn exit_error(&mut self) -> anyhow::Error {
+        let oldest = self.pending.iter().min_by_key(|(id, _)| **id);
         let task = oldest.map(|(_, lookup)| format!(" while looking up {}", lookup.fen));
         match self.process.wait() {
             Ok(status) => anyhow!("the helper ended ({status}){}", task.unwrap_or_default()),
