@@ -1,4 +1,4 @@
-//! How long commands show their progress on standard error.
+//! The progress that long-running commands show on standard error.
 
 use std::{
     fmt,

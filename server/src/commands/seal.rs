@@ -24,7 +24,7 @@ use super::upkeep::{
     version::{self, Version},
 };
 
-/// Which tables an unfinished run has held against a SHA-256 list.
+/// The file that records which tables an unfinished run has checked against a SHA-256 list.
 const LEDGER_FILE: &str = ".syzring-seal";
 
 #[derive(clap::Args)]
@@ -51,15 +51,16 @@ pub struct Args {
     jobs: JobArgs,
 }
 
-/// Goes with the whole pages in the unfinished checksum file.
+/// What is needed to resume sealing a table, besides the whole pages in its unfinished checksum
+/// file.
 #[derive(Serialize, Deserialize)]
-struct Place {
+struct SavedState {
     check: Checkpoint,
-    /// Those that do not fill a page yet.
+    /// The CRCs after the last whole page.
     crcs: Vec<u32>,
 }
 
-impl State for Place {
+impl State for SavedState {
     const FORMAT: &'static str = "syzring seal 1";
 
     fn versions(&mut self) -> impl Iterator<Item = &mut Version> {
@@ -78,7 +79,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     let ledger = Ledger::open(sums.is_given().then(|| args.out.join(LEDGER_FILE)))?;
     let outcome = jobs::run(&args.jobs, &jobs, |job, progress| {
         let sealed = seal_table(args, &sums, &ledger, job, progress);
-        sealed.map_err(|error| error.context(job.input.path.display().to_string()))
+        sealed.with_context(|| job.input.path.display().to_string())
     });
     ledger.forget();
     outcome
@@ -92,8 +93,9 @@ fn seal_table(
     progress: &mut Progress,
 ) -> anyhow::Result<&'static str> {
     let mut check = Check::open(&table.path, sums.expected(table.file_name())?)?;
-    // A checksum file cannot say whether it was made on trust, or which list vouched for it. And
-    // one that was made from a damaged table also names the repaired one.
+    // A sound checksum file does not always spare us reading the table. It does not record whether
+    // a SHA-256 list was checked. And if it was made on trust from a damaged table, it also seems
+    // to fit the repaired one, which has the same size and embedded checksum.
     let was_sealed = check_file(target, &subject(table, &check)).is_ok();
     let needs_reading = sums.is_given() || version::is_newer(&table.path, target).unwrap_or(true);
     if was_sealed && (!needs_reading || ledger.has_passed(&table.path, &check)) {
@@ -106,7 +108,8 @@ fn seal_table(
     let verdict = match args.trust {
         false => check.finish(),
         true if is_same || !was_sealed => check.finish_on_trust(),
-        // These checksums may be all that exposes a bad copy.
+        // The table differs from what was sealed, and the old checksums may be the only evidence of
+        // damage. So even `--trust` replaces them only if the table proves intact.
         true => check.finish().context("it no longer matches its checksum file, which is kept"),
     };
     if verdict.is_err() || is_same {
@@ -130,10 +133,10 @@ fn compute(
     let subject = subject(table, check);
     let mut pages = Pages { file: Partial::open(target)?, subject, crcs: Vec::new() };
     let state_file = target.with_file_name(format!("{}{SUFFIX}.state", table.file_name()));
-    match state::load::<Place>(&state_file) {
-        Ok(Some(place)) if pages.can_resume(&place) && check.resume(&place.check) => {
-            pages.file.truncate(whole_pages(&place) * SEGMENT_BYTES)?;
-            pages.crcs = place.crcs;
+    match state::load::<SavedState>(&state_file) {
+        Ok(Some(saved)) if pages.can_resume(&saved) && check.resume(&saved.check) => {
+            pages.file.truncate(whole_pages(&saved) * SEGMENT_BYTES)?;
+            pages.crcs = saved.crcs;
             progress.jump_to(check.offset());
         }
         _ => {
@@ -150,7 +153,7 @@ fn compute(
             pages.file.sync()?;
             state::save(
                 &state_file,
-                &Place { check: check.checkpoint(), crcs: pages.crcs.clone() },
+                &SavedState { check: check.checkpoint(), crcs: pages.crcs.clone() },
             )?;
             saved_at = Instant::now();
         }
@@ -160,8 +163,8 @@ fn compute(
     pages.finish()
 }
 
-fn whole_pages(place: &Place) -> u64 {
-    place.check.offset.div_ceil(SEGMENT_BYTES) / SEGMENTS_PER_PAGE
+fn whole_pages(saved: &SavedState) -> u64 {
+    saved.check.offset.div_ceil(SEGMENT_BYTES) / SEGMENTS_PER_PAGE
 }
 
 /// A checksum file in the making.
@@ -172,10 +175,10 @@ struct Pages {
 }
 
 impl Pages {
-    fn can_resume(&self, place: &Place) -> bool {
-        let left_over = place.check.offset.div_ceil(SEGMENT_BYTES) % SEGMENTS_PER_PAGE;
-        place.crcs.len() as u64 == left_over
-            && whole_pages(place) * SEGMENT_BYTES <= self.file.len_bytes()
+    fn can_resume(&self, saved: &SavedState) -> bool {
+        let left_over = saved.check.offset.div_ceil(SEGMENT_BYTES) % SEGMENTS_PER_PAGE;
+        saved.crcs.len() as u64 == left_over
+            && whole_pages(saved) * SEGMENT_BYTES <= self.file.len_bytes()
     }
 
     fn add(&mut self, chunk: &[u8]) -> anyhow::Result<()> {

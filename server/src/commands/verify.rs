@@ -51,7 +51,8 @@ pub struct Verifier {
 }
 
 impl Verifier {
-    /// Checks the file at `path`, which is or will be called `known_as`.
+    /// Checks the file at `path`. The ledger and the SHA-256 list know it by `known_as`, which
+    /// differs from `path` for a download that does not have its final name yet.
     pub fn verify(
         &self,
         name: TableName,

@@ -33,7 +33,7 @@ pub fn examine(stack: &Stack, findings: &mut Findings) {
     let groups: BTreeSet<_> = stack.layers.iter().filter_map(group_id).collect();
     for id in groups {
         match ask_lvm().and_then(|report| members(&report, &id)) {
-            Ok(members) => judge_group(stack.disks.len(), &members, findings),
+            Ok(members) => examine_group(stack.disks.len(), &members, findings),
             Err(error) => findings.advice(
                 "array",
                 format!(
@@ -89,7 +89,7 @@ fn members(report: &str, group_id: &str) -> anyhow::Result<Vec<PhysicalVolume>> 
     Ok(members)
 }
 
-fn judge_group(volume_disks: usize, members: &[PhysicalVolume], findings: &mut Findings) {
+fn examine_group(volume_disks: usize, members: &[PhysicalVolume], findings: &mut Findings) {
     let (group, total) = (&members[0].group, members.len());
     if let lost @ 1.. = members.iter().filter(|it| it.missing).count() {
         let message = format!("volume group {group} lacks {lost} of its {total} disks");
@@ -121,7 +121,7 @@ mod tests {
         let lines = extents.iter().map(|rest| format!("  /dev/sdx|vg|ab-cd|{rest}\n"));
         let report = lines.chain(["  /dev/sdy|other|ef|0|\n".to_owned()]).collect::<String>();
         let mut findings = Findings::default();
-        judge_group(volume_disks, &members(&report, "abcd").unwrap(), &mut findings);
+        examine_group(volume_disks, &members(&report, "abcd").unwrap(), &mut findings);
         findings.0[0].level
     }
 

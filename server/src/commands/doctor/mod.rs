@@ -92,7 +92,9 @@ impl Findings {
                 Level::Fault => "FAULT",
             };
             writeln!(out, "{level:<7} {check:<12} {message}")?;
-            remedy.iter().try_for_each(|remedy| writeln!(out, "{:20} -> {remedy}", ""))?;
+            if let Some(remedy) = remedy {
+                writeln!(out, "{:20} -> {remedy}", "")?;
+            }
         }
         Ok(())
     }

@@ -21,7 +21,7 @@ const COMFORTABLE_DESCRIPTORS: usize = 4096;
 
 pub fn examine(server: serve::Args, files: &[Files], findings: &mut Findings) {
     let mut config = server.config();
-    // The rehearsal reports a bad setting, which would fail the ring's trial too.
+    // A bad setting would fail the trial of the ring too. Leave it to the rehearsal to report.
     if check_settings(&config).is_ok() {
         examine_ring(&mut config, findings);
     }
@@ -44,7 +44,8 @@ pub fn examine(server: serve::Args, files: &[Files], findings: &mut Findings) {
     }
 }
 
-/// Falls back as the server would. The rehearsal of its start then tries the other back ends.
+/// Tries io_uring if the flags ask for it. If it is unusable, `config` falls back to `pread` as the
+/// server's would, so that the rehearsal tests the back end that would really run.
 fn examine_ring(config: &mut Config, findings: &mut Findings) {
     if !matches!(config.io, Backend::Ring | Backend::TokioUring) {
         return findings.ok("io_uring", format!("not needed with --io {}", config.io));

@@ -28,7 +28,7 @@ pub fn examine(files: &[Files], findings: &mut Findings) {
     for (folder, stack) in stacks(files.iter().flat_map(|it| &it.prefix)) {
         require_solid_state("prefixes", Level::Fault, folder, &stack, findings);
     }
-    // They are small enough for much of them to stay cached.
+    // For checksum files it is only advice, since they are small enough for much to stay cached.
     for (folder, stack) in stacks(files.iter().flat_map(|it| &it.checksums)) {
         require_solid_state("checksums", Level::Advice, folder, &stack, findings);
     }
@@ -49,7 +49,7 @@ fn rotates(disk: &BlockDevice) -> bool {
     disk.attribute("queue/rotational").as_deref() == Some("1")
 }
 
-/// Such a disk says that it rotates whatever is behind it.
+/// A virtual disk claims to rotate, whatever hardware is behind it.
 fn is_virtual(disk: &BlockDevice) -> bool {
     ["vd", "xvd", "loop"].iter().any(|kind| disk.name.starts_with(kind))
 }

@@ -1,4 +1,5 @@
-//! Whether the tables are whole and complete, and their prefix and checksum files their own.
+//! Whether any table is truncated or missing, and whether prefix and checksum files match their
+//! tables.
 //!
 //! Only the ends of each table are read. What lies between is for `verify` and the scrub.
 
@@ -24,16 +25,17 @@ use crate::{
     util::permission::may_make_and_fill,
 };
 
-/// Enough to keep the disks of an array seeking.
+/// How many tables are examined at once, which is enough to keep the disks of an array busy.
 const THREADS: NonZeroUsize = NonZeroUsize::new(16).unwrap();
 
 const REPLACE: &str = "fetch it again; `syzring download` replaces damaged standard tables";
 
-/// How a prefix or checksum file stands to its table.
+/// The state of a table's companion, which is its prefix file or its checksum file.
 #[derive(PartialEq)]
 enum Companion {
     Sound,
     Missing,
+    /// A prefix that matches its table, but does not cover the whole index.
     Short,
     Unusable(String),
 }
@@ -44,9 +46,10 @@ pub fn examine(args: &TableArgs, findings: &mut Findings) -> anyhow::Result<Vec<
     examine_gaps(&catalog, findings);
 
     let tables: Vec<_> = catalog_files(&catalog).collect();
-    // Those of a wrong size have been reported.
+    // Tables of an impossible size were reported when their folder was listed.
     let whole: Vec<_> = tables.iter().filter(|(_, it)| is_table_size(it.table.bytes)).collect();
-    let verdicts = jobs::survey(THREADS, &whole, |(name, files)| look_at(*name, files))?;
+    let verdicts =
+        jobs::map_with_progress(THREADS, &whole, |(name, files)| examine_companions(*name, files))?;
     let (mut prefixes, mut checksums) = (Vec::new(), Vec::new());
     for ((name, files), verdict) in whole.into_iter().zip(verdicts) {
         match verdict {
@@ -66,18 +69,18 @@ pub fn examine(args: &TableArgs, findings: &mut Findings) -> anyhow::Result<Vec<
                       --hot-prefix";
         findings.advice("prefixes", "not in use", remedy);
     } else {
-        // Under a budget some tables go without, but no prefix at all is an accident.
+        // With `--budget` some tables get no prefix, but if none has one, something is wrong.
         let any = tables.iter().any(|(_, files)| files.prefix.is_some());
         let missing = if any { Level::Advice } else { Level::Fault };
         let passed = "one that matches at both ends; `syzring prefix` compares the rest";
-        report("prefixes", passed, "run `syzring prefix`", missing, &prefixes, findings);
+        report_companions("prefixes", passed, "run `syzring prefix`", missing, &prefixes, findings);
     }
     if args.checksums.is_empty() {
         let remedy =
             "run `syzring seal` and use --checksums, unless the storage checks reads itself";
         findings.advice("checksums", "not in use", remedy);
     } else {
-        report(
+        report_companions(
             "checksums",
             "a sound file",
             "run `syzring seal`",
@@ -111,27 +114,29 @@ fn list(args: &TableArgs, findings: &mut Findings) -> anyhow::Result<Catalog> {
         }
     }
     for (variant, folder) in sources {
-        if let Some(files) = take("tables", catalog.add_folder(variant, &folder), findings) {
+        if let Some(files) = report_scan("tables", catalog.add_folder(variant, &folder), findings) {
             findings.ok("tables", format!("{files} {variant} files in {}", folder.display()));
         }
     }
     for folder in folders(&args.hot_prefix) {
-        take("prefixes", catalog.add_prefix_folder(folder), findings);
+        report_scan("prefixes", catalog.add_prefix_folder(folder), findings);
     }
     for folder in folders(&args.checksums) {
-        take("checksums", catalog.add_checksum_folder(folder), findings);
+        report_scan("checksums", catalog.add_checksum_folder(folder), findings);
     }
     Ok(catalog)
 }
 
 /// Reports what a folder's listing has rejected, and returns the number of its files.
-fn take(
+fn report_scan(
     check: &'static str,
     scan: Result<Scan, CatalogError>,
     findings: &mut Findings,
 ) -> Option<usize> {
-    let (files, problems) =
-        scan.map_or_else(|e| (None, vec![e]), |it| (Some(it.files), it.rejected));
+    let (files, problems) = match scan {
+        Ok(scan) => (Some(scan.files), scan.rejected),
+        Err(error) => (None, vec![error]),
+    };
     for problem in problems {
         let remedy = match problem {
             CatalogError::Truncated { .. } => REPLACE,
@@ -145,15 +150,16 @@ fn take(
 fn examine_gaps(catalog: &Catalog, findings: &mut Findings) {
     for gap in catalog.gaps() {
         let Some(first) = gap.tables.first() else { continue };
-        // Doing without the largest DTZ tables is a choice. Lacking one that another needs is not.
-        let alike = catalog_files(catalog)
+        // An operator may choose to leave out the largest DTZ tables. A gap is a fault only if it
+        // is in the WDL tables, or if a DTZ table that is present depends on a missing one.
+        let dtz_tables = catalog_files(catalog)
             .map(|(name, _)| name)
             .filter(|name| (name.variant(), name.metric()) == (first.variant(), Metric::Dtz));
-        let needed: BTreeSet<_> = reachable(first.variant(), alike.map(table_material));
+        let needed: BTreeSet<_> = reachable(first.variant(), dtz_tables.map(table_material));
         let harmful = first.metric() == Metric::Wdl
             || gap.tables.iter().any(|&name| needed.contains(&table_material(name)));
         let remedy = match (first.variant(), gap.tables.as_slice()) {
-            (Variant::Standard, few @ ([_] | [_, _] | [_, _, _])) => {
+            (Variant::Standard, few) if few.len() <= 3 => {
                 let names: Vec<_> = few.iter().map(|&it| table_material(it).to_string()).collect();
                 format!("run `syzring download --out DIR {}`", names.join(" "))
             }
@@ -165,7 +171,7 @@ fn examine_gaps(catalog: &Catalog, findings: &mut Findings) {
 }
 
 /// The state of a table's prefix file and of its checksum file.
-fn look_at(name: TableName, files: &Files) -> anyhow::Result<[Companion; 2]> {
+fn examine_companions(name: TableName, files: &Files) -> anyhow::Result<[Companion; 2]> {
     let table = &files.table;
     let index_bytes = index_bytes(name, &File::open(&table.path)?)?;
     let prefix = files.prefix.as_ref().map_or(Companion::Missing, |prefix| {
@@ -185,7 +191,8 @@ fn look_at(name: TableName, files: &Files) -> anyhow::Result<[Companion; 2]> {
     }
 }
 
-fn report(
+/// Sums up one kind of companion over all tables. `passed` describes a sound one.
+fn report_companions(
     check: &'static str,
     passed: &str,
     remedy: &str,

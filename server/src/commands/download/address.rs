@@ -13,7 +13,7 @@ impl Address {
         Address(format!("{}/{path}", self.0.trim_end_matches('/')))
     }
 
-    /// For requests alone.
+    /// The whole address, with any password. Use it only to make requests, and never in a message.
     pub fn with_credentials(&self) -> &str {
         &self.0
     }

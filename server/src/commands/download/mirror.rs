@@ -25,13 +25,13 @@ use crate::{
 };
 
 /// A connection that is silent for this long is given up.
-const SILENCE: Duration = Duration::from_secs(30);
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(30);
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
-/// When so many files in a row have used up their retries, the thousands that may follow do not
-/// each wait for theirs.
-const HOPELESS_FILES: u32 = 8;
+/// Once this many files in a row have used up their retries, the mirror is probably down. Later
+/// files then get a single try each, so that thousands of them do not all wait through the pauses.
+const MAX_ABANDONED_IN_A_ROW: u32 = 8;
 
 pub struct Mirror {
     client: Client,
@@ -42,12 +42,12 @@ pub struct Mirror {
 
 enum Fault {
     /// Another try may do better.
-    Passing(anyhow::Error),
-    Lasting(anyhow::Error),
+    Transient(anyhow::Error),
+    Permanent(anyhow::Error),
 }
 
-fn passing(error: impl Into<anyhow::Error>) -> Fault {
-    Fault::Passing(error.into())
+fn transient(error: impl Into<anyhow::Error>) -> Fault {
+    Fault::Transient(error.into())
 }
 
 /// The first usable proxy that the environment names. Left to itself, reqwest would go direct if
@@ -74,9 +74,9 @@ impl Mirror {
             .tls_certs_only(http_client::root_certificates())
             .user_agent(http_client::USER_AGENT)
             .referer(false)
-            .timeout(SILENCE);
+            .timeout(SILENCE_TIMEOUT);
         if let Some(proxy) = proxy()? {
-            // To reqwest, a star stands for every name, but not for IP addresses.
+            // In `NO_PROXY`, reqwest takes `*` to match every host name, but no IP address.
             let exempt = env::var("NO_PROXY").or_else(|_| env::var("no_proxy")).unwrap_or_default();
             let exempt = if exempt == "*" { "*,0.0.0.0/0,::/0" } else { &exempt };
             client = client.proxy(Proxy::all(proxy)?.no_proxy(NoProxy::from_string(exempt)));
@@ -111,8 +111,8 @@ impl Mirror {
             }
             match bytes {
                 Some(bytes) if is_table_size(bytes) => Ok(bytes),
-                Some(bytes) => Err(Fault::Lasting(anyhow!("no table has {bytes} bytes"))),
-                None => Err(Fault::Lasting(anyhow!("the mirror does not give the size"))),
+                Some(bytes) => Err(Fault::Permanent(anyhow!("no table has {bytes} bytes"))),
+                None => Err(Fault::Permanent(anyhow!("the mirror does not give the size"))),
             }
         })
     }
@@ -146,20 +146,20 @@ impl Mirror {
         let response = self.get(url, &format!("{}-", file.len_bytes()))?;
         let (mut offset, total) = extent(&response)?;
         if offset > file.len_bytes() || total.is_some_and(|total| total != bytes) {
-            return Err(Fault::Lasting(anyhow!("the reply is not the part that was asked for")));
+            return Err(Fault::Permanent(anyhow!("the reply is not the part that was asked for")));
         }
         progress.jump_to(offset);
 
         let mut body = response.take(bytes - offset);
         let mut buffer = vec![0; 128 << 10];
         while offset < bytes {
-            let len = body.read(&mut buffer).map_err(passing)?;
+            let len = body.read(&mut buffer).map_err(transient)?;
             if len == 0 {
-                return Err(passing(anyhow!("the reply ended after {offset} of {bytes} bytes")));
+                return Err(transient(anyhow!("the reply ended after {offset} of {bytes} bytes")));
             }
             // A mirror that ignores Range sends again what we have.
             let known = (file.len_bytes() - offset).min(len as u64) as usize;
-            file.append(&buffer[known..len]).map_err(Fault::Lasting)?;
+            file.append(&buffer[known..len]).map_err(Fault::Permanent)?;
             offset += len as u64;
             progress.advance(len as u64);
         }
@@ -178,10 +178,10 @@ impl Mirror {
 
     /// Every request goes through here, so that none is sent during a pause.
     fn send(&self, request: RequestBuilder) -> Result<Response, Fault> {
-        self.pause.wait().map_err(Fault::Lasting)?;
-        let response = request.send().map_err(|error| passing(error.without_url()))?;
+        self.pause.wait().map_err(Fault::Permanent)?;
+        let response = request.send().map_err(|error| transient(error.without_url()))?;
         let asked = retry_after(response.headers(), SystemTime::now());
-        if let Some(time) = asked.filter(|_| is_passing(response.status())) {
+        if let Some(time) = asked.filter(|_| is_transient(response.status())) {
             tracing::warn!("the mirror asks for a pause of {} s", time.as_secs());
             self.pause.extend(time);
         }
@@ -191,8 +191,9 @@ impl Mirror {
         Ok(response)
     }
 
-    /// Repeats an attempt with growing pauses. One that says it advanced starts the count anew, so
-    /// a large file gets through any number of cuts.
+    /// Repeats an attempt with growing pauses. An attempt sets its argument if it made progress
+    /// before it failed. That resets the count, so a large file survives any number of broken
+    /// connections.
     fn with_retries<T>(
         &self,
         url: &Address,
@@ -207,21 +208,24 @@ impl Mirror {
                     self.abandoned_in_a_row.store(0, Relaxed);
                     return Ok(value);
                 }
-                Err(Fault::Lasting(error)) => return Err(error.context(url.to_string())),
-                Err(Fault::Passing(error)) => error,
+                Err(Fault::Permanent(error)) => return Err(error.context(url.to_string())),
+                Err(Fault::Transient(error)) => error,
             };
             if advanced {
                 failures = 0;
                 self.abandoned_in_a_row.store(0, Relaxed);
             }
-            if failures >= retries || self.abandoned_in_a_row.load(Relaxed) >= HOPELESS_FILES {
+            if failures >= retries
+                || self.abandoned_in_a_row.load(Relaxed) >= MAX_ABANDONED_IN_A_ROW
+            {
                 self.abandoned_in_a_row.fetch_add(1, Relaxed);
                 return Err(error.context(url.to_string()));
             }
             let pause = (FIRST_PAUSE * (1 << failures.min(16))).min(LONGEST_PAUSE);
-            match self.pause.left() > pause {
-                true => tracing::warn!("{url}: {error:#}; trying again after the pause"),
-                false => tracing::warn!("{url}: {error:#}; trying again in {pause:?}"),
+            if self.pause.left() > pause {
+                tracing::warn!("{url}: {error:#}; trying again after the pause");
+            } else {
+                tracing::warn!("{url}: {error:#}; trying again in {pause:?}");
             }
             thread::sleep(pause);
             failures += 1;
@@ -229,7 +233,7 @@ impl Mirror {
     }
 }
 
-fn is_passing(status: StatusCode) -> bool {
+fn is_transient(status: StatusCode) -> bool {
     matches!(status.as_u16(), 408 | 429 | 500..)
 }
 
@@ -250,8 +254,8 @@ fn extent(response: &Response) -> Result<(u64, Option<u64>), Fault> {
                 let (start, rest) = range.strip_prefix("bytes ")?.split_once('-')?;
                 Some((start.parse().ok()?, rest.split_once('/')?.1.parse().ok()))
             })
-            .ok_or(Fault::Lasting(refusal.context("no valid Content-Range"))),
-        _ if is_passing(status) => Err(passing(refusal)),
-        _ => Err(Fault::Lasting(refusal)),
+            .ok_or(Fault::Permanent(refusal.context("no valid Content-Range"))),
+        _ if is_transient(status) => Err(transient(refusal)),
+        _ => Err(Fault::Permanent(refusal)),
     }
 }

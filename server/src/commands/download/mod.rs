@@ -16,6 +16,7 @@ use std::{
 
 use anyhow::{Context, anyhow, bail};
 use clap::ArgGroup;
+use rustix::io::Errno;
 use syzring_engine::{
     Metric, TableName,
     internals::{Material, is_table_size, write::is_generated},
@@ -92,7 +93,8 @@ enum Plan {
 struct Wanted {
     name: TableName,
     url: Address,
-    /// Two intact tables have this name, and `--unrounded` has not chosen between them.
+    /// Both a rounded and an unrounded table are published under this name, and `--unrounded` was
+    /// not given, so the folder may rightly hold either.
     is_ambiguous: bool,
     plan: Plan,
 }
@@ -124,7 +126,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
 
     let verifier = Verifier { sums, ledger: Ledger::open(Some(out.join(STATE_FILE)))? };
     let download = Download { mirror, verifier };
-    let outcome = jobs::run(&args.jobs, &jobs, |job, progress| download.provide(job, progress));
+    let outcome = jobs::run(&args.jobs, &jobs, |job, progress| download.carry_out(job, progress));
     match outcome {
         Ok(()) => download.verifier.ledger.forget(),
         Err(_) => download.verifier.ledger.save(),
@@ -151,7 +153,7 @@ fn plan(
         let url = args.mirror.join(&names::mirror_path(first, args.unrounded));
         mirror.check_reachable(&url).context("cannot reach the mirror")?;
     }
-    jobs::survey(args.jobs.jobs, names, |&name| {
+    jobs::map_with_progress(args.jobs.jobs, names, |&name| {
         let file =
             found.get(&name).map_or_else(|| out.join(name.to_string()), |it| it.path.clone());
         let folder = file.parent().and_then(|folder| folder.file_name()?.to_str());
@@ -159,9 +161,10 @@ fn plan(
         let url = args.mirror.join(&names::mirror_path(name, unrounded));
         let (bytes, plan) = match usable(&name) {
             Some(table) => (table.bytes, Plan::Verify),
-            None => {
-                mirror.size(&url).map_or_else(|e| (0, Plan::Unavailable(e)), |it| (it, Plan::Fetch))
-            }
+            None => match mirror.size(&url) {
+                Ok(bytes) => (bytes, Plan::Fetch),
+                Err(error) => (0, Plan::Unavailable(error)),
+            },
         };
         let is_ambiguous = names::has_unrounded_twin(name) && !args.unrounded;
         Job { file, bytes, input: Wanted { name, url, is_ambiguous, plan } }
@@ -174,7 +177,7 @@ struct Download {
 }
 
 impl Download {
-    fn provide(&self, job: &Table, progress: &mut Progress) -> anyhow::Result<&'static str> {
+    fn carry_out(&self, job: &Table, progress: &mut Progress) -> anyhow::Result<&'static str> {
         match &job.input.plan {
             Plan::Unavailable(error) => Err(anyhow!("{error:#}")),
             Plan::Fetch => self.fetch(job, job.bytes, progress).map(|()| "downloaded"),
@@ -205,15 +208,16 @@ impl Download {
         self.fetch(job, bytes, progress).map(|()| "replaced")
     }
 
-    /// Whatever has the table's name stays there until its successor has been verified. What has
-    /// arrived is given up only once it has been found wrong.
+    /// Downloads a table and verifies it. An existing file of that name stays until the new one has
+    /// passed. A partial download is kept for the next run, unless it has been found to be wrong.
     fn fetch(&self, job: &Table, bytes: u64, progress: &mut Progress) -> anyhow::Result<()> {
         let Job { file: target, input: wanted, .. } = job;
         let (mut file, path) = (Partial::open(target)?, Partial::path_for(target));
         if file.len_bytes() > bytes {
             file.truncate(0)?;
         }
-        // What an earlier run left may be anything, so a resumed transfer does not count.
+        // Count only transfers from the first byte. If a resumed file is bad, the fault may lie in
+        // what an earlier run left, and not with the mirror.
         let mut whole_transfers = u32::from(file.len_bytes() == 0);
         loop {
             if let Err(error) = self.mirror.complete(&wanted.url, bytes, &mut file, progress) {
@@ -226,7 +230,9 @@ impl Download {
             let Err(fault) = self.verifier.verify(wanted.name, &path, target, None) else {
                 return file.commit().map(|()| self.verifier.ledger.note_rename(target));
             };
-            // Damage in two transfers is the mirror's. No transfer makes another intact table.
+            // A damaged file gets a second transfer before the mirror is blamed. An intact file
+            // that is not the listed one gets none, since a bad transfer cannot produce an intact
+            // table.
             let (most_transfers, complaint) = match fault.downcast_ref() {
                 Some(Finding::Damaged(_)) => (2, "the mirror's file is bad"),
                 Some(Finding::Unlisted(_)) if names::has_unrounded_twin(wanted.name) => {
@@ -254,6 +260,6 @@ fn lacking_bytes(table: &Path, bytes: u64) -> u64 {
 /// Whether the disk, dm-integrity or the file system has lost part of the file, which a new copy
 /// mends.
 fn is_bad_sector(error: &anyhow::Error) -> bool {
-    let code = error.downcast_ref::<io::Error>().and_then(io::Error::raw_os_error);
-    matches!(code, Some(libc::EIO | libc::EILSEQ | libc::ENODATA | libc::EBADMSG | libc::EUCLEAN))
+    let errno = error.downcast_ref::<io::Error>().and_then(Errno::from_io_error);
+    matches!(errno, Some(Errno::IO | Errno::ILSEQ | Errno::NODATA | Errno::BADMSG | Errno::UCLEAN))
 }

@@ -14,8 +14,8 @@ pub fn endgame(text: &str) -> Result<Material, &'static str> {
     material.ok_or("expected an endgame of 3 to 7 pieces, such as KRPvKR")
 }
 
-/// The endgames of kings and pawns with this many pieces. Every other with as many or fewer is
-/// one that they can become.
+/// The endgames of only kings and pawns that have this many pieces. Promotions and captures lead
+/// from them to every other endgame with as many pieces or fewer.
 pub fn pawn_endgames(pieces: usize) -> impl Iterator<Item = Material> {
     let side = |color: Color, pawns| std::iter::repeat_n(color.pawn(), pawns).chain([color.king()]);
     let pawns = pieces - 2;

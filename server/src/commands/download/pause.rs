@@ -10,7 +10,7 @@ use httpdate::parse_http_date;
 use parking_lot::Mutex;
 use reqwest::header::HeaderMap;
 
-/// A command that would seem to hang for longer had better end and say why.
+/// If the mirror asks for a longer pause than this, the command fails, rather than seem to hang.
 const LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);
 
 /// The time before which nothing may be asked.

@@ -54,7 +54,7 @@ impl TableArgs {
         flags.into_iter().filter(|(_, lists)| !lists.is_empty())
     }
 
-    /// Whether the data folder stands in for folders that nobody named.
+    /// Whether the data folder is served, because no folder and no other source was named.
     pub fn are_default(&self) -> bool {
         self.variants().next().is_none() && !self.may_be_none
     }
@@ -114,7 +114,8 @@ fn add_data_folder(catalog: &mut Catalog) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Expands lists as chess engines take them. A folder with a colon in its name is left whole.
+/// Splits lists such as `a:b`, as chess engines take them. A path that exists is left whole, even
+/// if it has a colon in its name.
 pub fn folders(lists: &[PathBuf]) -> impl Iterator<Item = PathBuf> {
     lists.iter().flat_map(|list| {
         let parts: Vec<_> = env::split_paths(list).filter(|part| part != Path::new("")).collect();

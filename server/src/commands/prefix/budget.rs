@@ -1,16 +1,16 @@
 //! Shares out limited space among prefix files, where it saves the most reads.
 //!
-//! A lookup reads one place in the table's sparse indexes and one in its block lengths, which
-//! follow them. Covering any share of either part saves that share of one read in each lookup. So
-//! a byte is worth the table's lookups divided by the size of its part, and taking the parts in
-//! that order is the best that can be done.
+//! A table's index has two parts: the sparse indexes, and after them the block lengths. A lookup
+//! reads one place in each. If a prefix covers some fraction of a part, it saves that read in the
+//! same fraction of lookups. So a byte is worth the table's lookups divided by the size of its
+//! part, and the best use of the space is to take parts in the order of that worth.
 
 use syzring_engine::internals::seal::SEGMENT_BYTES;
 
-/// What a table could use.
+/// How much prefix one table could use, and how busy the table is.
 #[derive(Clone, Copy, Debug)]
 pub struct Demand {
-    /// The prefix sizes that cover the sparse indexes, and the block lengths too.
+    /// The offsets at which the sparse indexes end, and at which the block lengths end.
     pub ends: [u64; 2],
     /// Its lookups, relative to those of other tables.
     pub weight: f64,
@@ -19,9 +19,11 @@ pub struct Demand {
 impl Demand {
     /// How many of a lookup's two index reads a prefix of this size saves, on average.
     pub fn saved_reads(&self, prefix_bytes: u64) -> f64 {
-        let share = |start: u64, end: u64| match prefix_bytes >= end {
-            true => 1.0,
-            false => prefix_bytes.saturating_sub(start) as f64 / (end - start).max(1) as f64,
+        let share = |start: u64, end: u64| {
+            if prefix_bytes >= end {
+                return 1.0;
+            }
+            prefix_bytes.saturating_sub(start) as f64 / (end - start).max(1) as f64
         };
         share(0, self.ends[0]) + share(self.ends[0], self.ends[1])
     }
@@ -35,7 +37,8 @@ pub fn share_out(demands: &[Demand], budget_bytes: u64) -> Vec<u64> {
         if lengths > sparse {
             parts.extend([sparse, lengths].map(|bytes| (weight / bytes as f64, table, bytes)));
         } else {
-            // The better part can be reached only through the worse one.
+            // The block lengths are worth more per byte here, but a prefix cannot cover them
+            // without the sparse indexes. So the two count as one part.
             parts.push((2.0 * weight / full as f64, table, full));
         }
     }

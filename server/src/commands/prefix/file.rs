@@ -22,9 +22,10 @@ use crate::commands::upkeep::{
 
 const READ_BYTES: u64 = 8 << 20;
 
-/// Removes an unfinished copy, and a prefix of more than `bytes`. Says whether a prefix went.
+/// Removes any unfinished copy, and the prefix itself if it is longer than `bytes` or is not wanted
+/// at all. Returns whether a prefix was removed.
 pub fn make_room(prefix: &Path, bytes: u64) -> anyhow::Result<bool> {
-    // An unfinished copy is begun again: the largest takes seconds.
+    // An unfinished copy is not worth resuming, since even the largest prefix takes only seconds.
     if Partial::path_for(prefix).exists() {
         Partial::open(prefix)?.discard();
     }
@@ -39,7 +40,7 @@ fn remove(prefix: &Path) -> anyhow::Result<bool> {
 }
 
 /// Makes `prefix` hold the first `bytes` of `table`.
-pub fn provide(
+pub fn update(
     table: &Path,
     prefix: &Path,
     bytes: u64,
@@ -50,7 +51,8 @@ pub fn provide(
             version::confirm(table, prefix);
             return Ok("up to date");
         }
-        // Either may be at fault, and a sound prefix still covers for a damaged table.
+        // Either file may be the damaged one. If it is the table, the prefix has the only good copy
+        // of those bytes, and must not be overwritten.
         require_intact(table).context("it differs from its prefix file, which is kept")?;
         progress.jump_to(0);
     }
@@ -76,8 +78,8 @@ fn require_intact(table: &Path) -> anyhow::Result<()> {
 
 /// Whether a prefix file was made from this version of a table.
 ///
-/// This is a quick look at both ends, unless the table has changed since the prefix was written.
-/// It misses damage that the disk has done in between.
+/// Only the two ends of the prefix are compared, which misses damage in between. But if the table
+/// has changed since the prefix was written, all of the prefix is compared.
 pub fn belongs_to(prefix: &Path, table: &Path) -> anyhow::Result<bool> {
     const SAMPLE_BYTES: u64 = 64 << 10;
     let files = (File::open(prefix)?, File::open(table)?);

@@ -56,7 +56,8 @@ pub struct Args {
 pub fn run(args: &Args) -> anyhow::Result<()> {
     let tables = files::served(files::find(&args.paths)?);
     let traffic = args.traffic.as_deref().map(traffic::count).transpose()?.unwrap_or_default();
-    let headers = jobs::survey(args.jobs.jobs, &tables, |table| demand(table, &traffic))?;
+    let headers =
+        jobs::map_with_progress(args.jobs.jobs, &tables, |table| demand(table, &traffic))?;
     let unusable = Demand { ends: [0, 0], weight: 0.0 };
     let demands: Vec<_> = headers.iter().map(|it| *it.as_ref().unwrap_or(&unusable)).collect();
     let out = args.out.clone().unwrap_or_default();
@@ -75,7 +76,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         let present: u64 = tables.iter().map(occupied).sum();
         partial::require_room(&out, (taken + sizes.iter().sum::<u64>()).saturating_sub(present))?;
     }
-    // All that shrinks makes room before anything grows.
+    // Remove every prefix that must shrink before writing any, so that the space is never exceeded.
     let mut jobs = Vec::new();
     for ((table, header), bytes) in tables.iter().zip(headers).zip(sizes) {
         let file = table.companion(&out, SUFFIX);
@@ -92,7 +93,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
             (Ok(true), 0) => Ok("removed"),
             (Ok(false), 0) => Ok("left out"),
             _ if args.dry_run => Ok("planned"),
-            _ => file::provide(&table.path, file, *bytes, progress),
+            _ => file::update(&table.path, file, *bytes, progress),
         };
         outcome.with_context(|| table.path.display().to_string())
     })
@@ -104,7 +105,7 @@ fn demand(table: &Table, traffic: &Traffic) -> io::Result<Demand> {
     Ok(Demand {
         // With checksums, only whole segments of a prefix are used.
         ends: ends.map(|end| end.next_multiple_of(SEGMENT_BYTES).min(table.bytes)),
-        // An endgame that the sample missed is rare, not absent.
+        // The 1 is for endgames that the sample missed, which are rare but still asked for.
         weight: 1.0 + lookups.map_or(0.0, |&lookups| lookups as f64),
     })
 }

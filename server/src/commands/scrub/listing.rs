@@ -35,7 +35,7 @@ impl Listing {
         if self.tables.contains_key(&table.display().to_string()) {
             return false;
         }
-        // The server is no longer given its folder.
+        // The table's folder is no longer among those that the server is given.
         if !self.folders.iter().any(|folder| table.starts_with(folder)) {
             return true;
         }

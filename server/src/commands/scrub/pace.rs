@@ -1,24 +1,24 @@
 //! When the scrub reads, and how much: it steps aside for requests, but never for long.
 //!
-//! Each read falls due when the rate has paid for those before it. A read that is due waits for
-//! an idle moment, up to [`PATIENCE`]. Waiting does not move the later reads' times, so on a disk
-//! that is never idle every read is late by the same amount, and the rate holds.
+//! Reads are scheduled at the configured rate. A read that is due waits until the disk is idle, but
+//! for at most [`MAX_DELAY`]. Waiting does not move the schedule, so on a disk that is never idle
+//! every read is late by the same amount, and the rate holds.
 
 use std::time::{Duration, Instant};
 
-/// Every read costs each disk of an array a seek, which few large reads keep rare. Yet a request
-/// that arrives during one should not wait much longer than for another seek.
+/// The usual size of a read. Each one costs every disk of an array a seek, so reads should be
+/// large. But a request that arrives during one should not wait much longer than a seek takes.
 const READ_BYTES: usize = 4 << 20;
 
-/// What a read counts as at least, so that small tables do not turn the rate into a storm of seeks.
+/// A smaller read is charged as this size, so that small tables do not cause a storm of seeks.
 const SEEK_BYTES: usize = 256 << 10;
 
-const PATIENCE: Duration = Duration::from_secs(1);
+const MAX_DELAY: Duration = Duration::from_secs(1);
 
-/// The most that is made up for after a stall.
-const MAX_ARREARS: Duration = Duration::from_secs(30);
+/// After a stall, the scrub catches up on at most this much lost time.
+const MAX_CATCH_UP: Duration = Duration::from_secs(30);
 
-const LOOK_EVERY: Duration = Duration::from_millis(10);
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 pub struct Pace {
     bytes_per_second: f64,
@@ -41,13 +41,15 @@ impl Pace {
         let Some(late) = now.checked_duration_since(self.due) else {
             return Step::Wait(self.due - now);
         };
-        if late < PATIENCE && busy() {
-            return Step::Wait(LOOK_EVERY);
+        if late < MAX_DELAY && busy() {
+            return Step::Wait(POLL_INTERVAL);
         }
-        // When reads are slow because they queue behind requests, only larger ones catch up.
-        let bytes = if late < 2 * PATIENCE { wanted_bytes.min(READ_BYTES) } else { wanted_bytes };
-        let paid = Duration::from_secs_f64(bytes.max(SEEK_BYTES) as f64 / self.bytes_per_second);
-        self.due += late.saturating_sub(MAX_ARREARS) + paid;
+        // Far behind schedule, read all that is wanted. Reads are then slow because they queue
+        // behind requests, and only larger ones can catch up.
+        let bytes = if late < 2 * MAX_DELAY { wanted_bytes.min(READ_BYTES) } else { wanted_bytes };
+        let interval =
+            Duration::from_secs_f64(bytes.max(SEEK_BYTES) as f64 / self.bytes_per_second);
+        self.due += late.saturating_sub(MAX_CATCH_UP) + interval;
         Step::Read { bytes }
     }
 }

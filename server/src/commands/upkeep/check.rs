@@ -25,6 +25,7 @@ use super::{
     version::Version,
 };
 
+/// One pass over one table. Call `next_chunk` until it gives `None`, and then `finish`.
 pub struct Check {
     path: PathBuf,
     file: Uncached,
@@ -46,14 +47,16 @@ pub enum Finding {
     Changed,
 }
 
-/// What is checked, and against what. Work on one subject says nothing of another.
+/// The exact file that is checked, and the hashes that it must match. Saved work counts only for
+/// the same subject.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Subject {
     #[serde(flatten)]
     pub version: Version,
+    /// The checksum that is embedded at the end of the table.
     #[serde(with = "hex")]
     pub trailer: [u8; Checksum::BYTES],
-    /// The hashes that would do, with spaces between them.
+    /// The acceptable SHA-256 hashes in hexadecimal, with spaces between them.
     sha256: Option<String>,
 }
 
@@ -65,6 +68,7 @@ impl Subject {
     }
 }
 
+/// The state of a [`Check`] between two chunks, as it is saved in state files.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Checkpoint {
     pub subject: Subject,
@@ -116,7 +120,8 @@ impl Check {
         self.next_chunk_paced(|left_bytes| left_bytes)
     }
 
-    /// Likewise, but before each read `pace` says how many of the chunk's remaining bytes to take.
+    /// Like `next_chunk`, but in several reads. Before each, `pace` is given the number of bytes
+    /// left in the chunk, and returns how many to read.
     pub fn next_chunk_paced(
         &mut self,
         mut pace: impl FnMut(usize) -> usize,
@@ -174,8 +179,8 @@ impl Check {
         }
     }
 
-    /// How long to leave between checkpoints. They grow with the offset, to half a megabyte, and
-    /// this keeps their writes to a few kilobytes a second.
+    /// How long to leave between checkpoints. A checkpoint grows with the offset, up to half a
+    /// megabyte, so the interval grows too and keeps the writes to a few kilobytes a second.
     pub fn checkpoint_interval(&self) -> Duration {
         Duration::from_millis(1000 + 10 * self.digests.len() as u64)
     }
@@ -185,10 +190,9 @@ impl Check {
         let (chunk_bytes, (digests, _)) = (CHUNK_BYTES as u64, from.digests.as_chunks());
         let saved = from.sha256.as_slice().try_into().ok();
         let sha256 = saved.and_then(|saved| Sha256::deserialize(saved).ok());
+        let chunk_end = from.offset.div_ceil(chunk_bytes).saturating_mul(chunk_bytes);
         let fits = from.subject.is_still(&self.subject)
-            && from.offset
-                == (from.offset.div_ceil(chunk_bytes).saturating_mul(chunk_bytes))
-                    .min(self.subject.version.bytes)
+            && from.offset == chunk_end.min(self.subject.version.bytes)
             && digests.len() as u64 == self.covered_bytes(from.offset).div_ceil(chunk_bytes)
             && sha256.is_some() == self.sha256.is_some();
         if fits {

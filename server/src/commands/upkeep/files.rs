@@ -39,8 +39,8 @@ impl Table {
     }
 }
 
-/// Every table file at or under `paths`, in the server's order: of two with one name, it serves
-/// the later. What cannot be listed is an error, lest it pass for done.
+/// Every table file at or under `paths`, in the server's order: of two with one name, it serves the
+/// later. A folder that cannot be listed is an error, so that its tables do not seem to be done.
 pub fn find(paths: &[PathBuf]) -> anyhow::Result<Vec<Table>> {
     let mut tables = Vec::new();
     for path in folders(paths) {
@@ -48,7 +48,9 @@ pub fn find(paths: &[PathBuf]) -> anyhow::Result<Vec<Table>> {
         let metadata = metadata.with_context(|| format!("cannot read {}", path.display()))?;
         if metadata.is_dir() {
             let (found, problems) = in_folder(&path);
-            problems.into_iter().try_for_each(Err)?;
+            if let Some(problem) = problems.into_iter().next() {
+                return Err(problem.into());
+            }
             ensure!(!found.is_empty(), "{} has no tables (such as KRvK.rtbw)", path.display());
             tables.extend(found);
         } else {
@@ -59,6 +61,7 @@ pub fn find(paths: &[PathBuf]) -> anyhow::Result<Vec<Table>> {
             tables.push(Table { name, path, bytes: metadata.len() });
         }
     }
+    // A path that was found twice keeps its last position, since the later table wins.
     let mut seen = HashSet::new();
     tables.reverse();
     tables.retain(|table| seen.insert(table.path.clone()));

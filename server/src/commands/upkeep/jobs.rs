@@ -64,8 +64,8 @@ impl Progress<'_> {
         self.bar.inc(bytes);
     }
 
-    /// Goes to where an earlier run stopped, or back for another try. That is no work, so it does
-    /// not count towards the rate.
+    /// Moves this job's progress to where an earlier run stopped, or back for another try. No bytes
+    /// were read for that, so it does not count towards the rate.
     pub fn jump_to(&mut self, done_bytes: u64) {
         if done_bytes != self.done_bytes {
             self.bar.inc(done_bytes);
@@ -84,7 +84,8 @@ fn describe(state: &ProgressState) -> String {
     format!("{done} of {total}, {rate}/s{}", left.unwrap_or_default())
 }
 
-/// Does `work` for each job, in order. It returns a word for the report, such as `sealed`.
+/// Does `work` for each job, starting them in order, and prints the report. `work` returns the
+/// job's status as a word such as `sealed`. Fails at the end if any job has failed.
 pub fn run<T: Sync>(
     args: &JobArgs,
     jobs: &[Job<T>],
@@ -137,7 +138,7 @@ pub fn say(line: impl Display) {
 }
 
 /// Like [`map`], for a quick look at each of many files, with a count of them as the progress.
-pub fn survey<T: Sync, R: Send>(
+pub fn map_with_progress<T: Sync, R: Send>(
     threads: NonZeroUsize,
     items: &[T],
     work: impl Fn(&T) -> R + Sync,
@@ -162,9 +163,9 @@ fn map<T: Sync, R: Send>(
     let results = Mutex::new(BTreeMap::new());
     let next = || queue.lock().next();
     let worker = || {
-        while let Some((place, item)) = next() {
+        while let Some((index, item)) = next() {
             let result = work(item);
-            results.lock().insert(place, result);
+            results.lock().insert(index, result);
         }
     };
     let started = thread::scope(|scope| {

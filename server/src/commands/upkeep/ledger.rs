@@ -17,23 +17,23 @@ use super::{
     version::Version,
 };
 
-/// Small tables end far more often than is worth a write.
+/// The least time between saves when tables end, since small ones end many times a second.
 const SAVE_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Ledger {
     state_file: Option<PathBuf>,
-    place: Mutex<Place>,
+    entries: Mutex<Entries>,
     saved_at: Mutex<Instant>,
 }
 
-/// By path. A table that was found faulty is in neither map, and is checked again.
+/// The ledger's contents, by path. A faulty table is in neither map, so it is checked again.
 #[derive(Default, Serialize, Deserialize)]
-struct Place {
+struct Entries {
     intact: BTreeMap<String, Subject>,
     begun: BTreeMap<String, Checkpoint>,
 }
 
-impl State for Place {
+impl State for Entries {
     const FORMAT: &'static str = "syzring verify 1";
 
     fn versions(&mut self) -> impl Iterator<Item = &mut Version> {
@@ -43,44 +43,51 @@ impl State for Place {
 }
 
 impl Ledger {
-    /// Without a file, it lasts only for this run.
+    /// Loads the ledger from `state_file`. Without a file, the ledger lasts only for this run.
     pub fn open(state_file: Option<PathBuf>) -> anyhow::Result<Ledger> {
-        let mut place = Place::default();
+        let mut entries = Entries::default();
         if let Some(path) = &state_file {
-            place = state::load(path)?.unwrap_or_default();
-            state::save(path, &place)?;
+            entries = state::load(path)?.unwrap_or_default();
+            state::save(path, &entries)?;
         }
-        Ok(Ledger { state_file, place: place.into(), saved_at: Instant::now().into() })
+        Ok(Ledger { state_file, entries: entries.into(), saved_at: Instant::now().into() })
     }
 
     /// Whether the very same check has been passed.
     pub fn has_passed(&self, table: &Path, check: &Check) -> bool {
-        self.place.lock().intact.get(&key(table)).is_some_and(|it| it.is_still(check.subject()))
+        self.entries.lock().intact.get(&key(table)).is_some_and(|it| it.is_still(check.subject()))
     }
 
     /// Takes `check` to where it last stopped, and says whether it could.
     pub fn resume(&self, table: &Path, check: &mut Check) -> bool {
-        self.place.lock().begun.get(&key(table)).is_some_and(|checkpoint| check.resume(checkpoint))
+        self.entries
+            .lock()
+            .begun
+            .get(&key(table))
+            .is_some_and(|checkpoint| check.resume(checkpoint))
     }
 
     pub fn note_progress(&self, table: &Path, check: &Check) {
-        self.place.lock().begun.insert(key(table), check.checkpoint());
+        self.entries.lock().begun.insert(key(table), check.checkpoint());
         self.save_after(check.checkpoint_interval());
     }
 
     pub fn note_end(&self, table: &Path, check: &Check, passed: bool) {
-        let mut place = self.place.lock();
-        place.begun.remove(&key(table));
-        place.intact.remove(&key(table));
-        place.intact.extend(passed.then(|| (key(table), check.subject().clone())));
-        drop(place);
+        let mut entries = self.entries.lock();
+        entries.begun.remove(&key(table));
+        if passed {
+            entries.intact.insert(key(table), check.subject().clone());
+        } else {
+            entries.intact.remove(&key(table));
+        }
+        drop(entries);
         self.save_after(SAVE_INTERVAL);
     }
 
-    /// Keeps a verdict valid now that the table has been given its name.
+    /// Keeps a verdict valid after we have renamed the table, which alters its change time.
     pub fn note_rename(&self, table: &Path) {
         if let Ok(now) = Version::at(table)
-            && let Some(subject) = self.place.lock().intact.get_mut(&key(table))
+            && let Some(subject) = self.entries.lock().intact.get_mut(&key(table))
         {
             subject.version.follow_rename(now);
         }
@@ -92,11 +99,11 @@ impl Ledger {
         }
     }
 
-    /// No verdict depends on this, so a failure is only a warning.
+    /// Writes the state file. A failure is only a warning, since it can only cost repeated work.
     pub fn save(&self) {
         *self.saved_at.lock() = Instant::now();
         if let Some(path) = &self.state_file
-            && let Err(error) = state::save(path, &*self.place.lock())
+            && let Err(error) = state::save(path, &*self.entries.lock())
         {
             tracing::warn!("{error:#}");
         }

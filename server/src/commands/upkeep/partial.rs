@@ -11,7 +11,7 @@ use anyhow::{Context, ensure};
 use bytesize::ByteSize;
 use rustix::fs::{FlockOperation, flock};
 
-/// Dropping it leaves the unfinished file for the next run.
+/// An unfinished file, open and locked. Dropping it leaves the file for the next run to resume.
 pub struct Partial {
     file: File,
     path: PathBuf,
@@ -32,8 +32,9 @@ impl Partial {
         let path = Partial::path_for(target);
         let file = File::options().write(true).create(true).truncate(false).open(&path);
         let mut file = file.with_context(|| cannot_write(&path))?;
-        // A file system without locks is no reason to refuse. The last holder may have renamed the
-        // file between our opening it and locking it.
+        // Only a lock that somebody else holds is an obstacle, and not a file system without locks.
+        // The inode is compared because the last holder may have renamed the file after we opened
+        // it.
         let locked = flock(&file, FlockOperation::NonBlockingLockExclusive);
         let inode = file.metadata()?.ino();
         let ours = locked != Err(rustix::io::Errno::WOULDBLOCK)

@@ -18,11 +18,11 @@ pub struct Sha256Args {
     sha256: Option<PathBuf>,
 }
 
-/// `None` if no list was given.
+/// The hashes from `--sha256`, or `None` if no list was given.
 pub struct Sums(Option<HashMap<Key, Sum>>);
 
-/// A file name, and whether the list has it in a folder of unrounded tables. Those have the names
-/// of the usual ones. No other folder matters.
+/// A file name, and whether the list has it in a folder of unrounded tables. Unrounded tables have
+/// the same names as the usual ones, so only their folder tells them apart.
 type Key = (String, bool);
 
 impl Sha256Args {

@@ -12,7 +12,7 @@ pub trait State: Serialize + DeserializeOwned {
     /// Names the kind of file and its version.
     const FORMAT: &'static str;
 
-    /// The versions of tables in it, which an older file has without inode and change time.
+    /// The table versions in the state, so that [`load`] can upgrade those from an older file.
     fn versions(&mut self) -> impl Iterator<Item = &mut Version>;
 }
 
@@ -22,8 +22,8 @@ struct Envelope<T> {
     state: T,
 }
 
-/// `None` if there is no such file. Anything else is an error, so that a mistyped path does not
-/// get a stranger's file overwritten.
+/// Reads a state file, or gives `None` if it is missing or empty. A file with other contents is an
+/// error, so that a mistyped path does not get an unrelated file overwritten.
 pub fn load<T: State>(path: &Path) -> anyhow::Result<Option<T>> {
     let unreadable = || format!("cannot read {}", path.display());
     let file = match fs::metadata(path) {

@@ -9,6 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, bail};
+use rustix::{fs::OFlags, io::Errno};
 
 /// `O_DIRECT` wants offsets, lengths and addresses to be multiples of the device's block size.
 pub const ALIGNMENT_BYTES: usize = 4096;
@@ -18,11 +19,12 @@ pub struct Uncached(File);
 impl Uncached {
     /// Where the file system has no `O_DIRECT`, reads are ordinary ones.
     pub fn open(path: &Path) -> io::Result<Uncached> {
-        match File::options().read(true).custom_flags(libc::O_DIRECT).open(path) {
-            Err(error) if error.raw_os_error() == Some(libc::EINVAL) => File::open(path),
-            direct => direct,
-        }
-        .map(Uncached)
+        let direct = OFlags::DIRECT.bits() as i32;
+        let file = match File::options().read(true).custom_flags(direct).open(path) {
+            Err(error) if Errno::from_io_error(&error) == Some(Errno::INVAL) => File::open(path)?,
+            opened => opened?,
+        };
+        Ok(Uncached(file))
     }
 
     pub fn metadata(&self) -> io::Result<Metadata> {

@@ -1,7 +1,7 @@
 //! Tells whether a table is still the file that earlier work was done on.
 //!
-//! Size and modification time cannot: `cp -p` and `rsync -a` leave a repaired table with both as
-//! they were. No program can set the change time.
+//! Size and modification time are not enough, because `cp -p` and `rsync -a` leave both unchanged
+//! when they repair a table. So the inode and the change time, which no program can set, count too.
 
 use std::{
     fs::{self, File, Metadata},
@@ -52,7 +52,8 @@ impl Version {
         }
     }
 
-    /// Completes a version from an older state file: its change time is no later than that file.
+    /// Completes a version from an older state file, which has no change time. The saved work then
+    /// counts only if the table last changed before the state file was written.
     pub fn upgrade(&mut self, state_file: &Metadata) {
         if self.changed == Time::default() && self.inode.is_none() {
             self.changed = modified(state_file);
@@ -70,8 +71,8 @@ pub fn is_newer(table: &Path, companion: &Path) -> io::Result<bool> {
     Ok(changed(&fs::metadata(table)?) >= modified(&fs::metadata(companion)?))
 }
 
-/// Dates a prefix or checksum file that has just proved to fit its table, if that is newer.
-/// A failure only means that it is compared again.
+/// Updates the modification time of a prefix or checksum file that has just proved to match its
+/// table, so that [`is_newer`] stops flagging it. If that fails, the two are only compared again.
 pub fn confirm(table: &Path, companion: &Path) {
     if is_newer(table, companion).unwrap_or(false) {
         let _ = File::open(companion).and_then(|it| it.set_modified(SystemTime::now()));
