@@ -88,8 +88,9 @@ mod tests {
     use super::*;
     use crate::http::routes::Route;
 
-    /// One list makes both a `match` that must cover every route and the paths that openapi.json
-    /// must have. So a new route does not compile until it is here, and then fails until it is there.
+    /// From one list, this makes a `match` that must cover every route, and the paths that
+    /// openapi.json must have. So a new route does not compile until it is in the list, and then
+    /// fails the test until it is in openapi.json.
     macro_rules! documented {
         ($($route:pat => $path:literal,)*) => {
             const PATHS: &[&str] = &[$($path),*];

@@ -1,7 +1,7 @@
 //! Why a position has no answer.
 //!
-//! These messages go to clients, so they hold no path and no address. Text that came from the client
-//! is quoted and escaped, so that it cannot forge a line of the log.
+//! These messages go to clients, so they hold no path and no address. Text that came from the
+//! client is quoted and escaped, so that it cannot forge a line of the log.
 
 use std::time::Duration;
 
