@@ -48,31 +48,54 @@ pub use shakmaty;
 pub use store::{Damage, DeviceStatistics, Statistics};
 pub use table::{Dtz, Metric, Purpose, TableName, TablePosition, Variant, Wdl};
 
-/// What only syzring's own commands, tests and benchmarks need. It may change in any release.
+/// What only syzring's own commands need. It may change in any release.
+///
+/// The server itself uses none of it, and answers through the public interface alone.
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals {
-    pub use crate::table::checksum;
+    // For `doctor`: what the system allows.
+    pub use crate::{
+        api::check_settings,
+        io::{check_backend, hides_its_cache},
+    };
+    // Which table files there are, and where their parts end.
+    pub use crate::catalog::{
+        Files, Listing,
+        inspect::{catalog_files, index_ends, list_tables},
+    };
+    // Endgames, and the names of their tables.
+    pub use crate::{
+        catalog::{
+            inspect::{table_material, table_name},
+            reachable,
+        },
+        table::Material,
+    };
+    // Whether a table is whole.
+    pub use crate::table::{checksum, is_table_size};
 
     /// Real 3-piece tables, solved on the spot.
     pub mod generate {
-        pub use crate::table::generate::{lacks_any, three_piece_tables};
+        pub use crate::table::{
+            generate::{lacks_any, three_piece_tables},
+            write::is_generated,
+        };
     }
 
     /// The format of checksum files.
     pub mod seal {
-        pub use crate::table::{SEGMENT_BYTES, seal::*};
+        pub use crate::table::{
+            SEGMENT_BYTES,
+            seal::{SEGMENTS_PER_PAGE, SUFFIX, Subject, check_page, crc, file_bytes, write_page},
+        };
     }
 
-    /// The table writer.
-    pub mod write {
-        pub use crate::table::write::*;
+    /// For tests and benchmarks alone: the table writer, and a position's index.
+    pub mod testing {
+        pub use crate::table::{
+            Encoding,
+            write::{DtzMap, Durability, Place, SubtableFormat, TableWriter, WriteError},
+        };
     }
-
-    pub use crate::{
-        api::check_settings,
-        catalog::{Files, Listing, inspect::*, reachable},
-        io::{check_backend, hides_its_cache},
-        table::{Encoding, Material, is_table_size},
-    };
 }

@@ -18,6 +18,17 @@ fn the_server_imports_in_order() {
 }
 
 #[test]
+fn only_the_servers_commands_use_the_engines_internals() {
+    let src = Path::new(env!("CARGO_MANIFEST_DIR")).join("../server/src");
+    let uses_them = |file: &PathBuf| fs::read_to_string(file).unwrap().contains("internals::");
+    let users = rust_files(&src).into_iter().filter(uses_them);
+    let (commands, others): (Vec<_>, Vec<_>) =
+        users.partition(|file| file.starts_with(src.join("commands")));
+    assert!(!commands.is_empty());
+    assert!(others.iter().all(|file| file.ends_with("tests.rs")), "{others:?}");
+}
+
+#[test]
 fn every_form_of_import_is_seen() {
     let code = "use crate::{a::{X, y}, B, c::Z};\n// crate::no\nfn f() { crate::d::g(super::e) }";
     assert_eq!(imports(code, 2), ["a", "B", "c", "d"]);

@@ -21,7 +21,7 @@ use criterion::{
 use shakmaty::{Chess, Position};
 use syzring_engine::{
     Request, Scope, Variant,
-    internals::{Encoding, Material},
+    internals::{Material, testing::Encoding},
 };
 use workload::Workload;
 

@@ -32,29 +32,18 @@ pub fn catalog_files(catalog: &Catalog) -> impl Iterator<Item = (TableName, File
     catalog.tables()
 }
 
-/// How many bytes of a table precede its first block. This much makes a full prefix file.
+/// The offsets at which a table's sparse indexes end, and at which its block lengths end. A lookup
+/// reads from those two parts, one after the other, before it reads its block. A full prefix file reaches
+/// to the second offset.
 ///
 /// # Errors
 ///
 /// If the header cannot be read, or is not that of the table `name`.
-pub fn index_bytes(name: TableName, file: &File) -> io::Result<u64> {
-    read_layout(name, file).map(|layout| layout.index_bytes())
-}
-
-/// The offsets at which a table's sparse indexes end, and at which its block lengths end. A lookup
-/// reads from those two parts, one after the other, before it reads its block.
-///
-/// # Errors
-///
-/// As for [`index_bytes`].
 pub fn index_ends(name: TableName, file: &File) -> io::Result<[u64; 2]> {
-    read_layout(name, file).map(|layout| [layout.lengths_offset(), layout.index_bytes()])
-}
-
-fn read_layout(name: TableName, file: &File) -> io::Result<Layout> {
     let mut source = PlainFile { file, error: None };
     let layout = Layout::read(&mut source, name, file.metadata()?.len());
-    layout.map_err(|_| source.error.expect("a stop has a cause"))
+    let layout = layout.map_err(|_| source.error.expect("a stop has a cause"))?;
+    Ok([layout.lengths_offset(), layout.index_bytes()])
 }
 
 /// A [`Source`] that reads straight from a file, and so is never pending.

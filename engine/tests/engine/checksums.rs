@@ -8,7 +8,7 @@ use syzring_engine::{
     internals::{
         catalog_files,
         seal::SEGMENT_BYTES,
-        write::{Durability, SubtableFormat, TableWriter},
+        testing::{Durability, SubtableFormat, TableWriter},
     },
     shakmaty::{Color, Position},
 };

@@ -7,7 +7,7 @@ use syzring_engine::{
     Backend, Config, Metric, ProbeError, Tablebase, Variant, Wdl,
     internals::{
         reachable,
-        write::{Durability, SubtableFormat, TableWriter},
+        testing::{Durability, SubtableFormat, TableWriter},
     },
     shakmaty::variant::VariantPosition,
 };

@@ -19,8 +19,8 @@ use syzring_engine::{
     internals::{
         Files, Material, catalog_files,
         generate::three_piece_tables,
-        index_bytes, reachable, seal, table_material,
-        write::{DtzMap, Durability, SubtableFormat, TableWriter},
+        index_ends, reachable, seal, table_material,
+        testing::{DtzMap, Durability, SubtableFormat, TableWriter},
     },
     shakmaty::{Position, variant::VariantPosition},
 };
@@ -195,7 +195,7 @@ fn write_extras(catalog: &Catalog, folder: &Path) {
     });
     for (name, Files { table, .. }) in catalog_files(catalog) {
         let (file, file_name) = (File::open(&table.path).unwrap(), table.path.file_name().unwrap());
-        let len = index_bytes(name, &file).unwrap().next_multiple_of(seal::SEGMENT_BYTES);
+        let len = index_ends(name, &file).unwrap()[1].next_multiple_of(seal::SEGMENT_BYTES);
         let prefix = File::create(prefixes.join(format!("{}.prefix", file_name.display())));
         io::copy(&mut file.take(len), &mut prefix.unwrap()).unwrap();
         seal_into(&checksums, &table.path);

@@ -8,7 +8,10 @@ use std::{
 use shakmaty::{Bitboard, Board, Chess, Color, Role};
 use syzring_engine::{
     Config, Dtz, Speculate,
-    internals::{Material, generate::three_piece_tables, write::is_generated},
+    internals::{
+        Material,
+        generate::{is_generated, three_piece_tables},
+    },
 };
 
 use crate::{

@@ -12,7 +12,7 @@ use syzring_engine::{
     Metric, Wdl,
     internals::{
         Material, reachable,
-        write::{Durability, Place, SubtableFormat, TableWriter},
+        testing::{Durability, Place, SubtableFormat, TableWriter},
     },
 };
 use tempfile::TempDir;

@@ -15,7 +15,7 @@ use syzring_engine::{
     Config, Dtz, Metric, ProbeError, Scope, Speculate, TableName, Variant, Wdl,
     internals::{
         Material,
-        write::{Durability, SubtableFormat, TableWriter},
+        testing::{Durability, SubtableFormat, TableWriter},
     },
 };
 

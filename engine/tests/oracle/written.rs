@@ -15,8 +15,8 @@ use shakmaty::{
 use syzring_engine::{
     Config, Dtz, LocalEngine, Metric, Speculate, Variant, Wdl,
     internals::{
-        Encoding, Material,
-        write::{DtzMap, Durability, SubtableFormat, TableWriter},
+        Material,
+        testing::{DtzMap, Durability, Encoding, SubtableFormat, TableWriter},
     },
 };
 use tempfile::TempDir;

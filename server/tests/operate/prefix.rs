@@ -9,7 +9,7 @@ use syzring_engine::{
     Catalog, Config, Metric, Purpose, ReadTrace, Tablebase, Variant, Wdl,
     internals::{
         Material,
-        write::{Durability, SubtableFormat, TableWriter},
+        testing::{Durability, SubtableFormat, TableWriter},
     },
 };
 use tempfile::TempDir;

@@ -11,7 +11,7 @@ use std::{
 
 use serde_json::Value;
 use sha2::{Digest, Sha256};
-use syzring_engine::internals::checksum::{CHUNK_BYTES, Checksum, ChunkDigest, Hasher};
+use syzring_engine::internals::checksum::{CHUNK_BYTES, Checksum, ChunkDigest};
 
 use crate::harness::{self, BINARY, Finished, Server, generated_tables, serve};
 
@@ -97,11 +97,10 @@ pub fn unrounded_version(name: &str) -> Vec<u8> {
 }
 
 fn padded(name: &str, seed: u64) -> Vec<u8> {
-    let (mut table, mut hasher) = (without_checksum(name), Hasher::default());
+    let mut table = without_checksum(name);
     let mut random = fastrand::Rng::with_seed(seed);
     table.extend((0..64 << 10).map(|_| random.u8(..)));
-    hasher.update(&table);
-    table.extend(hasher.finish().0);
+    table.extend(Checksum::of(&table).0);
     table
 }
 

@@ -97,7 +97,6 @@ mod tests {
     use std::io::Read;
 
     use super::*;
-    use crate::table::checksum::Hasher;
 
     #[test]
     fn holes_read_and_hash_as_zeros() {
@@ -118,8 +117,6 @@ mod tests {
         assert!(bytes[CHUNK_BYTES - 4..].starts_with(b"\0across a boundary\0"));
 
         let (body, trailer) = bytes.split_last_chunk().unwrap();
-        let mut hasher = Hasher::default();
-        hasher.update(body);
-        assert_eq!(hasher.finish(), Checksum(*trailer));
+        assert_eq!(Checksum::of(body), Checksum(*trailer));
     }
 }

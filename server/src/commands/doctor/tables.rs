@@ -8,7 +8,7 @@ use std::{collections::BTreeSet, fs::File, num::NonZeroUsize, path::PathBuf};
 use syzring_engine::{
     Catalog, CatalogError, Metric, Scan, TableName, Variant,
     internals::{
-        Files, catalog_files, generate, index_bytes, is_table_size, reachable, seal::Subject,
+        Files, catalog_files, generate, index_ends, is_table_size, reachable, seal::Subject,
         table_material,
     },
 };
@@ -173,7 +173,7 @@ fn examine_gaps(catalog: &Catalog, findings: &mut Findings) {
 /// The state of a table's prefix file and of its checksum file.
 fn examine_companions(name: TableName, files: &Files) -> anyhow::Result<[Companion; 2]> {
     let table = &files.table;
-    let index_bytes = index_bytes(name, &File::open(&table.path)?)?;
+    let [_, index_bytes] = index_ends(name, &File::open(&table.path)?)?;
     let prefix = files.prefix.as_ref().map_or(Companion::Missing, |prefix| {
         let path = prefix.path.display();
         match prefix::belongs_to(&prefix.path, &table.path) {

@@ -19,7 +19,7 @@ use clap::ArgGroup;
 use rustix::io::Errno;
 use syzring_engine::{
     Metric, TableName,
-    internals::{Material, is_table_size, write::is_generated},
+    internals::{Material, generate::is_generated, is_table_size},
 };
 
 use self::{address::Address, mirror::Mirror};

@@ -15,7 +15,7 @@ use syzring_engine::{
     TableName,
     internals::{
         checksum::{CHUNK_BYTES, Checksum, ChunkDigest},
-        index_bytes, is_table_size,
+        index_ends, is_table_size,
     },
 };
 
@@ -205,7 +205,7 @@ impl Check {
 
 /// Requires that a file begins as the table `name` does. A checksum does not cover the name.
 pub fn header(name: TableName, path: &Path) -> anyhow::Result<()> {
-    match File::open(path).and_then(|file| index_bytes(name, &file)) {
+    match File::open(path).and_then(|file| index_ends(name, &file)) {
         Ok(_) => Ok(()),
         Err(error) if error.raw_os_error().is_some() => {
             Err(error).context("cannot read the header")
@@ -216,15 +216,12 @@ pub fn header(name: TableName, path: &Path) -> anyhow::Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use syzring_engine::internals::checksum::Hasher;
-
     use super::*;
 
     #[test]
     fn a_check_can_be_handed_on_after_every_chunk_but_not_to_another_file() {
-        let (mut table, mut hasher) = (vec![7; CHUNK_BYTES + 640], Hasher::default());
-        hasher.update(&table);
-        table.extend(hasher.finish().0);
+        let mut table = vec![7; CHUNK_BYTES + 640];
+        table.extend(Checksum::of(&table).0);
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, &table).unwrap();
         let open = || Check::open(file.path(), Some(vec![Sha256::digest(&table).into()])).unwrap();
