@@ -1,5 +1,7 @@
 //! `POST /{variant}/batch`.
 
+use std::{io::Write, net::TcpStream};
+
 use serde_json::json;
 
 use crate::{
@@ -95,4 +97,13 @@ fn a_batch_is_charged_for_its_positions_as_they_come() {
     assert!((1 << 20..2 << 20).contains(&charged()));
     drop(client);
     eventually(|| charged() == 0);
+}
+
+#[test]
+fn a_refused_batch_is_not_read_for_ever() {
+    let server = Server::with_flags(&[]);
+    let (mut socket, mebibyte) = (TcpStream::connect(&server.address).unwrap(), vec![0; 1 << 20]);
+    write!(socket, "POST {FASTEST} HTTP/1.1\r\nContent-Length: {}\r\n\r\n", 1 << 30).unwrap();
+    let taken_mib = (0..1024).take_while(|_| socket.write_all(&mebibyte).is_ok()).count();
+    assert!((255..400).contains(&taken_mib), "{taken_mib} MiB");
 }
