@@ -37,10 +37,6 @@ FENS
 cp ../Cargo.lock fuzz/
 (($#)) || set -- table checksums fen list ring
 for target; do
-  if [[ ! $shared ]] && grep -q shared_tables "fuzz/targets/$target.rs"; then
-    skip_part "the target $target in fuzz.sh" "$NEEDS_SHARED"
-    continue
-  fi
   cargo fuzz run --codegen-units 16 "$target" -- \
     -max_total_time="${FUZZ_SECONDS:-30}" -max_len=16384 -timeout=120 -print_final_stats=1
 done
