@@ -129,6 +129,7 @@ fn dtz_files_alone_answer_nothing() {
     assert_eq!(gaps(&folder), ["missing KRvK.rtbw: positions that depend on them are unknown"]);
     let report = engine(&folder).probe(&chess(ROOK), Scope::FULL).wait().unwrap();
     assert_eq!((report.position.category, report.lacks_table), (Category::Unknown, true));
+    assert_eq!(report.position.uncovered.unwrap().to_string(), "KRvK.rtbw is missing");
 }
 
 #[test]

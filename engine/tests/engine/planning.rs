@@ -11,17 +11,17 @@ use crate::{
     tables::{Extras, MADE_UP, OFFICIAL, Tables, VARIANTS, config},
 };
 
-/// Rounds, and reads of the slow device, for all the made-up questions of a kind, one after
-/// another. A change here is a change in cold latency: make it on purpose.
-const PINNED: [(&str, u32, usize); 8] = [
-    ("probe", 20, 130),
-    ("probe, never speculating", 27, 127),
-    ("probe, sequential", 226, 226),
-    ("probe, no prefixes", 22, 131),
-    ("probe, checksums", 20, 117),
-    ("dtz", 12, 32),
-    ("mainline", 36, 137),
-    ("mainline, sequential", 188, 188),
+/// Rounds, reads of the slow device and lookups, for all the made-up questions of a kind, one after
+/// another. A change here is a change in cold latency or in CPU time: make it on purpose.
+const PINNED: [(&str, u32, usize, u32); 8] = [
+    ("probe", 20, 130, 3545),
+    ("probe, never speculating", 27, 127, 3617),
+    ("probe, sequential", 226, 226, 24884),
+    ("probe, no prefixes", 22, 131, 2924),
+    ("probe, checksums", 20, 117, 3596),
+    ("dtz", 12, 32, 144),
+    ("mainline", 36, 137, 13731),
+    ("mainline, sequential", 188, 188, 16345),
 ];
 
 /// With these, only blocks are read from the slow device.
@@ -48,14 +48,16 @@ fn rounds_and_reads_are_as_pinned() {
             "checksums" => catalog = MADE_UP.with(SEALED),
             _ => {}
         }
-        let disk = Disk::steady();
+        let (disk, mut lookups) = (Disk::steady(), 0);
         let rounds = simulate(seeks(async {
             let engine = disk.tablebase(catalog, config).local().unwrap();
             for case in MADE_UP.of_kind(kind) {
-                case.check(&mut engine.request()).await;
+                let mut request = engine.request();
+                case.check(&mut request).await;
+                lookups += request.cost().lookups;
             }
         }));
-        (name, rounds, slow_reads(&disk))
+        (name, rounds, slow_reads(&disk), lookups)
     });
     let rows: String = measured.iter().map(|row| format!("\n    {row:?},")).collect();
     assert!(measured == PINNED, "the table would now read:{rows}");

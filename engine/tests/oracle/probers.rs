@@ -81,6 +81,11 @@ impl<P: Game> Probers<P> {
         }
         let all_known = report.moves.iter().all(|child| child.after.dtz.is_some());
         assert_eq!(report.lacks_table, !all_known || report.position.dtz.is_none(), "{root}");
+
+        // Without its moves, the position's own distance takes a search of its own.
+        let alone =
+            self.engine.request().probe(position, Scope { moves: false, ..Scope::FULL }).await;
+        self.compare_values(&alone.unwrap().position, position, &root);
         report
     }
 

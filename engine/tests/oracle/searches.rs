@@ -11,19 +11,14 @@ use shakmaty::{
     Board, Chess, Color, Position, Square,
     variant::{Antichess, Atomic},
 };
-use syzring_engine::{
-    Config, Dtz, Metric, ProbeError, Scope, Speculate, TableName, Variant, Wdl,
-    internals::{
-        Material,
-        testing::{Durability, SubtableFormat, TableWriter},
-    },
-};
+use syzring_engine::{Config, Dtz, Metric, Scope, Speculate, TableName, Wdl, internals::Material};
+use tempfile::TempDir;
 
 use crate::{
     compare::some_of,
     invented::{InventedTables, RESULTS},
     positions::{self, legal},
-    probers::{Game, Probers, cold, tablebase},
+    probers::{Game, Probers, cold},
     seeded_rng,
 };
 
@@ -71,7 +66,8 @@ fn compare<P: Game>(folder: &Path, config: Config, positions: &[P]) -> Seen {
 }
 
 /// Invents tables around these positions, each with the result that it is to have in its table.
-fn compare_on_invented_tables<P: Game>(rng: &mut Rng, roots: Vec<(P, Wdl)>) -> Seen {
+/// Also returns those of the positions on which the probers must agree.
+fn invent_tables<P: Game>(rng: &mut Rng, roots: &[(P, Wdl)]) -> (TempDir, Vec<P>) {
     let material = Material::of(roots[0].0.board());
     let mut tables = InventedTables::new::<P>(rng, material);
     roots.iter().for_each(|(position, wdl)| tables.invent_around(position, *wdl));
@@ -83,19 +79,27 @@ fn compare_on_invented_tables<P: Game>(rng: &mut Rng, roots: Vec<(P, Wdl)>) -> S
         positions.retain(|root| is_sound(root) && children(root).all(|child| is_sound(&child)));
     });
     assert!(3 * positions.len() >= roots.len(), "{} of {}", positions.len(), roots.len());
+    (all, positions)
+}
 
-    // Every endgame can become one of 3 pieces, so without their distances no set is complete.
-    let incomplete = some_of(all.path(), |name| {
+/// Every endgame can become one of 3 pieces, so without their distances none has all its tables.
+fn made_incomplete(all: &TempDir) -> TempDir {
+    some_of(all.path(), |name| {
         let table = TableName::from_file_name(name).unwrap();
         table.pieces() > 3 || table.metric() == Metric::Wdl
-    });
-    let seen = compare(incomplete.path(), cold(Speculate::Always), &positions);
+    })
+}
+
+fn compare_on_invented_tables<P: Game>(rng: &mut Rng, roots: Vec<(P, Wdl)>) -> Seen {
+    let material = Material::of(roots[0].0.board()).normalized();
+    let (all, positions) = invent_tables(rng, &roots);
+    let seen = compare(made_incomplete(&all).path(), cold(Speculate::Always), &positions);
     println!("{material}: {} of {} positions, {seen:?}", positions.len(), roots.len());
     compare(all.path(), cold(Speculate::Never), &positions);
     compare(all.path(), Config::default(), &positions);
 
     // Which answers are missing depends on the order in which a search meets the tables.
-    let own_table = format!("{}.", material.normalized());
+    let own_table = format!("{material}.");
     let some = some_of(all.path(), |name| name.starts_with(&own_table) || rng.usize(..3) > 0);
     let missing_tables = compare(some.path(), cold(Speculate::Always), &positions).missing_tables;
     Seen { missing_tables, ..seen }
@@ -166,24 +170,26 @@ fn a_forced_capture_en_passant_may_lose() {
     assert!(seen.changed_by_en_passant > 10, "{seen:?}");
 }
 
+/// The shortcuts change no answer, so only the number of lookups shows that they are taken. A
+/// change here is a change in speed: make it on purpose.
 #[test]
-fn a_win_that_no_move_keeps_is_an_error_that_names_the_table() {
-    let (folder, material) = (tempfile::tempdir().unwrap(), Material::parse("KRvK").unwrap());
-    // Both sides win everywhere, and the DTZ table stores only White to move.
-    for metric in [Metric::Wdl, Metric::Dtz] {
-        let format = || SubtableFormat::plain(material);
-        let table = TableWriter::new(Variant::Standard, material, metric, Some(Wdl::Win), format);
-        table.unwrap().save(folder.path(), Durability::Scratch).unwrap();
-    }
-    let position: Chess =
-        legal("7k/8/8/8/8/8/1R6/K7".parse().unwrap(), Color::Black, None).unwrap();
-    let errors =
-        tablebase::<Chess>(&[folder.path()], Config::default()).run_local(async |engine| {
-            let alone = engine.request().dtz(&position).await.unwrap_err();
-            [alone, engine.request().probe(&position, Scope::FULL).await.unwrap_err()]
-        });
-    for error in errors.unwrap() {
-        assert!(matches!(error, ProbeError::Corrupt { .. }), "{error}");
-        assert!(error.to_string().contains("KRvK.rtbz"), "{error}");
-    }
+fn the_shortcuts_save_as_many_lookups_as_pinned() {
+    let (mut rng, material) = (Rng::with_seed(1), Material::parse("KRPvKP").unwrap());
+    let positions: Vec<Chess> = (0..40).map(|_| positions::random(&mut rng, material)).collect();
+    let roots: Vec<_> = positions.into_iter().zip(RESULTS.into_iter().cycle()).collect();
+    let (all, positions) = invent_tables(&mut rng, &roots);
+    let lookups = |folder: &TempDir| {
+        Probers::<Chess>::run(&[folder.path()], Config::default(), async |probers| {
+            let mut lookups = 0;
+            for position in &positions {
+                // A lookup that has to wait counts again, so the bytes are fetched first.
+                probers.compare_moves(position).await;
+                let mut request = probers.engine.request();
+                request.probe(position, Scope::FULL).await.unwrap();
+                lookups += request.cost().lookups;
+            }
+            lookups
+        })
+    };
+    assert_eq!((lookups(&all), lookups(&made_incomplete(&all))), (3139, 3615));
 }
