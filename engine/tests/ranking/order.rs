@@ -66,6 +66,12 @@ fn the_category_comes_first() {
 }
 
 #[test]
+fn a_checkmate_that_comes_too_late_is_ranked_by_its_category() {
+    let categories = assert_order_at(100, &[(QUIET[0], &[]), (TAKES_QUEEN, &[Checkmate])]);
+    assert_eq!(categories, [Category::Unknown, Category::BlessedLoss]);
+}
+
+#[test]
 fn checkmate_comes_before_a_win_by_the_variants_rule() {
     assert_order(Category::Loss, &[(QUIET[0], &[Checkmate]), (TAKES_QUEEN, &[VariantLoss])]);
 }
@@ -89,7 +95,7 @@ fn stalemate_comes_before_insufficient_material_and_that_before_other_draws() {
         &[
             (QUIET[0], &[Stalemate]),
             (PUSH, &[InsufficientMaterial]),
-            (TAKES_QUEEN, &[Plies(0), Dtm(0)]),
+            (TAKES_QUEEN, &[Plies(0), Dtm(-2)]),
         ],
     );
 }
