@@ -196,3 +196,27 @@ impl<S: Stream<Item = Outcome> + Unpin, W: FnMut(&Outcome, &mut Vec<u8>)> Pieces
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_batch_yields_after_each_line_that_uses_up_its_time_slice() {
+        let outcomes = stream::iter(1..=3).map(|number| Outcome {
+            entry: Entry { text: "".into(), number },
+            result: Err(QueryError::TimedOut(Duration::ZERO)),
+        });
+        let written = Cell::new(0);
+        let write = |_: &Outcome, _: &mut Vec<u8>| {
+            written.set(written.get() + 1);
+            std::thread::sleep(2 * TIME_SLICE);
+        };
+        let mut pieces = Pieces { outcomes: outcomes.fuse(), write, slice_start: Instant::now() };
+        let mut piece = pin!(pieces.next());
+        for lines in 1..=3 {
+            assert!(future::poll_immediate(piece.as_mut()).await.is_none());
+            assert_eq!(written.get(), lines);
+        }
+    }
+}

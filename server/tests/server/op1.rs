@@ -217,6 +217,7 @@ fn a_slow_server_holds_nobody_else_up_and_is_given_ten_seconds() {
     for _ in 0..4 {
         assert_eq!(server.probe(QUEEN).json()["dtz"], 9);
     }
+    assert_eq!(server.metric(r#"syzring_requests_total{route="probe",status="500"}"#), 0.0);
     client.receive().assert_refused(500, "did not reply within 10 s");
     call.assert_hung_up();
 }

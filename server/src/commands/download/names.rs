@@ -98,7 +98,7 @@ mod tests {
 
     #[test]
     #[ignore = "needs ../shared"]
-    fn the_names_are_the_published_ones() {
+    fn the_names_are_those_of_the_published_list_in_shared() {
         let list = concat!(env!("CARGO_MANIFEST_DIR"), "/../../shared/checksums/bytes.tsv");
         let list = fs::read_to_string(list).unwrap();
         let published = list.lines().map(|line| line.split_once('\t').unwrap().1.to_owned());
