@@ -152,7 +152,7 @@ fn atomic_chess_with_six_pieces() {
 /// From 6 pieces on, a search also tries the moves that force the opponent to capture.
 #[test]
 fn antichess_with_six_pieces() {
-    compare_endgame::<Antichess>("KKNvKNN", 60);
+    compare_endgame::<Antichess>("KKNvKNN", 250);
 }
 
 /// Black's only move is to take en passant. The table knows nothing of that move and stores a
