@@ -13,7 +13,7 @@ mod workload;
 
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Parser;
 
 /// Measures tablebase servers and the disks beneath them.
@@ -36,7 +36,7 @@ enum Command {
 
 fn run(command: Command) -> Result<()> {
     // Each client takes a descriptor, and so does each table that the baseline opens.
-    rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the limit on open files")?;
+    syzring::internals::raise_descriptor_limit();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     match command {
         Command::Walks(args) => workload::print_walks(&args),

@@ -32,6 +32,7 @@ pub use query::fen;
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals {
+    pub use crate::util::descriptors::raise_limit as raise_descriptor_limit;
     pub use crate::{
         observe::access_log::{Entry, read_lines},
         util::{

@@ -101,8 +101,7 @@ impl Opener {
             if waiters.len() < MAX_WAITING {
                 return waiters.push(Arc::downgrade(inbox));
             }
-            let refusal =
-                io::Error::new(io::ErrorKind::ResourceBusy, "too many requests wait for it");
+            let refusal = io::Error::other(TooManyWaiting);
             return inbox.deliver(Arrival::Opened(file.id, Err(Arc::new(refusal))));
         }
         *state = State::Opening(vec![Arc::downgrade(inbox)]);
@@ -178,9 +177,13 @@ impl Opener {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("too many requests wait for it")]
+struct TooManyWaiting;
+
 /// Whether an error is due to load rather than to the file: descriptors have run out, or too many
 /// requests are waiting for the file to be opened.
 pub fn is_shortage(error: &io::Error) -> bool {
     matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE))
-        || error.kind() == io::ErrorKind::ResourceBusy
+        || error.get_ref().is_some_and(|cause| cause.is::<TooManyWaiting>())
 }

@@ -18,7 +18,7 @@ use std::{
 
 use tokio::{sync::Mutex, time};
 
-use super::watch::{self, Order, Watch};
+use super::watch::{self, Order, TICK, Watch};
 use crate::observe::metrics::{Closing, Tally};
 
 const MAX_BYTES: u64 = 64 << 20;
@@ -33,8 +33,9 @@ pub struct Backlog {
     /// By serial number, so the oldest is first.
     entries: RefCell<BTreeMap<u64, Entry>>,
     next_serial: Cell<u64>,
-    /// Entries with a lower serial number stayed unread through all the pauses, and may be closed.
-    overdue_before: Cell<u64>,
+    /// Set once the backlog has stayed full through all the pauses. Until the next tick nobody
+    /// pauses again, so clients that do not read can delay the others only for part of each second.
+    has_paused_in_vain: Cell<bool>,
     /// Held while a request waits for room. The mutex is fair, so requests go on in order of
     /// arrival.
     turn: Mutex<()>,
@@ -58,8 +59,8 @@ pub struct Unread {
 
 impl Backlog {
     pub fn new(tally: Arc<Tally>) -> Backlog {
-        let (entries, next_serial, overdue_before, turn, ticks) = Default::default();
-        Backlog { entries, next_serial, overdue_before, turn, ticks, tally }
+        let (entries, next_serial, has_paused_in_vain, turn, ticks) = Default::default();
+        Backlog { entries, next_serial, has_paused_in_vain, turn, ticks, tally }
     }
 
     pub fn is_full(&self) -> bool {
@@ -69,18 +70,15 @@ impl Backlog {
     /// Waits until another reply may be made.
     pub async fn make_room(&self) {
         let _turn = self.turn.lock().await;
-        loop {
-            let mark = self.next_serial.get();
-            for _ in 0..PAUSES {
-                let overdue_before = self.overdue_before.get();
-                let must_go = |serial, _: &Entry| serial < overdue_before && self.is_full();
-                self.close_oldest_while(Closing::Unread, must_go);
-                if !self.is_full() {
-                    return;
-                }
-                time::sleep(PAUSE).await;
+        for _ in 0..PAUSES {
+            if !self.is_full() || self.has_paused_in_vain.get() {
+                break;
             }
-            self.overdue_before.set(mark);
+            time::sleep(PAUSE).await;
+        }
+        if self.is_full() {
+            self.has_paused_in_vain.set(true);
+            self.close_oldest_while(Closing::Unread, |_| self.is_full());
         }
     }
 
@@ -98,15 +96,17 @@ impl Backlog {
     pub fn tick(&self, timeout: Duration) {
         let now = self.ticks.get().wrapping_add(1);
         self.ticks.set(now);
-        let is_stale =
-            |_, entry: &Entry| watch::exceeds(now.wrapping_sub(entry.since_tick), timeout);
-        self.close_oldest_while(Closing::Slow, is_stale);
+        self.has_paused_in_vain.set(false);
+        let is_older = |entry: &Entry, age| watch::exceeds(now.wrapping_sub(entry.since_tick), age);
+        self.close_oldest_while(Closing::Slow, |entry| is_older(entry, timeout));
+        // Requests that were already under way can fill the backlog with no new one to make room.
+        self.close_oldest_while(Closing::Unread, |entry| self.is_full() && is_older(entry, TICK));
     }
 
-    fn close_oldest_while(&self, why: Closing, applies: impl Fn(u64, &Entry) -> bool) {
+    fn close_oldest_while(&self, why: Closing, applies: impl Fn(&Entry) -> bool) {
         let mut entries = self.entries.borrow_mut();
         while let Some(oldest) = entries.first_entry()
-            && applies(*oldest.key(), oldest.get())
+            && applies(oldest.get())
         {
             // The memory is freed only when the connection's task next runs, but it is subtracted
             // now. Otherwise the backlog would still look full, and this loop would close every
@@ -125,6 +125,22 @@ impl Drop for Unread {
     fn drop(&mut self) {
         if let Some(entry) = self.backlog.entries.borrow_mut().remove(&self.serial) {
             self.backlog.tally.unread_bytes.subtract(entry.bytes);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_backlog_is_trimmed_even_if_no_request_comes() {
+        let backlog = Rc::new(Backlog::new(Arc::default()));
+        let watches = [(); 3].map(|()| Rc::new(Watch::default()));
+        let _held = watches.each_ref().map(|watch| backlog.hold(watch, MAX_BYTES as usize / 2));
+        for expected in [[false; 3], [true, false, false], [true, false, false]] {
+            backlog.tick(Duration::MAX);
+            assert_eq!(watches.each_ref().map(|watch| watch.order() == Order::Close), expected);
         }
     }
 }

@@ -101,11 +101,12 @@ impl ConnectionServer {
         let Some(start) = stream.peek().await? else { return Ok(()) };
 
         let client = Rc::new(Client { audience, batches: ConnectionBatches::default() });
-        let service = service_fn(|request| {
+        let service = service_fn(|request: hyper::Request<_>| {
             let (app, backlog) = (Rc::clone(&self.app), Rc::clone(&self.backlog));
             let (client, unanswered) = (Rc::clone(&client), watch.note_request());
             async move {
-                if backlog.is_full() {
+                // A supervisor restarts a server that is slow to say that it lives.
+                if backlog.is_full() && !matches!(request.uri().path(), "/health" | "/ready") {
                     Box::pin(backlog.make_room()).await;
                 }
                 let response = app.respond(&client, request).await;

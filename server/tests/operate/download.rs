@@ -275,8 +275,13 @@ fn unrounded_tables_come_on_request_and_into_their_own_folder() {
 
 #[test]
 fn a_password_goes_to_the_mirror_and_nowhere_else() {
-    let elsewhere = Mirror::start(|_, _| {});
-    let moved = format!("Location: {}3-4-5-dtz/{TABLE}\r\n", elsewhere.url);
+    // The other host redirects once more, to itself.
+    let elsewhere = Mirror::start(|request, reply| {
+        if request.name == "again" {
+            (reply.status, reply.headers) = (Some(302), format!("Location: {TABLE}\r\n"));
+        }
+    });
+    let moved = format!("Location: {}3-4-5-dtz/again\r\n", elsewhere.url);
     let mirror = Mirror::start(move |request, reply| match request.name.as_str() {
         TABLE => (reply.status, reply.headers) = (Some(302), moved.clone()),
         "KQvK.rtbw" => reply.status = Some(404),
@@ -302,6 +307,7 @@ fn a_password_goes_to_the_mirror_and_nowhere_else() {
         |to: &Mirror| BTreeSet::from_iter(to.requests().into_iter().map(|it| it.authorization));
     assert_eq!(sent(&mirror), [Some("Basic bWU6aHVudGVyMg==".to_owned())].into());
     assert_eq!(sent(&elsewhere), [None].into());
+    assert!(elsewhere.requests().iter().any(|request| request.name == TABLE));
 }
 
 #[test]
@@ -357,7 +363,9 @@ fn a_proxy_is_used_or_refused_but_never_passed_by() {
     for (proxy, code, cause) in [
         (format!("socks5://{proxy}"), 0, ""),
         (format!("socks5h://{proxy}"), 0, ""),
-        (format!("socks5://me:hunter2@{broken}"), 1, "socks"),
+        (format!("socks5://me:hunter2@{broken}"), 1, "through the proxy 127.0.0.1"),
+        (format!("http://me:hunter2@{broken}"), 1, "through the proxy 127.0.0.1"),
+        (format!("socks://{proxy}"), 0, ""),
         (format!("socks9://me:hunter2@{proxy}"), 1, "ALL_PROXY"),
     ] {
         let folder = TempDir::new().unwrap();
@@ -368,7 +376,7 @@ fn a_proxy_is_used_or_refused_but_never_passed_by() {
         assert!(finished.stderr.contains(cause), "{finished:#?}");
         assert!(!finished.stderr.contains("hunter2"), "{finished:#?}");
     }
-    for exempt in ["*", "127.0.0.1"] {
+    for exempt in ["*", "127.0.0.1", "localhost, 127.*", "127.0.0.", "*.0.0.1"] {
         let folder = TempDir::new().unwrap();
         let arguments = format!("download KRvK --out . --retries 0 --mirror {}", direct.url);
         let variables = [("ALL_PROXY", &*format!("socks5://{broken}")), ("NO_PROXY", exempt)];

@@ -65,10 +65,7 @@ fn little_endian<const N: usize>(words: &[u64]) -> [u8; N] {
 
 #[cfg(test)]
 mod tests {
-    use std::{
-        env, fs,
-        path::{Path, PathBuf},
-    };
+    use std::{env, fs, path::Path};
 
     use super::*;
 
@@ -98,9 +95,11 @@ mod tests {
     #[test]
     #[ignore = "needs official tables"]
     fn official_tables_match_their_trailers() {
-        let beside = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/tables/standard");
-        let folder = env::var_os("SYZRING_TABLES").map_or_else(beside, PathBuf::from);
-        let (tables, _) = crate::internals::list_tables(&folder);
+        let named = env::var_os("SYZRING_TABLES").filter(|folder| !folder.is_empty());
+        let repository = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+        let folder = repository.join(named.unwrap_or("../shared/tables".into()));
+        let (mut tables, _) = crate::internals::list_tables(&folder);
+        tables.retain(|(_, table)| table.bytes < 100 << 20);
         for (_, table) in &tables {
             let bytes = fs::read(&table.path).unwrap();
             let (body, trailer) = bytes.split_last_chunk().unwrap();

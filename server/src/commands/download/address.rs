@@ -13,9 +13,15 @@ impl Address {
         Address(format!("{}/{path}", self.0.trim_end_matches('/')))
     }
 
-    /// The whole address, with any password. Use it only to make requests, and never in a message.
-    pub fn with_credentials(&self) -> &str {
-        &self.0
+    /// Separates the URL from its user name and password, which are exactly as they were written.
+    pub fn split(&self) -> anyhow::Result<(Url, Option<(&str, &str)>)> {
+        let (scheme, rest) = self.0.split_once("://").unwrap_or_default();
+        let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
+        let Some((credentials, _)) = authority.rsplit_once('@') else {
+            return Ok((self.0.parse()?, None));
+        };
+        let url = format!("{scheme}://{}", &rest[credentials.len() + 1..]).parse()?;
+        Ok((url, Some(credentials.split_once(':').unwrap_or((credentials, "")))))
     }
 }
 
@@ -63,6 +69,19 @@ mod tests {
         assert_eq!(shown("http://host:81/a/"), "http://host:81/a/x");
         for credentials in ["me:secret", "token", "me:se@cret", "me:12/cret", "me:se#cret"] {
             assert_eq!(shown(&format!("https://{credentials}@host/a")), "https://***@host/a/x");
+        }
+    }
+
+    #[test]
+    fn credentials_are_taken_as_they_are_written() {
+        for (written, expected) in [
+            ("me:a%41b", ("me", "a%41b")),
+            ("me:50%be:@x", ("me", "50%be:@x")),
+            ("token", ("token", "")),
+        ] {
+            let address = Address(format!("https://{written}@host/@a"));
+            let (url, credentials) = address.split().unwrap();
+            assert_eq!((url.as_str(), credentials), ("https://host/@a", Some(expected)));
         }
     }
 }

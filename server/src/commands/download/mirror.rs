@@ -1,31 +1,23 @@
 //! Talks to a mirror: asks for sizes, fetches what a file lacks, and tries again when that fails.
 
 use std::{
-    env,
     io::Read,
     sync::atomic::{AtomicU32, Ordering::Relaxed},
     thread,
     time::{Duration, SystemTime},
 };
 
-use anyhow::{anyhow, bail};
-use reqwest::{
-    NoProxy, Proxy, StatusCode, Url,
-    blocking::{Client, RequestBuilder, Response},
-};
+use anyhow::anyhow;
+use reqwest::{Method, StatusCode, blocking::Response};
 use syzring_engine::internals::is_table_size;
 
 use super::{
     address::Address,
+    client::Client,
     pause::{Pause, retry_after},
 };
-use crate::{
-    commands::upkeep::{jobs::Progress, partial::Partial},
-    util::http_client,
-};
+use crate::commands::upkeep::{jobs::Progress, partial::Partial};
 
-/// A connection that is silent for this long is given up.
-const SILENCE_TIMEOUT: Duration = Duration::from_secs(30);
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
@@ -50,38 +42,9 @@ fn transient(error: impl Into<anyhow::Error>) -> Fault {
     Fault::Transient(error.into())
 }
 
-/// The first usable proxy that the environment names. Left to itself, reqwest would go direct if
-/// the address is misspelt.
-fn proxy() -> anyhow::Result<Option<Url>> {
-    const SCHEMES: [&str; 6] = ["http", "https", "socks4", "socks4a", "socks5", "socks5h"];
-    let mut misspelt = None;
-    for name in ["ALL_PROXY", "all_proxy", "HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"]
-    {
-        let Some(value) = env::var(name).ok().filter(|value| !value.is_empty()) else { continue };
-        let value = if value.contains("://") { value } else { format!("http://{value}") };
-        match Url::parse(&value) {
-            Ok(url) if SCHEMES.contains(&url.scheme()) => return Ok(Some(url)),
-            _ => misspelt = misspelt.or(Some(name)),
-        }
-    }
-    let Some(name) = misspelt else { return Ok(None) };
-    bail!("{name} is not the address of an HTTP, HTTPS, SOCKS4 or SOCKS5 proxy")
-}
-
 impl Mirror {
     pub fn new(retries: u32) -> anyhow::Result<Mirror> {
-        let mut client = Client::builder()
-            .tls_certs_only(http_client::root_certificates())
-            .user_agent(http_client::USER_AGENT)
-            .referer(false)
-            .timeout(SILENCE_TIMEOUT);
-        if let Some(proxy) = proxy()? {
-            // In `NO_PROXY`, reqwest takes `*` to match every host name, but no IP address.
-            let exempt = env::var("NO_PROXY").or_else(|_| env::var("no_proxy")).unwrap_or_default();
-            let exempt = if exempt == "*" { "*,0.0.0.0/0,::/0" } else { &exempt };
-            client = client.proxy(Proxy::all(proxy)?.no_proxy(NoProxy::from_string(exempt)));
-        }
-        let client = client.build()?;
+        let client = Client::new()?;
         Ok(Mirror { client, retries, pause: Pause::new(), abandoned_in_a_row: AtomicU32::new(0) })
     }
 
@@ -169,17 +132,17 @@ impl Mirror {
     }
 
     fn head(&self, url: &Address) -> Result<Response, Fault> {
-        self.send(self.client.head(url.with_credentials()))
+        self.send(Method::HEAD, url, None)
     }
 
     fn get(&self, url: &Address, range: &str) -> Result<Response, Fault> {
-        self.send(self.client.get(url.with_credentials()).header("range", format!("bytes={range}")))
+        self.send(Method::GET, url, Some(range))
     }
 
     /// Every request goes through here, so that none is sent during a pause.
-    fn send(&self, request: RequestBuilder) -> Result<Response, Fault> {
+    fn send(&self, method: Method, url: &Address, range: Option<&str>) -> Result<Response, Fault> {
         self.pause.wait().map_err(Fault::Permanent)?;
-        let response = request.send().map_err(|error| transient(error.without_url()))?;
+        let response = self.client.send(method, url, range).map_err(transient)?;
         let asked = retry_after(response.headers(), SystemTime::now());
         if let Some(time) = asked.filter(|_| is_transient(response.status())) {
             tracing::warn!("the mirror asks for a pause of {} s", time.as_secs());

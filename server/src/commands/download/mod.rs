@@ -3,6 +3,7 @@
 //! A file is verified by reading it back from the disk, so what counts is what was stored.
 
 mod address;
+mod client;
 mod mirror;
 mod names;
 mod pause;

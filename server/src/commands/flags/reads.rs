@@ -24,7 +24,7 @@ pub struct ReadArgs {
     ///
     /// A lookup that finds its bytes here makes no system call.
     #[arg(long, value_name = "SIZE", value_parser = units::size)]
-    #[arg(default_value_t = ByteSize(Config::default().block_cache_bytes))]
+    #[arg(default_value = "256MiB")]
     block_cache: ByteSize,
 
     /// Tell the kernel not to read ahead
@@ -48,7 +48,7 @@ pub struct ReadArgs {
     ///
     /// A power of two from 8KiB to 1MiB. Past a RAID's chunk size, a read occupies two disks.
     #[arg(long, value_name = "SIZE", value_parser = units::size)]
-    #[arg(default_value_t = ByteSize(Config::default().read_size_bytes.into()))]
+    #[arg(default_value = "64KiB")]
     read_size: ByteSize,
 
     /// When to read blocks that may prove needless, to save a round: never, idle or always
@@ -90,5 +90,19 @@ impl ReadArgs {
         config.sequential = self.sequential;
         config.peek = !self.no_peek;
         config
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args, Command, FromArgMatches};
+
+    use super::*;
+
+    #[test]
+    fn the_defaults_are_the_engines() {
+        let matches = ReadArgs::augment_args(Command::new("")).get_matches_from([""]);
+        let config = ReadArgs::from_arg_matches(&matches).unwrap().config();
+        assert_eq!(format!("{config:?}"), format!("{:?}", Config::default()));
     }
 }

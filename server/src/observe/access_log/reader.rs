@@ -70,7 +70,14 @@ impl Entry {
 
     /// Like [`Entry::parse`], but a line that is a FEN stands for a probe in the given variant.
     pub fn parse_or_fen(line: &str, variant: &str) -> Option<Entry> {
-        Entry::parse(line).or_else(|| {
+        // The query may be in a field of the JSON that we do not know.
+        let logged = Entry::parse(line).map(|entry| match entry.target.contains('?') {
+            false if line.starts_with('{') && entry.variant().is_some() => {
+                find_probe(line).unwrap_or(entry)
+            }
+            _ => entry,
+        });
+        logged.or_else(|| {
             // Files that have been joined keep the byte order mark of each.
             let fen = line.trim_start_matches('\u{feff}').replace(' ', "_");
             // A faulty FEN counts too, as long as it starts with something like a board.
@@ -249,5 +256,11 @@ mod tests {
             let lines: io::Result<Vec<_>> = read_lines(file.path()).unwrap().collect();
             assert_eq!(lines.unwrap(), ["one", "twö"]);
         }
+    }
+
+    #[test]
+    fn a_query_is_found_under_an_unknown_key() {
+        let line = r#"{"path":"/standard","target":"/standard?fen=a","status":200}"#;
+        assert_eq!(Entry::parse_or_fen(line, "").unwrap().fen().unwrap(), "a");
     }
 }
