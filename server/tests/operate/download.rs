@@ -277,11 +277,11 @@ fn unrounded_tables_come_on_request_and_into_their_own_folder() {
 fn a_password_goes_to_the_mirror_and_nowhere_else() {
     // The other host redirects once more, to itself.
     let elsewhere = Mirror::start(|request, reply| {
-        if request.name == "again" {
+        if request.name == "KPvK.rtbz" {
             (reply.status, reply.headers) = (Some(302), format!("Location: {TABLE}\r\n"));
         }
     });
-    let moved = format!("Location: {}3-4-5-dtz/again\r\n", elsewhere.url);
+    let moved = format!("Location: {}3-4-5-dtz/KPvK.rtbz\r\n", elsewhere.url);
     let mirror = Mirror::start(move |request, reply| match request.name.as_str() {
         TABLE => (reply.status, reply.headers) = (Some(302), moved.clone()),
         "KQvK.rtbw" => reply.status = Some(404),
