@@ -12,7 +12,7 @@ use std::{
     mem::MaybeUninit,
     pin::{Pin, pin},
     rc::Rc,
-    task::{Context, Poll, ready},
+    task::{Context, Poll},
 };
 
 use bytes::Bytes;
@@ -207,13 +207,19 @@ impl AsyncRead for Watched {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        if !self.put_back.is_empty() {
-            let len = self.put_back.len().min(buffer.remaining());
-            buffer.put_slice(&self.put_back.split_to(len));
-            return Poll::Ready(Ok(()));
+        // The socket's next bytes go with those that were put back. Given four bytes alone, hyper
+        // would double its buffer for the rest, and keep it for as long as the connection lasts.
+        let put_back_bytes = self.put_back.len().min(buffer.remaining());
+        if put_back_bytes > 0 {
+            buffer.put_slice(&self.put_back.split_to(put_back_bytes));
         }
         let before = buffer.filled().len();
-        ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
+        if buffer.remaining() > 0 {
+            let read = Pin::new(&mut self.stream).poll_read(cx, buffer)?;
+            if read.is_pending() && put_back_bytes == 0 {
+                return Poll::Pending;
+            }
+        }
         self.watch.note_received(&buffer.filled()[before..]);
         Poll::Ready(Ok(()))
     }
