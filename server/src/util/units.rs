@@ -8,7 +8,9 @@ use bytesize::ByteSize;
 /// spelled.
 pub fn size(text: &str) -> Result<ByteSize, &'static str> {
     let binary = parse_size::Config::new().with_binary();
-    quantity(text, "B", |unit| Some(binary.parse_size(unit).ok()? as f64))
+    // Without a largest unit, a `1e6` that was cut short would pass for an exbibyte.
+    let value = |unit: &str| binary.parse_size(unit).ok().filter(|&bytes| bytes <= 1 << 40);
+    quantity(text, "B", |unit| Some(value(unit)? as f64))
         .filter(|bytes| (0.0..u64::MAX as f64).contains(bytes))
         .map(|bytes| ByteSize(bytes as u64))
         .ok_or("expected a size such as 4096, 64KiB, 256MiB or 1.5GiB")
@@ -46,7 +48,7 @@ mod tests {
         ] {
             spellings.iter().for_each(|text| assert_eq!(size(text), Ok(ByteSize(bytes)), "{text}"));
         }
-        for text in ["", "lots", "-1", "1x", "1e30", "nan"] {
+        for text in ["", "lots", "-1", "1x", "1e", "1e30", "nan"] {
             assert!(size(text).is_err(), "{text}");
         }
     }
