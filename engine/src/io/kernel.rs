@@ -25,10 +25,12 @@ fn check(result: libc::c_long) -> io::Result<usize> {
     usize::try_from(result).map_err(|_| io::Error::last_os_error())
 }
 
-/// Fails if a system call filter would kill the process for using io_uring.
+/// Fails if the process may not make a ring and enter it, or would be killed for trying.
 pub fn check_ring_calls() -> io::Result<()> {
     let calls = [libc::SYS_io_uring_setup, libc::SYS_io_uring_enter, libc::SYS_io_uring_register];
-    calls.into_iter().try_for_each(check_call)
+    calls.into_iter().try_for_each(check_call)?;
+    // tokio-uring panics if it cannot enter its ring, and may then abort the process as it unwinds.
+    io_uring::IoUring::new(1)?.submit().map(drop)
 }
 
 /// Fails if a system call filter would kill the process for calling [`cached_pages`].

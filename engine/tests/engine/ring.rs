@@ -116,7 +116,13 @@ fn pread_takes_over_when_the_ring_would_kill() {
 
 #[test]
 fn pread_takes_over_when_a_ring_can_be_made_but_not_entered() {
-    assert_fallback_under_filter(&[libc::SYS_io_uring_enter], REFUSE);
+    in_child(|| {
+        deny(&[libc::SYS_io_uring_enter], REFUSE);
+        // The refusal itself must come back. Inside tokio-uring it would be a panic.
+        let error = check_backend(&config(|config| config.io = Backend::TokioUring)).unwrap_err();
+        assert!(error.raw_os_error().is_some(), "{error}");
+        assert_fallback();
+    });
 }
 
 #[test]
