@@ -28,6 +28,7 @@ impl Client {
     pub fn new() -> anyhow::Result<Client> {
         let proxy = proxy_from_environment()?;
         let route = proxy.clone();
+        http_client::prepare_tls();
         let inner = blocking::Client::builder()
             .tls_certs_only(http_client::root_certificates())
             .user_agent(http_client::USER_AGENT)

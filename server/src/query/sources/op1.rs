@@ -49,11 +49,14 @@ impl Op1 {
             Url::parse(endpoint).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let endpoint =
             endpoint.context("--op1-endpoint must be a URL such as http://127.0.0.1:9999/probe")?;
-        let roots = http_client::root_certificates();
+        // Redirects are not followed, so plain HTTP never needs a certificate.
+        let is_https = endpoint.scheme() == "https";
+        let roots = if is_https { http_client::root_certificates() } else { Vec::new() };
         ensure!(
-            endpoint.scheme() == "http" || !roots.is_empty(),
+            !is_https || !roots.is_empty(),
             "--op1-endpoint is https, and the system has no root certificates"
         );
+        http_client::prepare_tls();
         let client = Client::builder()
             .tls_certs_only(roots)
             .user_agent(http_client::USER_AGENT)
