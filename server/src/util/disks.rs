@@ -43,10 +43,15 @@ pub struct Stack {
     pub disks: BTreeSet<BlockDevice>,
 }
 
+/// A file's `st_dev` as `major:minor`, the way sysfs, `lsblk` and `findmnt` write it.
+pub fn device_number(device: u64) -> String {
+    format!("{}:{}", major(device), minor(device))
+}
+
 impl Stack {
     /// The stack that holds a file whose `st_dev` is `device`.
     pub fn beneath(device: u64) -> Stack {
-        let number = format!("{}:{}", major(device), minor(device));
+        let number = device_number(device);
         Stack::at(&Path::new("/sys/dev/block").join(number))
     }
 

@@ -70,24 +70,12 @@ impl Entry {
 
     /// Like [`Entry::parse`], but a line that is a FEN stands for a probe in the given variant.
     pub fn parse_or_fen(line: &str, variant: &str) -> Option<Entry> {
-        // The query may be in a field of the JSON that we do not know.
-        let logged = Entry::parse(line).map(|entry| match entry.target.contains('?') {
-            false if line.starts_with('{') && entry.variant().is_some() => {
-                find_probe(line).unwrap_or(entry)
-            }
-            _ => entry,
-        });
-        logged.or_else(|| {
-            // Files that have been joined keep the byte order mark of each.
-            let fen = line.trim_start_matches('\u{feff}').replace(' ', "_");
-            // A faulty FEN counts too, as long as it starts with something like a board.
-            let has_ranks = fen.split('_').next()?.matches('/').count() >= 7;
-            (has_ranks || fen::parse(fen.as_bytes()).is_ok()).then(|| {
-                let escaped: String = form_urlencoded::byte_serialize(fen.as_bytes()).collect();
-                let target = format!("/{variant}?fen={}", escaped.replace("%2F", "/"));
-                Entry { target, ..Entry::default() }
-            })
-        })
+        let Some(entry) = Entry::parse(line) else { return parse_fen(line, variant) };
+        if line.starts_with('{') && entry.variant().is_some() && !entry.target.contains('?') {
+            // The query may be in a field of the JSON that we do not know.
+            return find_probe(line).or(Some(entry));
+        }
+        Some(entry)
     }
 
     /// The target without its query.
@@ -160,6 +148,19 @@ fn parse_text(line: &str) -> Option<Entry> {
 fn parse_seconds(field: &str) -> Option<Duration> {
     let (whole, millis) = field.split_once('.').filter(|it| it.0.len() <= 6 && it.1.len() == 3)?;
     Some(Duration::from_millis(whole.parse::<u64>().ok()? * 1000 + millis.parse::<u64>().ok()?))
+}
+
+/// Reads a bare FEN. A faulty one counts too, as long as it starts with something like a board.
+fn parse_fen(line: &str, variant: &str) -> Option<Entry> {
+    // Files that have been joined keep the byte order mark of each.
+    let fen = line.trim_start_matches('\u{feff}').replace(' ', "_");
+    let has_ranks = fen.split('_').next()?.matches('/').count() >= 7;
+    if !has_ranks && fen::parse(fen.as_bytes()).is_err() {
+        return None;
+    }
+    let escaped: String = form_urlencoded::byte_serialize(fen.as_bytes()).collect();
+    let target = format!("/{variant}?fen={}", escaped.replace("%2F", "/"));
+    Some(Entry { target, ..Entry::default() })
 }
 
 /// Finds a path or a URL with a `fen` parameter in a line of any other format.

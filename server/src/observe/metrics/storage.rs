@@ -2,11 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use rustix::fs::{major, minor};
 use syzring_engine::{DeviceStatistics, Statistics};
 
 use super::text::Text;
-use crate::util::disks::{DiskStat, Stack};
+use crate::util::disks::{DiskStat, Stack, device_number};
 
 /// The name, the help and the value of a metric that has a sample for each `T`.
 type Column<T> = (&'static str, &'static str, fn(&T) -> f64);
@@ -86,7 +85,7 @@ fn write_disks(text: &mut Text, devices: &[DeviceStatistics]) {
 
 /// The device's number as `MAJOR:MINOR`, which is how `lsblk` and `findmnt` show it.
 pub fn device_name(device: &DeviceStatistics) -> String {
-    format!("{}:{}", major(device.device), minor(device.device))
+    device_number(device.device)
 }
 
 /// How the scrub is getting on.
