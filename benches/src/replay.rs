@@ -76,7 +76,8 @@ impl Timing {
     }
 }
 
-fn positive(text: &str) -> Result<f64> {
+/// Parses a rate or a speed.
+pub fn positive(text: &str) -> Result<f64> {
     let value = text.parse()?;
     ensure!((1e-3..=1e9).contains(&value), "must be between 0.001 and 1e9");
     Ok(value)
@@ -88,7 +89,7 @@ pub async fn run(args: Args) -> Result<()> {
         None => args.source.generate(&args.standard)?,
     };
     let schedule = match (args.rate, args.speed) {
-        (Some(rate), _) => Some(poisson_schedule(requests.len(), rate)),
+        (Some(rate), _) => Some(poisson_schedule(requests.len(), rate, 0)),
         (_, Some(speed)) => Some(scale(&workload::logged_schedule(&mut requests)?, speed)?),
         (None, None) => None,
     };
@@ -118,8 +119,8 @@ pub async fn run(args: Args) -> Result<()> {
 }
 
 /// The times at which requests fall due if they arrive independently of each other.
-fn poisson_schedule(requests: usize, per_second: f64) -> Vec<Duration> {
-    let mut random = fastrand::Rng::with_seed(0);
+pub fn poisson_schedule(requests: usize, per_second: f64, seed: u64) -> Vec<Duration> {
+    let mut random = fastrand::Rng::with_seed(seed);
     let gap = |due: &Duration| {
         Some(*due + Duration::from_secs_f64(-(1.0 - random.f64()).ln() / per_second))
     };
@@ -195,9 +196,13 @@ impl Outcome {
             }
         }
         println!("answers/s   {}", Figure(samples::rate(&self.samples)));
-        let percentiles = samples::percentiles_ms(&self.samples, [500, 900, 990, 999, 1000]);
+        let shares = [500, 900, 990, 999, 1000];
+        let percentiles = samples::percentiles_ms(&self.samples, shares);
         for (name, ms) in ["p50", "p90", "p99", "p99.9", "max"].into_iter().zip(percentiles) {
             println!("{:12}{}", format!("{name} ms"), Figure(ms));
+        }
+        if let Some(note) = samples::thin_note(self.samples.len(), &shares) {
+            println!("thin        {note}");
         }
         println!("digest      {:016x}", self.digest.everything);
     }

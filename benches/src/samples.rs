@@ -12,6 +12,10 @@ use syzring::internals::Latencies;
 
 const CSV_COLUMNS: [&str; 4] = ["due_ms", "latency_ms", "status", "path"];
 
+/// A percentile with fewer requests than this beyond it is *thin*: it says more about those few
+/// than about the server. With ten, the share that is truly slower is known within a factor of two.
+pub const TAIL_REQUESTS: u64 = 10;
+
 #[derive(Deserialize)]
 pub struct Sample {
     /// When the request was due, counted from the start of the run.
@@ -80,6 +84,20 @@ pub fn percentiles_ms<const N: usize>(samples: &[Sample], per_mille: [u64; N]) -
     per_mille.map(|share| latencies.percentile(share).map_or(f64::INFINITY, ms))
 }
 
+/// Whether a percentile of this many requests rests on too few of them. The maximum claims to be
+/// no more than one request, so it never does.
+pub fn is_thin(requests: usize, per_mille: u64) -> bool {
+    per_mille < 1000 && requests as u64 * (1000 - per_mille) < TAIL_REQUESTS * 1000
+}
+
+/// Names those of the percentiles that are thin, and says why, if any are.
+pub fn thin_note(requests: usize, per_mille: &[u64]) -> Option<String> {
+    let thin = per_mille.iter().filter(|&&share| is_thin(requests, share));
+    let names: Vec<_> = thin.map(|&share| format!("p{}", share as f64 / 10.0)).collect();
+    (!names.is_empty())
+        .then(|| format!("{} (fewer than {TAIL_REQUESTS} requests are slower)", names.join(", ")))
+}
+
 /// Shows a measurement with about three significant digits.
 pub struct Figure(pub f64);
 
@@ -111,6 +129,14 @@ mod tests {
             assert_eq!(percentiles, [50.0, 99.0, f64::INFINITY], "{status}");
             assert_eq!(rate(&samples), 1000.0, "{status}");
         }
+    }
+
+    #[test]
+    fn a_percentile_needs_ten_requests_beyond_it() {
+        let note = |requests| thin_note(requests, &[500, 900, 990, 999, 1000]);
+        assert_eq!(note(999).unwrap(), "p99, p99.9 (fewer than 10 requests are slower)");
+        assert_eq!(note(1000).unwrap(), "p99.9 (fewer than 10 requests are slower)");
+        assert_eq!(note(10_000), None);
     }
 
     #[test]
