@@ -4,6 +4,7 @@ mod answers;
 mod baseline;
 mod experiment;
 mod head_travel;
+mod model;
 mod replay;
 mod walks;
 
