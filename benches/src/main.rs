@@ -9,6 +9,7 @@ mod plot;
 mod position;
 mod replay;
 mod samples;
+mod sparse;
 mod workload;
 
 use std::process::ExitCode;

@@ -67,7 +67,12 @@ impl Endgames {
         Endgames::new(materials)
     }
 
-    fn new(materials: Vec<Material>) -> Result<Endgames> {
+    /// Takes these endgames, in either colour.
+    ///
+    /// # Errors
+    ///
+    /// If nobody can win any of them.
+    pub fn new(materials: Vec<Material>) -> Result<Endgames> {
         // These are drawn without a look at any table, so they would measure nothing.
         let always_drawn = ["KvK", "KBvK", "KNvK"].map(Material::parse);
         let materials: BTreeSet<_> = materials

@@ -91,10 +91,11 @@ pub mod internals {
         };
     }
 
-    /// For tests and benchmarks alone: the table writer, and a position's index.
+    /// For tests and benchmarks alone: the table writer, its inverse, and a position's index.
     pub mod testing {
         pub use crate::table::{
-            Encoding,
+            Encoding, flag,
+            unpack::{Part, Unpacker},
             write::{DtzMap, Durability, Place, SubtableFormat, TableWriter, WriteError},
         };
     }

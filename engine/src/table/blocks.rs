@@ -128,6 +128,13 @@ impl Blocks {
         place.block_offset..place.block_offset + (1 << self.block_log2)
     }
 
+    /// Where the length of a place's block lies in the file, and how many of its values come first.
+    #[cfg(feature = "internals")]
+    pub fn length_and_skip(&self, place: Place) -> (u64, u32) {
+        let block = (place.block_offset - self.data_offset) >> self.block_log2;
+        (self.lengths_offset + 2 * block, place.skip)
+    }
+
     /// Asks for a block without decoding it.
     #[inline]
     pub fn prefetch(&self, source: &mut impl Source, place: Place) {

@@ -254,6 +254,29 @@ impl Code {
         stop
     }
 
+    /// Fills `values` from a whole block, leaving out its first `skip`. `None` if it has too few.
+    #[cfg(feature = "internals")]
+    pub fn unpack(&self, block: &[u8], mut skip: u32, mut values: &mut [u16]) -> Option<()> {
+        let mut at = 0;
+        while !values.is_empty() {
+            let rest = block.get(at / 8..)?;
+            let padded = || std::array::from_fn(|byte| rest.get(byte).copied().unwrap_or(0));
+            let bytes = rest.first_chunk().copied().unwrap_or_else(padded);
+            let window = u64::from_be_bytes(bytes) << (at % 8);
+            let bits = match self.steps[(window >> (64 - PREFIX_BITS)) as usize].first_bits {
+                0 => self.search_bits(window),
+                bits => bits,
+            };
+            let (symbol, run) = self.symbol(window, bits);
+            for place in (skip..run).take(values.len()) {
+                *values.split_off_first_mut()? = self.value(symbol, place)?;
+            }
+            skip = skip.saturating_sub(run);
+            at += usize::from(bits);
+        }
+        Some(())
+    }
+
     /// The value `skip` places into a symbol's run. `None` if there is no such symbol.
     #[inline]
     pub fn value(&self, symbol: usize, mut skip: u32) -> Option<u16> {

@@ -143,6 +143,7 @@ pub struct Layout {
     /// How many subtables there are for each pawn file.
     sides: usize,
     subtables: Box<[Subtable]>,
+    descriptions_offset: u64,
     header_bytes: u64,
     lengths_offset: u64,
     index_bytes: u64,
@@ -184,6 +185,7 @@ impl Layout {
         header.check(agree, "the same pieces in every subtable")?;
         header.align(2);
 
+        let descriptions_offset = header.offset;
         let mut subtables = encodings
             .into_iter()
             .map(|encoding| Subtable::read(&mut header, name, encoding))
@@ -210,6 +212,7 @@ impl Layout {
             leading_pawns,
             sides,
             subtables,
+            descriptions_offset,
             header_bytes,
             lengths_offset,
             index_bytes,
@@ -219,6 +222,12 @@ impl Layout {
     /// How many subtables there are.
     pub fn subtables(&self) -> usize {
         self.subtables.len()
+    }
+
+    /// Where the first subtable's flags lie, and the subtables in the file's order.
+    #[cfg_attr(not(feature = "internals"), expect(dead_code))]
+    pub fn descriptions(&self) -> (u64, &[Subtable]) {
+        (self.descriptions_offset, &self.subtables)
     }
 
     /// How many bytes precede the first sparse index.

@@ -13,7 +13,8 @@
 //!
 //! Beside the decoder lie the formats of the two kinds of checksum: `checksum` for the one that
 //! ends every table, and [`seal`] for syzring's own checksum files. `write` makes tables, and
-//! `generate` solves the 3-piece endgames for it. Only those last two touch files.
+//! `generate` solves the 3-piece endgames for it. Only those last two touch files. `unpack` takes
+//! a table in memory apart.
 
 mod blocks;
 #[cfg(feature = "internals")]
@@ -28,6 +29,8 @@ mod name;
 pub mod seal;
 mod source;
 mod squares;
+#[cfg(feature = "internals")]
+pub mod unpack;
 mod value;
 mod variant;
 #[cfg(feature = "internals")]

@@ -69,6 +69,15 @@ impl Image {
         file.write_all_at(&self.checksum().0, self.len_bytes)
     }
 
+    pub fn to_bytes_with_checksum(&self) -> Vec<u8> {
+        let mut bytes = vec![0; self.len_bytes as usize];
+        for extent in &self.extents {
+            bytes[extent.offset as usize..extent.end() as usize].copy_from_slice(&extent.bytes);
+        }
+        bytes.extend(self.checksum().0);
+        bytes
+    }
+
     /// Hashes a chunk of nothing but zeros only once, however many there are.
     fn checksum(&self) -> Checksum {
         let mut buffer = vec![0; self.len_bytes.min(CHUNK_BYTES as u64) as usize];

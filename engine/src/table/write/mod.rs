@@ -216,6 +216,15 @@ impl TableWriter {
         }
     }
 
+    /// The bytes of the table's file, which should be small: its holes are filled in.
+    ///
+    /// # Errors
+    ///
+    /// If a DTZ map overflows.
+    pub fn to_bytes(&self) -> Result<Vec<u8>, WriteError> {
+        Ok(self.lay_out()?.to_bytes_with_checksum())
+    }
+
     /// Arranges the file, as the diagram in [`super::layout`] shows it.
     fn lay_out(&self) -> Result<Image, WriteError> {
         let finished = self.subtables.iter().map(|subtable| subtable.finish(self.background));

@@ -1,0 +1,149 @@
+//! Tables as sparse as 7-piece ones, and where they lie on the array.
+//!
+//! A small table is too small to be slow: all the moves of a position lead to a few blocks. So it
+//! is *inflated* into a valid Syzygy file with the same values and only a few of them to a block.
+//! No byte of that file is stored. Each is worked out when it is read.
+
+mod inflate;
+mod invent;
+mod packing;
+#[cfg(test)]
+mod tests;
+
+use std::{collections::BTreeMap, fs, io, path::PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::Serialize;
+use syzring_benches::walks::Endgames;
+use syzring_engine::{
+    TableName, Variant,
+    internals::{list_tables, table_material, testing::Unpacker},
+};
+
+use self::inflate::{Inflated, Values};
+
+/// The source tables are kept in memory. This is room for all those of up to 5 pieces.
+const MAX_SOURCE_BYTES: u64 = 2 << 30;
+
+/// The 7-piece tables fill this much of the reference host's volume.
+const VOLUME_USED_PERCENT: u64 = 80;
+
+/// A file system starts each file at a multiple of this.
+const FILE_ALIGNMENT_BYTES: u64 = 4096;
+
+#[derive(clap::Args, Clone, Debug, Default, Serialize)]
+#[command(next_help_heading = "Tables")]
+pub struct TablesArgs {
+    /// Inflate the standard tables in this folder (may be repeated) [default: invented tables]
+    #[arg(long, value_name = "DIR")]
+    pub tables: Vec<PathBuf>,
+    /// Inflate the tables with at least this many pieces [default: those with the most]
+    #[arg(long, value_name = "PIECES", requires = "tables")]
+    pub inflate: Option<usize>,
+}
+
+/// A set of tables. Each list is in the order of the files' names.
+pub struct Tables {
+    /// The inflated tables, which lie on the array.
+    pub sparse: Vec<SparseFile>,
+    /// The others, which are served as they are and take no time to read.
+    pub small: Vec<SmallFile>,
+    /// The endgames of the inflated tables.
+    pub endgames: Endgames,
+}
+
+pub struct SmallFile {
+    pub name: TableName,
+    pub bytes: Vec<u8>,
+}
+
+/// An inflated table. Its prefix file is its first [`SparseFile::prefix_bytes`].
+pub struct SparseFile {
+    pub name: TableName,
+    /// The offset of the table on the array's volume. It lies there in one piece.
+    pub place: u64,
+    /// The offset of the prefix file on the flash drive.
+    pub prefix_place: u64,
+    inflated: Inflated,
+}
+
+impl SparseFile {
+    pub fn bytes(&self) -> u64 {
+        self.inflated.bytes
+    }
+
+    /// How many bytes precede the first block.
+    pub fn prefix_bytes(&self) -> u64 {
+        self.inflated.prefix_bytes
+    }
+
+    /// Reads as much as the file has from `offset`, and says how much that was. Fails only if the
+    /// source table is damaged.
+    pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.bytes().saturating_sub(offset).min(buffer.len() as u64) as usize;
+        if length > 0 {
+            self.inflated.read(offset, &mut buffer[..length])?;
+        }
+        Ok(length)
+    }
+}
+
+impl TablesArgs {
+    /// Reads or invents the tables, and spreads them over a volume of this size.
+    pub fn load(&self, volume_bytes: u64) -> Result<Tables> {
+        let (mut sources, values) = match self.tables.as_slice() {
+            [] => (invent::blank_tables()?, Values::Invented),
+            folders => (read_folders(folders)?, Values::Stored),
+        };
+        sources.sort_by_cached_key(|source| source.name.to_string());
+        let most = sources.iter().map(|source| source.name.pieces()).max().unwrap_or(0);
+        let least = self.inflate.unwrap_or(most);
+        ensure!(least <= most, "--inflate {least}: no table has more than {most} pieces");
+        let (large, small): (Vec<_>, _) =
+            sources.into_iter().partition(|source| source.name.pieces() >= least);
+
+        let endgames = Endgames::new(large.iter().map(|file| table_material(file.name)).collect())?;
+        let spacing = volume_bytes / 100 * VOLUME_USED_PERCENT / large.len() as u64;
+        let (mut sparse, mut end, mut prefix_end) = (Vec::new(), 0_u64, 0_u64);
+        for (SmallFile { name, bytes }, number) in large.into_iter().zip(0..) {
+            let inflated = Inflated::new(name, Unpacker::new(name, bytes)?, values)?;
+            let place = end.max(number * spacing).next_multiple_of(FILE_ALIGNMENT_BYTES);
+            let prefix_place = prefix_end.next_multiple_of(FILE_ALIGNMENT_BYTES);
+            (end, prefix_end) = (place + inflated.bytes, prefix_place + inflated.prefix_bytes);
+            sparse.push(SparseFile { name, place, prefix_place, inflated });
+        }
+        ensure!(
+            end <= volume_bytes,
+            "the inflated tables need {} GiB, and the array holds {} GiB",
+            end.div_ceil(1 << 30),
+            volume_bytes >> 30
+        );
+        Ok(Tables { sparse, small, endgames })
+    }
+}
+
+/// Of two tables with one name, the one in the later folder is taken.
+fn read_folders(folders: &[PathBuf]) -> Result<Vec<SmallFile>> {
+    let mut listings = BTreeMap::new();
+    for folder in folders {
+        let (mut tables, errors) = list_tables(folder);
+        if let Some(error) = errors.into_iter().next() {
+            bail!(error);
+        }
+        tables.retain(|(name, _)| name.variant() == Variant::Standard);
+        ensure!(!tables.is_empty(), "{} holds no standard tables", folder.display());
+        listings.extend(tables);
+    }
+    let total_bytes: u64 = listings.values().map(|listing| listing.bytes).sum();
+    ensure!(
+        total_bytes <= MAX_SOURCE_BYTES,
+        "the tables take {} GiB, and at most {} GiB can be inflated: give those of up to 5 pieces",
+        total_bytes.div_ceil(1 << 30),
+        MAX_SOURCE_BYTES >> 30
+    );
+    let read = listings.into_iter().map(|(name, listing)| {
+        let unreadable = || format!("cannot read {}", listing.path.display());
+        Ok(SmallFile { name, bytes: fs::read(&listing.path).with_context(unreadable)? })
+    });
+    read.collect()
+}
