@@ -9,6 +9,7 @@ mod plot;
 mod position;
 mod replay;
 mod samples;
+mod simulate;
 mod sparse;
 mod workload;
 
@@ -31,6 +32,8 @@ enum Command {
     Experiment(Box<experiment::Args>),
     /// Serve standard chess with blocking reads and a thread for each move, for comparison
     Baseline(baseline::Args),
+    /// Run the engine on a modelled array in virtual time, and report its latency
+    Simulate(Box<simulate::Command>),
     /// Tell from a kernel trace how much head travel the I/O scheduler saved
     HeadTravel(head_travel::Args),
 }
@@ -45,6 +48,7 @@ fn run(command: Command) -> Result<()> {
         Command::Plot(args) => plot::run(&args),
         Command::Experiment(args) => runtime.block_on(experiment::run(*args)),
         Command::Baseline(args) => runtime.block_on(baseline::run(args)),
+        Command::Simulate(command) => command.run(),
         Command::HeadTravel(args) => head_travel::run(&args),
     }
 }

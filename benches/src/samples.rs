@@ -16,7 +16,7 @@ const CSV_COLUMNS: [&str; 4] = ["due_ms", "latency_ms", "status", "path"];
 /// than about the server. With ten, the share that is truly slower is known within a factor of two.
 pub const TAIL_REQUESTS: u64 = 10;
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct Sample {
     /// When the request was due, counted from the start of the run.
     pub due_ms: f64,

@@ -86,8 +86,13 @@ impl Endgames {
 
     /// Returns the positions of one walk after another, without end.
     pub fn walks(&self, seed: u64) -> impl Iterator<Item = Chess> {
-        let mut random = Rng::with_seed(seed);
-        iter::repeat_with(move || self.walk(&mut random)).flatten()
+        self.separate_walks(seed).flatten()
+    }
+
+    /// Returns the same positions, walk by walk. No walk is empty.
+    pub fn separate_walks(&self, seed: u64) -> impl Iterator<Item = Vec<Chess>> + use<> {
+        let (endgames, mut random) = (self.clone(), Rng::with_seed(seed));
+        iter::repeat_with(move || endgames.walk(&mut random))
     }
 
     fn walk(&self, random: &mut Rng) -> Vec<Chess> {

@@ -101,7 +101,7 @@ pub struct Request {
 
 impl Request {
     /// Returns `None` unless the line is a FEN or shows a GET request for a position.
-    fn parse(line: &str, variant: &str) -> Option<Request> {
+    pub fn parse(line: &str, variant: &str) -> Option<Request> {
         let entry = Entry::parse_or_fen(line, variant)?;
         let is_get = entry.method.as_ref().is_none_or(|method| method == "GET");
         if !is_get || !entry.target.starts_with('/') || entry.fen().is_none() {

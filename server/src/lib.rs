@@ -32,12 +32,30 @@ pub use query::fen;
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals {
-    pub use crate::util::descriptors::raise_limit as raise_descriptor_limit;
+    use syzring_engine::{Report, Scope};
+
+    use crate::query::{
+        document::{Format, encode},
+        question::{Answer, DtcMode, Question},
+    };
     pub use crate::{
-        observe::access_log::{Entry, read_lines},
+        commands::flags::ReadArgs,
+        observe::access_log::{Entry, read_lines, read_lines_and_blanks},
         util::{
+            descriptors::raise_limit as raise_descriptor_limit,
             disks::{BlockDevice, DiskStat, Stack},
             latencies::Latencies,
+            units,
         },
     };
+
+    /// The body of the reply to a probe of a position and all its moves.
+    pub fn report_json(report: Report) -> Vec<u8> {
+        encode(&Answer::Probe(report, Scope::FULL), Format::Json)
+    }
+
+    /// How many such probes all running batches make at once.
+    pub fn batch_window() -> usize {
+        crate::input::batch::window(Question::Probe { scope: Scope::FULL, dtc: DtcMode::Never })
+    }
 }

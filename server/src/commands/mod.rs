@@ -2,7 +2,7 @@
 
 pub mod doctor;
 pub mod download;
-mod flags;
+pub mod flags;
 pub mod manual;
 pub mod prefix;
 pub mod probe;

@@ -155,7 +155,7 @@ impl Prober {
 ///
 /// On cold tables either number makes a few hundred reads. That keeps a disk array busy, and is the
 /// most that batches put ahead of a single request.
-fn window(question: Question) -> usize {
+pub fn window(question: Question) -> usize {
     match question {
         Question::Probe { scope, .. } if !scope.moves => 64,
         _ => 8,

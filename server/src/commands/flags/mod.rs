@@ -5,8 +5,10 @@ mod tables;
 
 use syzring_engine::Tablebase;
 
-use self::reads::ReadArgs;
-pub use self::tables::{TableArgs, abridged, data_folder, folders};
+pub use self::{
+    reads::ReadArgs,
+    tables::{TableArgs, abridged, data_folder, folders},
+};
 use crate::util::descriptors;
 
 #[derive(clap::Args)]

@@ -5,6 +5,7 @@ use syzring_engine::{Backend, Config, IoPriority, Speculate};
 
 use crate::util::units;
 
+#[doc(hidden)]
 #[derive(clap::Args)]
 #[command(next_help_heading = "Reading")]
 pub struct ReadArgs {
@@ -75,6 +76,7 @@ pub struct ReadArgs {
 }
 
 impl ReadArgs {
+    /// The engine's settings.
     pub fn config(&self) -> Config {
         let mut config = Config::default();
         config.io = if self.mmap { Backend::Mmap } else { self.io };

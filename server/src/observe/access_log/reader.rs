@@ -27,6 +27,13 @@ const DURATION_KEYS: [&str; 2] = ["rt=", "request_time="];
 
 /// Reads the lines of a text file that are not blank. It may be gzipped, and `-` is standard input.
 pub fn read_lines(path: &Path) -> io::Result<impl Iterator<Item = io::Result<String>> + use<>> {
+    Ok(read_lines_and_blanks(path)?.filter(|line| !line.as_ref().is_ok_and(String::is_empty)))
+}
+
+/// Like [`read_lines`], but gives an empty string for each blank line.
+pub fn read_lines_and_blanks(
+    path: &Path,
+) -> io::Result<impl Iterator<Item = io::Result<String>> + use<>> {
     let mut bytes: Box<dyn BufRead> = if path == Path::new("-") {
         Box::new(io::stdin().lock())
     } else {
@@ -36,14 +43,13 @@ pub fn read_lines(path: &Path) -> io::Result<impl Iterator<Item = io::Result<Str
         bytes = Box::new(BufReader::new(MultiGzDecoder::new(bytes)));
     }
     let mut text = BufReader::new(DecodeReaderBytes::new(bytes));
-    let lines = iter::from_fn(move || {
+    Ok(iter::from_fn(move || {
         let mut line = Vec::new();
         match text.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line) {
             Ok(0) => None,
             read => Some(read.map(|_| String::from_utf8_lossy(&line).trim().to_owned())),
         }
-    });
-    Ok(lines.filter(|line| !line.as_ref().is_ok_and(String::is_empty)))
+    }))
 }
 
 /// One logged request. Formats differ in what they say about it, and only the target is certain.

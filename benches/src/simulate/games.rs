@@ -1,0 +1,113 @@
+//! The positions of a run, grouped into games. A generated walk counts as a game.
+
+use std::{
+    num::NonZeroUsize,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use clap::builder::RangedU64ValueParser;
+use shakmaty::{Chess, EnPassantMode, fen::Fen, variant::VariantPosition};
+use syzring::internals::{Entry, read_lines_and_blanks};
+use syzring_benches::walks::Endgames;
+
+use crate::{position, workload::Request};
+
+const DEFAULT_REQUESTS: usize = 10_000;
+
+/// A run keeps every request and its sample in memory.
+const MAX_REQUESTS: usize = 1_000_000;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Positions")]
+pub struct GamesArgs {
+    /// A FEN on each line, with an empty line between games, or an access log. It may be gzipped,
+    /// and `-` is standard input [default: generated walks in the inflated endgames]
+    file: Option<PathBuf>,
+    /// Stop after this many requests [default: 10000 generated ones, or a million from a file]
+    #[arg(long, value_name = "N")]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=MAX_REQUESTS as u64))]
+    requests: Option<usize>,
+    /// Stop after this many games
+    #[arg(long, value_name = "N")]
+    games: Option<NonZeroUsize>,
+    /// Take at most this many positions from the start of each game
+    #[arg(long, value_name = "N")]
+    plies: Option<NonZeroUsize>,
+    /// The seed of the generated positions and of the arrivals
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    pub seed: u64,
+}
+
+/// One request of the workload.
+pub struct Question {
+    pub position: Chess,
+    /// As `replay` would send it.
+    pub request: Request,
+    /// Whether it is the first of its game.
+    pub is_first: bool,
+}
+
+impl Question {
+    /// Returns `None` unless the line is a legal FEN or shows a probe of one in standard chess.
+    fn parse(line: &str, is_first: bool) -> Option<Question> {
+        let entry = Entry::parse_or_fen(line, "standard")?;
+        let VariantPosition::Chess(position) = position::of(&entry)? else { return None };
+        let is_probe = !entry.path().ends_with("/mainline");
+        let request = Request::parse(line, "standard").filter(|_| is_probe)?;
+        Some(Question { position, request, is_first })
+    }
+}
+
+impl GamesArgs {
+    /// Returns at least one question.
+    pub fn read_or_generate(&self, endgames: &Endgames) -> Result<Vec<Question>> {
+        match &self.file {
+            Some(path) => self.read(path),
+            None => {
+                let fen =
+                    |position| Fen::from_position(&position, EnPassantMode::Legal).to_string();
+                let walks = endgames.separate_walks(self.seed);
+                let lines = walks.flat_map(|walk| walk.into_iter().map(fen).chain([String::new()]));
+                self.gather(lines.map(Ok), DEFAULT_REQUESTS)
+            }
+        }
+    }
+
+    fn read(&self, path: &Path) -> Result<Vec<Question>> {
+        let name = path.display();
+        let read = || self.gather(read_lines_and_blanks(path)?.map(|it| Ok(it?)), MAX_REQUESTS);
+        let questions = read().with_context(|| format!("cannot read {name}"))?;
+        ensure!(!questions.is_empty(), "{name} holds no legal FEN and no logged probe of chess");
+        Ok(questions)
+    }
+
+    /// Takes lines until one of the limits is reached. An empty line ends a game.
+    fn gather(
+        &self,
+        lines: impl Iterator<Item = Result<String>>,
+        default_requests: usize,
+    ) -> Result<Vec<Question>> {
+        let [max_games, max_plies] =
+            [self.games, self.plies].map(|limit| limit.map_or(usize::MAX, NonZeroUsize::get));
+        let (mut questions, mut games, mut plies, mut ignored) = (Vec::new(), 0, 0, 0);
+        for line in lines {
+            let line = line?;
+            if line.is_empty() {
+                (games, plies) = (games + usize::from(plies > 0), 0);
+            } else if let Some(question) = Question::parse(&line, plies == 0) {
+                plies += 1;
+                questions.extend((plies <= max_plies).then_some(question));
+            } else {
+                ignored += 1;
+            }
+            if games == max_games || questions.len() == self.requests.unwrap_or(default_requests) {
+                break;
+            }
+        }
+        if ignored > 0 {
+            eprintln!("ignored {ignored} of the lines: neither a legal FEN nor a probe of chess");
+        }
+        Ok(questions)
+    }
+}

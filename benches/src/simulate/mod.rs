@@ -1,0 +1,153 @@
+//! Runs the real engine on the modelled array, in virtual time.
+//!
+//! Everything happens on one thread, and only the drives take time. So a run needs no privileges,
+//! is much quicker than the disks that it models, and repeats exactly.
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | [`games`] | which positions are asked about |
+//! | [`load`] | when they are asked about, and by how many clients |
+//! | [`disks`] | the engine's storage: sparse tables, with the model's delays |
+//! | [`clock`] | moves tokio's time from one of the model's events to the next |
+//! | [`summary`], [`iolog`] | what is printed and written |
+
+mod clock;
+mod disks;
+mod games;
+mod iolog;
+mod load;
+mod summary;
+
+use std::{
+    io::{self, Write},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use syzring::internals::ReadArgs;
+use syzring_benches::model::{Array, Counters, HeadPosition, Priority, Settings};
+use syzring_engine::{Config, Tablebase};
+
+use self::{
+    disks::Disks,
+    games::GamesArgs,
+    iolog::IoLog,
+    load::{LoadArgs, Reply},
+    summary::Summary,
+};
+use crate::{
+    answer::Digest,
+    samples::{self, Sample},
+    sparse::TablesArgs,
+};
+
+/// The heads' positions are recorded for this many commands from the start.
+const RECORDED_COMMANDS: usize = 20_000;
+
+/// The server's flags that concern only real files.
+const FILE_FLAGS: [&str; 6] = ["io", "mmap", "advise_random", "ring_depth", "direct", "no_peek"];
+
+/// `syzring-bench simulate`.
+#[derive(clap::Args)]
+pub struct Command {
+    /// Print the figures as JSON
+    #[arg(long)]
+    json: bool,
+    /// Write one row for each request, for `plot`
+    #[arg(long, value_name = "FILE")]
+    csv: Option<PathBuf>,
+    /// Write the reads of the array as an iolog, for fio's --read_iolog
+    #[arg(long, value_name = "FILE")]
+    iolog: Option<PathBuf>,
+    #[command(flatten)]
+    args: Args,
+}
+
+/// All that decides the outcome of a run.
+#[derive(clap::Args)]
+#[command(mut_args = |arg| if FILE_FLAGS.contains(&arg.get_id().as_str()) { arg.hide(true) } else { arg })]
+pub struct Args {
+    #[command(flatten)]
+    games: GamesArgs,
+    #[command(flatten)]
+    load: LoadArgs,
+    #[command(flatten)]
+    tables: TablesArgs,
+    /// Have no prefix files on flash, so that a lookup reads its whole chain from the array
+    #[arg(long)]
+    no_prefix: bool,
+    #[command(flatten)]
+    pub model: Settings,
+    #[command(flatten)]
+    reads: ReadArgs,
+}
+
+/// What a run measured.
+pub struct Run {
+    /// One for each request, in the workload's order. There is at least one.
+    pub samples: Vec<Sample>,
+    /// Of the answers. It equals that of `replay` against a server with the same tables.
+    pub digest: Digest,
+    /// The array's work, for the requests and for any batches.
+    pub counters: Counters,
+    /// Where the array's heads were, for the first [`RECORDED_COMMANDS`].
+    pub heads: Vec<HeadPosition>,
+    pub summary: Summary,
+}
+
+impl Command {
+    pub fn run(&self) -> Result<()> {
+        let config = self.args.reads.config();
+        let concerns_files = |it: &Config| (it.io, it.advise_random, it.ring_depth);
+        if concerns_files(&config) != concerns_files(&Config::default()) {
+            eprintln!("--io, --mmap, --advise-random and --ring-depth do not affect a simulation");
+        }
+        if let Some(path) = &self.csv {
+            // Find out now, and not after the run, whether the file can be written.
+            samples::write_csv(path, &[])?;
+        }
+        let run = run(&self.args, self.iolog.as_deref())?;
+        if let Some(path) = &self.csv {
+            samples::write_csv(path, &run.samples)?;
+        }
+        let text = match self.json {
+            true => serde_json::to_string(&run.summary)? + "\n",
+            false => run.summary.to_string(),
+        };
+        io::stdout().write_all(text.as_bytes()).context("cannot write the figures")
+    }
+}
+
+/// Runs a cold engine through the workload. This makes its own tokio runtime, so it must not be
+/// called within another.
+pub fn run(args: &Args, iolog: Option<&Path>) -> Result<Run> {
+    let mut array = Array::new(&args.model)?;
+    array.record_heads(RECORDED_COMMANDS);
+    let tables = args.tables.load(array.capacity_bytes())?;
+    let games = args.games.read_or_generate(&tables.endgames)?;
+    let batch_positions = tables.endgames.separate_walks(!args.games.seed).flatten();
+
+    let config = args.reads.config();
+    let iolog = iolog.map(IoLog::create).transpose()?;
+    let disks = Disks::new(tables, array, priority(&config), iolog)?;
+    let catalog = disks.catalog(!args.no_prefix)?;
+    let tablebase = Tablebase::with_storage(catalog, config, disks.clone())?;
+    let outcome = clock::run(&disks, async {
+        args.load.run(tablebase.local()?, games, args.games.seed, batch_positions).await
+    })??;
+
+    let work = disks.finish()?;
+    let mut digest = Digest::default();
+    outcome.replies.iter().for_each(|reply| digest.add(reply.answer.digest));
+    let summary = Summary::new(args, &outcome, digest, &work);
+    let samples = outcome.replies.into_iter().map(|Reply { sample, .. }| sample).collect();
+    Ok(Run { samples, digest, counters: work.array, heads: work.heads, summary })
+}
+
+fn priority(config: &Config) -> Priority {
+    match config.io_priority.map(|priority| priority.to_string()) {
+        Some(class) if class.starts_with("rt") => Priority::RealTime,
+        Some(class) if class == "idle" => Priority::Idle,
+        _ => Priority::BestEffort,
+    }
+}
