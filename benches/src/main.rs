@@ -5,6 +5,7 @@ mod baseline;
 mod client;
 mod experiment;
 mod head_travel;
+mod mount;
 mod plot;
 mod position;
 mod replay;
@@ -34,6 +35,8 @@ enum Command {
     Baseline(baseline::Args),
     /// Run the engine on a modelled array in virtual time, and report its latency
     Simulate(Box<simulate::Command>),
+    /// Serve sparse tables with the timing of a modelled array, through FUSE, until a signal
+    Mount(Box<mount::Args>),
     /// Tell from a kernel trace how much head travel the I/O scheduler saved
     HeadTravel(head_travel::Args),
 }
@@ -49,6 +52,7 @@ fn run(command: Command) -> Result<()> {
         Command::Experiment(args) => runtime.block_on(experiment::run(*args)),
         Command::Baseline(args) => runtime.block_on(baseline::run(args)),
         Command::Simulate(command) => command.run(),
+        Command::Mount(args) => runtime.block_on(mount::run(&args)),
         Command::HeadTravel(args) => head_travel::run(&args),
     }
 }
