@@ -3,7 +3,7 @@
 //! It uses hyper directly. reqwest takes more processor time for each request, which would limit
 //! the load, and it normalises URLs, whereas a logged request must be sent as it was logged.
 
-use std::{str::FromStr, time::Duration};
+use std::{fmt, str::FromStr, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
@@ -33,6 +33,12 @@ impl FromStr for BaseUrl {
     }
 }
 
+impl fmt::Display for BaseUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
 #[derive(Clone)]
 pub struct Client {
     pool: legacy::Client<HttpConnector, Empty<Bytes>>,
@@ -50,7 +56,7 @@ impl Client {
     /// Returns the status and the whole body.
     pub async fn get(&self, path: &PathAndQuery) -> Result<(u16, Bytes)> {
         let exchange = async {
-            let reply = self.pool.get(format!("{}{path}", self.base.0).parse()?).await?;
+            let reply = self.pool.get(format!("{}{path}", self.base).parse()?).await?;
             let status = reply.status().as_u16();
             let body = Limited::new(reply.into_body(), MAX_REPLY_BYTES).collect().await;
             Ok((status, body.map_err(anyhow::Error::from_boxed)?.to_bytes()))
@@ -61,6 +67,6 @@ impl Client {
     /// Checks that the server replies at all, without making it read a table.
     pub async fn ping(&self) -> Result<()> {
         let reply = self.get(&PathAndQuery::from_static("/monitor")).await;
-        reply.map(drop).with_context(|| format!("no reply from {}", self.base.0))
+        reply.map(drop).with_context(|| format!("no reply from {}", self.base))
     }
 }

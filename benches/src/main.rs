@@ -5,6 +5,7 @@ mod baseline;
 mod client;
 mod experiment;
 mod head_travel;
+mod headline;
 mod mount;
 mod plot;
 mod position;
@@ -14,7 +15,7 @@ mod simulate;
 mod sparse;
 mod workload;
 
-use std::process::ExitCode;
+use std::{env, process::ExitCode};
 
 use anyhow::Result;
 use clap::Parser;
@@ -29,8 +30,10 @@ enum Command {
     Replay(replay::Args),
     /// Draw the latency distributions of several runs as an SVG
     Plot(plot::Args),
-    /// Measure a server on cold disks, changing one factor at a time
+    /// Compare settings on cold disks, modelled or real, with confidence intervals and a report
     Experiment(Box<experiment::Args>),
+    /// Compare syzring with lila-tablebase's design on the modelled array, and plot it
+    Headline(headline::Args),
     /// Serve standard chess with blocking reads and a thread for each move, for comparison
     Baseline(baseline::Args),
     /// Run the engine on a modelled array in virtual time, and report its latency
@@ -50,6 +53,7 @@ fn run(command: Command) -> Result<()> {
         Command::Replay(args) => runtime.block_on(replay::run(args)),
         Command::Plot(args) => plot::run(&args),
         Command::Experiment(args) => runtime.block_on(experiment::run(*args)),
+        Command::Headline(args) => runtime.block_on(headline::run(args)),
         Command::Baseline(args) => runtime.block_on(baseline::run(args)),
         Command::Simulate(command) => command.run(),
         Command::Mount(args) => runtime.block_on(mount::run(&args)),
@@ -58,6 +62,9 @@ fn run(command: Command) -> Result<()> {
 }
 
 fn main() -> ExitCode {
+    if env::args_os().next().is_some_and(|name| name == experiment::BUILT_IN_SERVER) {
+        return syzring::run();
+    }
     match run(Command::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

@@ -62,13 +62,18 @@ pub struct Timing {
     warm_up: u8,
     /// Count a request as failed after this long
     #[arg(long, value_name = "SECONDS", default_value = "60")]
-    timeout: NonZeroU64,
+    pub timeout: NonZeroU64,
 }
 
 impl Timing {
     /// Splits requests into the warm-up and those that count, of which there is at least one.
     pub fn split<'a>(&self, requests: &'a [Request]) -> (&'a [Request], &'a [Request]) {
-        requests.split_at(requests.len() * usize::from(self.warm_up) / 100)
+        requests.split_at(self.warm_up_of(requests.len()))
+    }
+
+    /// How many of this many requests are the warm-up.
+    pub fn warm_up_of(&self, requests: usize) -> usize {
+        requests * usize::from(self.warm_up) / 100
     }
 
     pub fn client(&self, url: BaseUrl) -> Client {
@@ -255,7 +260,11 @@ pub async fn closed_loop(
 }
 
 /// Sends each request when the schedule says, whether or not the earlier ones have been answered.
-async fn open_loop(client: &Client, requests: &[Request], schedule: Vec<Duration>) -> Vec<Reply> {
+pub async fn open_loop(
+    client: &Client,
+    requests: &[Request],
+    schedule: Vec<Duration>,
+) -> Vec<Reply> {
     let (replies, received) = mpsc::channel(MAX_CONNECTIONS);
     let (client, queue) = (client.clone(), requests.to_vec());
     let runtime = tokio::runtime::Handle::current();

@@ -15,6 +15,8 @@ const CSV_COLUMNS: [&str; 4] = ["due_ms", "latency_ms", "status", "path"];
 /// A percentile with fewer requests than this beyond it is *thin*: it says more about those few
 /// than about the server. With ten, the share that is truly slower is known within a factor of two.
 pub const TAIL_REQUESTS: u64 = 10;
+/// What follows a thin percentile in a table.
+pub const THIN_MARK: &str = "†";
 
 #[derive(Clone, Deserialize)]
 pub struct Sample {
@@ -96,6 +98,11 @@ pub fn thin_note(requests: usize, per_mille: &[u64]) -> Option<String> {
     let names: Vec<_> = thin.map(|&share| format!("p{}", share as f64 / 10.0)).collect();
     (!names.is_empty())
         .then(|| format!("{} (fewer than {TAIL_REQUESTS} requests are slower)", names.join(", ")))
+}
+
+/// Explains [`THIN_MARK`].
+pub fn thin_footnote() -> String {
+    format!("{THIN_MARK} rests on too few requests: fewer than {TAIL_REQUESTS} are slower")
 }
 
 /// Shows a measurement with about three significant digits.

@@ -19,15 +19,15 @@ use syzring_benches::walks::{DEFAULT_COUNT, Endgames};
 use crate::position;
 
 /// Which positions to generate.
-#[derive(clap::Args)]
-struct Generator {
+#[derive(clap::Args, Clone)]
+pub struct Generator {
     /// The seed of the generated positions
     #[arg(long, value_name = "N", default_value_t = 1)]
-    seed: u64,
+    pub seed: u64,
     /// Generate positions of these endgames, such as KRPvKR,KQvKR [default: those of --standard,
     /// or else those of 3 pieces]
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
-    endgames: Vec<String>,
+    pub endgames: Vec<String>,
 }
 
 impl Generator {
@@ -67,24 +67,24 @@ pub fn print_walks(args: &WalksArgs) -> Result<()> {
 }
 
 /// Which requests to send.
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone)]
 pub struct Source {
     /// A FEN on each line, or an access log of syzring or nginx, plain or gzipped. `-` is standard
     /// input [default: positions as `walks` generates them]
     #[arg(conflicts_with_all = ["seed", "endgames"])]
-    requests: Option<PathBuf>,
+    pub requests: Option<PathBuf>,
     #[command(flatten)]
-    generator: Generator,
+    pub generator: Generator,
     /// The route for plain FENs
     #[arg(long, default_value = "standard", value_parser = ["standard", "atomic", "antichess"])]
     #[arg(requires = "requests")]
-    variant: String,
+    pub variant: String,
     /// Pass over the first N requests
     #[arg(long, value_name = "N", default_value_t = 0)]
-    skip: usize,
+    pub skip: usize,
     /// Send at most N requests, warm-up included [default: all of a file, or 20000]
     #[arg(long, value_name = "N")]
-    limit: Option<usize>,
+    pub limit: Option<usize>,
 }
 
 #[derive(Clone, Debug)]

@@ -1,136 +1,293 @@
-//! The figures of an experiment's runs, and their summary as a Markdown table.
+//! The figures of an experiment's runs, and what they add up to for each cell of the plan.
 
-use std::{collections::BTreeMap, fmt, num::NonZeroU16};
+use std::{collections::BTreeMap, fmt};
 
-use super::factor::{Change, Variant};
+use itertools::Itertools;
+use serde::{Serialize, Serializer};
+use syzring_benches::model::HeadPosition;
+
+use super::{
+    factor::Change,
+    plan::{Cell, Load, Plan, Trial},
+    provenance::Provenance,
+    rig::{Counters, Measurement, READS, Setup},
+    statistics::{self, Comparison},
+};
 use crate::{
     answer::Digest,
-    replay::Outcome,
     samples::{self, Figure},
 };
 
-/// Running totals by name, such as the disks' reads.
-pub type Counters = BTreeMap<String, f64>;
-
-pub struct Run {
-    /// Requests a second, then p50, p90 and p99 in milliseconds.
-    speed: [f64; 4],
-    per_request: Counters,
-    failed: usize,
-    excused: usize,
-    digest: Digest,
+/// A figure that every run has.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Metric {
+    /// Answers a second.
+    Rate,
+    /// A latency in milliseconds, by its thousandths.
+    Percentile(u64),
+    /// A running total, divided by the requests.
+    Counter(String),
 }
 
-impl Run {
-    pub fn new(outcome: &Outcome, before: &Counters, mut counters: Counters) -> Self {
-        let [p50, p90, p99] = samples::percentiles_ms(&outcome.samples, [500, 900, 990]);
-        for (name, count) in &mut counters {
-            *count = (*count - before.get(name).unwrap_or(&0.0)) / outcome.samples.len() as f64;
-        }
-        Self {
-            speed: [samples::rate(&outcome.samples), p50, p90, p99],
-            per_request: counters,
-            failed: outcome.failed(),
-            excused: outcome.excused,
-            digest: outcome.digest,
+impl Metric {
+    pub const P50: Metric = Metric::Percentile(500);
+    pub const P99: Metric = Metric::Percentile(990);
+}
+
+/// The name in CSV and JSON.
+impl fmt::Display for Metric {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Metric::Rate => write!(f, "per_s"),
+            Metric::Percentile(per_mille) => write!(f, "p{}", per_mille / 10),
+            Metric::Counter(name) => write!(f, "{name}"),
         }
     }
+}
+
+impl Serialize for Metric {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+#[derive(Serialize)]
+pub struct Run {
+    pub repeat: u16,
+    /// Its place in the order of all runs, counted from 1.
+    pub turn: usize,
+    /// Runs without a seed of their own all have the same requests.
+    pub seed: Option<u64>,
+    pub file: String,
+    pub requests: usize,
+    pub failed: usize,
+    pub excused: usize,
+    /// Whether the disks were read at all.
+    pub cold: bool,
+    pub figures: BTreeMap<Metric, f64>,
+    #[serde(skip)]
+    digest: Option<Digest>,
 }
 
 impl fmt::Display for Run {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [rate, p50, p90, p99] = self.speed.map(Figure);
-        write!(f, "{rate} requests/s, p50 {p50}, p90 {p90}, p99 {p99} ms")
+        let [rate, p50, p90, p99] =
+            [Metric::Rate, Metric::P50, Metric::Percentile(900), Metric::P99]
+                .map(|metric| Figure(self.figures[&metric]));
+        write!(f, "{rate} requests/s, p50 {p50}, p90 {p90}, p99 {p99} ms")?;
+        if self.cold { Ok(()) } else { write!(f, "; NOT COLD: it read nothing from the disks") }
     }
 }
 
-struct Row {
-    variant: Variant,
-    clients: NonZeroU16,
-    /// There is at least one.
-    runs: Vec<Run>,
-}
-
-/// The first run added is the control's, whose answers all others must repeat.
+/// What is kept of one cell's runs.
 #[derive(Default)]
-pub struct Results {
-    rows: Vec<Row>,
+struct Kept {
+    /// In the order of their repeats.
+    runs: Vec<Run>,
+    /// These two are of the first of them.
+    setup: Setup,
+    heads: Vec<HeadPosition>,
 }
 
-impl Results {
-    pub fn add(&mut self, variant: &Variant, clients: NonZeroU16, run: Run) {
-        match self
-            .rows
-            .iter_mut()
-            .find(|row| row.variant.name == variant.name && row.clients == clients)
-        {
-            Some(row) => row.runs.push(run),
-            None => self.rows.push(Row { variant: variant.clone(), clients, runs: vec![run] }),
+pub struct Results<'a> {
+    plan: &'a Plan,
+    kept: Vec<Kept>,
+}
+
+/// Everything that a report says.
+#[derive(Serialize)]
+pub struct Summary<'a> {
+    #[serde(flatten)]
+    pub provenance: &'a Provenance,
+    pub warnings: Vec<String>,
+    /// The cells that have been run, in the order of the plan.
+    pub rows: Vec<Row<'a>>,
+}
+
+#[derive(Serialize)]
+pub struct Row<'a> {
+    #[serde(flatten)]
+    pub cell: &'a Cell,
+    /// The name of the row that the comparisons are with, at the same load.
+    pub reference: Option<&'a str>,
+    pub answers: Answers,
+    pub setup: &'a Setup,
+    pub figures: BTreeMap<Metric, Estimate>,
+    /// There is at least one.
+    pub runs: &'a [Run],
+    #[serde(skip)]
+    pub heads: &'a [HeadPosition],
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Answers {
+    Same,
+    Differ,
+    /// Some requests failed, and the runs in which none did have the same answers.
+    Failed,
+}
+
+#[derive(Serialize)]
+pub struct Estimate {
+    pub mean: f64,
+    pub least: f64,
+    pub greatest: f64,
+    /// Whether it is a percentile that rests on too few requests in some run.
+    pub thin: bool,
+    pub comparison: Option<Comparison>,
+}
+
+impl<'a> Results<'a> {
+    pub fn new(plan: &'a Plan) -> Self {
+        Self { plan, kept: plan.cells.iter().map(|_| Kept::default()).collect() }
+    }
+
+    pub fn add(&mut self, turn: usize, trial: &Trial, measured: Measurement) -> &Run {
+        let Measurement { samples, excused, digest, seed, per_request, setup, heads } = measured;
+        let cold = per_request.get(READS).is_some_and(|&reads| reads > 0.0);
+        let figures = figures(&samples, per_request);
+        let failed = samples.iter().filter(|sample| !sample.answered()).count();
+        let (repeat, file, requests) = (trial.repeat, trial.file("csv"), samples.len());
+        let run =
+            Run { repeat, turn, seed, file, requests, failed, excused, cold, figures, digest };
+
+        let kept = &mut self.kept[trial.cell];
+        let place = kept.runs.partition_point(|earlier| earlier.repeat < repeat);
+        if place == 0 {
+            (kept.setup, kept.heads) = (setup, heads);
         }
+        kept.runs.insert(place, run);
+        &kept.runs[place]
     }
 
-    pub fn all_answers_agree(&self) -> bool {
-        self.rows.iter().all(|row| self.fault(row).is_none())
+    pub fn summary(&'a self, provenance: &'a Provenance) -> Summary<'a> {
+        let expected = self.expected_digests();
+        let mut rows = Vec::new();
+        for (cell, Kept { runs, setup, heads }) in self.plan.cells.iter().zip(&self.kept) {
+            let Some(first) = runs.first() else { continue };
+            let controls = cell.reference.map_or(&[][..], |index| &self.kept[index].runs);
+            let estimate =
+                |metric: &Metric| (metric.clone(), Estimate::new(metric, runs, controls));
+            rows.push(Row {
+                cell,
+                reference: cell.reference.map(|index| self.plan.cells[index].name.as_str()),
+                answers: Answers::of(cell, runs, &expected),
+                setup,
+                figures: first.figures.keys().map(estimate).collect(),
+                runs,
+                heads,
+            });
+        }
+        let estimates = rows.iter_mut().flat_map(|row| row.figures.values_mut());
+        statistics::find_differences(estimates.filter_map(|it| it.comparison.as_mut()));
+        Summary { provenance, warnings: self.warnings(), rows }
     }
 
-    /// Says what is wrong with the answers of a row, if anything is.
-    fn fault(&self, row: &Row) -> Option<String> {
-        let expected = self.rows[0].runs[0].digest;
-        let differs = |run: &Run| match row.variant.change {
-            Change::Baseline => run.digest.distances != expected.distances,
-            _ => run.digest.everything != expected.everything,
+    /// For each seed, the answers of the first cell that gave them all in full.
+    fn expected_digests(&self) -> BTreeMap<Option<u64>, Digest> {
+        let mut digests = BTreeMap::new();
+        for (cell, kept) in self.plan.cells.iter().zip(&self.kept) {
+            for run in kept.runs.iter().filter(|_| !is_baseline(cell)) {
+                if let Some(digest) = run.digest {
+                    digests.entry(run.seed).or_insert(digest);
+                }
+            }
+        }
+        digests
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        let (made, planned) = (self.runs().count(), self.plan.trials.len());
+        if made < planned {
+            warnings.push(format!("Unfinished: these are {made} of {planned} runs."));
+        }
+        let warm = Vec::from_iter(self.runs().filter(|run| !run.cold).map(|run| &run.file));
+        if !warm.is_empty() {
+            let (count, examples) = (warm.len(), warm.iter().take(3).join(", "));
+            let more = if count > 3 { " and more" } else { "" };
+            warnings.push(format!(
+                "Not cold: {count} of the runs read nothing from the disks ({examples}{more})."
+            ));
+        }
+        warnings
+    }
+
+    fn runs(&self) -> impl Iterator<Item = &Run> {
+        self.kept.iter().flat_map(|kept| &kept.runs)
+    }
+}
+
+fn figures(samples: &[samples::Sample], per_request: Counters) -> BTreeMap<Metric, f64> {
+    let shares = [500, 900, 990];
+    let percentiles = samples::percentiles_ms(samples, shares);
+    let mut figures = BTreeMap::from([(Metric::Rate, samples::rate(samples))]);
+    figures.extend(shares.map(Metric::Percentile).into_iter().zip(percentiles));
+    figures.extend(per_request.into_iter().map(|(name, count)| (Metric::Counter(name), count)));
+    figures
+}
+
+fn is_baseline(cell: &Cell) -> bool {
+    cell.has(|change| matches!(change, Change::Baseline))
+}
+
+impl Answers {
+    fn of(cell: &Cell, runs: &[Run], expected: &BTreeMap<Option<u64>, Digest>) -> Answers {
+        let differs = |run: &Run| match run.digest.zip(expected.get(&run.seed)) {
+            Some((own, expected)) if is_baseline(cell) => own.distances != expected.distances,
+            Some((own, expected)) => own.everything != expected.everything,
+            None => false,
         };
-        match row.runs.iter().map(|run| run.failed).sum() {
-            0usize => row.runs.iter().any(differs).then(|| "differ".into()),
-            failed => Some(format!("{failed} failed")),
+        if runs.iter().any(differs) {
+            Answers::Differ
+        } else if runs.iter().any(|run| run.failed > 0) {
+            Answers::Failed
+        } else {
+            Answers::Same
         }
     }
 }
 
-/// The least, the median and the greatest of at least one value.
-fn spread(values: impl Iterator<Item = f64>) -> [Figure; 3] {
-    let mut values: Vec<_> = values.collect();
-    values.sort_by(f64::total_cmp);
-    let last = values.len() - 1;
-    [values[0], values[last / 2].midpoint(values[last.div_ceil(2)]), values[last]].map(Figure)
-}
-
-impl fmt::Display for Results {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Some(control) = self.rows.first() else { return Ok(()) };
-        let counters = || control.runs[0].per_request.keys();
-        write!(f, "| Variant | Clients | Requests/s | p50 ms | p90 ms | p99 ms |")?;
-        counters().try_for_each(|name| write!(f, " {name} |"))?;
-        writeln!(f, " Answers |\n|{}", "---|".repeat(7 + counters().len()))?;
-        for row @ Row { variant, clients, runs } in &self.rows {
-            write!(f, "| {} | {clients} |", variant.name)?;
-            for column in 0..4 {
-                let [least, median, greatest] = spread(runs.iter().map(|run| run.speed[column]));
-                write!(f, " {median} ({least}–{greatest}) |")?;
-            }
-            for name in counters() {
-                let count = |run: &Run| run.per_request.get(name).copied().unwrap_or(f64::NAN);
-                let [_, median, _] = spread(runs.iter().map(count));
-                write!(f, " {median} |")?;
-            }
-            write!(f, " {}", self.fault(row).as_deref().unwrap_or("same"))?;
-            match runs[0].excused {
-                0 => writeln!(f, " |")?,
-                excused => writeln!(f, ", {excused} excused |")?,
-            }
+impl Estimate {
+    fn new(metric: &Metric, runs: &[Run], controls: &[Run]) -> Estimate {
+        let value = |run: &Run| run.figures.get(metric).copied();
+        let values = Vec::from_iter(runs.iter().filter_map(value));
+        let pair = |run: &Run| {
+            let place = controls.binary_search_by_key(&run.repeat, |it| it.repeat).ok()?;
+            value(run).zip(value(&controls[place]))
+        };
+        let is_thin = |run: &Run| match *metric {
+            Metric::Percentile(per_mille) => samples::is_thin(run.requests, per_mille),
+            _ => false,
+        };
+        Estimate {
+            mean: statistics::mean(&values),
+            least: values.iter().copied().fold(f64::INFINITY, f64::min),
+            greatest: values.iter().copied().fold(f64::NEG_INFINITY, f64::max),
+            thin: runs.iter().any(is_thin),
+            comparison: statistics::compare(&Vec::from_iter(runs.iter().filter_map(pair))),
         }
-        Ok(())
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+impl Summary<'_> {
+    /// The figures that any row has.
+    pub fn metrics(&self) -> Vec<&Metric> {
+        self.rows.iter().flat_map(|row| row.figures.keys()).sorted().dedup().collect()
+    }
 
-    #[test]
-    fn spread_is_least_median_greatest() {
-        let of = |values: &[f64]| spread(values.iter().copied()).map(|figure| figure.0);
-        assert_eq!(of(&[9.0, 1.0, 2.0]), [1.0, 2.0, 9.0]);
-        assert_eq!(of(&[4.0, 2.0]), [2.0, 3.0, 4.0]);
+    /// An open loop may offer more than a server can take. What it then refuses is a finding.
+    pub fn has_sound_answers(&self) -> bool {
+        self.rows.iter().all(|row| match (row.answers, row.cell.load) {
+            (Answers::Failed, Load::Rate(_)) => row.runs.iter().all(|it| it.failed < it.requests),
+            (answers, _) => answers == Answers::Same,
+        })
+    }
+}
+
+impl Row<'_> {
+    pub fn failed(&self) -> usize {
+        self.runs.iter().map(|run| run.failed).sum()
     }
 }

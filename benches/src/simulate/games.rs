@@ -34,9 +34,19 @@ pub struct GamesArgs {
     /// Take at most this many positions from the start of each game
     #[arg(long, value_name = "N")]
     plies: Option<NonZeroUsize>,
+    /// Cut the file into N equal parts, and take the Kth. --requests then limits each part
+    #[arg(long, value_name = "K/N", value_parser = parse_part, requires = "file")]
+    part: Option<(usize, usize)>,
     /// The seed of the generated positions and of the arrivals
     #[arg(long, value_name = "N", default_value_t = 1)]
     pub seed: u64,
+}
+
+fn parse_part(text: &str) -> Result<(usize, usize)> {
+    let (part, parts) = text.split_once('/').context("expected a part such as 2/10")?;
+    let (part, parts) = (part.parse()?, parts.parse()?);
+    ensure!((1..=parts).contains(&part), "the parts are numbered from 1 to {parts}");
+    Ok((part, parts))
 }
 
 /// One request of the workload.
@@ -69,24 +79,28 @@ impl GamesArgs {
                     |position| Fen::from_position(&position, EnPassantMode::Legal).to_string();
                 let walks = endgames.separate_walks(self.seed);
                 let lines = walks.flat_map(|walk| walk.into_iter().map(fen).chain([String::new()]));
-                self.gather(lines.map(Ok), DEFAULT_REQUESTS)
+                self.gather(lines.map(Ok), self.requests.unwrap_or(DEFAULT_REQUESTS))
             }
         }
     }
 
     fn read(&self, path: &Path) -> Result<Vec<Question>> {
         let name = path.display();
-        let read = || self.gather(read_lines_and_blanks(path)?.map(|it| Ok(it?)), MAX_REQUESTS);
-        let questions = read().with_context(|| format!("cannot read {name}"))?;
+        let (part, parts) = self.part.unwrap_or((1, 1));
+        let limit = self.requests.unwrap_or(MAX_REQUESTS).saturating_mul(parts).min(MAX_REQUESTS);
+        let read = || self.gather(read_lines_and_blanks(path)?.map(|it| Ok(it?)), limit);
+        let mut questions = read().with_context(|| format!("cannot read {name}"))?;
         ensure!(!questions.is_empty(), "{name} holds no legal FEN and no logged probe of chess");
-        Ok(questions)
+        let length = questions.len() / parts;
+        ensure!(length > 0, "{name} holds too few requests for {parts} parts");
+        Ok(questions.drain((part - 1) * length..part * length).collect())
     }
 
     /// Takes lines until one of the limits is reached. An empty line ends a game.
     fn gather(
         &self,
         lines: impl Iterator<Item = Result<String>>,
-        default_requests: usize,
+        max_requests: usize,
     ) -> Result<Vec<Question>> {
         let [max_games, max_plies] =
             [self.games, self.plies].map(|limit| limit.map_or(usize::MAX, NonZeroUsize::get));
@@ -101,7 +115,7 @@ impl GamesArgs {
             } else {
                 ignored += 1;
             }
-            if games == max_games || questions.len() == self.requests.unwrap_or(default_requests) {
+            if games == max_games || questions.len() == max_requests {
                 break;
             }
         }

@@ -45,7 +45,8 @@ use crate::{
 const RECORDED_COMMANDS: usize = 20_000;
 
 /// The server's flags that concern only real files.
-const FILE_FLAGS: [&str; 6] = ["io", "mmap", "advise_random", "ring_depth", "direct", "no_peek"];
+pub const FILE_FLAGS: [&str; 6] =
+    ["io", "mmap", "advise_random", "ring_depth", "direct", "no_peek"];
 
 /// `syzring-bench simulate`.
 #[derive(clap::Args)]

@@ -146,6 +146,7 @@ fn an_experiment_notices_a_category_although_the_distances_agree() {
     for (body, verdict) in
         [(r#"{"dtz": null}"#, "same"), (r#"{"dtz": null, "category": "win"}"#, "differ")]
     {
+        folder.shell("rm -rf out");
         let peer = Mock::with_bodies(move |_| Some((200, body.to_owned())));
         let mut command = folder.command(&format!("{EXPERIMENT} --vary peer:{}", peer.url));
         let summary = String::from_utf8(command.output().unwrap().stdout).unwrap();

@@ -1,4 +1,13 @@
-use std::{collections::BTreeSet, fs, path::Path, process::Stdio, thread, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    path::Path,
+    process::Stdio,
+    thread,
+    time::Duration,
+};
+
+use serde_json::json;
 
 use crate::{Folder, Mock, fens};
 
@@ -40,19 +49,73 @@ fn each_run_is_reset_and_differs_in_one_factor() {
          --vary disk:queue/scheduler=none --vary baseline --vary peer:./server --vary env:DEPTH=4 \
          -- --common"
     ));
-    let repeat = "\
-        reset\nserver --common --hot-prefix sda\n\
-        reset\nserver --common --io=a --hot-prefix sda\n\
-        reset\nserver --common --io=b --hot-prefix sda\n\
-        reset\nserver --common\n\
-        reset\nserver --common --hot-prefix sda\n\
-        reset\n\
-        reset\nserver --hot-prefix sda\n\
-        reset4\nserver --common --hot-prefix sda\n";
-    assert_eq!(folder.read("events"), format!("{repeat}{repeat}reset\n"));
+    let events_of = |variant: &str| match variant {
+        "control" | "queue/scheduler=none" => "reset\nserver --common --hot-prefix sda\n".into(),
+        "no-prefix" => "reset\nserver --common\n".into(),
+        "baseline" => "reset\n".into(),
+        "server" => "reset\nserver --hot-prefix sda\n".into(),
+        "DEPTH=4" => "reset4\nserver --common --hot-prefix sda\n".into(),
+        flag => format!("reset\nserver --common {flag} --hot-prefix sda\n"),
+    };
+    let results = folder.json("out/results.json");
+    let mut turns = BTreeMap::new();
+    for row in results["rows"].as_array().unwrap() {
+        for run in row["runs"].as_array().unwrap() {
+            turns.insert(run["turn"].as_u64(), events_of(row["name"].as_str().unwrap()));
+        }
+    }
+    assert_eq!(turns.len(), 16);
+    assert_eq!(folder.read("events"), String::from_iter(turns.into_values()));
     assert_eq!(summary.lines().filter(|row| row.ends_with("| same |")).count(), 8, "{summary}");
     assert_eq!(folder.read("out/summary.md"), summary);
     assert_eq!(folder.read("out/io-b.c2.r2.csv").lines().count(), 5);
+}
+
+#[test]
+fn a_result_records_its_settings_and_flags_a_run_that_read_nothing() {
+    let folder = laboratory();
+    folder.write("sda/queue/iosched/fifo_batch", "16\n");
+    folder.write("sda/device/queue_depth", "32\n");
+    let line = format!(
+        "{EXPERIMENT} --repeats 1 --rate 500 --set disk:device/queue_depth=1 \
+         --cross disk:queue/scheduler=mq-deadline,none --vary disk:queue/iosched/fifo_batch=4 \
+         -- --common"
+    );
+    let summary = folder.succeed(&line);
+    assert!(summary.contains("> **Not cold: 8 of the runs read nothing"), "{summary}");
+    let results = folder.json("out/results.json");
+    assert_eq!((&results["rig"], &results["modelled"]), (&json!("disks"), &json!(false)));
+    assert!(results["command"].as_str().unwrap().ends_with("fifo_batch=4 -- --common"));
+    assert_eq!(results["version"], env!("CARGO_PKG_VERSION"));
+    let kernel = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
+    assert_eq!(results["kernel"], kernel.trim());
+    folder.shell("sha256sum server >sum");
+    assert_eq!(results["programs"]["./server"], folder.read("sum")[..64]);
+
+    for (row, scheduler, batch) in [(0, "mq-deadline", 16), (3, "mq-deadline", 4), (7, "none", 16)]
+    {
+        let disks = json!({ "sda": {
+            "device/queue_depth": "1",
+            "queue/iosched/fifo_batch": batch.to_string(),
+            "queue/scheduler": scheduler,
+        } });
+        let setup = json!({ "command": "./server --common --standard tables", "disks": disks });
+        assert_eq!(results["rows"][row]["setup"], setup);
+        assert_eq!(results["rows"][row]["runs"][0]["cold"], false);
+    }
+    assert_eq!(results["rows"][7]["load"], "500 a second");
+    assert_eq!(folder.read("sda/device/queue_depth"), "32");
+
+    let events = folder.read("events");
+    folder.fail(&line, "out already holds results");
+    assert_eq!((folder.read("events"), folder.read("out/summary.md")), (events, summary));
+}
+
+#[test]
+fn a_variable_of_the_last_reset_is_undone_by_a_plain_one() {
+    let folder = laboratory();
+    folder.succeed(&format!("{EXPERIMENT} --repeats 1 --cross env:DEPTH=1,1.0"));
+    assert!(folder.read("events").ends_with("server\nreset\n"));
 }
 
 #[test]
@@ -90,9 +153,10 @@ fn a_signal_restores_the_disk_and_stops_the_server() {
     for signal in ["INT", "TERM", "HUP"] {
         let folder = laboratory();
         folder.write("sda/queue/iosched/fifo_batch", "7\n");
-        // The second server puts this pipe in place of the counters, which holds its run open.
-        folder.shell("echo {} >counters; mkfifo pipe");
-        let line = format!("{EXPERIMENT} --vary disk:queue/scheduler=none --counters counters");
+        // The server puts this pipe in place of the counters, which holds its run open.
+        folder.shell("echo {} >counters; mkfifo pipe; touch pid");
+        let line = format!("{EXPERIMENT} --set disk:queue/scheduler=none --counters counters");
+        let line = line + " --vary flag:--other";
         let mut command = folder.command(&line);
         let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
         while folder.read("sda/queue/scheduler") != "none" {
@@ -113,8 +177,14 @@ fn a_signal_restores_the_disk_and_stops_the_server() {
 #[test]
 fn failures_name_their_cause() {
     let folder = laboratory();
-    let fail = |more, cause| folder.fail(&format!("{EXPERIMENT} {more}"), cause);
-    assert!(fail("--vary flag:--unknown", "no such flag").contains("| control |"));
+    let fail = |more, cause| {
+        folder.shell("rm -rf out");
+        folder.fail(&format!("{EXPERIMENT} {more}"), cause)
+    };
+    // With this seed the control comes first, and so is reported.
+    let summary = fail("--vary flag:--unknown --order-seed 1", "no such flag");
+    assert!(summary.contains("| control |") && summary.contains("1 of 6 runs"), "{summary}");
+    fail("--vary model:degraded", "real disks have no model");
     fail("--vary disk:device/queue_depth=1", "sda/device/queue_depth");
     fail("--vary disk:../sdb/queue/scheduler=none", "from the disk's folder");
     fail("--vary env:DEPTH", "expected NAME=VALUE");

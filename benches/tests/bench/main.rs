@@ -3,6 +3,7 @@
 mod answers;
 mod baseline;
 mod experiment;
+mod experiment_on_the_model;
 mod head_travel;
 mod model;
 mod replay;
@@ -37,6 +38,10 @@ impl Folder {
 
     fn read(&self, name: &str) -> String {
         fs::read_to_string(self.0.path().join(name)).unwrap()
+    }
+
+    fn json(&self, name: &str) -> serde_json::Value {
+        serde_json::from_str(&self.read(name)).unwrap()
     }
 
     fn shell(&self, script: &str) {

@@ -118,6 +118,27 @@ fn the_plot_pools_files_and_adds_the_ping_on_a_logarithmic_axis() {
 }
 
 #[test]
+fn the_plot_pools_the_repeats_in_a_folder_and_marks_thin_percentiles() {
+    let folder = Folder::new();
+    let run = |ms: u32| {
+        let rows = format!("0,{ms},200,/\r\n").repeat(10);
+        format!("\u{feff}due_ms,latency_ms,status,path\r\n{rows}")
+    };
+    for (name, ms) in [("a.c1.r1", 70), ("a.c1.r2", 970), ("b", 170)] {
+        folder.write(&format!("runs/{name}.csv"), run(ms));
+    }
+    folder.succeed("plot runs --out out.svg");
+    let svg = folder.read("out.svg");
+    let texts = Vec::from_iter(svg.split("</text>").filter_map(|it| it.rsplit('>').next()));
+    let legend = "a.c1 100 1000 † 1000 † 1000 † 20 b 200 † 200 † 200 † 200 † 10";
+    assert!(texts.join(" ").contains(legend), "{svg}");
+    folder.shell("mkdir empty");
+    folder.fail("plot empty --out out.svg", "empty holds no results");
+    folder.write("runs/results.json", "[]");
+    folder.fail("plot runs --out out.svg", "is not an experiment's result");
+}
+
+#[test]
 fn bad_input_names_its_cause() {
     let (folder, mock) = (Folder::new(), Mock::start(|_| Some(500)));
     let url = &mock.url;

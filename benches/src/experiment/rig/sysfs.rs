@@ -7,7 +7,21 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 use syzring::internals::{BlockDevice, Stack};
+
+use crate::experiment::factor::{PARAMETERS, SCHEDULER};
+
+/// What a result records of each disk, beside the scheduler's parameters.
+const RECORDED: [&str; 7] = [
+    "device/model",
+    "device/queue_depth",
+    "queue/max_sectors_kb",
+    "queue/nr_requests",
+    "queue/read_ahead_kb",
+    "queue/rotational",
+    SCHEDULER,
+];
 
 /// Returns the whole disks that hold `folder`.
 pub fn beneath(folder: &Path) -> Result<Vec<BlockDevice>> {
@@ -35,29 +49,50 @@ pub fn reads(disks: &[BlockDevice]) -> Result<(f64, f64)> {
     Ok((reads as f64, bytes as f64 / 1024.0))
 }
 
-/// A changed setting. Dropping it brings the old values back.
+/// The settings that bear on a disk's reads, as far as it has them.
+pub fn settings(disk: &BlockDevice) -> Value {
+    let files = RECORDED.iter().map(|name| disk.folder.join(name)).chain(disk.entries(PARAMETERS));
+    let setting = |file: PathBuf| {
+        Some((file.strip_prefix(&disk.folder).ok()?.display().to_string(), read(&file).ok()?))
+    };
+    files.filter_map(setting).collect()
+}
+
+/// Changed settings. Dropping them brings the old values back.
+#[derive(Default)]
 pub struct Override {
     /// The files and their old values, in the order in which they must be written back.
     saved: Vec<(PathBuf, String)>,
 }
 
 impl Override {
-    pub fn apply(disks: &[BlockDevice], setting: &str, value: &str) -> Result<Self> {
-        let mut undo = Self { saved: Vec::new() };
+    /// Takes settings and their values in any order.
+    pub fn apply(disks: &[BlockDevice], mut changes: Vec<(&str, &str)>) -> Result<Self> {
+        changes.sort_by_key(|(setting, _)| *setting != SCHEDULER);
+        if changes.contains(&(SCHEDULER, "none")) {
+            // It has no parameters, so crossing them with it changes nothing.
+            changes.retain(|(setting, _)| !setting.starts_with(PARAMETERS));
+        }
+        let mut undo = Self::default();
+        changes.into_iter().try_for_each(|(setting, value)| undo.change(disks, setting, value))?;
+        Ok(undo)
+    }
+
+    fn change(&mut self, disks: &[BlockDevice], setting: &str, value: &str) -> Result<()> {
         for disk in disks {
             let path = disk.folder.join(setting);
             let mut saved = vec![(path.clone(), read(&path)?)];
-            if setting == "queue/scheduler" {
+            if setting == SCHEDULER {
                 // A change of scheduler resets its parameters and the length of the queue too.
-                let parameters = disk.entries("queue/iosched").into_iter();
+                let parameters = disk.entries(PARAMETERS).into_iter();
                 for file in parameters.chain([disk.folder.join("queue/nr_requests")]) {
                     saved.extend(read(&file).ok().map(|old| (file, old)));
                 }
             }
             write(&path, value)?;
-            undo.saved.extend(saved);
+            self.saved.splice(..0, saved);
         }
-        Ok(undo)
+        Ok(())
     }
 }
 

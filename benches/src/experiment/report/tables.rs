@@ -1,0 +1,197 @@
+//! The words and tables that the Markdown and the page share, as plain text.
+
+use itertools::Itertools;
+use serde_json::Value;
+
+use crate::{
+    experiment::{
+        plan::Load,
+        results::{Answers, Estimate, Metric, Row, Summary},
+        rig::{Kind, Setup},
+    },
+    samples::{self, Figure, THIN_MARK},
+};
+
+pub struct Table {
+    pub title: &'static str,
+    pub explanation: String,
+    pub headings: Vec<String>,
+    pub rows: Vec<Vec<Entry>>,
+}
+
+#[derive(Default)]
+pub struct Entry {
+    pub text: String,
+    /// The range or interval that follows the text.
+    pub spread: Option<String>,
+    pub is_strong: bool,
+}
+
+impl Entry {
+    fn plain(text: impl ToString) -> Entry {
+        Entry { text: text.to_string(), ..Entry::default() }
+    }
+}
+
+/// Says whether the figures are modelled.
+pub fn origin(summary: &Summary) -> &'static str {
+    match summary.provenance.rig {
+        Kind::Virtual => {
+            "These figures are modelled: the real engine ran on a model of the disks, in virtual time."
+        }
+        Kind::Mount => {
+            "These figures are modelled: real servers ran on a model of the disks, in real time."
+        }
+        Kind::Disks => "These figures were measured on the block devices of this record.",
+    }
+}
+
+/// How the experiment was made, as names and values. The setup is that of the first row.
+pub fn record(summary: &Summary) -> Vec<(String, String)> {
+    let it = summary.provenance;
+    let build = if it.debug_build { ", a debug build" } else { "" };
+    let mut lines = vec![
+        ("command".into(), it.command.clone()),
+        ("version".into(), format!("{}{build}", it.version)),
+        ("kernel".into(), format!("Linux {}, with {} CPUs", it.kernel, it.cpus)),
+        ("started".into(), it.started.clone()),
+        ("repeats".into(), format!("{}, shuffled with the seed {}", it.repeats, it.order_seed)),
+    ];
+    lines
+        .extend(it.programs.iter().map(|(path, hash)| ("sha256".into(), format!("{hash} {path}"))));
+    lines.extend(summary.rows.iter().take(1).flat_map(|row| setup(&row.cell.name, row.setup)));
+    lines
+}
+
+/// A row's command and disk settings. Disks that are set alike share a line.
+pub fn setup(name: &str, setup: &Setup) -> Vec<(String, String)> {
+    let mut lines = vec![(name.to_owned(), setup.command.clone())];
+    for (settings, disks) in &setup.disks.iter().chunk_by(|(_, settings)| *settings) {
+        lines.push((disks.map(|(name, _)| name).join(" "), pairs(settings)));
+    }
+    lines
+}
+
+fn pairs(value: &Value) -> String {
+    let pair = |(name, value): (&String, &Value)| match value {
+        Value::Object(_) => format!("{name}=({})", pairs(value)),
+        _ => format!("{name}={}", pairs(value)),
+    };
+    match value {
+        Value::Object(all) => all.iter().filter(|(_, it)| !it.is_null()).map(pair).join(" "),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
+}
+
+/// The comparisons, unless there are none.
+pub fn ratios(summary: &Summary) -> Option<Table> {
+    let metrics = summary.metrics();
+    let loads = summary.rows.iter().map(|row| row.cell.load).unique_by(Load::to_string);
+    let compared = loads.flat_map(|load| {
+        summary.rows.iter().filter(move |row| row.cell.load == load && row.reference.is_some())
+    });
+    let compared = Vec::from_iter(compared);
+    let reference = compared.first()?.reference?;
+    let has_several = compared.iter().any(|row| row.reference != Some(reference));
+
+    let mut headings = leading_headings(summary);
+    headings.extend(has_several.then(|| "Divided by".to_owned()));
+    headings.extend(metrics.iter().map(|metric| heading(metric).replace(" ms", "")));
+    let rows = compared.iter().map(|row| {
+        let mut entries = leading_entries(row);
+        entries.extend(row.reference.filter(|_| has_several).map(Entry::plain));
+        entries.extend(metrics.iter().map(|metric| ratio(row.figures.get(metric))));
+        entries
+    });
+    let divisor = if has_several { "another row" } else { reference };
+    let method = match summary.provenance.repeats {
+        1 => "One repeat gives no interval, so nothing here shows a difference.",
+        _ => {
+            "In brackets is the 95% confidence interval, from the runs paired by repeat. One interval \
+             in twenty misses by chance, so only a bold ratio shows a difference: it stands out \
+             among all of this table, by Holm's method at 5%."
+        }
+    };
+    let explanation = format!("Each figure is divided by that of {divisor}. {method}");
+    Some(Table { title: "Ratios", explanation, headings, rows: rows.collect() })
+}
+
+fn ratio(estimate: Option<&Estimate>) -> Entry {
+    let Some(Estimate { comparison: Some(comparison), thin, .. }) = estimate else {
+        return Entry::plain("–");
+    };
+    Entry {
+        text: marked(comparison.ratio, *thin),
+        spread: comparison.interval.map(|[low, high]| range(low, high)),
+        is_strong: comparison.differs,
+    }
+}
+
+pub fn figures(summary: &Summary) -> Table {
+    let metrics = summary.metrics();
+    let mut headings = leading_headings(summary);
+    headings.extend(metrics.iter().map(|metric| heading(metric)));
+    headings.push("Answers".into());
+    let rows = summary.rows.iter().map(|row| {
+        let mut entries = leading_entries(row);
+        entries.extend(metrics.iter().map(|metric| match (metric, row.figures.get(metric)) {
+            (_, None) => Entry::plain("–"),
+            (Metric::Counter(_), Some(it)) => Entry::plain(Figure(it.mean)),
+            (_, Some(it)) => Entry {
+                spread: Some(range(it.least, it.greatest)),
+                ..Entry::plain(marked(it.mean, it.thin))
+            },
+        }));
+        entries.push(Entry::plain(answers(row)));
+        entries
+    });
+    let mut explanation = "Each figure is the geometric mean of the runs, with their range in \
+                           brackets. The disks' work is for one request."
+        .to_owned();
+    if summary.rows.iter().flat_map(|row| row.figures.values()).any(|it| it.thin) {
+        explanation += &format!(" A percentile with {} in a run.", samples::thin_footnote());
+    }
+    Table { title: "Figures", explanation, headings, rows: rows.collect() }
+}
+
+fn answers(row: &Row) -> String {
+    let verdict = match row.answers {
+        Answers::Same => "same".to_owned(),
+        Answers::Differ => "differ".to_owned(),
+        Answers::Failed => format!("{} failed", row.failed()),
+    };
+    match row.runs[0].excused {
+        0 => verdict,
+        excused => format!("{verdict}, {excused} excused"),
+    }
+}
+
+fn leading_headings(summary: &Summary) -> Vec<String> {
+    let is_closed = summary.rows.iter().all(|row| matches!(row.cell.load, Load::Clients(_)));
+    vec!["Variant".into(), if is_closed { "Clients" } else { "Clients or rate" }.into()]
+}
+
+fn leading_entries(row: &Row) -> Vec<Entry> {
+    let load = match row.cell.load {
+        Load::Clients(clients) => clients.to_string(),
+        Load::Rate(rate) => format!("{rate}/s"),
+    };
+    vec![Entry::plain(&row.cell.name), Entry::plain(load)]
+}
+
+fn heading(metric: &Metric) -> String {
+    match metric {
+        Metric::Rate => "Requests/s".into(),
+        Metric::Percentile(_) => format!("{metric} ms"),
+        Metric::Counter(name) => name.clone(),
+    }
+}
+
+fn marked(value: f64, is_thin: bool) -> String {
+    format!("{}{}", Figure(value), if is_thin { THIN_MARK } else { "" })
+}
+
+fn range(low: f64, high: f64) -> String {
+    format!("({}–{})", Figure(low), Figure(high))
+}

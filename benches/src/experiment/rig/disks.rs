@@ -1,0 +1,156 @@
+//! Runs on real disks.
+//!
+//! Each run calls the reset command, starts a server, changes the disks' settings, replays the
+//! requests, restores the settings and stops the server. No setting stays changed during a reset,
+//! because the reset may replace the device. Settings are also restored after an error or a signal.
+
+use std::{cell, fs, path::PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use syzring::internals::BlockDevice;
+
+use super::{
+    Counters, KIB, Kind, Measurement, READS, Rig, process,
+    server::{Folders, Server},
+    sysfs::{self, Override},
+};
+use crate::{
+    experiment::{
+        Args,
+        factor::{Change, PARAMETERS},
+        plan::{Cell, Trial},
+    },
+    workload::Request,
+};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Real disks")]
+pub struct DiskArgs {
+    /// A shell command that makes the tables cold, run before every run
+    #[arg(long, value_name = "COMMAND")]
+    pub reset: Option<String>,
+    /// A folder of prefix files. Repeatable
+    #[arg(long, value_name = "DIR", requires = "reset")]
+    hot_prefix: Vec<PathBuf>,
+    /// A member disk, such as /sys/block/sda. Repeatable [default: looked up after each reset]
+    #[arg(long, value_name = "DIR", requires = "reset")]
+    disk: Vec<PathBuf>,
+    /// A JSON object of running totals, to report for each request beside the disks' reads
+    #[arg(long, value_name = "FILE", requires = "reset")]
+    counters: Option<PathBuf>,
+}
+
+/// What the last reset and the runs since have left behind.
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Cold,
+    Used,
+    /// The reset had the variable of an `env:` factor. If that was the last, the experiment ends
+    /// with a plain one, to undo whatever the variable changed.
+    Varied,
+}
+
+pub struct RealDisks<'a> {
+    args: &'a Args,
+    reset: &'a str,
+    requests: Vec<Request>,
+    /// The members as the first reset left them.
+    first_disks: Vec<BlockDevice>,
+    state: cell::Cell<State>,
+}
+
+impl<'a> RealDisks<'a> {
+    pub fn new(args: &'a Args) -> Result<Self> {
+        let reset = args.disks.reset.as_deref().context("real disks need a --reset command")?;
+        ensure!(!args.standard.is_empty(), "real disks need a --standard folder");
+        let requests = args.source.read_file()?;
+        // It may be the reset that mounts the tables.
+        process::reset(reset, &[])?;
+        let requests = requests.map_or_else(|| args.source.generate(&args.standard), Ok)?;
+        Ok(Self { args, reset, requests, first_disks: members(args)?, state: State::Cold.into() })
+    }
+
+    fn make_cold(&self, variables: &[(&str, &str)]) -> Result<()> {
+        if !variables.is_empty() {
+            // A reset that fails may have done any part of its work.
+            self.state.set(State::Varied);
+            return process::reset(self.reset, variables);
+        }
+        if self.state.get() != State::Cold {
+            process::reset(self.reset, &[])?;
+        }
+        self.state.set(State::Used);
+        Ok(())
+    }
+
+    fn totals(&self, disks: &[BlockDevice]) -> Result<Counters> {
+        let mut totals = Counters::new();
+        if let Some(path) = &self.args.disks.counters {
+            let name = path.display();
+            let file = fs::read_to_string(path).with_context(|| format!("cannot read {name}"))?;
+            totals = serde_json::from_str(file.trim_start_matches('\u{feff}'))
+                .with_context(|| format!("{name} is not a JSON object of numbers"))?;
+        }
+        let (reads, kib) = sysfs::reads(disks)?;
+        totals.extend([(READS.to_owned(), reads), (KIB.to_owned(), kib)]);
+        Ok(totals)
+    }
+}
+
+impl Rig for RealDisks<'_> {
+    const KIND: Kind = Kind::Disks;
+
+    fn obstacle(&self, change: &Change) -> Option<String> {
+        match change {
+            Change::Model(_) => Some("real disks have no model to set".into()),
+            Change::NoPrefix if self.args.disks.hot_prefix.is_empty() => {
+                Some("there is no --hot-prefix".into())
+            }
+            // A parameter may belong to a scheduler that only the run itself chooses.
+            Change::Disk(setting, _)
+                if setting.starts_with(PARAMETERS) && self.args.design.chooses_scheduler() =>
+            {
+                None
+            }
+            Change::Disk(setting, _) => (self.first_disks.iter())
+                .map(|disk| disk.folder.join(setting))
+                .find(|path| !path.exists())
+                .map(|path| format!("there is no {}", path.display())),
+            _ => None,
+        }
+    }
+
+    async fn measure(&self, cell: &Cell, trial: &Trial) -> Result<Measurement> {
+        let (mut variables, mut settings) = (Vec::new(), Vec::new());
+        for change in &cell.changes {
+            match change {
+                Change::Environment(name, value) => variables.push((&**name, &**value)),
+                Change::Disk(setting, value) => settings.push((&**setting, &**value)),
+                _ => {}
+            }
+        }
+        self.make_cold(&variables)?;
+        // A server refuses a folder without tables, so a mount that is missing ends the run here,
+        // before the settings of some other disk are touched.
+        let folders =
+            Folders { tables: &self.args.standard, prefixes: &self.args.disks.hot_prefix };
+        let server = Server::start(self.args, Self::KIND, (cell, trial), folders).await?;
+        let disks = members(self.args)?;
+        let _override = Override::apply(&disks, settings)?;
+        let mut measured = server.measure(&self.requests, trial, || self.totals(&disks)).await?;
+        measured.setup.disks =
+            disks.iter().map(|it| (it.name.clone(), sysfs::settings(it))).collect();
+        Ok(measured)
+    }
+
+    fn finish(&self) -> Result<()> {
+        if self.state.get() == State::Varied { self.make_cold(&[]) } else { Ok(()) }
+    }
+}
+
+fn members(args: &Args) -> Result<Vec<BlockDevice>> {
+    match args.standard.last() {
+        Some(folder) if args.disks.disk.is_empty() => sysfs::beneath(folder),
+        _ => args.disks.disk.iter().map(|folder| sysfs::at(folder)).collect(),
+    }
+}

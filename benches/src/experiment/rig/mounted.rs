@@ -1,0 +1,116 @@
+//! Runs on the model in real time. Each gets a new mount, and so finds nothing in the page cache.
+
+use std::{env, fs, path::Path, process::Command, slice};
+
+use anyhow::{Context, Result};
+use rustix::process::Signal;
+use serde::Deserialize;
+use syzring_benches::model::{Array, Settings};
+
+use super::{
+    Counters, Kind, Measurement, Rig, modelled,
+    process::Process,
+    server::{Folders, Server},
+};
+use crate::{
+    experiment::{
+        Args,
+        factor::Change,
+        plan::{Cell, Plan, Trial},
+    },
+    sparse::TablesArgs,
+    workload::Request,
+};
+
+/// The flags of `mount`.
+#[derive(clap::Args)]
+struct Flags {
+    #[command(flatten)]
+    _tables: TablesArgs,
+    #[command(flatten)]
+    model: Settings,
+}
+
+pub struct Mounted<'a> {
+    args: &'a Args,
+    /// Without a file of requests, each repeat generates its own.
+    requests: Option<Vec<Request>>,
+}
+
+impl<'a> Mounted<'a> {
+    pub fn new(args: &'a Args) -> Result<Self> {
+        if cfg!(debug_assertions) {
+            eprintln!("warning: a debug build is too slow for figures in real time");
+        }
+        Ok(Self { args, requests: args.source.read_file()? })
+    }
+
+    /// Walks in the tables that lie on the array, which are those with a prefix file.
+    fn generate(&self, prefixes: &Path, seed: u64) -> Result<Vec<Request>> {
+        let mut source = self.args.source.clone();
+        source.generator.seed = seed;
+        source.limit.get_or_insert(modelled::DEFAULT_REQUESTS);
+        if source.generator.endgames.is_empty() {
+            for entry in fs::read_dir(prefixes)? {
+                let name = entry?.file_name();
+                source
+                    .generator
+                    .endgames
+                    .extend(name.to_string_lossy().split('.').next().map(Into::into));
+            }
+        }
+        source.generate(&[])
+    }
+}
+
+impl Rig for Mounted<'_> {
+    const KIND: Kind = Kind::Mount;
+
+    fn obstacle(&self, change: &Change) -> Option<String> {
+        modelled::obstacle(change)
+    }
+
+    fn prepare(&mut self, plan: &Plan) -> Result<()> {
+        for cell in &plan.cells {
+            modelled::parse::<Flags>(&modelled::flags(self.args, cell))
+                .and_then(|flags| Array::new(&flags.model))
+                .with_context(|| format!("cannot try {}", cell.name))?;
+        }
+        Ok(())
+    }
+
+    async fn measure(&self, cell: &Cell, trial: &Trial) -> Result<Measurement> {
+        let flags = modelled::flags(self.args, cell);
+        let folder = tempfile::tempdir().context("cannot make a folder to mount the model in")?;
+        let [hdd, ssd, stats, log] =
+            ["hdd", "ssd", "stats", "log"].map(|it| folder.path().join(it));
+        let mut command = Command::new(env::current_exe()?);
+        command.arg("mount").arg(folder.path()).args(&flags);
+        let mount = Process::start(command, &log, Signal::TERM, || stats.exists()).await;
+        let _mount = mount.context("cannot mount the model")?;
+
+        let seed = self.args.source.generator.seed.wrapping_add(trial.seed_offset);
+        let requests = match &self.requests {
+            Some(requests) => requests,
+            None => &self.generate(&ssd, seed)?,
+        };
+        let folders = Folders { tables: slice::from_ref(&hdd), prefixes: slice::from_ref(&ssd) };
+        let server = Server::start(self.args, Self::KIND, (cell, trial), folders).await?;
+        let mut measured = server.measure(requests, trial, || totals(&stats)).await?;
+        measured.seed = self.requests.is_none().then_some(seed);
+        measured.setup.disks = modelled::record(&modelled::parse::<Flags>(&flags)?.model)?;
+        Ok(measured)
+    }
+}
+
+fn totals(stats: &Path) -> Result<Counters> {
+    #[derive(Deserialize)]
+    struct Stats {
+        commands: u64,
+        bytes: u64,
+        strokes: f64,
+    }
+    let json = fs::read(stats).context("the model's mount has ended")?;
+    let Stats { commands, bytes, strokes } = serde_json::from_slice(&json)?;
+    Ok(modelled::counters(commands, bytes, strokes))
+}

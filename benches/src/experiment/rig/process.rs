@@ -1,0 +1,88 @@
+//! The programs that an experiment starts. None outlives it.
+
+use std::{
+    fs::{self, File},
+    io,
+    net::{Ipv4Addr, TcpListener, TcpStream},
+    path::Path,
+    process::{Child, Command, Stdio},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::client::BaseUrl;
+
+/// Listing thousands of tables on cold disks takes a while.
+const START_TIMEOUT: Duration = Duration::from_secs(300);
+
+/// Runs the reset command, with `variables` in its environment, and waits for it.
+pub fn reset(script: &str, variables: &[(&str, &str)]) -> Result<()> {
+    let mut shell = Command::new("sh");
+    shell.args(["-ec", script]).envs(variables.iter().copied());
+    // Standard output is kept for the results.
+    let status = shell.stdin(Stdio::null()).stdout(io::stderr()).status();
+    let status = status.context("cannot start sh")?;
+    ensure!(status.success(), "the reset command failed ({status})");
+    Ok(())
+}
+
+/// A running program. Dropping it sends it a signal, and waits for its end.
+pub struct Process {
+    child: Child,
+    stop: Signal,
+}
+
+impl Process {
+    /// Starts `command` with its output in `log`, and waits until it is ready.
+    pub async fn start(
+        mut command: Command,
+        log: &Path,
+        stop: Signal,
+        is_ready: impl Fn() -> bool,
+    ) -> Result<Self> {
+        let program = command.get_program().display().to_string();
+        let file = File::create(log).with_context(|| format!("cannot write {}", log.display()))?;
+        command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file);
+        let child = command.spawn().with_context(|| format!("cannot start {program}"))?;
+        let mut process = Self { child, stop };
+
+        let started = Instant::now();
+        while !is_ready() {
+            if let Some(status) = process.child.try_wait()? {
+                let output = fs::read_to_string(log).unwrap_or_default();
+                bail!("{program} ended at start ({status}): {}", output.trim());
+            }
+            let seconds = START_TIMEOUT.as_secs();
+            ensure!(started.elapsed() < START_TIMEOUT, "{program} is not ready after {seconds} s");
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        Ok(process)
+    }
+
+    /// Starts a server on a free loopback port.
+    pub async fn server(mut command: Command, log: &Path) -> Result<(Self, BaseUrl)> {
+        let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
+        command.args(["--bind", &address.to_string()]);
+        let listens = || TcpStream::connect(address).is_ok();
+        Ok((Self::start(command, log, Signal::KILL, listens).await?, address.to_string().parse()?))
+    }
+
+    fn end(&mut self) -> io::Result<()> {
+        // Once a process has been waited for, its number may be another's.
+        if self.child.try_wait()?.is_none() {
+            kill_process(Pid::from_child(&self.child), self.stop)?;
+            self.child.wait()?;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        if let Err(error) = self.end() {
+            eprintln!("warning: cannot stop process {}: {error}", self.child.id());
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Draws the empirical distribution functions of several runs on a logarithmic time axis.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use maud::{Markup, html};
+
+use super::{
+    scale::{Scale, extremes},
+    svg::{Chart, LEFT, LEGEND_ROW, Pen, RIGHT, caption, grid_line, shorten, text},
+};
+use crate::samples::{self, Figure, THIN_MARK};
+
+pub const TITLE: &str = "Share of requests answered within a time";
+pub const USUAL_PING_MS: u16 = 30;
+
+const TOP: f64 = 44.0;
+const BOTTOM: f64 = 344.0;
+const LEGEND_TOP: f64 = BOTTOM + 68.0;
+const LEGEND_PER_MILLE: [u64; 4] = [500, 900, 990, 999];
+
+pub struct Curve {
+    label: String,
+    pen: Pen,
+    requests: usize,
+    /// The latencies of the requests that were answered, in ascending order.
+    answered_ms: Vec<f64>,
+    /// The legend's percentiles, of all requests.
+    percentiles_ms: [f64; 4],
+}
+
+impl Curve {
+    /// Pools the requests of some runs.
+    pub fn read(label: String, pen: Pen, files: &[PathBuf]) -> Result<Self> {
+        let mut pooled = Vec::new();
+        for file in files {
+            pooled.extend(samples::read_csv(file)?);
+        }
+        let answered = pooled.iter().filter(|sample| sample.answered());
+        let mut answered_ms: Vec<_> = answered.map(|sample| sample.latency_ms).collect();
+        answered_ms.sort_by(f64::total_cmp);
+        let percentiles_ms = samples::percentiles_ms(&pooled, LEGEND_PER_MILLE);
+        Ok(Self { label, pen, requests: pooled.len(), answered_ms, percentiles_ms })
+    }
+
+    fn thin(&self) -> [bool; 4] {
+        LEGEND_PER_MILLE.map(|share| samples::is_thin(self.requests, share))
+    }
+}
+
+pub fn draw(title: &str, curves: &[Curve], ping_ms: u16) -> Chart {
+    let ping_ms = f64::from(ping_ms);
+    let [shortest, longest] = extremes(curves.iter().flat_map(|curve| &curve.answered_ms).copied());
+    let times = Scale::logarithmic(shortest + ping_ms, longest + ping_ms, 16);
+    let x = |ms| times.place(ms, [LEFT, RIGHT]);
+    let legend_end = LEGEND_TOP + LEGEND_ROW * (curves.len() + 1) as f64;
+    let has_thin = curves.iter().any(|curve| curve.thin().contains(&true));
+    let body = html! {
+        @for percent in (0..=100).step_by(10) {
+            @let y = y(f64::from(percent) / 100.0);
+            (grid_line(&format!("M{LEFT} {y:.1}H{RIGHT}")))
+            (text(LEFT - 8.0, y + 4.0, "end", format_args!("{percent}%")))
+        }
+        @for &ms in &times.ticks {
+            (grid_line(&format!("M{:.1} {TOP}V{BOTTOM}", x(ms))))
+            (text(x(ms), BOTTOM + 18.0, "middle", ms))
+        }
+        @let axis = format!("response time in ms, with {ping_ms} ms of ping added");
+        (text(LEFT.midpoint(RIGHT), BOTTOM + 40.0, "middle", axis))
+        (legend(curves, ping_ms))
+        @if has_thin { (caption(RIGHT, legend_end, "end", samples::thin_footnote())) }
+        @for curve in curves { (curve.pen.line(&steps(curve, |ms| x(ms + ping_ms)), 2.0)) }
+    };
+    Chart { title: title.to_owned(), height: legend_end + if has_thin { 16.0 } else { 0.0 }, body }
+}
+
+fn y(share: f64) -> f64 {
+    BOTTOM - (BOTTOM - TOP) * share
+}
+
+fn legend(curves: &[Curve], ping_ms: f64) -> Markup {
+    let x = |column: usize| RIGHT - 12.0 - 62.0 * (4 - column) as f64;
+    html! {
+        @for (column, name) in ["p50", "p90", "p99", "p99.9"].into_iter().enumerate() {
+            (text(x(column), LEGEND_TOP, "end", name))
+        }
+        (text(RIGHT, LEGEND_TOP, "end", "requests"))
+        @for (row, curve) in curves.iter().enumerate() {
+            @let y = LEGEND_TOP + LEGEND_ROW * (row + 1) as f64;
+            (curve.pen.line(&format!("M{LEFT} {}h24", y - 4.0), 2.0))
+            (text(LEFT + 32.0, y, "start", shorten(&curve.label, 48)))
+            @for (column, ms) in curve.percentiles_ms.into_iter().enumerate() {
+                (text(x(column), y, "end", Figure(ms + ping_ms)))
+                @if curve.thin()[column] { (text(x(column) + 1.0, y, "start", THIN_MARK)) }
+            }
+            (text(RIGHT, y, "end", curve.requests))
+        }
+    }
+}
+
+/// Returns a curve as an SVG path. It has one step for each column of pixels, so that the file does
+/// not grow with the run. It ends at the slowest answer, below the top if requests failed.
+fn steps(curve: &Curve, x: impl Fn(f64) -> f64) -> String {
+    let columns: Vec<_> = curve.answered_ms.iter().map(|&ms| x(ms).round()).collect();
+    let mut path = format!("M{} {BOTTOM}", columns.first().unwrap_or(&LEFT));
+    let mut answered = 0;
+    for column in columns.chunk_by(|a, b| a == b) {
+        answered += column.len();
+        path += &format!("H{}V{:.1}", column[0], y(answered as f64 / curve.requests as f64));
+    }
+    path
+}
