@@ -1,9 +1,10 @@
 //! The engine's settings.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, str::FromStr, time::Duration};
 
 use crate::{
     error::{ParseSettingError, SetupError},
+    schedule::Order,
     table::SEGMENT_BYTES,
 };
 
@@ -26,6 +27,16 @@ pub struct Config {
     /// The most reads in flight on one device, from all threads. More let the drives order them
     /// better, but make an old request wait behind the reads of newer ones.
     pub in_flight: u32,
+    /// The order in which waiting reads start.
+    pub order: Order,
+    /// Refuses a request that is expected to wait for a device for longer than this, unless only a
+    /// few others are waiting. In any case a device refuses requests while 2,048 wait for it, or
+    /// while 128 do and the oldest has for a second.
+    pub max_wait: Option<Duration>,
+    /// After a [probe](crate::Request::probe) of all moves on slow disks, reads what the positions
+    /// after up to this many of its best moves would need, while the disks are otherwise idle. This
+    /// is for people who step through games. The default of 0 reads nothing.
+    pub look_ahead: u32,
     /// Reads that fall within one aligned stretch of this size become one: a power of two from
     /// 8 KiB to 1 MiB.
     pub read_size_bytes: u32,
@@ -55,6 +66,9 @@ impl Default for Config {
             advise_random: false,
             ring_depth: 512,
             in_flight: 96,
+            order: Order::default(),
+            max_wait: None,
+            look_ahead: 0,
             read_size_bytes: 64 << 10,
             speculate: Speculate::Idle,
             direct: false,

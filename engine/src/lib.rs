@@ -25,7 +25,7 @@
 //! - [`Tablebase::with_storage`] makes either of them read from your [`Storage`].
 
 // Each module imports only from those before it in this order, which `tests/layout.rs` checks:
-// table, error, probe, catalog, config, schedule, io, store, request, api.
+// table, error, probe, catalog, schedule, config, io, store, request, api.
 mod api;
 mod catalog;
 mod config;
@@ -44,6 +44,7 @@ pub use error::{CatalogError, ParseSettingError, ProbeError, SetupError};
 pub use io::Storage;
 pub use probe::{Category, Evaluation, Mainline, MoveReport, Report, Scope, Step, Uncovered};
 pub use request::{Cost, ReadTrace, Request};
+pub use schedule::Order;
 pub use shakmaty;
 pub use store::{Damage, DeviceStatistics, Statistics};
 pub use table::{Dtz, Metric, Purpose, TableName, TablePosition, Variant, Wdl};
@@ -59,6 +60,8 @@ pub mod internals {
         api::check_settings,
         io::{check_backend, hides_its_cache},
     };
+    // For the scrub.
+    pub use crate::store::ScrubTurn;
     // Which table files there are, and where their parts end.
     pub use crate::catalog::{
         Files, Listing,

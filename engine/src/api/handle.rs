@@ -90,6 +90,9 @@ impl Engine {
 
     /// Runs `questions` on one of the threads. Use this to ask several things in one trip, or to
     /// get at a request's [cost](Request::cost) or [trace](Request::trace).
+    ///
+    /// The thread's other callers get their turns between one question and the next, however long
+    /// the loop. What `questions` does besides asking must be brief, and must not block.
     pub fn call<T: Send + 'static>(
         &self,
         questions: impl AsyncFnOnce(Request) -> Result<T, ProbeError> + Send + 'static,
@@ -185,7 +188,8 @@ impl<T: Send + 'static> IntoFuture for Call<T> {
         let Call { engine, questions, deadline } = self;
         let (mut reply, answer) = oneshot::channel();
         let job: Job = Box::new(move |local| {
-            let request = deadline.into_iter().fold(local.request(), Request::deadline);
+            let request =
+                deadline.into_iter().fold(local.request().sharing_its_thread(), Request::deadline);
             Box::pin(async move {
                 tokio::select! {
                     biased;

@@ -160,6 +160,18 @@ impl Tablebase {
         statistics
     }
 
+    /// Asks whether the scrub may now read from the device with this `st_dev`. The read is `late` by
+    /// the scrub's own schedule.
+    #[cfg(feature = "internals")]
+    #[doc(hidden)]
+    pub fn scrub_turn(
+        &self,
+        device: u64,
+        late: std::time::Duration,
+    ) -> Option<crate::store::ScrubTurn> {
+        self.0.store.scrub_turn(device, late)
+    }
+
     /// Makes the totals for a new local engine. It also adds up and forgets those of engines that
     /// have gone, so that the list does not grow without bound.
     fn new_thread_totals(&self) -> Arc<ThreadTotals> {

@@ -22,10 +22,10 @@ pub use kernel::{check_priority, descriptor_limit};
 pub use peek::hides_its_cache;
 pub use read::{Buffer, Read, ReadOwner};
 pub use storage::{Storage, StorageDriver};
-pub use threads::Threads;
+pub use threads::{ThreadDriver, Threads};
 pub use trial::check_backend;
 
-use self::{ring::RingDriver, threads::ThreadDriver, tokio_uring::TokioUringDriver};
+use self::{ring::RingDriver, tokio_uring::TokioUringDriver};
 use crate::config::{Backend, Config};
 
 /// Starts reads of type `R` on behalf of one thread.
@@ -35,6 +35,11 @@ pub trait Driver<R> {
     /// When a read ends, the driver completes it. Completing a read can yield further reads, and
     /// the driver starts those too.
     fn submit(&self, reads: Vec<R>);
+
+    /// Whether this is the [`ThreadDriver`], which is the same for every thread.
+    fn is_pool(&self) -> bool {
+        false
+    }
 }
 
 /// A read that can be handed to an io_uring. It is either a [`Read`] of a table, or the trial read

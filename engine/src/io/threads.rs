@@ -100,6 +100,10 @@ impl<O: ReadOwner> Driver<Read<O>> for ThreadDriver {
             }
         }
     }
+
+    fn is_pool(&self) -> bool {
+        true
+    }
 }
 
 /// Carries out a read on this thread. If completing it yields further reads, the thread keeps one

@@ -135,13 +135,16 @@ fn search<P: TablePosition>(
     let known = wdl::implied_for_children(tables, node, wdl);
     let mut siblings = Siblings::default();
     let mut best = Best::new(wdl);
-    for &mv in node.position.legal_moves().iter().filter(|mv| !mv.is_zeroing()) {
+    let moves = node.position.legal_moves();
+    for (number, &mv) in moves.iter().filter(|mv| !mv.is_zeroing()).enumerate() {
         let child = node.after(mv);
-        let dtz = if complete && wdl > Wdl::Draw && P::VARIANT == Variant::Standard {
-            distance_if_lost(tables, &child, -wdl)
-        } else {
-            verdict(tables, &child, known).and_then(|v| stored_side(tables, &child, v)).map(Some)
-        };
+        let dtz = tables.for_move(number, |tables| {
+            if complete && wdl > Wdl::Draw && P::VARIANT == Variant::Standard {
+                return distance_if_lost(tables, &child, -wdl);
+            }
+            let verdict = verdict(tables, &child, known)?;
+            stored_side(tables, &child, verdict).map(Some)
+        });
         if let Some(dtz) = siblings.take(dtz)?.flatten() {
             best.offer(dtz, || child.is_checkmate());
         }

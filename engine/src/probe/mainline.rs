@@ -71,8 +71,11 @@ impl<P: TablePosition> LineSearch<P> {
     pub fn advance(&mut self, tables: &mut impl Lookups) -> Result<(), Stop> {
         let mut siblings = Siblings::default();
         let known = wdl::implied_for_children(tables, &self.node, self.wdl);
-        for candidate in self.candidates.iter_mut().filter(|c| c.verdict.is_none()) {
-            candidate.verdict = siblings.take(dtz::verdict(tables, &candidate.node, known))?;
+        let numbered = self.candidates.iter_mut().enumerate();
+        for (number, Candidate { node, verdict, .. }) in numbered.filter(|c| c.1.verdict.is_none())
+        {
+            let found = tables.for_move(number, |tables| dtz::verdict(tables, node, known));
+            *verdict = siblings.take(found)?;
         }
 
         let best = self.candidates.iter().filter_map(Candidate::class).min();
@@ -81,11 +84,14 @@ impl<P: TablePosition> LineSearch<P> {
             return Err(Stop::Pending);
         };
         let complete = tables.is_complete(self.node.material);
-        for candidate in self.candidates.iter_mut().filter(|c| c.dtz.is_none()) {
+        let numbered = self.candidates.iter_mut().enumerate();
+        for (number, candidate) in numbered.filter(|c| c.1.dtz.is_none()) {
             if let Some(verdict) = candidate.verdict.filter(|verdict| verdict.wdl == best.0)
                 && (!complete || candidate.class() == Some(best))
             {
-                candidate.dtz = siblings.take(dtz::distance(tables, &candidate.node, verdict))?;
+                let node = &candidate.node;
+                let dtz = tables.for_move(number, |tables| dtz::distance(tables, node, verdict));
+                candidate.dtz = siblings.take(dtz)?;
             }
         }
         siblings.conclude(())?;

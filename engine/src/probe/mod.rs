@@ -48,6 +48,14 @@ pub trait Lookups: Sized {
     /// their failures do not count.
     fn speculate(&mut self, lookups: impl FnOnce(&mut Self));
 
+    /// Runs the lookups for the move with this number in its list. If they were pending last time
+    /// and nothing has arrived for them since, they are not repeated.
+    fn for_move<T>(
+        &mut self,
+        number: usize,
+        lookups: impl FnOnce(&mut Self) -> Result<T, Stop>,
+    ) -> Result<T, Stop>;
+
     /// Records that a position is beyond any table.
     fn out_of_reach(&mut self, why: ProbeError) -> Stop;
 

@@ -52,15 +52,16 @@ impl<P: TablePosition> MoveSearch<P> {
             if *word & bit != 0 {
                 continue;
             }
-            let child = self.root.after(report.mv);
-            let mut uncovered = None;
-            let values = values(tables, &child, metric, likely, known, &mut uncovered);
-            if let Some((wdl, dtz)) = siblings.take(values)? {
+            let settled = tables.for_move(number, |tables| {
+                let (child, mut uncovered) = (self.root.after(report.mv), None);
+                let (wdl, dtz) = values(tables, &child, metric, likely, known, &mut uncovered)?;
                 (report.after, report.san.suffix) = describe(&child);
                 (report.after.wdl, report.after.dtz) = (wdl, dtz);
                 report.after.uncovered = uncovered;
                 *word |= bit;
-            }
+                Ok(())
+            });
+            siblings.take(settled)?;
         }
 
         if let Some(verdict) = verdict {

@@ -2,19 +2,23 @@
 
 use std::{
     sync::atomic::{AtomicU64, Ordering::Relaxed},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
+use super::{Request, account::Queued};
 use crate::{
-    store::Statistics,
+    store::{FinishedRead, Role, Statistics},
     table::{Purpose, TableName},
 };
+
+/// A read that takes this long is worth making ahead of time. One from flash memory is not.
+const SLOW_READ: Duration = Duration::from_millis(2);
 
 /// What one request has cost so far. Each count stops at `u32::MAX`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Cost {
-    /// How many values it took from tables. A value that is taken again after a wait counts again.
+    /// How many values it took from tables. A few may be taken a second time after a wait.
     pub lookups: u32,
     /// Reads that it waited for, including those that it shared with other requests.
     pub reads: u32,
@@ -52,6 +56,37 @@ pub struct ReadTrace {
     pub submitted: Duration,
     /// When it came back.
     pub completed: Duration,
+}
+
+/// A traced request's reads, and the time they count from.
+pub struct Trace {
+    pub start: Instant,
+    pub reads: Vec<ReadTrace>,
+}
+
+impl Request {
+    /// Adds a read to the request's cost and trace. Its round counts on from `earlier_rounds`.
+    pub(super) fn count_read(&mut self, read: &FinishedRead, queued: &Queued, earlier_rounds: u32) {
+        let round = earlier_rounds.saturating_add(queued.round);
+        self.cost.reads = self.cost.reads.saturating_add(1);
+        self.cost.rounds = self.cost.rounds.max(round);
+        let is_slow = queued.role == Role::Table && read.completed - read.submitted >= SLOW_READ;
+        self.slow_reads = self.slow_reads.wrapping_add(is_slow.into());
+
+        let Some(Trace { start, reads }) = self.trace.as_deref_mut() else { return };
+        reads.push(ReadTrace {
+            table: queued.reason.table,
+            purpose: queued.reason.purpose,
+            offset: read.bytes.start,
+            len_bytes: read.bytes.end - read.bytes.start,
+            round,
+            speculative: queued.reason.speculative,
+            from_prefix: queued.role == Role::Prefix,
+            queued: queued.since - *start,
+            submitted: read.submitted - *start,
+            completed: read.completed - *start,
+        });
+    }
 }
 
 /// The costs of the requests that have ended on one thread.

@@ -8,7 +8,7 @@ use std::{ops::Range, sync::Arc};
 
 use super::{
     Cost,
-    waits::{Reason, Waits},
+    needs::{Needs, Parts, Reason},
 };
 use crate::{
     error::ProbeError,
@@ -26,7 +26,9 @@ pub struct Fetcher<'a> {
     pub peeked: Option<SegmentKey>,
     pub peek_buffer: &'a mut Buffer,
     /// This stays `None` until the question first has to wait for something.
-    pub waits: &'a mut Option<Box<Waits>>,
+    pub needs: &'a mut Option<Box<Needs>>,
+    /// The part of the search that is running.
+    pub part: Parts,
     pub cost: &'a mut Cost,
     /// Whether the lookups now under way may turn out to be needless.
     pub speculating: bool,
@@ -35,10 +37,6 @@ pub struct Fetcher<'a> {
 }
 
 impl Fetcher<'_> {
-    fn waits(&mut self) -> &mut Waits {
-        self.waits.get_or_insert_with(|| Box::new(Waits::new(self.store, self.stamp)))
-    }
-
     /// Fills `words` from a file, starting at `offset`. They may run on into the next segment.
     pub fn gather(
         &mut self,
@@ -87,8 +85,8 @@ impl Fetcher<'_> {
         reason: Reason,
         copy: impl FnOnce(&[u8]),
     ) -> Result<(), Stop> {
-        if let Some(waits) = self.waits {
-            match waits.received(key) {
+        if let Some(needs) = self.needs {
+            match needs.received.get(&key) {
                 Some(Ok(bytes)) => {
                     copy(bytes);
                     return Ok(());
@@ -99,16 +97,16 @@ impl Fetcher<'_> {
                 }
                 None => {}
             }
-            if waits.has_asked(key, reason.speculative) {
+            if needs.has_asked(key, self.part, reason.speculative) {
                 return Err(Stop::Pending);
             }
         }
         if self.peeked != Some(key) {
             // Ask for both before returning for either, so that the two waits overlap.
-            let (open, crc) = (self.open(file, reason.table), self.crc(file, key, reason));
+            let (open, crc) = (self.open(file, reason), self.crc(file, key, reason));
             let (open, crc) = (open?, crc?);
             if !self.peek(&open, key, crc) {
-                self.waits().ask(open, key, crc, reason);
+                self.needs.get_or_insert_default().ask(open, key, crc, reason, self.part);
                 return Err(Stop::Pending);
             }
         }
@@ -117,12 +115,13 @@ impl Fetcher<'_> {
     }
 
     /// The file with its descriptor. If the file is closed, this asks for it to be opened.
-    fn open(&mut self, file: &Arc<File>, table: TableName) -> Result<OpenFile, Stop> {
-        let store = self.store;
+    fn open(&mut self, file: &Arc<File>, reason: Reason) -> Result<OpenFile, Stop> {
         let descriptor = match file.slot.descriptor() {
-            None if store.opener.is_some() => {
-                let opened = self.waits().open(store, file).ok_or(Stop::Pending)?;
-                Some(opened.map_err(|error| self.fail(table, file, 0, Fault::Unreadable(error)))?)
+            None if self.store.opener.is_some() => {
+                let files = &mut self.needs.get_or_insert_default().files;
+                let opened = files.get(file, reason.speculative).ok_or(Stop::Pending)?;
+                let fail = |error| self.fail(reason.table, file, 0, Fault::Unreadable(error));
+                Some(opened.map_err(fail)?)
             }
             descriptor => descriptor,
         };
@@ -156,8 +155,8 @@ impl Fetcher<'_> {
         if found {
             self.store.cache.insert(key, bytes, self.stamp);
             self.cost.peeks = self.cost.peeks.saturating_add(1);
-            if let Some(waits) = self.waits {
-                waits.keep_peeked(open.file.id, key, bytes);
+            if let Some(needs) = self.needs {
+                needs.keep_peeked(key, bytes);
             }
         }
         self.peeked = found.then_some(key);

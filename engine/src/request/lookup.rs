@@ -2,9 +2,12 @@
 
 use std::mem;
 
-use super::{fetch::Fetcher, source::TableSource};
+use super::{
+    fetch::Fetcher,
+    needs::{ROOT, part_of_move},
+    source::TableSource,
+};
 use crate::{
-    config::Speculate,
     error::ProbeError,
     probe::{Lookups, Uncovered},
     store::{Endgames, Header, LocalCodes, Table},
@@ -20,6 +23,8 @@ pub struct Attempt<'a> {
     pub endgames: &'a Endgames,
     pub codes: &'a mut LocalCodes,
     pub fetcher: Fetcher<'a>,
+    /// Whether to make the lookups that may prove needless.
+    pub speculates: bool,
 }
 
 /// A table whose header has been parsed.
@@ -42,10 +47,12 @@ impl<'a> Attempt<'a> {
     fn table(&mut self, material: Material, metric: Metric) -> Result<ParsedTable<'a>, Stop> {
         let table = self.endgames.get(&material).and_then(|endgame| endgame.table(metric));
         let table = table.ok_or_else(|| self.missing(material, metric))?;
-        Ok(ParsedTable {
-            table,
-            header: table.header.get().map_or_else(|| self.read_header(table), Ok)?,
-        })
+        Ok(ParsedTable { table, header: self.header(table)? })
+    }
+
+    #[inline]
+    pub fn header<'t>(&mut self, table: &'t Table) -> Result<&'t Header, Stop> {
+        table.header.get().map_or_else(|| self.read_header(table), Ok)
     }
 
     /// Records why there is no table for this material.
@@ -59,7 +66,7 @@ impl<'a> Attempt<'a> {
     }
 
     #[cold]
-    fn read_header(&mut self, table: &'a Table) -> Result<&'a Header, Stop> {
+    fn read_header<'t>(&mut self, table: &'t Table) -> Result<&'t Header, Stop> {
         let header = TableSource::read_header(&mut self.fetcher, table)?;
         Ok(table.header.get_or_init(|| header))
     }
@@ -71,13 +78,23 @@ impl<'a> Attempt<'a> {
         Selection { subtable, number, swap }: &Selection<'_>,
         at: Placement<'_>,
     ) -> Result<u16, Stop> {
+        // A single value is the same for all positions, so it needs no index.
+        let index = match &subtable.content {
+            Content::Single(_) => 0,
+            Content::Compressed(_) => subtable.encoding.index(at.board, *swap),
+        };
+        let id = table.header.first_code + *number as u64;
+        if let Some(needs) = &self.fetcher.needs
+            && let Some(&value) = needs.values.get(&(id, index))
+        {
+            return Ok(value);
+        }
         let value = match &subtable.content {
             Content::Single(value) => *value,
             Content::Compressed(blocks) => {
-                let (id, shared) =
-                    (table.header.first_code + *number as u64, &self.fetcher.store.codes);
+                let shared = &self.fetcher.store.codes;
                 let source = &mut table.source(&mut self.fetcher);
-                let place = blocks.locate(source, subtable.encoding.index(at.board, *swap));
+                let place = blocks.locate(source, index);
                 if place.is_err_and(|stop| stop != Stop::Pending) {
                     return Err(Stop::Failed);
                 }
@@ -94,6 +111,10 @@ impl<'a> Attempt<'a> {
             }
         };
         self.fetcher.cost.lookups = self.fetcher.cost.lookups.saturating_add(1);
+        // A guess is not remembered, so that its block is noted as used if it comes to be needed.
+        if let Fetcher { needs: Some(needs), speculating: false, .. } = &mut self.fetcher {
+            needs.values.insert((id, index), value);
+        }
         Ok(value)
     }
 }
@@ -131,11 +152,31 @@ impl Lookups for Attempt<'_> {
     }
 
     fn speculate(&mut self, lookups: impl FnOnce(&mut Self)) {
-        if self.fetcher.store.config.speculate != Speculate::Never {
+        if self.speculates {
             let before = mem::replace(&mut self.fetcher.speculating, true);
             lookups(self);
             self.fetcher.speculating = before;
         }
+    }
+
+    #[inline]
+    fn for_move<T>(
+        &mut self,
+        number: usize,
+        lookups: impl FnOnce(&mut Self) -> Result<T, Stop>,
+    ) -> Result<T, Stop> {
+        // The replies to a move belong to that move's part.
+        let outer = self.fetcher.part;
+        if outer == ROOT {
+            let part = part_of_move(number);
+            if self.fetcher.needs.as_ref().is_some_and(|needs| needs.asleep & part != 0) {
+                return Err(Stop::Pending);
+            }
+            self.fetcher.part = part;
+        }
+        let result = lookups(self);
+        self.fetcher.part = outer;
+        result
     }
 
     fn out_of_reach(&mut self, why: ProbeError) -> Stop {

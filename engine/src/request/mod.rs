@@ -8,32 +8,51 @@
 //!
 //! - [`lookup`] turns a position into a value from its table.
 //! - [`source`] chooses which of the table's files to take bytes from.
-//! - [`fetch`] gets the bytes of one file, or notes in [`waits`] that they are lacking.
+//! - [`fetch`] gets the bytes of one file, or notes in [`needs`] that they are lacking.
+//!
+//! Between attempts, [`waits`] passes those needs on to each device, through an [`account`].
 
+mod account;
+mod ahead;
 mod cost;
 mod fetch;
 mod lookup;
+mod needs;
+mod openings;
+mod prefixes;
 mod source;
 mod waits;
 mod worker;
 
-use std::{fmt, rc::Rc, time::Instant};
+use std::{
+    fmt,
+    rc::Rc,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 pub use cost::{Cost, ReadTrace, ThreadTotals};
 pub use worker::Worker;
 
 use self::{
+    cost::Trace,
     fetch::Fetcher,
     lookup::Attempt,
-    waits::{Trace, Waits},
+    needs::{Needs, ROOT},
+    waits::Waits,
     worker::Scratch,
 };
 use crate::{
+    config::Speculate,
     error::ProbeError,
     probe::{self, LineSearch, Mainline, MoveSearch, Node, Report, Scope},
-    store::{Stamp, Tables},
+    schedule::Class,
+    store::{Device, Stamp, Tables, now},
     table::{Dtz, Stop, TablePosition, Variant, Wdl},
 };
+
+/// For how long a request that [shares its thread](Request::sharing_its_thread) keeps it.
+const TURN: Duration = Duration::from_micros(500);
 
 /// Asks questions on a [`LocalEngine`](crate::LocalEngine), and accounts for what they cost.
 ///
@@ -50,19 +69,54 @@ use crate::{
 pub struct Request {
     worker: Rc<Worker>,
     stamp: Stamp,
+    /// The class of the reads that it needs for certain.
+    class: Class,
+    /// It stands in line as if it had arrived this much later.
+    handicap: Duration,
     deadline: Option<Instant>,
+    /// When to let the thread's other tasks run, if this request must see to that.
+    turn_ends: Option<Instant>,
+    admitted_by: Vec<Arc<Device>>,
     cost: Cost,
+    /// How many of its reads were of a table on a slow device.
+    slow_reads: u32,
     trace: Option<Box<Trace>>,
 }
 
 impl Request {
     #[inline]
     pub(crate) fn new(worker: Rc<Worker>) -> Request {
-        let stamp = worker.next_stamp();
-        Request { worker, stamp, deadline: None, cost: Cost::default(), trace: None }
+        Request {
+            stamp: worker.next_stamp(),
+            worker,
+            class: Class::Needed,
+            handicap: Duration::ZERO,
+            deadline: None,
+            turn_ends: None,
+            admitted_by: Vec::new(),
+            cost: Cost::default(),
+            slow_reads: 0,
+            trace: None,
+        }
     }
 
-    /// Gives up waiting for reads at this time.
+    /// Makes it yield now and then between questions, even if it never has to wait for a read.
+    pub(crate) fn sharing_its_thread(mut self) -> Request {
+        self.turn_ends = Some(Instant::now() + TURN);
+        self
+    }
+
+    /// Marks it as bulk work, for which nobody is waiting.
+    ///
+    /// While a device has other requests, all those of this kind together get a quarter of it. They
+    /// are refused only if thousands are waiting, and never cause another's refusal.
+    #[must_use]
+    pub fn batch(mut self) -> Request {
+        self.class = Class::Batch;
+        self
+    }
+
+    /// Gives up waiting for reads at this time, and starts none after it.
     #[must_use]
     pub fn deadline(mut self, deadline: Instant) -> Request {
         self.deadline = Some(deadline);
@@ -72,7 +126,7 @@ impl Request {
     /// Records each read from now on, for [`Request::trace`].
     #[must_use]
     pub fn traced(mut self) -> Request {
-        self.trace = Some(Box::new(Trace { start: Instant::now(), reads: Vec::new() }));
+        self.trace = Some(Box::new(Trace { start: now(), reads: Vec::new() }));
         self
     }
 
@@ -104,9 +158,13 @@ impl Request {
         position: &P,
         scope: Scope,
     ) -> Result<Report, ProbeError> {
-        let mut search = MoveSearch::new(position, scope);
+        let (mut search, slow_reads) = (MoveSearch::new(position, scope), self.slow_reads);
         self.answer(P::VARIANT, |tables| search.advance(tables)).await?;
-        Ok(search.finish())
+        let report = search.finish();
+        if self.worker.store().config.look_ahead > 0 && scope.moves {
+            self.look_ahead(position, scope, &report, self.slow_reads.wrapping_sub(slow_reads));
+        }
+        Ok(report)
     }
 
     /// The DTZ-optimal line from a position.
@@ -167,25 +225,37 @@ impl Request {
         variant: Variant,
         mut question: impl FnMut(&mut Attempt<'_>) -> Result<T, Stop>,
     ) -> Result<T, ProbeError> {
-        let (mut waits, earlier_rounds) = (None, self.cost.rounds);
-        loop {
-            if let Some(answer) = self.attempt(tables, variant, &mut waits, &mut question)? {
-                return Ok(answer);
-            }
-            let waits = waits.as_mut().expect("a pending question has asked for something");
-            // The wait has a large future. Boxing it keeps this one small, for the common case in
-            // which everything is cached.
-            Box::pin(self.wait(waits, earlier_rounds)).await?;
+        if self.turn_ends.is_some_and(|end| end <= Instant::now()) {
+            tokio::task::yield_now().await;
+            self.turn_ends = Some(Instant::now() + TURN);
         }
+        let mut needs = None;
+        if let Some(answer) = self.attempt(tables, variant, &mut needs, &mut question)? {
+            return Ok(answer);
+        }
+        // Waiting takes a large future. Boxing it keeps this one small, for the common case in which
+        // everything is cached.
+        let keep_trying = async {
+            let mut waits = Waits::new(self, needs);
+            loop {
+                waits.wait(self).await?;
+                if let Some(answer) =
+                    self.attempt(tables, variant, &mut waits.needs, &mut question)?
+                {
+                    return Ok(answer);
+                }
+            }
+        };
+        Box::pin(keep_trying).await
     }
 
-    /// Runs `question` once. Returns `None` if it lacked bytes, which are then noted in `waits`.
+    /// Runs `question` once. Returns `None` if it lacked bytes, which are then noted in `needs`.
     #[inline]
     fn attempt<T>(
         &mut self,
         tables: &Tables,
         variant: Variant,
-        waits: &mut Option<Box<Waits>>,
+        needs: &mut Option<Box<Needs>>,
         question: impl FnOnce(&mut Attempt<'_>) -> Result<T, Stop>,
     ) -> Result<Option<T>, ProbeError> {
         let Scratch { codes, peek_buffer } = &mut *self.worker.scratch.borrow_mut();
@@ -194,43 +264,31 @@ impl Request {
             stamp: self.stamp,
             peeked: None,
             peek_buffer,
-            waits,
+            needs,
+            part: ROOT,
             cost: &mut self.cost,
             speculating: false,
             error: None,
         };
-        let mut attempt = Attempt { variant, endgames: tables.of(variant), codes, fetcher };
+        // Speculation saves rounds at the price of reads, and look-ahead is in no hurry.
+        let speculates =
+            fetcher.store.config.speculate != Speculate::Never && self.class != Class::LookAhead;
+        let mut attempt =
+            Attempt { variant, endgames: tables.of(variant), codes, fetcher, speculates };
         match question(&mut attempt) {
             Ok(answer) => Ok(Some(answer)),
             Err(Stop::Pending) => Ok(None),
             Err(_) => Err(attempt.fetcher.error.expect("whoever stops a question says why")),
         }
     }
-
-    /// Submits the reads that the last attempt asked for, and waits until another attempt is worth
-    /// making. `earlier_rounds` is the number of rounds that this request's earlier questions took.
-    async fn wait(&mut self, waits: &mut Waits, earlier_rounds: u32) -> Result<(), ProbeError> {
-        let driver = &*self.worker.driver;
-        // A busy device may refuse only a request that has not read from a table yet. Refusing one
-        // later would waste the reads that it has already cost.
-        let may_refuse = self.cost.rounds == 0;
-        if !waits.submit(self.worker.store(), driver, may_refuse)? {
-            return Ok(());
-        }
-        let arrival =
-            waits.receive(driver, &mut self.cost, earlier_rounds, self.trace.as_deref_mut());
-        let Some(deadline) = self.deadline else {
-            arrival.await;
-            return Ok(());
-        };
-        tokio::time::timeout_at(deadline.into(), arrival).await.map_err(|_| ProbeError::TimedOut)
-    }
 }
 
 impl Drop for Request {
     #[inline]
     fn drop(&mut self) {
-        self.worker.totals.count(self.cost);
+        if self.class != Class::LookAhead {
+            self.worker.totals.count(self.cost);
+        }
     }
 }
 

@@ -5,7 +5,7 @@
 
 use std::{ops::Range, sync::Arc};
 
-use super::{fetch::Fetcher, waits::Reason};
+use super::{fetch::Fetcher, needs::Reason};
 use crate::{
     error::ProbeError,
     schedule::SegmentKey,
@@ -79,9 +79,8 @@ impl<'a> TableSource<'a, '_> {
     #[inline]
     pub fn note_used(&mut self, block: Range<u64>) {
         let file = self.file_for(block.end);
-        if let Fetcher { waits: Some(waits), speculating: false, .. } = self.fetcher {
-            waits.note_used(SegmentKey::new(file.id, block.start));
-            waits.note_used(SegmentKey::new(file.id, block.end - 1));
+        if let Fetcher { needs: Some(needs), speculating: false, .. } = self.fetcher {
+            needs.used.extend([block.start, block.end - 1].map(|at| SegmentKey::new(file.id, at)));
         }
     }
 

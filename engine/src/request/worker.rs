@@ -6,10 +6,10 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use super::ThreadTotals;
+use super::{ThreadTotals, ahead::LookAheads};
 use crate::{
     io::Buffer,
-    store::{Driver, LocalCodes, Stamp, Store, Tables},
+    store::{Driver, LocalCodes, Reader, Stamp, Store, Tables},
 };
 
 /// Working memory that a thread's requests take turns with. A request borrows it for one attempt,
@@ -23,7 +23,8 @@ pub struct Scratch {
 /// One thread's part of the engine.
 pub struct Worker {
     store: Arc<Store>,
-    pub driver: Rc<Driver>,
+    pub reader: Reader,
+    pub look_aheads: LookAheads,
     pub totals: Arc<ThreadTotals>,
     pub scratch: RefCell<Scratch>,
     /// The generation of this thread's lease of the tables, and the lease itself.
@@ -34,8 +35,8 @@ pub struct Worker {
 
 impl Worker {
     pub fn new(store: Arc<Store>, driver: Rc<Driver>, totals: Arc<ThreadTotals>) -> Worker {
-        let (scratch, tables, stamp) = Default::default();
-        Worker { store, driver, totals, scratch, tables, stamp }
+        let (look_aheads, scratch, tables, stamp) = Default::default();
+        Worker { store, reader: Reader::new(driver), look_aheads, totals, scratch, tables, stamp }
     }
 
     #[inline]
@@ -58,6 +59,7 @@ impl Worker {
 
     #[inline]
     pub fn next_stamp(&self) -> Stamp {
-        Stamp(self.stamp.replace(self.stamp.get().wrapping_add(1)))
+        let next = self.stamp.get() + 1;
+        Stamp(self.stamp.replace(if Stamp(next) == Stamp::LOOK_AHEAD { 0 } else { next }))
     }
 }

@@ -1,9 +1,26 @@
-//! Decides which of the wanted reads starts next.
+//! Decides, for one device, which wanted read starts next and which requests are admitted.
 //!
-//! This is bookkeeping alone. It takes no lock, does no I/O and is told the time by its caller.
+//! A [`Scheduler`] is told that a request wants a segment, that it no longer does, or that a read
+//! has ended, each time with the clock's reading. It answers which reads to start. It takes no
+//! lock, does no I/O and reads no clock, so its tests are tables of events.
+//!
+//! - [`scheduler`] shares the device among the [classes](Class) of reads.
+//! - [`order`] has the policies that order the reads within a class.
+//! - [`queue`] keeps the wanted segments in that order, and shares and merges their reads.
+//! - [`backlog`] knows who is waiting, and how long a newcomer would have to.
+//! - [`allowance`] keeps look-ahead, on all devices together, in proportion to its use.
 
+mod allowance;
+mod backlog;
 mod key;
+mod order;
 mod queue;
+mod scheduler;
+mod want;
 
+pub use allowance::Allowance;
 pub use key::{FileId, SegmentKey};
-pub use queue::{EndedSegment, Queue, Ticket, Waiter};
+pub use order::{Order, Standing};
+pub use queue::{Segment, Start};
+pub use scheduler::{Limits, QUIET, Scheduler};
+pub use want::{Class, Ticket, Waiter, Want};

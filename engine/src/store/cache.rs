@@ -26,6 +26,9 @@
 //! That alone would make it hard for a new working set to get in, since its segments could be
 //! evicted before their second use. So each set remembers what it evicted lately, and such a
 //! segment starts with a point when it comes back.
+//!
+//! Look-ahead neither gives points nor takes them, and replaces only segments without any. So it
+//! cannot evict the working set, however much it reads.
 
 use std::{
     io,
@@ -52,6 +55,18 @@ const SEGMENT_LINES: usize = (SEGMENT_BYTES / LINE_BYTES) as usize;
 /// only one point. Stamps are not unique. When two collide, a point is merely missed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Stamp(pub u8);
+
+impl Stamp {
+    /// The stamp of all look-ahead. Requests have those below it.
+    pub const LOOK_AHEAD: Stamp = Stamp(254);
+    /// Like [`Stamp::LOOK_AHEAD`], for a segment whose first use by a request is to be counted.
+    pub const READ_AHEAD: Stamp = Stamp(255);
+
+    #[inline]
+    fn is_of_a_request(self) -> bool {
+        self.0 < Stamp::LOOK_AHEAD.0
+    }
+}
 
 /// Says what a frame holds. The tag of an empty frame is 0.
 ///
@@ -141,6 +156,9 @@ pub struct SegmentCache {
     evictions: Box<[Mutex<Eviction>]>,
     /// How many frames hold a segment.
     filled: AtomicU64,
+    /// How many segments have come with [`Stamp::READ_AHEAD`], and how many of them were used.
+    read_ahead: AtomicU64,
+    used_ahead: AtomicU64,
 }
 
 impl SegmentCache {
@@ -153,6 +171,8 @@ impl SegmentCache {
             frames: Zeroed::new(sets * WAYS)?,
             evictions: (0..sets).map(|_| Mutex::default()).collect(),
             filled: AtomicU64::new(0),
+            read_ahead: AtomicU64::new(0),
+            used_ahead: AtomicU64::new(0),
         })
     }
 
@@ -166,6 +186,11 @@ impl SegmentCache {
     /// How many bytes of tables it holds.
     pub fn filled_bytes(&self) -> u64 {
         self.filled.load(Relaxed) * SEGMENT_BYTES
+    }
+
+    /// How many segments have been read ahead, and how many of those a request has used.
+    pub fn read_ahead(&self) -> (u64, u64) {
+        (self.read_ahead.load(Relaxed), self.used_ahead.load(Relaxed))
     }
 
     /// The number of a key's set, and the key's fingerprint.
@@ -199,7 +224,9 @@ impl SegmentCache {
             fence(Acquire);
             if version % 2 == 0 && set.version.load(Relaxed) == version {
                 let (way, copied) = found?;
-                set.add_point(way, key, stamp);
+                if set.add_point(way, key, stamp) == Some(Stamp::READ_AHEAD) {
+                    self.used_ahead.fetch_add(1, Relaxed);
+                }
                 return Some(copied);
             }
             self.wait_for_writer(number);
@@ -273,14 +300,18 @@ impl SegmentCache {
     /// Caches a segment, and evicts another if its set is full. The last segment of a file may be
     /// shorter than the others.
     pub fn insert(&self, key: SegmentKey, bytes: &[u8], stamp: Stamp) {
+        if stamp == Stamp::READ_AHEAD {
+            self.read_ahead.fetch_add(1, Relaxed);
+        }
         let (number, fingerprint) = self.hash(key);
         let Some(mut eviction) = self.evictions.get(number).map(Mutex::lock) else { return };
         let set = &self.sets[number];
         if set.find(key, fingerprint).is_some() {
             return;
         }
-        let points = eviction.recent.contains(&Tag::new(key, stamp, 0).digest()).into();
-        let way = set.victim(&mut eviction.last_way);
+        let has_returned = eviction.recent.contains(&Tag::new(key, stamp, 0).digest());
+        let points = u64::from(has_returned && stamp.is_of_a_request());
+        let Some(way) = set.victim(&mut eviction.last_way, stamp) else { return };
         let frame = self.frame(number, way);
 
         let version = set.version.load(Relaxed);
@@ -298,7 +329,7 @@ impl SegmentCache {
 
         if replaced == 0 {
             self.filled.fetch_add(1, Relaxed);
-        } else {
+        } else if Tag(replaced).stamp().is_of_a_request() {
             eviction.recent.rotate_right(1);
             eviction.recent[0] = Tag(replaced).digest();
         }
@@ -347,32 +378,44 @@ impl Set {
     }
 
     /// Gives a segment a point, unless it has them all or this request was the last to touch its
-    /// tag. If another thread changes the tag at the same moment, the point is lost.
+    /// tag. The first request to use what look-ahead brought only leaves its stamp, as if it had
+    /// read the segment itself.
+    ///
+    /// Returns the stamp that was replaced. If another thread changes the tag at the same moment,
+    /// the point is lost.
     #[inline]
-    fn add_point(&self, way: usize, key: SegmentKey, stamp: Stamp) {
+    fn add_point(&self, way: usize, key: SegmentKey, stamp: Stamp) -> Option<Stamp> {
         let tag = self.tag(way);
-        if tag.points() < Tag::MAX_POINTS && tag.stamp() != stamp && tag.holds(key) {
-            let raised = Tag::new(key, stamp, tag.points() + 1);
-            let _ = self.tags[way].compare_exchange(tag.0, raised.0, Relaxed, Relaxed);
+        let earns = tag.points() < Tag::MAX_POINTS && tag.stamp() != stamp;
+        if !(earns && stamp.is_of_a_request() && tag.holds(key)) {
+            return None;
         }
+        let raised = Tag::new(key, stamp, tag.points() + u64::from(tag.stamp().is_of_a_request()));
+        self.tags[way].compare_exchange(tag.0, raised.0, Relaxed, Relaxed).ok()?;
+        Some(tag.stamp())
     }
 
     /// Chooses the frame for a new segment: an empty one if there is one, or else the one with the
     /// fewest points. Among equals it takes the first after `last_way`, so that they take turns.
-    fn victim(&self, last_way: &mut u8) -> usize {
+    /// Look-ahead gets none if all have points.
+    fn victim(&self, last_way: &mut u8, stamp: Stamp) -> Option<usize> {
         if let Some(empty) = (0..WAYS).find(|&way| self.tag(way).0 == 0) {
-            return empty;
+            return Some(empty);
         }
         let has_no_points = |way: usize| self.tag(way).points() == 0;
-        if (0..WAYS).filter(|&way| has_no_points(way)).count() < PROBATION_WAYS {
+        let on_probation = (0..WAYS).filter(|&way| has_no_points(way)).count();
+        if on_probation == 0 && !stamp.is_of_a_request() {
+            return None;
+        }
+        if on_probation < PROBATION_WAYS && stamp.is_of_a_request() {
             for tag in &self.tags {
                 let take_point = |tag| (Tag(tag).points() > 0).then(|| tag - 1);
                 let _ = tag.fetch_update(Relaxed, Relaxed, take_point);
             }
         }
         let in_turn = (1..=WAYS).map(|step| (usize::from(*last_way) + step) % WAYS);
-        let way = in_turn.min_by_key(|&way| self.tag(way).points()).unwrap_or(0);
+        let way = in_turn.min_by_key(|&way| self.tag(way).points())?;
         *last_way = way as u8;
-        way
+        Some(way)
     }
 }

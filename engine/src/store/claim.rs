@@ -1,14 +1,15 @@
 //! What happens when a read ends: its bytes are verified, cached, and delivered to the requests
 //! that wait for them.
 
-use std::{io, ops::Range, path::Path, sync::Arc, time::Instant};
+use std::{io, iter::zip, mem, ops::Range, path::Path, sync::Arc, time::Instant};
 
-use rustc_hash::FxHashSet;
-
-use super::{Arrival, Fault, File, FinishedRead, Inbox, OpenFile, Read, identity::VersionCheck};
+use super::{
+    Arrival, Fault, File, FinishedRead, Inbox, Mailbox, OpenFile, Outbox, Read, Role, Stamp,
+    device::State, identity::VersionCheck,
+};
 use crate::{
     io::{Buffer, Descriptor, ReadOwner, Threads},
-    schedule::{EndedSegment, SegmentKey},
+    schedule::{Class, Segment, SegmentKey, Start},
     table::SEGMENT_BYTES,
 };
 
@@ -18,16 +19,19 @@ use crate::{
 /// is shutting down, the segments go back into the device's queue.
 pub struct Claim {
     file: OpenFile,
-    /// The segments. This becomes `None` once their result has been delivered.
-    keys: Option<Range<SegmentKey>>,
-    /// Where the segments lie in the file.
-    bytes: Range<u64>,
-    pub(super) submitted: Instant,
+    keys: Range<SegmentKey>,
+    /// For each segment, its checksum and the stamp under which to cache it. This is empty once the
+    /// device has been told that the read is over.
+    segments: Vec<(Option<u32>, Stamp)>,
+    class: Class,
+    /// The mailbox of the thread that makes the read.
+    home: Mailbox,
+    submitted: Instant,
 }
 
 impl ReadOwner for Claim {
     fn bytes(&self) -> Range<u64> {
-        self.bytes.clone()
+        self.keys.start.offset()..self.keys.end.offset().min(self.file.file.listing.bytes)
     }
 
     fn path(&self) -> &Arc<Path> {
@@ -45,114 +49,120 @@ impl ReadOwner for Claim {
     /// Delivers the result of the read, unless the file may have changed since it was listed. In
     /// that case the bytes are discarded, and one of the device's threads examines the file.
     fn finish(self, buffer: Buffer, result: io::Result<()>, reads: &mut Vec<Read>) {
+        let home = self.home.clone();
+        let outbox = &mut Outbox::Keeping(&home, reads);
         match result.and_then(|()| self.file.check_version()) {
-            Ok(VersionCheck::Unchanged) => self.deliver(buffer, Ok(()), reads),
+            Ok(VersionCheck::Unchanged) => self.deliver(Ok(buffer), outbox),
             Ok(VersionCheck::Uncertain) => {
-                let threads = self.file.file.device.threads.clone();
-                if let Err((claim, error)) = threads.run_with(self, Claim::examine_file) {
-                    claim.deliver(buffer, Err(error), reads);
+                if let Err((claim, error)) = self.threads().clone().run_with(self, examine_file) {
+                    claim.deliver(Err(error), outbox);
                 }
             }
-            Err(error) => self.deliver(buffer, Err(error), reads),
+            Err(error) => self.deliver(Err(error), outbox),
         }
+    }
+}
+
+/// Finds out whether a claim's file has really changed, which may wait for the disk. If it has, the
+/// read fails. If not, the claim is dropped, so that the segments are read again.
+fn examine_file(claim: Claim) {
+    if let Err(error) = claim.file.examine() {
+        claim.deliver(Err(error), &mut Outbox::Sending);
     }
 }
 
 impl Claim {
-    pub(super) fn new(file: OpenFile, keys: Range<SegmentKey>) -> Claim {
-        let bytes = keys.start.offset()..keys.end.offset().min(file.file.listing.bytes);
-        Claim { file, keys: Some(keys), bytes, submitted: Instant::now() }
+    pub(super) fn new(start: Start<OpenFile, Arc<Inbox>>, submitted: Instant) -> Claim {
+        let Start { file, keys, lead, segments, .. } = start;
+        let stamp = |inbox: Option<Arc<Inbox>>| match inbox.map(|inbox| inbox.stamp) {
+            Some(Stamp::LOOK_AHEAD) if file.file.role == Role::Table => Stamp::READ_AHEAD,
+            stamp => stamp.unwrap_or(lead.waiter.stamp),
+        };
+        let segments = segments.into_iter().map(|(crc, inbox)| (crc, stamp(inbox))).collect();
+        Claim { file, keys, segments, class: lead.class, home: lead.waiter.home.clone(), submitted }
     }
 
-    /// Finds out whether the file has really changed, which may wait for the disk. If it has, the
-    /// read fails. If not, the claim is dropped, so that the segments are read again.
-    fn examine_file(self) {
-        if let Err(error) = self.file.examine() {
-            // This thread has no driver, and so cannot start the reads that follow. Dropping them
-            // puts their segments back into the queue too.
-            self.deliver(Buffer::default(), Err(error), &mut Vec::new());
+    /// Ends the read, caches its segments and wakes the requests that wait for them.
+    fn deliver(mut self, result: io::Result<Buffer>, outbox: &mut Outbox) {
+        let result = result.map_err(|error| Fault::Unreadable(Arc::new(error)));
+        let keep = |claim: &Claim, key, crc, stamp| match &result {
+            Ok(buffer) => claim.keep(buffer, key, crc, stamp),
+            Err(fault) => Some(Err(fault.clone())),
+        };
+        // The segments are cached before they leave the device's queue. Otherwise another request
+        // could find one in neither place, and read it a second time.
+        let (keys, segments) = (self.keys.clone(), mem::take(&mut self.segments));
+        let kept = zip(SegmentKey::each(keys), segments)
+            .map(|(key, (crc, stamp))| (key, keep(&self, key, crc, stamp)));
+        let kept = Vec::from_iter(kept);
+
+        let device = &self.file.file.device;
+        let (ended, completed) =
+            device.update(outbox, |state, now| (self.end(state, result.is_ok(), now), now));
+
+        let (mut segments, mut waiters) = (Vec::new(), Vec::new());
+        for ((key, bytes), Segment { crc, wants }) in zip(kept, ended) {
+            // A request that came while the read was in flight has brought the checksum with it.
+            let Some(first) = wants.first() else { continue };
+            let bytes = bytes.or_else(|| keep(&self, key, crc, first.waiter.stamp));
+            segments.extend(bytes.map(|bytes| (key, bytes.map(Arc::from))));
+            waiters.extend(wants.into_iter().map(|want| want.waiter));
         }
+        device.spare_buffers.lock().extend(result);
+
+        let (bytes, submitted) = (self.bytes(), self.submitted);
+        let finished = Arc::new(FinishedRead { bytes, submitted, completed, segments });
+        waiters.sort_by_key(|waiter| waiter.ticket);
+        waiters.dedup_by_key(|waiter| waiter.ticket);
+        waiters.iter().for_each(|waiter| waiter.deliver(Arrival::Read(Arc::clone(&finished))));
     }
 
-    /// Ends the read, caches its segments and wakes the requests that wait for them. Adds to
-    /// `reads` the reads that the device now has room for.
-    fn deliver(mut self, buffer: Buffer, result: io::Result<()>, reads: &mut Vec<Read>) {
-        let Some(keys) = self.keys.take() else { return };
-        let (device, completed) = (&self.file.file.device, Instant::now());
-        let mut state = device.state.lock();
-        state.statistics.reads += 1;
-        state.statistics.failed_reads += u64::from(result.is_err());
-        state.statistics.bytes += self.bytes.end - self.bytes.start;
-        state.statistics.time_in_flight += completed - self.submitted;
+    /// Tells the device that the read is over. Returns its segments, or none if they will be read
+    /// again.
+    fn end(&self, state: &mut State, succeeded: bool, now: Instant) -> Vec<Segment<Arc<Inbox>>> {
+        let (State { scheduler, statistics }, keys) = (state, self.keys.clone());
+        statistics.reads += 1;
+        statistics.failed_reads += u64::from(!succeeded);
+        statistics.bytes += self.bytes().end - self.bytes().start;
+        statistics.time_in_flight += now - self.submitted;
         // When a read of several segments fails, perhaps only one of them is bad. Read each by
         // itself, so that only the requests that need the bad one fail.
-        let ended = if result.is_err() && keys.end != keys.start.plus(1) {
-            state.queue.retry(keys, completed);
-            Vec::new()
-        } else {
-            state.queue.finish(keys)
-        };
-        device.watchdog.note_progress(state.queue.in_flight());
-
-        // The segments are cached before the lock is released. Otherwise another request could find
-        // one in neither the queue nor the cache, and read it a second time.
-        let result = result.map_err(|error| Fault::Unreadable(Arc::new(error)));
-        let (mut segments, mut waiters) = (Vec::new(), Vec::new());
-        for segment in ended {
-            let bytes = result.clone().and_then(|()| self.keep(&buffer, &segment));
-            if !segment.waiters.is_empty() {
-                segments.push((segment.key, bytes.map(Arc::from)));
-                waiters.extend(segment.waiters);
-            }
+        if !succeeded && keys.end != keys.start.plus(1) {
+            scheduler.retry(keys, self.class, now);
+            return Vec::new();
         }
-        state.spare_buffers.push(buffer);
-        device.start(&mut state, reads);
-        drop(state);
-
-        let (bytes, submitted) = (self.bytes.clone(), self.submitted);
-        let finished = Arc::new(FinishedRead { bytes, submitted, completed, segments });
-        notify_each(waiters, || Arrival::Read(Arc::clone(&finished)));
+        scheduler.finish(keys, self.class, now)
     }
 
     /// Verifies and caches one of the segments in `buffer`, and returns its bytes.
+    ///
+    /// A segment that was read only to bridge a gap between wanted ones comes without its checksum.
+    /// If the file has checksums, it cannot be verified, and the result is `None`.
     fn keep<'a>(
         &self,
         buffer: &'a Buffer,
-        segment: &EndedSegment<Arc<Inbox>>,
-    ) -> Result<&'a [u8], Fault> {
-        let (offset, File { device, checksums, .. }) = (segment.key.offset(), &*self.file.file);
-        let bytes = &buffer.bytes()[(offset - self.bytes.start) as usize..];
-        let bytes = &bytes[..(self.bytes.end - offset).min(SEGMENT_BYTES) as usize];
-        // A segment that was read only to bridge a gap between wanted ones comes without its
-        // checksum. If the file has checksums, such a segment cannot be verified and is not cached.
-        if segment.crc.is_some() || checksums.is_none() {
-            self.file.verify(segment.key, bytes, segment.crc, &device.damage)?;
-            let stamp = segment.waiters.first().map(|inbox| inbox.stamp);
-            device.cache.insert(segment.key, bytes, stamp.unwrap_or_default());
-        }
-        Ok(bytes)
+        key: SegmentKey,
+        crc: Option<u32>,
+        stamp: Stamp,
+    ) -> Option<Result<&'a [u8], Fault>> {
+        let (read, File { device, checksums, .. }) = (self.bytes(), &*self.file.file);
+        let bytes = &buffer.bytes()[(key.offset() - read.start) as usize..];
+        let bytes = &bytes[..(read.end - key.offset()).min(SEGMENT_BYTES) as usize];
+        (crc.is_some() || checksums.is_none()).then(|| {
+            self.file.verify(key, bytes, crc, &device.damage)?;
+            device.cache.insert(key, bytes, stamp);
+            Ok(bytes)
+        })
     }
 }
 
 impl Drop for Claim {
-    /// Puts the segments of an unfinished read back into the queue. This thread may be unable to
-    /// start reads, so it asks the waiting requests to do that.
+    /// Puts the segments of an unfinished read back into the queue.
     fn drop(&mut self) {
-        let Some(keys) = self.keys.take() else { return };
-        let device = &self.file.file.device;
-        let waiters = {
-            let queue = &mut device.state.lock().queue;
-            queue.retry(keys, Instant::now());
-            device.watchdog.note_progress(queue.in_flight());
-            queue.waiters().cloned().collect()
-        };
-        notify_each(waiters, || Arrival::Resume(Arc::clone(device)));
+        if !self.segments.is_empty() {
+            self.file.file.device.update(&mut Outbox::Sending, |state, now| {
+                state.scheduler.retry(self.keys.clone(), self.class, now);
+            });
+        }
     }
-}
-
-/// Delivers an arrival to each request once, however often it appears in `waiters`.
-fn notify_each(mut waiters: Vec<Arc<Inbox>>, arrival: impl Fn() -> Arrival) {
-    let mut told = FxHashSet::default();
-    waiters.retain(|waiter| told.insert(Arc::as_ptr(waiter)));
-    waiters.iter().for_each(|waiter| waiter.deliver(arrival()));
 }

@@ -1,69 +1,36 @@
-//! The reads of one device, for all threads: which are admitted, and when they start.
+//! One device for all threads: its [`Scheduler`] behind a lock, and the reads that come out of it.
 //!
-//! No thread owns a device. Whichever thread queues a segment or ends a read also starts as many
-//! reads as the device has room for. It starts them through its own driver, even if the requests
-//! that wait for them belong to other threads.
+//! No thread owns a device. Whichever thread has an event for it also takes the reads that can
+//! start as a result, and sends each to the thread of the request that it is for. The lock covers
+//! the bookkeeping alone: buffers are made, and bytes verified and copied, outside it.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{iter, sync::Arc, time::Instant};
 
 use parking_lot::Mutex;
 
 use super::{
-    Claim, DamageLog, DeviceStatistics, Inbox, OpenFile, Read, SegmentCache, Store,
-    watchdog::Watchdog,
+    Claim, DamageLog, DeviceStatistics, Inbox, OpenFile, Outbox, Read, SegmentCache, Stamp, Store,
+    now, watchdog::Watchdog,
 };
 use crate::{
     config::Speculate,
     io::{Buffer, Threads},
-    schedule::{Queue, SegmentKey},
+    schedule::{self, Limits, SegmentKey},
     table::SEGMENT_BYTES,
 };
-
-/// A device refuses new requests while this many are waiting for it and the oldest has waited for
-/// [`BACKLOG_AGE`]. The count leaves a slow device enough work to stay busy. The age lets a fast
-/// device absorb a short burst.
-const BACKLOG_REQUESTS: usize = 128;
-const BACKLOG_AGE: Duration = Duration::from_secs(1);
-
-/// When this many requests are waiting, new ones are refused however briefly the others have
-/// waited.
-pub(super) const MAX_WAITING: usize = 2048;
 
 /// How many more threads a device may have than reads in flight. These let a file be opened even
 /// while every read blocks a thread.
 const OPENING_THREADS: usize = 8;
 
-/// A device that works ends at least one of its reads within this time, however busy it is.
-const SILENCE_LIMIT: Duration = Duration::from_millis(250);
+/// With [`Speculate::Idle`], a device has room for speculation while less than one part in this many
+/// of its depth is in use. Beyond that, needless reads cost more than the rounds that they save.
+const SPECULATION_SHARE: usize = 8;
 
-/// A segment that a request lacks.
-pub struct Want {
-    pub file: OpenFile,
-    pub key: SegmentKey,
-    /// The checksum that the segment should have, if its file has checksums.
-    pub crc: Option<u32>,
-    /// Whether the request is not yet sure that it will need the segment.
-    pub speculative: bool,
-}
+pub type Scheduler = schedule::Scheduler<OpenFile, Arc<Inbox>>;
 
-/// What a device did with a [`Want`].
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Decision {
-    /// The segment will arrive in the request's inbox.
-    Queued,
-    /// The segment will arrive, and this speculative want is the only reason that it is being read.
-    Speculated,
-    /// Nothing will arrive, because another request's read has just put the segment into the cache.
-    Cached,
-    /// Nothing will arrive, because the want was speculative and the device is busy.
-    Declined,
-}
-
-/// A file system that holds tables or their companion files, with its own queue and its own limit
-/// on reads in flight.
+/// What holds tables or their companion files, with its own queue and its own limit on reads in
+/// flight.
 pub struct Device {
     /// Opens and examines the device's files. With the `pread` and `mmap` back ends, it also reads
     /// them.
@@ -74,129 +41,79 @@ pub struct Device {
     pub(super) watchdog: Watchdog,
     pub(super) cache: Arc<SegmentCache>,
     pub(super) damage: Arc<DamageLog>,
-    max_in_flight: usize,
-    /// The most segments that one read covers.
-    window_segments: u64,
-    /// Speculative wants are declined once the reads in flight and the queued segments add up to
-    /// this.
-    speculation_limit: usize,
-    pub(super) state: Mutex<State>,
+    /// The buffers of reads that have ended, kept for the next ones.
+    pub(super) spare_buffers: Mutex<Vec<Buffer>>,
+    state: Mutex<State>,
 }
 
-pub(super) struct State {
-    pub queue: Queue<OpenFile, Arc<Inbox>>,
-    /// The buffers of reads that have ended, kept for the next ones.
-    pub spare_buffers: Vec<Buffer>,
+pub struct State {
+    pub scheduler: Scheduler,
     pub statistics: DeviceStatistics,
 }
 
 impl Device {
-    pub fn new(id: u64, Store { config, cache, damage, .. }: &Store) -> Device {
-        let max_in_flight = config.in_flight as usize;
-        let statistics = DeviceStatistics { device: id, ..Default::default() };
+    /// Makes the device with this number, which keeps at most `depth` reads in flight.
+    pub fn new(id: u64, depth: usize, Store { config, cache, damage, .. }: &Store) -> Device {
+        let scheduler = Scheduler::new(Limits {
+            depth,
+            window_segments: u64::from(config.read_size_bytes) / SEGMENT_BYTES,
+            speculation_depth: match config.speculate {
+                Speculate::Never => 0,
+                Speculate::Idle => depth.div_ceil(SPECULATION_SHARE),
+                Speculate::Always => depth,
+            },
+            max_wait: config.max_wait,
+        });
+        let statistics = DeviceStatistics { device: id, depth: depth as u64, ..Default::default() };
         Device {
-            threads: Threads::new(max_in_flight + OPENING_THREADS, config.io_priority),
+            threads: Threads::new(depth + OPENING_THREADS, config.io_priority),
             closer: Threads::new(1, config.io_priority),
             watchdog: Watchdog::new(),
             cache: Arc::clone(cache),
             damage: Arc::clone(damage),
-            max_in_flight,
-            window_segments: u64::from(config.read_size_bytes) / SEGMENT_BYTES,
-            speculation_limit: match config.speculate {
-                Speculate::Never => 0,
-                Speculate::Idle => max_in_flight.div_ceil(8),
-                Speculate::Always => usize::MAX,
-            },
-            state: Mutex::new(State { queue: Queue::new(), spare_buffers: Vec::new(), statistics }),
+            spare_buffers: Mutex::default(),
+            state: Mutex::new(State { scheduler, statistics }),
         }
     }
 
     pub fn statistics(&self) -> DeviceStatistics {
-        let State { queue, statistics, .. } = &*self.state.lock();
-        let (in_flight, queued) = (queue.in_flight() as u64, queue.queued() as u64);
-        let stalled_for = self.watchdog.stalled_for();
-        DeviceStatistics { in_flight, queued, stalled_for, ..*statistics }
+        let State { scheduler, statistics } = &*self.state.lock();
+        DeviceStatistics {
+            in_flight: scheduler.in_flight() as u64,
+            queued: scheduler.queued() as u64,
+            expected_wait: scheduler.expected_wait(0),
+            stalled_for: self.watchdog.stalled_for(),
+            ..*statistics
+        }
     }
 
-    /// Whether the device seems to have stopped answering.
-    pub fn is_silent(&self) -> bool {
-        self.watchdog.silent_for() >= SILENCE_LIMIT
+    /// Whether the block cache has a segment. This takes no lock.
+    pub fn has_cached(&self, key: SegmentKey, stamp: Stamp) -> bool {
+        self.cache.contains(key, stamp)
     }
 
-    /// Whether the device is too busy to take on this request. A request that is already waiting
-    /// for it is never refused.
-    pub fn refuses(&self, inbox: &Inbox) -> bool {
-        let queue = &self.state.lock().queue;
-        let (waiting, oldest) = queue.backlog(Instant::now());
-        let full = waiting >= MAX_WAITING || (waiting >= BACKLOG_REQUESTS && oldest >= BACKLOG_AGE);
-        full && !queue.is_waiting(inbox.ticket)
-    }
-
-    /// Queues a request's wants, and adds to `reads` the reads that can start now. It calls
-    /// `report` with the decision on each want.
-    ///
-    /// The caller must put the speculative wants last, so that they are judged against the load
-    /// that the needed ones add.
-    pub fn enqueue(
+    /// Tells the scheduler of an event, and puts the reads that can then start into `outbox`.
+    pub fn update<T>(
         &self,
-        wants: &[Want],
-        inbox: &Arc<Inbox>,
-        reads: &mut Vec<Read>,
-        mut report: impl FnMut(&Want, Decision),
-    ) {
+        outbox: &mut Outbox,
+        event: impl FnOnce(&mut State, Instant) -> T,
+    ) -> T {
         let mut state = self.state.lock();
-        let now = Instant::now();
-        for want in wants {
-            let queue = &mut state.queue;
-            let busy = queue.in_flight() + queue.queued() >= self.speculation_limit;
-            let decision = if queue.contains(want.key) {
-                Decision::Queued
-            } else if self.cache.contains(want.key, inbox.stamp) {
-                Decision::Cached
-            } else if want.speculative && busy {
-                Decision::Declined
-            } else if want.speculative {
-                state.statistics.speculative_segments += 1;
-                Decision::Speculated
-            } else {
-                Decision::Queued
-            };
-            if matches!(decision, Decision::Queued | Decision::Speculated) {
-                state.queue.join(&want.file, want.key, want.crc, inbox, now);
-            }
-            report(want, decision);
+        let (now, before) = (now(), state.scheduler.in_flight());
+        let result = event(&mut state, now);
+        let has_progressed = before == 0 || state.scheduler.in_flight() < before;
+        let starts = Vec::from_iter(iter::from_fn(|| state.scheduler.next(now)));
+        starts.iter().for_each(|start| state.statistics.time_queued += now - start.queued);
+        if has_progressed {
+            self.watchdog.note_progress(state.scheduler.in_flight());
         }
-        self.start(&mut state, reads);
-    }
+        drop(state);
 
-    /// Adds to `reads` the reads that can start now. A request calls this when it is
-    /// [told](super::Arrival::Resume) that another thread has left reads undone.
-    pub fn resume(&self, reads: &mut Vec<Read>) {
-        self.start(&mut self.state.lock(), reads);
-    }
-
-    /// Notes that a request no longer waits for a segment.
-    pub fn leave(&self, key: SegmentKey, inbox: &Inbox) {
-        self.state.lock().queue.leave(key, inbox.ticket);
-    }
-
-    /// Counts a segment that was read [on speculation](Decision::Speculated) and never used.
-    pub fn count_waste(&self) {
-        self.state.lock().statistics.wasted_segments += 1;
-    }
-
-    /// Takes reads from the queue until the device's limit is reached, and adds them to `reads`.
-    /// The caller must submit them to a driver.
-    pub(super) fn start(&self, state: &mut State, reads: &mut Vec<Read>) {
-        while state.queue.in_flight() < self.max_in_flight
-            && let Some((file, keys, since)) = state.queue.start_next(self.window_segments)
-        {
-            if state.queue.in_flight() == 1 {
-                self.watchdog.note_progress(1);
-            }
-            let claim = Claim::new(file, keys);
-            state.statistics.time_queued += claim.submitted - since;
-            reads.push(Read::new(claim, state.spare_buffers.pop().unwrap_or_default()));
+        for start in starts {
+            let buffer = self.spare_buffers.lock().pop().unwrap_or_default();
+            let home = start.lead.waiter.home.clone();
+            outbox.put(Read::new(Claim::new(start, now), buffer), &home);
         }
+        result
     }
 }

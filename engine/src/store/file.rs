@@ -101,7 +101,7 @@ impl OpenFile {
         crc: Option<u32>,
         log: &DamageLog,
     ) -> bool {
-        let is_silent = || self.file.device.is_silent();
+        let is_silent = || self.file.device.watchdog.is_silent();
         self.descriptor.as_ref().is_some_and(|open| open.peek(key.offset(), bytes, is_silent))
             && self.check_version().is_ok_and(|check| check == VersionCheck::Unchanged)
             && self.verify(key, bytes, crc, log).is_ok()

@@ -10,7 +10,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{Device, Fault, Stamp};
+use super::{Fault, Mailbox, Stamp};
 use crate::{
     io::Descriptor,
     schedule::{FileId, SegmentKey, Ticket, Waiter},
@@ -39,15 +39,16 @@ pub enum Arrival {
     Opened(FileId, SharedResult<Descriptor>),
     /// A read has ended that covers a segment which the request asked for.
     Read(Arc<FinishedRead>),
-    /// This device has room for reads, but the thread that would have started them cannot. The
-    /// request must start them through its own thread's driver.
-    Resume(Arc<Device>),
 }
 
 /// Where one waiting request receives its messages. Devices also know the request by it.
 pub struct Inbox {
     pub ticket: Ticket,
     pub stamp: Stamp,
+    /// Where its reads are sent to be made.
+    pub home: Mailbox,
+    pub arrived: Instant,
+    deadline: Option<Instant>,
     /// The messages that have not been collected, and the waker of the request's task.
     state: Mutex<(Vec<Arrival>, Option<Waker>)>,
 }
@@ -56,11 +57,25 @@ impl Waiter for Arc<Inbox> {
     fn ticket(&self) -> Ticket {
         self.ticket
     }
+
+    fn arrived(&self) -> Instant {
+        self.arrived
+    }
+
+    fn has_expired(&self, now: Instant) -> bool {
+        self.deadline.is_some_and(|deadline| deadline <= now) || self.home.is_closed()
+    }
 }
 
 impl Inbox {
-    pub fn new(ticket: Ticket, stamp: Stamp) -> Inbox {
-        Inbox { ticket, stamp, state: Mutex::default() }
+    pub fn new(
+        ticket: Ticket,
+        stamp: Stamp,
+        home: Mailbox,
+        arrived: Instant,
+        deadline: Option<Instant>,
+    ) -> Inbox {
+        Inbox { ticket, stamp, home, arrived, deadline, state: Mutex::default() }
     }
 
     /// Adds a message, and wakes the request.

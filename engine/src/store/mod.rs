@@ -5,9 +5,9 @@
 //!
 //! - The request has the [`File`] opened by the [`Opener`], if it is closed.
 //! - It tries to copy the segment from the kernel's page cache, with [`OpenFile::peek`].
-//! - Failing that, it hands a [`Want`] to the file's [`Device`], which queues it.
-//! - When the device has room, it makes a [`Claim`] on some queued segments, and a back end reads
-//!   them.
+//! - Failing that, it tells the scheduler of the file's [`Device`] that it wants the segment.
+//! - When its turn has come, the device makes a [`Claim`] on it and its wanted neighbours. That
+//!   goes to the [`Mailbox`] of the request's thread, whose back end reads them.
 //! - The claim verifies the bytes, caches them, and delivers them to the [`Inbox`] of each request
 //!   that waits for them.
 
@@ -25,7 +25,10 @@ mod file;
 mod identity;
 mod ids;
 mod inbox;
+mod mailbox;
 mod opener;
+#[cfg(feature = "internals")]
+mod scrub;
 mod statistics;
 mod tables;
 mod watchdog;
@@ -47,16 +50,20 @@ use std::{
         Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
+    time::Instant,
 };
 
 pub use cache::{SegmentCache, Stamp};
 pub use codes::{CodeId, LocalCodes, SharedCodes};
 pub use damage::{DamageLog, Fault};
-pub use device::{Decision, Device, Want};
+pub use device::{Device, State as DeviceState};
 pub use file::{File, OpenFile, Role};
 pub use inbox::{Arrival, FinishedRead, Inbox, Received, SharedResult};
+pub use mailbox::{Mailbox, Outbox, Reader};
 pub use opener::is_shortage;
 use parking_lot::Mutex;
+#[cfg(feature = "internals")]
+pub use scrub::ScrubTurn;
 pub use statistics::{Damage, DeviceStatistics, Statistics};
 pub use tables::{Endgames, Header, Table, Tables};
 
@@ -70,7 +77,7 @@ use crate::{
     config::Config,
     error::SetupError,
     io,
-    schedule::{SegmentKey, Ticket},
+    schedule::{Allowance, SegmentKey, Ticket},
     table::SEGMENT_BYTES,
 };
 
@@ -86,6 +93,11 @@ pub type Read = io::Read<Claim>;
 /// One thread's way to the back end that carries out the store's reads.
 pub type Driver = dyn io::Driver<Read>;
 
+/// The time on the runtime's clock, which is the system's unless a simulation has taken it over.
+pub fn now() -> Instant {
+    tokio::time::Instant::now().into_std()
+}
+
 /// The caches, open files and device queues of one tablebase.
 pub struct Store {
     pub config: Config,
@@ -96,6 +108,7 @@ pub struct Store {
     /// opened.
     pub opener: Option<Arc<Opener>>,
     pub tables: CurrentTables,
+    pub allowance: Mutex<Allowance>,
     /// The devices, by their number.
     devices: Mutex<BTreeMap<u64, Arc<Device>>>,
     file_ids: Arc<FileIds>,
@@ -121,6 +134,7 @@ impl Store {
             damage: Arc::default(),
             opener,
             tables: CurrentTables::default(),
+            allowance: Mutex::default(),
             devices: Mutex::default(),
             file_ids: Arc::default(),
             next_code: AtomicU64::new(0),
@@ -135,7 +149,7 @@ impl Store {
 
     /// Gives a listed file a new id, and attaches it to its device.
     fn file(&self, listing: &Listing, role: Role, checksums: Option<Arc<File>>) -> Arc<File> {
-        let new = || Arc::new(Device::new(listing.device, self));
+        let new = || Arc::new(Device::new(listing.device, self.config.in_flight as usize, self));
         let device = Arc::clone(self.devices.lock().entry(listing.device).or_insert_with(new));
         Arc::new(File {
             id: self.file_ids.take(&self.cache),
@@ -147,6 +161,12 @@ impl Store {
             slot: Default::default(),
             ids: Arc::clone(&self.file_ids),
         })
+    }
+
+    /// Starts the reads that were waiting only for time to pass.
+    pub fn start_waiting_reads(&self) {
+        let devices = Vec::from_iter(self.devices.lock().values().cloned());
+        devices.iter().for_each(|device| device.update(&mut Outbox::Sending, |_, _| ()));
     }
 
     /// Reserves `count` consecutive ids for Huffman codes, and returns the first.
@@ -162,6 +182,7 @@ impl Store {
     /// Fills in the parts of `statistics` that concern the cache, the devices and damage.
     pub fn add_to(&self, statistics: &mut Statistics) {
         statistics.cached_bytes = self.cache.filled_bytes();
+        (statistics.look_ahead_segments, statistics.look_ahead_used) = self.cache.read_ahead();
         statistics.devices = self.devices.lock().values().map(|it| it.statistics()).collect();
         self.damage.add_to(statistics);
     }

@@ -15,7 +15,7 @@ use std::{
 use parking_lot::Mutex;
 use rustix::io::Errno;
 
-use super::{Arrival, File, Inbox, device::MAX_WAITING};
+use super::{Arrival, File, Inbox};
 use crate::io::{Descriptor, OpenOptions};
 
 /// How long to keep trying when the process has run out of descriptors. Waiting helps, because
@@ -76,7 +76,7 @@ impl DescriptorSlot {
 /// Opens files, and bounds how many stay open.
 pub struct Opener {
     options: OpenOptions,
-    limit: usize,
+    pub limit: usize,
     /// The open files, in the order in which they will be considered for closing.
     open: Mutex<VecDeque<Weak<File>>>,
 }
@@ -87,22 +87,18 @@ impl Opener {
     }
 
     /// Has a file opened, and delivers the outcome to `inbox`. All requests that ask while the file
-    /// is being opened share that one attempt.
+    /// is being opened share that one attempt. The device's scheduler bounds how many those are.
     pub fn request(self: &Arc<Self>, file: &Arc<File>, inbox: &Arc<Inbox>) {
         let mut state = file.slot.state.lock();
         if let Some(descriptor) = state.descriptor() {
             return inbox.deliver(Arrival::Opened(file.id, Ok(descriptor)));
         }
         if let State::Opening(waiters) = &mut *state {
-            // Before refusing, make room by forgetting the requests that have gone.
-            if waiters.len() == MAX_WAITING {
+            // Before the list grows, forget the requests that have gone.
+            if waiters.len() == waiters.capacity() {
                 waiters.retain(|waiter| waiter.strong_count() > 0);
             }
-            if waiters.len() < MAX_WAITING {
-                return waiters.push(Arc::downgrade(inbox));
-            }
-            let refusal = io::Error::other(TooManyWaiting);
-            return inbox.deliver(Arrival::Opened(file.id, Err(Arc::new(refusal))));
+            return waiters.push(Arc::downgrade(inbox));
         }
         *state = State::Opening(vec![Arc::downgrade(inbox)]);
         drop(state);
@@ -177,13 +173,7 @@ impl Opener {
     }
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("too many requests wait for it")]
-struct TooManyWaiting;
-
-/// Whether an error is due to load rather than to the file: descriptors have run out, or too many
-/// requests are waiting for the file to be opened.
+/// Whether an error is due to load rather than to the file: descriptors have run out.
 pub fn is_shortage(error: &io::Error) -> bool {
     matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE))
-        || error.get_ref().is_some_and(|cause| cause.is::<TooManyWaiting>())
 }

@@ -14,6 +14,10 @@ pub struct Statistics {
     pub peeks: u64,
     /// How many bytes of tables the block cache holds now.
     pub cached_bytes: u64,
+    /// Segments of tables that were [read ahead](crate::Config::look_ahead).
+    pub look_ahead_segments: u64,
+    /// How many of those a request has then found in the block cache.
+    pub look_ahead_used: u64,
     /// Segments that failed their checksum, counted each time.
     pub checksum_failures: u64,
     /// The segments that failed, the latest first. Only a few dozen are remembered.
@@ -54,6 +58,13 @@ pub struct DeviceStatistics {
     pub speculative_segments: u64,
     /// How many of the speculative segments held data blocks that their question never used.
     pub wasted_segments: u64,
+    /// Requests that it refused, with [`ProbeError::Overloaded`](crate::ProbeError::Overloaded).
+    pub refusals: u64,
+    /// The most reads that it keeps in flight.
+    pub depth: u64,
+    /// How long a request that came now would be expected to wait. This is zero until the device
+    /// has been busy enough to show its rate.
+    pub expected_wait: Duration,
     /// Reads in flight now.
     pub in_flight: u64,
     /// Segments that now wait for their read to start.

@@ -1,6 +1,6 @@
 //! The tables of a catalog, arranged so that a lookup finds them by a position's material.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, atomic::AtomicU8};
 
 use rustc_hash::FxHashMap;
 
@@ -20,6 +20,9 @@ pub struct Table {
     pub prefix: Option<Arc<File>>,
     /// This is set when the table is first used.
     pub header: OnceLock<Header>,
+    /// For how many more positions of this endgame it is worth looking ahead. Only a WDL table's
+    /// is used.
+    pub coldness: AtomicU8,
     /// The files as the catalog listed them. A reload compares these to see whether anything
     /// changed.
     listed: Files,
@@ -52,6 +55,7 @@ impl Table {
             copies: copies.map(|copy| file(copy, Role::Table)).collect(),
             prefix: listed.prefix.as_ref().map(|prefix| file(prefix, Role::Prefix)),
             header: OnceLock::new(),
+            coldness: AtomicU8::new(0),
             listed,
         }
     }
@@ -115,6 +119,14 @@ impl Tables {
             }
         }
         Tables(Arc::new(tables))
+    }
+
+    /// Every table, once.
+    pub fn all(&self) -> impl Iterator<Item = &Table> {
+        self.0.iter().flatten().flat_map(|(material, Endgame { wdl, dtz, .. })| {
+            let tables = [wdl, dtz].into_iter().flatten().map(Arc::as_ref);
+            tables.filter(|table| table.name.material == *material)
+        })
     }
 
     fn get(&self, name: TableName) -> Option<&Arc<Table>> {

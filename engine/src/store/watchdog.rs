@@ -12,6 +12,9 @@ use slab::Slab;
 /// of the silence comes out as zero.
 const IDLE: u64 = u64::MAX;
 
+/// A device that works ends at least one of its reads within this time, however busy it is.
+const SILENCE_LIMIT: Duration = Duration::from_millis(250);
+
 pub struct Watchdog {
     epoch: Instant,
     /// When the device last ended a read, or began one after being idle, in nanoseconds after
@@ -34,8 +37,13 @@ impl Watchdog {
         self.silent_since.store(now, Relaxed);
     }
 
-    /// For how long reads have been in flight and none has ended. This takes no lock.
-    pub fn silent_for(&self) -> Duration {
+    /// Whether the device seems to have stopped answering. This takes no lock.
+    pub fn is_silent(&self) -> bool {
+        self.silent_for() >= SILENCE_LIMIT
+    }
+
+    /// For how long reads have been in flight and none has ended.
+    fn silent_for(&self) -> Duration {
         self.epoch.elapsed().saturating_sub(Duration::from_nanos(self.silent_since.load(Relaxed)))
     }
 

@@ -159,7 +159,9 @@ fn later_reads_of_an_old_request_overtake_those_of_newer_ones() {
     let [old, _] = large_cases();
     let time_among = |newer: usize| {
         simulate(async {
-            let engine = engine(&Disk::steady(), narrow(1));
+            let mut config = narrow(1);
+            config.order = "age".parse().unwrap();
+            let engine = engine(&Disk::steady(), config);
             let old = spawn(seeks(check(&engine, old)));
             let newer = MADE_UP.of_kind(Kind::FULL).skip(1).take(newer);
             let all = seeks(together(newer.map(|case| check(&engine, case)))).await;

@@ -14,14 +14,14 @@ use crate::{
 /// Rounds, reads of the slow device and lookups, for all the made-up questions of a kind, one after
 /// another. A change here is a change in cold latency or in CPU time: make it on purpose.
 const PINNED: [(&str, u32, usize, u32); 8] = [
-    ("probe", 20, 130, 3545),
-    ("probe, never speculating", 27, 127, 3617),
-    ("probe, sequential", 226, 226, 24884),
-    ("probe, no prefixes", 22, 131, 2924),
-    ("probe, checksums", 20, 117, 3596),
-    ("dtz", 12, 32, 144),
-    ("mainline", 36, 137, 13731),
-    ("mainline, sequential", 188, 188, 16345),
+    ("probe", 16, 117, 1116),
+    ("probe, never speculating", 27, 127, 1012),
+    ("probe, sequential", 226, 226, 3367),
+    ("probe, no prefixes", 16, 117, 1088),
+    ("probe, checksums", 15, 98, 1222),
+    ("dtz", 12, 30, 76),
+    ("mainline", 34, 136, 13080),
+    ("mainline, sequential", 188, 188, 13093),
 ];
 
 /// With these, only blocks are read from the slow device.

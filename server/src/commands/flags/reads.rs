@@ -1,7 +1,10 @@
-//! The flags that say how tables are read. Their defaults are the engine's.
+//! The flags that say how tables are read. Their defaults are the engine's, except that a server
+//! refuses sooner and looks ahead.
+
+use std::time::Duration;
 
 use bytesize::ByteSize;
-use syzring_engine::{Backend, Config, IoPriority, Speculate};
+use syzring_engine::{Backend, Config, IoPriority, Order, Speculate};
 
 use crate::util::units;
 
@@ -45,6 +48,26 @@ pub struct ReadArgs {
     #[arg(long, value_name = "N", default_value_t = Config::default().in_flight)]
     in_flight: u32,
 
+    /// The order of waiting reads: age, tail, balanced, median or size
+    ///
+    /// From left to right, small requests overtake large ones more and more. That shortens the
+    /// median wait under load, and lengthens the longest.
+    #[arg(long, value_name = "POLICY", default_value_t = Config::default().order)]
+    order: Order,
+
+    /// Refuse a request that is expected to wait for the disks for longer than this
+    ///
+    /// It then gets a 503 at once. None is refused while fewer than 32 are waiting.
+    #[arg(long, value_name = "TIME", value_parser = units::time, default_value = "1s")]
+    max_wait: Duration,
+
+    /// After a reply from slow disks, read ahead for up to this many of its best moves
+    ///
+    /// This uses the disks only while they are otherwise idle, and stops by itself while requests
+    /// do not follow each other as the moves of a game do. 0 turns it off.
+    #[arg(long, value_name = "MOVES", default_value_t = 32)]
+    look_ahead: u32,
+
     /// Reads within one aligned stretch of this size become one
     ///
     /// A power of two from 8KiB to 1MiB. Past a RAID's chunk size, a read occupies two disks.
@@ -84,6 +107,9 @@ impl ReadArgs {
         config.advise_random = self.advise_random;
         config.ring_depth = self.ring_depth;
         config.in_flight = self.in_flight;
+        config.order = self.order;
+        config.max_wait = Some(self.max_wait);
+        config.look_ahead = self.look_ahead;
         // The engine refuses what is out of range, and says what the range is.
         config.read_size_bytes = self.read_size.0.try_into().unwrap_or(u32::MAX);
         config.speculate = self.speculate;
@@ -104,7 +130,8 @@ mod tests {
     #[test]
     fn the_defaults_are_the_engines() {
         let matches = ReadArgs::augment_args(Command::new("")).get_matches_from([""]);
-        let config = ReadArgs::from_arg_matches(&matches).unwrap().config();
+        let mut config = ReadArgs::from_arg_matches(&matches).unwrap().config();
+        (config.max_wait, config.look_ahead) = (None, 0);
         assert_eq!(format!("{config:?}"), format!("{:?}", Config::default()));
     }
 }

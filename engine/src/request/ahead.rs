@@ -1,0 +1,132 @@
+//! Look-ahead: while a person thinks about a position, reads what the next one will need.
+//!
+//! It simply probes the positions after the likely moves, as requests of the lowest class, and
+//! throws the answers away. What stays is their segments in the block cache. It keeps no record of
+//! who asked: all that outlives a look-ahead is two kinds of counter.
+//!
+//! - An endgame's *coldness* says whether its probes have lately waited for a slow device. If not,
+//!   looking ahead would only cost processor time.
+//! - The [`Allowance`](crate::schedule::Allowance) says whether looking ahead has lately been of use. If requests are unrelated,
+//!   it would only get in their way.
+
+use std::{
+    cell::RefCell,
+    collections::VecDeque,
+    rc::Rc,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
+
+use tokio::{
+    task::{self, AbortHandle, JoinSet},
+    time,
+};
+
+use super::{Request, Worker};
+use crate::{
+    probe::{MoveReport, Report, Scope},
+    schedule::{Class, QUIET},
+    store::{Device, Outbox, Stamp},
+    table::{Material, Metric, TablePosition},
+};
+
+/// After a probe has waited for a slow device, this many positions of its endgame get a look-ahead.
+/// Those that look-ahead itself has made quick need one too, or the chain would break.
+const COLDNESS: u8 = 8;
+
+/// How many look-aheads one thread has under way. A new one ends the oldest.
+const MAX_UNDER_WAY: usize = 16;
+
+/// By this time the person has moved on, or is in no hurry.
+const STALE_AFTER: Duration = Duration::from_secs(5);
+
+/// Each move is put off by this much more than the one before it. So when several people are
+/// thinking, the best moves of each are read before the lesser moves of any.
+const STEP: Duration = Duration::from_millis(20);
+
+/// The look-aheads of one thread, the oldest first.
+#[derive(Default)]
+pub struct LookAheads(RefCell<VecDeque<AbortHandle>>);
+
+impl LookAheads {
+    fn spawn(&self, look_ahead: impl Future<Output = ()> + 'static) {
+        let mut under_way = self.0.borrow_mut();
+        under_way.retain(|task| !task.is_finished());
+        if under_way.len() == MAX_UNDER_WAY {
+            under_way.pop_front().iter().for_each(AbortHandle::abort);
+        }
+        under_way
+            .push_back(task::spawn_local(time::timeout(STALE_AFTER, look_ahead)).abort_handle());
+    }
+}
+
+impl Request {
+    /// Starts a look-ahead from a position that has just been probed, if that is worthwhile. The
+    /// probe has waited for this many slow reads.
+    pub(super) fn look_ahead<P: TablePosition>(
+        &self,
+        position: &P,
+        scope: Scope,
+        report: &Report,
+        slow_reads: u32,
+    ) {
+        let (store, tables) = (self.worker.store(), self.worker.tables());
+        let endgame = tables.of(P::VARIANT).get(&Material::of(position.board()));
+        let Some(table) = endgame.and_then(|endgame| endgame.table(Metric::Wdl)) else { return };
+        if slow_reads > 0 {
+            table.coldness.store(COLDNESS, Relaxed);
+        }
+        if self.class != Class::Needed
+            || table.coldness.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_err()
+            || !store.allowance.lock().allows(slow_reads, store.cache.read_ahead())
+        {
+            return;
+        }
+        let after = |report: &MoveReport| {
+            let mut child = position.clone();
+            child.play_unchecked(report.mv);
+            child
+        };
+        let children = likely_moves(report).take(store.config.look_ahead as usize).map(after);
+        let (worker, device) = (Rc::clone(&self.worker), Arc::clone(&table.file.device));
+        self.worker.look_aheads.spawn(probe_all(worker, device, children.collect(), scope));
+    }
+}
+
+/// The moves that do not worsen the result, best first. Players choose one of these nearly always.
+/// The others are also the dearest to read for, since they lead to decisive positions.
+fn likely_moves(report: &Report) -> impl Iterator<Item = &MoveReport> {
+    let sign = |wdl: Option<_>| wdl.map(|wdl| i32::from(wdl).signum());
+    let kept = sign(report.position.wdl.map(|wdl| -wdl));
+    report.moves.iter().filter(move |report| sign(report.after.wdl) == kept)
+}
+
+/// Probes the positions, once the device that holds their endgame has become quiet.
+async fn probe_all<P: TablePosition>(
+    worker: Rc<Worker>,
+    device: Arc<Device>,
+    positions: Vec<P>,
+    scope: Scope,
+) {
+    loop {
+        time::sleep(QUIET).await;
+        if device.update(&mut Outbox::Sending, |state, now| state.scheduler.is_quiet(now)) {
+            break;
+        }
+    }
+    let mut probes = JoinSet::new();
+    for (rank, position) in (0..).zip(positions) {
+        let mut request = Request::new(Rc::clone(&worker));
+        (request.class, request.stamp) = (Class::LookAhead, Stamp::LOOK_AHEAD);
+        request.handicap = rank * STEP;
+        probes.spawn_local(async move { drop(request.probe(&position, scope).await) });
+        // Let real requests have the thread between one probe's first attempt and the next.
+        task::yield_now().await;
+    }
+    // After an interruption, no read ends that would make the devices start the next ones.
+    while !probes.is_empty() {
+        if time::timeout(QUIET, probes.join_next()).await.is_err() {
+            worker.store().start_waiting_reads();
+        }
+    }
+}

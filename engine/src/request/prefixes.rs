@@ -1,0 +1,38 @@
+//! Checks prefix files against their tables before any request has to wait for that.
+
+use super::Request;
+use crate::{
+    store::Table,
+    table::{Stop, Variant},
+};
+
+/// How many tables are checked together, if there are descriptors enough.
+const AT_ONCE: usize = 32;
+
+impl Request {
+    /// Opens each table that has a prefix file, and checks that the two belong together.
+    ///
+    /// A prefix file is never used before that check, which takes a read of the table's own disk.
+    /// The first question that needs a table otherwise has to wait for it. So run this in the
+    /// background, as a [batch](Request::batch), at the start and after each reload. A table that
+    /// cannot be read is passed over, and fails the questions that need it.
+    pub async fn check_prefixes(&mut self) {
+        let current = self.worker.tables();
+        let is_unchecked = |table: &&Table| table.prefix.is_some() && table.header.get().is_none();
+        let unchecked = Vec::from_iter(current.all().filter(is_unchecked));
+        // Each table takes up to three descriptors, and most must be left to other requests.
+        let spare = self.worker.store().opener.as_ref().map_or(AT_ONCE, |opener| opener.limit / 8);
+        for tables in unchecked.chunks(spare.clamp(1, AT_ONCE)) {
+            let check = self.answer_from(&current, Variant::Standard, |attempt| {
+                let is_pending =
+                    |table: &&&Table| attempt.header(table).err() == Some(Stop::Pending);
+                if tables.iter().filter(is_pending).count() > 0 {
+                    Err(Stop::Pending)
+                } else {
+                    Ok(())
+                }
+            });
+            let _ = check.await;
+        }
+    }
+}
