@@ -7,11 +7,14 @@
 //! Travel is the mean distance from the end of one read to the start of the next. The head would
 //! cover it if the drive kept to the order. A drive with a command queue reorders the reads again,
 //! which the kernel cannot see.
+//!
+//! With `block_rq_complete` in the trace too, the same reads can be put through the model's queue.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use syzring::internals::read_lines;
+use syzring_benches::model::{QueueSettings, TraceEvent, issue_order};
 
 const SECTORS_IN_MIB: u64 = 2048;
 
@@ -22,15 +25,26 @@ pub struct Args {
     /// Also list the offsets of each disk's first N reads in both orders, in MiB
     #[arg(long, value_name = "N")]
     show: Option<usize>,
+    /// Add the ratio that the model gives for the same arrivals and completions
+    #[arg(long)]
+    model: bool,
+    #[command(flatten, next_help_heading = "The traced disk's settings, for --model")]
+    queue: QueueSettings,
+}
+
+/// A line of the trace. Two may have the same time.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Moment {
+    line: usize,
+    time: Duration,
 }
 
 #[derive(Clone, Copy)]
 struct Read {
     sector: u64,
     sectors: u64,
-    /// The number of the line in which it first appears.
-    arrival: usize,
-    time_s: f64,
+    /// When it first appears.
+    arrival: Moment,
 }
 
 impl Read {
@@ -44,9 +58,10 @@ struct Disk {
     /// The reads that have arrived and have not been sent to the drive yet.
     held: Vec<Read>,
     issued: Vec<Read>,
+    completions: Vec<Moment>,
     /// How many reads were waiting whenever one was issued, added up.
     waiting_sum: usize,
-    longest_wait_s: f64,
+    longest_wait: Duration,
 }
 
 impl Disk {
@@ -57,12 +72,12 @@ impl Disk {
     }
 
     fn issue(&mut self, mut read: Read) {
-        let before = self.held.len();
+        let (before, now) = (self.held.len(), read.arrival.time);
         // The kernel merges adjacent reads, so this one may stand for several that were held.
         let extent = read.sector..read.end();
         for part in self.held.extract_if(.., |held| extent.contains(&held.sector)) {
             read.arrival = read.arrival.min(part.arrival);
-            self.longest_wait_s = self.longest_wait_s.max(read.time_s - part.time_s);
+            self.longest_wait = self.longest_wait.max(now.saturating_sub(part.arrival.time));
         }
         self.waiting_sum += before.max(1);
         self.issued.push(read);
@@ -73,6 +88,18 @@ impl Disk {
         reads.sort_by_key(|read| read.arrival);
         reads
     }
+
+    /// The reads in the order in which the model issues them.
+    fn modelled(&self, settings: &QueueSettings) -> Vec<Read> {
+        let arrivals = self.issued.iter().enumerate().map(|(id, read)| {
+            (read.arrival, TraceEvent::Arrival { id, offset: read.sector.saturating_mul(512) })
+        });
+        let completions = self.completions.iter().map(|&moment| (moment, TraceEvent::Completion));
+        let mut events: Vec<_> = arrivals.chain(completions).collect();
+        events.sort_by_key(|&(moment, _)| moment);
+        let events = events.into_iter().map(|(moment, event)| (moment.time, event));
+        issue_order(settings, events).into_iter().map(|id| self.issued[id]).collect()
+    }
 }
 
 fn travel_mib(reads: &[Read]) -> f64 {
@@ -82,16 +109,16 @@ fn travel_mib(reads: &[Read]) -> f64 {
 
 /// Reads `dd-81 [001] ..... 41.77: block_rq_issue: 8,0 RA 4096 () 2048 + 8 [dd]` as the event, the
 /// disk and the read.
-fn parse(line: &str, arrival: usize) -> Option<(&str, &str, Read)> {
+fn parse(line: &str, number: usize) -> Option<(&str, &str, Read)> {
     let (before, after) = line.split_once(": block_")?;
     let (after, sectors) = after.split_once(" + ")?;
     let fields: Vec<_> = after.split_whitespace().collect();
     let [event, disk, operation, .., sector] = fields[..] else { return None };
+    let time = Duration::try_from_secs_f64(before.rsplit(' ').next()?.parse().ok()?).ok()?;
     let read = Read {
         sector: sector.parse().ok()?,
         sectors: sectors.split(' ').next()?.parse().ok()?,
-        arrival,
-        time_s: before.rsplit(' ').next()?.parse().ok()?,
+        arrival: Moment { line: number, time },
     };
     operation.starts_with('R').then_some((event, disk, read))
 }
@@ -107,22 +134,33 @@ pub fn run(args: &Args) -> Result<()> {
                 disks.entry(disk.into()).or_default().arrive(read)
             }
             Some(("rq_issue:", disk, read)) => disks.entry(disk.into()).or_default().issue(read),
+            Some(("rq_complete:", disk, read)) => {
+                disks.entry(disk.into()).or_default().completions.push(read.arrival)
+            }
             _ => {}
         }
     }
     disks.retain(|_, disk| !disk.issued.is_empty());
     ensure!(!disks.is_empty(), "{name} holds no block_rq_issue event for a read");
+    ensure!(
+        !args.model || disks.values().all(|disk| !disk.completions.is_empty()),
+        "--model needs each disk's block_rq_complete events in {name}"
+    );
 
-    println!("disk     reads waiting  arrived_mib  issued_mib  ratio  max_wait_ms");
+    let extra = if args.model { "  model_ratio" } else { "" };
+    println!("disk     reads waiting  arrived_mib  issued_mib  ratio  max_wait_ms{extra}");
     for (device, disk) in &disks {
         let arrived = disk.arrived();
         let (before, after) = (travel_mib(&arrived), travel_mib(&disk.issued));
+        let ratio = |travel| if before > 0.0 { travel / before } else { 1.0 };
+        let modelled = args.model.then(|| travel_mib(&disk.modelled(&args.queue)));
         println!(
-            "{device:7} {:6} {:7.1} {before:12.1} {after:11.1} {:6.2} {:12.0}",
+            "{device:7} {:6} {:7.1} {before:12.1} {after:11.1} {:6.2} {:12.0}{}",
             arrived.len(),
             disk.waiting_sum as f64 / arrived.len() as f64,
-            if before > 0.0 { after / before } else { 1.0 },
-            disk.longest_wait_s * 1e3,
+            ratio(after),
+            disk.longest_wait.as_secs_f64() * 1e3,
+            modelled.map(|travel| format!(" {:12.2}", ratio(travel))).unwrap_or_default(),
         );
         let Some(count) = args.show else { continue };
         for (order, reads) in [("arrived", &arrived), ("issued", &disk.issued)] {

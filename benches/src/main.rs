@@ -2,6 +2,7 @@
 
 mod answer;
 mod baseline;
+mod calibrate;
 mod client;
 mod experiment;
 mod head_travel;
@@ -40,6 +41,8 @@ enum Command {
     Simulate(Box<simulate::Command>),
     /// Serve sparse tables with the timing of a modelled array, through FUSE, until a signal
     Mount(Box<mount::Args>),
+    /// Fit a profile for the model to a real drive, which is only read
+    Calibrate(calibrate::Args),
     /// Tell from a kernel trace how much head travel the I/O scheduler saved
     HeadTravel(head_travel::Args),
 }
@@ -57,6 +60,7 @@ fn run(command: Command) -> Result<()> {
         Command::Baseline(args) => runtime.block_on(baseline::run(args)),
         Command::Simulate(command) => command.run(),
         Command::Mount(args) => runtime.block_on(mount::run(&args)),
+        Command::Calibrate(args) => calibrate::run(&args),
         Command::HeadTravel(args) => head_travel::run(&args),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::{Command, Priority, Settings};
+use super::{Command, Priority, QueueSettings};
 
 /// A held read's offset and serial number, by which reads sort.
 type Place = (u64, u64);
@@ -30,7 +30,7 @@ struct Class {
 }
 
 impl Deadline {
-    pub fn new(settings: &Settings) -> Self {
+    pub fn new(settings: &QueueSettings) -> Self {
         Self {
             fifo_batch: settings.fifo_batch,
             read_expire: Duration::from_millis(settings.read_expire_ms.into()),

@@ -32,11 +32,6 @@ impl Drive {
         }
     }
 
-    /// How many commands it holds.
-    pub fn depth(&self) -> usize {
-        self.queue.len() + self.active.len()
-    }
-
     pub fn accept(&mut self, now: Duration, command: Command) {
         self.queue.push_back((now, command));
     }

@@ -7,7 +7,6 @@ use super::{Command, Purpose, Settings, drive::Drive, integrity::Tags, queue::Qu
 pub struct Member {
     tags: Option<Tags>,
     queue: Queue,
-    queue_depth: usize,
     pub drive: Drive,
 }
 
@@ -15,8 +14,7 @@ impl Member {
     pub fn new(settings: &Settings) -> Self {
         Self {
             tags: settings.integrity.then(|| Tags::new(settings)),
-            queue: Queue::new(settings),
-            queue_depth: settings.queue_depth as usize,
+            queue: Queue::new(&settings.queue),
             drive: Drive::new(&settings.drive),
         }
     }
@@ -43,9 +41,7 @@ impl Member {
     }
 
     fn feed_drive(&mut self, now: Duration) {
-        while self.drive.depth() < self.queue_depth
-            && let Some(command) = self.queue.dispatch(now)
-        {
+        while let Some(command) = self.queue.dispatch(now) {
             self.drive.accept(now, command);
         }
         self.drive.work(now);

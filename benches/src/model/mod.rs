@@ -11,6 +11,7 @@ mod member;
 mod profile;
 mod queue;
 mod settings;
+mod trace;
 
 use std::{ops::Add, time::Duration};
 
@@ -19,7 +20,8 @@ use serde::{Serialize, Serializer};
 pub use self::{
     array::Array,
     profile::{Flash, Medium, Profile, Rotating},
-    settings::{Scheduler, Settings},
+    settings::{QueueSettings, Scheduler, Settings},
+    trace::{TraceEvent, issue_order},
 };
 
 /// A read's I/O priority class. Only mq-deadline looks at it.

@@ -1,22 +1,25 @@
-//! The kernel's queue in front of one drive: its limited number of requests, and its scheduler.
+//! The kernel's queue in front of one drive: its limits, and its scheduler.
 
 use std::{collections::VecDeque, time::Duration};
 
-use super::{Command, Scheduler, Settings, deadline::Deadline};
+use super::{Command, QueueSettings, Scheduler, deadline::Deadline};
 
 pub struct Queue {
     /// The reads that no scheduler has seen yet, in order of arrival.
     line: VecDeque<Command>,
     /// How many of `nr_requests` are unused. A read keeps its request until it has ended.
     free_requests: u32,
+    /// How many more commands the drive would take.
+    free_depth: u32,
     deadline: Option<Deadline>,
 }
 
 impl Queue {
-    pub fn new(settings: &Settings) -> Self {
+    pub fn new(settings: &QueueSettings) -> Self {
         Self {
             line: VecDeque::new(),
             free_requests: settings.nr_requests.unwrap_or(2 * settings.queue_depth.max(32)),
+            free_depth: settings.queue_depth,
             deadline: (settings.scheduler == Scheduler::MqDeadline)
                 .then(|| Deadline::new(settings)),
         }
@@ -27,37 +30,40 @@ impl Queue {
         self.schedule(now);
     }
 
-    /// The next read for a drive that has room.
+    /// The next read for the drive, if that has room.
     pub fn dispatch(&mut self, now: Duration) -> Option<Command> {
-        match &mut self.deadline {
-            Some(deadline) => deadline.dispatch(now),
-            None => self.admit(),
-        }
+        let left = self.free_depth.checked_sub(1)?;
+        let command = match &mut self.deadline {
+            Some(deadline) => deadline.dispatch(now)?,
+            None => admit(&mut self.line, &mut self.free_requests)?,
+        };
+        self.free_depth = left;
+        Some(command)
     }
 
     pub fn finish(&mut self, now: Duration, command: &Command) {
         self.free_requests += 1;
+        self.free_depth += 1;
         if let Some(deadline) = &mut self.deadline {
             deadline.finish(command.priority);
         }
         self.schedule(now);
     }
 
-    /// Gives a request to the first read in line.
-    fn admit(&mut self) -> Option<Command> {
-        let left = self.free_requests.checked_sub(1)?;
-        let command = self.line.pop_front()?;
-        self.free_requests = left;
-        Some(command)
-    }
-
-    /// Shows the scheduler the first read in line. Each event lets in one at most.
+    /// Shows the scheduler as many reads as can have a request.
     fn schedule(&mut self, now: Duration) {
-        if self.deadline.is_some()
-            && let Some(command) = self.admit()
-            && let Some(deadline) = &mut self.deadline
+        while let Some(deadline) = &mut self.deadline
+            && let Some(command) = admit(&mut self.line, &mut self.free_requests)
         {
             deadline.insert(now, command);
         }
     }
+}
+
+/// Gives a request to the first read in line.
+fn admit(line: &mut VecDeque<Command>, free_requests: &mut u32) -> Option<Command> {
+    let left = free_requests.checked_sub(1)?;
+    let command = line.pop_front()?;
+    *free_requests = left;
+    Some(command)
 }

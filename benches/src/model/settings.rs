@@ -39,13 +39,23 @@ pub struct Settings {
     /// smaller than 17 TiB would soon have all their tags in memory
     #[arg(long = "tag-age", value_name = "MS", default_value_t = 2000)]
     pub tag_age_ms: u32,
-    /// The block scheduler of each member
+    /// The kernel's queue in front of each member.
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub queue: QueueSettings,
+}
+
+/// What sysfs sets for one drive.
+#[derive(Args, Clone, Debug, Serialize)]
+#[command(about = None)]
+pub struct QueueSettings {
+    /// Each drive's block scheduler
     #[arg(long, default_value = "mq-deadline")]
     pub scheduler: Scheduler,
     /// How many commands a drive holds and chooses from. 1 is a drive without a command queue
     #[arg(long, value_name = "N", default_value_t = 32, value_parser = value_parser!(u32).range(1..=65536))]
     pub queue_depth: u32,
-    /// How many reads a member's scheduler and drive hold together. Others wait in order of arrival
+    /// How many reads a drive and its scheduler hold together. Others wait in order of arrival
     /// [default: twice the queue depth, and at least 64]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     pub nr_requests: Option<u32>,
@@ -75,6 +85,11 @@ impl Settings {
     pub fn from_flags<'a>(flags: impl IntoIterator<Item = &'a str>) -> Result<Self> {
         let command = Self::augment_args(Command::new("model").no_binary_name(true));
         Ok(Self::from_arg_matches(&command.try_get_matches_from(flags)?)?)
+    }
+
+    /// A drive by itself, without dm-integrity.
+    pub fn single(drive: Profile, queue: QueueSettings) -> Self {
+        Self { drive, disks: 1, integrity: false, queue, ..Self::default() }
     }
 
     /// The one NVMe drive that holds the reference host's prefix files.

@@ -1,15 +1,16 @@
 use crate::Folder;
 
+fn event(time: f32, name: &str, disk: &str, operation: &str, mib: u64, len_mib: u64) -> String {
+    format!(
+        "  iou-wrk-9-12  [001] ...1.  {time:.6}: block_{name}: {disk} {operation} 4096 () \
+             {} + {} [iou-wrk-9]\n",
+        mib * 2048,
+        len_mib * 2048,
+    )
+}
+
 #[test]
 fn sorted_merged_and_direct_reads_are_told_apart() {
-    let event = |time: f32, name: &str, disk: &str, operation: &str, mib: u64, len_mib: u64| {
-        format!(
-            "  iou-wrk-9-12  [001] ...1.  {time:.6}: block_{name}: {disk} {operation} 4096 () \
-             {} + {} [iou-wrk-9]\n",
-            mib * 2048,
-            len_mib * 2048,
-        )
-    };
     let trace = [
         "# tracer: nop\n".to_owned(),
         "dd-7 [000] ..... 1.000000: block_bio_queue: 8,0 RA 20480 + 2048 [dd]\n".to_owned(),
@@ -40,4 +41,31 @@ fn sorted_merged_and_direct_reads_are_told_apart() {
     );
     folder.write("empty", "# tracer: nop\n");
     folder.fail("head-travel empty", "holds no block_rq_issue event");
+    folder.fail("head-travel trace --model", "needs each disk's block_rq_complete events");
+}
+
+#[test]
+fn the_model_orders_a_trace_by_its_own_settings() {
+    // The first read to end was issued before the trace began, and the last two never end.
+    let mut trace = event(0.5, "rq_complete", "8,0", "R", 7, 1);
+    let reads = [0, 21, 82, 43, 64];
+    trace.extend(reads.map(|mib| event(1.0, "bio_queue", "8,0", "R", mib, 1)));
+    for (mib, time) in reads.into_iter().zip([1.0, 1.2, 1.4, 1.6, 1.8]) {
+        trace += &event(time, "rq_issue", "8,0", "R", mib, 1);
+        if time < 1.5 {
+            trace += &event(time + 0.2, "rq_complete", "8,0", "R", mib, 1);
+        }
+    }
+    let folder = Folder::new();
+    folder.write("trace", trace);
+    // The reads travel 140 MiB as they arrive, and 78 in one sweep.
+    for (flags, ratio) in [
+        ("--queue-depth 1 --fifo-batch 1 --read-expire 900", "0.56"),
+        ("--queue-depth 1 --fifo-batch 1 --read-expire 100", "1.00"),
+        ("--queue-depth 1 --scheduler none", "1.00"),
+        ("--queue-depth 32", "1.00"),
+    ] {
+        let report = folder.succeed(&format!("head-travel trace --model {flags}"));
+        assert!(report.ends_with(&format!("1.00          800         {ratio}\n")), "{report}");
+    }
 }

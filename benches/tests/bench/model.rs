@@ -266,3 +266,13 @@ fn bad_profiles_and_flags_name_their_fault() {
         assert!(error.contains(cause), "{error}");
     }
 }
+
+#[test]
+fn calibrate_and_mount_refuse_what_they_cannot_use() {
+    let folder = crate::Folder::new();
+    folder.fail("calibrate absent", "cannot calibrate absent: No such file");
+    folder.fail("calibrate .", "neither a block device nor a file");
+    folder.write("used/hdd/file", "");
+    folder.fail("mount used", "cannot mount on used/hdd: it is not empty");
+    folder.fail("mount new --disks 1 --degraded", "a single drive cannot be --degraded");
+}

@@ -1,0 +1,75 @@
+//! Calibrates the model itself, whose parameters are known.
+
+use syzring_benches::model::Medium;
+
+use super::{subject::Load, *};
+
+/// A drive of which one read in fifty is retried, and another is found in its cache.
+struct Erratic(Modelled, Rng);
+
+impl Subject for Erratic {
+    fn bytes(&self) -> u64 {
+        self.0.bytes()
+    }
+
+    fn time(&mut self, offset: u64, len: u64) -> Result<Duration> {
+        let time = self.0.time(offset, len)?;
+        Ok(match self.1.u32(..50) {
+            0 => time * 20,
+            1 => time / 50,
+            _ => time,
+        })
+    }
+
+    fn load(&mut self, offsets: &[u64], depth: usize, limit: Duration) -> Result<Load> {
+        self.0.load(offsets, depth, limit)
+    }
+}
+
+fn modelled(name: &str, queue_depth: u32) -> Modelled {
+    let queue = QueueSettings { queue_depth, ..Settings::flash().queue };
+    Modelled::new(&Settings::single(Profile::load(name).unwrap(), queue)).unwrap()
+}
+
+/// Asserts that a fit has found a built-in profile, and returns the fit.
+fn assert_finds(name: &str, drive: &mut impl Subject, seed: u64, tolerance: f64) -> Profile {
+    let known = Profile::load(name).unwrap();
+    let found = fit::profile(drive, known.capacity_bytes(), &mut Rng::with_seed(seed)).unwrap();
+    let figures = |profile: Profile| match profile.medium {
+        Medium::Rotating(d) => vec![d.rpm, d.track_kb, d.seek_ms(0.1), d.seek_ms(1.0)],
+        Medium::Flash(flash) => vec![flash.latency_us, flash.mb_per_s, flash.channels.into()],
+    };
+    assert_eq!(figures(found).len(), figures(known).len(), "{found:?}");
+    for (figure, expected) in figures(found).into_iter().zip(figures(known)) {
+        assert!((figure / expected - 1.0).abs() < tolerance, "seed {seed}: {found:?}");
+    }
+    found
+}
+
+#[test]
+fn the_fit_finds_each_built_in_drive_and_predicts_it() {
+    for name in ["hdd", "hdd-5400", "sata-ssd", "nvme"] {
+        let mut drive = modelled(name, 128);
+        let found = assert_finds(name, &mut drive, 1, 0.05);
+        let queue = Settings::flash().queue;
+        for row in predict(&mut drive, found, &queue, &mut Rng::with_seed(2)).unwrap() {
+            assert!(row.error().abs() < 0.05, "{name} at depth {}: {}", row.depth, row.error());
+        }
+    }
+}
+
+#[test]
+fn retries_and_cache_hits_hardly_move_the_fit() {
+    for seed in 0..20 {
+        assert_finds("hdd", &mut Erratic(modelled("hdd", 32), Rng::with_seed(!seed)), seed, 0.08);
+    }
+    assert_finds("sata-ssd", &mut Erratic(modelled("sata-ssd", 32), Rng::with_seed(1)), 2, 0.05);
+}
+
+#[test]
+fn the_predictions_show_up_a_drive_without_a_queue() {
+    let (profile, queue) = (Profile::load("hdd").unwrap(), Settings::flash().queue);
+    let rows = predict(&mut modelled("hdd", 1), profile, &queue, &mut Rng::with_seed(1)).unwrap();
+    let wrong = Vec::from_iter(rows.iter().map(|row| row.error() > TOLERANCE));
+    assert_eq!(wrong, [false, true, true, true]);
+}
