@@ -3,7 +3,7 @@
 //! The whole body is read before the first line of the reply goes out. That way a bad body can
 //! still get a 400 or a 413, and most clients do not read until they have finished writing anyway.
 
-use std::{future::poll_fn, pin::Pin, rc::Rc, time::Duration};
+use std::{future::poll_fn, pin::Pin, rc::Rc, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
@@ -84,7 +84,8 @@ pub async fn respond(
         outcome.append_json_line(out);
     };
     let (engine, sources) = (app.engine.clone(), app.shared.sources.clone());
-    let batch = Batch { engine, sources, variant, question, timeout: Some(app.limits().timeout) };
+    let patience = Some(Arc::clone(&app.shared.batch_patience));
+    let batch = Batch { engine, sources, variant, question, patience };
     // The stream owns the reservation, so the memory stays reserved until the reply is dropped.
     let pieces = batch.run(stream::iter(entries), move || memory.batches(), write);
 

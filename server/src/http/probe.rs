@@ -26,7 +26,7 @@ use crate::{
 const SERVER_TIMING: HeaderName = HeaderName::from_static("server-timing");
 
 /// How many requests may wait on one worker. The engine's own limit is reached much sooner, but it
-/// does not count requests that wait for another request's reply, or for a file to open.
+/// does not count requests that wait for another request's reply.
 const MAX_WAITING: usize = 4096;
 
 pub async fn respond(

@@ -1,6 +1,8 @@
 //! What all workers share, and the flags that shape it.
 
-use std::{path::PathBuf, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use tokio::sync::Notify;
 
 use super::{
     budget::Budget,
@@ -9,6 +11,7 @@ use super::{
     state::State,
 };
 use crate::{
+    input::patience::Patience,
     observe::{
         access_log::AccessLog,
         metrics::{Gauges, Metrics},
@@ -58,8 +61,9 @@ pub struct HttpArgs {
 #[derive(Clone, Copy, clap::Args)]
 #[group(skip)]
 pub struct Limits {
-    /// How long a request, or one position of a batch, may wait before it gets a 504
+    /// How long a request may wait before it gets a 504
     ///
+    /// A position of a batch fails once the line in which it waits has not moved for this long.
     /// After SIGTERM, requests in flight have this long to finish.
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = units::time)]
     pub timeout: Duration,
@@ -84,8 +88,11 @@ pub struct Shared {
     pub sources: Sources,
     pub limits: Limits,
     pub batches: Budget,
+    pub batch_patience: Arc<Patience>,
     pub max_batch_positions: usize,
     pub state: State,
+    /// Tells the first worker that there are new tables, whose prefixes it is to check.
+    pub new_tables: Notify,
     pub metrics: Metrics,
     pub access_log: Option<AccessLog>,
 }
@@ -98,8 +105,10 @@ impl Shared {
             sources,
             limits: args.limits,
             batches: Budget::new(args.max_batches),
+            batch_patience: Arc::new(Patience::new(args.limits.timeout)),
             max_batch_positions: args.max_batch_positions as usize,
             state: State::default(),
+            new_tables: Notify::new(),
             metrics,
             access_log: args.access_log.as_deref().map(AccessLog::open).transpose()?,
         })

@@ -1,13 +1,13 @@
 //! Answers a list of positions in order, as a stream of large pieces of text.
 //!
-//! A batch never starves single requests. Only a small window of its positions is being probed at
-//! any time, and it gives up the thread after each short slice of time. Its reads go through the
-//! same engine as all others, so positions that need the same bytes share a read.
+//! A batch never starves single requests. The engine gives all batches together a fixed share of
+//! each disk, and a batch gives up its thread after each short slice of time.
 
 use std::{
     cell::Cell,
     pin::{Pin, pin},
     rc::Rc,
+    sync::Arc,
     task::Poll,
     time::{Duration, Instant},
 };
@@ -16,10 +16,10 @@ use futures_util::{
     FutureExt, Stream, StreamExt, future,
     stream::{self, Fuse, FuturesOrdered},
 };
-use syzring_engine::{LocalEngine, ProbeError, Variant};
+use syzring_engine::{LocalEngine, Variant};
 use tokio::{task, time};
 
-use super::list::Entry;
+use super::{list::Entry, patience::Patience};
 use crate::query::{
     document::{self, Format},
     error::QueryError,
@@ -34,9 +34,6 @@ const PIECE_BYTES: usize = 56 << 10;
 const LINGER: Duration = Duration::from_millis(20);
 /// The longest that other requests on this thread wait for one batch.
 const TIME_SLICE: Duration = Duration::from_micros(250);
-
-/// How long a position waits before it is tried again, after the engine refused it as overloaded.
-const OVERLOAD_PAUSE: Duration = Duration::from_millis(250);
 
 /// One entry of the list, with its answer or its error.
 pub struct Outcome {
@@ -62,7 +59,7 @@ pub struct Batch {
     pub variant: Variant,
     pub question: Question,
     /// How long one position may wait. Only a server sets a limit.
-    pub timeout: Option<Duration>,
+    pub patience: Option<Arc<Patience>>,
 }
 
 impl Batch {
@@ -120,41 +117,33 @@ impl Prober {
         Outcome { entry, result }
     }
 
-    /// In a server, a position that meets overload is tried again until it times out. The batch
-    /// then slows down, where it would otherwise produce errors at full speed.
     async fn answer(&self, fen: &[u8]) -> Result<Answer, QueryError> {
-        let Batch { engine, sources, variant, question, timeout } = &self.batch;
+        let Batch { engine, sources, variant, question, .. } = &self.batch;
         let position = AnyPosition::parse(*variant, fen)?;
-        loop {
-            match sources.answer(*question, &mut engine.request(), &position).await {
-                Err(QueryError::Probe(ProbeError::Overloaded)) if timeout.is_some() => {}
-                result => return result,
-            }
-            Box::pin(time::sleep(OVERLOAD_PAUSE)).await;
-        }
+        sources.answer(*question, &mut engine.request().batch(), &position).await
     }
 
     async fn wait(
         &self,
         mut work: Pin<&mut impl Future<Output = Result<Answer, QueryError>>>,
     ) -> Result<Answer, QueryError> {
-        let Some(timeout) = self.batch.timeout else { return work.await };
-        let (start, paused_before) = (time::Instant::now(), self.paused.get());
-        let deadline = || start + timeout + (self.paused.get() - paused_before);
+        let Some(patience) = &self.batch.patience else { return work.await };
+        let (since, paused_before) = (time::Instant::now(), self.paused.get());
+        let deadline = || patience.deadline(since) + (self.paused.get() - paused_before);
         while time::Instant::now() < deadline() {
             if let Ok(result) = time::timeout_at(deadline(), work.as_mut()).await {
-                return result;
+                return result.inspect(|_| patience.note_answer(since, time::Instant::now()));
             }
         }
-        Err(QueryError::TimedOut(timeout))
+        Err(QueryError::TimedOut(patience.timeout))
     }
 }
 
-/// How many positions are probed at once. Running batches divide this number between them, but each
-/// gets at least one.
+/// How many positions are probed at once. On cold tables either number keeps a disk array busy.
 ///
-/// On cold tables either number makes a few hundred reads. That keeps a disk array busy, and is the
-/// most that batches put ahead of a single request.
+/// More would only take memory while they stand in line, so running batches divide this number
+/// between them, though each gets at least one. Even 512 batches then have fewer than 800 positions
+/// under way, and a device refuses none before 2,048 wait.
 pub fn window(question: Question) -> usize {
     match question {
         Question::Probe { scope, .. } if !scope.moves => 64,

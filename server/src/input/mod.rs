@@ -2,3 +2,4 @@
 
 pub mod batch;
 pub mod list;
+pub mod patience;

@@ -4,12 +4,14 @@
 //! tables that they began with.
 
 use std::{
+    future::pending,
     sync::{Arc, mpsc},
     thread,
 };
 
 use anyhow::Context;
-use syzring_engine::{Catalog, Tablebase};
+use syzring_engine::{Catalog, LocalEngine, Tablebase};
+use tokio::select;
 
 use super::capacity::Capacity;
 use crate::http::Shared;
@@ -77,5 +79,24 @@ pub fn switch(tablebase: &Tablebase, shared: &Shared, catalog: Catalog) {
     // so an entry that is claimed after the clearing is always filled from the new tables.
     tablebase.reload(catalog);
     shared.cache.clear();
+    shared.new_tables.notify_one();
     shared.metrics.reloads.add(1);
+}
+
+/// Checks the prefix files whenever there are new tables, so that no request has to wait for that.
+/// It never returns.
+pub async fn check_prefixes(engine: LocalEngine, shared: Arc<Shared>) {
+    shared.new_tables.notified().await;
+    loop {
+        let check = async {
+            engine.request().batch().check_prefixes().await;
+            tracing::debug!("the prefixes are checked");
+            pending().await
+        };
+        // A check that is still under way is dropped, since it would keep the old tables open.
+        select! {
+            () = shared.new_tables.notified() => {}
+            () = check => {}
+        }
+    }
 }

@@ -17,10 +17,13 @@ use socket2::Socket;
 use syzring_engine::{LocalEngine, Tablebase};
 use tokio::{
     sync::{mpsc, oneshot},
-    time,
+    task, time,
 };
 
-use super::worker::{Message, Worker};
+use super::{
+    reload,
+    worker::{Message, Worker},
+};
 use crate::http::{App, Audience, Shared};
 
 /// How many messages may wait for one worker. Beyond that, new connections wait in the kernel.
@@ -140,6 +143,9 @@ impl Handle {
         thread::Builder::new().name(format!("worker-{number}")).spawn(move || {
             let work = async |engine: LocalEngine| {
                 let _ = report.send(Ok(()));
+                if number == 0 {
+                    task::spawn_local(reload::check_prefixes(engine.clone(), Arc::clone(&shared)));
+                }
                 Worker::run(number, App::new(shared, engine), messages).await;
             };
             if let Err(error) = tablebase.run_local(work) {

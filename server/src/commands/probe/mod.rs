@@ -191,7 +191,7 @@ async fn probe_list(
         };
         let (engine, sources) = (engine.clone(), others.clone());
         let (variant, question) = (args.variant(), args.question());
-        let batch = Batch { engine, sources, variant, question, timeout: None };
+        let batch = Batch { engine, sources, variant, question, patience: None };
         print(batch.run(entries, || 1, write), &mut out).await?;
         reader.finish().with_context(|| format!("cannot read {name}"))?;
         if positions == earlier_positions {

@@ -115,6 +115,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 
     let capacity = args.capacity()?;
     size.publish(&shared, capacity);
+    shared.new_tables.notify_one();
     let is_first_run = tables.are_default();
     let list = move || tables.catalog();
     let reloader = Reloader::start(list, tablebase.clone(), Arc::clone(&shared), capacity)?;
