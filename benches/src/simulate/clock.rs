@@ -44,3 +44,40 @@ async fn keep_time(disks: Disks, idle: Arc<Notify>) {
         disks.deliver();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use syzring_benches::model::{Array, Priority, Settings};
+    use syzring_engine::Storage;
+
+    use super::*;
+    use crate::sparse::TablesArgs;
+
+    #[test]
+    fn reads_end_when_the_model_says_and_timers_fire_in_between() {
+        let array = || Array::new(&Settings::from_flags(["--integrity=off"]).unwrap()).unwrap();
+        let tables = TablesArgs::default().load(array().capacity_bytes()).unwrap();
+        let (name, place) = (tables.sparse[20].name.to_string(), tables.sparse[20].place);
+        let mut alone = array();
+        alone.submit(Duration::ZERO, 0, place..place + 4096, Priority::BestEffort);
+        let seek = alone.next_event().unwrap();
+        assert!(seek > Duration::from_millis(10));
+
+        let disks = Disks::new(tables, array(), Priority::BestEffort, None).unwrap();
+        let read = async |name: String| {
+            disks.read_at(Path::new(&name), 0, &mut [0; 4096]).await.unwrap();
+            disks.now()
+        };
+        let sleep = async |ms| {
+            time::sleep(Duration::from_millis(ms)).await;
+            disks.now().as_nanos()
+        };
+        let all =
+            async { tokio::join!(read(name.clone()), read(name + ".prefix"), sleep(3), sleep(90)) };
+        let (table, prefix, early, late) = run(&disks, all).unwrap();
+        // The flash drive takes 80 µs, and then sends 3,200 bytes a microsecond.
+        assert_eq!((table, prefix.as_micros(), early, late), (seek, 81, 3_000_000, 90_000_000));
+    }
+}

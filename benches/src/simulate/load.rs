@@ -45,7 +45,7 @@ pub struct LoadArgs {
     /// A client gives up after this long, and drops its request
     #[arg(long, value_name = "TIME", value_parser = units::time, default_value = "60s")]
     timeout: Duration,
-    /// Run this many endless batches of other positions beside the load
+    /// Run this many endless batches of unrelated positions beside the load
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub batches: u16,
 }
@@ -203,7 +203,8 @@ impl Batches {
     async fn work(self: Rc<Self>) -> Result<()> {
         for position in iter::from_fn(|| self.positions.borrow_mut().next()) {
             let start = Instant::now();
-            while let Err(error) = self.engine.request().probe(&position, Scope::FULL).await {
+            while let Err(error) = self.engine.request().batch().probe(&position, Scope::FULL).await
+            {
                 if !matches!(error, ProbeError::Overloaded) {
                     return Err(error).context("cannot answer a batch");
                 }

@@ -126,7 +126,8 @@ pub fn run(args: &Args, iolog: Option<&Path>) -> Result<Run> {
     array.record_heads(RECORDED_COMMANDS);
     let tables = args.tables.load(array.capacity_bytes())?;
     let games = args.games.read_or_generate(&tables.endgames)?;
-    let batch_positions = tables.endgames.separate_walks(!args.games.seed).flatten();
+    let other_walks = tables.endgames.separate_walks(!args.games.seed);
+    let batch_positions = other_walks.filter_map(|walk| walk.into_iter().next());
 
     let config = args.reads.config();
     let iolog = iolog.map(IoLog::create).transpose()?;

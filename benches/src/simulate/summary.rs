@@ -128,14 +128,14 @@ impl Summary {
             let Spread { requests, mean, p50, p90, p99, max, thin } = spread;
             let mut row = format!("{name:12}{requests:8} {:>8} ", Figure(*mean).to_string());
             for ((name, _), ms) in PERCENTILES.iter().zip([p50, p90, p99, max]) {
-                let mark = if thin.contains(name) { '*' } else { ' ' };
+                let mark = if thin.contains(name) { samples::THIN_MARK } else { " " };
                 row += &format!("{:>8}{mark}", Figure(*ms).to_string());
             }
             writeln!(f, "{}", row.trim_end())?;
             any_thin |= !thin.is_empty();
         }
         if any_thin {
-            writeln!(f, "* fewer than {} requests are slower", samples::TAIL_REQUESTS)?;
+            writeln!(f, "{}", samples::thin_footnote())?;
         }
         Ok(())
     }

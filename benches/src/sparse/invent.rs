@@ -25,7 +25,8 @@ use super::SmallFile;
 /// These and what their pawns can promote to are the 5-piece endgames.
 const ENDGAMES: [&str; 3] = ["KQPvKQ", "KRPvKR", "KBPvKN"];
 
-/// In an endgame that can be won, the defender to move has lost this share of the positions.
+/// In an endgame that can be won, the defender to move has lost this share of the positions. That
+/// gives a request about as many lookups as published tables do.
 const LOST_PERCENT: u64 = 60;
 
 const MAX_DTZ_PLIES: u64 = 60;
@@ -35,13 +36,20 @@ pub fn blank_tables() -> Result<Vec<SmallFile>> {
     let mut tables = Vec::new();
     for material in reachable(Variant::Standard, ENDGAMES.into_iter().filter_map(Material::parse)) {
         for metric in [Metric::Wdl, Metric::Dtz] {
-            let format = || SubtableFormat::plain(material);
+            let format = || format(material);
             let table = TableWriter::new(Variant::Standard, material, metric, None, format)?;
             let name = table_name(Variant::Standard, material, metric);
             tables.push(SmallFile { name, bytes: table.to_bytes()? });
         }
     }
     Ok(tables)
+}
+
+/// The order of the index's digits decides which moves lead to nearby blocks. With the leading
+/// pieces as a high digit, a request reads about as much as it does from published tables.
+fn format(material: Material) -> SubtableFormat {
+    let leading_digit = material.kinds().count().saturating_sub(3) as u8;
+    SubtableFormat { order: [leading_digit, 0], ..SubtableFormat::plain(material) }
 }
 
 /// Fills `values` with those that a subtable of a 5-piece table stores from `first` on.

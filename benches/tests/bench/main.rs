@@ -7,6 +7,7 @@ mod experiment_on_the_model;
 mod head_travel;
 mod model;
 mod replay;
+mod simulate;
 mod walks;
 
 use std::{
