@@ -16,6 +16,8 @@ mod key;
 mod order;
 mod queue;
 mod scheduler;
+#[cfg(test)]
+mod tests;
 mod want;
 
 pub use allowance::Allowance;

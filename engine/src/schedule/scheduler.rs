@@ -26,25 +26,25 @@ use super::{
 };
 
 /// Batches get one in this many turns and places in flight, however many of them there are.
-const BATCH_SHARE: usize = 4;
+pub(super) const BATCH_SHARE: usize = 4;
 /// Batches get the whole device when it has had no other request for this long.
-const BATCHES_ALONE: Duration = Duration::from_secs(5);
+pub(super) const BATCHES_ALONE: Duration = Duration::from_secs(5);
 
 /// Look-ahead gets one in this many places in flight.
-const LOOK_AHEAD_SHARE: usize = 4;
+pub(super) const LOOK_AHEAD_SHARE: usize = 4;
 /// Look-ahead starts when no request has waited for this long. A shorter gap may lie between two
 /// rounds of one request, or between two requests of a client that never pauses.
 pub const QUIET: Duration = Duration::from_millis(10);
 
 /// With fewer requests than this waiting, none is refused, so that a slow device has enough work to
 /// stay busy.
-const FEW_REQUESTS: usize = 32;
+pub(super) const FEW_REQUESTS: usize = 32;
 /// A device that has stopped has no rate from which to expect a wait. So requests are also refused
 /// while this many are waiting and the oldest has waited for [`STUCK_AGE`].
-const STUCK_REQUESTS: usize = 128;
-const STUCK_AGE: Duration = Duration::from_secs(1);
+pub(super) const STUCK_REQUESTS: usize = 128;
+pub(super) const STUCK_AGE: Duration = Duration::from_secs(1);
 /// No more requests of one class wait, however briefly.
-const MAX_REQUESTS: usize = 2048;
+pub(super) const MAX_REQUESTS: usize = 2048;
 
 /// What the settings allow one device.
 #[derive(Clone, Copy)]
@@ -254,7 +254,7 @@ impl<F: Clone, W: Waiter> Scheduler<F, W> {
 #[cfg(feature = "internals")]
 impl<F: Clone, W: Waiter> Scheduler<F, W> {
     /// How long the scrub steps aside for other reads.
-    const SCRUB_PATIENCE: Duration = Duration::from_secs(1);
+    pub(super) const SCRUB_PATIENCE: Duration = Duration::from_secs(1);
 
     /// Starts a read of the scrub, which is `late` by its own schedule, if it is that read's turn.
     pub fn begin_scrub(&mut self, late: Duration, now: Instant) -> bool {
