@@ -27,6 +27,10 @@ pub struct Config {
     /// The most reads in flight on one device, from all threads. More let the drives order them
     /// better, but make an old request wait behind the reads of newer ones.
     pub in_flight: u32,
+    /// Takes each device's limit on reads in flight from the command queues of its disks instead.
+    /// [`Config::in_flight`] still applies where sysfs names no disks, as with tmpfs, NFS, ZFS, Btrfs
+    /// and a [`Storage`](crate::Storage).
+    pub depth_from_sysfs: bool,
     /// The order in which waiting reads start.
     pub order: Order,
     /// Refuses a request that is expected to wait for a device for longer than this, unless only a
@@ -66,6 +70,7 @@ impl Default for Config {
             advise_random: false,
             ring_depth: 512,
             in_flight: 96,
+            depth_from_sysfs: false,
             order: Order::default(),
             max_wait: None,
             look_ahead: 0,

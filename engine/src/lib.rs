@@ -51,7 +51,7 @@ pub use table::{Dtz, Metric, Purpose, TableName, TablePosition, Variant, Wdl};
 
 /// What only syzring's own commands need. It may change in any release.
 ///
-/// The server itself uses none of it, and answers through the public interface alone.
+/// The server takes only its view of the disks from here, and answers through the public interface.
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals {
@@ -77,6 +77,14 @@ pub mod internals {
     };
     // Whether a table is whole.
     pub use crate::table::{checksum, is_table_size};
+
+    /// The disks beneath a file system, and the devices that the engine makes of them.
+    pub mod disks {
+        pub use crate::{
+            catalog::disks::{BlockDevice, DiskStat, Stack, device_number},
+            store::DiskGroup,
+        };
+    }
 
     /// Real 3-piece tables, solved on the spot.
     pub mod generate {

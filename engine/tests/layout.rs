@@ -25,7 +25,10 @@ fn only_the_servers_commands_use_the_engines_internals() {
     let (commands, others): (Vec<_>, Vec<_>) =
         users.partition(|file| file.starts_with(src.join("commands")));
     assert!(!commands.is_empty());
-    assert!(others.iter().all(|file| file.ends_with("tests.rs")), "{others:?}");
+    // The metrics name the disks beneath each device, which the engine finds in sysfs.
+    let is_excepted =
+        |file: &PathBuf| file.ends_with("tests.rs") || file.ends_with("util/disks.rs");
+    assert!(others.iter().all(is_excepted), "{others:?}");
 }
 
 #[test]

@@ -7,7 +7,7 @@
 //!
 //! | Module | Its job |
 //! |---|---|
-//! | `util` | small tools that know nothing of chess: sizes, times, permissions, sysfs |
+//! | `util` | small tools that know nothing of chess: sizes, times, permissions, disks |
 //! | `query` | from a position to the document that answers it, without HTTP |
 //! | `input` | lists of positions: splitting them, and answering them in order |
 //! | `observe` | the log, the access log and the metrics |

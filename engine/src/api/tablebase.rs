@@ -172,6 +172,13 @@ impl Tablebase {
         self.0.store.scrub_turn(device, late)
     }
 
+    /// The `st_dev` of each file system on the device with this number.
+    #[cfg(feature = "internals")]
+    #[doc(hidden)]
+    pub fn file_systems(&self, device: u64) -> Vec<u64> {
+        self.0.store.file_systems(device)
+    }
+
     /// Makes the totals for a new local engine. It also adds up and forgets those of engines that
     /// have gone, so that the list does not grow without bound.
     fn new_thread_totals(&self) -> Arc<ThreadTotals> {

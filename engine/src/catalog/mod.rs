@@ -1,5 +1,6 @@
 //! Which table files exist, where they are, and in which version. Listing them opens none.
 
+pub mod disks;
 mod gaps;
 #[cfg(feature = "internals")]
 pub mod inspect;
@@ -52,6 +53,13 @@ pub struct Files {
     pub prefix: Option<Listing>,
     /// Its checksum file.
     pub checksums: Option<Listing>,
+}
+
+impl Files {
+    /// All of them, the table first.
+    pub fn all(&self) -> impl Iterator<Item = &Listing> {
+        [&self.table].into_iter().chain(&self.copies).chain(&self.prefix).chain(&self.checksums)
+    }
 }
 
 impl Catalog {
@@ -186,8 +194,7 @@ impl Catalog {
 
     /// How many files an engine may open: tables, their copies, prefixes and checksum files.
     pub fn file_count(&self) -> usize {
-        let companions = |files: &Files| files.prefix.iter().chain(&files.checksums).count();
-        self.tables().map(|(_, files)| 1 + files.copies.len() + companions(&files)).sum()
+        self.tables().map(|(_, files)| files.all().count()).sum()
     }
 
     /// The tables that have no checksum file, and so are read unverified.

@@ -32,6 +32,8 @@ pub type Scheduler = schedule::Scheduler<OpenFile, Arc<Inbox>>;
 /// What holds tables or their companion files, with its own queue and its own limit on reads in
 /// flight.
 pub struct Device {
+    /// The `st_dev` of its first file system.
+    pub(super) number: u64,
     /// Opens and examines the device's files. With the `pread` and `mmap` back ends, it also reads
     /// them.
     pub threads: Threads,
@@ -66,6 +68,7 @@ impl Device {
         });
         let statistics = DeviceStatistics { device: id, depth: depth as u64, ..Default::default() };
         Device {
+            number: id,
             threads: Threads::new(depth + OPENING_THREADS, config.io_priority),
             closer: Threads::new(1, config.io_priority),
             watchdog: Watchdog::new(),

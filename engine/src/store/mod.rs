@@ -21,6 +21,7 @@ mod codes;
 mod current;
 mod damage;
 mod device;
+mod disk_group;
 mod file;
 mod identity;
 mod ids;
@@ -57,6 +58,7 @@ pub use cache::{SegmentCache, Stamp};
 pub use codes::{CodeId, LocalCodes, SharedCodes};
 pub use damage::{DamageLog, Fault};
 pub use device::{Device, State as DeviceState};
+pub use disk_group::DiskGroup;
 pub use file::{File, OpenFile, Role};
 pub use inbox::{Arrival, FinishedRead, Inbox, Received, SharedResult};
 pub use mailbox::{Mailbox, Outbox, Reader};
@@ -73,7 +75,7 @@ use self::{
 #[cfg(test)]
 use crate::schedule::FileId;
 use crate::{
-    catalog::{Catalog, Listing},
+    catalog::{Catalog, Listing, disks::Stack},
     config::Config,
     error::SetupError,
     io,
@@ -109,7 +111,7 @@ pub struct Store {
     pub opener: Option<Arc<Opener>>,
     pub tables: CurrentTables,
     pub allowance: Mutex<Allowance>,
-    /// The devices, by their number.
+    /// The device of each file system, by its `st_dev`. Several may have the same one.
     devices: Mutex<BTreeMap<u64, Arc<Device>>>,
     file_ids: Arc<FileIds>,
     next_code: AtomicU64,
@@ -144,13 +146,48 @@ impl Store {
 
     /// Makes the catalog's tables the ones that new questions use.
     pub fn load(&self, catalog: &Catalog) {
+        self.add_devices(catalog);
         self.tables.replace(Tables::new(catalog, &self.tables.get(), self));
     }
 
-    /// Gives a listed file a new id, and attaches it to its device.
+    /// Gives each of the catalog's file systems a device. One that already has a device keeps it,
+    /// and shares it with newcomers on the same disks.
+    fn add_devices(&self, catalog: &Catalog) {
+        let mut file_systems = Vec::from_iter(self.devices.lock().keys().copied());
+        for (_, files) in catalog.tables() {
+            file_systems.extend(files.all().map(|listing| listing.device));
+        }
+        // The numbers of a storage's devices are made up, and mean nothing to sysfs.
+        let beneath =
+            |it| if self.opener.is_some() { Stack::beneath(it) } else { Stack::default() };
+        for group in DiskGroup::all(file_systems, beneath) {
+            let (first, depth) = (group.file_systems[0], group.depth(&self.config) as usize);
+            let mut devices = self.devices.lock();
+            let device = devices.get(&first).cloned();
+            let device = device.unwrap_or_else(|| Arc::new(Device::new(first, depth, self)));
+            for file_system in group.file_systems {
+                devices.entry(file_system).or_insert_with(|| Arc::clone(&device));
+            }
+        }
+    }
+
+    /// Each device, once.
+    fn devices(&self) -> Vec<Arc<Device>> {
+        let devices = self.devices.lock();
+        let named = devices.iter().filter(|&(&file_system, device)| device.number == file_system);
+        named.map(|(_, device)| Arc::clone(device)).collect()
+    }
+
+    /// The `st_dev` of each file system on the device with this number.
+    #[cfg(feature = "internals")]
+    pub fn file_systems(&self, number: u64) -> Vec<u64> {
+        let devices = self.devices.lock();
+        devices.iter().filter(|(_, device)| device.number == number).map(|(&it, _)| it).collect()
+    }
+
+    /// Gives a file of the catalog that is being loaded a new id, and attaches it to its device.
     fn file(&self, listing: &Listing, role: Role, checksums: Option<Arc<File>>) -> Arc<File> {
-        let new = || Arc::new(Device::new(listing.device, self.config.in_flight as usize, self));
-        let device = Arc::clone(self.devices.lock().entry(listing.device).or_insert_with(new));
+        let device = Arc::clone(&self.devices.lock()[&listing.device]);
         Arc::new(File {
             id: self.file_ids.take(&self.cache),
             listing: listing.clone(),
@@ -165,8 +202,7 @@ impl Store {
 
     /// Starts the reads that were waiting only for time to pass.
     pub fn start_waiting_reads(&self) {
-        let devices = Vec::from_iter(self.devices.lock().values().cloned());
-        devices.iter().for_each(|device| device.update(&mut Outbox::Sending, |_, _| ()));
+        self.devices().iter().for_each(|device| device.update(&mut Outbox::Sending, |_, _| ()));
     }
 
     /// Reserves `count` consecutive ids for Huffman codes, and returns the first.
@@ -183,7 +219,7 @@ impl Store {
     pub fn add_to(&self, statistics: &mut Statistics) {
         statistics.cached_bytes = self.cache.filled_bytes();
         (statistics.look_ahead_segments, statistics.look_ahead_used) = self.cache.read_ahead();
-        statistics.devices = self.devices.lock().values().map(|it| it.statistics()).collect();
+        statistics.devices = self.devices().iter().map(|it| it.statistics()).collect();
         self.damage.add_to(statistics);
     }
 }

@@ -42,7 +42,8 @@ pub struct Damage {
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct DeviceStatistics {
-    /// The device's number, as in `st_dev`.
+    /// The device's number, as in `st_dev`. File systems that share a disk are one device, which
+    /// has the number of the first.
     pub device: u64,
     /// Reads that have ended.
     pub reads: u64,

@@ -32,6 +32,22 @@ fn unused_features_are_only_advice_and_the_servers_flags_are_taken() {
 }
 
 #[test]
+fn the_depth_that_it_reports_is_the_servers() {
+    let folder = folder_with("K");
+    for (flags, start) in [("--standard .", ""), ("--standard . --in-flight 7", "7 reads")] {
+        let report = run_json(&folder, &format!("doctor --io pread --bind 127.0.0.1:0 {flags}"), 0);
+        let message = findings(&report, "depth", "ok");
+        assert!(message.starts_with(start), "{message}");
+        assert_eq!(message.contains("--in-flight"), flags.contains("--in-flight"), "{message}");
+
+        // As in "144 reads in flight on device 253:0, for the queues of sda".
+        let words: Vec<_> = message.split([' ', ',']).collect();
+        let series = format!("syzring_device_depth{{device=\"{}\"}}", words[6]);
+        assert_eq!(server(&folder, flags).metric(&series).to_string(), words[0]);
+    }
+}
+
+#[test]
 fn a_bad_setting_is_not_blamed_on_the_ring() {
     let folder = folder_with("K");
     let report = run_json(&folder, "doctor --standard . --ring-depth 0", 1);

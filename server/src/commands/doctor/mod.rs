@@ -104,7 +104,7 @@ pub fn run(Args { json, server }: Args) -> anyhow::Result<()> {
     let mut findings = Findings::default();
     let files = tables::examine(&server.tables(), &mut findings)?;
     tables::examine_scrub(&server.scrub, &mut findings);
-    storage::examine(&files, &mut findings);
+    storage::examine(&files, &server.config(), &mut findings);
     process::examine(server, &files, &mut findings);
 
     let written = findings.write(json, &mut io::stdout().lock());

@@ -5,17 +5,21 @@ use std::{
     path::Path,
 };
 
-use syzring_engine::internals::{Files, Listing};
+use syzring_engine::{
+    Config,
+    internals::{Files, Listing, disks::DiskGroup},
+};
 
 use super::{Findings, Level, array};
-use crate::util::disks::{BlockDevice, Stack};
+use crate::util::disks::{BlockDevice, Stack, device_number};
 
-pub fn examine(files: &[Files], findings: &mut Findings) {
+pub fn examine(files: &[Files], config: &Config, findings: &mut Findings) {
     let mut disks = BTreeSet::new();
     for (folder, stack) in stacks(files.iter().map(|it| &it.table)) {
         if stack.disks.is_empty() {
             let message = format!("cannot tell which disks hold {}", folder.display());
-            let remedy = "if they are hard disks, see that their scheduler is mq-deadline";
+            let remedy = "if they are hard disks, see that their scheduler is mq-deadline, and \
+                          set --in-flight to 24 for each";
             findings.advice("disks", message, remedy);
         } else {
             findings.ok("disks", format!("{} is on {}", folder.display(), names(&stack.disks)));
@@ -24,6 +28,7 @@ pub fn examine(files: &[Files], findings: &mut Findings) {
         disks.extend(stack.disks);
     }
     disks.iter().for_each(|disk| examine_scheduler(disk, findings));
+    examine_depths(files, config, findings);
 
     for (folder, stack) in stacks(files.iter().flat_map(|it| &it.prefix)) {
         require_solid_state("prefixes", Level::Fault, folder, &stack, findings);
@@ -41,12 +46,23 @@ fn stacks<'a>(files: impl Iterator<Item = &'a Listing>) -> impl Iterator<Item = 
     folders.into_iter().map(|(device, folder)| (folder, Stack::beneath(device)))
 }
 
-pub fn names<'a>(disks: impl IntoIterator<Item = &'a BlockDevice>) -> String {
-    disks.into_iter().map(|disk| disk.name.as_str()).collect::<Vec<_>>().join(", ")
+/// Tells how many reads the server would keep in flight on each device, and why.
+fn examine_depths(files: &[Files], config: &Config, findings: &mut Findings) {
+    let file_systems = files.iter().flat_map(Files::all).map(|file| file.device);
+    for group in DiskGroup::all(file_systems, Stack::beneath) {
+        let numbers = Vec::from_iter(group.file_systems.iter().copied().map(device_number));
+        let why = match group.depth_from_sysfs(config) {
+            Some(_) => format!("for the queues of {}", names(&group.disks)),
+            None if config.depth_from_sysfs => "since sysfs tells of no queues".to_owned(),
+            None => "as --in-flight says".to_owned(),
+        };
+        let (device, depth) = (numbers.join(" and "), group.depth(config));
+        findings.ok("depth", format!("{depth} reads in flight on device {device}, {why}"));
+    }
 }
 
-fn rotates(disk: &BlockDevice) -> bool {
-    disk.attribute("queue/rotational").as_deref() == Some("1")
+pub fn names<'a>(disks: impl IntoIterator<Item = &'a BlockDevice>) -> String {
+    disks.into_iter().map(|disk| disk.name.as_str()).collect::<Vec<_>>().join(", ")
 }
 
 /// A virtual disk claims to rotate, whatever hardware is behind it.
@@ -58,9 +74,9 @@ fn examine_scheduler(disk: &BlockDevice, findings: &mut Findings) {
     // As in `[mq-deadline] kyber none`.
     let choices = disk.attribute("queue/scheduler").unwrap_or_default();
     let scheduler = choices.split(['[', ']']).nth(1).unwrap_or("none");
-    let (name, kind) = (&disk.name, if rotates(disk) { "rotating" } else { "solid state" });
+    let (name, kind) = (&disk.name, if disk.rotates() { "rotating" } else { "solid state" });
     let message = format!("{name}: {scheduler}, {kind}");
-    if rotates(disk) && scheduler != "mq-deadline" {
+    if disk.rotates() && scheduler != "mq-deadline" {
         let remedy = format!(
             "let the kernel sort its reads: echo mq-deadline >/sys/block/{name}/queue/scheduler"
         );
@@ -77,7 +93,7 @@ fn require_solid_state(
     stack: &Stack,
     findings: &mut Findings,
 ) {
-    let rotating: Vec<_> = stack.disks.iter().filter(|disk| rotates(disk)).collect();
+    let rotating: Vec<_> = stack.disks.iter().filter(|disk| disk.rotates()).collect();
     if rotating.is_empty() {
         return;
     }

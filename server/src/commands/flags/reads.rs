@@ -1,5 +1,5 @@
 //! The flags that say how tables are read. Their defaults are the engine's, except that a server
-//! refuses sooner and looks ahead.
+//! refuses sooner, looks ahead, and asks sysfs how many reads a device can use.
 
 use std::time::Duration;
 
@@ -42,11 +42,13 @@ pub struct ReadArgs {
     #[arg(long, value_name = "N", default_value_t = Config::default().ring_depth)]
     ring_depth: u32,
 
-    /// The most reads in flight on one device, from all workers
+    /// The most reads in flight on one device, from all workers [default: from sysfs]
     ///
-    /// More let the drives order them better, but make an old request wait behind newer ones.
-    #[arg(long, value_name = "N", default_value_t = Config::default().in_flight)]
-    in_flight: u32,
+    /// More let the drives order them better, but make an old request wait behind newer ones. The
+    /// default is worked out from the command queues of the device's disks, or is 96 where sysfs
+    /// names none. `syzring doctor` shows it.
+    #[arg(long, value_name = "N")]
+    in_flight: Option<u32>,
 
     /// The order of waiting reads: age, tail, balanced, median or size
     ///
@@ -106,7 +108,8 @@ impl ReadArgs {
         config.block_cache_bytes = self.block_cache.0;
         config.advise_random = self.advise_random;
         config.ring_depth = self.ring_depth;
-        config.in_flight = self.in_flight;
+        config.in_flight = self.in_flight.unwrap_or(config.in_flight);
+        config.depth_from_sysfs = self.in_flight.is_none();
         config.order = self.order;
         config.max_wait = Some(self.max_wait);
         config.look_ahead = self.look_ahead;
@@ -127,11 +130,25 @@ mod tests {
 
     use super::*;
 
+    fn config(flags: &str) -> Config {
+        let command = ReadArgs::augment_args(Command::new("").no_binary_name(true));
+        let matches = command.get_matches_from(flags.split_whitespace());
+        ReadArgs::from_arg_matches(&matches).unwrap().config()
+    }
+
     #[test]
     fn the_defaults_are_the_engines() {
-        let matches = ReadArgs::augment_args(Command::new("")).get_matches_from([""]);
-        let mut config = ReadArgs::from_arg_matches(&matches).unwrap().config();
-        (config.max_wait, config.look_ahead) = (None, 0);
+        let mut config = config("");
+        assert!(config.max_wait.is_some() && config.look_ahead > 0 && config.depth_from_sysfs);
+        (config.max_wait, config.look_ahead, config.depth_from_sysfs) = (None, 0, false);
         assert_eq!(format!("{config:?}"), format!("{:?}", Config::default()));
+    }
+
+    #[test]
+    fn the_schedulers_flags_reach_the_engine() {
+        let config = config("--order size --max-wait 250ms --look-ahead 3 --in-flight 7");
+        assert_eq!((config.order.to_string().as_str(), config.look_ahead), ("size", 3));
+        assert_eq!(config.max_wait, Some(Duration::from_millis(250)));
+        assert_eq!((config.in_flight, config.depth_from_sysfs), (7, false));
     }
 }

@@ -75,7 +75,7 @@ impl Metrics {
             let help = "Lines that the access log has lost.";
             text.single("syzring_access_log_dropped_lines_total", help, lines);
         }
-        storage::write_engine(&mut text, &tablebase.statistics());
+        storage::write_engine(&mut text, tablebase);
         if let Some(scrub) = &self.scrub {
             storage::write_scrub(&mut text, *scrub.lock());
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use syzring_engine::{DeviceStatistics, Statistics};
+use syzring_engine::{DeviceStatistics, Tablebase};
 
 use super::text::Text;
 use crate::util::disks::{DiskStat, Stack, device_number};
@@ -10,7 +10,7 @@ use crate::util::disks::{DiskStat, Stack, device_number};
 /// The name, the help and the value of a metric that has a sample for each `T`.
 type Column<T> = (&'static str, &'static str, fn(&T) -> f64);
 
-const DEVICE_METRICS: [Column<DeviceStatistics>; 9] = [
+const DEVICE_METRICS: [Column<DeviceStatistics>; 12] = [
     ("syzring_device_reads_total", "Reads that have ended.", |it| it.reads as f64),
     ("syzring_device_failed_reads_total", "Reads that failed.", |it| it.failed_reads as f64),
     ("syzring_device_read_bytes_total", "The size of all reads.", |it| it.bytes as f64),
@@ -28,6 +28,11 @@ const DEVICE_METRICS: [Column<DeviceStatistics>; 9] = [
     }),
     ("syzring_device_reads_in_flight", "Reads that the kernel has now.", |it| it.in_flight as f64),
     ("syzring_device_queued_segments", "Segments in our queue now.", |it| it.queued as f64),
+    ("syzring_device_depth", "The most reads that it keeps in flight.", |it| it.depth as f64),
+    ("syzring_device_expected_wait_seconds", "How long a new request would wait.", |it| {
+        it.expected_wait.as_secs_f64()
+    }),
+    ("syzring_device_refusals_total", "Requests refused as too many.", |it| it.refusals as f64),
 ];
 
 const DISK_METRICS: [Column<DiskStat>; 4] = [
@@ -41,12 +46,17 @@ const DISK_METRICS: [Column<DiskStat>; 4] = [
     }),
 ];
 
-pub fn write_engine(text: &mut Text, engine: &Statistics) {
+pub fn write_engine(text: &mut Text, tablebase: &Tablebase) {
+    let engine = tablebase.statistics();
     text.single("syzring_lookups_total", "Values taken from tables.", engine.lookups);
     let help = "Segments that the block cache lacked and the kernel's page cache had.";
     text.single("syzring_page_cache_hits_total", help, engine.peeks);
     let help = "Table bytes in the block cache.";
     text.single("syzring_block_cache_bytes", help, engine.cached_bytes);
+    let help = "Segments that were read ahead, for positions not yet asked for.";
+    text.single("syzring_look_ahead_segments_total", help, engine.look_ahead_segments);
+    let help = "Segments that were read ahead and then used by a request.";
+    text.single("syzring_look_ahead_used_segments_total", help, engine.look_ahead_used);
 
     let help = "Segments that failed their checksum, counted each time.";
     text.single("syzring_checksum_failures_total", help, engine.checksum_failures);
@@ -63,14 +73,15 @@ pub fn write_engine(text: &mut Text, engine: &Statistics) {
             family.sample(&[("device", &device_name(device))], value(device));
         }
     }
-    write_disks(text, &engine.devices);
+    write_disks(text, tablebase, &engine.devices);
 }
 
-fn write_disks(text: &mut Text, devices: &[DeviceStatistics]) {
+fn write_disks(text: &mut Text, tablebase: &Tablebase, devices: &[DeviceStatistics]) {
     let mut family = text.family("syzring_disk_info", "Which disks lie beneath each device.");
     let mut disks = BTreeSet::new();
     for device in devices {
-        for disk in Stack::beneath(device.device).disks {
+        let stacks = tablebase.file_systems(device.device).into_iter().map(Stack::beneath);
+        for disk in BTreeSet::from_iter(stacks.flat_map(|stack| stack.disks)) {
             family.sample(&[("device", &device_name(device)), ("disk", &disk.name)], 1);
             disks.insert(disk);
         }

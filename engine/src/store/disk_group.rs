@@ -1,0 +1,165 @@
+//! Which file systems make up one device, and how many reads that device can use at once.
+
+use std::collections::BTreeSet;
+
+use crate::{
+    catalog::disks::{BlockDevice, Stack},
+    config::Config,
+};
+
+/// File systems that compete for the same disks, and so share one scheduler.
+#[derive(Debug)]
+pub struct DiskGroup {
+    /// The `st_dev` of each. The first gives the device its number.
+    pub file_systems: Vec<u64>,
+    /// The disks that set its pace. There are none if sysfs does not name them.
+    pub disks: BTreeSet<BlockDevice>,
+}
+
+impl DiskGroup {
+    /// Groups the file systems that have a disk in common, directly or through others. `beneath` is
+    /// [`Stack::beneath`], except in tests.
+    pub fn all(
+        file_systems: impl IntoIterator<Item = u64>,
+        beneath: impl Fn(u64) -> Stack,
+    ) -> Vec<DiskGroup> {
+        let (mut groups, mut seen) = (Vec::<DiskGroup>::new(), BTreeSet::new());
+        for number in file_systems.into_iter().filter(|&number| seen.insert(number)) {
+            let new = DiskGroup { file_systems: vec![number], disks: slowest(beneath(number)) };
+            let overlapping = groups.extract_if(.., |old| !old.disks.is_disjoint(&new.disks));
+            let mut parts = Vec::from_iter(overlapping);
+            parts.push(new);
+            groups.extend(parts.into_iter().reduce(DiskGroup::join));
+        }
+        groups
+    }
+
+    fn join(mut self, other: DiskGroup) -> DiskGroup {
+        self.file_systems.extend(other.file_systems);
+        self.disks.extend(other.disks);
+        self
+    }
+
+    /// The most reads to keep in flight.
+    pub fn depth(&self, config: &Config) -> u32 {
+        self.depth_from_sysfs(config).unwrap_or(config.in_flight)
+    }
+
+    /// The sum of the disks' depths, if `config` asks for that and sysfs tells of every queue.
+    ///
+    /// It leaves a quarter of a ring free, so that a device which stalls cannot keep a worker from
+    /// reading the others. The same bound limits the threads of a `pread` pool.
+    pub fn depth_from_sysfs(&self, config: &Config) -> Option<u32> {
+        if !config.depth_from_sysfs || self.disks.is_empty() {
+            return None;
+        }
+        let sum = self.disks.iter().map(disk_depth).sum::<Option<u32>>()?;
+        Some(sum.min(config.in_flight.max(config.ring_depth / 4 * 3)))
+    }
+}
+
+/// The disks of a stack, without any flash that lies beside hard disks. That is a cache, a journal
+/// or metadata. It adds no depth, and a file system of its own on it must not queue with them.
+fn slowest(Stack { mut disks, .. }: Stack) -> BTreeSet<BlockDevice> {
+    if disks.iter().any(BlockDevice::rotates) {
+        disks.retain(BlockDevice::rotates);
+    }
+    disks
+}
+
+/// How many reads one disk gets: three quarters of its command queue, within bounds.
+///
+/// Reads fall unevenly on the disks of an array, and the last quarter is room for that. A drive
+/// without a queue still gets 16, so that the kernel's scheduler has something to sort.
+///
+/// A read in flight cannot be overtaken, and a hard disk ends only about 200 a second. So what
+/// claims to rotate gets at most 64, whether it is a SAS drive with a queue of 254, or a RAID
+/// controller or virtual disk with an unknown number of drives behind it. Flash has long reached
+/// its full rate at 256, while each read may cost a thread.
+fn disk_depth(disk: &BlockDevice) -> Option<u32> {
+    let number = |name| disk.attribute(name)?.parse::<u32>().ok();
+    // SCSI and SATA have the first, and share the second with all disks of their controller.
+    let queue = number("device/queue_depth").or_else(|| number("mq/0/nr_tags"))?;
+    Some((queue - queue / 4).clamp(16, if disk.rotates() { 64 } else { 256 }))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{fs, os::unix::fs::symlink};
+
+    use tempfile::TempDir;
+
+    use super::*;
+
+    /// Groups file systems, each given by its disks and numbered from 0, on a made-up sysfs.
+    /// Returns the file systems and the depth of each group.
+    fn groups(file_systems: &[&str], config: &Config) -> Vec<(Vec<u64>, u32)> {
+        let sysfs = TempDir::new().unwrap();
+        let at = |path: &str| sysfs.path().join(path);
+        for (number, disks) in file_systems.iter().enumerate() {
+            for disk in disks.split_whitespace() {
+                let (rotates, queue_depth, tags) = match disk.trim_end_matches(char::is_numeric) {
+                    "sata" => ("1", "32", "1000"),
+                    "usb" => ("1", "1", "1"),
+                    "sas" => ("1", "254", "7000"),
+                    "ssd" => ("0", "32", "32"),
+                    "nvme" => ("0", "", "1023"),
+                    "virtio" => ("1", "", "256"),
+                    _ => ("0", "", ""),
+                };
+                let names = ["queue/rotational", "device/queue_depth", "mq/0/nr_tags"];
+                for (name, value) in names.into_iter().zip([rotates, queue_depth, tags]) {
+                    let file = at(disk).join(name);
+                    fs::create_dir_all(file.parent().unwrap()).unwrap();
+                    if !value.is_empty() {
+                        fs::write(file, format!("{value}\n")).unwrap();
+                    }
+                }
+                let members = at(&format!("dm-{number}/slaves"));
+                fs::create_dir_all(&members).unwrap();
+                symlink(at(disk), members.join(disk)).unwrap();
+            }
+        }
+        let twice = (0..file_systems.len() as u64).flat_map(|number| [number; 2]);
+        let groups = DiskGroup::all(twice, |number| Stack::at(&at(&format!("dm-{number}"))));
+        groups.iter().map(|group| (group.file_systems.clone(), group.depth(config))).collect()
+    }
+
+    fn from_sysfs() -> Config {
+        Config { depth_from_sysfs: true, in_flight: 77, ..Config::default() }
+    }
+
+    #[test]
+    fn the_depth_is_summed_over_the_disks() {
+        for (disks, depth) in [
+            ("sata", 24),
+            ("sata1 sata2 sata3 sata4 sata5 sata6", 144),
+            ("usb", 16),
+            ("sas", 64),
+            ("virtio", 64),
+            ("ssd", 24),
+            ("nvme", 256),
+            ("nvme1 nvme2", 384),
+            ("sata1 sata2 nvme", 48),
+            ("zram", 77),
+            ("", 77),
+        ] {
+            assert_eq!(groups(&[disks], &from_sysfs()), [(vec![0], depth)], "{disks}");
+        }
+        for (ring_depth, depth) in [(4096, 512), (1, 77)] {
+            assert_eq!(
+                groups(&["nvme1 nvme2"], &Config { ring_depth, ..from_sysfs() })[0].1,
+                depth
+            );
+        }
+    }
+
+    #[test]
+    fn file_systems_that_share_a_disk_are_one_device() {
+        let file_systems = ["sata1", "", "sata2", "", "sata1 sata2 sata3 nvme", "nvme"];
+        let expected = [(vec![1], 77), (vec![3], 77), (vec![0, 2, 4], 72), (vec![5], 256)];
+        assert_eq!(groups(&file_systems, &from_sysfs()), expected);
+        let fixed = Config { depth_from_sysfs: false, ..from_sysfs() };
+        assert_eq!(groups(&["sata", "sata"], &fixed), [(vec![0, 1], 77)]);
+    }
+}
