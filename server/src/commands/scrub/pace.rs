@@ -1,8 +1,9 @@
 //! When the scrub reads, and how much: it steps aside for requests, but never for long.
 //!
-//! Reads are scheduled at the configured rate. A read that is due waits until the disk is idle, but
-//! for at most [`MAX_DELAY`]. Waiting does not move the schedule, so on a disk that is never idle
-//! every read is late by the same amount, and the rate holds.
+//! Reads are scheduled at the configured rate. A read that is due asks the device's scheduler for its
+//! turn, which comes when the device is idle or the read is a second late. Waiting does not move the
+//! schedule, so on a disk that is never idle every read is late by the same amount, and the rate
+//! holds.
 
 use std::time::{Duration, Instant};
 
@@ -13,7 +14,8 @@ const READ_BYTES: usize = 4 << 20;
 /// A smaller read is charged as this size, so that small tables do not cause a storm of seeks.
 const SEEK_BYTES: usize = 256 << 10;
 
-const MAX_DELAY: Duration = Duration::from_secs(1);
+/// A read this late is behind by more than its wait for a turn explains.
+const FAR_BEHIND: Duration = Duration::from_secs(2);
 
 /// After a stall, the scrub catches up on at most this much lost time.
 const MAX_CATCH_UP: Duration = Duration::from_secs(30);
@@ -26,9 +28,9 @@ pub struct Pace {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Step {
+pub enum Step<T> {
     Wait(Duration),
-    Read { bytes: usize },
+    Read { bytes: usize, turn: T },
 }
 
 impl Pace {
@@ -36,21 +38,25 @@ impl Pace {
         Pace { bytes_per_second: bytes_per_second as f64, due: now }
     }
 
-    /// What to do now about the next `wanted_bytes`.
-    pub fn step(&mut self, now: Instant, wanted_bytes: usize, busy: impl Fn() -> bool) -> Step {
+    /// What to do now about the next `wanted_bytes`. `ask` is told how late the read is, and returns
+    /// its turn if it may start.
+    pub fn step<T>(
+        &mut self,
+        now: Instant,
+        wanted_bytes: usize,
+        ask: impl FnOnce(Duration) -> Option<T>,
+    ) -> Step<T> {
         let Some(late) = now.checked_duration_since(self.due) else {
             return Step::Wait(self.due - now);
         };
-        if late < MAX_DELAY && busy() {
-            return Step::Wait(POLL_INTERVAL);
-        }
+        let Some(turn) = ask(late) else { return Step::Wait(POLL_INTERVAL) };
         // Far behind schedule, read all that is wanted. Reads are then slow because they queue
         // behind requests, and only larger ones can catch up.
-        let bytes = if late < 2 * MAX_DELAY { wanted_bytes.min(READ_BYTES) } else { wanted_bytes };
+        let bytes = if late < FAR_BEHIND { wanted_bytes.min(READ_BYTES) } else { wanted_bytes };
         let interval =
             Duration::from_secs_f64(bytes.max(SEEK_BYTES) as f64 / self.bytes_per_second);
         self.due += late.saturating_sub(MAX_CATCH_UP) + interval;
-        Step::Read { bytes }
+        Step::Read { bytes, turn }
     }
 }
 
@@ -65,9 +71,10 @@ mod tests {
         let (start, mut elapsed, mut reads) = (Instant::now(), Duration::ZERO, Vec::new());
         let mut pace = Pace::new(RATE, start);
         while elapsed < Duration::from_secs(1000) {
-            elapsed += match pace.step(start + elapsed, 16 << 20, || busy(elapsed)) {
+            let ask = |late| (late >= Duration::from_secs(1) || !busy(elapsed)).then_some(());
+            elapsed += match pace.step(start + elapsed, 16 << 20, ask) {
                 Step::Wait(time) => time,
-                Step::Read { bytes } => {
+                Step::Read { bytes, .. } => {
                     reads.push((elapsed, bytes));
                     read_time
                 }
@@ -97,8 +104,8 @@ mod tests {
     fn a_long_stall_is_not_made_up_for() {
         let start = Instant::now();
         let (mut pace, later) = (Pace::new(RATE, start), start + Duration::from_secs(3600));
-        let burst = std::iter::from_fn(|| match pace.step(later, 16 << 20, || false) {
-            Step::Read { bytes } => Some(bytes as u64),
+        let burst = std::iter::from_fn(|| match pace.step(later, 16 << 20, Some) {
+            Step::Read { bytes, .. } => Some(bytes as u64),
             Step::Wait(_) => None,
         });
         assert!(burst.sum::<u64>() <= 31 * RATE);

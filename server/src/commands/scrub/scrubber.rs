@@ -19,7 +19,7 @@ use anyhow::Context;
 use parking_lot::Mutex;
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
-use syzring_engine::Tablebase;
+use syzring_engine::{Tablebase, internals::ScrubTurn};
 
 use super::{
     listing::Listing,
@@ -233,18 +233,15 @@ impl Scrubber {
         }
     }
 
-    /// Sleeps until the next read is due, and returns its size.
-    fn wait_for_turn(&mut self, device: u64, wanted_bytes: usize) -> usize {
-        let busy = || {
-            let devices = self.tablebase.statistics().devices;
-            devices.iter().any(|it| it.device == device && it.in_flight + it.queued > 0)
-        };
+    /// Sleeps until the next read may start, and returns its size and its turn.
+    fn wait_for_turn(&mut self, device: u64, wanted_bytes: usize) -> (usize, ScrubTurn) {
+        let ask = |late| self.tablebase.scrub_turn(device, late);
         loop {
-            match self.pace.step(Instant::now(), wanted_bytes, busy) {
+            match self.pace.step(Instant::now(), wanted_bytes, ask) {
                 Step::Wait(time) => thread::sleep(time),
-                Step::Read { bytes } => {
+                Step::Read { bytes, turn } => {
                     self.status.lock().read_bytes += bytes as u64;
-                    return bytes;
+                    return (bytes, turn);
                 }
             }
         }

@@ -117,19 +117,20 @@ impl Check {
 
     /// Reads and hashes the next chunk, in one read. `None` at the end.
     pub fn next_chunk(&mut self) -> anyhow::Result<Option<&[u8]>> {
-        self.next_chunk_paced(|left_bytes| left_bytes)
+        self.next_chunk_paced(|left_bytes| (left_bytes, ()))
     }
 
     /// Like `next_chunk`, but in several reads. Before each, `pace` is given the number of bytes
-    /// left in the chunk, and returns how many to read.
-    pub fn next_chunk_paced(
+    /// left in the chunk, and returns how many to read, and a turn that is held during the read.
+    pub fn next_chunk_paced<T>(
         &mut self,
-        mut pace: impl FnMut(usize) -> usize,
+        mut pace: impl FnMut(usize) -> (usize, T),
     ) -> anyhow::Result<Option<&[u8]>> {
         let len = (self.subject.version.bytes - self.offset).min(CHUNK_BYTES as u64) as usize;
         let mut filled = 0;
         while filled < len {
-            let piece = pace(len - filled).next_multiple_of(ALIGNMENT_BYTES).min(len - filled);
+            let (bytes, _turn) = pace(len - filled);
+            let piece = bytes.next_multiple_of(ALIGNMENT_BYTES).min(len - filled);
             let room = &mut self.buffer.bytes()[filled..];
             self.file.read(self.offset + filled as u64, piece, room)?;
             filled += piece;
@@ -227,7 +228,7 @@ mod tests {
         let open = || Check::open(file.path(), Some(vec![Sha256::digest(&table).into()])).unwrap();
 
         let mut check = open();
-        while check.next_chunk_paced(|_| 5_000_000).unwrap().is_some() {
+        while check.next_chunk_paced(|_| (5_000_000, ())).unwrap().is_some() {
             let saved = serde_json::to_string(&check.checkpoint()).unwrap();
             check = open();
             assert!(check.resume(&serde_json::from_str(&saved).unwrap()));
