@@ -19,7 +19,11 @@ use hyper::{
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use syzring_engine::{Catalog, Config, Storage, Tablebase, Variant, internals::generate};
 use tempfile::TempDir;
-use tokio::{io::AsyncWriteExt, sync::watch, task::JoinHandle};
+use tokio::{
+    io::AsyncWriteExt,
+    sync::{Semaphore, SemaphorePermit},
+    task::JoinHandle,
+};
 
 use super::{main_thread, reload, workers::Workers};
 use crate::{
@@ -29,11 +33,13 @@ use crate::{
 
 const PROBE: &str = "http://localhost/standard?fen=8/8/8/8/8/4k3/8/5K1Q";
 
-struct StalledDisk(watch::Receiver<bool>);
+/// Each read takes one permit, unless the semaphore is closed. It is as slow as a hard disk's.
+struct StalledDisk(Arc<Semaphore>);
 
 impl Storage for StalledDisk {
     async fn read_at(&self, path: &Path, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.clone().wait_for(|&running| running).await.map_err(io::Error::other)?;
+        self.0.acquire().await.into_iter().for_each(SemaphorePermit::forget);
+        tokio::time::sleep(Duration::from_millis(3)).await;
         fs::File::open(path)?.read_at(buffer, offset)
     }
 }
@@ -41,7 +47,7 @@ impl Storage for StalledDisk {
 struct Rig {
     workers: Workers,
     tablebase: Tablebase,
-    disk_runs: watch::Sender<bool>,
+    disk: Arc<Semaphore>,
     shared: Arc<Shared>,
     folder: TempDir,
 }
@@ -52,17 +58,21 @@ impl Rig {
     }
 
     fn with_flags(workers: usize, flags: &[&str]) -> Rig {
+        Rig::with_config(workers, flags, Config::default())
+    }
+
+    fn with_config(workers: usize, flags: &[&str], config: Config) -> Rig {
         let (folder, mut catalog) = (TempDir::new().unwrap(), Catalog::new());
         generate::three_piece_tables(folder.path()).unwrap();
         catalog.add_folder(Variant::Standard, folder.path()).unwrap();
-        let (disk_runs, disk) = watch::channel(false);
-        let tablebase = Tablebase::with_storage(catalog, Config::default(), StalledDisk(disk));
+        let disk = Arc::new(Semaphore::new(0));
+        let tablebase = Tablebase::with_storage(catalog, config, StalledDisk(Arc::clone(&disk)));
         let tablebase = tablebase.unwrap();
         let command = HttpArgs::augment_args(clap::Command::new("").no_binary_name(true));
         let args = HttpArgs::from_arg_matches(&command.get_matches_from(flags)).unwrap();
         let shared = Arc::new(Shared::new(&args, Default::default(), Metrics::new(None)).unwrap());
         let workers = Workers::start(workers.try_into().unwrap(), &tablebase, &shared).unwrap();
-        Rig { workers, tablebase, disk_runs, shared, folder }
+        Rig { workers, tablebase, disk, shared, folder }
     }
 
     async fn connect(&self) -> TokioIo<tokio::net::UnixStream> {
@@ -94,6 +104,13 @@ impl Rig {
             text.extend(frame.unwrap().into_data().unwrap());
         }
         (head.status.as_u16(), String::from_utf8(text).unwrap())
+    }
+
+    /// The value of the first series whose name starts like this.
+    async fn metric(&self, name: &str) -> f64 {
+        let text = self.text(get("/metrics")).await.1;
+        let line = text.lines().find(|line| line.starts_with(name)).unwrap();
+        line.rsplit(' ').next().unwrap().parse().unwrap()
     }
 
     /// Waits until the engine has seen exactly this many requests end or be dropped.
@@ -133,7 +150,7 @@ async fn simultaneous_misses_probe_once() {
     let rig = Rig::new(2);
     let clients = join_all([(); 6].map(|()| rig.send(probe()))).await;
     rig.stalled().await;
-    rig.disk_runs.send_replace(true);
+    rig.disk.close();
     assert!(join_all(clients).await.into_iter().all(|status| status.unwrap() == 200));
     assert_eq!(rig.tablebase.statistics().requests, 1);
 }
@@ -148,7 +165,7 @@ async fn hanging_up_drops_the_probe_and_a_waiter_takes_over() {
     prober.abort();
     rig.ended(1).await;
     quitter.abort();
-    rig.disk_runs.send_replace(true);
+    rig.disk.close();
     assert_eq!(stayer.await.unwrap(), 200);
 }
 
@@ -163,7 +180,7 @@ async fn resetting_an_http2_stream_drops_its_probe() {
     rig.stalled().await;
     drop(abandoned);
     rig.ended(1).await;
-    rig.disk_runs.send_replace(true);
+    rig.disk.close();
     assert_eq!(sender.send_request(probe()).await.unwrap().status(), 200);
 }
 
@@ -175,7 +192,7 @@ async fn hanging_up_on_a_batch_drops_its_window_and_starts_no_more() {
     client.abort();
     rig.until(|statistics| statistics.requests > 0).await;
 
-    rig.disk_runs.send_replace(true);
+    rig.disk.close();
     assert_eq!(rig.send(probe()).await.await.unwrap(), 200);
     assert!(rig.tablebase.statistics().requests < 100);
 }
@@ -198,7 +215,7 @@ async fn a_stuck_disk_times_out_probers_waiters_and_batch_lines() {
     let falls_and_recovers = async {
         readiness(503).await;
         assert_eq!(rig.text(get("/health")).await.0, 200);
-        rig.disk_runs.send_replace(true);
+        rig.disk.close();
         readiness(200).await;
     };
     let clock = main_thread::send_ticks(&rig.workers, &rig.tablebase, &rig.shared);
@@ -217,7 +234,7 @@ async fn a_reply_made_from_the_old_tables_is_delivered_but_not_kept() {
         fs::remove_file(rig.folder.path().join("KPvK.rtbz")).unwrap();
         catalog.add_folder(Variant::Standard, rig.folder.path()).unwrap();
         reload::switch(&rig.tablebase, &rig.shared, catalog);
-        rig.disk_runs.send_replace(true);
+        rig.disk.close();
     };
     let ((status, text), ()) = tokio::join!(rig.text(probe()), reload);
     assert!(status == 200 && text.contains(r#""dtz":9"#), "{text}");
@@ -258,4 +275,61 @@ async fn batches_share_one_window() {
 
     others.extend(std::iter::from_fn(|| start().ok()));
     assert_eq!(rig.text(batch(1)).await, (503, "too many batches are under way\n".to_owned()));
+}
+
+#[tokio::test]
+async fn waiting_batches_cause_no_refusal() {
+    let rig = Rig::new(2);
+    let batches = join_all((0..200).map(|_| rig.text(batch(2))));
+    let single = async {
+        // As many single requests as this, waiting for as long, would have the next one refused.
+        rig.until(|it| it.devices[0].stalled_for > Duration::from_millis(1100)).await;
+        let client = rig.send(probe()).await;
+        rig.disk.close();
+        client.await.unwrap()
+    };
+    let (replies, status) = tokio::join!(batches, single);
+    assert_eq!((status, rig.metric("syzring_device_refusals_total").await), (200, 0.0));
+    assert!(replies.iter().all(|(_, lines)| lines.matches(r#""dtz":9"#).count() == 2));
+}
+
+#[tokio::test]
+async fn a_request_is_refused_if_the_expected_wait_is_too_long() {
+    for (max_wait, status) in [(Duration::from_millis(1), 503), (Duration::from_secs(3600), 200)] {
+        let mut config = Config::default();
+        (config.in_flight, config.max_wait) = (1, Some(max_wait));
+        let rig = Rig::with_config(1, &["--cache=0"], config);
+        let ask = |piece| rig.send(get(&format!("/standard?fen=8/8/8/8/8/4k3/{piece}7/5K2")));
+        let mut clients = Vec::new();
+        for piece in ['Q', 'R'] {
+            clients.extend(join_all((0..40).map(|_| ask(piece))).await);
+        }
+        // The first read serves many requests while others wait, which shows the disk's rate.
+        rig.disk.add_permits(1);
+        rig.until(|it| it.devices[0].expected_wait > Duration::from_millis(1)).await;
+        assert!(rig.metric("syzring_device_expected_wait_seconds").await > 0.001);
+
+        let newcomer = ask('P').await;
+        rig.until(|it| status == 200 || it.devices[0].refusals > 0).await;
+        rig.disk.close();
+        assert_eq!(newcomer.await.unwrap(), status);
+        assert!(join_all(clients).await.into_iter().all(|status| status.unwrap() == 200));
+        assert_eq!(rig.metric("syzring_device_refusals_total").await, f64::from(status == 503));
+    }
+}
+
+#[tokio::test]
+async fn what_is_read_ahead_serves_the_next_move() {
+    let mut config = Config::default();
+    config.look_ahead = 32;
+    let rig = Rig::with_config(1, &[], config);
+    rig.disk.close();
+    // Only the position after Black's move needs the DTZ tables of the promotions.
+    assert_eq!(rig.text(get("/standard?fen=8/4P3/8/8/8/8/k7/4K3_b")).await.0, 200);
+    rig.until(|it| it.look_ahead_segments > 0).await;
+    assert_eq!(rig.metric("syzring_look_ahead_used_segments_total").await, 0.0);
+
+    assert_eq!(rig.text(get("/standard?fen=8/4P3/8/8/8/1k6/8/4K3_w")).await.0, 200);
+    let used = rig.metric("syzring_look_ahead_used_segments_total").await;
+    assert!((1.0..=rig.metric("syzring_look_ahead_segments_total").await).contains(&used));
 }

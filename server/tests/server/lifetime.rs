@@ -6,7 +6,7 @@ use rustix::process::Signal;
 
 use crate::{
     client::Client,
-    harness::{QUEEN, ROOK, Server, copy_tables, folder_with, probe_path, serve},
+    harness::{QUEEN, ROOK, Server, copy_tables, folder_with, generated_tables, probe_path, serve},
 };
 
 fn serving(folder: &Path, flags: &[&str]) -> Server {
@@ -116,4 +116,38 @@ fn a_table_truncated_while_open_gives_errors() {
         assert_eq!(server.probe(QUEEN).json()["dtz"], 9);
         server.probe(ROOK).assert_refused(500, "KRvK.rtbz");
     }
+}
+
+#[test]
+fn prefixes_are_checked_before_any_request_and_a_stale_one_is_never_used() {
+    let prefixes = tempfile::tempdir().unwrap();
+    let write_prefix = |table: &str, from: &str| {
+        let new = prefixes.path().join("new");
+        fs::copy(generated_tables().join(from), &new).unwrap();
+        fs::File::options().write(true).open(&new).unwrap().set_len(1024).unwrap();
+        fs::rename(new, prefixes.path().join(format!("{table}.prefix"))).unwrap();
+    };
+    let answers = |server: &Server| [QUEEN, ROOK].map(|fen| server.probe(fen).json());
+    let expected = answers(&Server::with_flags(&[]));
+
+    write_prefix("KQvK.rtbz", "KRvK.rtbz");
+    write_prefix("KRvK.rtbz", "KRvK.rtbz");
+    let mut command = serve();
+    command.args(["--no-peek", "--hot-prefix"]).arg(prefixes.path());
+    let mut server = Server::start(command.env("RUST_LOG", "debug"));
+    let ignored = |server: &mut Server| {
+        if !server.log.contains("the prefixes are checked") {
+            server.wait_for("the prefixes are checked");
+        }
+        let log = std::mem::take(&mut server.log);
+        ["KQvK", "KRvK"].map(|name| log.contains(&format!("{name}.rtbz.prefix until a reload")))
+    };
+    assert_eq!(ignored(&mut server), [true, false]);
+    assert_eq!(answers(&server), expected);
+
+    write_prefix("KQvK.rtbz", "KQvK.rtbz");
+    write_prefix("KRvK.rtbz", "KQvK.rtbz");
+    server.signal(Signal::HUP);
+    assert_eq!(ignored(&mut server), [false, true]);
+    assert_eq!(answers(&server), expected);
 }

@@ -91,6 +91,7 @@ fn every_flag_for_reading_leaves_the_answer_alone() {
     assert_eq!(expected["dtz"], 9);
     for flags in [
         "--io tokio-uring --advise-random",
+        "--order size --max-wait 1ms --look-ahead 0",
         "--io pread --sequential --speculate never",
         "--mmap --advise-random --block-cache 1MiB",
         "--ring-depth 1 --in-flight 1 --read-size 8k --speculate always --ioprio be/7",
@@ -126,6 +127,9 @@ fn what_prevents_a_start_is_named() {
         (["--block-cache", "lots"], "expected a size"),
         (["--read-size", "1TiB"], "read size"),
         (["--io", "aio"], "ring, tokio-uring, pread or mmap"),
+        (["--order", "luck"], "such as age or size"),
+        (["--max-wait", "soon"], "--max-wait"),
+        (["--look-ahead", "all"], "--look-ahead"),
         (["--cors", "example.org"], "https://example.org"),
     ] {
         let refused = finish(serve().args(flags), b"");
