@@ -30,7 +30,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Look up positions without a server
-    Probe(probe::Args),
+    Probe(Box<probe::Args>),
     /// Rank routes and endgames by their time, from an access log
     Report(report::Args),
     /// Fetch standard tables from a mirror, and verify them
@@ -55,7 +55,7 @@ pub fn run() -> ExitCode {
     log::init(if cli.command.is_none() { Level::INFO } else { Level::WARN });
     let outcome = match cli.command {
         None => serve::run(cli.serve),
-        Some(Command::Probe(args)) => probe::run(args),
+        Some(Command::Probe(args)) => probe::run(*args),
         Some(Command::Report(args)) => report::run(&args),
         Some(Command::Download(args)) => download::run(&args),
         Some(Command::Prefix(args)) => prefix::run(&args),
