@@ -101,7 +101,8 @@ pub fn profile(drive: &mut impl Subject, capacity: u64, rng: &mut Rng) -> Result
         Medium::Flash(Flash {
             latency_us: rounded((mean_ms - page_ms) * 1e3),
             // By Little's law.
-            channels: (load.per_s() * mean_ms / 1e3).round().max(1.0) as u32,
+            channels: ((load.per_s() * mean_ms / 1e3).round() as usize).clamp(1, SATURATING_DEPTH)
+                as u32,
             mb_per_s: rounded(kb_per_ms),
         })
     };
