@@ -114,7 +114,9 @@ pub fn heads(row: &Row) -> Option<Chart> {
     panels.last_mut()?.x.label = "time in ms".into();
     let chart = Panels {
         title: heading(&format!("{}, {}", row.cell.name, row.cell.load), true),
-        notes: vec!["A line joins the places at which a disk's commands ended.".into()],
+        notes: vec![
+            "A line joins the places where commands ended. dm-integrity's tags lie at 100%.".into(),
+        ],
         columns: 1,
         panel_height: 72.0,
         panels,
@@ -166,7 +168,12 @@ fn barred(row: &Row, metric: &Metric) -> (f64, Option<[f64; 2]>) {
 fn notes(rows: &[&Row]) -> Vec<String> {
     let tails = || rows.iter().map(|row| &row.figures[&Metric::P99]);
     let has_bars = tails().any(|it| it.comparison.is_some_and(|it| it.interval.is_some()));
+    let has_twins = rows.iter().any(|row| {
+        let is_equal = |it: &Metric| row.figures[it].comparison.is_some_and(|it| it.ratio == 1.0);
+        is_equal(&Metric::P50) && is_equal(&Metric::P99)
+    });
     let notes = [
+        has_twins.then(|| "A variant that changes nothing lies hidden beneath its control.".into()),
         has_bars.then(|| {
             "A bar is the 95% confidence interval of the difference from the control.".into()
         }),

@@ -43,12 +43,12 @@ pub fn render(summary: &Summary, charts: &Charts) -> Markup {
                 (table(&tables::figures(summary)))
                 h2 { "Distributions" }
                 (figures(&charts.ecdf))
-                h2 { "Latency against load" }
+                h2 { "Load" }
                 (figures(&charts.load))
                 @if charts.load.is_empty() {
-                    p { "This needs several values of " code { "--clients" } " or of " code { "--rate" } "." }
+                    p { "A chart of latency against load needs several values of " code { "--clients" } " or of " code { "--rate" } "." }
                 }
-                h2 { "The tail against the median" }
+                h2 { "Trade-offs" }
                 (figures(&charts.trade))
                 h2 { "Heads" }
                 (heads(summary))

@@ -53,10 +53,8 @@ impl<'a> Mounted<'a> {
         if source.generator.endgames.is_empty() {
             for entry in fs::read_dir(prefixes)? {
                 let name = entry?.file_name();
-                source
-                    .generator
-                    .endgames
-                    .extend(name.to_string_lossy().split('.').next().map(Into::into));
+                let endgame = name.to_str().and_then(|name| name.strip_suffix(".rtbw.prefix"));
+                source.generator.endgames.extend(endgame.map(String::from));
             }
         }
         source.generate(&[])
