@@ -108,7 +108,7 @@ impl Request {
 
     /// Marks it as bulk work, for which nobody is waiting.
     ///
-    /// While a device has other requests, all those of this kind together get a quarter of it. They
+    /// While a device has other requests, all those of this kind together get a sixth of it. They
     /// are refused only if thousands are waiting, and never cause another's refusal.
     #[must_use]
     pub fn batch(mut self) -> Request {

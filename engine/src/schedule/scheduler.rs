@@ -9,9 +9,9 @@
 //! | Class | Starts | In flight |
 //! |---|---|---|
 //! | needed | first | up to the depth |
-//! | batch | at every fourth turn, and when no needed read waits | a quarter of the depth, or all of it while the device has only batches |
+//! | batch | at every sixth turn, and when no needed read waits | a sixth of the depth, or all of it while the device has only batches |
 //! | speculative | when neither of those waits | while the device has room |
-//! | look-ahead | when no request has waited for a moment | a quarter of the depth |
+//! | look-ahead | when no request has waited for a moment | an eighth of the depth |
 //! | scrub | when the device is idle, or the scrub is late | one |
 
 use std::{
@@ -26,19 +26,19 @@ use super::{
 };
 
 /// Batches get one in this many turns and places in flight, however many of them there are.
-pub(super) const BATCH_SHARE: usize = 4;
+pub(super) const BATCH_SHARE: usize = 6;
 /// Batches get the whole device when it has had no other request for this long.
 pub(super) const BATCHES_ALONE: Duration = Duration::from_secs(5);
 
 /// Look-ahead gets one in this many places in flight.
-pub(super) const LOOK_AHEAD_SHARE: usize = 4;
+pub(super) const LOOK_AHEAD_SHARE: usize = 8;
 /// Look-ahead starts when no request has waited for this long. A shorter gap may lie between two
 /// rounds of one request, or between two requests of a client that never pauses.
 pub const QUIET: Duration = Duration::from_millis(10);
 
 /// With fewer requests than this waiting, none is refused, so that a slow device has enough work to
 /// stay busy.
-pub(super) const FEW_REQUESTS: usize = 32;
+pub(super) const FEW_REQUESTS: usize = 24;
 /// A device that has stopped has no rate from which to expect a wait. So requests are also refused
 /// while this many are waiting and the oldest has waited for [`STUCK_AGE`].
 pub(super) const STUCK_REQUESTS: usize = 128;

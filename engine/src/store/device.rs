@@ -25,7 +25,7 @@ const OPENING_THREADS: usize = 8;
 
 /// With [`Speculate::Idle`], a device has room for speculation while less than one part in this many
 /// of its depth is in use. Beyond that, needless reads cost more than the rounds that they save.
-const SPECULATION_SHARE: usize = 8;
+const SPECULATION_SHARE: usize = 16;
 
 pub type Scheduler = schedule::Scheduler<OpenFile, Arc<Inbox>>;
 

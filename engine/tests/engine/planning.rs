@@ -14,13 +14,13 @@ use crate::{
 /// Rounds, reads of the slow device and lookups, for all the made-up questions of a kind, one after
 /// another. A change here is a change in cold latency or in CPU time: make it on purpose.
 const PINNED: [(&str, u32, usize, u32); 8] = [
-    ("probe", 16, 117, 1116),
+    ("probe", 18, 117, 1115),
     ("probe, never speculating", 27, 127, 1012),
     ("probe, sequential", 226, 226, 3367),
-    ("probe, no prefixes", 16, 117, 1088),
-    ("probe, checksums", 15, 98, 1222),
-    ("dtz", 12, 30, 76),
-    ("mainline", 34, 136, 13080),
+    ("probe, no prefixes", 19, 117, 1088),
+    ("probe, checksums", 18, 98, 1222),
+    ("dtz", 12, 29, 73),
+    ("mainline", 36, 136, 13112),
     ("mainline, sequential", 188, 188, 13093),
 ];
 

@@ -59,7 +59,7 @@ pub struct ReadArgs {
 
     /// Refuse a request that is expected to wait for the disks for longer than this
     ///
-    /// It then gets a 503 at once. None is refused while fewer than 32 are waiting.
+    /// It then gets a 503 at once. None is refused while fewer than 24 are waiting.
     #[arg(long, value_name = "TIME", value_parser = units::time, default_value = "1s")]
     max_wait: Duration,
 
