@@ -6,15 +6,15 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
 use clap::Parser;
 
 use crate::experiment;
 
 const WITHOUT_FUSE: &str = "\
-The model is mounted with FUSE. Install fuse3, load the module with `modprobe fuse`, and give a \
-container `--device /dev/fuse --cap-add SYS_ADMIN`. Without FUSE, `experiment --vary \
-flag:--sequential --out DIR` shows in virtual time what it gains to read together";
+The model is mounted with FUSE. Install fuse3, run `modprobe fuse`, and let this user read and
+write /dev/fuse. A container needs `--device /dev/fuse --cap-add SYS_ADMIN`.
+Without FUSE, `syzring-bench experiment` compares settings on the same model in virtual time.";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -43,8 +43,9 @@ struct Preset {
 
 pub async fn run(args: Args) -> Result<()> {
     let Args { standard, peer, limit, repeats, out } = args;
-    let fuse = File::options().read(true).write(true).open("/dev/fuse");
-    fuse.context("cannot open /dev/fuse").context(WITHOUT_FUSE)?;
+    if let Err(error) = File::options().read(true).write(true).open("/dev/fuse") {
+        bail!("cannot open /dev/fuse: {error}\n{WITHOUT_FUSE}");
+    }
 
     let line = format!(
         "experiment --rig mount --control syzring --vary baseline --clients 1,12 --warm-up 0 \

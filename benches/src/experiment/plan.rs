@@ -93,8 +93,8 @@ pub struct Cell {
     pub load: Load,
     #[serde(skip)]
     pub changes: Vec<Change>,
-    /// The cell that this one is compared with, at the same load. For a variant that is its control,
-    /// and for a control the one of the first condition.
+    /// The cell that this one is compared with, at the same load. For a variant that is its
+    /// control, and for a control the one of the first condition.
     #[serde(skip)]
     pub reference: Option<usize>,
     /// How the names of its files start.
@@ -114,8 +114,8 @@ pub struct Trial {
     pub cell: usize,
     /// Counted from 1.
     pub repeat: u16,
-    /// What the model adds to its seed. All cells of a repeat share it, so that luck cancels in their
-    /// ratios. Only a placebo has its own, or else it would repeat the control exactly.
+    /// What the model adds to its seed. All cells of a repeat share it, so that luck cancels in
+    /// their ratios. Only a placebo has its own, or else it would repeat the control exactly.
     pub seed_offset: u64,
     /// The name of its files, without their extensions.
     pub stem: String,
@@ -131,8 +131,8 @@ pub struct Plan {
     pub cells: Vec<Cell>,
     pub repeats: u16,
     pub order_seed: u64,
-    /// Every cell runs once before any is repeated, each time in another order. So neither a machine
-    /// whose speed drifts, nor a run that leaves something behind, favours one of them.
+    /// Every cell runs once before any is repeated, each time in another order. So neither a
+    /// machine whose speed drifts, nor a run that leaves something behind, favours one of them.
     pub trials: Vec<Trial>,
 }
 

@@ -11,7 +11,7 @@ use statrs::{
     statistics::Statistics,
 };
 
-/// The chance that an interval misses, and the chance that an experiment finds any false difference.
+/// The chance that an interval misses, and also that an experiment finds any false difference.
 const RISK: f64 = 0.05;
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -54,7 +54,7 @@ pub fn compare(pairs: &[(f64, f64)]) -> Option<Comparison> {
 }
 
 /// Marks the differences by Holm's method. Of a hundred intervals, five exclude 1 by chance alone.
-/// This marks anything falsely in at most one experiment of twenty, however its figures are related.
+/// This makes a false mark in at most one experiment of twenty, however its figures are related.
 pub fn find_differences<'a>(comparisons: impl Iterator<Item = &'a mut Comparison>) {
     let mut tested: Vec<_> = comparisons.filter_map(|it| Some((it.p?, it))).collect();
     tested.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -75,7 +75,7 @@ mod tests {
 
     #[test]
     fn students_sleep_data_gives_the_published_interval() {
-        // R's t.test gives a mean of 1.58, an interval from 0.7001142 to 2.4598858, and p = 0.002833.
+        // The paired test has a mean of 1.58, an interval of 0.70011 to 2.45989, and p = 0.00283.
         let gains = [1.2, 2.4, 1.3, 1.3, 0.0, 1.0, 1.8, 0.8, 4.6, 1.4];
         let found = compare(&gains.map(|gain: f64| (7.0 * gain.exp(), 7.0))).unwrap();
         let [low, high] = found.interval.unwrap();

@@ -73,7 +73,9 @@ impl Panels {
             y += LEGEND_ROW;
             for ((pen, label), x) in row.iter().zip([LEFT, (LEFT + RIGHT + GAP) / 2.0]) {
                 parts.push(html! {
-                    @if self.style != Style::Markers { (pen.line(&format!("M{x} {}h24", y - 4.0), 2.0)) }
+                    @if self.style != Style::Markers {
+                        (pen.line(&format!("M{x} {}h24", y - 4.0), 2.0))
+                    }
                     (pen.marker(x + 12.0, y - 4.0))
                     (text(x + 32.0, y, "start", shorten(label, 90)))
                 });

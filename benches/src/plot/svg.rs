@@ -34,7 +34,8 @@ pub fn document(charts: &[Chart]) -> Markup {
     let height = top(charts.len());
     html! {
         svg xmlns="http://www.w3.org/2000/svg" width=(WIDTH) height=(height) role="img"
-            viewBox={ "0 0 " (WIDTH) " " (height) } font-family="sans-serif" font-size="13" fill="#222"
+            viewBox={ "0 0 " (WIDTH) " " (height) }
+            font-family="sans-serif" font-size="13" fill="#222"
         {
             title { (printable(charts.first().map_or("", |chart| &chart.title))) }
             rect width="100%" height="100%" fill="white" {}
@@ -96,7 +97,8 @@ impl Pen {
     pub fn line(self, path: &str, width: f64) -> Markup {
         let dashes = DASHES[self.dashes % DASHES.len()];
         html! {
-            path d=(path) fill="none" stroke=(self.ink()) stroke-width=(width) stroke-dasharray=[dashes] {}
+            path d=(path) fill="none" stroke=(self.ink()) stroke-width=(width)
+                stroke-dasharray=[dashes] {}
         }
     }
 

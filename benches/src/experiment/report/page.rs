@@ -46,7 +46,7 @@ pub fn render(summary: &Summary, charts: &Charts) -> Markup {
                 h2 { "Load" }
                 (figures(&charts.load))
                 @if charts.load.is_empty() {
-                    p { "A chart of latency against load needs several values of " code { "--clients" } " or of " code { "--rate" } "." }
+                    p { "A chart of latency against load needs several loads of one kind." }
                 }
                 h2 { "Trade-offs" }
                 (figures(&charts.trade))

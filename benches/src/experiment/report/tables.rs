@@ -37,10 +37,10 @@ impl Entry {
 pub fn origin(summary: &Summary) -> &'static str {
     match summary.provenance.rig {
         Kind::Virtual => {
-            "These figures are modelled: the real engine ran on a model of the disks, in virtual time."
+            "These figures are modelled: the engine ran on a model of the disks, in virtual time."
         }
         Kind::Mount => {
-            "These figures are modelled: real servers ran on a model of the disks, in real time."
+            "These figures are modelled: servers ran on a model of the disks, in real time."
         }
         Kind::Disks => "These figures were measured on the block devices of this record.",
     }
@@ -108,9 +108,9 @@ pub fn ratios(summary: &Summary) -> Option<Table> {
     let method = match summary.provenance.repeats {
         1 => "One repeat gives no interval, so nothing here shows a difference.",
         _ => {
-            "In brackets is the 95% confidence interval, from the runs paired by repeat. One interval \
-             in twenty misses by chance, so only a bold ratio shows a difference: it stands out \
-             among all of this table, by Holm's method at 5%."
+            "In brackets is the 95% confidence interval, from the runs paired by repeat. One \
+             interval in twenty misses by chance, so only a bold ratio shows a difference: it \
+             stands out among all of this table, by Holm's method at 5%."
         }
     };
     let explanation = format!("Each figure is divided by that of {divisor}. {method}");
