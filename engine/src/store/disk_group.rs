@@ -53,7 +53,11 @@ impl DiskGroup {
         if !config.depth_from_sysfs || self.disks.is_empty() {
             return None;
         }
-        let sum = self.disks.iter().map(disk_depth).sum::<Option<u32>>()?;
+        let sum = self
+            .disks
+            .iter()
+            .map(|disk| disk_depth(disk, self.disks.len()))
+            .sum::<Option<u32>>()?;
         Some(sum.min(config.in_flight.max(config.ring_depth / 4 * 3)))
     }
 }
@@ -67,20 +71,22 @@ fn slowest(Stack { mut disks, .. }: Stack) -> BTreeSet<BlockDevice> {
     disks
 }
 
-/// How many reads one disk gets: three quarters of its command queue, within bounds.
+/// How many reads one of this many `members` gets: as many as its command queue holds, within
+/// bounds.
 ///
-/// Reads fall unevenly on the disks of an array, and the last quarter is room for that. A drive
-/// without a queue still gets 16, so that the kernel's scheduler has something to sort.
+/// A drive without a queue still gets 16, so that the kernel's scheduler has something to sort.
+/// Flash has long reached its full rate at 256, while each read may cost a thread.
 ///
-/// A read in flight cannot be overtaken, and a hard disk ends only about 200 a second. So what
-/// claims to rotate gets at most 64, whether it is a SAS drive with a queue of 254, or a RAID
-/// controller or virtual disk with an unknown number of drives behind it. Flash has long reached
-/// its full rate at 256, while each read may cost a thread.
-fn disk_depth(disk: &BlockDevice) -> Option<u32> {
+/// A read in flight cannot be overtaken, and a hard disk ends only about 200 a second. So each drive
+/// of an array gets at most 32, even if its queue is far longer. But a RAID controller or a virtual
+/// disk hides its drives, and too few reads cost much more than too many. So what claims to rotate
+/// may always have 128 in all.
+fn disk_depth(disk: &BlockDevice, members: usize) -> Option<u32> {
     let number = |name| disk.attribute(name)?.parse::<u32>().ok();
     // SCSI and SATA have the first, and share the second with all disks of their controller.
     let queue = number("device/queue_depth").or_else(|| number("mq/0/nr_tags"))?;
-    Some((queue - queue / 4).clamp(16, if disk.rotates() { 64 } else { 256 }))
+    let most = if disk.rotates() { (128 / members).max(32) } else { 256 };
+    Some(queue.clamp(16, most as u32))
 }
 
 #[cfg(test)]
@@ -132,15 +138,15 @@ mod tests {
     #[test]
     fn the_depth_is_summed_over_the_disks() {
         for (disks, depth) in [
-            ("sata", 24),
-            ("sata1 sata2 sata3 sata4 sata5 sata6", 144),
+            ("sata", 32),
+            ("sata1 sata2 sata3 sata4 sata5 sata6", 192),
             ("usb", 16),
-            ("sas", 64),
-            ("virtio", 64),
-            ("ssd", 24),
+            ("sas1 sas2 sas3 sas4 sas5 sas6", 192),
+            ("virtio", 128),
+            ("ssd", 32),
             ("nvme", 256),
             ("nvme1 nvme2", 384),
-            ("sata1 sata2 nvme", 48),
+            ("sata1 sata2 nvme", 64),
             ("zram", 77),
             ("", 77),
         ] {
@@ -157,7 +163,7 @@ mod tests {
     #[test]
     fn file_systems_that_share_a_disk_are_one_device() {
         let file_systems = ["sata1", "", "sata2", "", "sata1 sata2 sata3 nvme", "nvme"];
-        let expected = [(vec![1], 77), (vec![3], 77), (vec![0, 2, 4], 72), (vec![5], 256)];
+        let expected = [(vec![1], 77), (vec![3], 77), (vec![0, 2, 4], 96), (vec![5], 256)];
         assert_eq!(groups(&file_systems, &from_sysfs()), expected);
         let fixed = Config { depth_from_sysfs: false, ..from_sysfs() };
         assert_eq!(groups(&["sata", "sata"], &fixed), [(vec![0, 1], 77)]);

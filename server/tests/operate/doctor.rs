@@ -40,7 +40,7 @@ fn the_depth_that_it_reports_is_the_servers() {
         assert!(message.starts_with(start), "{message}");
         assert_eq!(message.contains("--in-flight"), flags.contains("--in-flight"), "{message}");
 
-        // As in "144 reads in flight on device 253:0, for the queues of sda".
+        // As in "192 reads in flight on device 253:0, for the queues of sda".
         let words: Vec<_> = message.split([' ', ',']).collect();
         let series = format!("syzring_device_depth{{device=\"{}\"}}", words[6]);
         assert_eq!(server(&folder, flags).metric(&series).to_string(), words[0]);

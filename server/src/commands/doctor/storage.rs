@@ -19,7 +19,7 @@ pub fn examine(files: &[Files], config: &Config, findings: &mut Findings) {
         if stack.disks.is_empty() {
             let message = format!("cannot tell which disks hold {}", folder.display());
             let remedy = "if they are hard disks, see that their scheduler is mq-deadline, and \
-                          set --in-flight to 24 for each";
+                          set --in-flight to 32 for each";
             findings.advice("disks", message, remedy);
         } else {
             findings.ok("disks", format!("{} is on {}", folder.display(), names(&stack.disks)));
