@@ -77,10 +77,10 @@ fn slowest(Stack { mut disks, .. }: Stack) -> BTreeSet<BlockDevice> {
 /// A drive without a queue still gets 16, so that the kernel's scheduler has something to sort.
 /// Flash has long reached its full rate at 256, while each read may cost a thread.
 ///
-/// A read in flight cannot be overtaken, and a hard disk ends only about 200 a second. But what
-/// claims to rotate may also be a RAID controller or a virtual disk, with an unknown number of drives
-/// behind it. So it gets at most 96, which suits a small array. Flash has long reached its full rate
-/// at 256, while each read may cost a thread.
+/// A read in flight cannot be overtaken, and a hard disk ends only about 200 a second. So each drive
+/// of an array gets at most 32, even if its queue is far longer. But a RAID controller or a virtual
+/// disk hides its drives, and too few reads cost much more than too many. So what claims to rotate
+/// may always have 128 in all.
 fn disk_depth(disk: &BlockDevice, members: usize) -> Option<u32> {
     let number = |name| disk.attribute(name)?.parse::<u32>().ok();
     // SCSI and SATA have the first, and share the second with all disks of their controller.
