@@ -126,8 +126,10 @@ fn sample(
         let from = at;
         at = rng.u64(..=last);
         if number % 2 == 1 {
-            // The least distance takes the head beyond what the drive has read ahead.
-            let step = ((at.abs_diff(from) as f64 * rng.f64().powi(4)) as u64).max(4 * LARGE_BYTES);
+            // The least step takes the head beyond what the drive has read ahead. It varies, because
+            // a fixed one would always end at the same angle.
+            let least = rng.u64(4 * LARGE_BYTES..12 * LARGE_BYTES);
+            let step = least + (at.abs_diff(from) as f64 * rng.f64().powi(4)) as u64;
             let near = if at < from { from.checked_sub(step) } else { Some(from + step) };
             at = near.filter(|&near| near <= last).unwrap_or(at);
         }

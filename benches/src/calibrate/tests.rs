@@ -73,3 +73,18 @@ fn the_predictions_show_up_a_drive_without_a_queue() {
     let wrong = Vec::from_iter(rows.iter().map(|row| row.error() > TOLERANCE));
     assert_eq!(wrong, [false, true, true, true]);
 }
+
+#[test]
+fn a_small_file_does_not_bias_the_seek_curve() {
+    let text = "capacity_gb = 4
+        [rotating]\nrpm = 7200\ntrack_kb = 1600\nsettle_ms = 1\nstroke_ms = 0.4\npatience_ms = 500";
+    let settings = Settings::single(text.parse().unwrap(), Settings::flash().queue);
+    let stroke_ms = |seed| {
+        let mut drive = Modelled::new(&settings).unwrap();
+        let found = fit::profile(&mut drive, 4_000_000_000, &mut Rng::with_seed(seed)).unwrap();
+        let Medium::Rotating(disk) = found.medium else { panic!("{found:?}") };
+        disk.stroke_ms
+    };
+    let mean = (0..16).map(stroke_ms).sum::<f64>() / 16.0;
+    assert!((0.25..0.55).contains(&mean), "{mean}");
+}
