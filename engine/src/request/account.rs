@@ -66,8 +66,9 @@ impl Account {
         self.queued.get(&key).is_none_or(|queued| queued.is_guess && !wanted.reason().speculative)
     }
 
-    pub fn awaits_reads(&self) -> bool {
-        !self.queued.is_empty()
+    /// Whether a read is sure to arrive. One that has become needless may yet be taken back.
+    pub fn awaits_reads(&self, needs: &Needs) -> bool {
+        self.queued.keys().any(|key| needs.wanted.contains_key(key))
     }
 
     /// Takes back the segments that have turned out to be needless, and queues or promotes those in

@@ -151,7 +151,7 @@ impl Waits {
 fn news(needs: &Needs, accounts: &[Account], sequential: bool) -> Vec<Vec<SegmentKey>> {
     let first = || needs.wanted.iter().min_by_key(|(_, wanted)| wanted.rank());
     let only = sequential.then(|| {
-        let is_free = !accounts.iter().any(Account::awaits_reads);
+        let is_free = !accounts.iter().any(|account| account.awaits_reads(needs));
         first().filter(|(_, wanted)| is_free && !wanted.reason().speculative).map(|(key, _)| *key)
     });
     let of = |account: &Account| {
