@@ -226,3 +226,50 @@ fn readers_never_see_a_frame_half_replaced() {
         }
     });
 }
+
+#[test]
+fn look_ahead_leaves_the_working_set_alone_however_full_the_set() {
+    for with_points in [WAYS - 3, WAYS - 1, WAYS] {
+        let cache = one_set();
+        for segment in 0..with_points {
+            insert(&cache, segment);
+            assert!(cache.contains(key(segment), Stamp(1)));
+        }
+        // Each comes back soon after its eviction, and is used, which would earn a request points.
+        for segment in (100..110).cycle().take(1000) {
+            cache.insert(key(segment), &[], Stamp::READ_AHEAD);
+            cache.contains(key(segment), Stamp::LOOK_AHEAD);
+        }
+        assert_eq!(cached(&cache, 0..WAYS), Vec::from_iter(0..with_points));
+        let ahead = (100..110).filter(|&segment| holds(&cache, segment));
+        assert_eq!(ahead.count() as u64, WAYS - with_points);
+    }
+}
+
+#[test]
+fn a_segment_that_was_read_ahead_is_as_if_its_first_user_had_read_it() {
+    let cache = one_set();
+    let users: [&[Stamp]; 4] =
+        [&[], &[Stamp::LOOK_AHEAD], &[Stamp(7), Stamp(7)], &[Stamp(7), Stamp(8)]];
+    for (segment, users) in (0..).zip(users) {
+        cache.insert(key(segment), &[], Stamp::READ_AHEAD);
+        assert!(users.iter().all(|&user| cache.contains(key(segment), user)));
+    }
+    (100..200).for_each(|segment| insert(&cache, segment));
+    assert_eq!(cached(&cache, 0..4), [3]);
+}
+
+#[test]
+fn what_was_read_ahead_is_counted_and_so_is_its_first_use() {
+    let cache = one_set();
+    for (segment, stamp) in [(1, Stamp::READ_AHEAD), (2, Stamp::READ_AHEAD), (3, Stamp::LOOK_AHEAD)]
+    {
+        cache.insert(key(segment), &[], stamp);
+    }
+    assert!(cache.contains(key(1), Stamp::LOOK_AHEAD));
+    assert_eq!(cache.read_ahead(), (2, 0));
+    for (segment, request) in [(2, 7), (2, 8), (3, 7)] {
+        assert!(cache.contains(key(segment), Stamp(request)));
+    }
+    assert_eq!(cache.read_ahead(), (2, 1));
+}

@@ -1,20 +1,20 @@
 //! Which reads start, and when: sharing, the bound on those in flight, age, and cancellation.
 
-use std::{cell::RefCell, collections::HashSet, rc::Rc, sync::mpsc, time::Duration};
+use std::{cell::RefCell, collections::HashSet, pin::pin, rc::Rc, sync::mpsc, time::Duration};
 
 use syzring_engine::{
     Config, DeviceStatistics, LocalEngine, ProbeError, Speculate, Tablebase,
     internals::seal::SEGMENT_BYTES,
 };
 use tokio::{
-    task::{JoinSet, LocalSet},
+    task::LocalSet,
     time::{sleep, timeout},
 };
 
 use crate::{
     disk::{Access, Disk, Fault, SEEK},
     questions::{Case, Kind, Question},
-    simulation::{after, seeks, simulate, spawn, together, with_engine},
+    simulation::{after, eventually, seeks, simulate, spawn, together, with_engine},
     tables::{FAST_DEVICE, MADE_UP, SLOW_DEVICE, config},
 };
 
@@ -26,7 +26,7 @@ const ONE_READ: [&str; 4] = [
     "7k/5r2/8/8/8/8/2Q5/K7 w - - 0 1",
 ];
 
-fn one_read(number: usize) -> Question {
+pub fn one_read(number: usize) -> Question {
     Question::new(ONE_READ[number], Kind::Wdl)
 }
 
@@ -36,23 +36,23 @@ fn large_cases() -> [&'static Case; 2] {
 }
 
 /// Few reads in flight, and no cache, so that every request reads.
-fn narrow(in_flight: u32) -> Config {
+pub fn narrow(in_flight: u32) -> Config {
     config(|config| {
         (config.in_flight, config.block_cache_bytes) = (in_flight, 0);
         config.speculate = Speculate::Never;
     })
 }
 
-fn engine(disk: &Disk, config: Config) -> LocalEngine {
+pub fn engine(disk: &Disk, config: Config) -> LocalEngine {
     disk.tablebase(MADE_UP.catalog.clone(), config).local().unwrap()
 }
 
-fn check(engine: &LocalEngine, case: &'static Case) -> impl Future<Output = ()> + use<> {
+pub fn check(engine: &LocalEngine, case: &'static Case) -> impl Future<Output = ()> + use<> {
     let mut request = engine.request();
     async move { case.check(&mut request).await }
 }
 
-fn slow_device(tablebase: &Tablebase) -> DeviceStatistics {
+pub fn slow_device(tablebase: &Tablebase) -> DeviceStatistics {
     tablebase.statistics().devices[0]
 }
 
@@ -305,31 +305,54 @@ fn a_stuck_device_costs_only_its_own_requests() {
 }
 
 #[test]
-fn a_full_queue_refuses_cold_requests_and_recovers() {
+fn a_request_that_has_expired_starts_no_read() {
+    let [case, _] = large_cases();
     let disk = Disk::steady();
     simulate(async {
-        let engine = engine(&disk, Config::default());
-        let (cached, cold) = (one_read(0), one_read(1));
-        cached.ask(&mut engine.request()).await.unwrap();
+        let engine = engine(&disk, narrow(1));
+        let outcome = case.attempt(&mut engine.request().deadline(after(Duration::ZERO))).await;
+        assert!(matches!(outcome, Err(ProbeError::TimedOut)), "{outcome:?}");
+        sleep(10 * SEEK).await;
+        assert_eq!(disk.log().len(), 0);
 
-        disk.stall(true);
-        let mut crowd = JoinSet::new();
-        let refusal = loop {
-            assert!(crowd.len() < 100_000, "nothing bounds the queue");
-            for _ in 0..100 {
-                let (question, mut request) = (cold.clone(), engine.request());
-                crowd.spawn_local(async move { question.ask(&mut request).await });
-            }
-            sleep(Duration::from_millis(1)).await;
-            if let Some(ended) = crowd.try_join_next() {
-                break ended.unwrap();
-            }
-        };
-        assert!(matches!(refusal, Err(ProbeError::Overloaded)), "{refusal:?}");
-        cached.ask(&mut engine.request()).await.unwrap();
-
-        crowd.shutdown().await;
-        disk.stall(false);
-        cold.ask(&mut engine.request()).await.unwrap();
+        // This one is not polled when its time is up, as on a busy thread, and so cannot withdraw.
+        let mut request = engine.request().deadline(after(SEEK * 9 / 2));
+        let mut question = pin!(case.attempt(&mut request));
+        timeout(SEEK * 17 / 4, &mut question).await.unwrap_err();
+        assert!(slow_device(engine.tablebase()).queued > 0);
+        sleep(100 * SEEK).await;
+        assert_eq!((disk.log().len(), slow_device(engine.tablebase()).queued), (5, 0));
+        assert!(matches!(question.await, Err(ProbeError::TimedOut)));
     });
+}
+
+#[test]
+fn each_read_is_made_on_the_thread_that_wants_it() {
+    const READS_EACH: usize = 10;
+    let (report, reads) = mpsc::channel();
+    let disk = Disk::new(0, move |access, _| {
+        report.send((access.path.clone(), std::thread::current().id())).unwrap();
+        (Duration::ZERO, None)
+    });
+    disk.stall(true);
+    let tablebase = disk.tablebase(MADE_UP.catalog.clone(), narrow(1));
+    let ask = async |engine: LocalEngine, number| {
+        for _ in 0..READS_EACH {
+            one_read(number).ask(&mut engine.request()).await.unwrap();
+        }
+    };
+    std::thread::scope(|scope| {
+        for number in 0..ONE_READ.len() {
+            let (tablebase, ask) = (&tablebase, &ask);
+            scope.spawn(move || with_engine(tablebase, async |engine| ask(engine, number).await));
+        }
+        // From now on the one place comes free on one thread, and is wanted by another.
+        let all_wait = || slow_device(&tablebase).queued as usize == ONE_READ.len() - 1;
+        with_engine(&tablebase, async |_| eventually(all_wait).await);
+        disk.stall(false);
+    });
+    let reads = Vec::from_iter(reads.try_iter());
+    assert_eq!(reads.len(), READS_EACH * ONE_READ.len());
+    let threads: HashSet<_> = reads.iter().map(|(_, thread)| thread).collect();
+    assert_eq!([threads.len(), HashSet::<_>::from_iter(&reads).len()], [ONE_READ.len(); 2]);
 }

@@ -73,7 +73,8 @@ struct State {
     log: Vec<Access>,
     faults: Vec<Fault>,
     healed: bool,
-    in_flight: usize,
+    /// For the slow device, and for the fast one.
+    in_flight: [usize; 2],
     most_in_flight: usize,
 }
 
@@ -88,7 +89,7 @@ impl Disk {
             log: Vec::new(),
             faults: Vec::new(),
             healed: false,
-            in_flight: 0,
+            in_flight: [0; 2],
             most_in_flight: 0,
         };
         let stalled = watch::Sender::new(false);
@@ -129,6 +130,12 @@ impl Disk {
         self.state.lock().faults.clone()
     }
 
+    /// How many reads the slow device has in flight, and how many the fast one.
+    pub fn in_flight(&self) -> [usize; 2] {
+        self.state.lock().in_flight
+    }
+
+    /// The most reads that either device has had in flight.
     pub fn most_in_flight(&self) -> usize {
         self.state.lock().most_in_flight
     }
@@ -137,21 +144,25 @@ impl Disk {
         let state = &mut *self.state.lock();
         let (delay, fault) = (self.policy)(&access, &mut state.random);
         let fault = fault.filter(|_| !state.healed);
+        let in_flight = &mut state.in_flight[usize::from(access.is_fast())];
+        *in_flight += 1;
+        state.most_in_flight = state.most_in_flight.max(*in_flight);
         state.log.push(access);
         state.faults.extend(fault);
-        state.in_flight += 1;
-        state.most_in_flight = state.most_in_flight.max(state.in_flight);
         let fault = if state.log.len() > MAX_READS { Some(Fault::Lost) } else { fault };
         (delay, fault, state.random.fork())
     }
 }
 
 /// Counts a read out when it ends or is dropped.
-struct InFlight<'a>(&'a Disk);
+struct InFlight<'a> {
+    disk: &'a Disk,
+    is_fast: bool,
+}
 
 impl Drop for InFlight<'_> {
     fn drop(&mut self) {
-        self.0.state.lock().in_flight -= 1;
+        self.disk.state.lock().in_flight[usize::from(self.is_fast)] -= 1;
     }
 }
 
@@ -160,7 +171,7 @@ impl Storage for Disk {
         let len = buffer.len();
         let access = Access { path: path.into(), bytes: offset..offset + len as u64 };
         let (delay, fault, mut random) = self.begin(access);
-        let _in_flight = InFlight(self);
+        let _in_flight = InFlight { disk: self, is_fast: is_fast(path) };
         self.stalled.subscribe().wait_for(|stalled| !stalled).await.unwrap();
         if !delay.is_zero() {
             tokio::time::sleep(delay).await;

@@ -65,13 +65,17 @@ pub fn check_on_two_threads(
 }
 
 fn check_settings(tables: &'static Tables) {
-    let changes: [fn(&mut Config); 7] = [
+    let changes: [fn(&mut Config); 8] = [
         |_| {},
         |config| config.direct = config.io != Backend::Mmap,
         |config| config.block_cache_bytes = 0,
         |config| (config.block_cache_bytes, config.peek) = (300 << 10, true),
         |config| (config.ring_depth, config.advise_random) = (1, true),
         |config| (config.in_flight, config.read_size_bytes) = (1, 1 << 20),
+        |config| {
+            (config.sequential, config.in_flight, config.max_open_files) = (true, 1, Some(4));
+            config.block_cache_bytes = 300 << 10;
+        },
         |config| {
             let can = config.io != Backend::TokioUring;
             config.io_priority = can.then(|| "be/7".parse().unwrap());

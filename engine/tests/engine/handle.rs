@@ -98,6 +98,29 @@ fn a_deadline_ends_the_wait_for_a_disk() {
 }
 
 #[test]
+fn a_long_loop_of_cached_questions_lets_another_caller_finish() {
+    let tablebase = Tablebase::new(MADE_UP.catalog.clone(), Config::default()).unwrap();
+    let (engine, position) = (tablebase.spawn(1).unwrap(), chess(ROOK));
+    engine.wdl(&position).wait().unwrap();
+    let ((begin, has_begun), (finish, has_finished)) = (mpsc::channel(), mpsc::channel());
+    let long_loop = engine.call(async move |mut request| {
+        begin.send(()).unwrap();
+        // Only a test that is going to fail runs out of time.
+        let give_up = Instant::now() + Duration::from_secs(60);
+        while has_finished.try_recv().is_err() {
+            request.wdl(&position).await?;
+            assert!(Instant::now() < give_up, "the other caller gets no turn");
+        }
+        Ok(request.cost())
+    });
+    let long_loop = thread::spawn(|| long_loop.wait());
+    has_begun.recv().unwrap();
+    assert_eq!(engine.wdl(&chess(ROOK)).wait().unwrap(), Wdl::Win);
+    finish.send(()).unwrap();
+    assert_eq!(long_loop.join().unwrap().unwrap().reads, 0);
+}
+
+#[test]
 fn dropping_the_future_cancels_the_question() {
     let (disk, engine) = on_stalled_disk();
     drop(ask(&engine, &MADE_UP.cases[1]));

@@ -4,6 +4,7 @@
 //! the one that it gives undisturbed, and the question is whether anything can change that.
 
 mod admission;
+mod ahead;
 mod catalog;
 mod checksums;
 mod child;
@@ -14,7 +15,9 @@ mod faults;
 mod files;
 mod handle;
 mod limits;
+mod overload;
 mod planning;
+mod prefixes;
 mod questions;
 mod ring;
 mod simulation;

@@ -1,13 +1,15 @@
 //! How many rounds and reads a request takes, and that speculation is only ever a gain.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::OnceLock};
 
 use syzring_engine::{Config, Cost, Purpose, Speculate, internals::seal::SEGMENT_BYTES};
+use tokio::time::{Instant, sleep};
 
 use crate::{
-    disk::{Access, Disk, Fault},
-    questions::{Answer, Case, Kind},
-    simulation::{seeks, simulate},
+    admission::{check, slow_device},
+    disk::{Access, Disk, Fault, SEEK},
+    questions::{Answer, Case, Kind, Question},
+    simulation::{seeks, simulate, spawn},
     tables::{Extras, MADE_UP, OFFICIAL, Tables, VARIANTS, config},
 };
 
@@ -197,6 +199,80 @@ fn official_a_needless_read_may_fail_or_never_return() {
 #[ignore = "needs ../shared"]
 fn shared_a_needless_read_may_fail_or_never_return_in_the_variants() {
     check_needless_reads(&VARIANTS);
+}
+
+#[test]
+fn a_guess_is_dropped_once_it_is_known_to_be_needless() {
+    // With nothing merged, the segments that are queued or were read get fewer only by a drop.
+    let dropped = |case: &'static Case, speculate| {
+        let (disk, mut config) = (Disk::steady(), unhindered(speculate));
+        config.in_flight = 1;
+        simulate(async {
+            let engine = disk.tablebase(MADE_UP.with(SEALED), config).local().unwrap();
+            let (question, mut asked) = (spawn(check(&engine, case)), Vec::new());
+            sleep(SEEK / 2).await;
+            while !question.is_finished() {
+                asked.push(slow_reads(&disk) + slow_device(engine.tablebase()).queued as usize);
+                sleep(SEEK).await;
+            }
+            asked.windows(2).map(|pair| pair[0].saturating_sub(pair[1])).sum::<usize>()
+        })
+    };
+    let [without, with] = [Speculate::Never, Speculate::Always]
+        .map(|speculate| MADE_UP.cases.iter().map(|case| dropped(case, speculate)).sum::<usize>());
+    assert!(with > without, "{with} were dropped, and {without} without any guesses");
+}
+
+#[test]
+fn a_guess_that_has_failed_is_read_again_when_it_is_needed() {
+    let mut read_again = 0;
+    for case in MADE_UP.of_kind(Kind::Dtz).chain(MADE_UP.of_kind(Kind::FULL)) {
+        // Until the first slow read has ended, no block of a DTZ table is known to be needed.
+        let start = OnceLock::new();
+        let disk = Disk::new(0, move |access, _| {
+            let is_early = start.get_or_init(Instant::now).elapsed() < SEEK;
+            match access.path.extension().unwrap().to_str() {
+                Some("rtbz") if is_early => (SEEK / 2, Some(Fault::Failed)),
+                _ => (SEEK * u32::from(!access.is_fast()), None),
+            }
+        });
+        ask_cold(&MADE_UP, case, &disk, unhindered(Speculate::Always));
+        let log = disk.log();
+        for access in &log {
+            let times = log.iter().filter(|&other| other == access).count();
+            assert!(times <= 2, "{access:?}");
+            read_again += times - 1;
+        }
+    }
+    assert!(read_again > 10, "only {read_again} reads were made twice");
+}
+
+/// A question's lookups when its bytes arrive one segment at a time, and when they are in memory.
+fn lookups(tables: &Tables, question: &Question) -> (u32, u32) {
+    let config = config(|it| (it.in_flight, it.read_size_bytes) = (1, SEGMENT_BYTES as u32));
+    simulate(async {
+        let engine = Disk::steady().tablebase(tables.catalog.clone(), config).local().unwrap();
+        let [mut cold, mut warm] = [(); 2].map(|()| engine.request());
+        assert_eq!(question.ask(&mut cold).await.unwrap(), question.ask(&mut warm).await.unwrap());
+        (cold.cost().lookups, warm.cost().lookups)
+    })
+}
+
+#[test]
+fn a_question_does_not_repeat_its_lookups_after_each_read() {
+    for kind in Kind::MIX {
+        let each = MADE_UP.of_kind(kind).map(|case| lookups(&MADE_UP, &case.question));
+        let (cold, warm) = each.fold((0, 0), |total, it| (total.0 + it.0, total.1 + it.1));
+        // Speculation makes some lookups that a question from memory does without.
+        assert!(cold <= 2 * warm, "{kind:?} takes {cold} lookups, but {warm} from memory");
+    }
+}
+
+#[test]
+#[ignore = "needs official tables"]
+fn official_a_question_does_not_repeat_its_lookups_after_each_read() {
+    let (cold, warm) = lookups(&OFFICIAL, &Question::new("3R4/8/2Q5/4K3/8/4k2r/8/8 w", Kind::FULL));
+    assert!(warm > 300 && 4 * cold <= 5 * warm, "{cold} lookups, but {warm} from memory");
 }
 
 #[test]

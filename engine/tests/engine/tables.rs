@@ -170,6 +170,12 @@ pub fn catalog_of(folder: &Path) -> Catalog {
     catalog
 }
 
+/// Loads a catalog as if for the first time, so that nothing of it is cached or being read.
+pub fn forget_all(tablebase: &Tablebase, catalog: &Catalog) {
+    tablebase.reload(Catalog::new());
+    tablebase.reload(catalog.clone());
+}
+
 /// A copy of a folder's files, for a test to damage.
 pub fn copy_of(folder: &Path) -> TempDir {
     let copy = TempDir::new().unwrap();
