@@ -25,8 +25,8 @@ use std::{
 
 use anyhow::{Context, Result};
 use syzring::internals::ReadArgs;
-use syzring_benches::model::{Array, Counters, HeadPosition, Priority, Settings};
-use syzring_engine::{Config, Tablebase};
+use syzring_benches::model::{Array, Counters, HeadPosition, Medium, Priority, Settings};
+use syzring_engine::{Config, Tablebase, internals::disks::DiskGroup};
 
 use self::{
     disks::Disks,
@@ -96,6 +96,18 @@ pub struct Run {
     pub summary: Summary,
 }
 
+impl Args {
+    /// The engine's settings, with the depth that a server would take from this array's sysfs.
+    fn config(&self) -> Config {
+        let (mut config, Settings { drive, disks, queue, .. }) = (self.reads.config(), &self.model);
+        if config.depth_from_sysfs {
+            let member = (queue.queue_depth, matches!(drive.medium, Medium::Rotating(_)));
+            config.in_flight = DiskGroup::depth_for(&vec![member; *disks as usize], &config);
+        }
+        config
+    }
+}
+
 impl Command {
     pub fn run(&self) -> Result<()> {
         let config = self.args.reads.config();
@@ -129,13 +141,16 @@ pub fn run(args: &Args, iolog: Option<&Path>) -> Result<Run> {
     let other_walks = tables.endgames.separate_walks(!args.games.seed);
     let batch_positions = other_walks.filter_map(|walk| walk.into_iter().next());
 
-    let config = args.reads.config();
+    let config = args.config();
     let iolog = iolog.map(IoLog::create).transpose()?;
     let disks = Disks::new(tables, array, priority(&config), iolog)?;
     let catalog = disks.catalog(!args.no_prefix)?;
     let tablebase = Tablebase::with_storage(catalog, config, disks.clone())?;
     let outcome = clock::run(&disks, async {
-        args.load.run(tablebase.local()?, games, args.games.seed, batch_positions).await
+        // A server has done this soon after its start.
+        let engine = tablebase.local()?;
+        engine.request().batch().check_prefixes().await;
+        args.load.run(engine, games, args.games.seed, batch_positions).await
     })??;
 
     let work = disks.finish()?;

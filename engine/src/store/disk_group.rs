@@ -46,19 +46,26 @@ impl DiskGroup {
     }
 
     /// The sum of the disks' depths, if `config` asks for that and sysfs tells of every queue.
-    ///
-    /// It leaves a quarter of a ring free, so that a device which stalls cannot keep a worker from
-    /// reading the others. The same bound limits the threads of a `pread` pool.
     pub fn depth_from_sysfs(&self, config: &Config) -> Option<u32> {
         if !config.depth_from_sysfs || self.disks.is_empty() {
             return None;
         }
-        let sum = self
-            .disks
-            .iter()
-            .map(|disk| disk_depth(disk, self.disks.len()))
-            .sum::<Option<u32>>()?;
-        Some(sum.min(config.in_flight.max(config.ring_depth / 4 * 3)))
+        let queue = |disk: &BlockDevice| {
+            let number = |name| disk.attribute(name)?.parse().ok();
+            // SCSI and SATA have the first, and share the second with all disks of their controller.
+            Some((number("device/queue_depth").or_else(|| number("mq/0/nr_tags"))?, disk.rotates()))
+        };
+        let queues = self.disks.iter().map(queue).collect::<Option<Vec<_>>>()?;
+        Some(DiskGroup::depth_for(&queues, config))
+    }
+
+    /// The depth for these disks, each given by the length of its queue and whether it rotates.
+    ///
+    /// It leaves a quarter of a ring free, so that a device which stalls cannot keep a worker from
+    /// reading the others. The same bound limits the threads of a `pread` pool.
+    pub fn depth_for(disks: &[(u32, bool)], config: &Config) -> u32 {
+        let depths = disks.iter().map(|&(queue, rotates)| disk_depth(queue, rotates, disks.len()));
+        depths.sum::<u32>().min(config.in_flight.max(config.ring_depth / 4 * 3))
     }
 }
 
@@ -81,12 +88,8 @@ fn slowest(Stack { mut disks, .. }: Stack) -> BTreeSet<BlockDevice> {
 /// of an array gets at most 32, even if its queue is far longer. But a RAID controller or a virtual
 /// disk hides its drives, and too few reads cost much more than too many. So what claims to rotate
 /// may always have 128 in all.
-fn disk_depth(disk: &BlockDevice, members: usize) -> Option<u32> {
-    let number = |name| disk.attribute(name)?.parse::<u32>().ok();
-    // SCSI and SATA have the first, and share the second with all disks of their controller.
-    let queue = number("device/queue_depth").or_else(|| number("mq/0/nr_tags"))?;
-    let most = if disk.rotates() { (128 / members).max(32) } else { 256 };
-    Some(queue.clamp(16, most as u32))
+fn disk_depth(queue: u32, rotates: bool, members: usize) -> u32 {
+    queue.clamp(16, if rotates { (128 / members as u32).max(32) } else { 256 })
 }
 
 #[cfg(test)]
