@@ -218,8 +218,10 @@ fn a_guess_is_dropped_once_it_is_known_to_be_needless() {
             asked.windows(2).map(|pair| pair[0].saturating_sub(pair[1])).sum::<usize>()
         })
     };
+    // A mainline is left out, because it drops all that is left after each move.
+    let cases = || MADE_UP.cases.iter().filter(|case| case.question.kind != Kind::Mainline);
     let [without, with] = [Speculate::Never, Speculate::Always]
-        .map(|speculate| MADE_UP.cases.iter().map(|case| dropped(case, speculate)).sum::<usize>());
+        .map(|speculate| cases().map(|case| dropped(case, speculate)).sum::<usize>());
     assert!(with > without, "{with} were dropped, and {without} without any guesses");
 }
 
