@@ -86,6 +86,8 @@ impl LoadArgs {
         seed: u64,
         batch_positions: impl Iterator<Item = Chess> + 'static,
     ) -> Result<Outcome> {
+        // This ends on a whole millisecond, as all timers do, so the samples count from one.
+        time::sleep(Duration::ZERO).await;
         let batches = Rc::new(Batches {
             engine: engine.clone(),
             positions: RefCell::new(Box::new(batch_positions)),
