@@ -67,19 +67,19 @@ impl Engine {
     /// See [`Request::wdl`].
     pub fn wdl<P: TablePosition>(&self, position: &P) -> Call<Wdl> {
         let position = position.clone();
-        self.call(async move |mut request| request.wdl(&position).await)
+        self.ask(async move |mut request| request.wdl(&position).await)
     }
 
     /// See [`Request::dtz`].
     pub fn dtz<P: TablePosition>(&self, position: &P) -> Call<Dtz> {
         let position = position.clone();
-        self.call(async move |mut request| request.dtz(&position).await)
+        self.ask(async move |mut request| request.dtz(&position).await)
     }
 
     /// See [`Request::probe`].
     pub fn probe<P: TablePosition>(&self, position: &P, scope: Scope) -> Call<Report> {
         let position = position.clone();
-        self.call(async move |mut request| request.probe(&position, scope).await)
+        self.ask(async move |mut request| request.probe(&position, scope).await)
     }
 
     /// See [`Request::mainline`].
@@ -91,9 +91,16 @@ impl Engine {
     /// Runs `questions` on one of the threads. Use this to ask several things in one trip, or to
     /// get at a request's [cost](Request::cost) or [trace](Request::trace).
     ///
-    /// The thread's other callers get their turns between one question and the next, however long
-    /// the loop. What `questions` does besides asking must be brief, and must not block.
+    /// Now and then a question first yields to the thread's other callers, so that a long loop
+    /// holds up none of them. What `questions` does besides asking must be brief, and must not block.
     pub fn call<T: Send + 'static>(
+        &self,
+        questions: impl AsyncFnOnce(Request) -> Result<T, ProbeError> + Send + 'static,
+    ) -> Call<T> {
+        self.ask(async |request| questions(request.sharing_its_thread()).await)
+    }
+
+    fn ask<T: Send + 'static>(
         &self,
         questions: impl AsyncFnOnce(Request) -> Result<T, ProbeError> + Send + 'static,
     ) -> Call<T> {
@@ -188,8 +195,7 @@ impl<T: Send + 'static> IntoFuture for Call<T> {
         let Call { engine, questions, deadline } = self;
         let (mut reply, answer) = oneshot::channel();
         let job: Job = Box::new(move |local| {
-            let request =
-                deadline.into_iter().fold(local.request().sharing_its_thread(), Request::deadline);
+            let request = deadline.into_iter().fold(local.request(), Request::deadline);
             Box::pin(async move {
                 tokio::select! {
                     biased;

@@ -8,7 +8,7 @@ use crate::request::{Request, Worker};
 /// Probes on the thread that made it, with that thread's own ring.
 ///
 /// Get one from [`Tablebase::local`] or [`Tablebase::run_local`]. Clones are cheap and share the
-/// ring. Its thread may start reads for other threads' requests, so do not block it.
+/// ring. Other threads' requests may wait for the reads that it makes, so do not block it.
 #[derive(Clone)]
 pub struct LocalEngine {
     worker: Rc<Worker>,

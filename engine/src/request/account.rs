@@ -167,7 +167,7 @@ impl Account {
         self.queued.remove(&key)
     }
 
-    /// Counts the question among those that wait for the device until a file is open.
+    /// Counts the question among those that wait for the device until it has seen a file open.
     pub fn begin_opening(&mut self, file: FileId) {
         if !self.opening.contains(&file) {
             self.opening.push(file);

@@ -78,7 +78,7 @@ impl Request {
         }
         if self.class != Class::Needed
             || table.coldness.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_err()
-            || !store.allowance.lock().allows(slow_reads, store.cache.read_ahead())
+            || !store.allows_look_ahead(slow_reads)
         {
             return;
         }
@@ -101,7 +101,8 @@ fn likely_moves(report: &Report) -> impl Iterator<Item = &MoveReport> {
     report.moves.iter().filter(move |report| sign(report.after.wdl) == kept)
 }
 
-/// Probes the positions, once the device that holds their endgame has become quiet.
+/// Probes the positions, once the device that holds their endgame has become quiet. It stops
+/// short if the allowance runs out.
 async fn probe_all<P: TablePosition>(
     worker: Rc<Worker>,
     device: Arc<Device>,
@@ -123,10 +124,11 @@ async fn probe_all<P: TablePosition>(
         // Let real requests have the thread between one probe's first attempt and the next.
         task::yield_now().await;
     }
-    // After an interruption, no read ends that would make the devices start the next ones.
-    while !probes.is_empty() {
+    let store = worker.store();
+    while !probes.is_empty() && store.allows_look_ahead(0) {
+        // After an interruption, no read ends that would make the devices start the next ones.
         if time::timeout(QUIET, probes.join_next()).await.is_err() {
-            worker.store().start_waiting_reads();
+            store.start_waiting_reads();
         }
     }
 }

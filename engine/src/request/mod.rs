@@ -57,7 +57,7 @@ const TURN: Duration = Duration::from_micros(500);
 /// Asks questions on a [`LocalEngine`](crate::LocalEngine), and accounts for what they cost.
 ///
 /// If all that a question needs is cached, its future is ready at the first poll, without a system
-/// call. Dropping the future cancels the reads that have not started. Each question uses the tables
+/// call, unless it [yields](crate::Engine::call). Dropping the future cancels the reads that have not started. Each question uses the tables
 /// as they are when it begins, so a request can be kept across [reloads](crate::Tablebase::reload).
 ///
 /// # Errors
@@ -226,8 +226,9 @@ impl Request {
         mut question: impl FnMut(&mut Attempt<'_>) -> Result<T, Stop>,
     ) -> Result<T, ProbeError> {
         if self.turn_ends.is_some_and(|end| end <= Instant::now()) {
-            tokio::task::yield_now().await;
+            // This comes first, since the caller may drop the question at the yield.
             self.turn_ends = Some(Instant::now() + TURN);
+            tokio::task::yield_now().await;
         }
         let mut needs = None;
         if let Some(answer) = self.attempt(tables, variant, &mut needs, &mut question)? {

@@ -8,8 +8,8 @@
 
 /// What it costs to read a segment ahead. A slow read of a request earns 1.
 pub(super) const PRICE: i64 = 16;
-/// What a segment earns when it is used. Look-ahead goes on as long as one in 16 is.
-pub(super) const REWARD: i64 = 16 * PRICE;
+/// What a segment earns when it is used. Look-ahead goes on as long as one in 32 is.
+pub(super) const REWARD: i64 = 32 * PRICE;
 /// The balance at the start, which is enough for about five positions.
 pub(super) const GRANT: i64 = 512 * PRICE;
 /// Savings beyond this are lost, so that look-ahead stops soon after it has become useless.

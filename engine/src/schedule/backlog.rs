@@ -7,6 +7,9 @@ use std::{
 
 use super::{Ticket, Waiter};
 
+/// A longer gap between two reads' ends is a stall, and says nothing about the device's rate.
+const STALL: Duration = Duration::from_millis(250);
+
 /// The requests of one class that wait for a device, to read a segment or to open a file.
 #[derive(Default)]
 pub struct Backlog {
@@ -72,7 +75,7 @@ impl Forecast {
     /// Notes that a read has ended, and how many needed wants it served.
     pub fn note_served(&mut self, segments: usize, now: Instant) {
         if let Some(since) = self.saturated_since.take() {
-            self.seconds_per_segment.add((now - since).as_secs_f64(), segments);
+            self.seconds_per_segment.add((now - since).min(STALL).as_secs_f64(), segments);
         }
     }
 

@@ -65,16 +65,18 @@ impl Lines {
 pub struct Queue<F, W> {
     entries: FxHashMap<SegmentKey, Entry<F, W>>,
     lines: Lines,
+    /// How many of the entries are being read.
+    started: usize,
 }
 
 impl<F: Clone, W: Waiter> Queue<F, W> {
     pub fn new() -> Self {
-        Queue { entries: FxHashMap::default(), lines: Lines::default() }
+        Queue { entries: FxHashMap::default(), lines: Lines::default(), started: 0 }
     }
 
     /// How many segments wait for their read to start.
     pub fn waiting_segments(&self) -> usize {
-        self.entries.values().filter(|entry| entry.state != State::Started).count()
+        self.entries.len() - self.started
     }
 
     /// Whether a segment's read has started, or `None` if the segment is not here.
@@ -134,6 +136,7 @@ impl<F: Clone, W: Waiter> Queue<F, W> {
         let start_segment = |key| {
             let entry = self.entries.entry(key).or_insert_with(|| Entry::new(file.clone(), queued));
             entry.state = State::Started;
+            self.started += 1;
             let Segment { crc, wants } = &entry.segment;
             wants.iter().for_each(|want| self.lines.leave(key, want));
             (*crc, wants.iter().min_by_key(|want| want.class).map(|want| want.waiter.clone()))
@@ -171,6 +174,7 @@ impl<F: Clone, W: Waiter> Queue<F, W> {
     }
 
     fn take_started(&mut self, key: SegmentKey) -> Entry<F, W> {
+        self.started -= 1;
         self.entries.remove(&key).expect("a segment stays until its read ends, which it does once")
     }
 }

@@ -118,6 +118,8 @@ impl<F: Clone, W: Waiter> Scheduler<F, W> {
             (Class::Needed, ..FEW_REQUESTS) => true,
             (Class::Needed, MAX_REQUESTS..) => false,
             (Class::Needed, STUCK_REQUESTS..) if self.needed.age(now) >= STUCK_AGE => false,
+            // The forecast is of a saturated device, and only such a device corrects it.
+            (Class::Needed, _) if self.queue.first(Class::Needed).is_none() => true,
             (Class::Needed, _) => !self.limits.max_wait.is_some_and(is_too_long),
             (Class::Batch, _) => self.batches.requests() < MAX_REQUESTS,
             _ => true,

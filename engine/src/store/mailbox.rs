@@ -6,10 +6,13 @@
 
 use std::{
     cell::RefCell,
+    mem,
     rc::{Rc, Weak},
+    sync::Arc,
 };
 
-use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 use super::{Driver, Read};
 use crate::io::{Driver as _, ThreadDriver};
@@ -19,29 +22,48 @@ use crate::io::{Driver as _, ThreadDriver};
 pub enum Mailbox {
     /// The driver only hands reads to a pool of threads, which any thread can do itself.
     Pool,
-    /// The channel is bounded by the devices' limits on reads in flight.
-    Thread(UnboundedSender<Read>),
+    Thread(Arc<Slot>),
+}
+
+/// This is not a channel, which may keep a message that was sent just as it closed. A read must be
+/// made or dropped, or its place and its segments are lost for good.
+pub struct Slot {
+    /// This is `None` once the mailbox has closed. The devices' depths bound its length.
+    reads: Mutex<Option<Vec<Read>>>,
+    changed: Notify,
 }
 
 impl Mailbox {
-    /// Whether the thread's runtime has gone.
+    /// Whether the thread's engine or runtime has gone.
     pub fn is_closed(&self) -> bool {
-        matches!(self, Mailbox::Thread(sender) if sender.is_closed())
+        matches!(self, Mailbox::Thread(slot) if slot.reads.lock().is_none())
     }
 
     fn is(&self, other: &Mailbox) -> bool {
         match (self, other) {
-            (Mailbox::Thread(one), Mailbox::Thread(other)) => one.same_channel(other),
+            (Mailbox::Thread(one), Mailbox::Thread(other)) => Arc::ptr_eq(one, other),
             (one, other) => matches!((one, other), (Mailbox::Pool, Mailbox::Pool)),
         }
     }
 
     /// If the mailbox has closed, the read is dropped, and so goes back to its device.
     fn send(&self, read: Read) {
-        match self {
-            Mailbox::Pool => ThreadDriver.submit(vec![read]),
-            Mailbox::Thread(sender) => drop(sender.send(read)),
+        let Mailbox::Thread(slot) = self else { return ThreadDriver.submit(vec![read]) };
+        if let Some(reads) = &mut *slot.reads.lock() {
+            reads.push(read);
         }
+        slot.changed.notify_one();
+    }
+}
+
+/// Closes a mailbox when it is dropped, and gives the reads in it back to their devices.
+struct Owner(Arc<Slot>);
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        let reads = self.0.reads.lock().take();
+        drop(reads);
+        self.0.changed.notify_one();
     }
 }
 
@@ -65,33 +87,38 @@ impl Outbox<'_> {
 
 /// One thread's driver, with its mailbox.
 pub struct Reader {
+    slot: RefCell<Option<Owner>>,
     pub driver: Rc<Driver>,
-    mailbox: RefCell<Option<Mailbox>>,
 }
 
 impl Reader {
     pub fn new(driver: Rc<Driver>) -> Reader {
-        Reader { mailbox: RefCell::new(driver.is_pool().then_some(Mailbox::Pool)), driver }
+        Reader { slot: RefCell::default(), driver }
     }
 
     /// The thread's mailbox. The first call spawns the task that empties it.
     pub fn mailbox(&self) -> Mailbox {
-        let mut mailbox = self.mailbox.borrow_mut();
-        mailbox.take_if(|mailbox| mailbox.is_closed());
-        let open = || {
-            let (sender, receiver) = mpsc::unbounded_channel();
-            tokio::task::spawn_local(submit_all(receiver, Rc::downgrade(&self.driver)));
-            Mailbox::Thread(sender)
-        };
-        mailbox.get_or_insert_with(open).clone()
+        if self.driver.is_pool() {
+            return Mailbox::Pool;
+        }
+        let mut owner = self.slot.borrow_mut();
+        owner.take_if(|Owner(slot)| slot.reads.lock().is_none());
+        let Owner(slot) = owner.get_or_insert_with(|| {
+            let slot =
+                Arc::new(Slot { reads: Mutex::new(Some(Vec::new())), changed: Notify::new() });
+            let task = submit_all(Owner(Arc::clone(&slot)), Rc::downgrade(&self.driver));
+            tokio::task::spawn_local(task);
+            Owner(slot)
+        });
+        Mailbox::Thread(Arc::clone(slot))
     }
 }
 
-async fn submit_all(mut receiver: UnboundedReceiver<Read>, driver: Weak<Driver>) {
+async fn submit_all(owner: Owner, driver: Weak<Driver>) {
     loop {
-        let mut reads = Vec::new();
-        let received = receiver.recv_many(&mut reads, usize::MAX).await;
-        let Some(driver) = driver.upgrade().filter(|_| received > 0) else { return };
+        owner.0.changed.notified().await;
+        let reads = owner.0.reads.lock().as_mut().map(mem::take);
+        let Some((driver, reads)) = driver.upgrade().zip(reads) else { return };
         driver.submit(reads);
     }
 }

@@ -110,7 +110,7 @@ pub struct Store {
     /// opened.
     pub opener: Option<Arc<Opener>>,
     pub tables: CurrentTables,
-    pub allowance: Mutex<Allowance>,
+    allowance: Mutex<Allowance>,
     /// The device of each file system, by its `st_dev`. Several may have the same one.
     devices: Mutex<BTreeMap<u64, Arc<Device>>>,
     file_ids: Arc<FileIds>,
@@ -198,6 +198,11 @@ impl Store {
             slot: Default::default(),
             ids: Arc::clone(&self.file_ids),
         })
+    }
+
+    /// See [`Allowance::allows`].
+    pub fn allows_look_ahead(&self, slow_reads: u32) -> bool {
+        self.allowance.lock().allows(slow_reads, self.cache.read_ahead())
     }
 
     /// Starts the reads that were waiting only for time to pass.

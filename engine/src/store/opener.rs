@@ -87,7 +87,8 @@ impl Opener {
     }
 
     /// Has a file opened, and delivers the outcome to `inbox`. All requests that ask while the file
-    /// is being opened share that one attempt. The device's scheduler bounds how many those are.
+    /// is being opened share that one attempt. Each of them has been admitted by some device, or is
+    /// one of a bounded number of look-aheads.
     pub fn request(self: &Arc<Self>, file: &Arc<File>, inbox: &Arc<Inbox>) {
         let mut state = file.slot.state.lock();
         if let Some(descriptor) = state.descriptor() {

@@ -121,6 +121,19 @@ fn a_long_loop_of_cached_questions_lets_another_caller_finish() {
 }
 
 #[test]
+fn a_question_that_is_dropped_as_it_yields_does_not_hold_up_the_next() {
+    let tablebase = Tablebase::new(MADE_UP.catalog.clone(), Config::default()).unwrap();
+    let (engine, position) = (tablebase.spawn(1).unwrap(), chess(ROOK));
+    let poll_once_each = engine.call(async move |mut request| {
+        request.wdl(&position).await?;
+        thread::sleep(Duration::from_millis(2));
+        let context = &mut Context::from_waker(Waker::noop());
+        Ok((0..100).any(|_| pin!(request.wdl(&position)).poll(context).is_ready()))
+    });
+    assert!(poll_once_each.wait().unwrap());
+}
+
+#[test]
 fn dropping_the_future_cancels_the_question() {
     let (disk, engine) = on_stalled_disk();
     drop(ask(&engine, &MADE_UP.cases[1]));

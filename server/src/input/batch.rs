@@ -16,7 +16,7 @@ use futures_util::{
     FutureExt, Stream, StreamExt, future,
     stream::{self, Fuse, FuturesOrdered},
 };
-use syzring_engine::{LocalEngine, Variant};
+use syzring_engine::{LocalEngine, ProbeError, Variant};
 use tokio::{task, time};
 
 use super::{list::Entry, patience::Patience};
@@ -34,6 +34,9 @@ const PIECE_BYTES: usize = 56 << 10;
 const LINGER: Duration = Duration::from_millis(20);
 /// The longest that other requests on this thread wait for one batch.
 const TIME_SLICE: Duration = Duration::from_micros(250);
+
+/// How long a position waits before it is tried again, after the engine refused it as overloaded.
+const OVERLOAD_PAUSE: Duration = Duration::from_millis(250);
 
 /// One entry of the list, with its answer or its error.
 pub struct Outcome {
@@ -117,10 +120,18 @@ impl Prober {
         Outcome { entry, result }
     }
 
+    /// In a server, a position that meets overload, as when descriptors are short, is tried again
+    /// until it times out. The batch then slows down, where it would produce errors at full speed.
     async fn answer(&self, fen: &[u8]) -> Result<Answer, QueryError> {
-        let Batch { engine, sources, variant, question, .. } = &self.batch;
+        let Batch { engine, sources, variant, question, patience } = &self.batch;
         let position = AnyPosition::parse(*variant, fen)?;
-        sources.answer(*question, &mut engine.request().batch(), &position).await
+        loop {
+            match sources.answer(*question, &mut engine.request().batch(), &position).await {
+                Err(QueryError::Probe(ProbeError::Overloaded)) if patience.is_some() => {}
+                result => return result,
+            }
+            Box::pin(time::sleep(OVERLOAD_PAUSE)).await;
+        }
     }
 
     async fn wait(

@@ -12,6 +12,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
+
 use crate::{
     client::{Client, json_lines},
     harness::{PATIENCE, PAWN, QUEEN, ROOK, Server, eventually},
@@ -163,6 +165,23 @@ fn the_time_that_a_client_does_not_read_is_no_part_of_the_timeout() {
         answer(question);
         String::from_utf8(client.next_body()).unwrap().contains("\"dtc\":5")
     });
+}
+
+#[test]
+fn a_position_that_is_refused_for_overload_asks_again() {
+    let mut server = Server::on_one_worker(&["--timeout=1h"]);
+    let mut client = server.connect();
+    client.begin_batch(QUEEN.len());
+
+    // A table that cannot be opened for lack of descriptors counts as overload.
+    let process = Pid::from_raw(server.process_id() as i32);
+    let none = Rlimit { current: Some(0), ..getrlimit(Resource::Nofile) };
+    let usual = prlimit(process, Resource::Nofile, none).unwrap();
+    client.send(QUEEN.as_bytes());
+    server.wait_for("cannot open");
+
+    prlimit(process, Resource::Nofile, usual).unwrap();
+    assert_eq!(client.receive().json()["dtz"], 9);
 }
 
 /// Uploads blank lines in so many steps, 50 ms apart, and returns the status of the reply.

@@ -69,6 +69,25 @@ fn the_expected_wait_follows_the_device_and_ignores_idle_time() {
 }
 
 #[test]
+fn a_stall_is_not_taken_for_the_rate() {
+    let mut device = taught(None, 1);
+    device.crowd(Needed, 2);
+    device.apply(Passes(Duration::from_secs(60)));
+    device.drain();
+    assert!(expected_millis(&device, 1) <= 3, "{} ms", expected_millis(&device, 1));
+}
+
+#[test]
+fn a_slow_opening_gets_nobody_refused_by_the_expected_wait() {
+    let mut device = taught(Some(Duration::ZERO), 5);
+    for ticket in 0..2 * FEW_REQUESTS {
+        let opener = device.request(ticket as _, None);
+        device.scheduler.begin_wait(&opener, Needed, device.now);
+    }
+    assert!(device.admits(Needed));
+}
+
+#[test]
 fn a_request_is_refused_if_it_would_wait_too_long() {
     let room = 2 * FEW_REQUESTS;
     let mut device = taught(Some((5 * room) as u32 * MILLISECOND), 5);
