@@ -59,13 +59,22 @@ impl Real {
         let mut file = File::from(file.context("it does not open for direct reads")?);
         let bytes = file.seek(SeekFrom::End(0))?;
         ensure!(bytes >= MIN_BYTES, "it is smaller than {}", ByteSize(MIN_BYTES));
-        let is_full = is_device || metadata.blocks() >= bytes / 512 / 10 * 9;
-        ensure!(is_full, "it has holes, and reading those does not reach the drive");
+        let is_full =
+            is_device || (metadata.blocks() >= bytes / 512 / 10 * 9 && is_written(&file, bytes)?);
+        ensure!(
+            is_full,
+            "it has holes or unwritten parts, and reading those does not reach the drive"
+        );
         let stack = Stack::beneath(if is_device { metadata.rdev() } else { metadata.dev() });
         let disks = Vec::from_iter(stack.disks.iter().map(|disk| disk.name.as_str()));
         ensure!(disks.len() <= 1, "it spans the drives {}: name one of them", disks.join(", "));
         Ok(Self { file, bytes, buffer: Vec::new() })
     }
+}
+
+/// What `fallocate` reserves has blocks, but counts as a hole until it is written.
+pub fn is_written(file: &File, bytes: u64) -> Result<bool> {
+    Ok(rustix::fs::seek(file, rustix::fs::SeekFrom::Hole(0))? >= bytes)
 }
 
 fn read(file: &File, buffer: &mut Vec<u8>, offset: u64, len: u64) -> Result<Duration> {

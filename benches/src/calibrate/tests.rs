@@ -1,5 +1,8 @@
 //! Calibrates the model itself, whose parameters are known.
 
+use std::io::Write;
+
+use rustix::fs::{FallocateFlags, fallocate};
 use syzring_benches::model::Medium;
 
 use super::{subject::Load, *};
@@ -87,4 +90,13 @@ fn a_small_file_does_not_bias_the_seek_curve() {
     };
     let mean = (0..16).map(stroke_ms).sum::<f64>() / 16.0;
     assert!((0.25..0.55).contains(&mean), "{mean}");
+}
+
+#[test]
+fn room_that_is_only_reserved_is_not_written() {
+    let mut file = tempfile::tempfile().unwrap();
+    file.write_all(&[1; 1 << 16]).unwrap();
+    assert!(subject::is_written(&file, 1 << 16).unwrap());
+    fallocate(&file, FallocateFlags::empty(), 0, 8 << 20).unwrap();
+    assert!(!subject::is_written(&file, 8 << 20).unwrap());
 }

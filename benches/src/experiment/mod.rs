@@ -27,13 +27,13 @@ use anyhow::{Context, Result, anyhow, ensure};
 use futures_util::{StreamExt, stream};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-pub use self::rig::BUILT_IN_SERVER;
 use self::{
     plan::{Design, Plan},
     provenance::Provenance,
     results::Results,
     rig::{Kind, Mounted, RealDisks, Rig, Simulated},
 };
+pub use self::{provenance::command_line, rig::BUILT_IN_SERVER};
 use crate::{replay::Timing, samples, workload::Source};
 
 #[derive(clap::Args)]

@@ -157,11 +157,20 @@ impl Design {
             }
             Ok(kept)
         };
-        let variants = if self.vary.is_empty() && self.cross.is_empty() {
+        let mut variants = if self.vary.is_empty() && self.cross.is_empty() {
             "usual".parse::<Factor>()?.0
         } else {
             self.vary.iter().flat_map(|factor| factor.0.clone()).collect()
         };
+        for level in variants.iter_mut().filter(|level| level.name == self.control) {
+            let Change::PeerProgram(program) = &level.change else {
+                bail!(
+                    "a variant is named {}, like the control: choose another --control",
+                    level.name
+                );
+            };
+            level.name = format!("peer:{}", program.display());
+        }
         let crossed: Vec<_> = self.cross.iter().map(|factor| feasible(&factor.0)).try_collect()?;
         let cells = self.cells(&feasible(&self.set)?, &crossed, &feasible(&variants)?)?;
 
@@ -332,6 +341,16 @@ mod tests {
         assert_eq!(cells[2].changes.len(), 2);
         let error = plan("--cross flag:--a=1,2 --vary flag:--a=3").err().unwrap();
         assert_eq!(error.to_string(), "two factors would set --a in the same run");
+    }
+
+    #[test]
+    fn no_variant_takes_the_name_of_the_control() {
+        assert_eq!(
+            comparisons("--control syzring --vary peer:/old/syzring --clients 1"),
+            ["syzring / ", "peer:/old/syzring / syzring"]
+        );
+        let error = plan("--control baseline --vary baseline").err().unwrap();
+        assert!(error.to_string().contains("like the control"), "{error}");
     }
 
     #[test]

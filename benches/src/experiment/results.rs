@@ -18,6 +18,9 @@ use crate::{
     samples::{self, Figure},
 };
 
+/// The share of the drives' busy time by which a mount's replies may be late without a warning.
+const TOLERATED_LATENESS: f64 = 0.03;
+
 /// A figure that every run has.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Metric {
@@ -51,7 +54,7 @@ impl Serialize for Metric {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Run {
     pub repeat: u16,
     /// Its place in the order of all runs, counted from 1.
@@ -61,9 +64,14 @@ pub struct Run {
     pub file: String,
     pub requests: usize,
     pub failed: usize,
+    /// Those of the failed requests that got a 503.
+    pub refused: usize,
     pub excused: usize,
     /// Whether the disks were read at all.
     pub cold: bool,
+    pub invented_tables: bool,
+    /// The mount's `late_ms` over its `busy_ms`.
+    pub lateness: Option<f64>,
     pub figures: BTreeMap<Metric, f64>,
     #[serde(skip)]
     digest: Option<Digest>,
@@ -144,13 +152,37 @@ impl<'a> Results<'a> {
     }
 
     pub fn add(&mut self, turn: usize, trial: &Trial, measured: Measurement) -> &Run {
-        let Measurement { samples, excused, digest, seed, per_request, setup, heads } = measured;
+        let Measurement {
+            samples,
+            excused,
+            digest,
+            seed,
+            per_request,
+            setup,
+            heads,
+            invented_tables,
+            lateness,
+        } = measured;
         let cold = per_request.get(READS).is_some_and(|&reads| reads > 0.0);
         let figures = figures(&samples, per_request);
         let failed = samples.iter().filter(|sample| !sample.answered()).count();
+        let refused = samples.iter().filter(|sample| sample.status == 503).count();
         let (repeat, file, requests) = (trial.repeat, trial.file("csv"), samples.len());
-        let run =
-            Run { repeat, turn, seed, file, requests, failed, excused, cold, figures, digest };
+        let run = Run {
+            repeat,
+            turn,
+            seed,
+            file,
+            requests,
+            failed,
+            refused,
+            excused,
+            cold,
+            invented_tables,
+            lateness,
+            figures,
+            digest,
+        };
 
         let kept = &mut self.kept[trial.cell];
         let place = kept.runs.partition_point(|earlier| earlier.repeat < repeat);
@@ -203,20 +235,33 @@ impl<'a> Results<'a> {
         if made < planned {
             warnings.push(format!("Unfinished: these are {made} of {planned} runs."));
         }
-        let warm = Vec::from_iter(self.runs().filter(|run| !run.cold).map(|run| &run.file));
-        if !warm.is_empty() {
-            let (count, examples) = (warm.len(), warm.iter().take(3).join(", "));
-            let more = if count > 3 { " and more" } else { "" };
-            warnings.push(format!(
-                "Not cold: {count} of the runs read nothing from the disks ({examples}{more})."
-            ));
-        }
+        warnings.extend(doubts(&Vec::from_iter(self.runs())));
         warnings
     }
 
     fn runs(&self) -> impl Iterator<Item = &Run> {
         self.kept.iter().flat_map(|kept| &kept.runs)
     }
+}
+
+/// A warning for each reason to doubt some of these runs.
+fn doubts(runs: &[&Run]) -> Vec<String> {
+    let warning = |title: &str, fault: &str, has_it: fn(&Run) -> bool| {
+        let files = Vec::from_iter(runs.iter().filter(|run| has_it(run)).map(|run| &run.file));
+        let (count, examples) = (files.len(), files.iter().take(3).join(", "));
+        let more = if count > 3 { " and more" } else { "" };
+        (count > 0).then(|| format!("{title}: {count} of the runs {fault} ({examples}{more})."))
+    };
+    let warnings = [
+        warning("Not cold", "read nothing from the disks", |run| !run.cold),
+        warning("Refusals", "got 503s, so the disks saw less than the whole load", |run| {
+            run.refused > 0
+        }),
+        warning("Late", "had a mount that fell behind the model, as on a busy machine", |run| {
+            run.lateness.is_some_and(|share| share > TOLERATED_LATENESS)
+        }),
+    ];
+    warnings.into_iter().flatten().collect()
 }
 
 fn figures(samples: &[samples::Sample], per_request: Counters) -> BTreeMap<Metric, f64> {
@@ -289,5 +334,23 @@ impl Summary<'_> {
 impl Row<'_> {
     pub fn failed(&self) -> usize {
         self.runs.iter().map(|run| run.failed).sum()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mount_may_be_late_by_a_few_percent() {
+        let run = |file: &str, lateness| Run {
+            file: file.into(),
+            cold: true,
+            lateness,
+            ..Run::default()
+        };
+        let warnings = doubts(&[&run("a", None), &run("b", Some(0.02)), &run("c", Some(0.04))]);
+        let [warning] = &warnings[..] else { panic!("{warnings:?}") };
+        assert!(warning.starts_with("Late: 1 of the runs") && warning.ends_with("(c)."));
     }
 }

@@ -66,17 +66,15 @@ impl Array {
         if bytes.is_empty() {
             return self.ended.push(id);
         }
+        // A degraded md reads everything through its stripe cache, whose reads have no class.
+        let priority = if self.degraded { Priority::BestEffort } else { priority };
         let read = self.reads.insert(Read { id, missing_pieces: 0 });
         let mut at = bytes.start;
         while at < bytes.end {
             let (holder, offset, room) = self.locate(at);
             let len = room.min(bytes.end - at);
-            let (members, priority) = if self.degraded && holder == FAILED {
-                // md rebuilds a chunk with reads of its own, which lack the caller's priority.
-                (FAILED + 1..self.members.len(), Priority::BestEffort)
-            } else {
-                (holder..holder + 1, priority)
-            };
+            let is_lost = self.degraded && holder == FAILED;
+            let members = if is_lost { FAILED + 1..self.members.len() } else { holder..holder + 1 };
             self.reads[read].missing_pieces += members.len();
             let command = Command { offset, len, priority, purpose: Purpose::Data { read } };
             self.members[members].iter_mut().for_each(|member| member.submit(self.now, command));
@@ -99,6 +97,11 @@ impl Array {
     /// The totals of all members, over the commands that have started.
     pub fn counters(&self) -> Counters {
         self.members.iter().fold(Counters::default(), |sum, member| sum + member.drive.counters)
+    }
+
+    /// Sets those totals back to zero.
+    pub fn reset_counters(&mut self) {
+        self.members.iter_mut().for_each(|member| member.drive.counters = Counters::default());
     }
 
     /// Starts a new record of where the heads are, which stops after `limit` commands.

@@ -4,10 +4,6 @@ use std::{collections::VecDeque, time::Duration};
 
 use super::{Command, Counters, Flash, Medium, Profile, Rotating};
 
-/// Times are rounded to nanoseconds. Without this slack, in revolutions, a read that starts where
-/// the last one ended could just miss its first sector.
-const SLACK: f64 = 1e-4;
-
 pub struct Drive {
     medium: Medium,
     capacity_bytes: f64,
@@ -70,34 +66,64 @@ impl Drive {
         }
     }
 
-    /// The command that the head can reach soonest, or the oldest if that has waited too long,
-    /// and the time at which it would end.
+    /// The command that a hard disk starts now, and the time at which it ends.
     fn choose(&self, disk: &Rotating, now: Duration) -> (usize, Duration) {
-        let (revolution_ms, track_bytes) = (disk.revolution_ms(), disk.track_kb * 1e3);
-        let head_track = (self.head as f64 / track_bytes) as i64;
-        let head_angle = (now.as_secs_f64() * 1e3 / revolution_ms).fract();
-        let strokes_per_track = track_bytes / self.capacity_bytes;
-        let reach_ms = |command: &Command| {
-            let place = command.offset as f64 / track_bytes;
-            let tracks = (place as i64).abs_diff(head_track);
-            let seek_ms = disk.seek_ms(tracks as f64 * strokes_per_track);
-            let ahead = place - head_angle - seek_ms / revolution_ms + SLACK;
-            seek_ms + (ahead - ahead.floor() - SLACK) * revolution_ms
+        let spindle = Spindle::new(disk);
+        let start_of = |index: usize| {
+            let offset = self.queue[index].1.offset;
+            let strokes = spindle.bytes_between_tracks(self.head, offset) / self.capacity_bytes;
+            spindle.next_pass(offset, now + from_ms(disk.seek_ms(strokes)))
         };
-
-        let starved = now - self.queue[0].0 > from_ms(disk.patience_ms);
-        let candidates = self.queue.iter().take(if starved { 1 } else { usize::MAX });
-        let (index, reach_ms) = (candidates.map(|(_, command)| reach_ms(command)).enumerate())
-            .min_by(|a, b| a.1.total_cmp(&b.1))
-            .expect("the queue is not empty");
-        let transfer_ms = self.queue[index].1.len as f64 / track_bytes * revolution_ms;
-        (index, now + from_ms(reach_ms + transfer_ms))
+        let (oldest_arrival, _) = self.queue[0];
+        let index = if now > oldest_arrival + from_ms(disk.patience_ms) {
+            0
+        } else {
+            (0..self.queue.len()).min_by_key(|&index| start_of(index)).unwrap_or(0)
+        };
+        (index, start_of(index) + spindle.transfer(&self.queue[index].1))
     }
 
     /// When the oldest command would end. Latencies overlap, and transfers take turns on the link.
     fn flash_end(&self, flash: &Flash, now: Duration, link_free: Duration) -> Duration {
         let ready = now + from_ms(flash.latency_us / 1e3);
         ready.max(link_free) + from_ms(self.queue[0].1.len as f64 / flash.mb_per_s / 1e3)
+    }
+}
+
+/// When each byte of a hard disk is under the head.
+///
+/// A read of the whole disk without a pause would reach each byte at a certain nanosecond, and the
+/// byte comes round at whole revolutions from then. A transfer is the difference of two such times,
+/// so it ends exactly when the next byte is due.
+struct Spindle {
+    revolution_ns: u128,
+    track_bytes: f64,
+}
+
+impl Spindle {
+    fn new(disk: &Rotating) -> Self {
+        let revolution_ns = from_ms(disk.revolution_ms()).as_nanos();
+        Self { revolution_ns, track_bytes: disk.track_kb * 1e3 }
+    }
+
+    fn due_ns(&self, offset: u64) -> u128 {
+        (offset as f64 * (self.revolution_ns as f64 / self.track_bytes)) as u128
+    }
+
+    /// The first time, from `earliest` on, at which this byte passes.
+    fn next_pass(&self, offset: u64, earliest: Duration) -> Duration {
+        let lead_ns = self.due_ns(offset) as i128 - earliest.as_nanos() as i128;
+        earliest + Duration::from_nanos(lead_ns.rem_euclid(self.revolution_ns as i128) as u64)
+    }
+
+    fn transfer(&self, &Command { offset, len, .. }: &Command) -> Duration {
+        Duration::from_nanos((self.due_ns(offset + len) - self.due_ns(offset)) as u64)
+    }
+
+    /// How far the arm moves from one byte to another, which is not at all within a track.
+    fn bytes_between_tracks(&self, from: u64, to: u64) -> f64 {
+        let track = |offset: u64| (offset as f64 / self.track_bytes) as u64;
+        track(from).abs_diff(track(to)) as f64 * self.track_bytes
     }
 }
 

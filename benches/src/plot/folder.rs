@@ -25,6 +25,11 @@ pub fn is_table_of_results(path: &Path) -> bool {
         && path.with_file_name(RESULTS_JSON).exists()
 }
 
+/// Whether this file lies among the results of an experiment on the model.
+pub fn is_modelled(file: &Path) -> bool {
+    file.parent().is_some_and(|folder| Folder::read(folder).is_ok_and(|it| it.modelled))
+}
+
 /// Every chart of a model's figures says so.
 pub fn heading(title: &str, is_modelled: bool) -> String {
     if is_modelled { format!("{title} (modelled disks)") } else { title.to_owned() }
@@ -35,7 +40,7 @@ pub fn heading(title: &str, is_modelled: bool) -> String {
 pub struct Folder {
     #[serde(skip)]
     path: PathBuf,
-    modelled: bool,
+    pub modelled: bool,
     rows: Vec<Row>,
 }
 

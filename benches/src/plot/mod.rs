@@ -33,22 +33,30 @@ pub struct Args {
     /// The heading
     #[arg(long, default_value = ecdf::TITLE)]
     title: String,
+    /// Say that the disks were modelled [default: if a results.json beside a run says so]
+    #[arg(long)]
+    modelled: bool,
 }
 
 /// Draws the files in one chart, and each folder in its own below that.
 pub fn run(args: &Args) -> Result<()> {
     let (mut curves, mut charts) = (Vec::new(), Vec::new());
+    let mut is_modelled = args.modelled;
     for argument in &args.curves {
         let path = Path::new(argument);
         if path.is_dir() {
-            charts.extend(Folder::read(path)?.charts(&args.title, args.ping)?);
+            let mut folder = Folder::read(path)?;
+            folder.modelled |= args.modelled;
+            charts.extend(folder.charts(&args.title, args.ping)?);
         } else if !folder::is_table_of_results(path) {
             let (label, files) = label_and_files(argument);
+            is_modelled |= files.iter().any(|file| folder::is_modelled(file));
             curves.push(Curve::read(label, Pen::nth(curves.len()), &files)?);
         }
     }
     if !curves.is_empty() {
-        charts.insert(0, ecdf::draw(&args.title, &curves, args.ping));
+        charts
+            .insert(0, ecdf::draw(&folder::heading(&args.title, is_modelled), &curves, args.ping));
     }
     ensure!(!charts.is_empty(), "these files hold figures of runs, and not their requests");
     fs::write(&args.out, svg::document(&charts).0)

@@ -65,7 +65,7 @@ mod tests {
         let seek = alone.next_event().unwrap();
         assert!(seek > Duration::from_millis(10));
 
-        let disks = Disks::new(tables, array(), Priority::BestEffort, None).unwrap();
+        let disks = Disks::new(tables, array(), Priority::BestEffort).unwrap();
         let read = async |name: String| {
             disks.read_at(Path::new(&name), 0, &mut [0; 4096]).await.unwrap();
             disks.now()

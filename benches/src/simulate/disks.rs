@@ -60,6 +60,8 @@ struct Drives {
     readers: Slab<oneshot::Sender<()>>,
     array_reads: u64,
     iolog: Option<IoLog>,
+    /// When the record of the work began.
+    recorded_since: Duration,
 }
 
 /// What the drives have done.
@@ -72,12 +74,7 @@ pub struct Work {
 }
 
 impl Disks {
-    pub fn new(
-        tables: Tables,
-        array: Array,
-        priority: Priority,
-        iolog: Option<IoLog>,
-    ) -> Result<Disks> {
+    pub fn new(tables: Tables, array: Array, priority: Priority) -> Result<Disks> {
         let mut files = FxHashMap::default();
         let mut add = |name: String, medium, number, bytes| {
             files.insert(name.into(), File { medium, number, bytes });
@@ -90,7 +87,9 @@ impl Disks {
             add(table.name.to_string(), Medium::Memory, number, table.bytes.len() as u64);
         }
         let flash = Array::new(&Settings::flash())?;
-        let drives = Drives { array, flash, readers: Slab::new(), array_reads: 0, iolog }.into();
+        let (readers, recorded_since) = (Slab::new(), Duration::ZERO);
+        let drives =
+            Drives { array, flash, readers, array_reads: 0, iolog: None, recorded_since }.into();
         Ok(Disks(Arc::new(Shared { tables, files, priority, start: OnceLock::new(), drives })))
     }
 
@@ -131,6 +130,16 @@ impl Disks {
         }
     }
 
+    /// Forgets the work so far. From now on it is logged, and the heads are followed for so many
+    /// commands.
+    pub fn start_record(&self, iolog: Option<IoLog>, head_commands: usize) {
+        let drives = &mut *self.0.drives.lock();
+        drives.array.reset_counters();
+        drives.flash.reset_counters();
+        drives.array.record_heads(head_commands);
+        (drives.array_reads, drives.iolog, drives.recorded_since) = (0, iolog, self.now());
+    }
+
     /// Ends the iolog, if there is one.
     pub fn finish(&self) -> Result<Work> {
         let Drives { array, flash, array_reads, iolog, .. } = &mut *self.0.drives.lock();
@@ -153,7 +162,9 @@ impl Disks {
             drives.flash.submit(now, id, bytes, self.0.priority);
         } else {
             drives.array_reads += 1;
-            drives.iolog.iter_mut().for_each(|iolog| iolog.read(now, &bytes));
+            if let Some(iolog) = &mut drives.iolog {
+                iolog.read(now - drives.recorded_since, &bytes);
+            }
             drives.array.submit(now, id, bytes, self.0.priority);
         }
         ended

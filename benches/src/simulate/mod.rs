@@ -19,11 +19,13 @@ mod load;
 mod summary;
 
 use std::{
+    env,
     io::{self, Write},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result};
+use serde::Serialize;
 use syzring::internals::ReadArgs;
 use syzring_benches::model::{Array, Counters, HeadPosition, Medium, Priority, Settings};
 use syzring_engine::{Config, Tablebase, internals::disks::DiskGroup};
@@ -37,6 +39,7 @@ use self::{
 };
 use crate::{
     answer::Digest,
+    experiment::command_line,
     samples::{self, Sample},
     sparse::TablesArgs,
 };
@@ -73,7 +76,7 @@ pub struct Args {
     #[command(flatten)]
     load: LoadArgs,
     #[command(flatten)]
-    tables: TablesArgs,
+    pub tables: TablesArgs,
     /// Have no prefix files on flash, so that a lookup reads its whole chain from the array
     #[arg(long)]
     no_prefix: bool,
@@ -91,7 +94,7 @@ pub struct Run {
     pub digest: Digest,
     /// The array's work, for the requests and for any batches.
     pub counters: Counters,
-    /// Where the array's heads were, for the first [`RECORDED_COMMANDS`].
+    /// Where the array's heads were, for the first [`RECORDED_COMMANDS`]. Flash has none.
     pub heads: Vec<HeadPosition>,
     pub summary: Summary,
 }
@@ -99,13 +102,30 @@ pub struct Run {
 impl Args {
     /// The engine's settings, with the depth that a server would take from this array's sysfs.
     fn config(&self) -> Config {
-        let (mut config, Settings { drive, disks, queue, .. }) = (self.reads.config(), &self.model);
+        let mut config = self.reads.config();
         if config.depth_from_sysfs {
-            let member = (queue.queue_depth, matches!(drive.medium, Medium::Rotating(_)));
-            config.in_flight = DiskGroup::depth_for(&vec![member; *disks as usize], &config);
+            config.in_flight = depth(&self.model, &Config::default());
         }
         config
     }
+}
+
+/// How many reads a server with this `config` would keep in flight, if the array were real.
+pub fn depth(model: &Settings, config: &Config) -> u32 {
+    let member = (model.queue.queue_depth, rotates(model));
+    DiskGroup::depth_for(&vec![member; model.disks as usize], config)
+}
+
+fn rotates(model: &Settings) -> bool {
+    matches!(model.drive.medium, Medium::Rotating(_))
+}
+
+/// What `--json` prints.
+#[derive(Serialize)]
+struct Record {
+    #[serde(flatten)]
+    summary: Summary,
+    command: String,
 }
 
 impl Command {
@@ -124,7 +144,10 @@ impl Command {
             samples::write_csv(path, &run.samples)?;
         }
         let text = match self.json {
-            true => serde_json::to_string(&run.summary)? + "\n",
+            true => {
+                let command = format!("syzring-bench {}", command_line(env::args_os().skip(1)));
+                serde_json::to_string(&Record { summary: run.summary, command })? + "\n"
+            }
             false => run.summary.to_string(),
         };
         io::stdout().write_all(text.as_bytes()).context("cannot write the figures")
@@ -134,8 +157,7 @@ impl Command {
 /// Runs a cold engine through the workload. This makes its own tokio runtime, so it must not be
 /// called within another.
 pub fn run(args: &Args, iolog: Option<&Path>) -> Result<Run> {
-    let mut array = Array::new(&args.model)?;
-    array.record_heads(RECORDED_COMMANDS);
+    let array = Array::new(&args.model)?;
     let tables = args.tables.load(array.capacity_bytes())?;
     let games = args.games.read_or_generate(&tables.endgames)?;
     let other_walks = tables.endgames.separate_walks(!args.games.seed);
@@ -143,13 +165,14 @@ pub fn run(args: &Args, iolog: Option<&Path>) -> Result<Run> {
 
     let config = args.config();
     let iolog = iolog.map(IoLog::create).transpose()?;
-    let disks = Disks::new(tables, array, priority(&config), iolog)?;
+    let disks = Disks::new(tables, array, priority(&config))?;
     let catalog = disks.catalog(!args.no_prefix)?;
     let tablebase = Tablebase::with_storage(catalog, config, disks.clone())?;
     let outcome = clock::run(&disks, async {
-        // A server has done this soon after its start.
+        // A server has done this soon after its start, so it is no part of the requests' work.
         let engine = tablebase.local()?;
         engine.request().batch().check_prefixes().await;
+        disks.start_record(iolog, if rotates(&args.model) { RECORDED_COMMANDS } else { 0 });
         args.load.run(engine, games, args.games.seed, batch_positions).await
     })??;
 

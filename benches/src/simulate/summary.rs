@@ -14,6 +14,7 @@ use super::{
 use crate::{
     answer::Digest,
     samples::{self, Figure, Sample},
+    sparse::INVENTED,
 };
 
 const MODELLED: &str = "These figures come from a model of the disks, in virtual time.";
@@ -24,6 +25,7 @@ const PERCENTILES: [(&str, u64); 4] = [("p50", 500), ("p90", 900), ("p99", 990),
 #[derive(Serialize)]
 pub struct Summary {
     modelled: &'static str,
+    invented_tables: bool,
     #[serde(flatten)]
     all: Spread,
     per_s: f64,
@@ -94,6 +96,7 @@ impl Summary {
         let has_games = args.load.think.is_some();
         Summary {
             modelled: MODELLED,
+            invented_tables: args.tables.are_invented(),
             all: Spread::of(replies, |_| true).expect("a run has a request"),
             per_s: rounded(samples::rate(&samples)),
             refused: count(|reply| reply.sample.status == REFUSED),
@@ -143,7 +146,10 @@ impl Summary {
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{}\n", self.modelled)?;
+        match self.invented_tables {
+            true => writeln!(f, "{} {INVENTED}\n", self.modelled)?,
+            false => writeln!(f, "{}\n", self.modelled)?,
+        }
         self.write_latencies(f)?;
         match self.per_s {
             f64::INFINITY => {

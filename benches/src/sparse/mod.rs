@@ -22,6 +22,9 @@ use syzring_engine::{
 
 use self::inflate::{Inflated, Values};
 
+/// What a report says of figures that were taken without any given tables.
+pub const INVENTED: &str = "The tables are invented.";
+
 /// The source tables are kept in memory. This is room for all those of up to 5 pieces.
 const MAX_SOURCE_BYTES: u64 = 2 << 30;
 
@@ -40,6 +43,12 @@ pub struct TablesArgs {
     /// Inflate the tables with at least this many pieces [default: those with the most]
     #[arg(long, value_name = "PIECES", requires = "tables")]
     pub inflate: Option<usize>,
+}
+
+impl TablesArgs {
+    pub fn are_invented(&self) -> bool {
+        self.tables.is_empty()
+    }
 }
 
 /// A set of tables. Each list is in the order of the files' names.

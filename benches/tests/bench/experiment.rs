@@ -24,6 +24,8 @@ pub fn laboratory() -> Folder {
     folder.write("sda/queue/scheduler", "none [mq-deadline]\n");
     let reset = r#"echo "reset$DEPTH" >>events; grep -q mq-deadline sda/queue/scheduler"#;
     let server = r#"
+        [ "$1" = --help ] && exec cat help
+        cat sda/queue/scheduler >scheduler-at-start
         [ -e pid ] && [ -e pipe ] && mv pipe counters
         echo $$ >pid
         echo "server $*" | sed 's/ --standard tables//; s/ --bind.*//' >>events
@@ -112,6 +114,29 @@ fn a_result_records_its_settings_and_flags_a_run_that_read_nothing() {
 }
 
 #[test]
+fn disks_are_set_before_the_server_starts_and_only_if_the_tables_are_there() {
+    let folder = laboratory();
+    let line = format!("{EXPERIMENT} --repeats 1 --set disk:queue/scheduler=none --vary placebo");
+    folder.succeed(&line);
+    assert_eq!(folder.read("scheduler-at-start"), "none");
+    folder.shell("rm -r out tables/*; echo '[mq-deadline]' >sda/queue/scheduler");
+    folder.fail(&line, "tables holds no tables");
+    assert_eq!(folder.read("sda/queue/scheduler"), "[mq-deadline]\n");
+}
+
+#[test]
+fn a_server_that_knows_max_wait_gets_a_long_one_unless_it_is_given() {
+    let folder = laboratory();
+    folder.write("help", "      --max-wait <TIME>");
+    folder.succeed(&format!("{EXPERIMENT} --repeats 1 --vary flag:--max-wait=2s"));
+    let rows = &folder.json("out/results.json")["rows"];
+    for (row, time) in [(0, "1h"), (1, "2s")] {
+        let command = format!("./server --max-wait={time} --standard tables");
+        assert_eq!(rows[row]["setup"]["command"], command);
+    }
+}
+
+#[test]
 fn a_variable_of_the_last_reset_is_undone_by_a_plain_one() {
     let folder = laboratory();
     folder.succeed(&format!("{EXPERIMENT} --repeats 1 --cross env:DEPTH=1,1.0"));
@@ -159,7 +184,8 @@ fn a_signal_restores_the_disk_and_stops_the_server() {
         let line = line + " --vary flag:--other";
         let mut command = folder.command(&line);
         let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-        while folder.read("sda/queue/scheduler") != "none" {
+        while folder.read("sda/queue/scheduler") != "none" || folder.0.path().join("pipe").exists()
+        {
             assert!(child.try_wait().unwrap().is_none(), "it ended before changing the disk");
             thread::sleep(Duration::from_millis(1));
         }

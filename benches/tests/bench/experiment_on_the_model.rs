@@ -48,8 +48,8 @@ fn a_run_is_the_simulation_that_it_records_on_any_number_of_threads() {
 
     let row = &results["rows"][3];
     assert_eq!(row["reference"], "degraded, control");
-    let command = "simulate --integrity=off --degraded --read-expire=50 --rate=9 --seed=5 \
-                   --timeout=60s --requests=6";
+    let command = "simulate --integrity=off --degraded --read-expire=50 --max-wait=1h --rate=9 \
+                   --seed=5 --timeout=60s --requests=6";
     assert_eq!(row["setup"]["command"], format!("syzring-bench {command}"));
     assert_eq!(row["setup"]["disks"]["model"]["read_expire_ms"], 50);
     folder.succeed(&format!("{command} --csv alone.csv"));
@@ -95,6 +95,7 @@ fn every_report_has_the_same_figures_and_keeps_names_as_text() {
     assert!(
         markdown.starts_with("These figures are modelled") && markdown.contains(r"| \<i>\|x |")
     );
+    assert!(markdown.contains("The tables are invented."));
     assert!(
         ratio < 10.0 && [&markdown, &page].iter().all(|it| it.contains(&format!("{ratio:.2}†")))
     );
@@ -110,6 +111,11 @@ fn every_report_has_the_same_figures_and_keeps_names_as_text() {
     folder.succeed("plot moved --out again.svg");
     assert_eq!(folder.read("again.svg"), folder.read("moved/ecdf.svg"));
     folder.succeed("plot moved/i-x.c1.r1.csv moved/runs.csv moved/summary.csv --out one.svg");
+    folder.shell("cp moved/i-x.c1.r1.csv lone.csv");
+    folder.succeed("plot lone.csv --out plain.svg");
+    folder.succeed("plot lone.csv --modelled --out told.svg");
+    let says_so = |chart| folder.read(&format!("{chart}.svg")).contains("(modelled disks)");
+    assert_eq!(["one", "plain", "told"].map(says_so), [true, false, true]);
 }
 
 #[test]
@@ -120,6 +126,23 @@ fn an_open_loop_may_overload_the_engine() {
     let row = &results["rows"][1];
     assert_eq!((&row["answers"], &row["figures"]["p99"]["mean"]), (&json!("failed"), &Value::Null));
     assert!(folder.read("out/p99-p50.svg").contains("reaches failed requests is left out"));
+}
+
+#[test]
+fn many_clients_are_refused_only_on_request_and_with_a_warning() {
+    let folder = Folder::new();
+    let line =
+        "experiment --out out --limit 192 --clients 64 --repeats 1 --vary flag:--max-wait=1ms";
+    let summary = folder.fail(line, "answers failed");
+    assert!(summary.contains("> **Refusals: 1 of the runs got 503s"), "{summary}");
+    assert_eq!(folder.json("out/results.json")["rows"][0]["answers"], "same");
+}
+
+#[test]
+fn flash_has_no_heads_to_draw() {
+    let folder = Folder::new();
+    experiment(&folder, "--limit 4 --clients 1 --repeats 1 --cross model:drive=hdd,nvme");
+    assert_eq!(folder.read("out/report.html").matches(">disk 6<").count(), 1);
 }
 
 #[test]

@@ -174,6 +174,14 @@ fn a_read_of_the_failed_member_reads_all_the_others() {
 }
 
 #[test]
+fn a_degraded_array_forgets_the_class_of_every_read() {
+    let reads = [(0, 64 * KIB, 1, RealTime), (1, 64 * KIB, 1, Idle)];
+    let run = |flags| play(&mut array(STEADY, &format!("--integrity off {flags}")), &reads);
+    assert_eq!(run(""), [(0, 10.0), (1, 20.0)]);
+    assert_eq!(run("--degraded"), [(0, 10.0), (1, 11.0)]);
+}
+
+#[test]
 fn tags_are_read_after_the_data_once_for_all_who_wait() {
     let mut array = array(STEADY, "--disks 1 --tag-age 100");
     let reads = [(0, 0), (5, MIB), (30, 2 * MIB), (30, 8 * MIB), (120, 0), (300, 0)];
@@ -225,11 +233,13 @@ fn random_rate(flags: &str, depth: u64, reads: u64) -> f64 {
     ended as f64 / now.as_secs_f64()
 }
 
+/// We measured 77, 595 and 1089 on a separate implementation with the same drive parameters. No
+/// real drive was involved. At depth 1 this model gives about 82.
 #[test]
-fn random_reads_come_at_the_rates_of_an_independent_model() {
-    for (depth, expected) in [(1, 82.0), (20, 595.0), (120, 1089.0)] {
+fn random_reads_come_near_the_rates_of_a_separate_implementation() {
+    for (depth, expected, tolerance) in [(1, 77.0, 0.1), (20, 595.0, 0.05), (120, 1089.0, 0.05)] {
         let rate = random_rate("--integrity off", depth, 20_000);
-        assert!((rate / expected - 1.0).abs() < 0.05, "{rate} at depth {depth}");
+        assert!((rate / expected - 1.0).abs() < tolerance, "{rate} at depth {depth}");
     }
 }
 

@@ -5,8 +5,13 @@ use syzring_engine::internals::generate::three_piece_tables;
 
 use crate::Folder;
 
+/// All but the command, which is checked here.
 fn figures(folder: &Folder, flags: &str) -> Value {
-    serde_json::from_str(&folder.succeed(&format!("simulate --json {flags}"))).unwrap()
+    let line = format!("simulate --json {}", flags.trim());
+    let mut figures: Value = serde_json::from_str(&folder.succeed(&line)).unwrap();
+    assert_eq!(figures["command"].take(), format!("syzring-bench {line}"));
+    assert_eq!(figures["invented_tables"], !flags.contains("--tables"));
+    figures
 }
 
 fn number(figures: &Value, name: &str) -> f64 {
@@ -57,6 +62,26 @@ fn flags_change_the_times_and_not_the_answers() {
         assert_eq!(number(&other, "mean") > number(&plain, "mean"), is_slower, "{flags}");
         assert_eq!(number(&other, "flash_commands_each") == 0.0, flags == "--no-prefix");
     }
+}
+
+#[test]
+fn the_check_of_the_prefixes_is_not_the_work_of_a_request() {
+    let folder = Folder::new();
+    folder.write("kings", "8/8/8/8/8/4k3/8/5K2 w - - 0 1\n");
+    let run = figures(&folder, "kings --iolog a.log");
+    for name in ["reads_each", "commands_each", "flash_commands_each"] {
+        assert_eq!(run[name], 0.0, "{name}");
+    }
+    assert!(!folder.read("a.log").contains(" read "));
+}
+
+#[test]
+fn the_depth_follows_the_drives_and_not_the_ring() {
+    let folder = Folder::new();
+    let run = |flags| figures(&folder, &format!("--requests 24 {flags}"));
+    let derived = run("--ring-depth 128");
+    assert_eq!(derived, run("--in-flight 192"));
+    assert_ne!(derived, run("--in-flight 96"));
 }
 
 #[test]

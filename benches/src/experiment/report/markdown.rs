@@ -9,7 +9,7 @@ pub fn render(summary: &Summary) -> String {
     let record = tables::record(summary).into_iter().map(|(name, value)| {
         format!("    {:9} {value}", name + ":").replace(char::is_control, " ")
     });
-    let mut blocks = vec![tables::origin(summary).to_owned(), Vec::from_iter(record).join("\n")];
+    let mut blocks = vec![tables::origin(summary), Vec::from_iter(record).join("\n")];
     blocks.extend(summary.warnings.iter().map(|warning| format!("> **{}**", escape(warning))));
     blocks.extend(tables::ratios(summary).iter().chain([&tables::figures(summary)]).map(table));
     blocks.join("\n\n") + "\n"

@@ -10,6 +10,7 @@ use crate::{
         rig::{Kind, Setup},
     },
     samples::{self, Figure, THIN_MARK},
+    sparse::INVENTED,
 };
 
 pub struct Table {
@@ -33,9 +34,9 @@ impl Entry {
     }
 }
 
-/// Says whether the figures are modelled.
-pub fn origin(summary: &Summary) -> &'static str {
-    match summary.provenance.rig {
+/// Says whether the figures are modelled, and the tables invented.
+pub fn origin(summary: &Summary) -> String {
+    let disks = match summary.provenance.rig {
         Kind::Virtual => {
             "These figures are modelled: the engine ran on a model of the disks, in virtual time."
         }
@@ -43,7 +44,9 @@ pub fn origin(summary: &Summary) -> &'static str {
             "These figures are modelled: servers ran on a model of the disks, in real time."
         }
         Kind::Disks => "These figures were measured on the block devices of this record.",
-    }
+    };
+    let is_invented = summary.rows.iter().flat_map(|row| row.runs).any(|run| run.invented_tables);
+    if is_invented { format!("{disks} {INVENTED}") } else { disks.to_owned() }
 }
 
 /// How the experiment was made, as names and values. The setup is that of the first row.
@@ -121,11 +124,18 @@ fn ratio(estimate: Option<&Estimate>) -> Entry {
     let Some(Estimate { comparison: Some(comparison), thin, .. }) = estimate else {
         return Entry::plain("–");
     };
+    let text = |value| ratio_text(value, comparison.ratio);
     Entry {
-        text: marked(comparison.ratio, *thin),
-        spread: comparison.interval.map(|[low, high]| range(low, high)),
+        text: text(comparison.ratio) + if *thin { THIN_MARK } else { "" },
+        spread: comparison.interval.map(|[low, high]| format!("({}–{})", text(low), text(high))),
         is_strong: comparison.differs,
     }
+}
+
+/// Shows a ratio or an end of its interval. Two decimals would hide a small effect.
+fn ratio_text(value: f64, ratio: f64) -> String {
+    let is_close = (0.95..1.05).contains(&ratio) && value < 10.0;
+    if is_close { format!("{value:.3}") } else { Figure(value).to_string() }
 }
 
 pub fn figures(summary: &Summary) -> Table {
@@ -194,4 +204,15 @@ fn marked(value: f64, is_thin: bool) -> String {
 
 fn range(low: f64, high: f64) -> String {
     format!("({}–{})", Figure(low), Figure(high))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_ratio_near_one_has_three_decimals() {
+        let texts = [1.004, 0.996, 1.234, 12.34].map(|ratio| ratio_text(ratio, ratio));
+        assert_eq!(texts, ["1.004", "0.996", "1.23", "12.3"]);
+    }
 }

@@ -1,13 +1,14 @@
 //! Runs on real disks.
 //!
-//! Each run calls the reset command, starts a server, changes the disks' settings, replays the
-//! requests, restores the settings and stops the server. No setting stays changed during a reset,
+//! Each run calls the reset command, changes the disks' settings, starts a server, replays the
+//! requests, stops the server and restores the settings. No setting stays changed during a reset,
 //! because the reset may replace the device. Settings are also restored after an error or a signal.
 
 use std::{cell, fs, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use syzring::internals::BlockDevice;
+use syzring_engine::internals::list_tables;
 
 use super::{
     Counters, KIB, Kind, Measurement, READS, Rig, process,
@@ -130,13 +131,17 @@ impl Rig for RealDisks<'_> {
             }
         }
         self.make_cold(&variables)?;
-        // A server refuses a folder without tables, so a mount that is missing ends the run here,
-        // before the settings of some other disk are touched.
-        let folders =
-            Folders { tables: &self.args.standard, prefixes: &self.args.disks.hot_prefix };
-        let server = Server::start(self.args, Self::KIND, (cell, trial), folders).await?;
+        let tables = &self.args.standard;
+        if let Some(folder) = tables.last().filter(|_| !settings.is_empty()) {
+            // If a mount is missing, the disks beneath its folder are some others.
+            let has_tables = !list_tables(folder).0.is_empty();
+            ensure!(has_tables, "{} holds no tables, so no disk is changed", folder.display());
+        }
         let disks = members(self.args)?;
+        // The server takes its depth from the disks' settings as it starts.
         let _override = Override::apply(&disks, settings)?;
+        let folders = Folders { tables, prefixes: &self.args.disks.hot_prefix, model: None };
+        let server = Server::start(self.args, Self::KIND, (cell, trial), folders).await?;
         let mut measured = server.measure(&self.requests, trial, || self.totals(&disks)).await?;
         measured.setup.disks =
             disks.iter().map(|it| (it.name.clone(), sysfs::settings(it))).collect();

@@ -35,6 +35,9 @@ const KIB: &str = "KiB";
 /// The heads are followed for this long, in which single sweeps can still be told apart.
 pub const HEADS_TIME: Duration = Duration::from_secs(2);
 
+/// A refused request never reaches the disks, so an experiment puts off refusals unless told not to.
+const MAX_WAIT: (&str, &str) = ("--max-wait", "1h");
+
 #[derive(Clone, Copy, PartialEq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
@@ -83,6 +86,9 @@ pub struct Measurement {
     pub setup: Setup,
     /// At most [`HEADS_TIME`] of them, in order of time.
     pub heads: Vec<HeadPosition>,
+    pub invented_tables: bool,
+    /// By how much a mount's replies were late, as a share of the drives' busy time.
+    pub lateness: Option<f64>,
 }
 
 /// How a run was set up.
@@ -100,4 +106,10 @@ fn per_request(before: &Counters, mut after: Counters, requests: usize) -> Count
         *total = (*total - before.get(name).unwrap_or(&0.0)) / requests as f64;
     }
     after
+}
+
+/// The value that these words give a flag, as `--flag=value` or as `--flag value`.
+fn value_of<'a>(flag: &str, words: &'a [String]) -> Option<&'a str> {
+    let mut parts = words.iter().flat_map(|word| word.splitn(2, '='));
+    parts.find(|part| *part == flag).and_then(|_| parts.next())
 }

@@ -26,7 +26,7 @@ use crate::{
 #[derive(clap::Args)]
 struct Flags {
     #[command(flatten)]
-    _tables: TablesArgs,
+    tables: TablesArgs,
     #[command(flatten)]
     model: Settings,
 }
@@ -79,6 +79,7 @@ impl Rig for Mounted<'_> {
 
     async fn measure(&self, cell: &Cell, trial: &Trial) -> Result<Measurement> {
         let flags = modelled::flags(self.args, cell);
+        let Flags { tables, model } = modelled::parse(&flags)?;
         let folder = tempfile::tempdir().context("cannot make a folder to mount the model in")?;
         let [hdd, ssd, stats, log] =
             ["hdd", "ssd", "stats", "log"].map(|it| folder.path().join(it));
@@ -92,23 +93,39 @@ impl Rig for Mounted<'_> {
             Some(requests) => requests,
             None => &self.generate(&ssd, seed)?,
         };
-        let folders = Folders { tables: slice::from_ref(&hdd), prefixes: slice::from_ref(&ssd) };
+        let folders = Folders {
+            tables: slice::from_ref(&hdd),
+            prefixes: slice::from_ref(&ssd),
+            model: Some(&model),
+        };
         let server = Server::start(self.args, Self::KIND, (cell, trial), folders).await?;
-        let mut measured = server.measure(requests, trial, || totals(&stats)).await?;
+        let mut measured =
+            server.measure(requests, trial, || Ok(Stats::read(&stats)?.totals())).await?;
         measured.seed = self.requests.is_none().then_some(seed);
-        measured.setup.disks = modelled::record(&modelled::parse::<Flags>(&flags)?.model)?;
+        measured.setup.disks = modelled::record(&model)?;
+        measured.invented_tables = tables.are_invented();
+        let Stats { late_ms, busy_ms, .. } = Stats::read(&stats)?;
+        measured.lateness = (busy_ms > 0.0).then(|| late_ms / busy_ms);
         Ok(measured)
     }
 }
 
-fn totals(stats: &Path) -> Result<Counters> {
-    #[derive(Deserialize)]
-    struct Stats {
-        commands: u64,
-        bytes: u64,
-        strokes: f64,
+/// The running totals of a mount.
+#[derive(Deserialize)]
+struct Stats {
+    commands: u64,
+    bytes: u64,
+    strokes: f64,
+    busy_ms: f64,
+    late_ms: f64,
+}
+
+impl Stats {
+    fn read(path: &Path) -> Result<Self> {
+        Ok(serde_json::from_slice(&fs::read(path).context("the model's mount has ended")?)?)
     }
-    let json = fs::read(stats).context("the model's mount has ended")?;
-    let Stats { commands, bytes, strokes } = serde_json::from_slice(&json)?;
-    Ok(modelled::counters(commands, bytes, strokes))
+
+    fn totals(&self) -> Counters {
+        modelled::counters(self.commands, self.bytes, self.strokes)
+    }
 }

@@ -9,8 +9,14 @@ use std::{
 
 use anyhow::Result;
 use itertools::Itertools;
+use syzring_benches::model::Settings;
+use syzring_engine::Config;
 
-use super::{Counters, Kind, Measurement, Setup, per_request, process::Process};
+use super::{
+    Counters, Kind, MAX_WAIT, Measurement, Setup, per_request,
+    process::{self, Process},
+    value_of,
+};
 use crate::{
     client::{BaseUrl, Client},
     experiment::{
@@ -20,6 +26,7 @@ use crate::{
         provenance::command_line,
     },
     replay::{self, Outcome},
+    simulate,
     workload::Request,
 };
 
@@ -45,6 +52,8 @@ pub fn servers<'a>(args: &'a Args, rig: Kind, plan: &'a Plan) -> Vec<&'a Path> {
 pub struct Folders<'a> {
     pub tables: &'a [PathBuf],
     pub prefixes: &'a [PathBuf],
+    /// The array beneath the tables, if they are on a mount of the model.
+    pub model: Option<&'a Settings>,
 }
 
 /// A server for one run. If it was started here, dropping it stops it.
@@ -66,7 +75,7 @@ impl<'a> Server<'a> {
         let with = |url: BaseUrl, command, _process| {
             Ok(Self { args, cell, client: args.timing.client(url), command, _process })
         };
-        let (mut name, mut command) = syzring_command(args, rig, cell)?;
+        let (mut name, mut command) = syzring_command(args, rig, cell, folders.model).await?;
         for change in &cell.changes {
             match change {
                 Change::PeerUrl(url) => return with(url.clone(), url.to_string(), None),
@@ -125,6 +134,8 @@ impl<'a> Server<'a> {
             samples: outcome.samples,
             setup: Setup { command: self.command.clone(), ..Setup::default() },
             heads: Vec::new(),
+            invented_tables: false,
+            lateness: None,
         })
     }
 }
@@ -136,16 +147,63 @@ fn own_program(name: &str) -> Result<(&Path, Command)> {
     Ok((Path::new(name), command))
 }
 
-fn syzring_command<'a>(args: &'a Args, rig: Kind, cell: &Cell) -> Result<(&'a Path, Command)> {
+async fn syzring_command<'a>(
+    args: &'a Args,
+    rig: Kind,
+    cell: &Cell,
+    model: Option<&Settings>,
+) -> Result<(&'a Path, Command)> {
     let (name, mut command) = match syzring(args, rig) {
         Some(program) => (program, Command::new(program)),
         None => own_program(BUILT_IN_SERVER)?,
     };
-    command.args(&args.flags);
+    let mut flags = args.flags.clone();
     for change in &cell.changes {
-        if let Change::Flags(flags) = change {
-            command.args(flags);
+        if let Change::Flags(more) = change {
+            flags.extend_from_slice(more);
         }
     }
+    let mut defaults = default_flags(&flags, model);
+    if let Some(program) = syzring(args, rig) {
+        // An older syzring may lack some. One that cannot start says so when it is needed.
+        let help = process::help(program).await.unwrap_or_default();
+        defaults.retain(|(flag, _)| help.contains(flag));
+    }
+    command.args(flags).args(defaults.iter().map(|(flag, value)| format!("{flag}={value}")));
     Ok((name, command))
+}
+
+/// The flags and values that syzring gets because the `given` ones leave them open.
+fn default_flags(given: &[String], model: Option<&Settings>) -> Vec<(&'static str, String)> {
+    let mut defaults = vec![(MAX_WAIT.0, MAX_WAIT.1.to_owned())];
+    if let Some(model) = model {
+        // FUSE has no sysfs from which the server could work this out.
+        let mut config = Config::default();
+        let ring_depth = value_of("--ring-depth", given).and_then(|value| value.parse().ok());
+        config.ring_depth = ring_depth.unwrap_or(config.ring_depth);
+        defaults.push(("--in-flight", simulate::depth(model, &config).to_string()));
+    }
+    defaults.retain(|(flag, _)| value_of(flag, given).is_none());
+    defaults
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn on_the_mount_the_depth_follows_the_drives_unless_it_is_given() {
+        for (given, queue_depth, expected) in [
+            ("", "32", "1h 192"),
+            ("", "1", "1h 96"),
+            ("--ring-depth 200", "32", "1h 150"),
+            ("--in-flight 8", "32", "1h"),
+            ("--max-wait=2s", "32", "192"),
+        ] {
+            let model = Settings::from_flags(["--queue-depth", queue_depth]).unwrap();
+            let given = Vec::from_iter(given.split(' ').map(String::from));
+            let defaults = default_flags(&given, Some(&model));
+            assert_eq!(defaults.iter().map(|(_, value)| value).join(" "), expected);
+        }
+    }
 }

@@ -6,7 +6,9 @@ use anyhow::{Context, Result, ensure};
 use syzring_benches::model::{Array, HeadPosition};
 use tokio::sync::oneshot;
 
-use super::{Counters, HEADS_TIME, Kind, Measurement, Rig, Setup, modelled, per_request};
+use super::{
+    Counters, HEADS_TIME, Kind, MAX_WAIT, Measurement, Rig, Setup, modelled, per_request, value_of,
+};
 use crate::{
     experiment::{
         Args,
@@ -58,6 +60,10 @@ impl<'a> Simulated<'a> {
                 Change::NoPrefix => words.push("--no-prefix".into()),
                 _ => {}
             }
+        }
+        let (max_wait, long) = MAX_WAIT;
+        if value_of(max_wait, &words).is_none() {
+            words.push(format!("{max_wait}={long}"));
         }
         words.push(match cell.load {
             Load::Clients(clients) => format!("--clients={clients}"),
@@ -119,6 +125,7 @@ impl Rig for Simulated<'_> {
         let args: simulate::Args = modelled::parse(&flags)?;
         let command = format!("syzring-bench simulate {}", command_line(flags));
         let setup = Setup { command, disks: modelled::record(&args.model)? };
+        let invented_tables = args.tables.are_invented();
         // A plain thread, unlike one of tokio's, does not keep the process alive after a signal.
         let (send, ended) = oneshot::channel();
         thread::Builder::new().spawn(move || send.send(simulate::run(&args, None)).ok())?;
@@ -134,6 +141,8 @@ impl Rig for Simulated<'_> {
             samples: self.after_warm_up(run.samples),
             setup,
             heads: middle(&run.heads),
+            invented_tables,
+            lateness: None,
         })
     }
 }
