@@ -271,9 +271,9 @@ impl Request {
             speculating: false,
             error: None,
         };
-        // Speculation saves rounds at the price of reads, and look-ahead is in no hurry.
+        // Speculation saves rounds at the price of reads, which pays only if somebody is waiting.
         let speculates =
-            fetcher.store.config.speculate != Speculate::Never && self.class != Class::LookAhead;
+            fetcher.store.config.speculate != Speculate::Never && self.class == Class::Needed;
         let mut attempt =
             Attempt { variant, endgames: tables.of(variant), codes, fetcher, speculates };
         match question(&mut attempt) {

@@ -11,7 +11,7 @@
 //! | needed | first | up to the depth |
 //! | batch | at every sixth turn, and when no needed read waits | a sixth of the depth, or all of it while the device has only batches |
 //! | speculative | when neither of those waits | while the device has room |
-//! | look-ahead | when no request has waited for a moment | an eighth of the depth |
+//! | look-ahead | when no request has waited for a moment | a third of the depth |
 //! | scrub | when the device is idle, or the scrub is late | one |
 
 use std::{
@@ -30,8 +30,9 @@ pub(super) const BATCH_SHARE: usize = 6;
 /// Batches get the whole device when it has had no other request for this long.
 pub(super) const BATCHES_ALONE: Duration = Duration::from_secs(5);
 
-/// Look-ahead gets one in this many places in flight.
-pub(super) const LOOK_AHEAD_SHARE: usize = 8;
+/// Look-ahead gets one in this many places in flight. With fewer it falls behind the players, and a
+/// newcomer gains little, since it then meets look-ahead more often.
+pub(super) const LOOK_AHEAD_SHARE: usize = 3;
 /// Look-ahead starts when no request has waited for this long. A shorter gap may lie between two
 /// rounds of one request, or between two requests of a client that never pauses.
 pub const QUIET: Duration = Duration::from_millis(10);

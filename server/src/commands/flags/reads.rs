@@ -52,8 +52,8 @@ pub struct ReadArgs {
 
     /// The order of waiting reads: age, tail, balanced, median or size
     ///
-    /// From left to right, small requests overtake large ones more and more. That shortens the
-    /// median wait under load, and lengthens the longest.
+    /// From left to right, small requests overtake large ones more and more. That lengthens the
+    /// longest waits under load, and the last two can shorten the median.
     #[arg(long, value_name = "POLICY", default_value_t = Config::default().order)]
     order: Order,
 
