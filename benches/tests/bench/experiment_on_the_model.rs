@@ -23,7 +23,7 @@ fn csv(folder: &Folder, name: &str) -> Vec<BTreeMap<String, String>> {
 
 #[test]
 fn a_real_effect_is_found_and_a_placebo_is_not() {
-    let flags = "--limit 16 --warm-up 0 --clients 8 --repeats 6 --vary placebo \
+    let flags = "--limit 32 --warm-up 0 --clients 8 --repeats 6 --vary placebo \
                  --vary disk:device/queue_depth=32,1";
     let results = experiment(&Folder::new(), flags);
     let [control, placebo, unchanged, shallow] = [0, 1, 2, 3].map(|row| &results["rows"][row]);
