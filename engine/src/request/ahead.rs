@@ -115,8 +115,8 @@ async fn probe_all<P: TablePosition>(
             break;
         }
     }
-    let mut probes = JoinSet::new();
-    for (rank, position) in (0..).zip(positions) {
+    let (store, mut probes) = (worker.store(), JoinSet::new());
+    for (rank, position) in (0..).zip(positions).take_while(|_| store.allows_look_ahead(0)) {
         let mut request = Request::new(Rc::clone(&worker));
         (request.class, request.stamp) = (Class::LookAhead, Stamp::LOOK_AHEAD);
         request.handicap = rank * STEP;
@@ -124,7 +124,6 @@ async fn probe_all<P: TablePosition>(
         // Let real requests have the thread between one probe's first attempt and the next.
         task::yield_now().await;
     }
-    let store = worker.store();
     while !probes.is_empty() && store.allows_look_ahead(0) {
         // After an interruption, no read ends that would make the devices start the next ones.
         if time::timeout(QUIET, probes.join_next()).await.is_err() {

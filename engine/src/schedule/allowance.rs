@@ -14,6 +14,9 @@ pub(super) const REWARD: i64 = 32 * PRICE;
 pub(super) const GRANT: i64 = 512 * PRICE;
 /// Savings beyond this are lost, so that look-ahead stops soon after it has become useless.
 pub(super) const MAX_BALANCE: i64 = 8 * GRANT;
+/// Debts beyond this are forgiven. Look-ahead learns late what it has spent, so many that start at
+/// once overdraw the balance, and would otherwise hold up the next trial for thousands of requests.
+pub(super) const MAX_DEBT: i64 = GRANT / 4;
 
 pub struct Allowance {
     /// All that the balance consists of, apart from the segments read ahead and used.
@@ -32,7 +35,7 @@ impl Allowance {
     pub fn allows(&mut self, slow_reads: u32, (read, used): (u64, u64)) -> bool {
         self.base += i64::from(slow_reads);
         let balance = self.base + REWARD * used as i64 - PRICE * read as i64;
-        self.base -= (balance - MAX_BALANCE).max(0);
+        self.base += balance.clamp(-MAX_DEBT, MAX_BALANCE) - balance;
         balance > 0
     }
 }

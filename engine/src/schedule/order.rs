@@ -1,4 +1,5 @@
-//! The policies that order reads within a class. To try another, add a line to [`Order::ALL`].
+//! The policies that order reads within a class. To try another, add a line to [`Order::ALL`],
+//! and its name to the error at the end of this file.
 
 use std::{
     fmt,
@@ -71,6 +72,6 @@ impl FromStr for Order {
 
     fn from_str(name: &str) -> Result<Order, ParseSettingError> {
         let order = Order::ALL.iter().find(|order| order.name == name);
-        order.copied().ok_or(ParseSettingError("the name of an order, such as age or size"))
+        order.copied().ok_or(ParseSettingError("age, tail, balanced, median or size"))
     }
 }

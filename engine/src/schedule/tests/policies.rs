@@ -4,18 +4,19 @@ use std::time::{Duration, Instant};
 
 use crate::schedule::{
     Allowance, Order, Standing,
-    allowance::{GRANT, MAX_BALANCE, PRICE, REWARD},
+    allowance::{GRANT, MAX_BALANCE, MAX_DEBT, PRICE, REWARD},
 };
 
 #[test]
 fn each_order_has_its_own_name() {
     let now = Instant::now();
     let due = |order: Order| (order.due)(Standing { arrived: now, segments: 7 });
+    let error = "fastest".parse::<Order>().unwrap_err().to_string();
     for &order in Order::ALL {
         assert_eq!(due(order.to_string().parse().unwrap()), due(order), "{order}");
+        assert!(error.contains(&order.to_string()), "{order}");
     }
     assert!(Order::ALL.iter().any(|&order| due(order) == due(Order::default())));
-    assert!("fastest".parse::<Order>().is_err());
 }
 
 #[test]
@@ -75,4 +76,11 @@ fn savings_are_bounded_and_a_drought_leaves_no_debt() {
     books.serve(10 * MAX_BALANCE, 1, 1);
     assert!(books.serve(10 * MAX_BALANCE, 0, NEVER).abs_diff(MAX_BALANCE / PRICE) <= 1);
     assert!(books.serve(100 * PRICE, 1, 1) >= 99 * PRICE);
+}
+
+#[test]
+fn after_any_overdraft_the_next_trial_comes_soon() {
+    let mut books = Books { read: 1_000_000, ..Books::default() };
+    assert_eq!(books.serve(MAX_DEBT + 1, 1, NEVER), 0);
+    assert_eq!(books.serve(1, 1, NEVER), 1);
 }
