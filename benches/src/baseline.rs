@@ -53,7 +53,7 @@ pub async fn run(args: Args) -> Result<()> {
     let listener = TcpListener::bind(args.bind)
         .await
         .with_context(|| format!("cannot listen on {}", args.bind))?;
-    println!("http://{}", listener.local_addr()?);
+    crate::output::print_lines(&[format!("http://{}", listener.local_addr()?)])?;
     loop {
         let (stream, _) = listener.accept().await.context("cannot accept a connection")?;
         let tables = Arc::clone(&tables);

@@ -16,6 +16,8 @@ use anyhow::{Context, Result, ensure};
 use syzring::internals::read_lines;
 use syzring_benches::model::{QueueSettings, TraceEvent, issue_order};
 
+use crate::output;
+
 const SECTORS_IN_MIB: u64 = 2048;
 
 #[derive(clap::Args)]
@@ -148,25 +150,26 @@ pub fn run(args: &Args) -> Result<()> {
     );
 
     let extra = if args.model { "  model_ratio" } else { "" };
-    println!("disk     reads waiting  arrived_mib  issued_mib  ratio  max_wait_ms{extra}");
+    let mut lines =
+        vec![format!("disk     reads waiting  arrived_mib  issued_mib  ratio  max_wait_ms{extra}")];
     for (device, disk) in &disks {
         let arrived = disk.arrived();
         let (before, after) = (travel_mib(&arrived), travel_mib(&disk.issued));
         let ratio = |travel| if before > 0.0 { travel / before } else { 1.0 };
         let modelled = args.model.then(|| travel_mib(&disk.modelled(&args.queue)));
-        println!(
+        lines.push(format!(
             "{device:7} {:6} {:7.1} {before:12.1} {after:11.1} {:6.2} {:12.0}{}",
             arrived.len(),
             disk.waiting_sum as f64 / arrived.len() as f64,
             ratio(after),
             disk.longest_wait.as_secs_f64() * 1e3,
             modelled.map(|travel| format!(" {:12.2}", ratio(travel))).unwrap_or_default(),
-        );
+        ));
         let Some(count) = args.show else { continue };
         for (order, reads) in [("arrived", &arrived), ("issued", &disk.issued)] {
             let offsets = reads.iter().take(count).map(|r| (r.sector / SECTORS_IN_MIB).to_string());
-            println!("  {order:8} {}", offsets.collect::<Vec<_>>().join(" "));
+            lines.push(format!("  {order:8} {}", offsets.collect::<Vec<_>>().join(" ")));
         }
     }
-    Ok(())
+    output::print_lines(&lines)
 }

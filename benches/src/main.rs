@@ -8,6 +8,7 @@ mod experiment;
 mod head_travel;
 mod headline;
 mod mount;
+mod output;
 mod plot;
 mod position;
 mod replay;

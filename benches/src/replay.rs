@@ -20,6 +20,7 @@ use tokio::sync::{Semaphore, mpsc};
 use crate::{
     answer::{Answer, Digest},
     client::{BaseUrl, Client},
+    output,
     samples::{self, Figure, Sample},
     workload::{self, Request, Source},
 };
@@ -100,10 +101,7 @@ pub async fn run(args: Args) -> Result<()> {
     };
     let client = args.timing.client(args.url);
     client.ping().await?;
-    if let Some(path) = &args.csv {
-        // Find out now, and not after an hour's run, whether the file can be written.
-        samples::write_csv(path, &[])?;
-    }
+    output::reserve(args.csv.as_slice(), args.source.requests.as_slice())?;
 
     let (warm_up, measured) = args.timing.split(&requests);
     let replies = if let Some(schedule) = schedule {
@@ -118,7 +116,7 @@ pub async fn run(args: Args) -> Result<()> {
     if let Some(path) = &args.csv {
         samples::write_csv(path, &outcome.samples)?;
     }
-    outcome.print();
+    output::print_lines(&outcome.lines())?;
     ensure!(outcome.failed() < outcome.samples.len(), "every request failed");
     Ok(())
 }
@@ -183,33 +181,32 @@ impl Outcome {
         self.samples.iter().filter(|sample| !sample.answered()).count()
     }
 
-    fn print(&self) {
-        println!("requests    {}", self.samples.len() + self.excused);
-        for (status, count) in &self.statuses {
-            match status {
-                0 => println!("no reply    {count}"),
-                _ => println!("status {status}  {count}"),
-            }
-        }
+    fn lines(&self) -> Vec<String> {
+        let mut lines = vec![format!("requests    {}", self.samples.len() + self.excused)];
+        lines.extend(self.statuses.iter().map(|(status, count)| match status {
+            0 => format!("no reply    {count}"),
+            _ => format!("status {status}  {count}"),
+        }));
         for (name, count, meaning) in [
             ("unknown", self.unknown, "answered, but the tables do not tell the result"),
             ("excused", self.excused, "refused with good reason, and left out of the figures"),
             ("failed", self.failed(), "counted as infinitely slow"),
         ] {
             if count > 0 {
-                println!("{name:12}{count} ({meaning})");
+                lines.push(format!("{name:12}{count} ({meaning})"));
             }
         }
-        println!("answers/s   {}", Figure(samples::rate(&self.samples)));
+        lines.push(format!("answers/s   {}", Figure(samples::rate(&self.samples))));
         let shares = [500, 900, 990, 999, 1000];
         let percentiles = samples::percentiles_ms(&self.samples, shares);
         for (name, ms) in ["p50", "p90", "p99", "p99.9", "max"].into_iter().zip(percentiles) {
-            println!("{:12}{}", format!("{name} ms"), Figure(ms));
+            lines.push(format!("{:12}{}", format!("{name} ms"), Figure(ms)));
         }
         if let Some(note) = samples::thin_note(self.samples.len(), &shares) {
-            println!("thin        {note}");
+            lines.push(format!("thin        {note}"));
         }
-        println!("digest      {:016x}", self.digest.everything);
+        lines.push(format!("digest      {:016x}", self.digest.everything));
+        lines
     }
 }
 

@@ -4,7 +4,7 @@
 //! logged, even if they are faulty.
 
 use std::{
-    io::{self, BufWriter, ErrorKind, Write},
+    io,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -16,7 +16,7 @@ use shakmaty::{Board, EnPassantMode, Position, fen::Fen};
 use syzring::internals::{Entry, read_lines};
 use syzring_benches::walks::{DEFAULT_COUNT, Endgames};
 
-use crate::position;
+use crate::{output, position};
 
 /// Which positions to generate.
 #[derive(clap::Args, Clone)]
@@ -57,13 +57,7 @@ pub struct WalksArgs {
 }
 
 pub fn print_walks(args: &WalksArgs) -> Result<()> {
-    let fens = args.generator.fens(&args.standard, args.count)?;
-    let mut out = BufWriter::new(io::stdout().lock());
-    match fens.iter().try_for_each(|fen| writeln!(out, "{fen}")).and_then(|()| out.flush()) {
-        // A reader such as `head` has seen all that it wants.
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        written => written.context("cannot write the positions"),
-    }
+    output::print_lines(&args.generator.fens(&args.standard, args.count)?)
 }
 
 /// Which requests to send.

@@ -13,6 +13,7 @@ use fastrand::Rng;
 use syzring_benches::model::{Profile, QueueSettings, Settings};
 
 use self::subject::{Modelled, Real, Subject};
+use crate::output;
 
 /// The depths at which the model is compared with the drive.
 const DEPTHS: [usize; 4] = [1, 4, 16, 32];
@@ -54,13 +55,16 @@ pub fn run(args: &Args) -> Result<()> {
     let profile = fit::profile(&mut drive, capacity, rng).with_context(failed)?;
     let predictions = predict(&mut drive, profile, &args.queue, rng).with_context(failed)?;
 
-    println!("# Fitted to {:?} by syzring-bench {}.", args.path, env!("CARGO_PKG_VERSION"));
-    println!("{}", toml::to_string(&profile)?);
-    println!("# Random reads of 4 KiB a second, which the fit has not seen:");
-    println!("# depth  measured  modelled  error");
-    for row @ Prediction { depth, measured, modelled } in &predictions {
-        println!("# {depth:5} {measured:9.0} {modelled:9.0} {:+5.0}%", 100.0 * row.error());
-    }
+    let mut lines = vec![
+        format!("# Fitted to {:?} by syzring-bench {}.", args.path, env!("CARGO_PKG_VERSION")),
+        toml::to_string(&profile)?,
+        "# Random reads of 4 KiB a second, which the fit has not seen:".to_owned(),
+        "# depth  measured  modelled  error".to_owned(),
+    ];
+    lines.extend(predictions.iter().map(|row @ Prediction { depth, measured, modelled }| {
+        format!("# {depth:5} {measured:9.0} {modelled:9.0} {:+5.0}%", 100.0 * row.error())
+    }));
+    output::print_lines(&lines)?;
     if capacity / 10 > bytes {
         eprintln!(
             "warning: less than a tenth of the drive was read, which says little of long seeks"

@@ -115,7 +115,10 @@ async fn conduct<R: Rig>(args: &Args, mut rig: R, mut signals: Signals) -> Resul
         io::stdout().write_all(report::markdown(&summary).as_bytes()).ok();
     }
     ending.and(restored).and(written)?;
-    ensure!(summary.has_sound_answers(), "some answers failed or differ");
+    ensure!(
+        summary.has_sound_answers(),
+        "some answers failed or differ: see the last column of the figures"
+    );
     Ok(())
 }
 

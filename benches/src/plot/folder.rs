@@ -76,7 +76,7 @@ impl Folder {
     fn of_csv_files(path: &Path) -> io::Result<Folder> {
         let names: Vec<_> = fs::read_dir(path)?.map_ok(|entry| entry.file_name()).try_collect()?;
         let mut rows = Vec::<Row>::new();
-        for file in names.into_iter().sorted() {
+        for file in names.into_iter().filter(|it| it != SUMMARY_CSV && it != RUNS_CSV).sorted() {
             let file_name = file.to_string_lossy();
             let Some(stem) = file_name.strip_suffix(".csv") else { continue };
             let repeated = stem.rsplit_once(".r").filter(|(_, n)| n.parse::<u16>().is_ok());
@@ -88,6 +88,12 @@ impl Folder {
             }
         }
         Ok(Folder { rows, ..Folder::default() })
+    }
+
+    /// The files that the charts are made from.
+    pub fn files(&self) -> impl Iterator<Item = PathBuf> {
+        let runs = self.rows.iter().flat_map(|row| &row.runs).map(|run| self.path.join(&run.file));
+        runs.chain([self.path.join(RESULTS_JSON)])
     }
 
     /// A few curves share a chart, with dashes for their loads. Many get a chart for each load and

@@ -9,6 +9,7 @@ pub mod svg;
 use std::{
     fs,
     path::{Path, PathBuf},
+    slice,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -18,6 +19,7 @@ use self::{
     folder::Folder,
     svg::Pen,
 };
+use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,7 +42,7 @@ pub struct Args {
 
 /// Draws the files in one chart, and each folder in its own below that.
 pub fn run(args: &Args) -> Result<()> {
-    let (mut curves, mut charts) = (Vec::new(), Vec::new());
+    let (mut curves, mut charts, mut inputs) = (Vec::new(), Vec::new(), Vec::new());
     let mut is_modelled = args.modelled;
     for argument in &args.curves {
         let path = Path::new(argument);
@@ -48,10 +50,12 @@ pub fn run(args: &Args) -> Result<()> {
             let mut folder = Folder::read(path)?;
             folder.modelled |= args.modelled;
             charts.extend(folder.charts(&args.title, args.ping)?);
+            inputs.extend(folder.files());
         } else if !folder::is_table_of_results(path) {
             let (label, files) = label_and_files(argument);
             is_modelled |= files.iter().any(|file| folder::is_modelled(file));
             curves.push(Curve::read(label, Pen::nth(curves.len()), &files)?);
+            inputs.extend(files);
         }
     }
     if !curves.is_empty() {
@@ -59,6 +63,7 @@ pub fn run(args: &Args) -> Result<()> {
             .insert(0, ecdf::draw(&folder::heading(&args.title, is_modelled), &curves, args.ping));
     }
     ensure!(!charts.is_empty(), "these files hold figures of runs, and not their requests");
+    output::reserve(slice::from_ref(&args.out), &inputs)?;
     fs::write(&args.out, svg::document(&charts).0)
         .with_context(|| format!("cannot write {}", args.out.display()))
 }

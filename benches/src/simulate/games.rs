@@ -23,7 +23,7 @@ const MAX_REQUESTS: usize = 1_000_000;
 pub struct GamesArgs {
     /// A FEN on each line, with an empty line between games, or an access log. It may be gzipped,
     /// and `-` is standard input [default: generated walks in the inflated endgames]
-    file: Option<PathBuf>,
+    pub file: Option<PathBuf>,
     /// Stop after this many requests [default: 10000 generated ones, or a million from a file]
     #[arg(long, value_name = "N")]
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=MAX_REQUESTS as u64))]

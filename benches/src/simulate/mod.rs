@@ -20,11 +20,10 @@ mod summary;
 
 use std::{
     env,
-    io::{self, Write},
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::Serialize;
 use syzring::internals::ReadArgs;
 use syzring_benches::model::{Array, Counters, HeadPosition, Medium, Priority, Settings};
@@ -40,6 +39,7 @@ use self::{
 use crate::{
     answer::Digest,
     experiment::command_line,
+    output,
     samples::{self, Sample},
     sparse::TablesArgs,
 };
@@ -135,10 +135,8 @@ impl Command {
         if concerns_files(&config) != concerns_files(&Config::default()) {
             eprintln!("--io, --mmap, --advise-random and --ring-depth do not affect a simulation");
         }
-        if let Some(path) = &self.csv {
-            // Find out now, and not after the run, whether the file can be written.
-            samples::write_csv(path, &[])?;
-        }
+        let outputs = Vec::from_iter(self.csv.iter().chain(&self.iolog).cloned());
+        output::reserve(&outputs, self.args.games.file.as_slice())?;
         let run = run(&self.args, self.iolog.as_deref())?;
         if let Some(path) = &self.csv {
             samples::write_csv(path, &run.samples)?;
@@ -146,11 +144,11 @@ impl Command {
         let text = match self.json {
             true => {
                 let command = format!("syzring-bench {}", command_line(env::args_os().skip(1)));
-                serde_json::to_string(&Record { summary: run.summary, command })? + "\n"
+                serde_json::to_string(&Record { summary: run.summary, command })?
             }
-            false => run.summary.to_string(),
+            false => run.summary.to_string().trim_end().to_owned(),
         };
-        io::stdout().write_all(text.as_bytes()).context("cannot write the figures")
+        output::print_lines(&[text])
     }
 }
 

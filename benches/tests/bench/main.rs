@@ -6,6 +6,7 @@ mod experiment;
 mod experiment_on_the_model;
 mod head_travel;
 mod model;
+mod output;
 mod replay;
 mod simulate;
 mod walks;

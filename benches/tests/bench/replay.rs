@@ -127,6 +127,7 @@ fn the_plot_pools_the_repeats_in_a_folder_and_marks_thin_percentiles() {
     for (name, ms) in [("a.c1.r1", 70), ("a.c1.r2", 970), ("b", 170)] {
         folder.write(&format!("runs/{name}.csv"), run(ms));
     }
+    folder.write("runs/summary.csv", "name,figure\n");
     folder.succeed("plot runs --out out.svg");
     let svg = folder.read("out.svg");
     let texts = Vec::from_iter(svg.split("</text>").filter_map(|it| it.rsplit('>').next()));
