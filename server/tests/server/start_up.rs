@@ -127,7 +127,7 @@ fn what_prevents_a_start_is_named() {
         (["--block-cache", "lots"], "expected a size"),
         (["--read-size", "1TiB"], "read size"),
         (["--io", "aio"], "ring, tokio-uring, pread or mmap"),
-        (["--order", "luck"], "such as age or size"),
+        (["--order", "luck"], "age, tail, balanced, median or size"),
         (["--max-wait", "soon"], "--max-wait"),
         (["--look-ahead", "all"], "--look-ahead"),
         (["--cors", "example.org"], "https://example.org"),
