@@ -136,3 +136,12 @@ generate_tables() {
   # shellcheck disable=SC2034 # The checks use it.
   generated=$work/generated/syzring/standard
 }
+
+# Writes a certificate for 127.0.0.1 to $work/site.pem and site.key, and its root to $work/root.pem.
+make_certificate() {
+  local key=(-newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 1)
+  openssl req -x509 "${key[@]}" -subj /CN=root -keyout "$work/root.key" -out "$work/root.pem" 2>/dev/null
+  openssl req -x509 "${key[@]}" -subj /CN=mirror -keyout "$work/site.key" -out "$work/site.pem" \
+    -CA "$work/root.pem" -CAkey "$work/root.key" \
+    -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE 2>/dev/null
+}

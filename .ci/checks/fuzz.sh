@@ -1,5 +1,6 @@
 #!/bin/bash
-# Fuzzes the table decoder, the checksum file, FENs, lists of FENs and the ring, under AddressSanitizer.
+# Fuzzes the table decoder, the checksum file, FENs, lists of FENs, the ring and what is parsed for
+# remote tables, under AddressSanitizer.
 # FUZZ_SECONDS is the time for each target. Arguments name the targets, if not all.
 # shellcheck source=.ci/check.sh
 source "$(dirname "$0")/../check.sh"
@@ -10,7 +11,7 @@ command -v cargo-fuzz >/dev/null || cargo install --locked cargo-fuzz
 # Sanitizers are unstable, but ship with the stable toolchain.
 export RUSTC_BOOTSTRAP=1
 
-mkdir -p fuzz/corpus/{table,checksums,fen,list,ring}
+mkdir -p fuzz/corpus/{table,checksums,fen,list,ring,remote}
 for table in "$generated"/*.rtb? ${official:+"$official"/*.rtb?} ${shared:+"$shared"/tables/*/*}; do
   head -c 16384 "$table" >"fuzz/corpus/table/${table##*/}"
 done
@@ -21,6 +22,9 @@ printf '["a\\"]", null, [1e3, {"b": "\\u00e9"}]]' >fuzz/corpus/list/array
 # shellcheck disable=SC2016 # The backticks are a Markdown fence.
 printf '// note\n```json\n[\177 "\177x"]\n```\n' >fuzz/corpus/list/fenced
 printf '\377\376[\0"\0\76\330\0\336"\0]\0' >fuzz/corpus/list/utf-16
+printf '<a href="../">..</a><A HREF=6%%20WDL/><a href="./KRvK.rtbw?a=&amp;">' >fuzz/corpus/remote/page
+printf '[::1]:80/a:b:s3://c/d:/e' >fuzz/corpus/remote/list
+printf 'a/KRvK.rtbw\t208\t"tag"\nKRvK.rtbz\n' >fuzz/corpus/remote/note
 number=0
 while IFS= read -r fen; do
   printf %s "$fen" >"fuzz/corpus/fen/seed-$number"
@@ -35,7 +39,7 @@ FENS
 
 # The versions that the product is built with.
 cp ../Cargo.lock fuzz/
-(($#)) || set -- table checksums fen list ring
+(($#)) || set -- table checksums fen list ring remote
 for target; do
   cargo fuzz run --codegen-units 16 "$target" -- \
     -max_total_time="${FUZZ_SECONDS:-30}" -max_len=16384 -timeout=120 -print_final_stats=1

@@ -3,6 +3,7 @@
 use std::{fmt, str::FromStr, time::Duration};
 
 use crate::{
+    disk_cache::DiskCache,
     error::{ParseSettingError, SetupError},
     schedule::Order,
     table::SEGMENT_BYTES,
@@ -59,6 +60,9 @@ pub struct Config {
     pub peek: bool,
     /// The most files that stay open while idle. The default is half the process's limit.
     pub max_open_files: Option<usize>,
+    /// Keeps what is read from tables, local or remote, and looks there before it reads them again.
+    /// It has no effect with a [`Storage`](crate::Storage), whose files have no versions.
+    pub disk_cache: Option<DiskCache>,
 }
 
 impl Default for Config {
@@ -81,6 +85,7 @@ impl Default for Config {
             sequential: false,
             peek: true,
             max_open_files: None,
+            disk_cache: None,
         }
     }
 }
@@ -172,7 +177,7 @@ words! {
     Speculate, "never, idle or always",
     /// Fewest reads, most rounds.
     Never = "never",
-    /// While the device has few reads in flight.
+    /// While the device has few reads in flight, or a remote one has a connection to spare.
     Idle = "idle",
     /// Fewest rounds, most reads.
     Always = "always",

@@ -51,6 +51,18 @@ pub enum ProbeError {
         /// What the system said.
         cause: Arc<io::Error>,
     },
+    /// The mirror or bucket that has a file is down, or has asked for a pause. A later question
+    /// tries again.
+    #[error("cannot reach {}: {cause}", path.file_name().unwrap_or_default().display())]
+    #[non_exhaustive]
+    Unreachable {
+        /// The table.
+        table: TableName,
+        /// The address of its file, without any user name or password.
+        path: Arc<Path>,
+        /// How the last try ended.
+        cause: Arc<io::Error>,
+    },
     /// Too many questions are waiting already, or they have used up the process's descriptors.
     #[error("too many requests are waiting for the disks")]
     Overloaded,
@@ -66,7 +78,9 @@ impl ProbeError {
     /// The file at fault. The message leaves it out, so that it can be shown to a client.
     pub fn path(&self) -> Option<&Path> {
         match self {
-            ProbeError::Corrupt { path, .. } | ProbeError::Read { path, .. } => Some(path),
+            ProbeError::Corrupt { path, .. }
+            | ProbeError::Read { path, .. }
+            | ProbeError::Unreachable { path, .. } => Some(path),
             _ => None,
         }
     }

@@ -23,15 +23,21 @@
 //! - [`Tablebase::spawn`] gives an [`Engine`], a handle to threads of its own.
 //! - [`Tablebase::local`] gives a [`LocalEngine`] on your thread, under tokio or tokio-uring.
 //! - [`Tablebase::with_storage`] makes either of them read from your [`Storage`].
+//!
+//! With the feature `remote`, a `Network` lists and reads tables on a web mirror or in an S3 bucket.
+//! A [`DiskCache`] keeps what was read from those, or from slow local disks.
 
 // Each module imports only from those before it in this order, which `tests/layout.rs` checks:
-// table, error, probe, catalog, schedule, config, io, store, request, api.
+// table, error, probe, disk_cache, catalog, remote, schedule, config, io, store, request, api.
 mod api;
 mod catalog;
 mod config;
+mod disk_cache;
 mod error;
 mod io;
 mod probe;
+#[cfg(feature = "remote")]
+mod remote;
 mod request;
 mod schedule;
 mod store;
@@ -40,13 +46,16 @@ mod table;
 pub use api::{Call, Engine, LocalEngine, Tablebase};
 pub use catalog::{Catalog, Gap, Scan};
 pub use config::{Backend, Config, IoPriority, Speculate};
+pub use disk_cache::{DiskCache, DiskCacheStatistics};
 pub use error::{CatalogError, ParseSettingError, ProbeError, SetupError};
 pub use io::Storage;
 pub use probe::{Category, Evaluation, Mainline, MoveReport, Report, Scope, Step, Uncovered};
+#[cfg(feature = "remote")]
+pub use remote::{Network, NetworkConfig, RemoteFolder};
 pub use request::{Cost, ReadTrace, Request};
 pub use schedule::Order;
 pub use shakmaty;
-pub use store::{Damage, DeviceStatistics, Statistics};
+pub use store::{Damage, DeviceStatistics, RemoteStatistics, Statistics};
 pub use table::{Dtz, Metric, Purpose, TableName, TablePosition, Variant, Wdl};
 
 /// What only syzring's own commands need. It may change in any release.
@@ -60,6 +69,9 @@ pub mod internals {
         api::check_settings,
         io::{check_backend, hides_its_cache},
     };
+    // What `download` shares with remote tables.
+    #[cfg(feature = "remote")]
+    pub use crate::remote::internals as remote;
     // For the scrub.
     pub use crate::store::ScrubTurn;
     // Which table files there are, and where their parts end.

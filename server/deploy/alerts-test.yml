@@ -20,6 +20,8 @@ tests:
       - {series: 'syzring_requests_total{route="probe", status="504", instance="sound"}', values: 0+2x70}
       - {series: 'syzring_device_failed_reads_total{instance="sick"}', values: 0+1x70}
       - {series: 'syzring_device_failed_reads_total{instance="sound"}', values: 0x70}
+      - {series: 'syzring_remote_down{instance="sick"}', values: 1x70}
+      - {series: 'syzring_remote_down{instance="sound"}', values: 1x70}
       - {series: 'syzring_request_duration_seconds_bucket{route="probe", le="2.5", instance="sick"}', values: 0+90x70}
       - {series: 'syzring_request_duration_seconds_bucket{route="probe", le="2.5", instance="sound"}', values: 0+100x70}
       - {series: 'syzring_request_duration_seconds_bucket{route="probe", le="5", instance="sick"}', values: 0+100x70}
@@ -37,4 +39,4 @@ tests:
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertstate="firing"})
         eval_time: 70m
-        exp_samples: [{labels: '{instance="sick"}', value: 12}]
+        exp_samples: [{labels: '{instance="sick"}', value: 13}]

@@ -36,7 +36,13 @@ groups:
         expr: increase(syzring_device_failed_reads_total[1h]) > 0
         labels: {severity: warning}
         annotations:
-          summary: Reads have failed. See the kernel's log.
+          summary: Reads have failed. See the server's log, and for a disk the kernel's.
+      - alert: SyzringRemoteDown
+        expr: syzring_remote_down == 1 and rate(syzring_device_failed_reads_total[5m]) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: A mirror or bucket does not answer. The log gives the cause.
       - alert: SyzringOverloaded
         expr: |
           sum without (route, status) (rate(syzring_requests_total{route!="other", status="503"}[5m]))

@@ -1,6 +1,7 @@
 //! The command line: which command runs, and how it ends.
 
 use std::{
+    env,
     io::{self, Write},
     process::ExitCode,
 };
@@ -31,9 +32,9 @@ struct Cli {
 enum Command {
     /// Look up positions without a server
     Probe(Box<probe::Args>),
-    /// Rank routes and endgames by their time, from an access log
+    /// Rank routes and endgames by their time, and the tables to get next, from an access log
     Report(report::Args),
-    /// Fetch standard tables from a mirror, and verify them
+    /// Fetch tables from a mirror, and verify them
     Download(download::Args),
     /// Copy each table's index to a faster disk, for --hot-prefix
     Prefix(prefix::Args),
@@ -51,7 +52,14 @@ enum Command {
 
 /// Runs the command that the process's arguments name.
 pub fn run() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = match Cli::try_parse().map_err(|error| (error.to_string(), error)) {
+        Ok(cli) => cli,
+        Err((text, error)) if without_logins(&text) == text => error.exit(),
+        Err((text, _)) => {
+            let _ = write!(io::stderr(), "{}", without_logins(&text));
+            return ExitCode::from(2);
+        }
+    };
     log::init(if cli.command.is_none() { Level::INFO } else { Level::WARN });
     let outcome = match cli.command {
         None => serve::run(cli.serve),
@@ -70,10 +78,22 @@ pub fn run() -> ExitCode {
         // A reader such as `head` has seen enough.
         Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            let _ = writeln!(io::stderr(), "error: {error:#}");
+            let _ = writeln!(io::stderr(), "error: {}", without_logins(&format!("{error:#}")));
             ExitCode::FAILURE
         }
     }
+}
+
+/// An address that stands in the wrong place is quoted like any other bad argument. This hides the
+/// user names and passwords of all those on the command line.
+fn without_logins(message: &str) -> String {
+    env::args_os().fold(message.to_owned(), |message, argument| {
+        let argument = argument.to_string_lossy();
+        match argument.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@')) {
+            Some((login, _)) => message.replace(&format!("://{login}@"), "://***@"),
+            None => message,
+        }
+    })
 }
 
 fn is_broken_pipe(error: &anyhow::Error) -> bool {

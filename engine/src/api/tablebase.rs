@@ -86,7 +86,7 @@ impl Tablebase {
     ) -> Result<Tablebase, SetupError> {
         let store = Arc::new(Store::new(config, storage.is_none())?);
         if store.config.prefault {
-            let sizes = catalog.tables().map(|(_, files)| files.table.bytes);
+            let sizes = catalog.tables().map(|(_, files)| files.table.size().unwrap_or(u64::MAX));
             let (cache, bytes) = (Arc::clone(&store.cache), sizes.fold(0, u64::saturating_add));
             // If the thread cannot be started, the memory is simply taken as it is needed.
             let _ = thread::Builder::new().spawn(move || cache.prefault(bytes));
@@ -99,6 +99,7 @@ impl Tablebase {
     /// when they have.
     ///
     /// A table keeps all that is cached of it if its files have the same inode, size and times.
+    /// A remote one does if its listing gives the same version, which only that of a bucket can.
     pub fn reload(&self, catalog: Catalog) {
         self.0.store.load(&catalog);
     }
@@ -158,6 +159,12 @@ impl Tablebase {
         totals.live.iter().for_each(|totals| totals.add_to(&mut statistics));
         self.0.store.add_to(&mut statistics);
         statistics
+    }
+
+    /// A name for a [device's number](crate::DeviceStatistics::device): `MAJOR:MINOR` as `lsblk`
+    /// shows it, the address of a remote host, or `disk-cache`.
+    pub fn device_name(&self, device: u64) -> String {
+        self.0.store.device_name(device)
     }
 
     /// Asks whether the scrub may now read from the device with this `st_dev`. The read is `late` by

@@ -21,8 +21,9 @@ pub fn table_material(name: TableName) -> Material {
 /// Every table file under a folder, in the order in which a catalog adds them, and what could not
 /// be listed.
 pub fn list_tables(folder: &Path) -> (Vec<(TableName, Listing)>, Vec<CatalogError>) {
-    match walk(folder, TableName::from_file_name) {
-        Ok((found, scan)) => (found, scan.rejected),
+    let named = |listing: Listing| Some((TableName::from_file_name(listing.name()?)?, listing));
+    match walk(folder, |name| TableName::from_file_name(name).is_some()) {
+        Ok((found, scan)) => (found.into_iter().filter_map(named).collect(), scan.rejected),
         Err(error) => (Vec::new(), vec![error]),
     }
 }

@@ -4,6 +4,7 @@ pub mod disks;
 mod gaps;
 #[cfg(feature = "internals")]
 pub mod inspect;
+mod remote;
 mod scan;
 mod version;
 
@@ -16,6 +17,9 @@ use std::{
 pub use gaps::Gap;
 #[cfg(feature = "internals")]
 pub use gaps::reachable;
+pub use remote::{HostStatus, MAX_REMOTE_READ_BYTES, Remote, UNREACHABLE};
+#[cfg(feature = "remote")]
+pub use remote::{ReadDone, RemoteFile};
 pub use scan::{Listing, Scan};
 pub use version::Version;
 
@@ -40,7 +44,31 @@ pub struct Catalog {
 /// Files that go with a table, by the table's file name.
 type Companions = HashMap<OsString, Listing>;
 
-const PREFIX_SUFFIX: &str = ".prefix";
+/// The kinds of such files.
+#[derive(Clone, Copy)]
+pub enum Companion {
+    Prefix,
+    Checksums,
+}
+
+impl Companion {
+    /// If `name` is that of a file of this kind, returns its table's file name.
+    fn table_of(self, name: &str) -> Option<OsString> {
+        let table = name.strip_suffix(match self {
+            Companion::Prefix => ".prefix",
+            Companion::Checksums => seal::SUFFIX,
+        })?;
+        TableName::from_file_name(table).map(|_| table.into())
+    }
+}
+
+/// Whether a file is named like a table, or like a companion of one.
+#[cfg(feature = "remote")]
+pub fn is_catalog_file(name: &str) -> bool {
+    let is_of_kind = |kind: Companion| kind.table_of(name).is_some();
+    TableName::from_file_name(name).is_some()
+        || [Companion::Prefix, Companion::Checksums].into_iter().any(is_of_kind)
+}
 
 /// The files of one table.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -83,8 +111,18 @@ impl Catalog {
         folder: impl AsRef<Path>,
     ) -> Result<Scan, CatalogError> {
         let folder = folder.as_ref();
-        let name_of = |name: &str| TableName::from_file_name(name).filter(|n| n.variant == variant);
-        let (found, mut scan) = walk(folder, name_of)?;
+        self.add_tables(variant, folder, walk(folder, |name| table_in(variant, name).is_some())?)
+    }
+
+    /// Adds those of a folder's files that are tables of the variant.
+    pub(crate) fn add_tables(
+        &mut self,
+        variant: Variant,
+        folder: &Path,
+        (found, mut scan): (Vec<Listing>, Scan),
+    ) -> Result<Scan, CatalogError> {
+        let named = |listing: Listing| Some((table_in(variant, listing.name()?)?, listing));
+        let found = Vec::from_iter(found.into_iter().filter_map(named));
         if found.is_empty() {
             let material = Material::parse("KRvK").unwrap_or_default();
             let example = TableName::new(variant, material, Metric::Wdl);
@@ -109,7 +147,7 @@ impl Catalog {
     ///
     /// If the folder cannot be read.
     pub fn add_prefix_folder(&mut self, folder: impl AsRef<Path>) -> Result<Scan, CatalogError> {
-        add_companions(&mut self.prefixes, folder.as_ref(), PREFIX_SUFFIX)
+        self.add_companion_folder(Companion::Prefix, folder.as_ref())
     }
 
     /// Adds the checksum files that `syzring seal` wrote into a folder and its subfolders.
@@ -121,7 +159,31 @@ impl Catalog {
     ///
     /// If the folder cannot be read.
     pub fn add_checksum_folder(&mut self, folder: impl AsRef<Path>) -> Result<Scan, CatalogError> {
-        add_companions(&mut self.checksums, folder.as_ref(), seal::SUFFIX)
+        self.add_companion_folder(Companion::Checksums, folder.as_ref())
+    }
+
+    fn add_companion_folder(
+        &mut self,
+        kind: Companion,
+        folder: &Path,
+    ) -> Result<Scan, CatalogError> {
+        Ok(self.add_companions(kind, walk(folder, |name| kind.table_of(name).is_some())?))
+    }
+
+    /// Adds those of a folder's files that are of this kind.
+    pub(crate) fn add_companions(
+        &mut self,
+        kind: Companion,
+        (found, scan): (Vec<Listing>, Scan),
+    ) -> Scan {
+        let named = |listing: Listing| Some((kind.table_of(listing.name()?)?, listing));
+        let found = Vec::from_iter(found.into_iter().filter_map(named));
+        let files = found.len();
+        match kind {
+            Companion::Prefix => self.prefixes.extend(found),
+            Companion::Checksums => self.checksums.extend(found),
+        }
+        Scan { files, ..scan }
     }
 
     /// Adds a table, prefix or checksum file that a [`Storage`](crate::Storage) will read. Only the
@@ -133,14 +195,14 @@ impl Catalog {
     /// If the name is none of those, or the size is not a table's.
     pub fn add_stored(&mut self, path: impl AsRef<Path>, bytes: u64) -> Result<(), CatalogError> {
         let path = path.as_ref();
-        let listing = Listing { path: path.into(), bytes, device: 0, version: None };
+        let listing = Listing { path: path.into(), bytes, device: 0, version: None, remote: None };
         let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
         // Prefix and checksum files are expected to be faster to read than tables. A device of
         // their own keeps them from queueing behind the tables' reads.
         let companion = Listing { device: 1, ..listing.clone() };
-        if let Some(table) = companion_of(name, PREFIX_SUFFIX) {
+        if let Some(table) = Companion::Prefix.table_of(name) {
             self.prefixes.insert(table, companion);
-        } else if let Some(table) = companion_of(name, seal::SUFFIX) {
+        } else if let Some(table) = Companion::Checksums.table_of(name) {
             self.checksums.insert(table, companion);
         } else {
             let name = TableName::from_file_name(name);
@@ -162,18 +224,20 @@ impl Catalog {
         }
     }
 
-    /// Adds a table's file, and keeps the earlier ones of the same size as its copies.
+    /// Adds a table's file, and keeps as its copies the earlier ones that may have the same size.
     ///
     /// A truncated file is an error, and never displaces another. It is kept if it is the only one,
     /// so that questions report the table as damaged rather than as missing.
     fn insert(&mut self, name: TableName, listing: Listing) -> Result<(), CatalogError> {
         let known = self.tables.entry(name).or_default();
-        let (path, bytes) = (listing.path.to_path_buf(), listing.bytes);
-        if is_table_size(bytes) || known.is_empty() {
-            known.retain(|earlier| earlier.bytes == bytes && earlier.path != listing.path);
+        let (path, size) = (listing.path.to_path_buf(), listing.size());
+        let truncated = size.filter(|&bytes| !is_table_size(bytes));
+        if truncated.is_none() || known.is_empty() {
+            let may_match = |it: &Listing| it.size().zip(size).is_none_or(|(a, b)| a == b);
+            known.retain(|earlier| may_match(earlier) && earlier.path != listing.path);
             known.push(listing);
         }
-        if is_table_size(bytes) { Ok(()) } else { Err(CatalogError::Truncated { path, bytes }) }
+        truncated.map_or(Ok(()), |bytes| Err(CatalogError::Truncated { path, bytes }))
     }
 
     /// Each table with its files.
@@ -185,6 +249,11 @@ impl Catalog {
             let copies = copies.iter().rev().cloned().collect();
             Some((name, Files { table: table.clone(), copies, prefix, checksums }))
         })
+    }
+
+    /// The name of each table.
+    pub fn table_names(&self) -> impl Iterator<Item = TableName> + '_ {
+        self.tables.keys().copied()
     }
 
     /// How many tables there are.
@@ -203,15 +272,6 @@ impl Catalog {
     }
 }
 
-/// If `name` is a table's file name followed by `suffix`, returns the table's file name.
-fn companion_of(name: &str, suffix: &str) -> Option<OsString> {
-    let table = name.strip_suffix(suffix)?;
-    TableName::from_file_name(table).map(|_| table.into())
-}
-
-fn add_companions(to: &mut Companions, folder: &Path, suffix: &str) -> Result<Scan, CatalogError> {
-    let (found, scan) = walk(folder, |name| companion_of(name, suffix))?;
-    let files = found.len();
-    to.extend(found);
-    Ok(Scan { files, ..scan })
+fn table_in(variant: Variant, file_name: &str) -> Option<TableName> {
+    TableName::from_file_name(file_name).filter(|name| name.variant == variant)
 }

@@ -8,27 +8,58 @@ use std::{
     sync::Arc,
 };
 
-use super::Version;
+use super::{Remote, Version};
 use crate::error::CatalogError;
 
 /// A file as it was when it was listed.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Listing {
-    /// Where it is.
+    /// Where it is. For a remote file, this is its address as it may be shown.
     pub path: Arc<Path>,
-    /// Its size.
+    /// Its size, or 0 if it is remote: see [`Listing::size`].
     pub bytes: u64,
     /// The device of its file system.
     pub device: u64,
     /// Tells this file from others that have had the same path. A file in a
     /// [`Storage`](crate::Storage) has no version.
     pub(crate) version: Option<Version>,
+    pub(crate) remote: Option<Remote>,
 }
 
 impl Listing {
     fn new(path: &Path, metadata: &fs::Metadata) -> Listing {
         let version = Some(Version::listed(metadata));
-        Listing { path: path.into(), bytes: metadata.len(), device: metadata.dev(), version }
+        let (bytes, device) = (metadata.len(), metadata.dev());
+        Listing { path: path.into(), bytes, device, version, remote: None }
+    }
+
+    #[cfg(feature = "remote")]
+    pub(crate) fn remote(path: &Path, file: Remote) -> Listing {
+        let device = file.host().device;
+        Listing { path: path.into(), bytes: 0, device, version: None, remote: Some(file) }
+    }
+
+    /// Whether it is on a mirror or in a bucket.
+    pub fn is_remote(&self) -> bool {
+        self.remote.is_some()
+    }
+
+    /// Its size. That of a remote file may be unknown until it has been read.
+    pub fn size(&self) -> Option<u64> {
+        self.remote.as_ref().map_or(Some(self.bytes), |file| Some(file.version()?.0))
+    }
+
+    /// Its name, if that is text.
+    pub(crate) fn name(&self) -> Option<&str> {
+        self.path.file_name()?.to_str()
+    }
+
+    /// Names this version of the file in the disk cache, once it is known.
+    pub(crate) fn fingerprint(&self) -> Option<u128> {
+        match &self.remote {
+            Some(file) => Some(file.version()?.1),
+            None => Some(self.version?.fingerprint(self.name()?.as_bytes())),
+        }
     }
 }
 
@@ -44,10 +75,10 @@ pub struct Scan {
 
 /// Finds the files under `root` whose names `recognise` accepts. A folder's own files come after
 /// those of its subfolders, so that they win when later files replace earlier ones.
-pub fn walk<T>(
+pub fn walk(
     root: &Path,
-    recognise: impl Fn(&str) -> Option<T>,
-) -> Result<(Vec<(T, Listing)>, Scan), CatalogError> {
+    recognise: impl Fn(&str) -> bool,
+) -> Result<(Vec<Listing>, Scan), CatalogError> {
     let unreadable = |path: &Path, cause| CatalogError::Unreadable { path: path.into(), cause };
     let (mut found, mut scan) = (Vec::new(), Scan::default());
     let mut folders = vec![root.to_path_buf()];
@@ -63,13 +94,13 @@ pub fn walk<T>(
             }
         };
         for path in entries {
-            let name = path.file_name().and_then(|name| recognise(name.to_str()?));
-            match (fs::metadata(&path), name) {
-                (Ok(metadata), _) if metadata.is_dir() => folders.push(path),
-                (Ok(metadata), Some(name)) if metadata.is_file() => {
-                    found.push((name, Listing::new(&path, &metadata)));
+            let is_wanted = path.file_name().and_then(|name| name.to_str()).is_some_and(&recognise);
+            match fs::metadata(&path) {
+                Ok(metadata) if metadata.is_dir() => folders.push(path),
+                Ok(metadata) if is_wanted && metadata.is_file() => {
+                    found.push(Listing::new(&path, &metadata));
                 }
-                (Err(cause), Some(_)) => scan.rejected.push(unreadable(&path, cause)),
+                Err(cause) if is_wanted => scan.rejected.push(unreadable(&path, cause)),
                 _ => {}
             }
         }

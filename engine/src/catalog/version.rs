@@ -7,6 +7,7 @@ use std::{
 };
 
 use rustix::fs::{AtFlags, StatxFlags, StatxTimestamp, statx};
+use xxhash_rust::xxh3::xxh3_128;
 
 /// Seconds and nanoseconds.
 type Time = (i64, i64);
@@ -48,13 +49,37 @@ impl Version {
         })
     }
 
+    /// Tells this version of the file with this name from all others, also after a restart. The
+    /// device is left out, because its number may then be another.
+    pub(crate) fn fingerprint(self, name: &[u8]) -> u128 {
+        let Version { bytes, inode, written, changed } = self;
+        let numbers = [bytes as i64, inode as i64, written.0, written.1, changed.0, changed.1];
+        xxh3_128(&[numbers.map(i64::to_le_bytes).as_flattened(), name].concat())
+    }
+
     /// Whether this could be the same file after a `touch`, or a copy of it that kept its date.
     pub(crate) fn resembles(self, other: Version) -> bool {
         self.inode == other.inode || self.has_date_of(other)
     }
 
+    /// Whether this is the same file with the same date, as after a `chmod` or a new link.
+    pub(crate) fn differs_only_in_status(self, other: Version) -> bool {
+        self.inode == other.inode && self.has_date_of(other)
+    }
+
     /// Whether both have the same modification time.
     pub(crate) fn has_date_of(self, other: Version) -> bool {
         self.written == other.written
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_fingerprint_in_disk_caches_stays_as_it_is() {
+        let version = Version { bytes: 80, inode: 2, written: (3, 4), changed: (5, 6) };
+        assert_eq!(version.fingerprint(b"KRvK.rtbw"), 0x5d32_128c_e3d8_224f_d38f_9a59_3baa_d60b);
     }
 }

@@ -31,6 +31,11 @@ impl OpenOptions {
             may_call_cachestat: config.peek && kernel::check_cachestat_call().is_ok(),
         }
     }
+
+    /// The disk cache's file grows, so it cannot be mapped, and its neighbouring slots are unrelated.
+    pub fn for_disk_cache(self) -> OpenOptions {
+        OpenOptions { map: false, advise_random: true, ..self }
+    }
 }
 
 /// An open file. Dropping it never blocks, because another thread does the closing.

@@ -24,6 +24,7 @@ pub struct Client {
 pub struct Queued {
     pub reason: Reason,
     pub role: Role,
+    pub from_disk_cache: bool,
     /// The place of its read in the question's chain of dependent reads.
     pub round: u32,
     pub since: Instant,
@@ -142,9 +143,12 @@ impl Account {
             // A guess that is already being read has saved its round, and keeps its reason.
             Some(queued) if started == Some(true) => queued.is_guess = false,
             _ => {
-                let (round, is_guess) =
-                    (round + u32::from(role == Role::Table), reason.speculative);
-                self.queued.insert(key, Queued { reason, role, round, since: now, is_guess });
+                let (from_disk_cache, is_guess) = (wanted.file.entry.is_some(), reason.speculative);
+                let is_slow =
+                    self.device.host.is_some() || (role == Role::Table && !from_disk_cache);
+                let round = round + u32::from(is_slow);
+                let queued = Queued { reason, role, from_disk_cache, round, since: now, is_guess };
+                self.queued.insert(key, queued);
             }
         }
         if reason.speculative {

@@ -8,6 +8,8 @@
 //!   looking ahead would only cost processor time.
 //! - The [`Allowance`](crate::schedule::Allowance) says whether looking ahead has lately been of use. If requests are unrelated,
 //!   it would only get in their way.
+//!
+//! It never reads from a remote host, which may be somebody else's or charge for each request.
 
 use std::{
     cell::RefCell,
@@ -73,6 +75,9 @@ impl Request {
         let (store, tables) = (self.worker.store(), self.worker.tables());
         let endgame = tables.of(P::VARIANT).get(&Material::of(position.board()));
         let Some(table) = endgame.and_then(|endgame| endgame.table(Metric::Wdl)) else { return };
+        if table.file.listing.is_remote() {
+            return;
+        }
         if slow_reads > 0 {
             table.coldness.store(COLDNESS, Relaxed);
         }

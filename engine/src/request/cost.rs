@@ -23,7 +23,7 @@ pub struct Cost {
     /// Reads that it waited for, including those that it shared with other requests.
     pub reads: u32,
     /// The length of its longest chain of reads in which each had to wait for the one before. Reads
-    /// of prefix and checksum files do not count.
+    /// of the disk cache, and of local prefix and checksum files, do not count.
     pub rounds: u32,
     /// Segments that it copied from the kernel's page cache without waiting.
     pub peeks: u32,
@@ -41,14 +41,15 @@ pub struct ReadTrace {
     pub offset: u64,
     /// How long it is.
     pub len_bytes: u64,
-    /// Its place in the request's chain of dependent reads, from 1. A read of a prefix or checksum
-    /// file does not lengthen the chain: it has the round of the read before it, or 0 if there was
-    /// none.
+    /// Its place in the request's chain of dependent reads, from 1. A read that does not
+    /// [count](Cost::rounds) has the round of the read before it, or 0 if there was none.
     pub round: u32,
     /// Whether it was asked for before it was known to be needed.
     pub speculative: bool,
     /// Whether it came from the table's prefix file.
     pub from_prefix: bool,
+    /// Whether it came from the disk cache.
+    pub from_disk_cache: bool,
     /// When the request asked for it.
     pub queued: Duration,
     /// When it went to the back end. This can be before `queued`, if another request had already
@@ -70,7 +71,8 @@ impl Request {
         let round = earlier_rounds.saturating_add(queued.round);
         self.cost.reads = self.cost.reads.saturating_add(1);
         self.cost.rounds = self.cost.rounds.max(round);
-        let is_slow = queued.role == Role::Table && read.completed - read.submitted >= SLOW_READ;
+        let is_of_table = queued.role == Role::Table && !queued.from_disk_cache;
+        let is_slow = is_of_table && read.completed - read.submitted >= SLOW_READ;
         self.slow_reads = self.slow_reads.wrapping_add(is_slow.into());
 
         let Some(Trace { start, reads }) = self.trace.as_deref_mut() else { return };
@@ -82,6 +84,7 @@ impl Request {
             round,
             speculative: queued.reason.speculative,
             from_prefix: queued.role == Role::Prefix,
+            from_disk_cache: queued.from_disk_cache,
             queued: queued.since - *start,
             submitted: read.submitted - *start,
             completed: read.completed - *start,

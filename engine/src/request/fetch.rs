@@ -2,7 +2,8 @@
 //!
 //! A segment is looked for in the block cache, then among the segments that the request has
 //! received, and then in the kernel's page cache. If it is in none of them, a read is asked for and
-//! the result is [`Stop::Pending`].
+//! the result is [`Stop::Pending`]. If the disk cache has the segment, those last two steps use that
+//! in place of the file.
 
 use std::{ops::Range, sync::Arc};
 
@@ -11,6 +12,7 @@ use super::{
     needs::{Needs, Parts, Reason},
 };
 use crate::{
+    catalog::UNREACHABLE,
     error::ProbeError,
     io::Buffer,
     schedule::SegmentKey,
@@ -68,12 +70,28 @@ impl Fetcher<'_> {
     /// ignored here, and come up again if the bytes are really used.
     pub fn prefetch(&mut self, file: &Arc<File>, bytes: Range<u64>, reason: Reason) {
         let first = bytes.start - bytes.start % SEGMENT_BYTES;
-        for offset in (first..bytes.end).step_by(SEGMENT_BYTES as usize) {
+        for offset in (first..bytes.end.min(file.end())).step_by(SEGMENT_BYTES as usize) {
             let key = SegmentKey::new(file.id, offset);
             if !self.store.cache.contains(key, self.stamp) {
                 let _ = self.uncached(file, key, reason, |_| ());
             }
         }
+    }
+
+    /// A file's size. If that takes a read of a remote file, the read is for its first `likely_bytes`,
+    /// so that it costs no round of its own.
+    pub fn size(
+        &mut self,
+        file: &Arc<File>,
+        likely_bytes: u64,
+        reason: Reason,
+    ) -> Result<u64, Stop> {
+        if let Some(bytes) = file.listing.size() {
+            return Ok(bytes);
+        }
+        self.prefetch(file, 0..likely_bytes, reason);
+        self.uncached(file, SegmentKey::new(file.id, 0), reason, |_| ())?;
+        Ok(file.end())
     }
 
     /// Gets a segment that is not in the block cache, and passes its bytes to `copy`. If that would
@@ -85,6 +103,14 @@ impl Fetcher<'_> {
         reason: Reason,
         copy: impl FnOnce(&[u8]),
     ) -> Result<(), Stop> {
+        if key.offset() >= file.end() {
+            return Err(self.fail(
+                reason.table,
+                file,
+                key.offset(),
+                Fault::Damaged("a longer file"),
+            ));
+        }
         if let Some(needs) = self.needs {
             match needs.received.get(&key) {
                 Some(Ok(bytes)) => {
@@ -103,7 +129,7 @@ impl Fetcher<'_> {
         }
         if self.peeked != Some(key) {
             // Ask for both before returning for either, so that the two waits overlap.
-            let (open, crc) = (self.open(file, reason), self.crc(file, key, reason));
+            let (open, crc) = (self.open(file, key, reason), self.crc(file, key, reason));
             let (open, crc) = (open?, crc?);
             if !self.peek(&open, key, crc) {
                 self.needs.get_or_insert_default().ask(open, key, crc, reason, self.part);
@@ -114,9 +140,22 @@ impl Fetcher<'_> {
         Ok(())
     }
 
-    /// The file with its descriptor. If the file is closed, this asks for it to be opened.
-    fn open(&mut self, file: &Arc<File>, reason: Reason) -> Result<OpenFile, Stop> {
+    /// The way to read a segment. If it takes a file that is closed, this asks for that to be opened.
+    fn open(
+        &mut self,
+        file: &Arc<File>,
+        key: SegmentKey,
+        reason: Reason,
+    ) -> Result<OpenFile, Stop> {
+        if let Some(cached) = file.in_disk_cache(key) {
+            return Ok(cached);
+        }
         let descriptor = match file.slot.descriptor() {
+            None if file.listing.is_remote() && self.stamp == Stamp::LOOK_AHEAD => {
+                self.error = Some(ProbeError::Overloaded);
+                return Err(Stop::Failed);
+            }
+            None if file.listing.is_remote() => None,
             None if self.store.opener.is_some() => {
                 let files = &mut self.needs.get_or_insert_default().files;
                 let opened = files.get(file, reason.speculative).ok_or(Stop::Pending)?;
@@ -125,7 +164,7 @@ impl Fetcher<'_> {
             }
             descriptor => descriptor,
         };
-        Ok(OpenFile { file: Arc::clone(file), descriptor })
+        Ok(OpenFile { file: Arc::clone(file), descriptor, entry: None })
     }
 
     /// The checksum that a segment should have, or `None` if its file has no checksums. It is
@@ -133,7 +172,7 @@ impl Fetcher<'_> {
     fn crc(&mut self, file: &File, key: SegmentKey, reason: Reason) -> Result<Option<u32>, Stop> {
         let Some(checksums) = &file.checksums else { return Ok(None) };
         let offset = seal::crc_offset(key.offset());
-        if (offset & !7) + 8 > checksums.listing.bytes {
+        if (offset & !7) + 8 > checksums.end() {
             return Err(self.fail(
                 reason.table,
                 checksums,
@@ -149,7 +188,8 @@ impl Fetcher<'_> {
     /// Copies a segment from the kernel's page cache into `peek_buffer` and the block cache.
     /// Returns false if it is not there or not sound.
     fn peek(&mut self, open: &OpenFile, key: SegmentKey, crc: Option<u32>) -> bool {
-        let len = (open.file.listing.bytes - key.offset()).min(SEGMENT_BYTES) as usize;
+        // Another thread may just have learned that a remote file ends sooner.
+        let len = open.file.end().saturating_sub(key.offset()).min(SEGMENT_BYTES) as usize;
         let bytes = &mut self.peek_buffer.reserve(SEGMENT_BYTES as usize)[..len];
         let found = open.peek(key, bytes, crc, &self.store.damage);
         if found {
@@ -171,6 +211,9 @@ impl Fetcher<'_> {
             Fault::Unreadable(cause) if is_shortage(&cause) => {
                 tracing::warn!("cannot open {}: {cause}", path.display());
                 ProbeError::Overloaded
+            }
+            Fault::Unreadable(cause) if file.listing.is_remote() && cause.kind() == UNREACHABLE => {
+                ProbeError::Unreachable { table, path, cause }
             }
             Fault::Unreadable(cause) => ProbeError::Read { table, path, offset, cause },
             Fault::Damaged(expected) => ProbeError::Corrupt { table, path, offset, expected },

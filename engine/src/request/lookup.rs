@@ -101,6 +101,9 @@ impl<'a> Attempt<'a> {
                 // Ask for the Huffman code even if the block's place is still pending. Neither
                 // depends on the other, so their reads can overlap.
                 let code = self.codes.get(id, shared, || Code::read(source, blocks.code.clone()));
+                if place.is_err() && self.speculates {
+                    source.guess_block(blocks, index);
+                }
                 let place = place?;
                 source.note_used(blocks.extent(place));
                 // Likewise, the block can be read while the code is pending.

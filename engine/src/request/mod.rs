@@ -63,8 +63,8 @@ const TURN: Duration = Duration::from_micros(500);
 /// # Errors
 ///
 /// Every question can fail with [`ProbeError::Corrupt`] or [`ProbeError::Read`] if a table that
-/// it needs is bad, with [`ProbeError::Overloaded`], and with [`ProbeError::TimedOut`]. All but
-/// [`Request::probe`] also fail for a position that the tables do not cover, with
+/// it needs is bad, with [`ProbeError::Unreachable`], [`ProbeError::Overloaded`] and
+/// [`ProbeError::TimedOut`]. All but [`Request::probe`] also fail for a position that the tables do not cover, with
 /// [`ProbeError::Castling`], [`ProbeError::TooManyPieces`] or [`ProbeError::MissingTable`].
 pub struct Request {
     worker: Rc<Worker>,

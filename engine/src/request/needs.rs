@@ -123,9 +123,10 @@ impl Needs {
         }
     }
 
-    /// Takes the outcome of a segment's read.
-    pub fn receive(&mut self, key: SegmentKey, outcome: &Received) {
+    /// Takes the outcome of a segment's read. Without one, the next attempt asks for it again.
+    pub fn receive(&mut self, key: SegmentKey, outcome: Option<&Received>) {
         let is_needed = self.found(key);
+        let Some(outcome) = outcome else { return };
         if is_needed || outcome.is_ok() {
             self.received.insert(key, outcome.clone());
         } else {

@@ -1,8 +1,10 @@
 //! Checks prefix files against their tables before any request has to wait for that.
 
+use std::sync::Arc;
+
 use super::Request;
 use crate::{
-    store::Table,
+    store::{File, Table},
     table::{Stop, Variant},
 };
 
@@ -15,10 +17,16 @@ impl Request {
     /// A prefix file is never used before that check, which takes a read of the table's own disk.
     /// The first question that needs a table otherwise has to wait for it. So run this in the
     /// background, as a [batch](Request::batch), at the start and after each reload. A table that
-    /// cannot be read is passed over, and fails the questions that need it.
+    /// cannot be read is passed over, and fails the questions that need it. Remote files are left
+    /// alone until a question needs them.
     pub async fn check_prefixes(&mut self) {
         let current = self.worker.tables();
-        let is_unchecked = |table: &&Table| table.prefix.is_some() && table.header.get().is_none();
+        let is_unchecked = |table: &&Table| {
+            let is_local = |file: &Arc<File>| !file.listing.is_remote();
+            let mut files =
+                [&table.file].into_iter().chain(&table.prefix).chain(&table.file.checksums);
+            table.prefix.is_some() && table.header.get().is_none() && files.all(is_local)
+        };
         let unchecked = Vec::from_iter(current.all().filter(is_unchecked));
         // Each table takes up to three descriptors, and most must be left to other requests.
         let spare = self.worker.store().opener.as_ref().map_or(AT_ONCE, |opener| opener.limit / 8);

@@ -3,14 +3,14 @@
 //! The prefix file is used for the bytes that it has, and the table's own file for the rest. If the
 //! prefix file fails, the table's own file is tried, and if that fails, each of its copies.
 
-use std::{ops::Range, sync::Arc};
+use std::{iter, mem, ops::Range, sync::Arc};
 
 use super::{fetch::Fetcher, needs::Reason};
 use crate::{
     error::ProbeError,
     schedule::SegmentKey,
-    store::{Fault, File, Header, Role, SEGMENT_WORDS, Table},
-    table::{LINE_BYTES, Layout, Marks, Purpose, SEGMENT_BYTES, Source, Stop},
+    store::{Fault, File, Header, Role, SEGMENT_WORDS, Stamp, Table},
+    table::{Blocks, LINE_BYTES, Layout, Marks, Purpose, SEGMENT_BYTES, Source, Stop},
 };
 
 /// One table, as the decoder sees it.
@@ -29,15 +29,18 @@ impl<'a> TableSource<'a, '_> {
     /// version of the table. The header is then read from the table itself, and the prefix file is
     /// used only if it has the same header.
     pub fn read_header(fetcher: &mut Fetcher<'_>, table: &Table) -> Result<Header, Stop> {
-        let (table_bytes, sealed) = (table.file.listing.bytes, table.file.checksums.is_some());
-        let listed = table.prefix.as_ref().map_or(0, |prefix| prefix.listing.bytes);
-        let verifiable =
-            if listed == table_bytes { listed } else { listed - listed % SEGMENT_BYTES };
+        let (table_bytes, listed) = TableSource::sizes(fetcher, table)?;
+        let sealed = table.file.checksums.is_some();
+        // The store cannot tell whether a remote prefix file's short last segment should match.
+        let is_local = table.prefix.as_ref().is_some_and(|prefix| !prefix.listing.is_remote());
+        let is_whole = listed == table_bytes && is_local;
+        let verifiable = if is_whole { listed } else { listed - listed % SEGMENT_BYTES };
         let prefix_bytes = if sealed { verifiable.min(table_bytes) } else { 0 };
         let mut source = TableSource { fetcher, table, prefix_bytes };
         let layout = Layout::read(&mut source, table.name, table_bytes)?;
-        if let Some(prefix) = table.prefix.as_ref().filter(|_| !sealed) {
-            if listed <= table_bytes && source.agrees(prefix, layout.header_bytes().min(listed))? {
+        if let Some(prefix) = table.prefix.as_ref().filter(|it| !sealed || it.end() != listed) {
+            let fits = prefix.end() == listed && listed <= table_bytes;
+            if fits && source.agrees(prefix, layout.header_bytes().min(listed))? {
                 source.prefix_bytes = listed;
             } else {
                 let path = prefix.listing.path.display();
@@ -51,14 +54,28 @@ impl<'a> TableSource<'a, '_> {
         Ok(Header { layout, first_code, prefix_bytes: source.prefix_bytes })
     }
 
+    /// The sizes of a table and of its prefix file. If the table is remote and cannot be read, a copy
+    /// gives the first. The second is 0 if there is no prefix file, or if it is remote and cannot be read.
+    fn sizes(fetcher: &mut Fetcher<'_>, table: &Table) -> Result<(u64, u64), Stop> {
+        let (name, speculative) = (table.name, fetcher.speculating);
+        let reason = Reason { table: name, purpose: Purpose::Header, speculative };
+        let mut size = |file| fetcher.size(file, Layout::likely_header_bytes(name), reason);
+        let prefix_bytes = table.prefix.as_ref().map_or(Ok(0), &mut size);
+        let mut sizes = iter::once(&table.file).chain(&table.copies).map(size);
+        let table_bytes = sizes.find(|size| *size != Err(Stop::Failed)).ok_or(Stop::Failed)??;
+        match prefix_bytes {
+            Err(stop) if stop == Stop::Pending || fetcher.stamp == Stamp::LOOK_AHEAD => Err(stop),
+            known => Ok((table_bytes, known.unwrap_or(0))),
+        }
+    }
+
     /// Whether the first `bytes` bytes of the prefix file equal the table's. A prefix file that
     /// cannot be read does not agree, unless the cause is only that the engine is overloaded.
     fn agrees(&mut self, prefix: &Arc<File>, bytes: u64) -> Result<bool, Stop> {
         let reason = self.reason(Purpose::Header);
         self.fetcher.prefetch(prefix, 0..bytes, reason);
         for offset in (0..bytes).step_by(SEGMENT_BYTES as usize) {
-            let end =
-                bytes.next_multiple_of(8).min(prefix.listing.bytes).min(offset + SEGMENT_BYTES);
+            let end = bytes.next_multiple_of(8).min(prefix.end()).min(offset + SEGMENT_BYTES);
             let mut ours = vec![0; (end - offset) as usize / 8];
             let mut theirs = ours.clone();
             self.fetcher.gather(&self.table.file, offset, &mut ours, reason)?;
@@ -72,6 +89,17 @@ impl<'a> TableSource<'a, '_> {
             }
         }
         Ok(true)
+    }
+
+    /// Reads on speculation the block of an index whose block lengths are pending. That saves one of
+    /// a lookup's three rounds, which is worth the wrong guesses only across a network.
+    #[cold]
+    pub fn guess_block(&mut self, blocks: &Blocks, index: u64) {
+        if self.table.file.listing.is_remote() {
+            let before = mem::replace(&mut self.fetcher.speculating, true);
+            let _ = blocks.prefetch_likely(self, index);
+            self.fetcher.speculating = before;
+        }
     }
 
     /// Notes that a block is really needed, so that reading it on speculation does not count as
@@ -100,7 +128,7 @@ impl<'a> TableSource<'a, '_> {
     #[inline(never)]
     fn gather(&mut self, offset: u64, words: &mut [u64], purpose: Purpose) -> Result<(), Stop> {
         let (end, reason) = (offset + 8 * words.len() as u64, self.reason(purpose));
-        if end > self.table.file.listing.bytes {
+        if end > self.table.file.end() {
             return Err(self.corrupt(offset, "a longer file"));
         }
         let file = self.file_for(end);

@@ -66,12 +66,12 @@ impl Waits {
         let is_needed = |wanted: &Wanted| !wanted.reason().speculative;
         let closed = needs.files.end_attempt(needs.wanted.values().any(is_needed));
 
-        let wanted_files = needs.wanted.values().map(|wanted| &wanted.file.file);
-        for file in wanted_files.chain(closed.iter().map(|closed| &closed.file)) {
-            if !accounts.iter().any(|account| Arc::ptr_eq(&account.device, &file.device)) {
+        let devices = needs.wanted.values().map(|wanted| wanted.file.device());
+        for device in devices.chain(closed.iter().map(|closed| &closed.file.device)) {
+            if !accounts.iter().any(|account| Arc::ptr_eq(&account.device, device)) {
                 let (class, order) = (request.class, request.worker.store().config.order);
                 let client = Client { inbox: Arc::clone(inbox), class, order };
-                accounts.push(Account::new(Arc::clone(&file.device), client));
+                accounts.push(Account::new(Arc::clone(device), client));
             }
         }
         let news = news(needs, accounts, request.worker.store().config.sequential);
@@ -137,9 +137,10 @@ impl Waits {
     /// one of the earliest round.
     fn keep_segments(&mut self, read: &FinishedRead) -> Option<Queued> {
         let needs = self.needs.get_or_insert_default();
+        let account = self.accounts.iter_mut().find(|it| it.device.number == read.device)?;
         let ours = read.segments.iter().filter_map(|(key, outcome)| {
-            let queued = self.accounts.iter_mut().find_map(|account| account.receive(*key))?;
-            needs.receive(*key, outcome);
+            let queued = account.receive(*key)?;
+            needs.receive(*key, outcome.as_ref());
             Some(queued)
         });
         ours.min_by_key(|queued| (queued.reason.speculative, queued.round))
@@ -156,7 +157,7 @@ fn news(needs: &Needs, accounts: &[Account], sequential: bool) -> Vec<Vec<Segmen
     });
     let of = |account: &Account| {
         let is_new = |&(&key, wanted): &(&SegmentKey, &Wanted)| {
-            Arc::ptr_eq(&wanted.file.file.device, &account.device)
+            Arc::ptr_eq(wanted.file.device(), &account.device)
                 && account.lacks(key, wanted)
                 && only.is_none_or(|only| only == Some(key))
         };

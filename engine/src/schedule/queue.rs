@@ -8,7 +8,7 @@ use std::{collections::BTreeSet, ops::Range, time::Instant};
 
 use rustc_hash::FxHashMap;
 
-use super::{Class, SegmentKey, Ticket, Waiter, Want};
+use super::{Class, Limits, SegmentKey, Ticket, Waiter, Want};
 
 /// A segment that is wanted, or that a read covers to bridge a gap between wanted ones.
 pub struct Segment<W> {
@@ -122,15 +122,16 @@ impl<F: Clone, W: Waiter> Queue<F, W> {
 
     /// Starts a read of the segment `first`, for which `lead` has waited in line.
     ///
-    /// A file is divided into aligned windows of `window` segments. The read also covers the other
-    /// segments that wait in the same window, and the gaps between them. With a window of 8, if
+    /// A file is divided into aligned windows. The read also covers the other segments that wait in
+    /// the same window, and the gaps between them unless those are too long. With a window of 8, if
     /// segments 10, 13 and 17 are waiting and 13 is first in line, the read covers 10 to 13.
-    pub fn start(&mut self, first: SegmentKey, lead: Want<W>, window: u64) -> Start<F, W> {
+    pub fn start(&mut self, first: SegmentKey, lead: Want<W>, limits: Limits) -> Start<F, W> {
+        let Limits { window_segments: window, max_gap_segments: gap, .. } = limits;
         let Entry { ref file, queued, state, .. } = self.entries[&first];
         let (file, window) = (file.clone(), if state == State::Waiting { window } else { 1 });
         let before = first.segment() % window;
-        let start = self.furthest((1..=before).map(|n| first.minus(n))).unwrap_or(first);
-        let last = self.furthest((1..window - before).map(|n| first.plus(n))).unwrap_or(first);
+        let start = self.furthest((1..=before).map(|n| first.minus(n)), gap).unwrap_or(first);
+        let last = self.furthest((1..window - before).map(|n| first.plus(n)), gap).unwrap_or(first);
 
         let keys = start..last.plus(1);
         let start_segment = |key| {
@@ -147,12 +148,21 @@ impl<F: Clone, W: Waiter> Queue<F, W> {
 
     /// Follows `keys` away from the first segment of a read, and returns the last one that waits
     /// and can join the read. A segment that is already being read, or must be read alone, ends the
-    /// search.
-    fn furthest(&self, keys: impl Iterator<Item = SegmentKey>) -> Option<SegmentKey> {
-        keys.filter_map(|key| Some((key, self.entries.get(&key)?)))
-            .take_while(|(_, entry)| entry.state == State::Waiting)
-            .last()
-            .map(|(key, _)| key)
+    /// search, and so does a gap of more than `max_gap`.
+    fn furthest(
+        &self,
+        keys: impl Iterator<Item = SegmentKey>,
+        max_gap: usize,
+    ) -> Option<SegmentKey> {
+        let (mut last, mut gap) = (None, 0);
+        for key in keys {
+            match self.entries.get(&key) {
+                Some(entry) if entry.state == State::Waiting => (last, gap) = (Some(key), 0),
+                None if gap < max_gap => gap += 1,
+                _ => break,
+            }
+        }
+        last
     }
 
     /// Ends a read, and returns each of its segments.

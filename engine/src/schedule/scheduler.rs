@@ -54,6 +54,8 @@ pub struct Limits {
     pub depth: usize,
     /// The most segments that one read covers.
     pub window_segments: u64,
+    /// The most segments in a row that a read covers although nobody wants them.
+    pub max_gap_segments: usize,
     /// Speculative reads start while fewer than this many reads are in flight for requests.
     pub speculation_depth: usize,
     /// A request is refused if it is expected to wait for longer.
@@ -187,7 +189,7 @@ impl<F: Clone, W: Waiter> Scheduler<F, W> {
             }
             self.in_flight[want.class as usize] += 1;
             self.since_batch = if want.class == Class::Batch { 0 } else { self.since_batch + 1 };
-            return Some(self.queue.start(key, want, self.limits.window_segments));
+            return Some(self.queue.start(key, want, self.limits));
         }
         self.forecast.note_saturated(self.queue.first(Class::Needed).is_some(), now);
         None

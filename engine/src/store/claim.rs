@@ -8,6 +8,7 @@ use super::{
     device::State, identity::VersionCheck,
 };
 use crate::{
+    catalog::Remote,
     io::{Buffer, Descriptor, ReadOwner, Threads},
     schedule::{Class, Segment, SegmentKey, Start},
     table::SEGMENT_BYTES,
@@ -31,7 +32,8 @@ pub struct Claim {
 
 impl ReadOwner for Claim {
     fn bytes(&self) -> Range<u64> {
-        self.keys.start.offset()..self.keys.end.offset().min(self.file.file.listing.bytes)
+        let (start, within_file) = (self.file.offset(self.keys.start), self.extent());
+        start..start + (within_file.end - within_file.start)
     }
 
     fn path(&self) -> &Arc<Path> {
@@ -43,7 +45,7 @@ impl ReadOwner for Claim {
     }
 
     fn threads(&self) -> &Threads {
-        &self.file.file.device.threads
+        &self.file.device().threads
     }
 
     /// Delivers the result of the read, unless the file may have changed since it was listed. In
@@ -52,7 +54,7 @@ impl ReadOwner for Claim {
         let home = self.home.clone();
         let outbox = &mut Outbox::Keeping(&home, reads);
         match result.and_then(|()| self.file.check_version()) {
-            Ok(VersionCheck::Unchanged) => self.deliver(Ok(buffer), outbox),
+            Ok(VersionCheck::Unchanged) => self.deliver(Ok(Some(buffer)), outbox),
             Ok(VersionCheck::Uncertain) => {
                 if let Err((claim, error)) = self.threads().clone().run_with(self, examine_file) {
                     claim.deliver(Err(error), outbox);
@@ -82,11 +84,33 @@ impl Claim {
         Claim { file, keys, segments, class: lead.class, home: lead.waiter.home.clone(), submitted }
     }
 
-    /// Ends the read, caches its segments and wakes the requests that wait for them.
-    fn deliver(mut self, result: io::Result<Buffer>, outbox: &mut Outbox) {
+    /// The part of the file that the segments cover. It is empty if they have turned out to lie
+    /// beyond the end of a remote file.
+    fn extent(&self) -> Range<u64> {
+        let start = self.keys.start.offset();
+        start..self.file.file.end().clamp(start, self.keys.end.offset())
+    }
+
+    /// Has the file's network make the read, in place of a back end.
+    pub(super) fn read_remotely(self, file: Remote, mut buffer: Buffer) {
+        let bytes = self.extent();
+        let done = move |result: io::Result<Option<&[u8]>>| {
+            let fill = |bytes: &[u8]| {
+                buffer.reserve(bytes.len())[..bytes.len()].copy_from_slice(bytes);
+                buffer
+            };
+            self.deliver(result.map(|bytes| bytes.map(fill)), &mut Outbox::Sending);
+        };
+        file.0.read(bytes, Box::new(done));
+    }
+
+    /// Ends the read, caches its segments and wakes the requests that wait for them. Without a
+    /// buffer, they have to ask again.
+    fn deliver(mut self, result: io::Result<Option<Buffer>>, outbox: &mut Outbox) {
         let result = result.map_err(|error| Fault::Unreadable(Arc::new(error)));
         let keep = |claim: &Claim, key, crc, stamp| match &result {
-            Ok(buffer) => claim.keep(buffer, key, crc, stamp),
+            Ok(buffer) => claim.keep(buffer.as_ref()?, key, crc, stamp),
+            Err(_) if claim.file.entry.is_some() => claim.file.discard(),
             Err(fault) => Some(Err(fault.clone())),
         };
         // The segments are cached before they leave the device's queue. Otherwise another request
@@ -96,38 +120,45 @@ impl Claim {
             .map(|(key, (crc, stamp))| (key, keep(&self, key, crc, stamp)));
         let kept = Vec::from_iter(kept);
 
-        let device = &self.file.file.device;
+        let device = self.file.device();
+        let outcome = result.as_ref().ok().map(Option::is_some);
         let (ended, completed) =
-            device.update(outbox, |state, now| (self.end(state, result.is_ok(), now), now));
+            device.update(outbox, |state, now| (self.end(state, outcome, now), now));
 
         let (mut segments, mut waiters) = (Vec::new(), Vec::new());
         for ((key, bytes), Segment { crc, wants }) in zip(kept, ended) {
             // A request that came while the read was in flight has brought the checksum with it.
             let Some(first) = wants.first() else { continue };
             let bytes = bytes.or_else(|| keep(&self, key, crc, first.waiter.stamp));
-            segments.extend(bytes.map(|bytes| (key, bytes.map(Arc::from))));
+            segments.push((key, bytes.map(|bytes| bytes.map(Arc::from))));
             waiters.extend(wants.into_iter().map(|want| want.waiter));
         }
-        device.spare_buffers.lock().extend(result);
+        device.spare_buffers.lock().extend(result.ok().flatten());
 
-        let (bytes, submitted) = (self.bytes(), self.submitted);
-        let finished = Arc::new(FinishedRead { bytes, submitted, completed, segments });
+        let (device, bytes, submitted) = (device.number, self.extent(), self.submitted);
+        let finished = Arc::new(FinishedRead { device, bytes, submitted, completed, segments });
         waiters.sort_by_key(|waiter| waiter.ticket);
         waiters.dedup_by_key(|waiter| waiter.ticket);
         waiters.iter().for_each(|waiter| waiter.deliver(Arrival::Read(Arc::clone(&finished))));
     }
 
     /// Tells the device that the read is over. Returns its segments, or none if they will be read
-    /// again.
-    fn end(&self, state: &mut State, succeeded: bool, now: Instant) -> Vec<Segment<Arc<Inbox>>> {
+    /// again. `has_bytes` is `None` if it has failed.
+    fn end(
+        &self,
+        state: &mut State,
+        has_bytes: Option<bool>,
+        now: Instant,
+    ) -> Vec<Segment<Arc<Inbox>>> {
         let (State { scheduler, statistics }, keys) = (state, self.keys.clone());
+        let (succeeded, extent) = (has_bytes.is_some(), self.extent());
         statistics.reads += 1;
         statistics.failed_reads += u64::from(!succeeded);
-        statistics.bytes += self.bytes().end - self.bytes().start;
+        statistics.bytes += if has_bytes == Some(false) { 0 } else { extent.end - extent.start };
         statistics.time_in_flight += now - self.submitted;
         // When a read of several segments fails, perhaps only one of them is bad. Read each by
-        // itself, so that only the requests that need the bad one fail.
-        if !succeeded && keys.end != keys.start.plus(1) {
+        // itself, so that only the requests that need the bad one fail. A remote read has had its tries.
+        if !succeeded && keys.end != keys.start.plus(1) && self.file.remote().is_none() {
             scheduler.retry(keys, self.class, now);
             return Vec::new();
         }
@@ -136,8 +167,7 @@ impl Claim {
 
     /// Verifies and caches one of the segments in `buffer`, and returns its bytes.
     ///
-    /// A segment that was read only to bridge a gap between wanted ones comes without its checksum.
-    /// If the file has checksums, it cannot be verified, and the result is `None`.
+    /// The result is `None` for a segment that is of no use, though its file is not at fault.
     fn keep<'a>(
         &self,
         buffer: &'a Buffer,
@@ -145,14 +175,22 @@ impl Claim {
         crc: Option<u32>,
         stamp: Stamp,
     ) -> Option<Result<&'a [u8], Fault>> {
-        let (read, File { device, checksums, .. }) = (self.bytes(), &*self.file.file);
-        let bytes = &buffer.bytes()[(key.offset() - read.start) as usize..];
-        let bytes = &bytes[..(read.end - key.offset()).min(SEGMENT_BYTES) as usize];
-        (crc.is_some() || checksums.is_none()).then(|| {
-            self.file.verify(key, bytes, crc, &device.damage)?;
+        let (read, File { listing, device, checksums, role, .. }) =
+            (self.extent(), &*self.file.file);
+        // The first read of a remote file may have asked for more than there is.
+        let len = read.end.checked_sub(key.offset()).filter(|&len| len > 0)?.min(SEGMENT_BYTES);
+        let bytes = &buffer.bytes()[(key.offset() - read.start) as usize..][..len as usize];
+        // A segment that only bridges a gap comes without its checksum. And the first read of a
+        // remote prefix file may meet its last segment, which is never used if it is cut short.
+        let is_cut = *role == Role::Prefix && len < SEGMENT_BYTES && listing.is_remote();
+        if checksums.is_some() && (crc.is_none() || is_cut) {
+            return None;
+        }
+        let verdict = self.file.accept(key, bytes, crc, &device.damage)?;
+        Some(verdict.map(|()| {
             device.cache.insert(key, bytes, stamp);
-            Ok(bytes)
-        })
+            bytes
+        }))
     }
 }
 
@@ -160,7 +198,7 @@ impl Drop for Claim {
     /// Puts the segments of an unfinished read back into the queue.
     fn drop(&mut self) {
         if !self.segments.is_empty() {
-            self.file.file.device.update(&mut Outbox::Sending, |state, now| {
+            self.file.device().update(&mut Outbox::Sending, |state, now| {
                 state.scheduler.retry(self.keys.clone(), self.class, now);
             });
         }

@@ -4,16 +4,21 @@
 //! start as a result, and sends each to the thread of the request that it is for. The lock covers
 //! the bookkeeping alone: buffers are made, and bytes verified and copied, outside it.
 
-use std::{iter, sync::Arc, time::Instant};
+use std::{
+    iter,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::{Duration, Instant},
+};
 
 use parking_lot::Mutex;
 
 use super::{
-    Claim, DamageLog, DeviceStatistics, Inbox, OpenFile, Outbox, Read, SegmentCache, Stamp, Store,
-    now, watchdog::Watchdog,
+    Claim, DamageLog, DeviceStatistics, Inbox, OpenFile, Outbox, Read, RemoteStatistics,
+    SegmentCache, Stamp, Store, now, watchdog::Watchdog,
 };
 use crate::{
-    config::Speculate,
+    catalog::{HostStatus, MAX_REMOTE_READ_BYTES},
+    config::{Config, Speculate},
     io::{Buffer, Threads},
     schedule::{self, Limits, SegmentKey},
     table::SEGMENT_BYTES,
@@ -27,13 +32,18 @@ const OPENING_THREADS: usize = 8;
 /// of its depth is in use. Beyond that, needless reads cost more than the rounds that they save.
 const SPECULATION_SHARE: usize = 16;
 
+/// A request to a remote host covers a gap of this many segments, to save another request.
+const REMOTE_GAP_SEGMENTS: usize = 2;
+
 pub type Scheduler = schedule::Scheduler<OpenFile, Arc<Inbox>>;
 
 /// What holds tables or their companion files, with its own queue and its own limit on reads in
 /// flight.
 pub struct Device {
     /// The `st_dev` of its first file system.
-    pub(super) number: u64,
+    pub number: u64,
+    /// The mirror or bucket that it stands for, if it does.
+    pub host: Option<Arc<HostStatus>>,
     /// Opens and examines the device's files. With the `pread` and `mmap` back ends, it also reads
     /// them.
     pub threads: Threads,
@@ -55,20 +65,34 @@ pub struct State {
 
 impl Device {
     /// Makes the device with this number, which keeps at most `depth` reads in flight.
-    pub fn new(id: u64, depth: usize, Store { config, cache, damage, .. }: &Store) -> Device {
-        let scheduler = Scheduler::new(Limits {
-            depth,
-            window_segments: u64::from(config.read_size_bytes) / SEGMENT_BYTES,
-            speculation_depth: match config.speculate {
-                Speculate::Never => 0,
-                Speculate::Idle => depth.div_ceil(SPECULATION_SHARE),
-                Speculate::Always => depth,
-            },
-            max_wait: config.max_wait,
-        });
+    pub fn of_disks(id: u64, depth: usize, store: &Store) -> Device {
+        Device::new(id, limits(depth, &store.config), store)
+    }
+
+    /// Neighbouring segments lie anywhere in the disk cache, so each is read by itself.
+    pub fn of_disk_cache(id: u64, store: &Store) -> Device {
+        let limits = limits(store.config.in_flight as usize, &store.config);
+        Device::new(id, Limits { window_segments: 1, ..limits }, store)
+    }
+
+    /// Across a network a round costs far more than a read, so any spare connection may speculate.
+    pub fn of_host(host: &Arc<HostStatus>, store: &Store) -> Device {
+        let usual = limits(host.depth, &store.config);
+        let limits = Limits {
+            window_segments: MAX_REMOTE_READ_BYTES / SEGMENT_BYTES,
+            max_gap_segments: REMOTE_GAP_SEGMENTS,
+            speculation_depth: if usual.speculation_depth > 0 { host.depth } else { 0 },
+            ..usual
+        };
+        Device { host: Some(Arc::clone(host)), ..Device::new(host.device, limits, store) }
+    }
+
+    fn new(id: u64, limits: Limits, Store { config, cache, damage, .. }: &Store) -> Device {
+        let (scheduler, depth) = (Scheduler::new(limits), limits.depth);
         let statistics = DeviceStatistics { device: id, depth: depth as u64, ..Default::default() };
         Device {
             number: id,
+            host: None,
             threads: Threads::new(depth + OPENING_THREADS, config.io_priority),
             closer: Threads::new(1, config.io_priority),
             watchdog: Watchdog::new(),
@@ -85,9 +109,23 @@ impl Device {
             in_flight: scheduler.in_flight() as u64,
             queued: scheduler.queued() as u64,
             expected_wait: scheduler.expected_wait(0),
-            stalled_for: self.watchdog.stalled_for(),
+            stalled_for: if self.host.is_some() {
+                Duration::ZERO
+            } else {
+                self.watchdog.stalled_for()
+            },
             ..*statistics
         }
+    }
+
+    pub fn remote_statistics(&self) -> Option<RemoteStatistics> {
+        self.host.as_ref().map(|host| RemoteStatistics {
+            device: host.device,
+            requests: host.requests.load(Relaxed),
+            retries: host.retries.load(Relaxed),
+            hedges: host.hedges.load(Relaxed),
+            is_down: host.is_down.load(Relaxed),
+        })
     }
 
     /// Whether the block cache has a segment. This takes no lock.
@@ -114,9 +152,28 @@ impl Device {
 
         for start in starts {
             let buffer = self.spare_buffers.lock().pop().unwrap_or_default();
-            let home = start.lead.waiter.home.clone();
-            outbox.put(Read::new(Claim::new(start, now), buffer), &home);
+            let (home, remote) = (start.lead.waiter.home.clone(), start.file.remote().cloned());
+            let claim = Claim::new(start, now);
+            match remote {
+                Some(file) => claim.read_remotely(file, buffer),
+                None => outbox.put(Read::new(claim, buffer), &home),
+            }
         }
         result
+    }
+}
+
+/// The limits of a local device.
+fn limits(depth: usize, config: &Config) -> Limits {
+    Limits {
+        depth,
+        window_segments: u64::from(config.read_size_bytes) / SEGMENT_BYTES,
+        max_gap_segments: usize::MAX,
+        speculation_depth: match config.speculate {
+            Speculate::Never => 0,
+            Speculate::Idle => depth.div_ceil(SPECULATION_SHARE),
+            Speculate::Always => depth,
+        },
+        max_wait: config.max_wait,
     }
 }

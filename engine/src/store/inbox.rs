@@ -25,12 +25,15 @@ pub type Received = Result<Arc<[u8]>, Fault>;
 
 /// A read that has ended.
 pub struct FinishedRead {
+    /// The device that has made it.
+    pub device: u64,
     /// The part of the file that was read.
     pub bytes: Range<u64>,
     pub submitted: Instant,
     pub completed: Instant,
-    /// Those of the read's segments that some request was waiting for.
-    pub segments: Vec<(SegmentKey, Received)>,
+    /// Those of the read's segments that some request was waiting for. One that has no outcome must
+    /// be asked for again, and will then be found elsewhere or be known not to exist.
+    pub segments: Vec<(SegmentKey, Option<Received>)>,
 }
 
 /// A message to a waiting request.

@@ -3,11 +3,13 @@
 //! Bytes are handled in *segments*: aligned pieces of 8 KiB of one version of one file. A segment
 //! that is not in the [`SegmentCache`] takes this path:
 //!
-//! - The request has the [`File`] opened by the [`Opener`], if it is closed.
+//! - If the disk cache has it, that takes the place of its file and device in what follows.
+//! - The request has the [`File`] opened by the [`Opener`], if it is local and closed.
 //! - It tries to copy the segment from the kernel's page cache, with [`OpenFile::peek`].
 //! - Failing that, it tells the scheduler of the file's [`Device`] that it wants the segment.
 //! - When its turn has come, the device makes a [`Claim`] on it and its wanted neighbours. That
-//!   goes to the [`Mailbox`] of the request's thread, whose back end reads them.
+//!   goes to the [`Mailbox`] of the request's thread, whose back end reads them, or to the
+//!   threads of a remote file's network.
 //! - The claim verifies the bytes, caches them, and delivers them to the [`Inbox`] of each request
 //!   that waits for them.
 
@@ -16,6 +18,7 @@ mod cache;
 mod cache_model;
 #[cfg(test)]
 mod cache_tests;
+mod cached;
 mod claim;
 mod codes;
 mod current;
@@ -66,16 +69,24 @@ pub use opener::is_shortage;
 use parking_lot::Mutex;
 #[cfg(feature = "internals")]
 pub use scrub::ScrubTurn;
-pub use statistics::{Damage, DeviceStatistics, Statistics};
+pub use statistics::{Damage, DeviceStatistics, RemoteStatistics, Statistics};
 pub use tables::{Endgames, Header, Table, Tables};
 
 use self::{
-    claim::Claim, current::CurrentTables, identity::Identity, ids::FileIds, opener::Opener,
+    cached::{CACHE_DEVICE, CacheDevice},
+    claim::Claim,
+    current::CurrentTables,
+    identity::Identity,
+    ids::FileIds,
+    opener::Opener,
 };
 #[cfg(test)]
 use crate::schedule::FileId;
 use crate::{
-    catalog::{Catalog, Listing, disks::Stack},
+    catalog::{
+        Catalog, Listing,
+        disks::{Stack, device_number},
+    },
     config::Config,
     error::SetupError,
     io,
@@ -109,9 +120,11 @@ pub struct Store {
     /// This is `None` if the tables come from a [`Storage`](crate::Storage), which needs no files
     /// opened.
     pub opener: Option<Arc<Opener>>,
+    disk_cache: Option<Arc<CacheDevice>>,
     pub tables: CurrentTables,
     allowance: Mutex<Allowance>,
-    /// The device of each file system, by its `st_dev`. Several may have the same one.
+    /// The device of each file system, by its `st_dev`. Several may have the same one. Remote hosts
+    /// and the disk cache are here too, under numbers of their own.
     devices: Mutex<BTreeMap<u64, Arc<Device>>>,
     file_ids: Arc<FileIds>,
     next_code: AtomicU64,
@@ -129,19 +142,27 @@ impl Store {
             let limit = config.max_open_files.unwrap_or_else(|| io::descriptor_limit() / 2);
             Arc::new(Opener::new(io::OpenOptions::new(&config), limit))
         });
-        Ok(Store {
+        let mut store = Store {
             config,
             cache: Arc::new(cache),
             codes: SharedCodes::new(code_bytes),
             damage: Arc::default(),
             opener,
+            disk_cache: None,
             tables: CurrentTables::default(),
             allowance: Mutex::default(),
             devices: Mutex::default(),
             file_ids: Arc::default(),
             next_code: AtomicU64::new(0),
             next_ticket: AtomicU64::new(1),
-        })
+        };
+        if let Some(cache) = store.config.disk_cache.clone().filter(|_| opens_files) {
+            let cache = CacheDevice::new(cache, &store);
+            let cache = cache.map_err(SetupError::trying("open the disk cache"))?;
+            store.devices.get_mut().insert(CACHE_DEVICE, Arc::clone(&cache.device));
+            store.disk_cache = Some(Arc::new(cache));
+        }
+        Ok(store)
     }
 
     /// Makes the catalog's tables the ones that new questions use.
@@ -150,12 +171,20 @@ impl Store {
         self.tables.replace(Tables::new(catalog, &self.tables.get(), self));
     }
 
-    /// Gives each of the catalog's file systems a device. One that already has a device keeps it,
-    /// and shares it with newcomers on the same disks.
+    /// Gives each of the catalog's hosts and file systems a device. One that already has a device
+    /// keeps it, and shares it with newcomers on the same disks.
     fn add_devices(&self, catalog: &Catalog) {
         let mut file_systems = Vec::from_iter(self.devices.lock().keys().copied());
         for (_, files) in catalog.tables() {
-            file_systems.extend(files.all().map(|listing| listing.device));
+            for Listing { device, remote, .. } in files.all() {
+                match remote {
+                    None => file_systems.push(*device),
+                    Some(file) => {
+                        let new = || Arc::new(Device::of_host(file.host(), self));
+                        self.devices.lock().entry(*device).or_insert_with(new);
+                    }
+                }
+            }
         }
         // The numbers of a storage's devices are made up, and mean nothing to sysfs.
         let beneath =
@@ -164,7 +193,7 @@ impl Store {
             let (first, depth) = (group.file_systems[0], group.depth(&self.config) as usize);
             let mut devices = self.devices.lock();
             let device = devices.get(&first).cloned();
-            let device = device.unwrap_or_else(|| Arc::new(Device::new(first, depth, self)));
+            let device = device.unwrap_or_else(|| Arc::new(Device::of_disks(first, depth, self)));
             for file_system in group.file_systems {
                 devices.entry(file_system).or_insert_with(|| Arc::clone(&device));
             }
@@ -178,6 +207,15 @@ impl Store {
         named.map(|(_, device)| Arc::clone(device)).collect()
     }
 
+    /// See [`Tablebase::device_name`](crate::Tablebase::device_name).
+    pub fn device_name(&self, number: u64) -> String {
+        match self.devices.lock().get(&number).and_then(|device| device.host.as_ref()) {
+            Some(host) => host.name.clone(),
+            None if number == CACHE_DEVICE => "disk-cache".to_owned(),
+            None => device_number(number),
+        }
+    }
+
     /// The `st_dev` of each file system on the device with this number.
     #[cfg(feature = "internals")]
     pub fn file_systems(&self, number: u64) -> Vec<u64> {
@@ -188,12 +226,17 @@ impl Store {
     /// Gives a file of the catalog that is being loaded a new id, and attaches it to its device.
     fn file(&self, listing: &Listing, role: Role, checksums: Option<Arc<File>>) -> Arc<File> {
         let device = Arc::clone(&self.devices.lock()[&listing.device]);
+        // Local prefix and checksum files are on fast disks already.
+        let is_slow = role == Role::Table || listing.is_remote();
+        let disk_cache = self.disk_cache.clone().filter(|_| is_slow);
+        let watched = listing.version.filter(|_| checksums.is_none());
         Arc::new(File {
             id: self.file_ids.take(&self.cache),
             listing: listing.clone(),
             device,
             role,
-            identity: listing.version.filter(|_| checksums.is_none()).map(Identity::new),
+            identity: watched.map(|version| Identity::new(version, disk_cache.is_some())),
+            disk_cache,
             checksums,
             slot: Default::default(),
             ids: Arc::clone(&self.file_ids),
@@ -224,7 +267,10 @@ impl Store {
     pub fn add_to(&self, statistics: &mut Statistics) {
         statistics.cached_bytes = self.cache.filled_bytes();
         (statistics.look_ahead_segments, statistics.look_ahead_used) = self.cache.read_ahead();
-        statistics.devices = self.devices().iter().map(|it| it.statistics()).collect();
+        let devices = self.devices();
+        statistics.devices = devices.iter().map(|it| it.statistics()).collect();
+        statistics.remotes = devices.iter().filter_map(|it| it.remote_statistics()).collect();
+        statistics.disk_cache = self.disk_cache.as_ref().map(|it| it.cache.statistics());
         self.damage.add_to(statistics);
     }
 }

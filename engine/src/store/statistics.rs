@@ -2,6 +2,8 @@
 
 use std::{path::Path, sync::Arc, time::Duration};
 
+use crate::disk_cache::DiskCacheStatistics;
+
 /// Totals since a [`Tablebase`](crate::Tablebase) was made.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -22,8 +24,28 @@ pub struct Statistics {
     pub checksum_failures: u64,
     /// The segments that failed, the latest first. Only a few dozen are remembered.
     pub damage: Vec<Damage>,
-    /// One for each device that holds tables, prefixes or checksums.
+    /// One for each device that holds tables, prefixes or checksums, and one for the disk cache.
     pub devices: Vec<DeviceStatistics>,
+    /// More about those devices that are mirrors or buckets.
+    pub remotes: Vec<RemoteStatistics>,
+    /// About the [disk cache](crate::Config::disk_cache), if there is one.
+    pub disk_cache: Option<DiskCacheStatistics>,
+}
+
+/// The requests that went to one mirror or bucket.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct RemoteStatistics {
+    /// Its [number](DeviceStatistics::device) as a device.
+    pub device: u64,
+    /// All requests, including those for listings. A redirect does not count as another.
+    pub requests: u64,
+    /// How often a request was sent again because it had failed.
+    pub retries: u64,
+    /// How often a request was sent a second time because it took unusually long.
+    pub hedges: u64,
+    /// Whether the last read has failed in a way that may pass.
+    pub is_down: bool,
 }
 
 /// A segment that failed its checksum.
@@ -43,7 +65,7 @@ pub struct Damage {
 #[non_exhaustive]
 pub struct DeviceStatistics {
     /// The device's number, as in `st_dev`. File systems that share a disk are one device, which
-    /// has the number of the first.
+    /// has the number of the first. See [`Tablebase::device_name`](crate::Tablebase::device_name).
     pub device: u64,
     /// Reads that have ended.
     pub reads: u64,
@@ -71,6 +93,7 @@ pub struct DeviceStatistics {
     /// Segments that now wait for their read to start.
     pub queued: u64,
     /// How long the device has had reads in flight without ending any, or how long a file has been
-    /// waiting to be opened, whichever is longer.
+    /// waiting to be opened, whichever is longer. It is zero for a remote host, whose reads time out
+    /// by themselves.
     pub stalled_for: Duration,
 }

@@ -45,14 +45,13 @@ impl Table {
     }
 
     fn new(name: TableName, listed: Files, store: &Store) -> Table {
-        let role = Role::Checksums { of: name, table_bytes: listed.table.bytes };
+        let role = Role::Checksums { of: name, table_bytes: listed.table.size() };
         let checksums = listed.checksums.as_ref().map(|listing| store.file(listing, role, None));
         let file = |listing, role| store.file(listing, role, checksums.clone());
-        let copies = listed.copies.iter().filter(|_| checksums.is_some());
         Table {
             name,
             file: file(&listed.table, Role::Table),
-            copies: copies.map(|copy| file(copy, Role::Table)).collect(),
+            copies: listed.copies.iter().map(|copy| file(copy, Role::Table)).collect(),
             prefix: listed.prefix.as_ref().map(|prefix| file(prefix, Role::Prefix)),
             header: OnceLock::new(),
             coldness: AtomicU8::new(0),
@@ -93,7 +92,10 @@ impl Tables {
     /// and so keeps its open files and all that is cached of it.
     pub fn new(catalog: &Catalog, old: &Tables, store: &Store) -> Tables {
         let mut tables: [Endgames; _] = Default::default();
-        for (name, files) in catalog.tables() {
+        for (name, mut files) in catalog.tables() {
+            if files.checksums.is_none() {
+                files.copies.clear();
+            }
             let unchanged =
                 old.get(name).filter(|old| old.listed == files && !old.ignores_prefix()).cloned();
             let table = unchanged.or_else(|| Some(Arc::new(Table::new(name, files, store))));

@@ -90,14 +90,8 @@ impl Blocks {
         if span >= self.spans {
             return Err(source.corrupt(entry_offset, "a sparse index that covers the position"));
         }
-        // Read the two aligned words that end with the entry's last byte, rather than those that
-        // start with its first. Bytes after the entry might lie beyond the end of a prefix file.
-        let start = ((entry_offset + SPARSE_ENTRY_BYTES - 1) & !7) - 8;
-        let [low, high] = source.words(start, Purpose::SparseIndex)?;
-        let entry = (u128::from(high) << 64 | u128::from(low)) >> (8 * (entry_offset - start));
-        let from_middle = (index - (span << self.span_log2)) as i64 - (1 << self.span_log2 >> 1);
-        let mut skip = i64::from((entry >> 32) as u16) + from_middle;
-        let mut block = u64::from(entry as u32);
+        let (mut block, place) = self.sparse_entry(source, span)?;
+        let mut skip = place + self.past_middle(index);
 
         let mut lengths = Lengths {
             offset: self.lengths_offset,
@@ -120,6 +114,47 @@ impl Blocks {
             return Err(source.corrupt(entry_offset, "a sparse entry that leads to a block"));
         }
         Ok(Place { block_offset: self.data_offset + (block << self.block_log2), skip: skip as u32 })
+    }
+
+    /// The block that holds the middle of a span, and the place within it.
+    #[inline]
+    fn sparse_entry(&self, source: &mut impl Source, span: u64) -> Result<(u64, i64), Stop> {
+        // Read the two aligned words that end with the entry's last byte, rather than those that
+        // start with its first. Bytes after the entry might lie beyond the end of a prefix file.
+        let offset = self.sparse_offset + span * SPARSE_ENTRY_BYTES;
+        let start = ((offset + SPARSE_ENTRY_BYTES - 1) & !7) - 8;
+        let [low, high] = source.words(start, Purpose::SparseIndex)?;
+        let entry = (u128::from(high) << 64 | u128::from(low)) >> (8 * (offset - start));
+        Ok(((entry as u32).into(), ((entry >> 32) as u16).into()))
+    }
+
+    /// How far an index lies past the middle of its span. It is negative before the middle.
+    #[inline]
+    fn past_middle(&self, index: u64) -> i64 {
+        (index & ((1 << self.span_log2) - 1)) as i64 - (1 << self.span_log2 >> 1)
+    }
+
+    /// Asks for the block that probably holds `index`, without waiting for the block lengths.
+    ///
+    /// The sparse index gives the blocks of the two middles between which the index lies, and this
+    /// takes those between them to hold equally many values.
+    #[cold]
+    pub fn prefetch_likely(&self, source: &mut impl Source, index: u64) -> Result<(), Stop> {
+        let (span, past) = (index >> self.span_log2, self.past_middle(index));
+        let is_first = span == 0 || (past >= 0 && span + 1 < self.spans);
+        let first_span = if is_first { span } else { span - 1 };
+        let (near, place) = self.sparse_entry(source, span)?;
+        let (first, first_place) = self.sparse_entry(source, first_span)?;
+        let (second, second_place) =
+            self.sparse_entry(source, (first_span + 1).min(self.spans - 1))?;
+        let blocks_per_value = second.saturating_sub(first) as f64
+            / ((1 << self.span_log2) + first_place - second_place).max(1) as f64;
+        let block = (near as f64 + (place + past) as f64 * blocks_per_value) as u64;
+        if block < self.blocks {
+            let block_offset = self.data_offset + (block << self.block_log2);
+            self.prefetch(source, Place { block_offset, skip: 0 });
+        }
+        Ok(())
     }
 
     /// Where a block lies in the file.

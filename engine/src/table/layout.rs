@@ -149,7 +149,20 @@ pub struct Layout {
     index_bytes: u64,
 }
 
+/// How many pawn files a table has subtables for, and how many sides to move for each.
+fn files_and_sides(name: TableName) -> (usize, usize) {
+    let has_two_sides = name.metric == Metric::Wdl && !name.material.is_symmetric();
+    (if name.material.has_pawns() { 4 } else { 1 }, 1 + usize::from(has_two_sides))
+}
+
 impl Layout {
+    /// As much as the codes of a table's subtables could fill. Where each subtable's description
+    /// starts depends on the one before it, so reading them one by one could take a round each.
+    pub fn likely_header_bytes(name: TableName) -> u64 {
+        let (files, sides) = files_and_sides(name);
+        (files * sides) as u64 * Code::MAX_STORED_BYTES
+    }
+
     /// Parses the header of a file of `file_bytes` that should be the table `name`.
     pub fn read(source: &mut impl Source, name: TableName, file_bytes: u64) -> Result<Self, Stop> {
         if !is_table_size(file_bytes) {
@@ -157,12 +170,8 @@ impl Layout {
         }
         let end = file_bytes - TRAILER_BYTES;
         let (has_pawns, split) = (name.material.has_pawns(), !name.material.is_symmetric());
-        let files = if has_pawns { 4 } else { 1 };
-        let sides = if name.metric == Metric::Wdl && split { 2 } else { 1 };
-        // Where each subtable's description starts depends on the one before it. Reading them one
-        // by one could take a round each, so ask at once for as much as their codes could fill.
-        let likely_bytes = (files * sides) as u64 * Code::MAX_STORED_BYTES;
-        source.prefetch(0..likely_bytes.min(end), Purpose::Header);
+        let (files, sides) = files_and_sides(name);
+        source.prefetch(0..Layout::likely_header_bytes(name).min(end), Purpose::Header);
 
         let mut header = Cursor::new(source, 0..end);
         let magic = header.number(4)?.to_le_bytes();

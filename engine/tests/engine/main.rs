@@ -11,14 +11,18 @@ mod child;
 #[path = "../common/mod.rs"]
 mod common;
 mod disk;
+mod disk_cache;
 mod faults;
 mod files;
 mod handle;
 mod limits;
+#[path = "../common/mirror.rs"]
+mod mirror;
 mod overload;
 mod planning;
 mod prefixes;
 mod questions;
+mod remote;
 mod ring;
 mod simulation;
 mod tables;

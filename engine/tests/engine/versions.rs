@@ -3,6 +3,7 @@
 use std::{
     fs::{self, File},
     future::poll_fn,
+    io,
     os::unix::fs::FileExt,
     path::Path,
     pin::pin,
@@ -11,7 +12,7 @@ use std::{
     time::{Duration, UNIX_EPOCH},
 };
 
-use syzring_engine::{Backend, Catalog, Config, LocalEngine, ProbeError, Tablebase};
+use syzring_engine::{Backend, Catalog, Config, LocalEngine, ProbeError, Storage, Tablebase};
 
 use crate::{
     files::{Damage, VICTIM, back_ends, check_all, cut, only_the_victim_fails, replace},
@@ -205,7 +206,15 @@ fn files_that_were_added_as_stored_can_be_read_as_local_ones() {
 
 #[test]
 fn a_question_under_way_finishes_with_the_tables_that_it_began_with() {
-    let tablebase = Tablebase::new(MADE_UP.catalog.clone(), config(|c| c.peek = false)).unwrap();
+    /// Its reads are tasks of the question's own thread, so none can end within the first poll.
+    struct Files;
+    impl Storage for Files {
+        async fn read_at(&self, path: &Path, offset: u64, to: &mut [u8]) -> io::Result<usize> {
+            File::open(path)?.read_at(to, offset)
+        }
+    }
+    let tablebase =
+        Tablebase::with_storage(MADE_UP.catalog.clone(), Config::default(), Files).unwrap();
     with_engine(&tablebase, async |engine| {
         let mut request = engine.request();
         let mut question = pin!(MADE_UP.cases[0].check(&mut request));

@@ -35,7 +35,7 @@ pub struct Args {
     paths: Vec<PathBuf>,
 
     /// Where the checksum files go, best on a fast disk. They take 0.05% of the tables' size
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", value_parser = super::flags::local_folder())]
     out: PathBuf,
 
     #[command(flatten)]

@@ -28,7 +28,8 @@ use crate::{
         batch::{Batch, Outcome},
         list::{Entry, Splitter},
     },
-    query::question::Question,
+    observe::metrics::Kind,
+    query::{missing, question::Question},
 };
 
 const MAX_BODY_BYTES: usize = 32 << 20;
@@ -75,6 +76,9 @@ pub async fn respond(
     let writer = Rc::clone(app);
     let write = move |outcome: &Outcome, out: &mut Vec<u8>| {
         writer.tally.batch_positions.add(1);
+        if let Ok(answer) = &outcome.result {
+            writer.tally.count_missing(Kind::Batch, &missing::in_answer(answer));
+        }
         if let Err(error) = &outcome.result
             && failure::status_of(error).is_server_error()
         {

@@ -10,11 +10,13 @@ use hyper::{
         VARY,
     },
 };
+use syzring_engine::TableName;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Body, Response, gzip, negotiate};
 use crate::query::{
     document::{self, Format, unknown::WhyUnknown},
+    missing,
     question::Answer,
 };
 
@@ -33,6 +35,7 @@ pub struct Encoded {
     complete: bool,
     /// Boxed, because most replies have none.
     pub why_unknown: Option<Box<WhyUnknown>>,
+    pub missing_tables: Vec<TableName>,
     plain: Bytes,
     /// The hash of `plain`, for the `ETag`. Every server with the same tables gives the same tag.
     hash: u64,
@@ -44,14 +47,26 @@ impl Encoded {
     /// If the reply will be `kept` in the cache, it is copied to a buffer without spare capacity.
     pub fn new(answer: &Answer, format: Format, kept: bool) -> Encoded {
         let plain = document::encode(answer, format);
-        let hash = xxh3_64(&plain);
         let plain = if kept { Bytes::copy_from_slice(&plain) } else { Bytes::from(plain) };
         let why_unknown = match answer {
             Answer::Probe(report, _) => WhyUnknown::new(report).map(Box::new),
             Answer::Mainline(_) => None,
         };
-        let complete = answer.is_complete();
-        Encoded { format, complete, why_unknown, plain, hash, gzipped: OnceLock::new() }
+        let (complete, missing_tables) = (answer.is_complete(), missing::in_answer(answer));
+        Encoded { complete, why_unknown, missing_tables, ..Encoded::changeable(plain, format) }
+    }
+
+    /// A document that a reload may change, so that it must be revalidated at each use.
+    pub fn changeable(plain: Bytes, format: Format) -> Encoded {
+        Encoded {
+            format,
+            complete: false,
+            why_unknown: None,
+            missing_tables: Vec::new(),
+            hash: xxh3_64(&plain),
+            plain,
+            gzipped: OnceLock::new(),
+        }
     }
 
     /// The reply to a request with these headers. The request's header map is taken for the reply.

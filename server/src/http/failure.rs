@@ -77,7 +77,9 @@ pub fn status_of(error: &QueryError) -> StatusCode {
         QueryError::Probe(
             ProbeError::Castling | ProbeError::TooManyPieces | ProbeError::MissingTable { .. },
         ) => StatusCode::NOT_FOUND,
-        QueryError::Probe(ProbeError::Overloaded | ProbeError::ShutDown)
+        QueryError::Probe(
+            ProbeError::Overloaded | ProbeError::ShutDown | ProbeError::Unreachable { .. },
+        )
         | QueryError::Source(SourceError::Overloaded { .. }) => StatusCode::SERVICE_UNAVAILABLE,
         QueryError::TimedOut(_) | QueryError::Probe(ProbeError::TimedOut) => {
             StatusCode::GATEWAY_TIMEOUT
@@ -94,7 +96,7 @@ pub fn log(error: &QueryError) {
         (StatusCode::INTERNAL_SERVER_ERROR, QueryError::Source(_)) => tracing::error!("{error}"),
         (StatusCode::INTERNAL_SERVER_ERROR, _) => tracing::error!("{}", error.for_operator()),
         (StatusCode::GATEWAY_TIMEOUT, _) => tracing::warn!("{error}"),
-        // A line for each refusal would add to an overload.
+        // A line for each refusal would add to an overload, and the engine logs when a host goes down.
         _ => tracing::debug!("{error}"),
     }
 }

@@ -105,6 +105,7 @@ mod tests {
         Route::Probe(_) => "/{variant}",
         Route::Mainline(_) => "/{variant}/mainline",
         Route::Batch(_) => "/{variant}/batch",
+        Route::Endgames(_) => "/{variant}/endgames",
         Route::Monitor => "/monitor",
         Route::Health => "/health",
         Route::Ready => "/ready",

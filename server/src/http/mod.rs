@@ -6,6 +6,7 @@ mod budget;
 mod cache;
 mod cors;
 mod encoded;
+mod endgames;
 mod failure;
 mod files;
 mod gzip;
@@ -32,6 +33,7 @@ use syzring_engine::LocalEngine;
 pub use self::{
     body::Body,
     budget::ConnectionBatches,
+    endgames::EndgameLists,
     routes::{Audience, Route},
     shared::{HttpArgs, Limits, Shared},
 };
@@ -106,7 +108,7 @@ impl App {
     async fn dispatch(
         self: &Rc<Self>,
         client: &Client,
-        request: Request<Incoming>,
+        mut request: Request<Incoming>,
         record: &mut Record,
     ) -> Result<Response, Failure> {
         if request.uri().path_and_query().is_some_and(|it| it.as_str().len() > MAX_URL_BYTES) {
@@ -135,6 +137,9 @@ impl App {
             }
             // Boxed to keep the future of `dispatch` small, since hyper moves it for every request.
             Route::Batch(variant) => Box::pin(batch::respond(self, client, variant, request)).await,
+            Route::Endgames(variant) => {
+                self.shared.endgames.read().respond(variant, request.headers_mut())
+            }
             Route::Health => Ok(plain_text("ok\n".to_owned())),
             Route::Ready => self.shared.state.check_ready().map(|()| plain_text("ok\n".to_owned())),
             Route::Metrics => {

@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     observe::metrics::Kind,
-    query::{error::QueryError, position::AnyPosition, question::Question},
+    query::{error::QueryError, missing, position::AnyPosition, question::Question},
 };
 
 const SERVER_TIMING: HeaderName = HeaderName::from_static("server-timing");
@@ -65,7 +65,12 @@ pub async fn respond(
     record.cached = encoded.is_ok() && record.cost.is_none();
     let mut response = match encoded {
         Ok(encoded) => record.reply.insert(encoded).respond(request.headers_mut()),
-        Err(failure) => super::refuse(&failure),
+        Err(failure) => {
+            if let Failure::Query(error) = &failure {
+                record.failed_without = missing::in_error(error);
+            }
+            super::refuse(&failure)
+        }
     };
     let elapsed = *record.elapsed.insert(start.elapsed());
     let timing = server_timing(record.cost.unwrap_or_default(), record.cached, elapsed);

@@ -10,7 +10,7 @@ use std::{
 
 use futures_util::{StreamExt, stream};
 use hyper::{Method, Request, Uri, body::Incoming};
-use syzring_engine::Cost;
+use syzring_engine::{Cost, TableName};
 
 use super::{App, Body, Response, body::Pieces, encoded::Encoded, query};
 use crate::observe::{
@@ -34,6 +34,8 @@ pub struct Record {
     pub cached: bool,
     /// The answer to a single position.
     pub reply: Option<Arc<Encoded>>,
+    /// The missing table, if that is why there is no answer.
+    pub failed_without: Option<TableName>,
     /// Kept only for the access log.
     target: Option<Box<(Method, Uri)>>,
 }
@@ -51,6 +53,7 @@ impl Record {
             cost: None,
             cached: false,
             reply: None,
+            failed_without: None,
             target: app.access_log.is_some().then(target),
         }
     }
@@ -86,6 +89,10 @@ impl Record {
         }
     }
 
+    fn missing_tables(&self) -> &[TableName] {
+        self.reply.as_ref().map_or(self.failed_without.as_slice(), |reply| &reply.missing_tables)
+    }
+
     #[inline(never)]
     fn log(&self, elapsed: Duration) {
         let (Some(log), Some((method, uri))) = (&self.app.access_log, self.target.as_deref())
@@ -107,6 +114,7 @@ impl Record {
             cached: self.cached,
             why_unknown: why.and_then(|why| why.position.as_deref()),
             why_moves_unknown: why.map_or(&[], |why| &why.moves),
+            missing_tables: self.missing_tables().iter().map(TableName::to_string).collect(),
         });
     }
 }
@@ -117,6 +125,7 @@ impl Drop for Record {
         let tally = &self.app.tally;
         tally.count_request(self.kind, self.status, elapsed);
         tally.cache_hits.add(self.cached.into());
+        tally.count_missing(self.kind, self.missing_tables());
         if let Some(cost) = self.cost {
             tally.count_cost(cost);
         }

@@ -11,6 +11,7 @@ pub enum Route {
     Probe(Variant),
     Mainline(Variant),
     Batch(Variant),
+    Endgames(Variant),
     Monitor,
     Health,
     Ready,
@@ -58,6 +59,7 @@ impl Route {
             (variant, None) => Ok(Route::Probe(variant_named(variant)?)),
             (variant, Some("mainline")) => Ok(Route::Mainline(variant_named(variant)?)),
             (variant, Some("batch")) => Ok(Route::Batch(variant_named(variant)?)),
+            (variant, Some("endgames")) => Ok(Route::Endgames(variant_named(variant)?)),
             _ => Err(Failure::NoRoute),
         }
     }

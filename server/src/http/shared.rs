@@ -2,12 +2,14 @@
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
+use parking_lot::RwLock;
 use tokio::sync::Notify;
 
 use super::{
     budget::Budget,
     cache::ReplyCache,
     cors::{Cors, Origin},
+    endgames::EndgameLists,
     state::State,
 };
 use crate::{
@@ -91,6 +93,7 @@ pub struct Shared {
     pub batch_patience: Arc<Patience>,
     pub max_batch_positions: usize,
     pub state: State,
+    pub endgames: RwLock<EndgameLists>,
     /// Tells the first worker that there are new tables, whose prefixes it is to check.
     pub new_tables: Notify,
     pub metrics: Metrics,
@@ -108,6 +111,7 @@ impl Shared {
             batch_patience: Arc::new(Patience::new(args.limits.timeout)),
             max_batch_positions: args.max_batch_positions as usize,
             state: State::default(),
+            endgames: RwLock::default(),
             new_tables: Notify::new(),
             metrics,
             access_log: args.access_log.as_deref().map(AccessLog::open).transpose()?,

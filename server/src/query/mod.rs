@@ -4,6 +4,7 @@
 pub mod document;
 pub mod error;
 pub mod fen;
+pub mod missing;
 pub mod position;
 pub mod question;
 pub mod sources;

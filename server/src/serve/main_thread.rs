@@ -172,7 +172,7 @@ pub async fn send_ticks(workers: &Workers, tablebase: &Tablebase, shared: &Share
     loop {
         ticks.tick().await;
         workers.tell(|| Message::Tick).await;
-        let stuck = devices.check(&tablebase.statistics().devices, shared.limits.timeout);
+        let stuck = devices.check(tablebase, shared.limits.timeout);
         shared.state.set_disk_is_stuck(stuck);
     }
 }

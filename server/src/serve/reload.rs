@@ -14,24 +14,26 @@ use syzring_engine::{Catalog, LocalEngine, Tablebase};
 use tokio::select;
 
 use super::capacity::Capacity;
-use crate::http::Shared;
+use crate::http::{EndgameLists, Shared};
 
-/// How much a catalog holds.
-#[derive(Clone, Copy)]
-pub struct CatalogSize {
+/// What the server tells of a catalog.
+pub struct CatalogSummary {
     tables: usize,
     /// Every file that may be opened: the tables, their copies, and prefix and checksum files.
     files: usize,
+    endgames: EndgameLists,
 }
 
-impl CatalogSize {
-    pub fn of(catalog: &Catalog) -> CatalogSize {
-        CatalogSize { tables: catalog.table_count(), files: catalog.file_count() }
+impl CatalogSummary {
+    pub fn of(catalog: &Catalog) -> CatalogSummary {
+        let endgames = EndgameLists::of(catalog);
+        CatalogSummary { tables: catalog.table_count(), files: catalog.file_count(), endgames }
     }
 
-    /// Updates the metrics, and the limit on connections, for a catalog of this size.
+    /// Updates the metrics, the lists of endgames and the limit on connections.
     pub fn publish(self, shared: &Shared, capacity: Capacity) {
         shared.metrics.tables.set(self.tables as u64);
+        *shared.endgames.write() = self.endgames;
         shared.state.set_connection_capacity(capacity.max_connections(self.files));
     }
 }
@@ -42,7 +44,7 @@ pub struct Reloader {
 
 impl Reloader {
     pub fn start(
-        list: impl Fn() -> anyhow::Result<Catalog> + Send + 'static,
+        mut list: impl FnMut() -> anyhow::Result<Catalog> + Send + 'static,
         tablebase: Tablebase,
         shared: Arc<Shared>,
         capacity: Capacity,
@@ -54,10 +56,11 @@ impl Reloader {
                 shared.metrics.last_reload_failed.set(listed.is_err().into());
                 match listed {
                     Ok(catalog) => {
-                        let size = CatalogSize::of(&catalog);
+                        let (summary, tables) =
+                            (CatalogSummary::of(&catalog), catalog.table_count());
                         switch(&tablebase, &shared, catalog);
-                        size.publish(&shared, capacity);
-                        tracing::info!("reloaded: serving {} table files", size.tables);
+                        summary.publish(&shared, capacity);
+                        tracing::info!("reloaded: serving {tables} table files");
                     }
                     Err(error) => tracing::error!("cannot reload, so nothing changes: {error:#}"),
                 }

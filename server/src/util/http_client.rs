@@ -1,4 +1,4 @@
-//! What our HTTP clients have in common.
+//! The name and the TLS set-up of a client that is not the engine's.
 
 use reqwest::Certificate;
 

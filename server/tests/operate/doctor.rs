@@ -68,7 +68,15 @@ fn an_empty_machine_is_left_empty() {
 }
 
 #[test]
-fn a_missing_table_is_a_fault_if_another_depends_on_it() {
+fn a_chosen_subset_is_only_advice() {
+    let folder = folder_with("KPvK");
+    let report = run_json(&folder, DOCTOR, 0);
+    let advice = findings(&report, "tables", "advice");
+    assert!(advice.contains("KQvK.rtbw") && advice.contains("KQvK.rtbz"), "{advice}");
+}
+
+#[test]
+fn damage_and_a_dtz_table_without_its_wdl_table_are_faults() {
     let folder = folder_with("K");
     fs::remove_file(folder.path().join("KPvK.rtbz")).unwrap();
     assert!(findings(&run_json(&folder, DOCTOR, 0), "tables", "advice").contains("KPvK.rtbz"));

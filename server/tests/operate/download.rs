@@ -24,12 +24,12 @@ use crate::{
 const TABLE: &str = "KRvK.rtbz";
 
 #[track_caller]
-fn download(folder: &TempDir, mirror: &Mirror, arguments: &str, code: i32) -> Value {
+pub fn download(folder: &TempDir, mirror: &Mirror, arguments: &str, code: i32) -> Value {
     run_json(folder, &format!("download --out . --mirror {} {arguments}", mirror.url), code)
 }
 
 #[track_caller]
-fn assert_holds(folder: impl AsRef<Path>, count: usize) {
+pub fn assert_holds(folder: impl AsRef<Path>, count: usize) {
     let names = names_in(&folder);
     assert_eq!(names.len(), count, "{names:?}");
     for name in names {
@@ -63,6 +63,23 @@ fn a_second_run_fetches_only_what_is_missing_or_damaged() {
     let report = download(&folder, &mirror, "KPvK", 0);
     assert_eq!(with_status(&report, "replaced"), ["KRvK.rtbw"]);
     assert_eq!(mirror.gets_of("KQvK.rtbw"), [0]);
+    assert_holds(&folder, 10);
+}
+
+#[test]
+fn dependencies_can_be_skipped() {
+    let (folder, mirror) = (TempDir::new().unwrap(), Mirror::start(|_, _| {}));
+    download(&folder, &mirror, "KvKP --no-dependencies", 0);
+    assert_eq!(names_in(&folder), ["KPvK.rtbw", "KPvK.rtbz"]);
+}
+
+#[test]
+fn all_jobs_share_the_limit_on_bandwidth() {
+    const RATE: u64 = 1 << 20;
+    let (folder, mirror) = (TempDir::new().unwrap(), Mirror::start(|_, _| {}));
+    let start = Instant::now();
+    let report = download(&folder, &mirror, &format!("--pieces 3 -j 10 --limit-rate {RATE}"), 0);
+    assert!(start.elapsed().as_secs_f64() >= report["bytes"].as_f64().unwrap() / RATE as f64);
     assert_holds(&folder, 10);
 }
 
@@ -186,6 +203,16 @@ fn bad_usage_and_a_dead_mirror_are_named() {
         ("", 2, "required"),
         ("--pieces 8", 2, "3..=7"),
         ("KRvR", 2, "such as KRPvKR"),
+        ("--pieces 7 --variant atomic", 2, "at most 6"),
+        ("KRPPvKRP --variant antichess", 2, "up to 6 pieces"),
+        ("KRvK --variant atomic --unrounded", 2, "only standard"),
+        ("KRvK --variant chess", 2, "expected standard"),
+        ("KRvK --limit-rate 0", 2, "above 0"),
+        ("KRvK --traffic log", 2, "--budget"),
+        ("--budget 1G --no-dependencies", 2, "--pieces"),
+        ("--budget 1G --traffic absent", 1, "cannot read absent"),
+        ("--budget 1G --traffic -", 1, "no positions"),
+        ("--budget 1G", 1, "cannot reach the mirror"),
         ("--pieces 7", 1, "cannot reach the mirror"),
     ] {
         let finished = run(&folder, &format!("{start} {arguments}"), code);

@@ -7,9 +7,11 @@ mod client;
 #[path = "../server/harness.rs"]
 mod harness;
 
+mod budget;
 mod doctor;
 mod download;
 mod integrity;
+mod layouts;
 mod mirror;
 mod older_state;
 mod prefix;

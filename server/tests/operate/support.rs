@@ -3,7 +3,7 @@
 use std::{
     fs::{self, File},
     os::unix::fs::FileExt,
-    path::Path,
+    path::{Path, PathBuf},
     process::{Command, Stdio},
     thread,
     time::Duration,
@@ -134,4 +134,9 @@ pub fn kill_when(mut command: Command, ready: impl Fn() -> bool) {
     }
     child.kill().unwrap();
     child.wait().unwrap();
+}
+
+/// A path among the maintainers' files, which only an ignored test with `shared` in its path may use.
+pub fn shared(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared").join(path)
 }

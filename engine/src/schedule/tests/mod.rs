@@ -67,7 +67,13 @@ struct Device {
 
 /// Limits under which nothing is merged, and only the depth holds speculation back.
 fn depth(depth: usize) -> Limits {
-    Limits { depth, window_segments: 1, speculation_depth: depth, max_wait: None }
+    Limits {
+        depth,
+        window_segments: 1,
+        max_gap_segments: usize::MAX,
+        speculation_depth: depth,
+        max_wait: None,
+    }
 }
 
 impl Device {

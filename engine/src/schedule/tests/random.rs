@@ -117,7 +117,8 @@ fn run(seed: u64) {
     let mut random = Rng::with_seed(seed);
     let (depth, window_segments) = (random.usize(1..12), 1 << random.u32(..4));
     let speculation_depth = random.usize(1..=depth);
-    let limits = Limits { depth, window_segments, speculation_depth, max_wait: None };
+    let limits =
+        Limits { depth, window_segments, max_gap_segments: 2, speculation_depth, max_wait: None };
     let mut run = Run { limits, device: Device::new(limits), wants: BTreeMap::new() };
     for step in 0..random.u64(..400) {
         run.apply(run.random_event(step, &mut random));

@@ -4,6 +4,7 @@
 //! *advice*.
 
 mod array;
+mod gaps;
 mod process;
 mod storage;
 mod tables;
@@ -103,6 +104,7 @@ impl Findings {
 pub fn run(Args { json, server }: Args) -> anyhow::Result<()> {
     let mut findings = Findings::default();
     let files = tables::examine(&server.tables(), &mut findings)?;
+    storage::examine_disk_cache(&server.tables(), &mut findings);
     tables::examine_scrub(&server.scrub, &mut findings);
     storage::examine(&files, &server.config(), &mut findings);
     process::examine(server, &files, &mut findings);

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    os::unix::fs::MetadataExt,
     path::Path,
 };
 
@@ -11,7 +12,13 @@ use syzring_engine::{
 };
 
 use super::{Findings, Level, array};
-use crate::util::disks::{BlockDevice, Stack, device_number};
+use crate::{
+    commands::flags::TableArgs,
+    util::{
+        disks::{BlockDevice, Stack, device_number},
+        permission::may_make_and_fill,
+    },
+};
 
 pub fn examine(files: &[Files], config: &Config, findings: &mut Findings) {
     let mut disks = BTreeSet::new();
@@ -36,6 +43,24 @@ pub fn examine(files: &[Files], config: &Config, findings: &mut Findings) {
     // For checksum files it is only advice, since they are small enough for much to stay cached.
     for (folder, stack) in stacks(files.iter().flat_map(|it| &it.checksums)) {
         require_solid_state("checksums", Level::Advice, folder, &stack, findings);
+    }
+}
+
+/// The cache itself is not opened, since a running server may have it.
+pub fn examine_disk_cache(args: &TableArgs, findings: &mut Findings) {
+    let Some(folder) = &args.remote.disk_cache else { return };
+    if let Err(error) = may_make_and_fill(folder) {
+        let message = format!("cannot write to {}: {error}", folder.display());
+        return findings.fault(
+            "disk-cache",
+            message,
+            "mend its permissions, or name another folder",
+        );
+    }
+    findings.ok("disk-cache", format!("{} can be written to", folder.display()));
+    if let Some(nearest) = folder.ancestors().find_map(|folder| folder.metadata().ok()) {
+        let stack = Stack::beneath(nearest.dev());
+        require_solid_state("disk-cache", Level::Advice, folder, &stack, findings);
     }
 }
 

@@ -1,22 +1,21 @@
-//! Whether any table is truncated or missing, and whether prefix and checksum files match their
+//! Whether any table is truncated, and whether prefix and checksum files match their
 //! tables.
 //!
 //! Only the ends of each table are read. What lies between is for `verify` and the scrub.
 
-use std::{collections::BTreeSet, fs::File, num::NonZeroUsize, path::PathBuf};
+use std::{fs::File, num::NonZeroUsize};
 
 use syzring_engine::{
-    Catalog, CatalogError, Metric, Scan, TableName, Variant,
+    Catalog, CatalogError, TableName, Variant,
     internals::{
-        Files, catalog_files, generate, index_ends, is_table_size, reachable, seal::Subject,
-        table_material,
+        Files, Listing, catalog_files, generate, index_ends, is_table_size, seal::Subject,
     },
 };
 
-use super::{Findings, Level};
+use super::{Findings, Level, gaps};
 use crate::{
     commands::{
-        flags::{TableArgs, abridged, data_folder, folders},
+        flags::{Added, Kind, Lister, Place, TableArgs, abridged, data_folder},
         prefix,
         scrub::ScrubArgs,
         seal,
@@ -28,7 +27,7 @@ use crate::{
 /// How many tables are examined at once, which is enough to keep the disks of an array busy.
 const THREADS: NonZeroUsize = NonZeroUsize::new(16).unwrap();
 
-const REPLACE: &str = "fetch it again; `syzring download` replaces damaged standard tables";
+const REPLACE: &str = "fetch it again; `syzring download` replaces damaged tables";
 
 /// The state of a table's companion, which is its prefix file or its checksum file.
 #[derive(PartialEq)]
@@ -38,16 +37,24 @@ enum Companion {
     /// A prefix that matches its table, but does not cover the whole index.
     Short,
     Unusable(String),
+    /// It or its table is remote. To examine all such files would take thousands of requests.
+    Unexamined,
 }
 
-/// Returns the files that a server would use.
+/// Returns the local tables that a server would use, each with its other local files.
 pub fn examine(args: &TableArgs, findings: &mut Findings) -> anyhow::Result<Vec<Files>> {
     let catalog = list(args, findings)?;
-    examine_gaps(&catalog, findings);
+    gaps::examine(&catalog, findings);
 
     let tables: Vec<_> = catalog_files(&catalog).collect();
+    if let remote @ 1.. = tables.iter().filter(|(_, it)| in_use(it).any(Listing::is_remote)).count()
+    {
+        let message = format!("{remote} tables have remote files, whose contents are not examined");
+        findings.advice("remote", message, "run doctor where those files are local");
+    }
     // Tables of an impossible size were reported when their folder was listed.
-    let whole: Vec<_> = tables.iter().filter(|(_, it)| is_table_size(it.table.bytes)).collect();
+    let whole: Vec<_> =
+        tables.iter().filter(|(_, it)| it.table.size().is_none_or(is_table_size)).collect();
     let verdicts =
         jobs::map_with_progress(THREADS, &whole, |(name, files)| examine_companions(*name, files))?;
     let (mut prefixes, mut checksums) = (Vec::new(), Vec::new());
@@ -89,15 +96,23 @@ pub fn examine(args: &TableArgs, findings: &mut Findings) -> anyhow::Result<Vec<
             findings,
         );
     }
-    Ok(tables.into_iter().map(|(_, files)| files).collect())
+    Ok(tables.into_iter().filter_map(|(_, files)| local_part(files)).collect())
+}
+
+fn in_use(files: &Files) -> impl Iterator<Item = &Listing> {
+    [&files.table].into_iter().chain(&files.prefix).chain(&files.checksums)
+}
+
+fn local_part(mut files: Files) -> Option<Files> {
+    files.copies.retain(|it| !it.is_remote());
+    files.prefix.take_if(|it| it.is_remote());
+    files.checksums.take_if(|it| it.is_remote());
+    (!files.table.is_remote()).then_some(files)
 }
 
 fn list(args: &TableArgs, findings: &mut Findings) -> anyhow::Result<Catalog> {
     let mut catalog = Catalog::new();
-    let mut sources: Vec<(Variant, PathBuf)> = args
-        .variants()
-        .flat_map(|(it, lists)| folders(lists).map(move |path| (it, path)))
-        .collect();
+    let mut folders = args.folders();
     if args.are_default() {
         let folder = data_folder()?;
         if generate::lacks_any(&folder)
@@ -107,74 +122,61 @@ fn list(args: &TableArgs, findings: &mut Findings) -> anyhow::Result<Catalog> {
             findings.fault("tables", message, "set XDG_DATA_HOME, or use --standard DIR");
         }
         if folder.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
-            sources.push((Variant::Standard, folder));
+            folders.insert(0, (Kind::Tables(Variant::Standard), Place::Local(folder)));
         } else {
             let message = "none yet: the server would generate those of 3 pieces";
             findings.advice("tables", message, "run `syzring download --pieces 5`");
         }
     }
-    for (variant, folder) in sources {
-        if let Some(files) = report_scan("tables", catalog.add_folder(variant, &folder), findings) {
-            findings.ok("tables", format!("{files} {variant} files in {}", folder.display()));
-        }
-    }
-    for folder in folders(&args.hot_prefix) {
-        report_scan("prefixes", catalog.add_prefix_folder(folder), findings);
-    }
-    for folder in folders(&args.checksums) {
-        report_scan("checksums", catalog.add_checksum_folder(folder), findings);
+    let mut lister = Lister::new(args, None);
+    for (kind, place) in folders {
+        report_folder(kind, &place, lister.add(&mut catalog, kind, &place), findings);
     }
     Ok(catalog)
 }
 
-/// Reports what a folder's listing has rejected, and returns the number of its files.
-fn report_scan(
-    check: &'static str,
-    scan: Result<Scan, CatalogError>,
-    findings: &mut Findings,
-) -> Option<usize> {
-    let (files, problems) = match scan {
-        Ok(scan) => (Some(scan.files), scan.rejected),
-        Err(error) => (None, vec![error]),
+/// Reports what a folder's listing has found and rejected, and tries a read if it is remote.
+fn report_folder(kind: Kind, place: &Place, added: anyhow::Result<Added>, findings: &mut Findings) {
+    let check = match kind {
+        Kind::Tables(_) => "tables",
+        Kind::Prefixes => "prefixes",
+        Kind::Checksums => "checksums",
     };
-    for problem in problems {
-        let remedy = match problem {
-            CatalogError::Truncated { .. } => REPLACE,
-            _ => "check the path, its permissions, and that its disk is mounted",
-        };
-        findings.fault(check, problem, remedy);
+    let remedy = match place {
+        Place::Local(_) => "check the path, its permissions, and that its disk is mounted",
+        Place::Remote(_) => "check the address and the credentials; a mirror needs index pages",
+    };
+    let Added { folder, scan, remote } = match added {
+        Ok(added) => added,
+        Err(error) => return findings.fault(check, error, remedy),
+    };
+    for problem in scan.rejected {
+        let is_truncated = matches!(problem, CatalogError::Truncated { .. });
+        findings.fault(check, problem, if is_truncated { REPLACE } else { remedy });
     }
-    files
-}
-
-fn examine_gaps(catalog: &Catalog, findings: &mut Findings) {
-    for gap in catalog.gaps() {
-        let Some(first) = gap.tables.first() else { continue };
-        // An operator may choose to leave out the largest DTZ tables. A gap is a fault only if it
-        // is in the WDL tables, or if a DTZ table that is present depends on a missing one.
-        let dtz_tables = catalog_files(catalog)
-            .map(|(name, _)| name)
-            .filter(|name| (name.variant(), name.metric()) == (first.variant(), Metric::Dtz));
-        let needed: BTreeSet<_> = reachable(first.variant(), dtz_tables.map(table_material));
-        let harmful = first.metric() == Metric::Wdl
-            || gap.tables.iter().any(|&name| needed.contains(&table_material(name)));
-        let remedy = match (first.variant(), gap.tables.as_slice()) {
-            (Variant::Standard, few) if few.len() <= 3 => {
-                let names: Vec<_> = few.iter().map(|&it| table_material(it).to_string()).collect();
-                format!("run `syzring download --out DIR {}`", names.join(" "))
-            }
-            (Variant::Standard, _) => "fetch them with `syzring download`".to_owned(),
-            _ => "add them to one of the folders".to_owned(),
-        };
-        findings.add(if harmful { Level::Fault } else { Level::Advice }, "tables", gap, remedy);
+    if let Kind::Tables(variant) = kind {
+        findings.ok(check, format!("{} {variant} files in {folder}", scan.files));
+    }
+    match remote.and_then(|remote| remote.try_reading()) {
+        Some(Ok(())) => findings.ok("remote", format!("{folder} answers a read of a range")),
+        Some(Err(error)) => findings.fault("remote", error, "mend the host, or use another"),
+        None => {}
     }
 }
 
 /// The state of a table's prefix file and of its checksum file.
 fn examine_companions(name: TableName, files: &Files) -> anyhow::Result<[Companion; 2]> {
     let table = &files.table;
+    if table.is_remote() {
+        let state =
+            |it: &Option<_>| it.as_ref().map_or(Companion::Missing, |_| Companion::Unexamined);
+        return Ok([&files.prefix, &files.checksums].map(state));
+    }
     let [_, index_bytes] = index_ends(name, &File::open(&table.path)?)?;
     let prefix = files.prefix.as_ref().map_or(Companion::Missing, |prefix| {
+        if prefix.is_remote() {
+            return Companion::Unexamined;
+        }
         let path = prefix.path.display();
         match prefix::belongs_to(&prefix.path, &table.path) {
             Ok(true) if prefix.bytes < index_bytes => Companion::Short,
@@ -184,6 +186,9 @@ fn examine_companions(name: TableName, files: &Files) -> anyhow::Result<[Compani
         }
     });
     let Some(checksums) = &files.checksums else { return Ok([prefix, Companion::Missing]) };
+    if checksums.is_remote() {
+        return Ok([prefix, Companion::Unexamined]);
+    }
     let trailer = Check::open(&table.path, None)?.subject().trailer;
     match seal::check_file(&checksums.path, &Subject { name, bytes: table.bytes, trailer }) {
         Ok(()) => Ok([prefix, Companion::Sound]),

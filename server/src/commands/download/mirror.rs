@@ -9,12 +9,15 @@ use std::{
 
 use anyhow::anyhow;
 use reqwest::{Method, StatusCode, blocking::Response};
-use syzring_engine::internals::is_table_size;
+use syzring_engine::internals::{
+    is_table_size,
+    remote::{Address, retry_after},
+};
 
 use super::{
-    address::Address,
     client::Client,
-    pause::{Pause, retry_after},
+    pause::Pause,
+    rate::{Limiter, Rate},
 };
 use crate::commands::upkeep::{jobs::Progress, partial::Partial};
 
@@ -27,12 +30,22 @@ const MAX_ABANDONED_IN_A_ROW: u32 = 8;
 
 pub struct Mirror {
     client: Client,
-    retries: u32,
-    pause: Pause,
+    pub retries: u32,
+    pub pause: Pause,
+    limiter: Option<Limiter>,
     abandoned_in_a_row: AtomicU32,
 }
 
-enum Fault {
+/// The mirror has answered, but has no table at the address. Another address may do better.
+#[derive(Debug, thiserror::Error)]
+#[error("{why}")]
+pub struct Absent {
+    pub why: String,
+    /// A passing fault would look the same.
+    pub is_doubtful: bool,
+}
+
+pub enum Fault {
     /// Another try may do better.
     Transient(anyhow::Error),
     Permanent(anyhow::Error),
@@ -42,10 +55,20 @@ fn transient(error: impl Into<anyhow::Error>) -> Fault {
     Fault::Transient(error.into())
 }
 
+fn absent(why: impl ToString) -> Fault {
+    Fault::Permanent(Absent { why: why.to_string(), is_doubtful: false }.into())
+}
+
 impl Mirror {
-    pub fn new(retries: u32) -> anyhow::Result<Mirror> {
-        let client = Client::new()?;
-        Ok(Mirror { client, retries, pause: Pause::new(), abandoned_in_a_row: AtomicU32::new(0) })
+    pub fn new(retries: u32, rate: Option<Rate>) -> anyhow::Result<Mirror> {
+        let (client, limiter) = (Client::new()?, rate.map(Limiter::new));
+        Ok(Mirror {
+            client,
+            retries,
+            pause: Pause::new(),
+            limiter,
+            abandoned_in_a_row: AtomicU32::new(0),
+        })
     }
 
     /// Fails soon if nothing answers at all, as with a mistyped address.
@@ -74,8 +97,10 @@ impl Mirror {
             }
             match bytes {
                 Some(bytes) if is_table_size(bytes) => Ok(bytes),
-                Some(bytes) => Err(Fault::Permanent(anyhow!("no table has {bytes} bytes"))),
-                None => Err(Fault::Permanent(anyhow!("the mirror does not give the size"))),
+                Some(bytes) => Err(absent(format!(
+                    "no table has {bytes} bytes; it may be a page, or compressed"
+                ))),
+                None => Err(absent("the mirror does not give the size")),
             }
         })
     }
@@ -114,7 +139,8 @@ impl Mirror {
         progress.jump_to(offset);
 
         let mut body = response.take(bytes - offset);
-        let mut buffer = vec![0; 128 << 10];
+        let most_bytes = self.limiter.as_ref().map_or(usize::MAX, Limiter::read_bytes);
+        let mut buffer = vec![0; most_bytes.min(128 << 10)];
         while offset < bytes {
             let len = body.read(&mut buffer).map_err(transient)?;
             if len == 0 {
@@ -125,6 +151,7 @@ impl Mirror {
             file.append(&buffer[known..len]).map_err(Fault::Permanent)?;
             offset += len as u64;
             progress.advance(len as u64);
+            self.limiter.iter().for_each(|limiter| limiter.pay_for(len));
         }
         // Only a body that has been read to its end gives its connection back.
         let _ = body.into_inner().read(&mut buffer);
@@ -157,7 +184,7 @@ impl Mirror {
     /// Repeats an attempt with growing pauses. An attempt sets its argument if it made progress
     /// before it failed. That resets the count, so a large file survives any number of broken
     /// connections.
-    fn with_retries<T>(
+    pub fn with_retries<T>(
         &self,
         url: &Address,
         retries: u32,
@@ -218,6 +245,9 @@ fn extent(response: &Response) -> Result<(u64, Option<u64>), Fault> {
                 Some((start.parse().ok()?, rest.split_once('/')?.1.parse().ok()))
             })
             .ok_or(Fault::Permanent(refusal.context("no valid Content-Range"))),
+        // A bucket that may not be listed answers 403 for what it lacks, but so may a rate limiter.
+        403 => Err(Fault::Permanent(Absent { why: refusal.to_string(), is_doubtful: true }.into())),
+        404 | 410 => Err(absent(refusal)),
         _ if is_transient(status) => Err(transient(refusal)),
         _ => Err(Fault::Permanent(refusal)),
     }

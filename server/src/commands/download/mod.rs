@@ -1,65 +1,99 @@
 //! `syzring download`: makes a folder hold a set of tables, each of them verified.
-//!
-//! A file is verified by reading it back from the disk, so what counts is what was stored.
 
-mod address;
+mod budget;
 mod client;
+mod fetch;
+mod folder;
+mod index;
+mod layout;
 mod mirror;
 mod names;
 mod pause;
+mod rate;
+mod root;
 
-use std::{
-    collections::HashMap,
-    fs::File,
-    io,
-    path::{Path, PathBuf},
+use std::path::PathBuf;
+
+use anyhow::anyhow;
+use bytesize::ByteSize;
+use clap::{ArgGroup, error::ErrorKind};
+use serde_json::json;
+use syzring_engine::{Metric, TableName, Variant, internals::Material};
+
+use self::{
+    fetch::{Download, Plan, Table, Wanted, lacking_bytes},
+    folder::Folder,
+    layout::Layout,
+    mirror::Mirror,
+    rate::Rate,
+    root::Root,
 };
-
-use anyhow::{Context, anyhow, bail};
-use clap::ArgGroup;
-use rustix::io::Errno;
-use syzring_engine::{
-    Metric, TableName,
-    internals::{Material, generate::is_generated, is_table_size},
-};
-
-use self::{address::Address, mirror::Mirror};
 use super::{
     flags::data_folder,
     upkeep::{
-        check::Finding,
         files,
-        jobs::{self, Job, JobArgs, Progress},
+        jobs::{self, Job, JobArgs},
         ledger::Ledger,
-        partial::{self, Partial},
+        partial,
         sha256::Sha256Args,
     },
     verify::Verifier,
 };
+use crate::{query::position::variant_named, util::units};
 
 /// Which files an unfinished run has verified.
 const STATE_FILE: &str = ".syzring-download";
 
 #[derive(clap::Args)]
 #[group(skip)]
-#[command(group = ArgGroup::new("what").args(["pieces", "endgames"]).required(true).multiple(true))]
+#[command(group = ArgGroup::new("what").args(["pieces", "endgames", "budget"]).required(true).multiple(true))]
+#[command(group = ArgGroup::new("named").args(["pieces", "endgames"]).multiple(true))]
 pub struct Args {
     /// Endgames such as KRPvKR, each with all that it can become
     #[arg(value_name = "ENDGAME", value_parser = names::endgame)]
     endgames: Vec<Material>,
 
-    /// All endgames of up to N pieces. 5 take 0.9 GiB, 6 take 150 GiB, and 7 take 17 TiB
+    /// All endgames of up to N pieces. In standard chess 5 take 0.9 GiB, 6 take 150 GiB, and 7 take 17 TiB
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(3..=7))]
     pieces: Option<u8>,
 
-    /// Where the tables go [default: the folder that a plain `syzring` serves]
-    #[arg(long, value_name = "DIR")]
+    /// standard, atomic or antichess
+    #[arg(long, value_parser = variant_named, default_value = "standard")]
+    variant: Variant,
+
+    /// Take only the endgames that are named, or that have exactly --pieces
+    ///
+    /// A position is then unknown if it needs a capture or a promotion whose table is missing.
+    #[arg(long, requires = "named")]
+    no_dependencies: bool,
+
+    /// Let the tables in the folder take at most this much, with those that are already there
+    ///
+    /// Nothing is deleted. Endgames and --pieces limit the choice. Without --traffic, tables with
+    /// fewer pieces come first, and of those with as many, the WDL tables. A repair needs
+    /// room beyond the budget, since a damaged table stays until its replacement is verified.
+    #[arg(long, value_name = "SIZE", value_parser = units::size)]
+    budget: Option<ByteSize>,
+
+    /// Spend the budget to answer the most of these requests: an access log, or a FEN on each line
+    ///
+    /// The file may be gzipped, and - is standard input.
+    #[arg(long, value_name = "FILE", requires = "budget")]
+    traffic: Option<PathBuf>,
+
+    /// Where the tables go [default: the folder that a plain `syzring` serves, or one beside it
+    /// that is named after the variant]
+    #[arg(long, value_name = "DIR", value_parser = super::flags::local_folder())]
     out: Option<PathBuf>,
 
-    /// The address of a folder that has 3-4-5-wdl, 3-4-5-dtz, 6-wdl, 6-dtz and 7
-    #[arg(long, value_name = "URL", value_parser = address::Parser)]
-    #[arg(default_value = "https://tablebase.lichess.ovh/tables/standard")]
-    mirror: Address,
+    /// The address of a folder that has the tables, itself or in subfolders
+    /// [default: https://tablebase.lichess.ovh/tables/VARIANT]
+    #[arg(long, value_name = "URL", value_parser = root::Parser)]
+    mirror: Option<Root>,
+
+    /// Receive at most this much a second, in all jobs together
+    #[arg(long, value_name = "SIZE", value_parser = rate::parse)]
+    limit_rate: Option<Rate>,
 
     /// Leave out the DTZ tables, about half of the size. Positions then have a result, but no distance
     #[arg(long)]
@@ -84,183 +118,119 @@ pub struct Args {
     jobs: JobArgs,
 }
 
-enum Plan {
-    /// The folder has a file that may be the published one.
-    Verify,
-    Fetch,
-    Unavailable(anyhow::Error),
-}
+impl Args {
+    /// Ends the program if the flags ask for tables that the variant does not have.
+    fn check_variant(&self) {
+        let Args { variant, .. } = *self;
+        let most = variant.max_pieces();
+        let problem = if let Some(bad) =
+            self.endgames.iter().find(|it| !names::exists(variant, **it))
+        {
+            format!("{bad} has no {variant} table: expected up to {most} pieces, such as KRPvKR")
+        } else if self.pieces.is_some_and(|pieces| usize::from(pieces) > most) {
+            format!("--pieces: {variant} tables have at most {most} pieces")
+        } else if self.unrounded && variant != Variant::Standard {
+            "--unrounded: only standard tables are published without rounding".to_owned()
+        } else {
+            return;
+        };
+        clap::Error::raw(ErrorKind::ValueValidation, problem + "\n").exit()
+    }
 
-struct Wanted {
-    name: TableName,
-    url: Address,
-    /// Both a rounded and an unrounded table are published under this name, and `--unrounded` was
-    /// not given, so the folder may rightly hold either.
-    is_ambiguous: bool,
-    plan: Plan,
-}
+    /// The tables that the flags ask for, or from which a budget may choose.
+    fn tables(&self) -> Vec<TableName> {
+        let every = self.endgames.is_empty().then_some(self.variant.max_pieces());
+        let pieces = self.pieces.map(usize::from).or(every);
+        let mut endgames = self.endgames.clone();
+        endgames.extend(pieces.into_iter().flat_map(|it| names::with_pieces(self.variant, it)));
+        let metrics: &[_] =
+            if self.wdl_only { &[Metric::Wdl] } else { &[Metric::Wdl, Metric::Dtz] };
+        names::tables(self.variant, endgames, !self.no_dependencies, metrics)
+    }
 
-type Table = Job<Wanted>;
+    fn out(&self) -> anyhow::Result<PathBuf> {
+        let default = || Ok(data_folder()?.with_file_name(self.variant.name()));
+        self.out.clone().map_or_else(default, Ok)
+    }
+}
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
-    let out = args.out.clone().map_or_else(data_folder, Ok)?;
-    let by_count = args.pieces.into_iter().flat_map(|pieces| names::pawn_endgames(pieces.into()));
-    let metrics: &[_] = if args.wdl_only { &[Metric::Wdl] } else { &[Metric::Wdl, Metric::Dtz] };
-    let names = names::tables(by_count.chain(args.endgames.iter().copied()), metrics);
-    let sums = args.sha256.load()?;
-    names.iter().try_for_each(|name| sums.expected(&name.to_string()).map(drop))?;
+    args.check_variant();
+    let (folder, sums) = (Folder::list(args.out()?), args.sha256.load()?);
+    let mirror = Mirror::new(args.retries, args.limit_rate)?;
+    let root = args.mirror.clone().unwrap_or_else(|| Root::default_for(args.variant));
+    let layout = Layout::new(&mirror, root, args.jobs.jobs);
 
-    let mirror = Mirror::new(args.retries)?;
-    let jobs = plan(args, &out, &names, &mirror)?;
+    let (names, document) = match args.budget {
+        None => (args.tables(), json!({})),
+        Some(budget) => {
+            let (names, forecast) = budget::choose(args, budget, &folder, &layout)?;
+            if !args.jobs.json {
+                jobs::say(&forecast);
+            }
+            (names, json!({ "budget": forecast }))
+        }
+    };
+    // An antichess table has two names, and only the mirror can tell which the list must have.
+    for name in names.iter().filter(|&&name| names::file_names(name).len() == 1) {
+        sums.expected(&name.to_string())?;
+    }
+    let jobs = plan(args, &folder, &names, &layout)?;
+    for job in jobs.iter().filter(|job| !matches!(job.input.plan, Plan::Unavailable(_))) {
+        sums.expected(&job.file.file_name().unwrap_or_default().to_string_lossy())?;
+    }
     if args.dry_run {
-        return jobs::run(&args.jobs, &jobs, |job, _| match &job.input.plan {
-            Plan::Verify => Ok("to verify"),
-            Plan::Fetch => Ok("to download"),
-            Plan::Unavailable(error) => Err(anyhow!("{error:#}")),
+        return jobs::run_with_fields(&args.jobs, document, &jobs, |job, _| {
+            match &job.input.plan {
+                Plan::Verify => Ok("to verify"),
+                Plan::Fetch(_) => Ok("to download"),
+                Plan::Unavailable(error) => Err(anyhow!("{error:#}")),
+            }
         });
     }
 
-    partial::create_folder(&out)?;
-    let fetched = jobs.iter().filter(|job| matches!(job.input.plan, Plan::Fetch));
+    let out = &folder.path;
+    partial::create_folder(out)?;
+    let fetched = jobs.iter().filter(|job| matches!(job.input.plan, Plan::Fetch(_)));
     let lacking = fetched.map(|job| lacking_bytes(&job.file, job.bytes));
-    partial::require_room(&out, lacking.fold(0, u64::saturating_add))?;
+    partial::require_room(out, lacking.fold(0, u64::saturating_add))?;
 
     let verifier = Verifier { sums, ledger: Ledger::open(Some(out.join(STATE_FILE)))? };
-    let download = Download { mirror, verifier };
-    let outcome = jobs::run(&args.jobs, &jobs, |job, progress| download.carry_out(job, progress));
+    let download = Download { mirror: &mirror, layout: &layout, verifier };
+    let outcome = jobs::run_with_fields(&args.jobs, document, &jobs, |job, progress| {
+        download.carry_out(job, progress)
+    });
     match outcome {
         Ok(()) => download.verifier.ledger.forget(),
         Err(_) => download.verifier.ledger.save(),
     }
+    if args.variant != Variant::Standard && args.out.is_none() && !args.jobs.json {
+        jobs::say(format_args!("To serve them, give syzring --{} {}", args.variant, out.display()));
+    }
     outcome
 }
 
-/// Looks in the folder for each table, and asks the mirror for the sizes of the others.
+/// Looks in the folder for each table, and on the mirror for the others.
 fn plan(
     args: &Args,
-    out: &Path,
+    folder: &Folder,
     names: &[TableName],
-    mirror: &Mirror,
+    layout: &Layout,
 ) -> anyhow::Result<Vec<Table>> {
-    let found = files::served(files::in_folder(out).0);
-    let found: HashMap<_, _> = found.into_iter().map(|table| (table.name, table)).collect();
-    let usable = |name: &TableName| {
-        found.get(name).filter(|table| {
-            let generated = File::open(&table.path).and_then(|file| is_generated(&file));
-            is_table_size(table.bytes) && !matches!(generated, Ok(true))
-        })
-    };
-    if let Some(&first) = names.iter().find(|name| usable(name).is_none()) {
-        let url = args.mirror.join(&names::mirror_path(first, args.unrounded));
-        mirror.check_reachable(&url).context("cannot reach the mirror")?;
-    }
+    layout.check_reachable(names.iter().find(|&&name| folder.usable(name).is_none()))?;
     jobs::map_with_progress(args.jobs.jobs, names, |&name| {
-        let file =
-            found.get(&name).map_or_else(|| out.join(name.to_string()), |it| it.path.clone());
-        let folder = file.parent().and_then(|folder| folder.file_name()?.to_str());
-        let unrounded = args.unrounded || folder.is_some_and(files::is_unrounded_folder);
-        let url = args.mirror.join(&names::mirror_path(name, unrounded));
-        let (bytes, plan) = match usable(&name) {
-            Some(table) => (table.bytes, Plan::Verify),
-            None => match mirror.size(&url) {
-                Ok(bytes) => (bytes, Plan::Fetch),
-                Err(error) => (0, Plan::Unavailable(error)),
+        let existing = folder.file(name).map(|table| table.path.clone());
+        let file = existing.clone().unwrap_or_else(|| folder.path.join(name.to_string()));
+        let parent = file.parent().and_then(|it| it.file_name()?.to_str());
+        let unrounded = args.unrounded || parent.is_some_and(files::is_unrounded_folder);
+        let (bytes, file, plan) = match folder.usable(name) {
+            Some(table) => (table.bytes, file, Plan::Verify),
+            None => match layout.find(name, unrounded) {
+                Ok(it) => (it.bytes, file.with_file_name(&it.file_name), Plan::Fetch(it)),
+                Err(error) => (0, file, Plan::Unavailable(error)),
             },
         };
         let is_ambiguous = names::has_unrounded_twin(name) && !args.unrounded;
-        Job { file, bytes, input: Wanted { name, url, is_ambiguous, plan } }
+        Job { file, bytes, input: Wanted { name, existing, is_ambiguous, unrounded, plan } }
     })
-}
-
-struct Download {
-    mirror: Mirror,
-    verifier: Verifier,
-}
-
-impl Download {
-    fn carry_out(&self, job: &Table, progress: &mut Progress) -> anyhow::Result<&'static str> {
-        match &job.input.plan {
-            Plan::Unavailable(error) => Err(anyhow!("{error:#}")),
-            Plan::Fetch => self.fetch(job, job.bytes, progress).map(|()| "downloaded"),
-            Plan::Verify => self.verify_or_replace(job, progress),
-        }
-    }
-
-    fn verify_or_replace(
-        &self,
-        job: &Table,
-        progress: &mut Progress,
-    ) -> anyhow::Result<&'static str> {
-        let Job { file, input: wanted, .. } = job;
-        let verdict = self.verifier.verify(wanted.name, file, file, Some(progress));
-        let Err(fault) = verdict else { return Ok("present") };
-        match fault.downcast_ref() {
-            Some(Finding::Unlisted(_)) if wanted.is_ambiguous => bail!(
-                "{fault}. It may be the unrounded table, so it is kept. \
-                 Remove it to fetch the listed one"
-            ),
-            Some(Finding::Damaged(_) | Finding::Unlisted(_)) => {}
-            _ if is_bad_sector(&fault) => {}
-            _ => return Err(fault),
-        }
-        tracing::warn!("{}: {fault:#}; downloading it again", file.display());
-        let bytes = self.mirror.size(&wanted.url)?;
-        partial::require_room(file.parent().unwrap_or(file), lacking_bytes(file, bytes))?;
-        self.fetch(job, bytes, progress).map(|()| "replaced")
-    }
-
-    /// Downloads a table and verifies it. An existing file of that name stays until the new one has
-    /// passed. A partial download is kept for the next run, unless it has been found to be wrong.
-    fn fetch(&self, job: &Table, bytes: u64, progress: &mut Progress) -> anyhow::Result<()> {
-        let Job { file: target, input: wanted, .. } = job;
-        let (mut file, path) = (Partial::open(target)?, Partial::path_for(target));
-        if file.len_bytes() > bytes {
-            file.truncate(0)?;
-        }
-        // Count only transfers from the first byte. If a resumed file is bad, the fault may lie in
-        // what an earlier run left, and not with the mirror.
-        let mut whole_transfers = u32::from(file.len_bytes() == 0);
-        loop {
-            if let Err(error) = self.mirror.complete(&wanted.url, bytes, &mut file, progress) {
-                if partial::existing_bytes(&path) == 0 {
-                    file.discard();
-                }
-                return Err(error);
-            }
-            file.sync()?;
-            let Err(fault) = self.verifier.verify(wanted.name, &path, target, None) else {
-                return file.commit().map(|()| self.verifier.ledger.note_rename(target));
-            };
-            // A damaged file gets a second transfer before the mirror is blamed. An intact file
-            // that is not the listed one gets none, since a bad transfer cannot produce an intact
-            // table.
-            let (most_transfers, complaint) = match fault.downcast_ref() {
-                Some(Finding::Damaged(_)) => (2, "the mirror's file is bad"),
-                Some(Finding::Unlisted(_)) if names::has_unrounded_twin(wanted.name) => {
-                    (1, "the mirror's file is bad, or the list and --unrounded disagree")
-                }
-                Some(Finding::Unlisted(_)) => (1, "the mirror's file is bad"),
-                _ => return Err(fault.context(format!("cannot verify {}", path.display()))),
-            };
-            if whole_transfers >= most_transfers {
-                file.discard();
-                return Err(fault.context(complaint));
-            }
-            tracing::warn!("{} arrived {fault:#}; downloading it again", wanted.name);
-            file.truncate(0)?;
-            whole_transfers += 1;
-        }
-    }
-}
-
-/// How much of a table of this size has yet to arrive.
-fn lacking_bytes(table: &Path, bytes: u64) -> u64 {
-    bytes.saturating_sub(partial::existing_bytes(&Partial::path_for(table)))
-}
-
-/// Whether the disk, dm-integrity or the file system has lost part of the file, which a new copy
-/// mends.
-fn is_bad_sector(error: &anyhow::Error) -> bool {
-    let errno = error.downcast_ref::<io::Error>().and_then(Errno::from_io_error);
-    matches!(errno, Some(Errno::IO | Errno::ILSEQ | Errno::NODATA | Errno::BADMSG | Errno::UCLEAN))
 }

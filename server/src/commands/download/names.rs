@@ -1,6 +1,8 @@
-//! Which files make up a set of standard tables, and where a mirror keeps them.
+//! Which files make up a set of tables.
 
-use shakmaty::{Color, Piece};
+use std::{collections::BTreeSet, iter::repeat_n};
+
+use shakmaty::Color;
 use syzring_engine::{
     Metric, TableName, Variant,
     internals::{Material, reachable, table_material, table_name},
@@ -9,90 +11,107 @@ use syzring_engine::{
 /// Reads an endgame's name, such as `KRPvKR`.
 pub fn endgame(text: &str) -> Result<Material, &'static str> {
     let material = Material::parse(&text.to_ascii_uppercase().replace('V', "v"));
-    let has_kings = |it: &Material| Color::ALL.iter().all(|color| it.count(color.king()) == 1);
-    let material = material.filter(|it| has_kings(it) && it.total() > 2);
-    material.ok_or("expected an endgame of 3 to 7 pieces, such as KRPvKR")
+    material.ok_or("expected an endgame of up to 7 pieces, such as KRPvKR")
 }
 
-/// The endgames of only kings and pawns that have this many pieces. Promotions and captures lead
-/// from them to every other endgame with as many pieces or fewer.
-pub fn pawn_endgames(pieces: usize) -> impl Iterator<Item = Material> {
-    let side = |color: Color, pawns| std::iter::repeat_n(color.pawn(), pawns).chain([color.king()]);
+/// Whether a variant has tables for an endgame.
+pub fn exists(variant: Variant, material: Material) -> bool {
+    let is_playable = |color: &Color| match variant {
+        Variant::Antichess => material.kinds().any(|piece| piece.color == *color),
+        _ => material.count(color.king()) == 1 && material.total() > 2,
+    };
+    material.total() <= variant.max_pieces() && Color::ALL.iter().all(is_playable)
+}
+
+/// The endgames that have exactly this many pieces.
+pub fn with_pieces(variant: Variant, pieces: usize) -> impl Iterator<Item = Material> {
+    // Promotions lead to them all from those in which each side has one piece that it must have,
+    // and otherwise pawns.
+    let side = move |color: Color, pawns| {
+        let first = if variant == Variant::Antichess { color.pawn() } else { color.king() };
+        repeat_n(color.pawn(), pawns).chain([first])
+    };
     let pawns = pieces - 2;
-    (0..=pawns).map(move |white| {
-        side(Color::White, white).chain(side(Color::Black, pawns - white)).collect::<Material>()
-    })
+    let origins = (0..=pawns)
+        .map(|white| side(Color::White, white).chain(side(Color::Black, pawns - white)).collect());
+    reachable(variant, origins).into_iter().filter(move |material| material.total() == pieces)
 }
 
-/// The tables of these endgames and of all that they can become. Each comes after those that it
-/// depends on, so an unfinished set is of use.
-pub fn tables(endgames: impl IntoIterator<Item = Material>, metrics: &[Metric]) -> Vec<TableName> {
-    let mut all = Vec::from_iter(reachable(Variant::Standard, endgames));
+/// The tables of these endgames and, with `dependencies`, of all that they can become. Each comes
+/// after those that it depends on, so an unfinished set is of use.
+pub fn tables(
+    variant: Variant,
+    endgames: impl IntoIterator<Item = Material>,
+    dependencies: bool,
+    metrics: &[Metric],
+) -> Vec<TableName> {
+    let named = BTreeSet::from_iter(endgames.into_iter().map(Material::normalized));
+    let mut all = Vec::from_iter(if dependencies { reachable(variant, named) } else { named });
     all.sort_by_key(|material| (material.total(), material.pawns()));
-    let of = |material| metrics.iter().map(move |&it| table_name(Variant::Standard, material, it));
+    let of = |material| metrics.iter().map(move |&it| table_name(variant, material, it));
     all.into_iter().flat_map(of).collect()
 }
 
 /// Whether a table is also published without rounding, under the same name.
 pub fn has_unrounded_twin(name: TableName) -> bool {
-    name.metric() == Metric::Dtz && name.pieces() <= 6
+    (name.variant(), name.metric()) == (Variant::Standard, Metric::Dtz) && name.pieces() <= 6
 }
 
-/// A table's path under a mirror's root. With `unrounded` it is that of its twin, if it has one.
-pub fn mirror_path(name: TableName, unrounded: bool) -> String {
-    let material = table_material(name);
-    let metric = match name.metric() {
-        Metric::Wdl => "wdl",
-        Metric::Dtz if unrounded => "dtz-nr",
-        Metric::Dtz => "dtz",
-    };
-    match name.pieces() {
-        ..=5 => format!("3-4-5-{metric}/{name}"),
-        6 => format!("6-{metric}/{name}"),
-        pieces => {
-            let white = material.pieces().filter(|piece: &Piece| piece.color.is_white()).count();
-            let pawns = if material.has_pawns() { "pawnful" } else { "pawnless" };
-            format!("{pieces}/{white}v{}_{pawns}/{name}", pieces - white)
-        }
+/// The names under which a table is published, the likelier first. Without pawns antichess has the
+/// same tables as suicide chess, and mirrors usually have only those.
+pub fn file_names(name: TableName) -> Vec<String> {
+    let own = name.to_string();
+    if name.variant() == Variant::Antichess && !table_material(name).has_pawns() {
+        vec![own.replace(".gtb", ".stb"), own]
+    } else {
+        vec![own]
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::{collections::BTreeSet, fs};
+    use std::fs;
 
     use super::*;
 
-    const BOTH: &[Metric] = &[Metric::Wdl, Metric::Dtz];
+    fn up_to(variant: Variant, pieces: usize) -> Vec<TableName> {
+        tables(variant, with_pieces(variant, pieces), true, &[Metric::Wdl, Metric::Dtz])
+    }
 
     #[test]
     fn sets_have_their_known_sizes() {
-        let counts = [3, 4, 5, 6, 7].map(|pieces| tables(pawn_endgames(pieces), BOTH).len() / 2);
+        let counts = [3, 4, 5, 6, 7].map(|pieces| up_to(Variant::Standard, pieces).len() / 2);
         assert_eq!(counts, [5, 35, 145, 510, 1511]);
+        assert_eq!(up_to(Variant::Atomic, 6).len() / 2, 510);
+        let counts = [2, 3, 4].map(|pieces| with_pieces(Variant::Antichess, pieces).count());
+        assert_eq!(counts, [21, 6 * 21, 6 * 56 + 21 * 22 / 2]);
     }
 
     #[test]
-    fn an_endgame_brings_what_it_depends_on() {
-        let names = tables([endgame("krvkq").unwrap()], &[Metric::Wdl]);
-        let names: Vec<_> = names.iter().map(TableName::to_string).collect();
-        assert_eq!(names, ["KRvK.rtbw", "KQvK.rtbw", "KQvKR.rtbw"]);
-        for bad in ["KvK", "KRvR", "KKRvK", "KRK", "KRRRvKRRR", ""] {
-            assert!(endgame(bad).is_err(), "{bad}");
-        }
+    fn an_endgame_brings_what_it_depends_on_unless_told_not_to() {
+        let names = |dependencies| {
+            let named = ["krvkq", "KQvKR"].map(|it| endgame(it).unwrap());
+            let names = tables(Variant::Standard, named, dependencies, &[Metric::Wdl]);
+            Vec::from_iter(names.iter().map(TableName::to_string))
+        };
+        assert_eq!(names(true), ["KRvK.rtbw", "KQvK.rtbw", "KQvKR.rtbw"]);
+        assert_eq!(names(false), ["KQvKR.rtbw"]);
     }
 
     #[test]
-    fn paths_follow_the_mirror() {
-        for path in [
-            "3-4-5-wdl/KRPvKR.rtbw",
-            "6-dtz/KRPvKRP.rtbz",
-            "6-dtz-nr/KRPvKRP.rtbz",
-            "7/4v3_pawnful/KRRNvKRP.rtbz",
-            "7/5v2_pawnless/KRBNNvKQ.rtbw",
-            "7/6v1_pawnful/KPPPPPvK.rtbw",
+    fn each_variant_has_its_own_endgames() {
+        for (text, expected) in [
+            ("KRvK", [true, true, true]),
+            ("KRPPvKRP", [true, false, false]),
+            ("KvK", [false, false, true]),
+            ("KRvR", [false, false, true]),
+            ("KKRvK", [false, false, true]),
+            ("KRK", [false; 3]),
+            ("KRRRvKRRR", [false; 3]),
+            ("", [false; 3]),
         ] {
-            let name = TableName::from_file_name(path.rsplit('/').next().unwrap()).unwrap();
-            assert_eq!(mirror_path(name, !path.contains("-dtz/")), path);
+            let found = Variant::ALL.iter().map(|&v| endgame(text).is_ok_and(|it| exists(v, it)));
+            assert_eq!(Vec::from_iter(found), expected, "{text}");
         }
     }
 
@@ -102,7 +121,7 @@ mod tests {
         let list = concat!(env!("CARGO_MANIFEST_DIR"), "/../../shared/checksums/bytes.tsv");
         let list = fs::read_to_string(list).unwrap();
         let published = list.lines().map(|line| line.split_once('\t').unwrap().1.to_owned());
-        let derived = tables(pawn_endgames(7), BOTH).into_iter().map(|name| name.to_string());
+        let derived = up_to(Variant::Standard, 7).into_iter().map(|name| name.to_string());
         assert_eq!(BTreeSet::from_iter(derived), BTreeSet::from_iter(published));
     }
 }

@@ -1,13 +1,22 @@
 //! From flags to an open tablebase. Every command that probes shares these flags.
 
+mod lister;
+mod places;
 mod reads;
+mod remote;
 mod tables;
 
-use syzring_engine::Tablebase;
+use std::path::PathBuf;
+
+use clap::builder::{PathBufValueParser, TypedValueParser};
+use syzring_engine::{DiskCache, LocalEngine, Tablebase};
 
 pub use self::{
+    lister::{Added, Kind, Lister},
+    places::{Place, places},
     reads::ReadArgs,
-    tables::{TableArgs, abridged, data_folder, folders},
+    remote::RemoteArgs,
+    tables::{TableArgs, abridged, data_folder},
 };
 use crate::util::descriptors;
 
@@ -19,8 +28,22 @@ pub struct EngineArgs {
     pub reads: ReadArgs,
 }
 
-pub fn open(args: &EngineArgs) -> anyhow::Result<Tablebase> {
+/// The parser for a flag whose folder cannot be remote.
+pub fn local_folder() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().try_map(places::local)
+}
+
+/// Opens the tables, and does `work` with them on this thread.
+pub fn with_engine(
+    args: &EngineArgs,
+    work: impl AsyncFnOnce(LocalEngine) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
     // The engine sizes its set of open files by the limit that it finds.
     descriptors::raise_limit();
-    Ok(Tablebase::new(args.tables.catalog()?, args.reads.config())?)
+    let (mut config, disk_cache) = (args.reads.config(), args.tables.remote.open_disk_cache()?);
+    config.disk_cache = disk_cache.clone();
+    let catalog = Lister::new(&args.tables, disk_cache.clone()).catalog()?;
+    let outcome = Tablebase::new(catalog, config)?.run_local(work);
+    disk_cache.inspect(DiskCache::flush);
+    outcome?
 }

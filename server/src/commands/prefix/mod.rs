@@ -30,6 +30,7 @@ pub struct Args {
 
     /// Where the prefix files go: the folder for --hot-prefix
     #[arg(long, value_name = "DIR", required_unless_present = "dry_run")]
+    #[arg(value_parser = super::flags::local_folder())]
     out: Option<PathBuf>,
 
     /// Use at most this much space, where it saves the most reads

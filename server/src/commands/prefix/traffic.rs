@@ -2,36 +2,25 @@
 
 use std::{collections::HashMap, path::Path};
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use shakmaty::Position;
 use syzring_engine::{Variant, internals::Material};
 
-use crate::{
-    observe::access_log::{Entry, read_lines},
-    query::position::{AnyPosition, with_position},
-};
+use crate::{observe::access_log::read_traffic, query::position::with_position};
 
 /// How many lookups each endgame gets.
 pub type Traffic = HashMap<(Variant, Material), u64>;
 
 /// Counts a lookup for each position in a file, and one for each of its legal moves.
 pub fn count(path: &Path) -> anyhow::Result<Traffic> {
-    let unreadable = || format!("cannot read {}", path.display());
     let mut traffic = Traffic::new();
-    for line in read_lines(path).with_context(unreadable)? {
-        let line = line.with_context(unreadable)?;
-        let Some(position) = position_in(&line) else { continue };
+    read_traffic(path, Variant::Standard, |position, _| {
         for material in with_position!(&position, |position| materials(position)) {
             *traffic.entry((position.variant(), material)).or_default() += 1;
         }
-    }
+    })?;
     ensure!(!traffic.is_empty(), "{} has no positions that tables could hold", path.display());
     Ok(traffic)
-}
-
-fn position_in(line: &str) -> Option<AnyPosition> {
-    let entry = Entry::parse_or_fen(line, Variant::Standard.name())?;
-    AnyPosition::parse(entry.variant()?, entry.fen()?.as_bytes()).ok()
 }
 
 /// The endgames of a position and of the position after each move.

@@ -113,13 +113,14 @@ pub fn run(mut args: Args) -> anyhow::Result<()> {
     match sources.as_slice() {
         [Source::Fen(fen)] if !args.csv => {
             let position = AnyPosition::parse(args.variant(), fen)?;
-            let tablebase = flags::open(&args.engine)?;
-            tablebase
-                .run_local(async |engine| probe_one(&args, engine, &others, &position).await)?
+            flags::with_engine(&args.engine, async |it| {
+                probe_one(&args, it, &others, &position).await
+            })
         }
         _ if args.traces() => bail!("a trace is of one FEN, given as an argument"),
-        _ => flags::open(&args.engine)?
-            .run_local(async |e| probe_list(&args, e, &others, sources).await)?,
+        _ => flags::with_engine(&args.engine, async |it| {
+            probe_list(&args, it, &others, sources).await
+        }),
     }
 }
 

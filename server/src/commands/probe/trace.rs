@@ -18,7 +18,7 @@ pub fn write_table(request: &Request, elapsed: Duration, out: &mut impl Write) -
     for read in in_order_asked(request.trace()) {
         writeln!(
             out,
-            "{:>5}  {:<14} {:<13} {:>12} {:>7} {:>9.3} {:>9.3} {:>9.3}{}{}",
+            "{:>5}  {:<14} {:<13} {:>12} {:>7} {:>9.3} {:>9.3} {:>9.3}{}{}{}",
             read.round,
             read.table.to_string(),
             read.purpose,
@@ -28,6 +28,7 @@ pub fn write_table(request: &Request, elapsed: Duration, out: &mut impl Write) -
             millis(read.submitted),
             millis(read.completed),
             if read.from_prefix { "  prefix" } else { "" },
+            if read.from_disk_cache { "  disk cache" } else { "" },
             if read.speculative { "  speculative" } else { "" },
         )?;
     }
@@ -62,6 +63,7 @@ pub fn events(reads: &[ReadTrace], elapsed: Duration) -> Value {
             "round": read.round,
             "speculative": read.speculative,
             "prefix": read.from_prefix,
+            "disk_cache": read.from_disk_cache,
         });
         let name = format!("{} {}", read.table, read.purpose);
         events.extend([

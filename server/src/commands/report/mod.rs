@@ -1,6 +1,7 @@
-//! `syzring report`: where the time goes, by route and by endgame.
+//! `syzring report`: where the time goes, by route and by endgame, and which tables are lacking.
 
 mod group;
+mod missing;
 
 use std::{
     collections::BTreeMap,
@@ -12,7 +13,10 @@ use anyhow::{Context, ensure};
 use serde::Serialize;
 use syzring_engine::{Variant, internals::Material};
 
-use self::group::{Group, Summary};
+use self::{
+    group::{Group, Summary},
+    missing::MissingTables,
+};
 use super::progress;
 use crate::{
     http::Route,
@@ -28,7 +32,7 @@ pub struct Args {
     #[arg(value_name = "LOG", required = true)]
     logs: Vec<PathBuf>,
 
-    /// How many endgames each ranking lists
+    /// How many endgames or tables each ranking lists
     #[arg(long, value_name = "N", default_value_t = 20)]
     top: usize,
 
@@ -43,6 +47,7 @@ struct Totals {
     ignored_lines: u64,
     routes: BTreeMap<String, Group>,
     endgames: BTreeMap<String, Group>,
+    missing: MissingTables,
 }
 
 #[derive(Serialize)]
@@ -51,6 +56,8 @@ struct Report<'a> {
     ignored_lines: u64,
     routes: Rankings<'a>,
     endgames: Rankings<'a>,
+    requests_lacking_table: u64,
+    missing_tables: Vec<missing::Row>,
 }
 
 #[derive(Serialize)]
@@ -64,7 +71,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     for log in &args.logs {
         totals.read(log).with_context(|| format!("cannot read {}", log.display()))?;
     }
-    let Totals { requests, ignored_lines, routes, endgames } = totals;
+    let Totals { requests, ignored_lines, routes, endgames, missing } = totals;
     ensure!(requests > 0, "no line is a request as --access-log or nginx logs it");
     let [routes, endgames] = [routes, endgames]
         .map(|groups| Vec::from_iter(groups.into_iter().map(|(name, group)| group.summary(name))));
@@ -73,7 +80,16 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         tracing::warn!("the log has no times, so this ranks by count. Log rt=$request_time too");
     }
 
-    let (report, mut out) = (Report { requests, ignored_lines, routes, endgames }, io::stdout());
+    let (requests_lacking_table, missing_tables) = (missing.requests, missing.rank(args.top));
+    let report = Report {
+        requests,
+        ignored_lines,
+        routes,
+        endgames,
+        requests_lacking_table,
+        missing_tables,
+    };
+    let mut out = io::stdout();
     if args.json {
         writeln!(out, "{}", serde_json::to_string(&report)?)?;
     } else {
@@ -81,6 +97,10 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         for (what, rankings) in [("Routes", &report.routes), ("Endgames", &report.endgames)] {
             print_table(&mut out, &format!("{what} by total time"), &rankings.by_total)?;
             print_table(&mut out, &format!("{what} by p99"), &rankings.by_p99)?;
+        }
+        missing::print(&mut out, &report.missing_tables)?;
+        if requests_lacking_table > 0 {
+            writeln!(out, "Requests that lacked a table: {requests_lacking_table}.")?;
         }
     }
     Ok(())
@@ -110,6 +130,7 @@ impl Totals {
             Err(_) => ("(no route)", None),
         };
         self.requests += 1;
+        self.missing.add(entry);
         self.routes.entry(route.to_owned()).or_default().add(entry);
         if let Some(endgame) = variant.and_then(|variant| endgame(variant, &entry.fen()?)) {
             self.endgames.entry(endgame).or_default().add(entry);

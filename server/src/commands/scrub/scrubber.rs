@@ -108,7 +108,7 @@ impl Scrubber {
         bytes_per_second: u64,
     ) -> anyhow::Result<Scrubber> {
         let state = open_state(&state_file).context("the scrub cannot keep its place")?;
-        let folders = tables.table_folders()?.into_iter().map(path::absolute);
+        let folders = tables.local_table_folders()?.into_iter().map(path::absolute);
         let scrubber = Scrubber {
             folders: folders.collect::<Result<_, _>>()?,
             tablebase: tablebase.clone(),

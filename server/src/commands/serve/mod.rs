@@ -12,7 +12,7 @@ use tokio::{
 };
 
 use super::{
-    flags::{EngineArgs, TableArgs},
+    flags::{EngineArgs, Lister, TableArgs},
     scrub::{self, ScrubArgs},
 };
 use crate::{
@@ -23,7 +23,7 @@ use crate::{
         capacity::{self, Capacity},
         listener::{self, Address, Listener},
         main_thread::{Server, StopSignals},
-        reload::{CatalogSize, Reloader},
+        reload::{CatalogSummary, Reloader},
         workers::{MONITORING_CONNECTIONS, Workers},
     },
 };
@@ -103,8 +103,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 
     let (tables, threads, mut config) = (args.tables(), args.threads(), args.config());
     let sources = args.sources.open()?;
-    let catalog = tables.catalog()?;
-    let size = CatalogSize::of(&catalog);
+    config.disk_cache = tables.remote.open_disk_cache()?;
+    let mut lister = Lister::new(&tables, config.disk_cache.clone());
+    let catalog = lister.catalog()?;
+    let summary = CatalogSummary::of(&catalog);
     // A server will fill its block cache anyway, so it takes the page faults early and not in
     // requests.
     config.prefault = true;
@@ -114,10 +116,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let workers = Workers::start(threads, &tablebase, &shared)?;
 
     let capacity = args.capacity()?;
-    size.publish(&shared, capacity);
+    summary.publish(&shared, capacity);
     shared.new_tables.notify_one();
     let is_first_run = tables.are_default();
-    let list = move || tables.catalog();
+    let list = move || lister.catalog();
     let reloader = Reloader::start(list, tablebase.clone(), Arc::clone(&shared), capacity)?;
     let stops = StopSignals::catch()?;
 

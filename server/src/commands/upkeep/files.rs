@@ -6,14 +6,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use syzring_engine::{
     CatalogError, TableName,
     internals::{is_table_size, list_tables},
 };
 
 use super::jobs::Job;
-use crate::commands::flags::folders;
+use crate::commands::flags::{Place, places};
 
 #[derive(Clone)]
 pub struct Table {
@@ -43,7 +43,8 @@ impl Table {
 /// later. A folder that cannot be listed is an error, so that its tables do not seem to be done.
 pub fn find(paths: &[PathBuf]) -> anyhow::Result<Vec<Table>> {
     let mut tables = Vec::new();
-    for path in folders(paths) {
+    for place in places(paths) {
+        let Place::Local(path) = place else { bail!("this command works only on local tables") };
         let metadata = fs::metadata(&path);
         let metadata = metadata.with_context(|| format!("cannot read {}", path.display()))?;
         if metadata.is_dir() {

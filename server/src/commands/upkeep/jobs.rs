@@ -91,6 +91,16 @@ pub fn run<T: Sync>(
     jobs: &[Job<T>],
     work: impl Fn(&Job<T>, &mut Progress) -> anyhow::Result<&'static str> + Sync,
 ) -> anyhow::Result<()> {
+    run_with_fields(args, serde_json::json!({}), jobs, work)
+}
+
+/// Like [`run`], but the JSON report starts from `document`, an object with the command's own fields.
+pub fn run_with_fields<T: Sync>(
+    args: &JobArgs,
+    mut document: serde_json::Value,
+    jobs: &[Job<T>],
+    work: impl Fn(&Job<T>, &mut Progress) -> anyhow::Result<&'static str> + Sync,
+) -> anyhow::Result<()> {
     let total_bytes = jobs.iter().fold(0, |sum: u64, job| sum.saturating_add(job.bytes));
     let (bar, ended_jobs) = (progress::anywhere(describe), AtomicUsize::new(0));
     bar.set_length(total_bytes);
@@ -122,7 +132,9 @@ pub fn run<T: Sync>(
     ended.iter().for_each(|job| *counts.entry(job.status).or_insert(0) += 1);
     let failed = counts.get(FAILED).copied().unwrap_or(0);
     let summary = if args.json {
-        serde_json::json!({ "files": ended, "bytes": total_bytes, "failed": failed }).to_string()
+        document["files"] = serde_json::json!(ended);
+        (document["bytes"], document["failed"]) = (total_bytes.into(), failed.into());
+        document.to_string()
     } else {
         let counts: Vec<_> = counts.iter().map(|(status, n)| format!("{n} {status}")).collect();
         format!("{}; {} in all", counts.join(", "), ByteSize(total_bytes))

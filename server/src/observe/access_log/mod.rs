@@ -1,6 +1,7 @@
 //! The access log: one line of JSON for each request. This file defines the format.
 
 mod reader;
+mod traffic;
 mod writer;
 
 use serde::Serialize;
@@ -9,6 +10,7 @@ use serde::Serialize;
 pub use self::reader::read_lines_and_blanks;
 pub use self::{
     reader::{Entry, read_lines},
+    traffic::read_traffic,
     writer::{AccessLog, Buffer},
 };
 
@@ -35,4 +37,6 @@ pub struct Line<'a> {
     pub why_unknown: Option<&'a str>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     pub why_moves_unknown: &'a [String],
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub missing_tables: Vec<String>,
 }

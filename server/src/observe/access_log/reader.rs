@@ -3,6 +3,7 @@
 //! Each line is recognised on its own, so a file may mix these formats with plain FENs.
 
 use std::{
+    collections::BTreeSet,
     fs::File,
     io::{self, BufRead, BufReader, Read},
     iter,
@@ -13,7 +14,7 @@ use std::{
 use encoding_rs_io::DecodeReaderBytes;
 use flate2::bufread::MultiGzDecoder;
 use serde_json::Value;
-use syzring_engine::Variant;
+use syzring_engine::{TableName, Variant};
 
 use crate::query::{fen, position::variant_named};
 
@@ -43,11 +44,22 @@ pub fn read_lines_and_blanks(
         bytes = Box::new(BufReader::new(MultiGzDecoder::new(bytes)));
     }
     let mut text = BufReader::new(DecodeReaderBytes::new(bytes));
+    let mut rest = Vec::new().into_iter();
     Ok(iter::from_fn(move || {
+        if let Some(line) = rest.next() {
+            return Some(Ok(line));
+        }
         let mut line = Vec::new();
         match text.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line) {
             Ok(0) => None,
-            read => Some(read.map(|_| String::from_utf8_lossy(&line).trim().to_owned())),
+            Err(error) => Some(Err(error)),
+            Ok(_) => {
+                // A carriage return alone ends a line too.
+                let text = String::from_utf8_lossy(&line);
+                let lines = text.trim().split('\r').map(|line| line.trim().to_owned());
+                rest = Vec::from_iter(lines).into_iter();
+                rest.next().map(Ok)
+            }
         }
     }))
 }
@@ -65,6 +77,8 @@ pub struct Entry {
     pub time: Option<String>,
     /// How long it took, which nginx's default format does not say.
     pub duration: Option<Duration>,
+    /// The tables that the answer lacked, which only our own log tells.
+    pub missing_tables: BTreeSet<TableName>,
 }
 
 impl Entry {
@@ -96,8 +110,12 @@ impl Entry {
 
     /// The `fen` parameter, without its URL encoding.
     pub fn fen(&self) -> Option<String> {
+        self.parameter("fen")
+    }
+
+    pub(super) fn parameter(&self, name: &str) -> Option<String> {
         let mut parameters = form_urlencoded::parse(self.target.split_once('?')?.1.as_bytes());
-        parameters.find_map(|(key, value)| (key == "fen").then(|| value.into_owned()))
+        parameters.find_map(|(key, value)| (key == name).then(|| value.into_owned()))
     }
 }
 
@@ -122,7 +140,16 @@ fn parse_json(line: &str) -> Option<Entry> {
         status: number("status").map(|status| status as u16),
         time: ["time", "msec", "time_iso8601", "time_local"].into_iter().find_map(text),
         duration: seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()),
+        missing_tables: missing_tables(&line),
     })
+}
+
+/// Older logs have no `missing_tables`, but name a WDL table where it left something unknown.
+fn missing_tables(line: &Value) -> BTreeSet<TableName> {
+    let lists = ["missing_tables", "why_moves_unknown"].map(|key| line[key].as_array());
+    let texts = lists.into_iter().flatten().flatten().chain([&line["why_unknown"]]);
+    let names = texts.filter_map(Value::as_str).map(|text| text.trim_end_matches(" is missing"));
+    names.filter_map(TableName::from_file_name).collect()
 }
 
 /// Reads `... [time] "GET /standard?fen=... HTTP/1.1" 200 812 "referrer" "agent" ...`.
@@ -147,7 +174,8 @@ fn parse_text(line: &str) -> Option<Entry> {
     };
     let time = before_request.rsplit_once('[').and_then(|(_, rest)| rest.split_once(']'));
     let time = time.map(|(time, _)| time.to_owned());
-    Some(Entry { target: target.into(), method: Some(method.into()), status, time, duration })
+    let (target, method) = (target.into(), Some(method.into()));
+    Some(Entry { target, method, status, time, duration, ..Entry::default() })
 }
 
 /// Reads `0.025`. More than six digits before the point would be `$msec`, the time since 1970.
@@ -193,6 +221,7 @@ mod tests {
             status: Some(200),
             time: Some(time.into()),
             duration: millis.map(Duration::from_millis),
+            ..Entry::default()
         })
     }
 
@@ -252,8 +281,8 @@ mod tests {
     }
 
     #[test]
-    fn files_may_be_gzipped_and_in_utf_16() {
-        let text = "\u{feff}one\r\n\r\n twö\r\n";
+    fn files_may_be_gzipped_and_in_utf_16_with_any_line_ends() {
+        let text = "\u{feff}one\r\n\r\n twö\rthree\r";
         let utf_16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
         let mut gzipped = GzEncoder::new(Vec::new(), Compression::fast());
         gzipped.write_all(&utf_16).unwrap();
@@ -261,7 +290,7 @@ mod tests {
         for bytes in [text.into(), utf_16, gzipped.finish().unwrap()] {
             std::fs::write(&file, bytes).unwrap();
             let lines: io::Result<Vec<_>> = read_lines(file.path()).unwrap().collect();
-            assert_eq!(lines.unwrap(), ["one", "twö"]);
+            assert_eq!(lines.unwrap(), ["one", "twö", "three"]);
         }
     }
 

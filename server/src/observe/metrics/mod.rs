@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use syzring_engine::Tablebase;
 
 pub use self::{
-    storage::{ScrubStatus, device_name},
+    storage::ScrubStatus,
     tally::{ABANDONED, Closing, Kind, Tally},
 };
 use self::{
@@ -65,6 +65,7 @@ impl Metrics {
         self.write_process(&mut text, tablebase);
         text.single("syzring_ready", "1 if /ready answers 200.", u8::from(gauges.is_ready));
         self.write_requests(&mut text);
+        self.write_lacking_table(&mut text);
         text.single("syzring_reply_cache_entries", "Replies in the cache.", gauges.cached_replies);
         let help = "Memory that batches have reserved.";
         text.single("syzring_batch_memory_bytes", help, gauges.batch_bytes);
@@ -113,6 +114,17 @@ impl Metrics {
         text.single("syzring_batch_positions_total", "Lines of batch replies.", positions);
         let help = "Lines of batch replies that failed through the server's fault.";
         text.single("syzring_batch_failures_total", help, self.total(|it| &it.batch_failures));
+    }
+
+    fn write_lacking_table(&self, text: &mut Text) {
+        let help = "Answers that lacked a WDL table, or else a DTZ table.";
+        let mut family = text.family("syzring_answers_lacking_table_total", help);
+        for kind in [Kind::Probe, Kind::Mainline, Kind::Batch].map(|kind| kind as usize) {
+            for (index, metric) in ["wdl", "dtz"].iter().enumerate() {
+                let total = self.total(|tally| &tally.lacking_table[kind][index]);
+                family.sample(&[("route", &Kind::NAMES[kind]), ("metric", metric)], total);
+            }
+        }
     }
 
     fn write_histogram(

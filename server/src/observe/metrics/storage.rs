@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use syzring_engine::{DeviceStatistics, Tablebase};
+use syzring_engine::{DeviceStatistics, DiskCacheStatistics, RemoteStatistics, Tablebase};
 
 use super::text::Text;
-use crate::util::disks::{DiskStat, Stack, device_number};
+use crate::util::disks::{DiskStat, Stack};
 
 /// The name, the help and the value of a metric that has a sample for each `T`.
 type Column<T> = (&'static str, &'static str, fn(&T) -> f64);
@@ -33,6 +33,22 @@ const DEVICE_METRICS: [Column<DeviceStatistics>; 12] = [
         it.expected_wait.as_secs_f64()
     }),
     ("syzring_device_refusals_total", "Requests refused as too many.", |it| it.refusals as f64),
+];
+
+const REMOTE_METRICS: [Column<RemoteStatistics>; 4] = [
+    ("syzring_remote_requests_total", "Requests to a mirror or bucket.", |it| it.requests as f64),
+    ("syzring_remote_retries_total", "Tries after a failure.", |it| it.retries as f64),
+    ("syzring_remote_hedges_total", "Second requests for stragglers.", |it| it.hedges as f64),
+    ("syzring_remote_down", "1 if its last read found it unreachable.", |it| it.is_down.into()),
+];
+
+const DISK_CACHE_METRICS: [Column<DiskCacheStatistics>; 4] = [
+    ("syzring_disk_cache_bytes", "Table bytes in the disk cache.", |it| it.bytes as f64),
+    ("syzring_disk_cache_hits_total", "Segments that were found in it.", |it| it.hits as f64),
+    ("syzring_disk_cache_damaged_total", "Entries dropped as bad.", |it| it.damaged as f64),
+    ("syzring_disk_cache_unwritten_total", "Segments that it could not keep.", |it| {
+        it.unwritten as f64
+    }),
 ];
 
 const DISK_METRICS: [Column<DiskStat>; 4] = [
@@ -70,8 +86,18 @@ pub fn write_engine(text: &mut Text, tablebase: &Tablebase) {
     for (name, help, value) in DEVICE_METRICS {
         let mut family = text.family(name, help);
         for device in &engine.devices {
-            family.sample(&[("device", &device_name(device))], value(device));
+            family.sample(&[("device", &tablebase.device_name(device.device))], value(device));
         }
+    }
+    for (name, help, value) in REMOTE_METRICS {
+        let mut family = text.family(name, help);
+        for host in &engine.remotes {
+            family.sample(&[("device", &tablebase.device_name(host.device))], value(host));
+        }
+    }
+    for (name, help, value) in DISK_CACHE_METRICS {
+        let mut family = text.family(name, help);
+        engine.disk_cache.iter().for_each(|cache| family.sample(&[], value(cache)));
     }
     write_disks(text, tablebase, &engine.devices);
 }
@@ -82,7 +108,10 @@ fn write_disks(text: &mut Text, tablebase: &Tablebase, devices: &[DeviceStatisti
     for device in devices {
         let stacks = tablebase.file_systems(device.device).into_iter().map(Stack::beneath);
         for disk in BTreeSet::from_iter(stacks.flat_map(|stack| stack.disks)) {
-            family.sample(&[("device", &device_name(device)), ("disk", &disk.name)], 1);
+            family.sample(
+                &[("device", &tablebase.device_name(device.device)), ("disk", &disk.name)],
+                1,
+            );
             disks.insert(disk);
         }
     }
@@ -92,11 +121,6 @@ fn write_disks(text: &mut Text, tablebase: &Tablebase, devices: &[DeviceStatisti
         let mut family = text.family(name, help);
         stats.iter().for_each(|(disk, stat)| family.sample(&[("disk", disk)], value(stat)));
     }
-}
-
-/// The device's number as `MAJOR:MINOR`, which is how `lsblk` and `findmnt` show it.
-pub fn device_name(device: &DeviceStatistics) -> String {
-    device_number(device.device)
 }
 
 /// How the scrub is getting on.

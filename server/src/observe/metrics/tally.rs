@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use syzring_engine::Cost;
+use syzring_engine::{Cost, Metric, TableName};
 
 /// Stands for a request whose client left before the end of the reply, as in nginx.
 pub const ABANDONED: u16 = 499;
@@ -97,6 +97,8 @@ pub struct Tally {
     pub cache_misses: Count,
     pub batch_positions: Count,
     pub batch_failures: Count,
+    /// Answers that lacked a WDL table, and those that lacked only DTZ tables.
+    pub lacking_table: [[Count; 2]; Kind::NAMES.len()],
     pub connections: Count,
     pub unread_bytes: Count,
     pub closings: [Count; Closing::NAMES.len()],
@@ -116,6 +118,14 @@ impl Tally {
     pub fn count_cost(&self, Cost { reads, rounds, .. }: Cost) {
         self.reads.observe(&READ_BOUNDS, reads.into());
         self.rounds.observe(&ROUND_BOUNDS, rounds.into());
+    }
+
+    /// Counts one answer, if it lacked any of these tables.
+    pub fn count_missing(&self, kind: Kind, tables: &[TableName]) {
+        if !tables.is_empty() {
+            let only_dtz = tables.iter().all(|table| table.metric() == Metric::Dtz);
+            self.lacking_table[kind as usize][usize::from(only_dtz)].add(1);
+        }
     }
 
     pub fn count_closing(&self, why: Closing) {

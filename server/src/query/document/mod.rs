@@ -3,6 +3,7 @@
 //! The serde types here define the document. [`json`] writes the JSON of a report several times
 //! faster, and a test holds it to the same bytes.
 
+pub mod endgames;
 mod json;
 pub mod unknown;
 

@@ -1,0 +1,53 @@
+//! The input is each of the things that are parsed for remote tables: an index page, a list of
+//! folders, an address, and the disk cache's files.
+
+#![no_main]
+
+#[path = "../../../server/src/commands/flags/places.rs"]
+#[allow(dead_code)]
+mod places;
+
+use std::{fs, sync::LazyLock};
+
+use libfuzzer_sys::fuzz_target;
+use places::Place;
+use syzring_engine::{
+    DiskCache,
+    internals::remote::{Address, entries, from_note, to_note, without_login},
+};
+
+static FOLDER: LazyLock<Address> = LazyLock::new(|| "http://host/tables/".parse().unwrap());
+
+fuzz_target!(|input: &[u8]| {
+    // No name leads out of its folder, or breaks a line of the cache's note.
+    for name in entries(FOLDER.url(), input) {
+        let inner = name.strip_suffix('/').unwrap_or(&name);
+        assert!(!inner.contains(['/', '\t', '\n']), "{name:?}");
+        let url = FOLDER.join(&name).url().to_string();
+        assert!(url.len() > FOLDER.url().as_str().len(), "{name:?}");
+        assert!(url.starts_with(FOLDER.url().as_str()), "{name:?}");
+    }
+
+    let text = String::from_utf8_lossy(input);
+    let contents = from_note(&text);
+    assert_eq!(from_note(&to_note(&contents)), contents);
+
+    // Whatever follows a password, it is not shown.
+    let list = format!("http://me:\u{1f511}@{}", text.replace('\u{1f511}', ""));
+    for place in places::split(list.as_bytes()) {
+        let shown = match place {
+            Place::Local(path) => path.display().to_string(),
+            Place::Remote(text) => {
+                text.parse::<Address>().map_or(without_login(&text), |it| it.to_string())
+            }
+        };
+        assert!(!shown.contains('\u{1f511}'), "{shown}");
+    }
+    places::split(input);
+
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("syzring-1.index"), input).unwrap();
+    let segments = fs::File::create(folder.path().join("syzring-1.segments")).unwrap();
+    segments.set_len(500 * input.len() as u64).unwrap();
+    DiskCache::open(&folder, Some(1 << 20)).unwrap();
+});

@@ -1,0 +1,129 @@
+//! The one thread that writes to the cache, so that no request waits for a write.
+
+use std::{
+    fs::File,
+    io,
+    os::unix::fs::FileExt,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+        mpsc::{self, SyncSender},
+    },
+    thread::{self, JoinHandle},
+    time::{Duration, Instant},
+};
+
+use super::{Key, Shared, index::RECORD_BYTES};
+use crate::table::SEGMENT_BYTES;
+
+/// How many segments may wait to be written: 32 MiB.
+const QUEUE_LENGTH: usize = 4096;
+
+/// After a write has failed, as on a full disk, only the existing slots are used for this long. If
+/// that fails too, nothing is written for as long, since each try costs an entry.
+const REST: Duration = Duration::from_secs(60);
+
+enum Job {
+    Segment(Key, Vec<u8>),
+    /// Only the notes, which are written before every job.
+    Notes,
+    /// The sender is dropped when its turn has come.
+    Flush(mpsc::Sender<()>),
+    Stop,
+}
+
+pub struct Writer {
+    jobs: SyncSender<Job>,
+    unwritten: Arc<AtomicU64>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Writer {
+    pub fn start(shared: Arc<Shared>, segments: File, records: File) -> io::Result<Writer> {
+        let (jobs, queue) = mpsc::sync_channel(QUEUE_LENGTH);
+        let unwritten = Arc::<AtomicU64>::default();
+        let (now, failures) = (Instant::now(), Arc::clone(&unwritten));
+        let mut files = Files { shared, segments, records, grows_from: now, writes_from: now };
+        let work = move || {
+            for job in queue {
+                files.shared.notes.write(&files.shared.folder);
+                match job {
+                    Job::Segment(key, bytes) => {
+                        failures.fetch_add(u64::from(!files.keep(key, bytes)), Relaxed);
+                    }
+                    Job::Notes => {}
+                    Job::Flush(done) => drop(done),
+                    Job::Stop => break,
+                }
+            }
+        };
+        let thread = thread::Builder::new().name("syzring-cache".into()).spawn(work)?;
+        Ok(Writer { jobs, unwritten, thread: Some(thread) })
+    }
+
+    pub fn offer(&self, key: Key, bytes: &[u8]) {
+        if self.jobs.try_send(Job::Segment(key, bytes.to_vec())).is_err() {
+            self.unwritten.fetch_add(1, Relaxed);
+        }
+    }
+
+    /// Has the notes written soon. If the queue is full, they will be anyway.
+    pub fn wake(&self) {
+        let _ = self.jobs.try_send(Job::Notes);
+    }
+
+    pub fn flush(&self) {
+        let (done, flushed) = mpsc::channel();
+        drop(self.jobs.send(Job::Flush(done)));
+        let _ = flushed.recv();
+    }
+
+    pub fn unwritten(&self) -> u64 {
+        self.unwritten.load(Relaxed)
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        let _ = self.jobs.send(Job::Stop);
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
+}
+
+struct Files {
+    shared: Arc<Shared>,
+    segments: File,
+    records: File,
+    grows_from: Instant,
+    writes_from: Instant,
+}
+
+impl Files {
+    /// Returns whether the cache now has the segment.
+    fn keep(&mut self, key: Key, mut bytes: Vec<u8>) -> bool {
+        let (index, now) = (&self.shared.index, Instant::now());
+        let may_grow = self.grows_from <= now;
+        if index.lock().contains(key) {
+            return true;
+        } else if now < self.writes_from {
+            return false;
+        }
+        let Some(slot) = index.lock().free_slot(may_grow) else { return false };
+        let record = key.record(&bytes);
+        bytes.resize(SEGMENT_BYTES as usize, 0);
+        let written =
+            (self.segments.write_all_at(&bytes, slot as u64 * SEGMENT_BYTES)).and_then(|()| {
+                self.records.write_all_at(&record.to_bytes(), slot as u64 * RECORD_BYTES)
+            });
+        match &written {
+            Ok(()) => index.lock().fill(slot, record),
+            Err(error) if may_grow => {
+                let folder = self.shared.folder.display();
+                tracing::warn!("cannot write to the disk cache in {folder}: {error}");
+                self.grows_from = now + REST;
+            }
+            Err(_) => self.writes_from = now + REST,
+        }
+        written.is_ok()
+    }
+}

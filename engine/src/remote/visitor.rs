@@ -1,0 +1,77 @@
+//! The way to a host under one login. object_store sends its requests through this too, and is left
+//! to build and sign them, and to parse the replies.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use object_store::{
+    ClientOptions, RetryConfig,
+    client::{
+        HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
+    },
+};
+use reqwest::{
+    Method, RequestBuilder,
+    header::{ACCEPT, ACCEPT_ENCODING, CONTENT_LENGTH},
+};
+
+use super::{Address, Failure, exchange::Reply, host::Host};
+
+/// object_store must not try again as well. It knows nothing of `Retry-After`, or of the host's
+/// other requests.
+pub fn no_retries() -> RetryConfig {
+    RetryConfig { max_retries: 0, retry_timeout: Duration::ZERO, ..RetryConfig::default() }
+}
+
+#[derive(Clone)]
+pub struct Visitor {
+    pub host: Arc<Host>,
+    /// The folder that it has come for.
+    pub address: Address,
+}
+
+impl Visitor {
+    /// Gets the index page of a folder, whose path is empty or ends with a slash.
+    pub async fn page(&self, path: &str) -> Result<Reply, Failure> {
+        let url = self.address.join(path).url().clone();
+        // Caddy would also answer in JSON or plain text.
+        self.send(self.host.client.request(Method::GET, url).header(ACCEPT, "text/html")).await
+    }
+
+    async fn send(&self, mut request: RequestBuilder) -> Result<Reply, Failure> {
+        if let Some((user, password)) = self.address.login() {
+            request = request.basic_auth(user, Some(password));
+        }
+        self.host.send(&request.header(ACCEPT_ENCODING, "identity").build()?).await
+    }
+}
+
+impl HttpConnector for Visitor {
+    fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
+        Ok(HttpClient::new(self.clone()))
+    }
+}
+
+#[async_trait::async_trait]
+impl HttpService for Visitor {
+    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        let (head, body) = request.into_parts();
+        let mut request = self.host.client.request(head.method, head.uri.to_string());
+        if let Some(body) = body.as_bytes().filter(|body| !body.is_empty()) {
+            request = request.body(body.clone());
+        }
+        let reply = self.send(request.headers(head.headers)).await;
+        let Reply { status, mut headers, body, .. } =
+            reply.map_err(|failure| HttpError::new(HttpErrorKind::Unknown, failure))?;
+        // object_store insists on this header, which a chunked reply lacks.
+        headers.insert(CONTENT_LENGTH, body.len().into());
+        let mut response = HttpResponse::new(body.into());
+        (*response.status_mut(), *response.headers_mut()) = (status, headers);
+        Ok(response)
+    }
+}
+
+impl fmt::Debug for Visitor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Visitor({})", self.address)
+    }
+}

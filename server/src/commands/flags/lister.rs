@@ -1,0 +1,110 @@
+//! From the folders that the flags name to a catalog, at the start and for each reload.
+
+use std::fmt;
+
+use anyhow::Context;
+use syzring_engine::{
+    Catalog, DiskCache, Network, RemoteFolder, Scan, Variant, internals::generate,
+};
+
+use super::{Place, TableArgs, abridged, data_folder};
+
+/// What a folder is named for.
+#[derive(Clone, Copy)]
+pub enum Kind {
+    Tables(Variant),
+    Prefixes,
+    Checksums,
+}
+
+/// A folder that has been added to a catalog.
+pub struct Added {
+    /// As it may be shown.
+    pub folder: String,
+    pub scan: Scan,
+    pub remote: Option<RemoteFolder>,
+}
+
+pub struct Lister {
+    args: TableArgs,
+    disk_cache: Option<DiskCache>,
+    /// It is made for the first remote folder.
+    network: Option<Network>,
+}
+
+impl Lister {
+    pub fn new(args: &TableArgs, disk_cache: Option<DiskCache>) -> Lister {
+        Lister { args: args.clone(), disk_cache, network: None }
+    }
+
+    /// Lists the tables, and logs what was found and what is wrong with it.
+    pub fn catalog(&mut self) -> anyhow::Result<Catalog> {
+        let mut catalog = Catalog::new();
+        let data_folder = self.args.are_default().then(prepare_data_folder).transpose()?;
+        for (kind, place) in data_folder.into_iter().chain(self.args.folders()) {
+            let Added { folder, scan, .. } = self.add(&mut catalog, kind, &place)?;
+            let plural = if scan.files == 1 { "" } else { "s" };
+            tracing::info!("{} {kind} file{plural} in {folder}", scan.files);
+            scan.rejected.iter().for_each(|problem| tracing::warn!("{problem}"));
+        }
+        if self.args.are_default() {
+            tracing::info!("to add tables, put .rtbw and .rtbz files there, or use --standard DIR");
+        }
+        let unsealed = catalog.unsealed();
+        if !self.args.checksums.is_empty() && !unsealed.is_empty() {
+            let names = abridged(&unsealed);
+            tracing::warn!("no checksum file, so served unverified: {names}. See `syzring seal`");
+        }
+        for gap in catalog.gaps() {
+            tracing::warn!("{gap}");
+        }
+        Ok(catalog)
+    }
+
+    pub fn add(&mut self, to: &mut Catalog, kind: Kind, place: &Place) -> anyhow::Result<Added> {
+        match place {
+            Place::Local(path) => {
+                let scan = match kind {
+                    Kind::Tables(variant) => to.add_folder(variant, path),
+                    Kind::Prefixes => to.add_prefix_folder(path),
+                    Kind::Checksums => to.add_checksum_folder(path),
+                };
+                Ok(Added { folder: path.display().to_string(), scan: scan?, remote: None })
+            }
+            Place::Remote(address) => {
+                let config = self.args.remote.network_config(self.disk_cache.clone());
+                let network = match &self.network {
+                    Some(network) => network,
+                    None => self.network.insert(Network::new(config)?),
+                };
+                let listed = network.list(address)?;
+                let scan = match kind {
+                    Kind::Tables(variant) => to.add_remote_folder(variant, &listed)?,
+                    Kind::Prefixes => to.add_remote_prefix_folder(&listed),
+                    Kind::Checksums => to.add_remote_checksum_folder(&listed),
+                };
+                Ok(Added { folder: listed.address().to_owned(), scan, remote: Some(listed) })
+            }
+        }
+    }
+}
+
+fn prepare_data_folder() -> anyhow::Result<(Kind, Place)> {
+    let folder = data_folder()?;
+    let generated = generate::three_piece_tables(&folder)
+        .context("no --standard DIR was given, and the 3-piece tables cannot be generated")?;
+    if generated > 0 {
+        tracing::info!("generated the 3-piece tables");
+    }
+    Ok((Kind::Tables(Variant::Standard), Place::Local(folder)))
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Kind::Tables(variant) => write!(f, "{variant} table"),
+            Kind::Prefixes => f.write_str("prefix"),
+            Kind::Checksums => f.write_str("checksum"),
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! The questions in a sample of traffic, which is an access log or a FEN on each line.
+
+use std::path::Path;
+
+use anyhow::Context;
+use syzring_engine::{Metric, Scope, Variant};
+
+use super::{Entry, read_lines};
+use crate::query::{
+    position::AnyPosition,
+    question::{DtcMode, Question},
+};
+
+/// Calls `visit` for each line that has a legal position, and returns the number of other lines.
+/// A bare FEN stands for a full probe in `variant`.
+pub fn read_traffic(
+    path: &Path,
+    variant: Variant,
+    mut visit: impl FnMut(AnyPosition, Question),
+) -> anyhow::Result<u64> {
+    let unreadable = || format!("cannot read {}", path.display());
+    let mut other_lines = 0;
+    for line in read_lines(path).with_context(unreadable)? {
+        match request_in(&line.with_context(unreadable)?, variant) {
+            Some((position, question)) => visit(position, question),
+            None => other_lines += 1,
+        }
+    }
+    Ok(other_lines)
+}
+
+fn request_in(line: &str, variant: Variant) -> Option<(AnyPosition, Question)> {
+    let entry = Entry::parse_or_fen(line, variant.name())?;
+    let position = AnyPosition::parse(entry.variant()?, entry.fen()?.as_bytes()).ok()?;
+    if entry.path().ends_with("/mainline") {
+        return Some((position, Question::Mainline));
+    }
+    let has = |name, value| entry.parameter(name).is_some_and(|it| it == value);
+    let metric = if has("metric", "wdl") { Metric::Wdl } else { Metric::Dtz };
+    let scope = Scope { moves: !has("moves", "false"), metric };
+    Some((position, Question::Probe { scope, dtc: DtcMode::default() }))
+}

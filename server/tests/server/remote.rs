@@ -1,0 +1,228 @@
+//! The server and `probe` with tables on a mirror or in a bucket, and with a disk cache.
+
+#[allow(dead_code, reason = "the engine's tests use the rest")]
+#[path = "../../../engine/tests/common/mirror.rs"]
+mod mirror;
+
+use std::{fs, path::Path, process::Command};
+
+use mirror::{Mirror, Reply};
+use rustix::process::Signal;
+use tempfile::TempDir;
+
+use crate::harness::*;
+
+fn text(path: &Path) -> &str {
+    path.to_str().unwrap()
+}
+
+fn probe() -> Command {
+    let mut command = command(BINARY);
+    command.env("NO_PROXY", "*").arg("probe");
+    command
+}
+
+fn serve_from(flags: &[&str]) -> Server {
+    Server::start(
+        serve().envs([("NO_PROXY", "*"), ("RUST_LOG", "trace")]).arg("--cache=0").args(flags),
+    )
+}
+
+#[test]
+fn only_what_needs_a_mirror_gets_503_and_no_password_is_shown() {
+    let (mirror, local) = (Mirror::of(&generated_tables()), folder_with("KQvK"));
+    let address = mirror.address.replace("//", "//hunter1:hunter2@");
+    let mut server = serve_from(&["--standard", &format!("{address}:{}", text(local.path()))]);
+    mirror.go_down();
+    let refusal = server.probe(ROOK);
+    let message = String::from_utf8(refusal.body).unwrap();
+    assert_eq!(refusal.status, 503);
+    assert!(message.contains("cannot reach KRvK") && !message.contains("127.0.0.1"), "{message}");
+    assert_eq!([server.probe(QUEEN).status, server.get("/ready").status], [200, 200]);
+    let down = format!("syzring_remote_down{{device=\"{}\"}}", mirror.address);
+    assert_eq!(server.metric(&down), 1.0);
+
+    mirror.come_back();
+    eventually(|| server.probe(ROOK).status == 200);
+    assert_eq!(server.probe(ROOK).body, Server::with_flags(&[]).probe(ROOK).body);
+    mirror.change(|_, reply| reply.status = 200);
+    assert_eq!(server.probe(PAWN).status, 500);
+
+    let metrics = String::from_utf8(server.get("/metrics").body).unwrap();
+    server.signal(Signal::TERM);
+    assert_eq!(server.exit_code(), Some(0));
+    assert!(server.log.contains("ignores Range"), "{}", server.log);
+    let doctor =
+        finish(command(BINARY).env("NO_PROXY", "*").args(["doctor", "--standard", &address]), b"");
+    assert!(doctor.stdout.contains("ignores Range"), "{doctor:?}");
+    fs::write(local.path().join("KQvK.rtbw"), [0; 80]).unwrap();
+    let both = format!("{address}:{}", text(local.path()));
+    let local_fault =
+        finish(command(BINARY).env("NO_PROXY", "*").args(["doctor", "--standard", &both]), b"");
+    assert!(local_fault.stdout.contains("KQvK.rtbw: damaged"), "{local_fault:?}");
+    let verify = finish(command(BINARY).args(["verify", &address]), b"");
+    assert!(verify.stderr.contains("only on local tables"), "{verify:?}");
+    let shown = format!("{}{metrics}{doctor:?}{verify:?}", server.log);
+    assert!(!shown.contains("hunter") && !shown.contains("aHVudGVy"), "{shown}");
+}
+
+#[test]
+fn an_address_in_the_wrong_place_is_refused_without_its_password() {
+    let (address, folder) = ("http://me:hunter2@127.0.0.1:1/tables", TempDir::new().unwrap());
+    for (words, code) in [
+        ("--standard . URL", 2),
+        ("--disk-cache URL", 2),
+        ("download --mirror http://127.0.0.1:1 KRvK --out URL", 2),
+        ("seal . --out URL", 2),
+        ("prefix . --out URL", 2),
+        ("probe URL", 1),
+        ("probe URL URL", 1),
+        ("report URL", 1),
+    ] {
+        let words = words.replace("URL", address);
+        let run = finish(command(BINARY).current_dir(&folder).args(words.split(' ')), b"");
+        assert!(
+            run.code == Some(code) && !format!("{run:?}").contains("hunter"),
+            "{words}: {run:?}"
+        );
+    }
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
+}
+
+#[test]
+fn doctor_says_what_it_cannot_examine_and_what_is_missing() {
+    let (mirror, empty) = (Mirror::of(&generated_tables()), TempDir::new().unwrap());
+    let flags = ["doctor", "--standard", &mirror.address, "--checksums", text(empty.path())];
+    let doctor = finish(command(BINARY).env("NO_PROXY", "*").args(flags), b"");
+    assert!(doctor.stdout.contains("10 tables have remote files"), "{doctor:?}");
+    assert!(doctor.stdout.contains("FAULT   checksums    missing for"), "{doctor:?}");
+}
+
+#[test]
+fn a_reload_finds_new_tables_and_a_failed_one_changes_nothing() {
+    let folder = folder_with("KQvK");
+    let mirror = Mirror::of(folder.path());
+    let mut server = serve_from(&["--standard", &mirror.address]);
+    assert_eq!(server.probe(ROOK).json()["category"], "unknown");
+    copy_tables("KRvK", folder.path());
+    server.signal(Signal::HUP);
+    server.wait_for("reloaded: serving 4 table files");
+    mirror.change(|asked, reply| reply.status = if asked.is_read() { 206 } else { 403 });
+    server.signal(Signal::HUP);
+    server.wait_for("cannot reload");
+    assert_eq!(server.probe(ROOK).json()["category"], "win");
+}
+
+#[test]
+fn the_disk_cache_outlives_a_kill_and_the_mirror() {
+    let (mirror, cache) = (Mirror::of(&generated_tables()), TempDir::new().unwrap());
+    let flags = ["--standard", &mirror.address, "--disk-cache", text(cache.path())];
+    let mut server = serve_from(&flags);
+    let right = server.probe(QUEEN).body;
+    let second = finish(probe().args(flags).arg(QUEEN), b"");
+    assert_eq!(second.code, Some(1));
+    assert!(second.stderr.contains("another process is using it"), "{second:?}");
+
+    let segments =
+        |path: &str| fs::metadata(generated_tables().join(path)).unwrap().len().div_ceil(8192);
+    let bytes = 8192 * (segments("KQvK.rtbw") + segments("KQvK.rtbz"));
+    eventually(|| server.metric("syzring_disk_cache_bytes") == bytes as f64);
+    server.signal(Signal::KILL);
+    assert_eq!(server.exit_code(), None);
+    mirror.go_down();
+    let server = serve_from(&flags);
+    assert!(server.log.contains("its last listing is used"), "{}", server.log);
+    assert_eq!((server.probe(QUEEN).body, server.probe(ROOK).status), (right, 503));
+}
+
+#[test]
+fn probe_leaves_its_reads_in_the_cache_and_a_full_disk_does_no_harm() {
+    let (mirror, cache) = (Mirror::of(&generated_tables()), TempDir::new().unwrap());
+    let flags = ["--standard", &mirror.address, "--disk-cache", text(cache.path()), PAWN];
+    let right = finish(probe().arg(PAWN), b"").stdout;
+
+    let mut limited = command("sh");
+    limited.args([
+        "-c",
+        "trap '' XFSZ; ulimit -f 20; NO_PROXY='*' exec \"$@\"",
+        "sh",
+        BINARY,
+        "probe",
+    ]);
+    let full = finish(limited.args(flags), b"");
+    assert_eq!(full.stdout, right);
+    assert!(full.stderr.contains("cannot write to the disk cache"), "{full:?}");
+
+    assert_eq!(finish(probe().args(flags), b"").stdout, right);
+    mirror.go_down();
+    let offline = finish(probe().args(flags).arg("--trace"), b"");
+    assert_eq!(offline.stdout, right);
+    assert!(offline.stderr.contains("  disk cache"), "{offline:?}");
+}
+
+#[test]
+fn a_bucket_is_signed_for_and_its_refusals_are_not_quoted() {
+    let root = TempDir::new().unwrap();
+    copy_tables("KQvK", &root.path().join("chess/syzygy"));
+    let object = |name: &str| {
+        let bytes = fs::metadata(generated_tables().join(name)).unwrap().len();
+        let date = "<LastModified>2020-01-01T00:00:00Z</LastModified>";
+        format!(
+            "<Contents><Key>syzygy/{name}</Key><Size>{bytes}</Size>{date}<ETag>v1</ETag></Contents>"
+        )
+    };
+    let listing = format!(
+        "<ListBucketResult>{}{}</ListBucketResult>",
+        object("KQvK.rtbw"),
+        object("KQvK.rtbz")
+    );
+    let store = Mirror::of(root.path());
+    store.change(move |asked, reply| {
+        let signature = asked.headers.get("authorization").cloned().unwrap_or_default();
+        if signature.contains("hunter-typo") {
+            *reply = Reply::new(403, &[], format!("<Error>{:?}</Error>", asked.headers));
+        } else if asked.is_read() {
+            reply.set("etag", "\"v1\"");
+            reply.set("last-modified", "Wed, 01 Jan 2020 00:00:00 GMT");
+        } else {
+            *reply = Reply::new(200, &[], listing.as_str());
+        }
+    });
+    let run = |name: &str, value: &str| {
+        let mut probe = probe();
+        probe.env_clear().envs([
+            ("AWS_ENDPOINT_URL", store.address.as_str()),
+            ("AWS_ACCESS_KEY_ID", "hunter-id\r"),
+            ("AWS_SECRET_ACCESS_KEY", "hunter-secret"),
+            ("AWS_SESSION_TOKEN", "hunter-token"),
+            ("AWS_REGION", ""),
+            ("RUST_LOG", "trace"),
+            (name, value),
+        ]);
+        let run = finish(probe.args(["--standard", "s3://chess/syzygy", "--trace", QUEEN]), b"");
+        assert!(!run.stderr.contains("hunter"), "{run:?}");
+        let signed =
+            store.take_requests().into_iter().map(|it| it.headers.contains_key("authorization"));
+        (run, Vec::from_iter(signed))
+    };
+    let right = finish(probe().arg(QUEEN), b"").stdout;
+    for (is_public, is_signed) in [("false", true), ("true", false)] {
+        let (run, signed) = run("AWS_SKIP_SIGNATURE", is_public);
+        assert_eq!(run.stdout, right, "{run:?}");
+        assert!(signed.len() >= 3 && signed.iter().all(|&it| it == is_signed));
+    }
+    for (name, value) in [
+        ("AWS_ENDPOINT_URL", &store.address["http://".len()..]),
+        ("AWS_ENDPOINT_URL", &format!("{}/hunter two", store.address)),
+        ("AWS_REGION", "hunter/1"),
+        ("AWS_SESSION_TOKEN", "hunter\n2"),
+    ] {
+        let (run, _) = run(name, value);
+        assert!(run.stderr.contains(&format!("{name} must be")), "{run:?}");
+    }
+    let (refused, _) = run("AWS_ACCESS_KEY_ID", "hunter-typo");
+    assert!(
+        refused.stderr.contains("s3://chess/syzygy: the remote host answered 403"),
+        "{refused:?}"
+    );
+}
