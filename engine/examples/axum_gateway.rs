@@ -14,8 +14,7 @@ use axum::{
     routing::get,
 };
 use syzring_engine::{
-    Catalog, Config, Engine, ProbeError, Scope, Tablebase, Variant,
-    shakmaty::{CastlingMode, Chess, fen::Fen},
+    Catalog, Config, Engine, ProbeError, Scope, Tablebase, Variant, fen, shakmaty::Chess,
 };
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -27,9 +26,10 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// `GET /best/FEN`. If the client hangs up, axum drops this future, which cancels the probe.
 async fn best_move(
     State(engine): State<Engine>,
-    Path(fen): Path<String>,
+    Path(text): Path<String>,
 ) -> Result<String, (StatusCode, String)> {
-    let position = parse(&fen).map_err(|error| (StatusCode::BAD_REQUEST, error.to_string()))?;
+    let position: Chess =
+        fen::position(text).map_err(|error| (StatusCode::BAD_REQUEST, error.to_string()))?;
     let probe = engine.probe(&position, Scope::FULL).deadline(Instant::now() + PATIENCE);
     let report = probe.await.map_err(|error| (status_for(&error), error.to_string()))?;
     match report.moves.first() {
@@ -38,10 +38,6 @@ async fn best_move(
         }
         _ => Err((StatusCode::NOT_FOUND, "no best move is known".into())),
     }
-}
-
-fn parse(fen: &str) -> Result<Chess, Box<dyn Error>> {
-    Ok(fen.parse::<Fen>()?.into_position(CastlingMode::Standard)?)
 }
 
 fn status_for(error: &ProbeError) -> StatusCode {

@@ -157,7 +157,8 @@ words! {
     Backend, "ring, tokio-uring, pread or mmap",
     /// An io_uring for each thread. Where the kernel denies it, [`Backend::Pread`] takes over.
     Ring = "ring",
-    /// The ring of the tokio-uring runtime that the thread runs.
+    /// The ring of the tokio-uring runtime that the thread runs. Without the feature
+    /// `tokio-uring`, [`Backend::Ring`] takes over.
     TokioUring = "tokio-uring",
     /// `pread` on a pool of threads for each device.
     Pread = "pread",

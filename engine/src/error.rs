@@ -18,6 +18,9 @@ pub enum ProbeError {
     /// The position has more pieces than any table.
     #[error("too many pieces for Syzygy tables")]
     TooManyPieces,
+    /// The position is of a variant such as crazyhouse.
+    #[error("there are no Syzygy tables for {0}")]
+    Variant(shakmaty::variant::Variant),
     /// The catalog lacks a table that the answer depends on.
     #[error("the table {table} is missing")]
     #[non_exhaustive]
@@ -66,7 +69,7 @@ pub enum ProbeError {
     /// Too many questions are waiting already, or they have used up the process's descriptors.
     #[error("too many requests are waiting for the disks")]
     Overloaded,
-    /// The deadline passed while the question waited for a read.
+    /// The answer needs a read, for which the caller would wait no longer.
     #[error("the disks did not answer in time")]
     TimedOut,
     /// The engine was shut down first.
@@ -139,6 +142,9 @@ pub enum SetupError {
     /// A setting is out of range, or conflicts with another.
     #[error("{0}")]
     Config(&'static str),
+    /// The folder that [`Prober::open`](crate::Prober::open) was given is of no use.
+    #[error(transparent)]
+    Catalog(CatalogError),
     /// The system refused something that the engine needs.
     #[error("cannot {action}: {cause}")]
     #[non_exhaustive]

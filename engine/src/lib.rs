@@ -4,36 +4,35 @@
 //! A lookup whose bytes are cached makes no system call.
 //!
 //! ```no_run
-//! use syzring_engine::{Catalog, Config, Scope, Tablebase, Variant};
-//! use syzring_engine::shakmaty::{CastlingMode, Chess, fen::Fen};
+//! use syzring_engine::{Prober, Scope, Wait, fen, shakmaty::Chess};
 //!
-//! let mut catalog = Catalog::new();
-//! catalog.add_folder(Variant::Standard, "/srv/syzygy")?;
-//! let engine = Tablebase::new(catalog, Config::default())?.spawn(2)?;
+//! let prober = Prober::open("/srv/syzygy")?;
+//! let position: Chess = fen::position("8/8/8/8/8/4k3/8/5K1Q w - - 0 1")?;
 //!
-//! let fen: Fen = "8/8/8/8/8/4k3/8/5K1Q w - - 0 1".parse()?;
-//! let position: Chess = fen.into_position(CastlingMode::Standard)?;
-//! let report = engine.probe(&position, Scope::FULL).wait()?; // or `.await`
+//! let report = prober.probe(&position, Scope::FULL, Wait::Forever)?;
 //! println!("{} is best: {}", report.moves[0].san, report.position.category);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! There are three ways in:
+//! These are the ways in:
 //!
-//! - [`Tablebase::spawn`] gives an [`Engine`], a handle to threads of its own.
+//! - A [`Prober`] takes plain calls from any thread, and need not [wait](Wait) for a disk.
+//! - [`Tablebase::spawn`] gives an [`Engine`], a handle to threads of its own. Await its answers on
+//!   any runtime, for one position or [for many](Engine::wdl_all).
 //! - [`Tablebase::local`] gives a [`LocalEngine`] on your thread, under tokio or tokio-uring.
-//! - [`Tablebase::with_storage`] makes either of them read from your [`Storage`].
+//! - [`Tablebase::with_storage`] makes any of them read from your [`Storage`].
 //!
 //! With the feature `remote`, a `Network` lists and reads tables on a web mirror or in an S3 bucket.
 //! A [`DiskCache`] keeps what was read from those, or from slow local disks.
 
 // Each module imports only from those before it in this order, which `tests/layout.rs` checks:
-// table, error, probe, disk_cache, catalog, remote, schedule, config, io, store, request, api.
+// table, fen, error, probe, disk_cache, catalog, remote, schedule, config, io, store, request, api.
 mod api;
 mod catalog;
 mod config;
 mod disk_cache;
 mod error;
+pub mod fen;
 mod io;
 mod probe;
 #[cfg(feature = "remote")]
@@ -43,7 +42,7 @@ mod schedule;
 mod store;
 mod table;
 
-pub use api::{Call, Engine, LocalEngine, Tablebase};
+pub use api::{Bulk, Call, Engine, LocalEngine, Prober, Tablebase, Wait};
 pub use catalog::{Catalog, Gap, Scan};
 pub use config::{Backend, Config, IoPriority, Speculate};
 pub use disk_cache::{DiskCache, DiskCacheStatistics};
@@ -56,7 +55,7 @@ pub use request::{Cost, ReadTrace, Request};
 pub use schedule::Order;
 pub use shakmaty;
 pub use store::{Damage, DeviceStatistics, RemoteStatistics, Statistics};
-pub use table::{Dtz, Metric, Purpose, TableName, TablePosition, Variant, Wdl};
+pub use table::{Dtz, Metric, Probeable, Purpose, TableName, TablePosition, Variant, Wdl};
 
 /// What only syzring's own commands need. It may change in any release.
 ///

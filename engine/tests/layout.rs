@@ -7,7 +7,8 @@ use std::{
 
 #[test]
 fn the_engine_imports_in_order() {
-    let order = "table error probe disk_cache catalog remote schedule config io store request api";
+    let order =
+        "table fen error probe disk_cache catalog remote schedule config io store request api";
     assert_eq!(violations("src", order), [""; 0]);
 }
 

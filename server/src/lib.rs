@@ -26,7 +26,7 @@ mod serve;
 mod util;
 
 pub use cli::run;
-pub use query::fen;
+pub use syzring_engine::fen;
 
 /// What only syzring's own benchmarks need. It may change in any release.
 #[cfg(feature = "internals")]

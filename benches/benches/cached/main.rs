@@ -20,7 +20,7 @@ use criterion::{
 };
 use shakmaty::{Chess, Position};
 use syzring_engine::{
-    Request, Scope, Variant,
+    Request, Scope, Variant, Wait,
     internals::{Material, testing::Encoding},
 };
 use workload::Workload;
@@ -40,7 +40,7 @@ fn time_syzring<T>(
     let mut time = |questions: u64| -> Duration {
         let (ready, each) = (Barrier::new(threads), (questions as usize).div_ceil(threads));
         let work = |first: usize| {
-            let timed = workload.tablebase.run_local(async |engine| {
+            let timed = workload.prober.tablebase().run_local(async |engine| {
                 ready.wait();
                 let start = Instant::now();
                 for position in positions.iter().cycle().skip(first % positions.len()).take(each) {
@@ -67,8 +67,8 @@ fn time_syzring<T>(
     });
 }
 
-/// Times another prober, after one pass over the positions has warmed it up.
-fn time_peer<T>(group: &mut Group, name: &str, positions: &[Chess], probe: impl Fn(&Chess) -> T) {
+/// Times a prober that needs no runtime, after one pass over the positions has warmed it up.
+fn time_plain<T>(group: &mut Group, name: &str, positions: &[Chess], probe: impl Fn(&Chess) -> T) {
     let (mut round, mut warm) = (positions.iter().cycle(), false);
     group.bench_function(name, |bencher| {
         if !std::mem::replace(&mut warm, true) {
@@ -104,11 +104,14 @@ fn wdl(criterion: &mut Criterion, workload: &Workload) {
     time_syzring(&mut group, "syzring", workload, 1, async |request, position| {
         request.wdl(position).await.expect("a table")
     });
-    time_peer(&mut group, "shakmaty-syzygy", &workload.positions, |position| {
+    time_plain(&mut group, "prober", &workload.positions, |position| {
+        workload.prober.wdl(position, Wait::Forever).expect("a table")
+    });
+    time_plain(&mut group, "shakmaty-syzygy", &workload.positions, |position| {
         workload.shakmaty.probe_wdl_after_zeroing(position).expect("a table")
     });
     #[cfg(feature = "fathom")]
-    time_peer(&mut group, "fathom", &workload.positions, fathom::wdl);
+    time_plain(&mut group, "fathom", &workload.positions, fathom::wdl);
 }
 
 /// Fathom is absent here, because it can probe DTZ only for all moves at once.
@@ -117,7 +120,10 @@ fn dtz(criterion: &mut Criterion, workload: &Workload) {
     time_syzring(&mut group, "syzring", workload, 1, async |request, position| {
         request.dtz(position).await.expect("a table")
     });
-    time_peer(&mut group, "shakmaty-syzygy", &workload.positions, |position| {
+    time_plain(&mut group, "prober", &workload.positions, |position| {
+        workload.prober.dtz(position, Wait::Forever).expect("a table")
+    });
+    time_plain(&mut group, "shakmaty-syzygy", &workload.positions, |position| {
         workload.shakmaty.probe_dtz(position).expect("a table")
     });
 }
@@ -130,7 +136,10 @@ fn all_moves(criterion: &mut Criterion, workload: &Workload) {
             request.probe(position, Scope::FULL).await.expect("sound tables")
         });
     }
-    time_peer(&mut group, "shakmaty-syzygy", &workload.positions, |position| {
+    time_plain(&mut group, "prober", &workload.positions, |position| {
+        workload.prober.probe(position, Scope::FULL, Wait::Forever).expect("sound tables")
+    });
+    time_plain(&mut group, "shakmaty-syzygy", &workload.positions, |position| {
         for mv in position.legal_moves() {
             let mut after = position.clone();
             after.play_unchecked(mv);
@@ -139,7 +148,7 @@ fn all_moves(criterion: &mut Criterion, workload: &Workload) {
         workload.shakmaty.probe_dtz(position).expect("a table")
     });
     #[cfg(feature = "fathom")]
-    time_peer(&mut group, "fathom", &workload.positions, fathom::all_moves);
+    time_plain(&mut group, "fathom", &workload.positions, fathom::all_moves);
 }
 
 fn cached(criterion: &mut Criterion) {

@@ -8,12 +8,12 @@ use std::{
 
 use shakmaty::{CastlingMode, Chess, fen::Fen};
 use syzring_benches::walks::{DEFAULT_COUNT, Endgames};
-use syzring_engine::{Catalog, Config, Tablebase, Variant, internals::generate};
+use syzring_engine::{Catalog, Config, Prober, Tablebase, Variant, internals::generate};
 use tempfile::TempDir;
 
 pub struct Workload {
     pub positions: Vec<Chess>,
-    pub tablebase: Tablebase,
+    pub prober: Prober,
     pub shakmaty: shakmaty_syzygy::Tablebase<Chess>,
     _generated: TempDir,
 }
@@ -40,12 +40,13 @@ impl Workload {
         let mut catalog = Catalog::new();
         catalog.add_folder(Variant::Standard, &folder).expect("SYZRING_TABLES names tables");
         let tablebase = Tablebase::new(catalog, Config::default()).expect("a tablebase");
+        let prober = tablebase.spawn(1).expect("a thread").prober();
         // SAFETY: nothing changes the tables during a benchmark.
         let mut shakmaty = unsafe { shakmaty_syzygy::Tablebase::with_mmap_filesystem() };
         shakmaty.add_directory(&folder).expect("SYZRING_TABLES names tables");
         #[cfg(feature = "fathom")]
         crate::fathom::init(&folder);
-        Workload { positions, tablebase, shakmaty, _generated: generated }
+        Workload { positions, prober, shakmaty, _generated: generated }
     }
 }
 

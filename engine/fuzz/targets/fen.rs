@@ -3,11 +3,6 @@
 
 #![no_main]
 
-// The server's own source: building all of the server for this would take many minutes.
-#[path = "../../../server/src/query/fen.rs"]
-#[allow(dead_code)]
-mod fen;
-
 use std::sync::LazyLock;
 
 use libfuzzer_sys::fuzz_target;
@@ -16,7 +11,7 @@ use shakmaty::{
     fen::Fen,
     variant::{Antichess, Atomic},
 };
-use syzring_engine::{Backend, Catalog, Config, Scope, TablePosition, Tablebase, Variant};
+use syzring_engine::{Backend, Catalog, Config, Scope, TablePosition, Tablebase, Variant, fen};
 use syzring_fuzz::{shared_tables, standard_tables, with_engine};
 
 static TABLEBASE: LazyLock<Tablebase> = LazyLock::new(|| {

@@ -3,17 +3,9 @@
 
 #![no_main]
 
-// The server's own sources, as in the `fen` target.
-#[path = "../../../server/src/query/fen.rs"]
-#[allow(dead_code)]
-mod fen;
+// The server's own source: building all of the server for this would take many minutes.
 #[path = "../../../server/src/input/list.rs"]
 mod list;
-
-/// Where `list` looks for `fen`.
-mod query {
-    pub(crate) use super::fen;
-}
 
 use std::iter;
 

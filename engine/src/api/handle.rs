@@ -2,36 +2,33 @@
 
 use std::{
     fmt,
-    pin::Pin,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
     thread::{self, JoinHandle},
-    time::Instant,
 };
 
 use parking_lot::{Mutex, RwLock};
-use tokio::{
-    sync::{mpsc, oneshot},
-    task::JoinSet,
-};
+use shakmaty::Outcome;
+use tokio::{sync::mpsc, task::JoinSet};
 
-use super::{LocalEngine, Tablebase};
+use super::{
+    Bulk, Call, LocalEngine, LocalFuture, Prober, Tablebase, bulk::SharedRoom, wishes::Wishes,
+};
 use crate::{
     error::{ProbeError, SetupError},
     probe::{Mainline, Report, Scope},
-    request::Request,
-    table::{Dtz, TablePosition, Wdl},
+    request::{ForDtz, ForMainline, ForOutcome, ForReport, ForWdl, Question, Request},
+    table::{Dtz, Probeable, Wdl},
 };
 
 /// How many questions one thread works on at once. As many again can wait in its queue.
 const QUESTIONS_PER_THREAD: usize = 4096;
 
-type LocalFuture<T> = Pin<Box<dyn Future<Output = T>>>;
 /// A question on its way to a thread. It can be sent there, but the future that it makes cannot
 /// leave that thread.
-type Job = Box<dyn FnOnce(&LocalEngine) -> LocalFuture<()> + Send>;
+type Job = Box<dyn FnOnce(LocalEngine) -> LocalFuture<()> + Send>;
 
 /// A handle to threads that probe. It is cheap to clone, and can be used from any thread.
 ///
@@ -47,6 +44,8 @@ struct Threads {
     /// Counts the questions, which go to the threads in turn.
     turn: AtomicUsize,
     running: Mutex<Vec<JoinHandle<()>>>,
+    wishes: Wishes,
+    bulk_room: SharedRoom,
 }
 
 impl Engine {
@@ -61,31 +60,71 @@ impl Engine {
             queues: RwLock::new(queues),
             turn: AtomicUsize::new(0),
             running: Mutex::new(running),
+            wishes: Wishes::default(),
+            bulk_room: SharedRoom::default(),
         })))
     }
 
     /// See [`Request::wdl`].
-    pub fn wdl<P: TablePosition>(&self, position: &P) -> Call<Wdl> {
-        let position = position.clone();
-        self.ask(async move |mut request| request.wdl(&position).await)
+    pub fn wdl<P: Probeable>(&self, position: &P) -> Call<Wdl> {
+        self.ask(ForWdl, position)
     }
 
     /// See [`Request::dtz`].
-    pub fn dtz<P: TablePosition>(&self, position: &P) -> Call<Dtz> {
-        let position = position.clone();
-        self.ask(async move |mut request| request.dtz(&position).await)
+    pub fn dtz<P: Probeable>(&self, position: &P) -> Call<Dtz> {
+        self.ask(ForDtz, position)
     }
 
     /// See [`Request::probe`].
-    pub fn probe<P: TablePosition>(&self, position: &P, scope: Scope) -> Call<Report> {
-        let position = position.clone();
-        self.ask(async move |mut request| request.probe(&position, scope).await)
+    pub fn probe<P: Probeable>(&self, position: &P, scope: Scope) -> Call<Report> {
+        self.ask(ForReport(scope), position)
     }
 
     /// See [`Request::mainline`].
-    pub fn mainline<P: TablePosition>(&self, position: &P) -> Call<Mainline> {
-        let position = position.clone();
-        self.call(async move |mut request| request.mainline(&position).await)
+    pub fn mainline<P: Probeable>(&self, position: &P) -> Call<Mainline> {
+        self.ask(ForMainline, position)
+    }
+
+    /// See [`Request::adjudicate`].
+    pub fn adjudicate<P: Probeable>(&self, position: &P) -> Call<Outcome> {
+        self.ask(ForOutcome, position)
+    }
+
+    /// [`Engine::wdl`] for any number of positions, whose reads queue together.
+    pub fn wdl_all<I>(&self, positions: I) -> Bulk<I::IntoIter, Wdl>
+    where
+        I: IntoIterator<Item: Probeable>,
+    {
+        Bulk::new(self, ForWdl, positions.into_iter())
+    }
+
+    /// [`Engine::dtz`] for any number of positions, whose reads queue together.
+    pub fn dtz_all<I>(&self, positions: I) -> Bulk<I::IntoIter, Dtz>
+    where
+        I: IntoIterator<Item: Probeable>,
+    {
+        Bulk::new(self, ForDtz, positions.into_iter())
+    }
+
+    /// [`Engine::probe`] for any number of positions, whose reads queue together.
+    pub fn probe_all<I>(&self, positions: I, scope: Scope) -> Bulk<I::IntoIter, Report>
+    where
+        I: IntoIterator<Item: Probeable>,
+    {
+        Bulk::new(self, ForReport(scope), positions.into_iter())
+    }
+
+    /// Returns at once, and has all that a [probe](Engine::probe) would need read into the cache.
+    ///
+    /// This is a wish. Only the latest thousand wait for their turn, the newest goes first, and
+    /// their reads are those of a [batch](Request::batch).
+    pub fn prefetch<P: Probeable>(&self, position: &P, scope: Scope) {
+        self.wish(ForReport(scope), position);
+    }
+
+    /// A way to ask without a runtime, which answers on the caller's thread when it can.
+    pub fn prober(&self) -> Prober {
+        Prober::new(self.clone())
     }
 
     /// Runs `questions` on one of the threads. Use this to ask several things in one trip, or to
@@ -97,15 +136,23 @@ impl Engine {
         &self,
         questions: impl AsyncFnOnce(Request) -> Result<T, ProbeError> + Send + 'static,
     ) -> Call<T> {
-        self.ask(async |request| questions(request.sharing_its_thread()).await)
+        Call::new(self, async |request| questions(request.sharing_its_thread()).await)
     }
 
-    fn ask<T: Send + 'static>(
-        &self,
-        questions: impl AsyncFnOnce(Request) -> Result<T, ProbeError> + Send + 'static,
-    ) -> Call<T> {
-        let questions = Box::new(|request| Box::pin(questions(request)) as LocalFuture<_>);
-        Call { engine: self.clone(), questions, deadline: None }
+    fn ask<Q: Question>(&self, question: Q, position: &impl Probeable) -> Call<Q::Answer> {
+        let position = position.to_variant_position();
+        self.call(async move |mut request| request.ask(question, &position).await)
+    }
+
+    pub(super) fn wish(&self, question: impl Question, position: &impl Probeable) {
+        if let Some(runner) = self.0.wishes.add(question, position.to_variant_position()) {
+            // If no thread can take the runner now, the next wish brings another.
+            let _ = self.send(async |local| runner.run(local).await);
+        }
+    }
+
+    pub(super) fn bulk_room(&self) -> &SharedRoom {
+        &self.0.bulk_room
     }
 
     /// The tables and caches behind the threads, with their [statistics](Tablebase::statistics).
@@ -117,6 +164,7 @@ impl Engine {
     /// them. Give questions a deadline if a disk might never answer.
     pub fn shutdown(&self) {
         self.0.queues.write().clear();
+        self.0.wishes.cancel();
         for thread in self.0.running.lock().drain(..) {
             if thread.thread().id() != thread::current().id() {
                 let _ = thread.join();
@@ -124,7 +172,12 @@ impl Engine {
         }
     }
 
-    fn send(&self, job: Job) -> Result<(), ProbeError> {
+    /// Gives the next thread a job.
+    pub(super) fn send(
+        &self,
+        job: impl AsyncFnOnce(LocalEngine) + Send + 'static,
+    ) -> Result<(), ProbeError> {
+        let job: Job = Box::new(|local| Box::pin(job(local)));
         let queues = self.0.queues.read();
         let turn = self.0.turn.fetch_add(1, Relaxed).checked_rem(queues.len());
         queues[turn.ok_or(ProbeError::ShutDown)?].try_send(job).map_err(|error| match error {
@@ -160,65 +213,13 @@ async fn serve(engine: LocalEngine, mut jobs: mpsc::Receiver<Job>) {
         if under_way.len() >= QUESTIONS_PER_THREAD {
             under_way.join_next().await;
         }
-        under_way.spawn_local(job(&engine));
+        under_way.spawn_local(job(engine.clone()));
     }
     while under_way.join_next().await.is_some() {}
-}
-
-/// A question for an [`Engine`]. Await it on any runtime, or [wait](Call::wait) for it.
-///
-/// Dropping it, or its future, cancels the reads that have not started.
-#[must_use = "a question is asked only when it is awaited or waited for"]
-pub struct Call<T> {
-    engine: Engine,
-    questions: Box<dyn FnOnce(Request) -> LocalFuture<Result<T, ProbeError>> + Send>,
-    deadline: Option<Instant>,
-}
-
-impl<T: Send + 'static> Call<T> {
-    /// Gives up waiting for reads at this time, with [`ProbeError::TimedOut`].
-    pub fn deadline(self, deadline: Instant) -> Call<T> {
-        Call { deadline: Some(deadline), ..self }
-    }
-
-    /// Blocks the calling thread until the answer is there.
-    pub fn wait(self) -> Result<T, ProbeError> {
-        pollster::block_on(tokio::task::unconstrained(self.into_future()))
-    }
-}
-
-impl<T: Send + 'static> IntoFuture for Call<T> {
-    type Output = Result<T, ProbeError>;
-    type IntoFuture = Pin<Box<dyn Future<Output = Self::Output> + Send>>;
-
-    fn into_future(self) -> Self::IntoFuture {
-        let Call { engine, questions, deadline } = self;
-        let (mut reply, answer) = oneshot::channel();
-        let job: Job = Box::new(move |local| {
-            let request = deadline.into_iter().fold(local.request(), Request::deadline);
-            Box::pin(async move {
-                tokio::select! {
-                    biased;
-                    () = reply.closed() => {}
-                    result = questions(request) => drop(reply.send(result)),
-                }
-            })
-        });
-        Box::pin(async move {
-            engine.send(job)?;
-            answer.await.unwrap_or(Err(ProbeError::ShutDown))
-        })
-    }
 }
 
 impl fmt::Debug for Engine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Engine").field("threads", &self.0.queues.read().len()).finish()
-    }
-}
-
-impl<T> fmt::Debug for Call<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Call").field("deadline", &self.deadline).finish_non_exhaustive()
     }
 }

@@ -3,7 +3,7 @@
 use std::{fmt, rc::Rc};
 
 use super::Tablebase;
-use crate::request::{Request, Worker};
+use crate::request::{Request, Seat, Worker};
 
 /// Probes on the thread that made it, with that thread's own ring.
 ///
@@ -25,6 +25,10 @@ impl LocalEngine {
     #[inline]
     pub fn request(&self) -> Request {
         Request::new(Rc::clone(&self.worker))
+    }
+
+    pub(super) fn seat(&self) -> &Seat {
+        &self.worker.seat
     }
 
     /// The tables and caches that this engine shares with other threads.

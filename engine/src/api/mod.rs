@@ -1,12 +1,25 @@
 //! The ways in. A [`Tablebase`] holds what all threads share. Questions are asked through an
-//! [`Engine`], which has threads of its own, or through a [`LocalEngine`] on the caller's thread.
+//! [`Engine`], which has threads of its own, through a [`Prober`] in front of one, or through a
+//! [`LocalEngine`] on the caller's thread.
 
+mod bulk;
+mod call;
 mod handle;
 mod local;
+mod prober;
 mod tablebase;
+mod wishes;
 
-pub use handle::{Call, Engine};
+use std::pin::Pin;
+
+pub use bulk::Bulk;
+pub use call::Call;
+pub use handle::Engine;
 pub use local::LocalEngine;
+pub use prober::{Prober, Wait};
 pub use tablebase::Tablebase;
 #[cfg(feature = "internals")]
 pub use tablebase::check_settings;
+
+/// A future that cannot leave its thread.
+type LocalFuture<T> = Pin<Box<dyn Future<Output = T>>>;

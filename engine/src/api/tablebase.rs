@@ -10,8 +10,9 @@ use crate::{
     config::{Backend, Config},
     error::SetupError,
     io::{self, Storage, StorageDriver},
-    request::{ThreadTotals, Worker},
+    request::{Seat, ThreadTotals, Worker},
     store::{Driver, Statistics, Store},
+    table::{Metric, Probeable, Variant},
 };
 
 /// Makes a thread's driver for the caller's [`Storage`], whose type it hides.
@@ -33,9 +34,9 @@ struct Shared {
 /// The costs of all requests that have ended.
 #[derive(Default)]
 struct Totals {
-    /// One for each local engine. Those of engines that have gone stay here until the next is made.
+    /// One for each seat. Those of seats that have gone stay here until the next is made.
     live: Vec<Arc<ThreadTotals>>,
-    of_ended_engines: Statistics,
+    of_ended_seats: Statistics,
 }
 
 impl Tablebase {
@@ -49,6 +50,10 @@ impl Tablebase {
     /// If a setting is invalid or not permitted, no back end works, or the cache cannot be reserved.
     pub fn new(catalog: Catalog, mut config: Config) -> Result<Tablebase, SetupError> {
         check_settings(&config)?;
+        if config.io == Backend::TokioUring && cfg!(not(feature = "tokio-uring")) {
+            tracing::warn!("the feature tokio-uring is off, so each thread gets a ring of its own");
+            config.io = Backend::Ring;
+        }
         while let Err(error) = io::check_backend(&config) {
             if !config.io.needs_ring() {
                 return Err(SetupError::trying("read on other threads")(error));
@@ -104,6 +109,20 @@ impl Tablebase {
         self.0.store.load(&catalog);
     }
 
+    /// The most pieces in any of the variant's WDL tables, or 0 if there are none.
+    pub fn max_pieces(&self, variant: Variant) -> usize {
+        self.0.store.tables.get().max_pieces(variant)
+    }
+
+    /// Whether the catalog has the tables for a position's endgame and for all that it can become,
+    /// so that no question about it lacks one. [`Metric::Dtz`] takes both kinds. This reads nothing.
+    ///
+    /// A position that is not covered may still have an answer, if the search does not come to a
+    /// missing table.
+    pub fn covers<P: Probeable>(&self, position: &P, metric: Metric) -> bool {
+        self.0.store.tables.get().covers(position, metric)
+    }
+
     /// The back end in use.
     pub fn backend(&self) -> Backend {
         self.0.store.config.io
@@ -133,8 +152,7 @@ impl Tablebase {
             Some(driver) => driver(),
             None => io::driver(&self.0.store.config).map_err(SetupError::trying("make a ring"))?,
         };
-        let worker = Worker::new(Arc::clone(&self.0.store), driver, self.new_thread_totals());
-        Ok(LocalEngine::new(self.clone(), worker))
+        Ok(LocalEngine::new(self.clone(), Worker::new(self.new_seat(), driver)))
     }
 
     /// Turns the calling thread into the runtime that the back end needs, and runs `work` there
@@ -155,7 +173,7 @@ impl Tablebase {
     /// Totals over all engines of this tablebase.
     pub fn statistics(&self) -> Statistics {
         let totals = self.0.totals.lock();
-        let mut statistics = totals.of_ended_engines.clone();
+        let mut statistics = totals.of_ended_seats.clone();
         totals.live.iter().for_each(|totals| totals.add_to(&mut statistics));
         self.0.store.add_to(&mut statistics);
         statistics
@@ -186,15 +204,16 @@ impl Tablebase {
         self.0.store.file_systems(device)
     }
 
-    /// Makes the totals for a new local engine. It also adds up and forgets those of engines that
-    /// have gone, so that the list does not grow without bound.
-    fn new_thread_totals(&self) -> Arc<ThreadTotals> {
-        let Totals { live, of_ended_engines } = &mut *self.0.totals.lock();
+    /// Makes a seat for one more thread. It also adds up and forgets the totals of seats that have
+    /// gone, so that the list does not grow without bound.
+    #[cold]
+    pub(super) fn new_seat(&self) -> Seat {
+        let Totals { live, of_ended_seats } = &mut *self.0.totals.lock();
         let ended = live.extract_if(.., |totals| Arc::strong_count(totals) == 1);
-        ended.for_each(|totals| totals.add_to(of_ended_engines));
+        ended.for_each(|totals| totals.add_to(of_ended_seats));
         let totals = Arc::default();
         live.push(Arc::clone(&totals));
-        totals
+        Seat::new(Arc::clone(&self.0.store), totals)
     }
 }
 

@@ -11,6 +11,7 @@ mod version;
 use std::{
     collections::{BTreeMap, HashMap},
     ffi::OsString,
+    fs,
     path::Path,
 };
 
@@ -111,19 +112,31 @@ impl Catalog {
         folder: impl AsRef<Path>,
     ) -> Result<Scan, CatalogError> {
         let folder = folder.as_ref();
-        self.add_tables(variant, folder, walk(folder, |name| table_in(variant, name).is_some())?)
+        let found = walk(folder, |name| table_in(Some(variant), name).is_some())?;
+        self.add_tables(Some(variant), folder, found)
     }
 
-    /// Adds those of a folder's files that are tables of the variant.
+    /// Like [`Catalog::add_folder`], for the tables of every variant.
+    ///
+    /// # Errors
+    ///
+    /// If the folder cannot be read, or has no tables at all.
+    pub fn add_all_variants(&mut self, folder: impl AsRef<Path>) -> Result<Scan, CatalogError> {
+        let folder = folder.as_ref();
+        self.add_tables(None, folder, walk(folder, |name| table_in(None, name).is_some())?)
+    }
+
+    /// Adds those of a folder's files that are tables of the variant, or of any if it is `None`.
     pub(crate) fn add_tables(
         &mut self,
-        variant: Variant,
+        variant: Option<Variant>,
         folder: &Path,
         (found, mut scan): (Vec<Listing>, Scan),
     ) -> Result<Scan, CatalogError> {
         let named = |listing: Listing| Some((table_in(variant, listing.name()?)?, listing));
         let found = Vec::from_iter(found.into_iter().filter_map(named));
         if found.is_empty() {
+            let variant = variant.unwrap_or(Variant::Standard);
             let material = Material::parse("KRvK").unwrap_or_default();
             let example = TableName::new(variant, material, Metric::Wdl);
             let no_tables = CatalogError::NoTables { path: folder.into(), variant, example };
@@ -196,20 +209,36 @@ impl Catalog {
     pub fn add_stored(&mut self, path: impl AsRef<Path>, bytes: u64) -> Result<(), CatalogError> {
         let path = path.as_ref();
         let listing = Listing { path: path.into(), bytes, device: 0, version: None, remote: None };
-        let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
         // Prefix and checksum files are expected to be faster to read than tables. A device of
         // their own keeps them from queueing behind the tables' reads.
-        let companion = Listing { device: 1, ..listing.clone() };
+        let is_table = listing.name().and_then(TableName::from_file_name).is_some();
+        self.add_listing(Listing { device: u64::from(!is_table), ..listing })
+    }
+
+    /// Adds one local table of any variant, or one prefix or checksum file, as its name says.
+    ///
+    /// # Errors
+    ///
+    /// If the name is none of those, the file cannot be inspected, or the size is not a table's.
+    pub fn add_file(&mut self, path: impl AsRef<Path>) -> Result<(), CatalogError> {
+        let path = path.as_ref();
+        let unreadable = |cause| CatalogError::Unreadable { path: path.into(), cause };
+        match fs::metadata(path).map_err(unreadable)? {
+            metadata if metadata.is_file() => self.add_listing(Listing::new(path, &metadata)),
+            _ => Err(CatalogError::NotATable { path: path.into() }),
+        }
+    }
+
+    fn add_listing(&mut self, listing: Listing) -> Result<(), CatalogError> {
+        let name = listing.name().unwrap_or_default();
         if let Some(table) = Companion::Prefix.table_of(name) {
-            self.prefixes.insert(table, companion);
+            self.prefixes.insert(table, listing);
         } else if let Some(table) = Companion::Checksums.table_of(name) {
-            self.checksums.insert(table, companion);
+            self.checksums.insert(table, listing);
+        } else if let Some(name) = TableName::from_file_name(name) {
+            self.insert(name, listing)?;
         } else {
-            let name = TableName::from_file_name(name);
-            self.insert(
-                name.ok_or_else(|| CatalogError::NotATable { path: path.into() })?,
-                listing,
-            )?;
+            return Err(CatalogError::NotATable { path: listing.path.to_path_buf() });
         }
         Ok(())
     }
@@ -272,6 +301,6 @@ impl Catalog {
     }
 }
 
-fn table_in(variant: Variant, file_name: &str) -> Option<TableName> {
-    TableName::from_file_name(file_name).filter(|name| name.variant == variant)
+fn table_in(variant: Option<Variant>, file_name: &str) -> Option<TableName> {
+    TableName::from_file_name(file_name).filter(|name| variant.is_none_or(|it| it == name.variant))
 }

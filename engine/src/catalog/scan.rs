@@ -27,7 +27,7 @@ pub struct Listing {
 }
 
 impl Listing {
-    fn new(path: &Path, metadata: &fs::Metadata) -> Listing {
+    pub(super) fn new(path: &Path, metadata: &fs::Metadata) -> Listing {
         let version = Some(Version::listed(metadata));
         let (bytes, device) = (metadata.len(), metadata.dev());
         Listing { path: path.into(), bytes, device, version, remote: None }

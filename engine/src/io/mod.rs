@@ -11,6 +11,7 @@ mod read;
 mod ring;
 mod storage;
 mod threads;
+#[cfg(feature = "tokio-uring")]
 mod tokio_uring;
 mod trial;
 
@@ -25,8 +26,8 @@ pub use storage::{Storage, StorageDriver};
 pub use threads::{ThreadDriver, Threads};
 pub use trial::check_backend;
 
-use self::{ring::RingDriver, tokio_uring::TokioUringDriver};
-use crate::config::{Backend, Config};
+use self::ring::RingDriver;
+use crate::config::Config;
 
 /// Starts reads of type `R` on behalf of one thread.
 pub trait Driver<R> {
@@ -72,16 +73,22 @@ fn outcome(code: i32) -> io::Result<usize> {
 
 /// Makes the calling thread's driver for the configured back end.
 pub fn driver<O: ReadOwner>(config: &Config) -> io::Result<Rc<dyn Driver<Read<O>>>> {
-    Ok(match config.io {
-        Backend::Ring => Rc::new(RingDriver::new(config)?),
-        Backend::TokioUring => Rc::new(TokioUringDriver::new(config)),
-        Backend::Pread | Backend::Mmap => Rc::new(ThreadDriver),
-    })
+    if config.io.needs_ring() { ring_driver(config) } else { Ok(Rc::new(ThreadDriver)) }
+}
+
+fn ring_driver<R: RingRead>(config: &Config) -> io::Result<Rc<dyn Driver<R>>> {
+    #[cfg(feature = "tokio-uring")]
+    if config.io == crate::config::Backend::TokioUring {
+        return Ok(Rc::new(tokio_uring::TokioUringDriver::new(config)));
+    }
+    Ok(Rc::new(RingDriver::new(config)?))
 }
 
 /// Runs `work` on the calling thread, in the runtime that the back end needs.
+#[cfg_attr(not(feature = "tokio-uring"), expect(unused_variables))]
 pub fn block_on<T>(config: &Config, work: impl Future<Output = T>) -> io::Result<T> {
-    if config.io == Backend::TokioUring {
+    #[cfg(feature = "tokio-uring")]
+    if config.io == crate::config::Backend::TokioUring {
         return tokio_uring::block_on(config, work);
     }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

@@ -9,6 +9,7 @@ use std::{
     any::Any,
     io::{self, PipeReader, Read, Write},
     os::fd::{AsRawFd, RawFd},
+    rc::Rc,
     sync::mpsc,
     thread,
     time::Duration,
@@ -16,8 +17,8 @@ use std::{
 
 use tokio::sync::oneshot;
 
-use super::{Driver, RingDriver, RingRead, Threads, TokioUringDriver, block_on, kernel};
-use crate::config::{Backend, Config};
+use super::{Driver, RingRead, Threads, block_on, kernel, ring_driver};
+use crate::config::Config;
 
 /// How long to wait for each step of the trial.
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -66,10 +67,10 @@ pub fn check_backend(config: &Config) -> io::Result<()> {
 /// It leaves no timer running, so only the read's completion can wake the thread meanwhile.
 async fn work(config: &Config, read: PipeRead, finished: oneshot::Receiver<()>) -> io::Result<()> {
     let report = read.report.clone();
-    let driver: Box<dyn Driver<PipeRead>> = match config.io {
-        Backend::Ring => Box::new(RingDriver::new(config)?),
-        Backend::TokioUring => Box::new(TokioUringDriver::new(config)),
-        Backend::Pread | Backend::Mmap => Box::new(Threads::new(1, config.io_priority)),
+    let driver = if config.io.needs_ring() {
+        ring_driver(config)?
+    } else {
+        Rc::new(Threads::new(1, config.io_priority))
     };
     driver.submit(vec![read]);
     // tokio-uring submits its entries only when the thread is idle, so let it be idle once.

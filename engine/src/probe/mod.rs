@@ -9,6 +9,7 @@
 //! Values are always used in the order of a sequential search, so the order in which reads finish
 //! never changes an answer.
 
+mod adjudicate;
 mod antichess;
 mod dtz;
 mod mainline;
@@ -18,6 +19,7 @@ mod ranking;
 mod report;
 mod wdl;
 
+pub use adjudicate::adjudicate;
 pub use mainline::LineSearch;
 pub use moves::MoveSearch;
 pub use node::Node;

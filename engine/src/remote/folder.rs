@@ -88,7 +88,7 @@ impl Catalog {
         variant: Variant,
         folder: &RemoteFolder,
     ) -> Result<Scan, CatalogError> {
-        self.add_tables(variant, Path::new(&folder.address), folder.found())
+        self.add_tables(Some(variant), Path::new(&folder.address), folder.found())
     }
 
     /// Like [`Catalog::add_prefix_folder`], for a remote folder.

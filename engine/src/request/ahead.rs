@@ -72,7 +72,7 @@ impl Request {
         report: &Report,
         slow_reads: u32,
     ) {
-        let (store, tables) = (self.worker.store(), self.worker.tables());
+        let (store, tables) = (self.worker.store(), self.worker.seat.tables());
         let endgame = tables.of(P::VARIANT).get(&Material::of(position.board()));
         let Some(table) = endgame.and_then(|endgame| endgame.table(Metric::Wdl)) else { return };
         if table.file.listing.is_remote() {
@@ -122,9 +122,8 @@ async fn probe_all<P: TablePosition>(
     }
     let (store, mut probes) = (worker.store(), JoinSet::new());
     for (rank, position) in (0..).zip(positions).take_while(|_| store.allows_look_ahead(0)) {
-        let mut request = Request::new(Rc::clone(&worker));
-        (request.class, request.stamp) = (Class::LookAhead, Stamp::LOOK_AHEAD);
-        request.handicap = rank * STEP;
+        let mut request = Request::new(Rc::clone(&worker)).in_class(Class::LookAhead);
+        (request.asker.stamp, request.handicap) = (Stamp::LOOK_AHEAD, rank * STEP);
         probes.spawn_local(async move { drop(request.probe(&position, scope).await) });
         // Let real requests have the thread between one probe's first attempt and the next.
         task::yield_now().await;

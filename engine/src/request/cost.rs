@@ -69,8 +69,8 @@ impl Request {
     /// Adds a read to the request's cost and trace. Its round counts on from `earlier_rounds`.
     pub(super) fn count_read(&mut self, read: &FinishedRead, queued: &Queued, earlier_rounds: u32) {
         let round = earlier_rounds.saturating_add(queued.round);
-        self.cost.reads = self.cost.reads.saturating_add(1);
-        self.cost.rounds = self.cost.rounds.max(round);
+        let cost = &mut self.asker.cost;
+        (cost.reads, cost.rounds) = (cost.reads.saturating_add(1), cost.rounds.max(round));
         let is_of_table = queued.role == Role::Table && !queued.from_disk_cache;
         let is_slow = is_of_table && read.completed - read.submitted >= SLOW_READ;
         self.slow_reads = self.slow_reads.wrapping_add(is_slow.into());
@@ -105,11 +105,15 @@ pub struct ThreadTotals {
 }
 
 impl ThreadTotals {
+    /// Counts a request that has ended.
     #[inline]
     pub fn count(&self, cost: Cost) {
-        let add =
-            |total: &AtomicU64, n: u32| total.store(total.load(Relaxed) + u64::from(n), Relaxed);
         add(&self.requests, 1);
+        self.count_work(cost);
+    }
+
+    #[inline]
+    pub fn count_work(&self, cost: Cost) {
         add(&self.lookups, cost.lookups);
         add(&self.peeks, cost.peeks);
     }
@@ -119,4 +123,9 @@ impl ThreadTotals {
         statistics.lookups += self.lookups.load(Relaxed);
         statistics.peeks += self.peeks.load(Relaxed);
     }
+}
+
+#[inline]
+fn add(total: &AtomicU64, count: u32) {
+    total.store(total.load(Relaxed) + u64::from(count), Relaxed);
 }

@@ -224,7 +224,7 @@ mod tests {
 
         let cost = Tablebase::new(catalog, Config::default()).unwrap().run_local(async |engine| {
             let mut request = engine.request();
-            request.cost.lookups = u32::MAX;
+            request.asker.cost.lookups = u32::MAX;
             request.wdl(&position).await.unwrap();
             request.cost()
         });

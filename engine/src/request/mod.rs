@@ -4,6 +4,8 @@
 //! as far as it can without them. The request then submits all those reads together, sleeps until
 //! something arrives, and makes the next attempt.
 //!
+//! A [`Seat`] can also make one attempt by itself, on any thread, and give up if that lacks bytes.
+//!
 //! Within an attempt, the calls go down through three layers:
 //!
 //! - [`lookup`] turns a position into a value from its table.
@@ -20,6 +22,8 @@ mod lookup;
 mod needs;
 mod openings;
 mod prefixes;
+mod question;
+mod seat;
 mod source;
 mod waits;
 mod worker;
@@ -32,27 +36,25 @@ use std::{
 };
 
 pub use cost::{Cost, ReadTrace, ThreadTotals};
-pub use worker::Worker;
+pub use question::{ForDtz, ForMainline, ForOutcome, ForReport, ForWdl, Question};
+pub use seat::Seat;
+use shakmaty::Outcome;
+pub use worker::{Turn, Worker};
 
-use self::{
-    cost::Trace,
-    fetch::Fetcher,
-    lookup::Attempt,
-    needs::{Needs, ROOT},
-    waits::Waits,
-    worker::Scratch,
-};
+use self::{cost::Trace, lookup::Attempt, seat::Asker, waits::Waits};
 use crate::{
     config::Speculate,
     error::ProbeError,
-    probe::{self, LineSearch, Mainline, MoveSearch, Node, Report, Scope},
+    probe::{Mainline, Report, Scope},
     schedule::Class,
-    store::{Device, Stamp, Tables, now},
-    table::{Dtz, Stop, TablePosition, Variant, Wdl},
+    store::{Device, Tables, now},
+    table::{Dtz, Probeable, Stop, Variant, Wdl, with_typed},
 };
-
-/// For how long a request that [shares its thread](Request::sharing_its_thread) keeps it.
-const TURN: Duration = Duration::from_micros(500);
+#[cfg(feature = "internals")]
+use crate::{
+    probe::{Lookups, Node},
+    table::TablePosition,
+};
 
 /// Asks questions on a [`LocalEngine`](crate::LocalEngine), and accounts for what they cost.
 ///
@@ -64,20 +66,22 @@ const TURN: Duration = Duration::from_micros(500);
 ///
 /// Every question can fail with [`ProbeError::Corrupt`] or [`ProbeError::Read`] if a table that
 /// it needs is bad, with [`ProbeError::Unreachable`], [`ProbeError::Overloaded`] and
-/// [`ProbeError::TimedOut`]. All but [`Request::probe`] also fail for a position that the tables do not cover, with
+/// [`ProbeError::TimedOut`], and with [`ProbeError::Variant`]. All but [`Request::probe`] and
+/// [`Request::adjudicate`] also fail for a position that the tables do not cover, with
 /// [`ProbeError::Castling`], [`ProbeError::TooManyPieces`] or [`ProbeError::MissingTable`].
 pub struct Request {
     worker: Rc<Worker>,
-    stamp: Stamp,
+    asker: Asker,
     /// The class of the reads that it needs for certain.
     class: Class,
     /// It stands in line as if it had arrived this much later.
     handicap: Duration,
     deadline: Option<Instant>,
-    /// When to let the thread's other tasks run, if this request must see to that.
-    turn_ends: Option<Instant>,
+    /// This is set if the request must see to it that the thread's other tasks run.
+    turn: Option<Turn>,
+    /// Whether a busy device may turn it away.
+    may_be_refused: bool,
     admitted_by: Vec<Arc<Device>>,
-    cost: Cost,
     /// How many of its reads were of a table on a slow device.
     slow_reads: u32,
     trace: Option<Box<Trace>>,
@@ -87,14 +91,14 @@ impl Request {
     #[inline]
     pub(crate) fn new(worker: Rc<Worker>) -> Request {
         Request {
-            stamp: worker.next_stamp(),
+            asker: worker.seat.new_asker(worker.store().config.speculate != Speculate::Never),
             worker,
             class: Class::Needed,
             handicap: Duration::ZERO,
             deadline: None,
-            turn_ends: None,
+            turn: None,
+            may_be_refused: true,
             admitted_by: Vec::new(),
-            cost: Cost::default(),
             slow_reads: 0,
             trace: None,
         }
@@ -102,7 +106,20 @@ impl Request {
 
     /// Makes it yield now and then between questions, even if it never has to wait for a read.
     pub(crate) fn sharing_its_thread(mut self) -> Request {
-        self.turn_ends = Some(Instant::now() + TURN);
+        self.turn = Some(Turn::begin());
+        self
+    }
+
+    /// Has it wait however busy the devices are. The caller must bound the number of such requests.
+    pub(crate) fn never_refused(mut self) -> Request {
+        self.may_be_refused = false;
+        self
+    }
+
+    fn in_class(mut self, class: Class) -> Request {
+        self.class = class;
+        // Speculation saves rounds at the price of reads, which pays only if somebody is waiting.
+        self.asker.speculates &= class == Class::Needed;
         self
     }
 
@@ -111,9 +128,8 @@ impl Request {
     /// While a device has other requests, all those of this kind together get a sixth of it. They
     /// are refused only if thousands are waiting, and never cause another's refusal.
     #[must_use]
-    pub fn batch(mut self) -> Request {
-        self.class = Class::Batch;
-        self
+    pub fn batch(self) -> Request {
+        self.in_class(Class::Batch)
     }
 
     /// Gives up waiting for reads at this time, and starts none after it.
@@ -132,7 +148,7 @@ impl Request {
 
     /// What the questions so far have cost.
     pub fn cost(&self) -> Cost {
-        self.cost
+        self.asker.cost
     }
 
     /// The reads that a [traced](Request::traced) request waited for, in the order they ended.
@@ -141,48 +157,48 @@ impl Request {
     }
 
     /// A position's result, as if its halfmove clock stood at zero.
-    pub async fn wdl<P: TablePosition>(&mut self, position: &P) -> Result<Wdl, ProbeError> {
-        let node = Node::new(position);
-        self.answer(P::VARIANT, |tables| probe::wdl(tables, &node)).await
+    pub async fn wdl<P: Probeable>(&mut self, position: &P) -> Result<Wdl, ProbeError> {
+        self.ask(ForWdl, position).await
     }
 
     /// A position's distance to a zeroing move.
-    pub async fn dtz<P: TablePosition>(&mut self, position: &P) -> Result<Dtz, ProbeError> {
-        let node = Node::new(position);
-        self.answer(P::VARIANT, |tables| probe::dtz(tables, &node)).await
+    pub async fn dtz<P: Probeable>(&mut self, position: &P) -> Result<Dtz, ProbeError> {
+        self.ask(ForDtz, position).await
     }
 
     /// A position and its legal moves, best first. What no table covers is left unknown.
-    pub async fn probe<P: TablePosition>(
+    pub async fn probe<P: Probeable>(
         &mut self,
         position: &P,
         scope: Scope,
     ) -> Result<Report, ProbeError> {
-        let (mut search, slow_reads) = (MoveSearch::new(position, scope), self.slow_reads);
-        self.answer(P::VARIANT, |tables| search.advance(tables)).await?;
-        let report = search.finish();
-        if self.worker.store().config.look_ahead > 0 && scope.moves {
-            self.look_ahead(position, scope, &report, self.slow_reads.wrapping_sub(slow_reads));
-        }
-        Ok(report)
+        self.ask(ForReport(scope), position).await
     }
 
     /// The DTZ-optimal line from a position.
     ///
     /// Each move takes a new place in the disks' queues, so a long line holds nobody up.
-    pub async fn mainline<P: TablePosition>(
+    pub async fn mainline<P: Probeable>(&mut self, position: &P) -> Result<Mainline, ProbeError> {
+        self.ask(ForMainline, position).await
+    }
+
+    /// How the game ends under best play and the 50-move rule, counting the halfmove clock.
+    ///
+    /// [`Outcome::Unknown`] means that play must go on: the tables do not cover the position, or
+    /// their rounding hides whether the win comes in time. A finished game needs no table, nor does
+    /// one whose clock has reached 100.
+    pub async fn adjudicate<P: Probeable>(&mut self, position: &P) -> Result<Outcome, ProbeError> {
+        self.ask(ForOutcome, position).await
+    }
+
+    #[inline]
+    pub(crate) async fn ask<Q: Question>(
         &mut self,
-        position: &P,
-    ) -> Result<Mainline, ProbeError> {
-        let node = Node::new(position);
-        let current = self.worker.tables();
-        let start =
-            self.answer_from(&current, P::VARIANT, |tables| LineSearch::start(tables, &node));
-        let mut line = start.await?;
-        while line.continues() {
-            self.answer_from(&current, P::VARIANT, |tables| line.advance(tables)).await?;
-        }
-        Ok(line.finish())
+        question: Q,
+        position: &impl Probeable,
+    ) -> Result<Q::Answer, ProbeError> {
+        let typed = position.typed().map_err(ProbeError::Variant)?;
+        with_typed!(typed, |position| question.pursue(self, position).await)
     }
 
     /// One raw lookup in a WDL table, with no search.
@@ -190,7 +206,7 @@ impl Request {
     #[doc(hidden)]
     pub async fn stored_wdl<P: TablePosition>(&mut self, position: &P) -> Result<Wdl, ProbeError> {
         let node = Node::new(position);
-        self.answer(P::VARIANT, |tables| probe::Lookups::stored_wdl(tables, node.placement())).await
+        self.answer(P::VARIANT, |tables| tables.stored_wdl(node.placement())).await
     }
 
     /// One raw lookup in a DTZ table, with no search. `None` if the side to move is not stored.
@@ -202,8 +218,7 @@ impl Request {
         wdl: Wdl,
     ) -> Result<Option<Dtz>, ProbeError> {
         let node = Node::new(position);
-        self.answer(P::VARIANT, |tables| probe::Lookups::stored_dtz(tables, node.placement(), wdl))
-            .await
+        self.answer(P::VARIANT, |tables| tables.stored_dtz(node.placement(), wdl)).await
     }
 
     /// Answers a question from the tables that are current now.
@@ -213,7 +228,7 @@ impl Request {
         variant: Variant,
         question: impl FnMut(&mut Attempt<'_>) -> Result<T, Stop>,
     ) -> Result<T, ProbeError> {
-        let tables = self.worker.tables();
+        let tables = self.worker.seat.tables();
         self.answer_from(&tables, variant, question).await
     }
 
@@ -225,13 +240,14 @@ impl Request {
         variant: Variant,
         mut question: impl FnMut(&mut Attempt<'_>) -> Result<T, Stop>,
     ) -> Result<T, ProbeError> {
-        if self.turn_ends.is_some_and(|end| end <= Instant::now()) {
-            // This comes first, since the caller may drop the question at the yield.
-            self.turn_ends = Some(Instant::now() + TURN);
-            tokio::task::yield_now().await;
+        if let Some(turn) = &mut self.turn {
+            turn.share().await;
         }
+        let mut attempt = |Request { worker, asker, .. }: &mut Request, needs: &mut _| {
+            worker.seat.attempt(asker, tables, variant, needs, &mut question)
+        };
         let mut needs = None;
-        if let Some(answer) = self.attempt(tables, variant, &mut needs, &mut question)? {
+        if let Some(answer) = attempt(self, &mut needs)? {
             return Ok(answer);
         }
         // Waiting takes a large future. Boxing it keeps this one small, for the common case in which
@@ -240,47 +256,12 @@ impl Request {
             let mut waits = Waits::new(self, needs);
             loop {
                 waits.wait(self).await?;
-                if let Some(answer) =
-                    self.attempt(tables, variant, &mut waits.needs, &mut question)?
-                {
+                if let Some(answer) = attempt(self, &mut waits.needs)? {
                     return Ok(answer);
                 }
             }
         };
         Box::pin(keep_trying).await
-    }
-
-    /// Runs `question` once. Returns `None` if it lacked bytes, which are then noted in `needs`.
-    #[inline]
-    fn attempt<T>(
-        &mut self,
-        tables: &Tables,
-        variant: Variant,
-        needs: &mut Option<Box<Needs>>,
-        question: impl FnOnce(&mut Attempt<'_>) -> Result<T, Stop>,
-    ) -> Result<Option<T>, ProbeError> {
-        let Scratch { codes, peek_buffer } = &mut *self.worker.scratch.borrow_mut();
-        let fetcher = Fetcher {
-            store: self.worker.store(),
-            stamp: self.stamp,
-            peeked: None,
-            peek_buffer,
-            needs,
-            part: ROOT,
-            cost: &mut self.cost,
-            speculating: false,
-            error: None,
-        };
-        // Speculation saves rounds at the price of reads, which pays only if somebody is waiting.
-        let speculates =
-            fetcher.store.config.speculate != Speculate::Never && self.class == Class::Needed;
-        let mut attempt =
-            Attempt { variant, endgames: tables.of(variant), codes, fetcher, speculates };
-        match question(&mut attempt) {
-            Ok(answer) => Ok(Some(answer)),
-            Err(Stop::Pending) => Ok(None),
-            Err(_) => Err(attempt.fetcher.error.expect("whoever stops a question says why")),
-        }
     }
 }
 
@@ -288,13 +269,13 @@ impl Drop for Request {
     #[inline]
     fn drop(&mut self) {
         if self.class != Class::LookAhead {
-            self.worker.totals.count(self.cost);
+            self.worker.seat.totals.count(self.asker.cost);
         }
     }
 }
 
 impl fmt::Debug for Request {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Request").field("cost", &self.cost).finish_non_exhaustive()
+        f.debug_struct("Request").field("cost", &self.cost()).finish_non_exhaustive()
     }
 }

@@ -20,7 +20,7 @@ impl Request {
     /// cannot be read is passed over, and fails the questions that need it. Remote files are left
     /// alone until a question needs them.
     pub async fn check_prefixes(&mut self) {
-        let current = self.worker.tables();
+        let current = self.worker.seat.tables();
         let is_unchecked = |table: &&Table| {
             let is_local = |file: &Arc<File>| !file.listing.is_remote();
             let mut files =

@@ -33,8 +33,15 @@ impl Waits {
     pub fn new(request: &Request, needs: Option<Box<Needs>>) -> Waits {
         let (ticket, home) = (request.worker.store().ticket(), request.worker.reader.mailbox());
         let arrived = now() + request.handicap;
-        let inbox = Arc::new(Inbox::new(ticket, request.stamp, home, arrived, request.deadline));
-        Waits { needs, inbox, accounts: Vec::new(), earlier_rounds: request.cost.rounds, round: 0 }
+        let inbox =
+            Arc::new(Inbox::new(ticket, request.asker.stamp, home, arrived, request.deadline));
+        Waits {
+            needs,
+            inbox,
+            accounts: Vec::new(),
+            earlier_rounds: request.cost().rounds,
+            round: 0,
+        }
     }
 
     /// Asks for what the last attempt lacked, and waits until another is worth making.
@@ -82,7 +89,8 @@ impl Waits {
             let is_here = |device: &Arc<Device>| Arc::ptr_eq(device, &account.device);
             let segments = keys.iter().filter(|key| is_needed(&needs.wanted[key])).count();
             let opens = closed.iter().any(|it| !it.speculative && is_here(&it.file.device));
-            if (segments > 0 || opens) && !request.admitted_by.iter().any(is_here) {
+            let is_new = !request.admitted_by.iter().any(is_here);
+            if (segments > 0 || opens) && is_new && request.may_be_refused {
                 if !account.is_admitted(segments) {
                     return Err(ProbeError::Overloaded);
                 }

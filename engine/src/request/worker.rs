@@ -1,65 +1,49 @@
 //! What the requests of one thread share.
 
 use std::{
-    cell::{Cell, RefCell},
     rc::Rc,
-    sync::{Arc, Weak},
+    time::{Duration, Instant},
 };
 
-use super::{ThreadTotals, ahead::LookAheads};
-use crate::{
-    io::Buffer,
-    store::{Driver, LocalCodes, Reader, Stamp, Store, Tables},
-};
-
-/// Working memory that a thread's requests take turns with. A request borrows it for one attempt,
-/// and never across a wait.
-#[derive(Default)]
-pub struct Scratch {
-    pub codes: LocalCodes,
-    pub peek_buffer: Buffer,
-}
+use super::{Seat, ahead::LookAheads};
+use crate::store::{Driver, Reader, Store};
 
 /// One thread's part of the engine.
 pub struct Worker {
-    store: Arc<Store>,
+    pub seat: Seat,
     pub reader: Reader,
     pub look_aheads: LookAheads,
-    pub totals: Arc<ThreadTotals>,
-    pub scratch: RefCell<Scratch>,
-    /// The generation of this thread's lease of the tables, and the lease itself.
-    tables: RefCell<(u64, Weak<Tables>)>,
-    /// The stamp for the next request.
-    stamp: Cell<u8>,
 }
 
 impl Worker {
-    pub fn new(store: Arc<Store>, driver: Rc<Driver>, totals: Arc<ThreadTotals>) -> Worker {
-        let (look_aheads, scratch, tables, stamp) = Default::default();
-        Worker { store, reader: Reader::new(driver), look_aheads, totals, scratch, tables, stamp }
+    pub fn new(seat: Seat, driver: Rc<Driver>) -> Worker {
+        Worker { seat, reader: Reader::new(driver), look_aheads: LookAheads::default() }
     }
 
     #[inline]
     pub fn store(&self) -> &Store {
-        &self.store
+        &self.seat.store
+    }
+}
+
+/// Makes a task share its thread, although its questions may never have to wait.
+pub struct Turn {
+    ends: Instant,
+}
+
+impl Turn {
+    const LENGTH: Duration = Duration::from_micros(500);
+
+    pub fn begin() -> Turn {
+        Turn { ends: Instant::now() + Turn::LENGTH }
     }
 
-    /// The current tables. This takes no lock, unless they have been reloaded since the last call.
-    #[inline]
-    pub fn tables(&self) -> Arc<Tables> {
-        let (generation, lease) = &mut *self.tables.borrow_mut();
-        lease.upgrade().filter(|_| *generation == self.store.tables.generation()).unwrap_or_else(
-            || {
-                let (current, tables) = self.store.tables.lease();
-                (*generation, *lease) = (current, Arc::downgrade(&tables));
-                tables
-            },
-        )
-    }
-
-    #[inline]
-    pub fn next_stamp(&self) -> Stamp {
-        let next = self.stamp.get() + 1;
-        Stamp(self.stamp.replace(if Stamp(next) == Stamp::LOOK_AHEAD { 0 } else { next }))
+    /// Lets the thread's other tasks run, if the turn is over.
+    pub async fn share(&mut self) {
+        if self.ends <= Instant::now() {
+            // This comes first, since the caller may drop the question at the yield.
+            *self = Turn::begin();
+            tokio::task::yield_now().await;
+        }
     }
 }

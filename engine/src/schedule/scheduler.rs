@@ -98,6 +98,10 @@ impl<F: Clone, W: Waiter> Scheduler<F, W> {
         self.in_flight.iter().sum()
     }
 
+    pub fn waiting_requests(&self) -> usize {
+        self.needed.requests() + self.batches.requests()
+    }
+
     /// How many segments wait for their read to start.
     pub fn queued(&self) -> usize {
         self.queue.waiting_segments()

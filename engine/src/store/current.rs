@@ -31,7 +31,7 @@ struct State {
 }
 
 impl CurrentTables {
-    pub(super) fn get(&self) -> Tables {
+    pub fn get(&self) -> Tables {
         self.state.lock().tables.clone()
     }
 

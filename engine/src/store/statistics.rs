@@ -90,6 +90,8 @@ pub struct DeviceStatistics {
     pub expected_wait: Duration,
     /// Reads in flight now.
     pub in_flight: u64,
+    /// Requests that wait for it now, including those of batches.
+    pub waiting_requests: u64,
     /// Segments that now wait for their read to start.
     pub queued: u64,
     /// How long the device has had reads in flight without ending any, or how long a file has been

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::{CodeId, File, Role, Store};
 use crate::{
     catalog::{Catalog, Files},
-    table::{Layout, Material, Metric, TableName, Variant},
+    table::{Layout, Material, Metric, Probeable, TableName, TablePosition, Variant, with_typed},
 };
 
 /// One table, with all the files from which its bytes can be read.
@@ -67,6 +67,8 @@ pub struct Endgame {
     dtz: Option<Arc<Table>>,
     /// Whether both tables exist, and those of every endgame that this one can become.
     pub complete: bool,
+    /// The same for the WDL tables alone.
+    has_all_wdl: bool,
 }
 
 impl Endgame {
@@ -112,10 +114,12 @@ impl Tables {
             materials.sort_by_key(|material| (material.total(), material.pawns()));
             for material in materials {
                 let mut endgame = endgames[&material].clone();
-                let is_complete = |next| endgames.get(&next).is_some_and(|next| next.complete);
-                endgame.complete = endgame.wdl.is_some()
-                    && endgame.dtz.is_some()
-                    && material.successors(variant).all(is_complete);
+                let all_next = |holds: fn(&Endgame) -> bool| {
+                    material.successors(variant).all(|next| endgames.get(&next).is_some_and(holds))
+                };
+                endgame.has_all_wdl = endgame.wdl.is_some() && all_next(|next| next.has_all_wdl);
+                endgame.complete =
+                    endgame.has_all_wdl && endgame.dtz.is_some() && all_next(|next| next.complete);
                 endgames.insert(material.swapped(), endgame.clone());
                 endgames.insert(material, endgame);
             }
@@ -129,6 +133,33 @@ impl Tables {
             let tables = [wdl, dtz].into_iter().flatten().map(Arc::as_ref);
             tables.filter(|table| table.name.material == *material)
         })
+    }
+
+    /// The most pieces in any of the variant's WDL tables.
+    pub fn max_pieces(&self, variant: Variant) -> usize {
+        let present = self.of(variant).iter().filter(|(_, endgame)| endgame.wdl.is_some());
+        present.map(|(material, _)| material.total()).max().unwrap_or(0)
+    }
+
+    /// See [`Tablebase::covers`](crate::Tablebase::covers).
+    #[inline]
+    pub fn covers(&self, position: &impl Probeable, metric: Metric) -> bool {
+        position.typed().is_ok_and(|typed| with_typed!(typed, |it| self.covers_typed(it, metric)))
+    }
+
+    #[inline]
+    fn covers_typed<P: TablePosition>(&self, position: &P, metric: Metric) -> bool {
+        let board = position.board();
+        if board.occupied().count() > P::VARIANT.max_pieces() || position.castles().any() {
+            return false;
+        }
+        let has_tables = |endgame: &Endgame| match metric {
+            Metric::Wdl => endgame.has_all_wdl,
+            Metric::Dtz => endgame.complete,
+        };
+        self.of(P::VARIANT).get(&Material::of(board)).is_some_and(has_tables)
+            || (P::VARIANT != Variant::Antichess && board.kings() == board.occupied())
+            || position.is_variant_end()
     }
 
     fn get(&self, name: TableName) -> Option<&Arc<Table>> {

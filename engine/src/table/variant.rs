@@ -2,11 +2,6 @@
 
 use std::fmt;
 
-use shakmaty::{
-    Chess, Position,
-    variant::{Antichess, Atomic},
-};
-
 use super::Metric;
 
 /// A game with its own set of tables.
@@ -78,29 +73,4 @@ impl fmt::Display for Variant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())
     }
-}
-
-/// A shakmaty position that can be probed: [`Chess`], [`Atomic`] or [`Antichess`].
-pub trait TablePosition: Position + Clone + Send + 'static + sealed::Sealed {
-    /// The tables that answer for it.
-    const VARIANT: Variant;
-}
-
-impl TablePosition for Chess {
-    const VARIANT: Variant = Variant::Standard;
-}
-
-impl TablePosition for Atomic {
-    const VARIANT: Variant = Variant::Atomic;
-}
-
-impl TablePosition for Antichess {
-    const VARIANT: Variant = Variant::Antichess;
-}
-
-mod sealed {
-    pub trait Sealed {}
-    impl Sealed for super::Chess {}
-    impl Sealed for super::Atomic {}
-    impl Sealed for super::Antichess {}
 }

@@ -22,12 +22,12 @@ use crate::{
     tables::{MADE_UP, config},
 };
 
-fn on_files(io: Backend) -> Engine {
+pub fn on_files(io: Backend) -> Engine {
     let config = config(|config| (config.io, config.peek) = (io, false));
     Tablebase::new(MADE_UP.catalog.clone(), config).unwrap().spawn(2).unwrap()
 }
 
-fn on_stalled_disk() -> (Disk, Engine) {
+pub fn on_stalled_disk() -> (Disk, Engine) {
     let disk = Disk::new(0, |_, _| (Duration::ZERO, None));
     disk.stall(true);
     let tablebase = disk.tablebase(MADE_UP.catalog.clone(), config(|config| config.in_flight = 1));
@@ -38,7 +38,7 @@ fn ask(engine: &Engine, case: &'static Case) -> Call<Answer> {
     engine.call(async |mut request| case.question.ask(&mut request).await)
 }
 
-fn wait_until(engine: &Engine, reached: impl Fn(DeviceStatistics) -> bool) {
+pub fn wait_until(engine: &Engine, reached: impl Fn(DeviceStatistics) -> bool) {
     let deadline = Instant::now() + Duration::from_secs(60);
     while !reached(engine.tablebase().statistics().devices[0]) {
         assert!(Instant::now() < deadline, "{:?}", engine.tablebase().statistics());

@@ -3,8 +3,10 @@
 //! That its values are the right ones is for the `oracle` tests to show. Here the right answer is
 //! the one that it gives undisturbed, and the question is whether anything can change that.
 
+mod adjudicate;
 mod admission;
 mod ahead;
+mod bulk;
 mod catalog;
 mod checksums;
 mod child;
@@ -21,7 +23,9 @@ mod mirror;
 mod overload;
 mod planning;
 mod prefixes;
+mod prober;
 mod questions;
+mod reach;
 mod remote;
 mod ring;
 mod simulation;

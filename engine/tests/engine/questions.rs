@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use syzring_engine::{
-    Dtz, Mainline, Metric, ProbeError, Report, Request, Scope, TablePosition, Variant, Wdl,
+    Dtz, Mainline, Metric, ProbeError, Prober, Report, Request, Scope, Variant, Wait, Wdl,
     internals::Material,
     shakmaty::{
         self, CastlingMode, Color, EnPassantMode, Setup, Square, fen::Fen, variant::VariantPosition,
@@ -54,12 +54,25 @@ impl Question {
     }
 
     pub fn ask<'a>(&'a self, request: &'a mut Request) -> Boxed<'a, Result<Answer, ProbeError>> {
-        match &self.position {
-            VariantPosition::Chess(position) => Box::pin(ask(request, position, self.kind)),
-            VariantPosition::Atomic(position) => Box::pin(ask(request, position, self.kind)),
-            VariantPosition::Antichess(position) => Box::pin(ask(request, position, self.kind)),
-            other => panic!("{} has no tables", other.variant()),
-        }
+        let position = &self.position;
+        Box::pin(async move {
+            Ok(match self.kind {
+                Kind::Wdl => Answer::Wdl(request.wdl(position).await?),
+                Kind::Dtz => Answer::Dtz(request.dtz(position).await?),
+                Kind::Probe(scope) => Answer::Report(request.probe(position, scope).await?),
+                Kind::Mainline => Answer::Mainline(request.mainline(position).await?),
+            })
+        })
+    }
+
+    pub fn put_to(&self, prober: &Prober, wait: Wait) -> Result<Answer, ProbeError> {
+        let position = &self.position;
+        Ok(match self.kind {
+            Kind::Wdl => Answer::Wdl(prober.wdl(position, wait)?),
+            Kind::Dtz => Answer::Dtz(prober.dtz(position, wait)?),
+            Kind::Probe(scope) => Answer::Report(prober.probe(position, scope, wait)?),
+            Kind::Mainline => Answer::Mainline(prober.mainline(position, wait)?),
+        })
     }
 }
 
@@ -68,19 +81,6 @@ impl std::fmt::Debug for Question {
         let fen = Fen::from_position(&self.position, EnPassantMode::Legal);
         write!(f, "{:?} of {} {fen}", self.kind, self.position.variant())
     }
-}
-
-async fn ask(
-    request: &mut Request,
-    position: &impl TablePosition,
-    kind: Kind,
-) -> Result<Answer, ProbeError> {
-    Ok(match kind {
-        Kind::Wdl => Answer::Wdl(request.wdl(position).await?),
-        Kind::Dtz => Answer::Dtz(request.dtz(position).await?),
-        Kind::Probe(scope) => Answer::Report(request.probe(position, scope).await?),
-        Kind::Mainline => Answer::Mainline(request.mainline(position).await?),
-    })
 }
 
 /// A question and its right answer.

@@ -71,9 +71,7 @@ impl Failure {
 
 pub fn status_of(error: &QueryError) -> StatusCode {
     match error {
-        QueryError::UnknownVariant(_) | QueryError::Fen(_) | QueryError::IllegalPosition(_) => {
-            StatusCode::BAD_REQUEST
-        }
+        QueryError::UnknownVariant(_) | QueryError::Position(_) => StatusCode::BAD_REQUEST,
         QueryError::Probe(
             ProbeError::Castling | ProbeError::TooManyPieces | ProbeError::MissingTable { .. },
         ) => StatusCode::NOT_FOUND,

@@ -10,8 +10,7 @@ use std::mem;
 use bytes::Bytes;
 use encoding_rs::{Decoder, UTF_16BE, UTF_16LE};
 use serde_json::Value;
-
-use crate::query::fen::MAX_FEN_BYTES;
+use syzring_engine::fen::MAX_FEN_BYTES;
 
 /// How much of a line is kept. One byte past the limit is enough for the FEN parser to refuse it.
 const MAX_LINE_BYTES: usize = MAX_FEN_BYTES + 1;

@@ -5,19 +5,14 @@
 
 use std::time::Duration;
 
-use syzring_engine::ProbeError;
-
-use super::fen::FenError;
+use syzring_engine::{ProbeError, fen::InvalidPosition};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum QueryError {
     #[error("unknown variant {0:?}; expected standard, atomic or antichess")]
     UnknownVariant(String),
     #[error(transparent)]
-    Fen(#[from] FenError),
-    /// It holds shakmaty's description, which lists all that is wrong.
-    #[error("{0}")]
-    IllegalPosition(String),
+    Position(#[from] InvalidPosition),
     #[error("the disks did not answer within {0:?}")]
     TimedOut(Duration),
     #[error(transparent)]

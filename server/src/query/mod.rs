@@ -3,7 +3,6 @@
 
 pub mod document;
 pub mod error;
-pub mod fen;
 pub mod missing;
 pub mod position;
 pub mod question;

@@ -1,12 +1,12 @@
 //! A legal position of any variant that has tables.
 
 use shakmaty::{
-    Bitboard, Board, CastlingMode, Chess, Color, FromSetup, Position, PositionError, Setup, Square,
+    Bitboard, Board, Chess, Color, Position, Square,
     variant::{Antichess, Atomic},
 };
-use syzring_engine::Variant;
+use syzring_engine::{Variant, fen};
 
-use super::{error::QueryError, fen};
+use super::error::QueryError;
 
 #[derive(Clone, Debug)]
 pub enum AnyPosition {
@@ -44,12 +44,11 @@ pub fn variant_named(name: &str) -> Result<Variant, QueryError> {
 }
 
 impl AnyPosition {
-    pub fn parse(variant: Variant, fen: &[u8]) -> Result<AnyPosition, QueryError> {
-        let setup = fen::parse(fen)?;
+    pub fn parse(variant: Variant, text: &[u8]) -> Result<AnyPosition, QueryError> {
         match variant {
-            Variant::Standard => validate(setup).map(AnyPosition::Standard),
-            Variant::Atomic => validate(setup).map(AnyPosition::Atomic),
-            Variant::Antichess => validate(setup).map(AnyPosition::Antichess),
+            Variant::Standard => Ok(AnyPosition::Standard(fen::position(text)?)),
+            Variant::Atomic => Ok(AnyPosition::Atomic(fen::position(text)?)),
+            Variant::Antichess => Ok(AnyPosition::Antichess(fen::position(text)?)),
             other => Err(QueryError::UnknownVariant(other.to_string())),
         }
     }
@@ -76,18 +75,4 @@ impl AnyPosition {
             halfmoves: position.halfmoves(),
         })
     }
-}
-
-/// Requires a legal position, with three exceptions. Board editors leave stale castling rights and
-/// en passant squares behind, and set up checks that no move could have given. The tables have
-/// sound values for all of those.
-fn validate<P: FromSetup + Position>(setup: Setup) -> Result<P, QueryError> {
-    let position = match P::from_setup(setup, CastlingMode::Standard) {
-        Ok(position) => return Ok(position),
-        Err(error) => error.ignore_invalid_castling_rights(),
-    };
-    position
-        .or_else(PositionError::ignore_invalid_ep_square)
-        .or_else(PositionError::ignore_impossible_check)
-        .map_err(|error| QueryError::IllegalPosition(error.to_string()))
 }

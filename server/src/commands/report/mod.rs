@@ -11,7 +11,7 @@ use std::{
 
 use anyhow::{Context, ensure};
 use serde::Serialize;
-use syzring_engine::{Variant, internals::Material};
+use syzring_engine::{Variant, fen, internals::Material};
 
 use self::{
     group::{Group, Summary},
@@ -21,7 +21,6 @@ use super::progress;
 use crate::{
     http::Route,
     observe::access_log::{Entry, read_lines},
-    query::fen,
 };
 
 #[derive(clap::Args)]

@@ -14,9 +14,9 @@ use std::{
 use encoding_rs_io::DecodeReaderBytes;
 use flate2::bufread::MultiGzDecoder;
 use serde_json::Value;
-use syzring_engine::{TableName, Variant};
+use syzring_engine::{TableName, Variant, fen};
 
-use crate::query::{fen, position::variant_named};
+use crate::query::position::variant_named;
 
 /// A longer line is read in pieces, so that a file without line ends cannot fill the memory.
 const MAX_LINE_BYTES: u64 = 1 << 20;

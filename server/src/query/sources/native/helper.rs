@@ -10,9 +10,9 @@ use std::{
 use anyhow::Context;
 use parking_lot::Mutex;
 use shakmaty::Setup;
+use syzring_engine::fen;
 
 use super::Library;
-use crate::query::fen;
 
 /// Lookups wait for the disk, so it pays to have more threads than cores.
 const THREADS: usize = 16;

@@ -5,9 +5,12 @@
 //! Tidying never changes a letter of the board, and never drops text that could change the answer.
 
 use shakmaty::{
-    Setup,
+    CastlingMode, Chess, FromSetup, Position, PositionError, Setup,
     fen::{Fen, ParseFenError},
+    variant::{Antichess, Atomic, VariantPosition},
 };
+
+use crate::table::Variant;
 
 /// The longest text taken as one position. It leaves room for EPD comments.
 pub const MAX_FEN_BYTES: usize = 4096;
@@ -37,6 +40,54 @@ pub enum FenError {
         /// What it held.
         found: String,
     },
+}
+
+/// Why some text is not a position.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum InvalidPosition {
+    /// It is not a FEN.
+    #[error(transparent)]
+    Fen(#[from] FenError),
+    /// It breaks the rules. This holds shakmaty's description, which lists all that is wrong.
+    #[error("{0}")]
+    Illegal(String),
+}
+
+/// Parses a position of a type such as [`Chess`].
+///
+/// It must be legal, with three exceptions. Board editors leave stale castling rights and en passant
+/// squares behind, and set up checks that no move could have given. The tables have sound values for
+/// all of those.
+///
+/// # Errors
+///
+/// Names the field at fault, or the rules that are broken.
+pub fn position<P: FromSetup + Position>(text: impl AsRef<[u8]>) -> Result<P, InvalidPosition> {
+    let position = match P::from_setup(parse(text.as_ref())?, CastlingMode::Standard) {
+        Ok(position) => return Ok(position),
+        Err(error) => error.ignore_invalid_castling_rights(),
+    };
+    position
+        .or_else(PositionError::ignore_invalid_ep_square)
+        .or_else(PositionError::ignore_impossible_check)
+        .map_err(|error| InvalidPosition::Illegal(error.to_string()))
+}
+
+/// Like [`position`], for a variant that is known only at run time.
+///
+/// # Errors
+///
+/// Names the field at fault, or the rules that are broken.
+pub fn variant_position(
+    variant: Variant,
+    text: impl AsRef<[u8]>,
+) -> Result<VariantPosition, InvalidPosition> {
+    Ok(match variant {
+        Variant::Standard => position::<Chess>(text)?.into(),
+        Variant::Atomic => position::<Atomic>(text)?.into(),
+        Variant::Antichess => position::<Antichess>(text)?.into(),
+    })
 }
 
 /// Parses one position, which may still be illegal.
@@ -226,6 +277,17 @@ mod tests {
         let expected = parse_form("@ b - - 37 1");
         assert_eq!(parse_form("@ B - - bm Kd4; hmvc 37;"), expected);
         assert_eq!(parse_form("@_b_-_-_hmvc_37"), expected);
+    }
+
+    #[test]
+    fn a_position_may_have_stale_rights_but_must_be_legal() {
+        let clean: Chess = position("8/8/8/8/8/4k3/8/5K1Q w").unwrap();
+        assert_eq!(position("8/8/8/8/8/4k3/8/5K1Q w KQkq e6"), Ok(clean));
+        let kingless = "8/8/8/8/8/4k3/8/7Q w";
+        let error = variant_position(Variant::Standard, kingless).unwrap_err();
+        assert_eq!(error.to_string(), "illegal position: missing king");
+        let antichess = variant_position(Variant::Antichess, kingless);
+        assert!(matches!(antichess, Ok(VariantPosition::Antichess(_))));
     }
 
     #[test]

@@ -1,0 +1,177 @@
+//! Plain calls from plain threads.
+
+use std::{
+    fmt,
+    path::Path,
+    sync::Arc,
+    thread,
+    time::{Duration, Instant},
+};
+
+use shakmaty::Outcome;
+use thread_local::ThreadLocal;
+
+use super::{Call, Engine, Tablebase};
+use crate::{
+    catalog::Catalog,
+    config::Config,
+    error::{ProbeError, SetupError},
+    probe::{Mainline, Report, Scope},
+    request::{ForDtz, ForMainline, ForOutcome, ForReport, ForWdl, Question, Seat},
+    table::{Dtz, Metric, Probeable, Wdl},
+};
+
+/// What a [`Prober`] does when an answer needs bytes that are not in memory.
+///
+/// When the wait is over, the call fails with [`ProbeError::TimedOut`]. Its reads go on, as those of
+/// a [prefetch](Engine::prefetch) do, so a later call may find the answer cached.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wait {
+    /// Starts the reads and returns.
+    Never,
+    /// Waits for at most this long.
+    For(Duration),
+    /// Waits until this time.
+    Until(Instant),
+    /// Waits for the answer.
+    Forever,
+}
+
+/// Answers on the calling thread, with no runtime. Any number of threads can share one, and clones
+/// share everything.
+///
+/// A question whose bytes are cached takes no lock and makes no system call. Any other goes to the
+/// threads of an [`Engine`], and the caller [chooses](Wait) whether to wait for it. The questions
+/// and their errors are those of [`Request`](crate::Request), but a busy disk refuses none.
+#[derive(Clone)]
+pub struct Prober {
+    engine: Engine,
+    seats: Arc<ThreadLocal<Seat>>,
+}
+
+impl Prober {
+    /// Opens the tables of every variant in a folder and its subfolders, with the default settings
+    /// and a thread for each core, up to four. For anything else, use [`Engine::prober`].
+    ///
+    /// # Errors
+    ///
+    /// If the folder cannot be read or has no tables, or the engine cannot start.
+    pub fn open(folder: impl AsRef<Path>) -> Result<Prober, SetupError> {
+        let mut catalog = Catalog::new();
+        for problem in catalog.add_all_variants(folder).map_err(SetupError::Catalog)?.rejected {
+            tracing::warn!("{problem}");
+        }
+        let threads = thread::available_parallelism().map_or(1, |cores| cores.get().min(4));
+        Ok(Tablebase::new(catalog, Config::default())?.spawn(threads)?.prober())
+    }
+
+    pub(super) fn new(engine: Engine) -> Prober {
+        Prober { engine, seats: Arc::default() }
+    }
+
+    /// See [`Request::wdl`](crate::Request::wdl).
+    #[inline]
+    pub fn wdl<P: Probeable>(&self, position: &P, wait: Wait) -> Result<Wdl, ProbeError> {
+        self.ask(ForWdl, position, wait)
+    }
+
+    /// See [`Request::dtz`](crate::Request::dtz).
+    #[inline]
+    pub fn dtz<P: Probeable>(&self, position: &P, wait: Wait) -> Result<Dtz, ProbeError> {
+        self.ask(ForDtz, position, wait)
+    }
+
+    /// See [`Request::probe`](crate::Request::probe). Only one that misses the cache starts a
+    /// [look-ahead](Config::look_ahead).
+    pub fn probe<P: Probeable>(
+        &self,
+        position: &P,
+        scope: Scope,
+        wait: Wait,
+    ) -> Result<Report, ProbeError> {
+        self.ask(ForReport(scope), position, wait)
+    }
+
+    /// See [`Request::mainline`](crate::Request::mainline).
+    pub fn mainline<P: Probeable>(&self, position: &P, wait: Wait) -> Result<Mainline, ProbeError> {
+        self.ask(ForMainline, position, wait)
+    }
+
+    /// See [`Request::adjudicate`](crate::Request::adjudicate).
+    pub fn adjudicate<P: Probeable>(
+        &self,
+        position: &P,
+        wait: Wait,
+    ) -> Result<Outcome, ProbeError> {
+        self.ask(ForOutcome, position, wait)
+    }
+
+    /// [`Tablebase::covers`] without its lock, for use in a search.
+    #[inline]
+    pub fn covers<P: Probeable>(&self, position: &P, metric: Metric) -> bool {
+        self.seat().tables().covers(position, metric)
+    }
+
+    /// The threads behind it, which also take [many positions at once](Engine::wdl_all).
+    pub fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    /// The tables and caches behind it.
+    pub fn tablebase(&self) -> &Tablebase {
+        self.engine.tablebase()
+    }
+
+    #[inline]
+    fn seat(&self) -> &Seat {
+        self.seats.get_or(|| self.tablebase().new_seat())
+    }
+
+    #[inline]
+    fn ask<Q: Question>(
+        &self,
+        question: Q,
+        position: &impl Probeable,
+        wait: Wait,
+    ) -> Result<Q::Answer, ProbeError> {
+        match self.seat().answer_now(question, position)? {
+            Some(answer) => Ok(answer),
+            None => self.ask_the_engine(question, position, wait),
+        }
+    }
+
+    #[cold]
+    fn ask_the_engine<Q: Question>(
+        &self,
+        question: Q,
+        position: &impl Probeable,
+        wait: Wait,
+    ) -> Result<Q::Answer, ProbeError> {
+        let now = Instant::now();
+        let deadline = match wait {
+            Wait::Never => Some(now),
+            Wait::For(longest) => now.checked_add(longest),
+            Wait::Until(deadline) => Some(deadline),
+            Wait::Forever => None,
+        };
+        if deadline.is_none_or(|deadline| deadline > now) {
+            let position = position.to_variant_position();
+            // Each of these holds up a thread, which bounds their number.
+            let call = self
+                .engine
+                .call(async move |request| request.never_refused().ask(question, &position).await);
+            match deadline.into_iter().fold(call, Call::deadline).wait() {
+                Err(ProbeError::TimedOut) => {}
+                answer => return answer,
+            }
+        }
+        self.engine.wish(question, position);
+        Err(ProbeError::TimedOut)
+    }
+}
+
+impl fmt::Debug for Prober {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Prober").field("engine", &self.engine).finish_non_exhaustive()
+    }
+}
