@@ -48,6 +48,11 @@ impl RemoteFolder {
         self.files.iter().map(|(path, _)| path.as_str())
     }
 
+    /// Keeps only the files whose names pass a test, such as those of WDL tables.
+    pub fn retain(&mut self, mut keep: impl FnMut(&str) -> bool) {
+        self.files.retain(|(_, listing)| listing.name().is_some_and(&mut keep));
+    }
+
     /// Reads the start of one file, if there is any, to see that the host serves ranges. This blocks.
     #[cfg(feature = "internals")]
     #[doc(hidden)]

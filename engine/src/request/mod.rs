@@ -110,12 +110,6 @@ impl Request {
         self
     }
 
-    /// Has it wait however busy the devices are. The caller must bound the number of such requests.
-    pub(crate) fn never_refused(mut self) -> Request {
-        self.may_be_refused = false;
-        self
-    }
-
     fn in_class(mut self, class: Class) -> Request {
         self.class = class;
         // Speculation saves rounds at the price of reads, which pays only if somebody is waiting.
@@ -130,6 +124,12 @@ impl Request {
     #[must_use]
     pub fn batch(self) -> Request {
         self.in_class(Class::Batch)
+    }
+
+    /// Has it wait however busy the devices are. Keep a bounded number of such requests going.
+    pub fn never_refused(mut self) -> Request {
+        self.may_be_refused = false;
+        self
     }
 
     /// Gives up waiting for reads at this time, and starts none after it.

@@ -1,0 +1,112 @@
+//! A running engine.
+
+use std::time::{Duration, Instant};
+
+use futures_util::FutureExt;
+use pyo3::{
+    exceptions::PyValueError,
+    prelude::*,
+    types::{PyDict, PyIterator},
+};
+use syzring_engine::{
+    self as engine, Call, Metric, ProbeError, Scope, shakmaty::variant::VariantPosition,
+};
+
+use crate::{
+    columns,
+    errors::Failure,
+    fork::LeakedByForks,
+    position::Rules,
+    question::{Answer, Question},
+    waiting::{self, Pending},
+};
+
+#[pyclass(frozen, module = "syzring._native")]
+pub struct Prober {
+    rules: Rules,
+    inner: LeakedByForks<engine::Prober>,
+}
+
+#[pymethods]
+impl Prober {
+    /// Answers, and holds the GIL only for as long as a cached lookup takes.
+    fn ask(
+        &self,
+        question: Question,
+        board: &Bound<'_, PyAny>,
+        timeout: Option<f64>,
+    ) -> PyResult<Answer> {
+        let (py, position) = (board.py(), self.rules.position(board)?);
+        let deadline = deadline_after(timeout)?;
+        let ask_now = || question.ask_now(&self.inner, &position);
+        let cached = if let Question::Mainline = question { py.detach(ask_now) } else { ask_now() };
+        Ok(match cached {
+            Some(answer) => answer,
+            None if deadline.is_some_and(|it| it <= Instant::now()) => {
+                Err(ProbeError::TimedOut.into())
+            }
+            None => waiting::block_on(py, self.call(question, position, deadline))?,
+        }?)
+    }
+
+    /// Prepares a question for an event loop, which must bound their number.
+    fn begin(&self, question: Question, board: &Bound<'_, PyAny>) -> PyResult<Pending> {
+        Ok(Pending::new(self.call(question, self.rules.position(board)?, None).boxed())?)
+    }
+
+    fn columns<'py>(
+        &self,
+        boards: Bound<'py, PyIterator>,
+        dtz: bool,
+        best_move: bool,
+        timeout: Option<f64>,
+    ) -> PyResult<Bound<'py, PyDict>> {
+        let scope = Scope { moves: best_move, metric: metric(dtz || best_move) };
+        columns::probe(self.inner.engine(), self.rules, boards, scope, deadline_after(timeout)?)
+    }
+
+    fn covers(&self, board: &Bound<'_, PyAny>, dtz: bool) -> Result<bool, Failure> {
+        match self.rules.position(board) {
+            Ok(position) => Ok(self.inner.covers(&position, metric(dtz))),
+            Err(failure) if failure.is_bad_input() => Err(failure),
+            Err(_) => Ok(false),
+        }
+    }
+
+    fn max_pieces(&self) -> usize {
+        self.inner.tablebase().max_pieces(self.rules.variant)
+    }
+}
+
+impl Prober {
+    pub fn new(rules: Rules, prober: engine::Prober) -> Prober {
+        Prober { rules, inner: LeakedByForks::new(prober) }
+    }
+
+    fn call(
+        &self,
+        question: Question,
+        position: VariantPosition,
+        deadline: Option<Instant>,
+    ) -> impl Future<Output = Result<Answer, Failure>> + use<> {
+        let ask = async move |request: engine::Request| {
+            Ok(question.ask(request.never_refused(), &position).await)
+        };
+        let call = deadline.into_iter().fold(self.inner.engine().call(ask), Call::deadline);
+        async { call.await? }
+    }
+}
+
+fn metric(dtz: bool) -> Metric {
+    if dtz { Metric::Dtz } else { Metric::Wdl }
+}
+
+/// A time that has run out counts as 0, and one too long for the clock as none.
+#[inline]
+fn deadline_after(seconds: Option<f64>) -> PyResult<Option<Instant>> {
+    if seconds.is_some_and(f64::is_nan) {
+        return Err(PyValueError::new_err("the timeout must be a number of seconds, not NaN"));
+    }
+    let timeout = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds.max(0.0)).ok());
+    Ok(timeout.and_then(|timeout| Instant::now().checked_add(timeout)))
+}

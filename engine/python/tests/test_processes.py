@@ -1,0 +1,76 @@
+"""Pickles and forks."""
+
+import multiprocessing
+import os
+import pickle
+import subprocess
+import sys
+
+import pytest
+from positions import LOST, WON, random_boards
+
+import syzring
+
+
+def test_a_pickle_has_the_same_tables_from_any_folder(generated, monkeypatch, tmp_path):
+    monkeypatch.chdir(generated)
+    tablebase = syzring.open_tablebase(".", load_dtz=False)
+    tablebase.add_file("KQvK.rtbz")
+    monkeypatch.chdir(tmp_path)
+    copy = pickle.loads(pickle.dumps(tablebase))
+    assert (copy.get_dtz(WON), copy.get_dtz(LOST)) == (tablebase.probe_dtz(WON), None)
+
+
+def test_copies_share_an_engine_but_not_their_changes(mirror):
+    saved = pickle.dumps(syzring.open_tablebase(mirror.url, load_dtz=False))
+    for _ in range(3):
+        with pickle.loads(saved) as copy:
+            assert (copy.get_wdl(WON), copy.get_dtz(WON)) == (2, None)
+    assert mirror.listings == 2
+    changed, unchanged = pickle.loads(saved), pickle.loads(saved)
+    changed.add_directory(mirror.url)
+    assert changed.get_dtz(WON) > 0
+    assert unchanged.get_dtz(WON) is None
+
+
+def test_a_folder_that_has_gone_fails_the_probe_and_not_the_unpickling(tmp_path):
+    saved = pickle.dumps(syzring.open_tablebase(tmp_path))
+    tmp_path.rmdir()
+    copy = pickle.loads(saved)
+    with pytest.raises(FileNotFoundError):
+        copy.get_wdl(WON)
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_pool_of_processes(tablebase, method):
+    boards = random_boards(100, 3)
+    expected = tablebase.probe_many(boards)["dtz"]
+    with multiprocessing.get_context(method).Pool(2) as pool:
+        assert pool.map_async(tablebase.probe_dtz, boards).get(60) == expected
+        with pytest.raises(syzring.IllegalPositionError):
+            pool.apply_async(tablebase.probe_dtz, ["8/8/8/8/8/8/8/8 w"]).get(60)
+
+
+@pytest.mark.parametrize("is_remote", [False, True])
+def test_parent_and_child_both_read_after_a_fork(mirror, generated, is_remote):
+    tablebase = syzring.open_tablebase(mirror.url if is_remote else generated)
+    assert tablebase.probe_wdl(WON) == 2
+    if (child := os.fork()) == 0:
+        try:
+            os._exit(-tablebase.probe_wdl(LOST, timeout=60))
+        finally:
+            os._exit(1)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 2
+    assert tablebase.probe_wdl(LOST, timeout=60) == -2
+
+
+def test_a_process_ends_while_its_reads_hang(mirror):
+    mirror.gate.clear()
+    script = f"""if True:
+        import threading, syzring
+        tablebase = syzring.open_tablebase({mirror.url!r})
+        threading.Thread(target=tablebase.probe_wdl, args=[{WON!r}], daemon=True).start()
+        print(tablebase.probe_many([{LOST!r}], timeout=0.1)["wdl"])
+    """
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
+    assert (ended.returncode, ended.stdout, ended.stderr) == (0, b"[None]\n", b"")
