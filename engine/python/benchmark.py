@@ -1,12 +1,12 @@
 """Times syzring beside python-chess, on tables that are in memory.
 
-    python benchmark.py TABLES FENS
+python benchmark.py TABLES FENS
 """
 
 from __future__ import annotations
 
 import argparse
-import time
+import timeit
 from collections.abc import Callable
 from pathlib import Path
 
@@ -16,14 +16,17 @@ import chess.syzygy
 import syzring
 
 
-def measure(work: Callable[[], list[int]]) -> tuple[float, list[int]]:
-    """The best time of three runs, after one that warms the caches, and the answers."""
-    answers, times = work(), []
-    for _ in range(3):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times), answers
+def compare(title: str, count: int, ways: dict[str, Callable[[], list[int]]]) -> None:
+    """Prints the best time of each way, beside that of the first. They take turns."""
+    answers = [work() for work in ways.values()]
+    if any(answer != answers[0] for answer in answers):
+        raise SystemExit(f"{title}: the answers differ")
+    rounds = [
+        [min(timeit.repeat(work, number=1, repeat=2)) for work in ways.values()] for _ in range(3)
+    ]
+    best = [min(times) for times in zip(*rounds)]
+    for name, seconds in zip(ways, best):
+        print(f"{title}, {name}: {seconds / count * 1e6:.2f} µs, {best[0] / seconds:.0f}x")
 
 
 def main() -> None:
@@ -39,27 +42,19 @@ def main() -> None:
     if not boards:
         parser.error("the tables cover none of the positions")
 
-    def compare(metric: str) -> None:
-        def each(tablebase: object) -> Callable[[], list[int]]:
-            probe = getattr(tablebase, f"probe_{metric}")
-            return lambda: [probe(board) for board in boards]
-
-        baseline, expected = measure(each(theirs))
-        print(f"{metric}, python-chess: {baseline / len(boards) * 1e6:.2f} µs")
-        for name, work in {
-            "one by one": each(ours),
-            "many boards": lambda: ours.probe_many(boards, dtz=metric == "dtz")[metric],
-            "many FENs": lambda: ours.probe_many(fens, dtz=metric == "dtz")[metric],
-        }.items():
-            seconds, answers = measure(work)
-            if answers != expected:
-                raise SystemExit(f"{metric}, {name}: the answers differ")
-            each_us = seconds / len(boards) * 1e6
-            print(f"{metric}, {name}: {each_us:.2f} µs, {baseline / seconds:.0f} times as fast")
-
     print(f"{len(boards)} positions")
-    compare("wdl")
-    compare("dtz")
+    wdl = {
+        "python-chess": lambda: [theirs.probe_wdl(board) for board in boards],
+        "one by one": lambda: [ours.probe_wdl(board) for board in boards],
+        "many FENs": lambda: ours.probe_many(fens, dtz=False)["wdl"],
+    }
+    compare("WDL", len(boards), wdl)
+    dtz = {
+        "python-chess": lambda: [theirs.probe_dtz(board) for board in boards],
+        "one by one": lambda: [ours.probe_dtz(board) for board in boards],
+        "many FENs": lambda: ours.probe_many(fens)["dtz"],
+    }
+    compare("DTZ", len(boards), dtz)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,12 @@ use syzring_engine::{
     Bulk, Engine, Metric, ProbeError, Report, Scope, shakmaty::variant::VariantPosition,
 };
 
-use crate::{errors::Failure, position::Rules, question::uci, waiting};
+use crate::{
+    errors::Failure,
+    position::{Clock, Rules},
+    question::uci,
+    waiting,
+};
 
 /// How many rows are read with the GIL before they are probed without it. The disks run dry at the
 /// end of each slice, so it is long beside the number of reads in flight.
@@ -37,7 +42,10 @@ pub fn probe<'py>(
     let py = boards.py();
     let [wdl, dtz, category, best_move, error] = [(); _].map(|()| PyList::empty(py));
     loop {
-        let slice = boards.by_ref().take(SLICE_ROWS).map(|board| Ok(rules.position(&board?)));
+        let slice = boards
+            .by_ref()
+            .take(SLICE_ROWS)
+            .map(|board| Ok(rules.position(&board?, Clock::Counts)));
         let positions = slice.collect::<PyResult<Vec<_>>>()?;
         if positions.is_empty() {
             break;
@@ -89,13 +97,13 @@ async fn rows(
 impl Row {
     fn of(Report { position, moves, .. }: &Report) -> Row {
         // A move that lacks a table is ranked by what it might be, so it cannot be called best.
-        let doubt = moves.first().and_then(|best| best.after.uncovered);
+        let doubt = position.uncovered.or(moves.first().and_then(|best| best.after.uncovered));
         Row {
             wdl: position.wdl.map(i32::from),
             dtz: position.dtz.map(|dtz| dtz.plies),
             category: position.wdl.map(|_| position.category.name()),
             best_move: moves.first().filter(|_| doubt.is_none()).map(|best| uci(best.mv)),
-            error: position.uncovered.or(doubt).map(|why| Failure::Uncovered(why).to_string()),
+            error: doubt.map(|why| Failure::Uncovered(why).to_string()),
         }
     }
 

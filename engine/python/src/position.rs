@@ -1,12 +1,12 @@
 //! From a `chess.Board` or a FEN to a position.
 
-use pyo3::{exceptions::PyValueError, intern, prelude::*, types::PyString};
+use pyo3::{exceptions::PyValueError, ffi, intern, prelude::*, types::PyString};
 use syzring_engine::{
     ProbeError, Variant,
     fen::{self, InvalidPosition},
     shakmaty::{
-        Bitboard, Board, ByColor, ByRole, CastlingMode, Color, Position, PositionError, Setup,
-        Square,
+        Bitboard, Board, ByColor, ByRole, CastlingMode, Color, Position, PositionError, Role,
+        Setup, Square,
         variant::{self, VariantPosition},
     },
 };
@@ -19,6 +19,13 @@ pub struct Rules {
     /// The board's `uci_variant`.
     name: &'static str,
     pub variant: Variant,
+}
+
+/// Whether the answer depends on the halfmove clock.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Clock {
+    Counts,
+    Ignored,
 }
 
 /// Suicide chess differs from antichess only in who wins a stalemate, and that takes pawns.
@@ -39,11 +46,15 @@ impl Rules {
     }
 
     #[inline]
-    pub fn position(self, object: &Bound<'_, PyAny>) -> Result<VariantPosition, Failure> {
+    pub fn position(
+        self,
+        object: &Bound<'_, PyAny>,
+        clock: Clock,
+    ) -> Result<VariantPosition, Failure> {
         let position = match object.cast::<PyString>() {
             Ok(text) => fen::variant_position(self.variant, text.to_string_lossy().as_bytes())?,
             Err(_) => {
-                let setup = self.read_board(object).map_err(|_| wrong_type(object))??;
+                let setup = self.read_board(object, clock).map_err(|_| wrong_type(object))??;
                 VariantPosition::from_setup(self.game(), setup, CastlingMode::Standard)
                     .or_else(despite)?
             }
@@ -63,8 +74,14 @@ impl Rules {
     }
 
     /// The outer error says that the object is no board.
+    ///
+    /// This takes about as long as a cached lookup, so it reads no attribute that it can do without.
     #[inline]
-    fn read_board(self, board: &Bound<'_, PyAny>) -> PyResult<Result<Setup, Failure>> {
+    fn read_board(
+        self,
+        board: &Bound<'_, PyAny>,
+        clock: Clock,
+    ) -> PyResult<Result<Setup, Failure>> {
         let py = board.py();
         macro_rules! get {
             ($name:literal) => {
@@ -75,34 +92,51 @@ impl Rules {
         if theirs.cast::<PyString>()? != self.name {
             let (ours, theirs) = (self.name, theirs.to_string());
             return Ok(Err(Failure::OtherVariant { ours, theirs }));
-        } else if get!("castling_rights").is_truthy()? {
+        } else if squares(get!("castling_rights"))?.any() {
             // As in python-chess, even rights that are stale.
             return Ok(Err(ProbeError::Castling.into()));
         }
-        let squares = |bits: Bound<'_, PyAny>| bits.extract().map(Bitboard);
-        let roles = ByRole {
-            pawn: squares(get!("pawns"))?,
-            knight: squares(get!("knights"))?,
-            bishop: squares(get!("bishops"))?,
-            rook: squares(get!("rooks"))?,
-            queen: squares(get!("queens"))?,
-            king: squares(get!("kings"))?,
-        };
-        let by_color = get!("occupied_co");
-        let (black, white) = (squares(by_color.get_item(0)?)?, squares(by_color.get_item(1)?)?);
-        let pieces = match Board::try_from_bitboards(roles, ByColor { white, black }) {
-            Ok(pieces) => pieces,
+        let occupied = squares(get!("occupied"))?;
+        let white = squares(get!("occupied_co").get_item(1)?)?;
+        let (mut roles, mut rest) = (ByRole::<Bitboard>::default(), occupied);
+        for (role, name) in [
+            (Role::King, intern!(py, "kings")),
+            (Role::Pawn, intern!(py, "pawns")),
+            (Role::Rook, intern!(py, "rooks")),
+            (Role::Queen, intern!(py, "queens")),
+            (Role::Bishop, intern!(py, "bishops")),
+        ] {
+            if rest.any() {
+                roles[role] = squares(board.getattr(name)?)?;
+                rest.discard(roles[role]);
+            }
+        }
+        roles.knight = rest;
+        let colors = ByColor { white, black: occupied ^ white };
+        let mut setup = match Board::try_from_bitboards(roles, colors) {
+            Ok(board) => Setup { board, ..Setup::empty() },
             Err(error) => return Ok(Err(InvalidPosition::Illegal(error.to_string()).into())),
         };
-        let en_passant: Option<u32> = get!("ep_square").extract()?;
-        Ok(Ok(Setup {
-            board: pieces,
-            turn: Color::from_white(get!("turn").is_truthy()?),
-            ep_square: en_passant.and_then(|square| Square::try_from(square).ok()),
-            halfmoves: get!("halfmove_clock").extract().unwrap_or(u32::MAX),
-            ..Setup::empty()
-        }))
+        setup.turn = Color::from_white(get!("turn").is_truthy()?);
+        if roles.pawn.more_than_one() {
+            let square: Option<u32> = get!("ep_square").extract()?;
+            setup.ep_square = square.and_then(|square| Square::try_from(square).ok());
+        }
+        if clock == Clock::Counts {
+            setup.halfmoves = get!("halfmove_clock").extract()?;
+        }
+        Ok(Ok(setup))
     }
+}
+
+/// `extract` would go by way of an array of bytes, which takes several times as long.
+#[inline]
+fn squares(bits: Bound<'_, PyAny>) -> PyResult<Bitboard> {
+    // SAFETY: a `Bound` is a live object, and proves that this thread is attached to the interpreter.
+    let low = unsafe { ffi::PyLong_AsUnsignedLongLongMask(bits.as_ptr()) };
+    // This value may stand for an error.
+    let error = if low == u64::MAX { PyErr::take(bits.py()) } else { None };
+    error.map_or(Ok(Bitboard(low)), Err)
 }
 
 /// Forgives in a board what is forgiven in a FEN.

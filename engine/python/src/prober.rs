@@ -16,7 +16,7 @@ use crate::{
     columns,
     errors::Failure,
     fork::LeakedByForks,
-    position::Rules,
+    position::{Clock, Rules},
     question::{Answer, Question},
     waiting::{self, Pending},
 };
@@ -36,7 +36,7 @@ impl Prober {
         board: &Bound<'_, PyAny>,
         timeout: Option<f64>,
     ) -> PyResult<Answer> {
-        let (py, position) = (board.py(), self.rules.position(board)?);
+        let (py, position) = (board.py(), self.rules.position(board, question.clock())?);
         let deadline = deadline_after(timeout)?;
         let ask_now = || question.ask_now(&self.inner, &position);
         let cached = if let Question::Mainline = question { py.detach(ask_now) } else { ask_now() };
@@ -51,7 +51,9 @@ impl Prober {
 
     /// Prepares a question for an event loop, which must bound their number.
     fn begin(&self, question: Question, board: &Bound<'_, PyAny>) -> PyResult<Pending> {
-        Ok(Pending::new(self.call(question, self.rules.position(board)?, None).boxed())?)
+        Ok(Pending::new(
+            self.call(question, self.rules.position(board, question.clock())?, None).boxed(),
+        )?)
     }
 
     fn columns<'py>(
@@ -66,7 +68,7 @@ impl Prober {
     }
 
     fn covers(&self, board: &Bound<'_, PyAny>, dtz: bool) -> Result<bool, Failure> {
-        match self.rules.position(board) {
+        match self.rules.position(board, Clock::Ignored) {
             Ok(position) => Ok(self.inner.covers(&position, metric(dtz))),
             Err(failure) if failure.is_bad_input() => Err(failure),
             Err(_) => Ok(false),

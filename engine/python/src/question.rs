@@ -6,7 +6,7 @@ use syzring_engine::{
     shakmaty::{CastlingMode, Color, Move, Outcome, variant::VariantPosition},
 };
 
-use crate::errors::Failure;
+use crate::{errors::Failure, position::Clock};
 
 #[derive(Clone, Copy)]
 #[pyclass(frozen, from_py_object, module = "syzring._native", rename_all = "UPPERCASE")]
@@ -30,6 +30,10 @@ pub enum Answer {
 type RankedMove = (String, String, Option<i32>, Option<i32>, &'static str);
 
 impl Question {
+    pub fn clock(self) -> Clock {
+        if matches!(self, Question::Wdl | Question::Dtz) { Clock::Ignored } else { Clock::Counts }
+    }
+
     /// Answers from memory, or else starts the reads and returns `None`.
     #[inline]
     pub fn ask_now(

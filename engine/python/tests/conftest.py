@@ -5,6 +5,7 @@ VARIANT_TABLES a folder that has `atomic` and `antichess`.
 """
 
 import os
+import sys
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -46,6 +47,7 @@ class Ranges(SimpleHTTPRequestHandler):
     def do_GET(self):
         if "Range" not in self.headers:
             return super().do_GET()
+        self.server.reads.append((self.path, self.headers["Range"]))
         self.server.asked.set()
         self.server.gate.wait()
         data = Path(self.translate_path(self.path)).read_bytes()
@@ -74,8 +76,13 @@ class Mirror(ThreadingHTTPServer):
     def __init__(self, folder):
         super().__init__(("127.0.0.1", 0), partial(Ranges, directory=folder))
         self.url = f"http://127.0.0.1:{self.server_port}/"
-        self.gate, self.asked, self.listings = threading.Event(), threading.Event(), 0
+        self.gate, self.asked = threading.Event(), threading.Event()
+        self.listings, self.reads = 0, []
         self.gate.set()
+
+    def handle_error(self, request, client_address):
+        if not isinstance(sys.exc_info()[1], ConnectionError):
+            super().handle_error(request, client_address)
 
 
 @pytest.fixture

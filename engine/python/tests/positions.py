@@ -13,7 +13,7 @@ FOUR_PIECES = "8/8/8/8/1k6/8/3n4/KB6 w - - 0 1"
 
 
 def random_boards(count, most_pieces, board_class=chess.Board, seed=1):
-    """Legal positions, each followed by the one after a random move."""
+    """Legal positions, each followed by the one after a capture, or else after any move."""
     rng, boards = random.Random(seed), []
     kings = "Kk" if board_class.one_king else ""
     others = "QRBNPPqrbnpp" if kings else "KQRBNPPkqrbnpp"
@@ -25,6 +25,6 @@ def random_boards(count, most_pieces, board_class=chess.Board, seed=1):
         board.turn = rng.random() < 0.5
         if board.is_valid() and all(board.occupied_co) and any(board.legal_moves):
             boards.append(board.copy())
-            board.push(rng.choice(list(board.legal_moves)))
+            board.push(rng.choice(list(board.generate_legal_captures()) or list(board.legal_moves)))
             boards.append(board)
     return boards[:count]

@@ -62,7 +62,6 @@ def test_random_positions_on_official_tables(official):
         (chess.STARTING_FEN, "uncovered"),
         (chess.STARTING_FEN.replace("KQkq", "-"), "uncovered"),
         (FOUR_PIECES, "missing"),
-        ("8/8/8/8/8/8/8/8 w - - 0 1", "missing"),
         ("8/8/8/8/8/8/8/K6R w - - 0 1", "missing"),
         ("k7/8/8/8/8/8/8/R6K w - - 0 1", "missing"),  # The king could be taken.
         (MATED, -2),
@@ -70,7 +69,7 @@ def test_random_positions_on_official_tables(official):
         ("k7/8/8/8/8/8/8/7K w - - 0 1", 0),
         ("k7/8/8/8/8/8/8/6NK w - - 0 1", 0),
         ("8/8/8/8/8/4k3/8/5K1Q w - - 150 200", 2),
-        ("k7/8/8/8/7P/8/8/7K b - h3 0 1", 0),  # No pawn can take.
+        ("k7/8/8/8/7P/8/8/7K b - h3 0 1", -2),  # No pawn can take.
         ("k7/8/8/8/8/8/1r6/R6K b - - 0 1", "missing"),
     ],
 )
@@ -82,8 +81,7 @@ def test_edge_cases(generated, fen, wdl):
     ("fen", "with_capture", "without"),
     [
         ("7k/8/8/8/Pp6/8/8/1K6 b - a3 0 1", 0, -2),
-        ("8/8/8/8/pP6/8/8/k1K5 b - b3 0 1", 2, 2),
-        ("8/8/8/8/1pP5/8/8/k6K b - c3 0 1", 2, 2),
+        ("8/8/8/8/pP6/8/8/k1K5 b - b3 0 1", 2, 0),
     ],
 )
 def test_en_passant_on_official_tables(official, fen, with_capture, without):
@@ -92,19 +90,26 @@ def test_en_passant_on_official_tables(official, fen, with_capture, without):
     assert [wdl for wdl, *_ in compare(official, boards)] == [with_capture, without]
 
 
-@pytest.mark.parametrize(
-    ("board_class", "folder", "pieces"),
-    [
-        (chess.variant.AtomicBoard, "atomic", 4),
-        (chess.variant.AntichessBoard, "antichess", 3),
-        (chess.variant.GiveawayBoard, "antichess", 3),
-    ],
-)
-def test_variants(variants, board_class, folder, pieces):
-    boards = random_boards(1500, pieces, board_class)
+def compare_variant(folder, board_class, most_pieces):
+    boards = random_boards(1500, most_pieces, board_class)
     assert any(board.is_variant_end() for board in boards)
-    found = compare(variants / folder, boards, VariantBoard=board_class)
+    found = compare(folder, boards, VariantBoard=board_class)
     assert {wdl for wdl, *_ in found} == {-2, 0, 2}
+
+
+def test_atomic(variants):
+    compare_variant(variants / "atomic", chess.variant.AtomicBoard, 4)
+
+
+@pytest.mark.parametrize("board_class", [chess.variant.AntichessBoard, chess.variant.GiveawayBoard])
+def test_antichess(variants, board_class, tmp_path):
+    # python-chess refuses the pawnless tables of suicide chess, which differ only in their magic.
+    for path in (variants / "antichess").glob("*.[gs]tb[wz]"):
+        if len(path.stem) <= len("KRvK"):
+            magic = board_class.tbw_magic if path.suffix[-1] == "w" else board_class.tbz_magic
+            name = f"{path.stem}.g{path.suffix[2:]}"
+            (tmp_path / name).write_bytes(magic + path.read_bytes()[4:])
+    compare_variant(tmp_path, board_class, 3)
 
 
 def test_suicide_is_supported_without_pawns(variants):

@@ -72,5 +72,5 @@ def test_a_process_ends_while_its_reads_hang(mirror):
         threading.Thread(target=tablebase.probe_wdl, args=[{WON!r}], daemon=True).start()
         print(tablebase.probe_many([{LOST!r}], timeout=0.1)["wdl"])
     """
-    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
-    assert (ended.returncode, ended.stdout, ended.stderr) == (0, b"[None]\n", b"")
+    command = [sys.executable, "-c", script]
+    assert subprocess.check_output(command, stderr=subprocess.STDOUT, timeout=60) == b"[None]\n"

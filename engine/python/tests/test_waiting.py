@@ -48,13 +48,17 @@ def test_reads_go_on_after_a_timeout(stalled, mirror):
     pytest.fail("the answer never came")
 
 
-@pytest.mark.parametrize("method", ["probe_wdl", "probe_many"])
-def test_ctrl_c_ends_a_wait(stalled, mirror, method):
-    threading.Thread(target=lambda: mirror.asked.wait(60) and _thread.interrupt_main()).start()
-    with pytest.raises(KeyboardInterrupt) as raised:
-        getattr(stalled, method)(WON if method == "probe_wdl" else [WON] * 1000)
-    # Had the probe run until its read failed, the interrupt would have come on top of that.
-    assert raised.value.__context__ is None
+@pytest.mark.parametrize(("method", "question"), [("probe_wdl", WON), ("probe_many", [WON] * 1000)])
+def test_ctrl_c_ends_a_wait(stalled, mirror, method, question):
+    def interrupt():
+        mirror.asked.wait(60)
+        _thread.interrupt_main()
+
+    threading.Thread(target=interrupt).start()
+    with pytest.raises(KeyboardInterrupt):
+        getattr(stalled, method)(question)
+    # A wait that ran its course would have seen the read fail and be tried again.
+    assert len(mirror.reads) == len(set(mirror.reads))
     mirror.gate.set()
     assert stalled.probe_wdl(WON) == 2
 

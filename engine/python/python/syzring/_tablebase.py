@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Coroutine, Iterable
-from typing import Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 import chess
 
@@ -13,8 +13,10 @@ from ._native import Catalog, Question
 from ._results import Mainline, RankedMove, mainline, ranked_moves
 from ._tables import Settings, Source, Tables, is_url
 
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
 T = TypeVar("T")
-Self = TypeVar("Self", bound="Tablebase")
 
 # Looking these up on their class would take a noticeable share of a cached probe.
 WDL, DTZ = Question.WDL, Question.DTZ
@@ -60,13 +62,13 @@ class Tablebase:
         """Lets go of all tables. Probes under way still get their answers."""
         self._tables.clear()
 
-    def __enter__(self: Self) -> Self:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def probe_wdl(self, board: chess.Board | str, *, timeout: float | None = None) -> int:
+    def probe_wdl(self, board: chess.Board | str, timeout: float | None = None) -> int:
         """The result for the side to move, as if the halfmove clock stood at zero.
 
         2 is a win, 1 a win that the 50-move rule spoils, and 0 a draw. Losses are negative.
@@ -74,7 +76,7 @@ class Tablebase:
         wdl: int = (self._tables.prober or self._tables.start()).ask(WDL, board, timeout)
         return wdl
 
-    def probe_dtz(self, board: chess.Board | str, *, timeout: float | None = None) -> int:
+    def probe_dtz(self, board: chess.Board | str, timeout: float | None = None) -> int:
         """The plies to a capture, pawn move or mate under best play, with the result's sign."""
         dtz: int = (self._tables.prober or self._tables.start()).ask(DTZ, board, timeout)
         return dtz
@@ -83,14 +85,14 @@ class Tablebase:
     def get_wdl(self, board: chess.Board | str, *, timeout: float | None = None) -> int | None: ...
     @overload
     def get_wdl(
-        self, board: chess.Board | str, default: T, *, timeout: float | None = None
+        self, board: chess.Board | str, default: T, timeout: float | None = None
     ) -> int | T: ...
     def get_wdl(
-        self, board: chess.Board | str, default: object = None, *, timeout: float | None = None
+        self, board: chess.Board | str, default: object = None, timeout: float | None = None
     ) -> object:
         """Like `probe_wdl`, with `default` for a position that the tables do not cover."""
         try:
-            return self.probe_wdl(board, timeout=timeout)
+            return self.probe_wdl(board, timeout)
         except KeyError:
             return default
 
@@ -98,28 +100,28 @@ class Tablebase:
     def get_dtz(self, board: chess.Board | str, *, timeout: float | None = None) -> int | None: ...
     @overload
     def get_dtz(
-        self, board: chess.Board | str, default: T, *, timeout: float | None = None
+        self, board: chess.Board | str, default: T, timeout: float | None = None
     ) -> int | T: ...
     def get_dtz(
-        self, board: chess.Board | str, default: object = None, *, timeout: float | None = None
+        self, board: chess.Board | str, default: object = None, timeout: float | None = None
     ) -> object:
         """Like `probe_dtz`, with `default` for a position that the tables do not cover."""
         try:
-            return self.probe_dtz(board, timeout=timeout)
+            return self.probe_dtz(board, timeout)
         except KeyError:
             return default
 
     def probe_moves(
-        self, board: chess.Board | str, *, timeout: float | None = None
+        self, board: chess.Board | str, timeout: float | None = None
     ) -> list[RankedMove]:
         """The legal moves, best first."""
         return ranked_moves(self._tables.start().ask(Question.MOVES, board, timeout))
 
-    def probe_mainline(self, board: chess.Board | str, *, timeout: float | None = None) -> Mainline:
+    def probe_mainline(self, board: chess.Board | str, timeout: float | None = None) -> Mainline:
         """The line in which the winner hurries to zero the clock, and the loser delays that."""
         return mainline(self._tables.start().ask(Question.MAINLINE, board, timeout))
 
-    def adjudicate(self, board: chess.Board | str, *, timeout: float | None = None) -> str:
+    def adjudicate(self, board: chess.Board | str, timeout: float | None = None) -> str:
         """The result of the game under best play, with the halfmove clock counted.
 
         It is "1-0", "0-1" or "1/2-1/2", or "*" if the tables cannot tell.

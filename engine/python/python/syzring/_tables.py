@@ -45,6 +45,7 @@ def is_url(place: str) -> bool:
 class Tables:
     prober: Prober | None
     """The engine, if it is running."""
+    _catalog: Catalog | None
 
     def __init__(
         self, settings: Settings, sources: tuple[Source, ...] = (), version: str | None = None
@@ -84,7 +85,7 @@ class Tables:
     def leave_engine(self) -> None:
         """Forgets all that depends on this process's threads."""
         self._lock = threading.Lock()
-        self._catalog: Catalog | None = None
+        self._catalog = None
         self.prober = None
 
     def _change_to(self, sources: tuple[Source, ...]) -> None:
