@@ -170,10 +170,15 @@ pub fn rate_by_distance(plies: i32, clock: u32, has_repeated: bool, use_rule_50:
     };
     let rank = sign * if is_certain { TOP_RANK } else { TOP_RANK - clock_at_zeroing };
 
-    // A win that the clock spoils scores from 1 to 49, the more the nearer it comes to a real one.
+    // A win that the clock spoils scores the more the nearer it comes to a real one. Fathom's source
+    // means that to be 1 to 49, but a macro lacks its parentheses, and these are the values it gives.
     let least_decisive = if use_rule_50 { TOP_RANK - CLOCK_LIMIT } else { 1 };
     let (rank, size) = (rank as i32, rank.abs());
-    let score = if size >= least_decisive { WIN_SCORE } else { (size as i32 - 800).max(3) / 2 };
+    let score = match size {
+        _ if size >= least_decisive => WIN_SCORE,
+        ..803 => 3,
+        _ => size as i32 - 400,
+    };
     Rating { score: rank.signum() * score, rank }
 }
 
