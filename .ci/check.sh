@@ -117,6 +117,19 @@ need_crate() {
     cargo install --quiet --locked --root "$CARGO_TARGET_DIR/tools" --target-dir "$work/build" "$1@$2"
 }
 
+# need_python PIP-ARGUMENT...: installs packages into an environment in the target folder, and puts
+# that first on the PATH. Python's tools then leave nothing beside the sources.
+need_python() {
+  local kept
+  need python3 python3-venv
+  kept=$(realpath -m "$CARGO_TARGET_DIR/python")
+  [[ -x $kept/bin/pip ]] || python3 -m venv "$kept"
+  PATH=$kept/bin:$PATH
+  export PIP_QUIET=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PYTHONDONTWRITEBYTECODE=1 RUFF_NO_CACHE=true
+  export MYPY_CACHE_DIR=$kept/mypy PYTEST_ADDOPTS='--quiet -p no:cacheprovider'
+  pip install "$@"
+}
+
 # Sets $SYZRING to a debug build, unless it already names a binary.
 build_syzring() {
   [[ ${SYZRING:-} ]] || cargo build --quiet --locked -p syzring
@@ -144,4 +157,11 @@ make_certificate() {
   openssl req -x509 "${key[@]}" -subj /CN=mirror -keyout "$work/site.key" -out "$work/site.pem" \
     -CA "$work/root.pem" -CAkey "$work/root.key" \
     -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE 2>/dev/null
+}
+
+# Builds the Python package into $wheel, and installs it. It comes after need_python.
+install_wheel() {
+  maturin build --quiet --profile "${PROFILE:-dev}" --manifest-path engine/python/Cargo.toml --out "$work/wheels"
+  wheel=$(echo "$work"/wheels/*.whl)
+  pip install --force-reinstall --no-deps "$wheel"
 }

@@ -20,7 +20,8 @@ use syzring_engine::{
     Catalog, Variant,
     internals::{Material, table_material},
     shakmaty::{
-        CastlingMode, Chess, Color, EnPassantMode, FromSetup, Position, Setup, Square, fen::Fen,
+        Board, CastlingMode, Chess, Color, EnPassantMode, FromSetup, Position, Setup, Square,
+        fen::Fen,
     },
 };
 
@@ -148,14 +149,29 @@ fn en_passant(position: &Chess) -> c_uint {
     position.ep_square(EnPassantMode::Always).map_or(0, c_uint::from)
 }
 
-/// A legal position of one of the endgames. A pawn has just made a double step if one could.
+/// A legal position of one of the endgames. En passant and finished games are made less rare.
 fn random_position(endgames: &[Material], random: &mut Rng) -> Option<Chess> {
     let material = *random.choice(endgames)?;
     let material = if random.bool() { material } else { material.swapped() };
     let mut squares = Square::ALL;
     random.shuffle(&mut squares);
+    let mut board = Board::from_iter(squares.into_iter().zip(material.pieces()));
+    let pawns = Color::ALL.map(|color| board.by_piece(color.pawn()).first());
+    if let [Some(one), Some(other)] = pawns
+        && random.bool()
+    {
+        // White's double step then lands beside Black's pawn.
+        let start = Square::A2.offset(random.i32(0..7))?;
+        board.discard_piece_at(one);
+        board.discard_piece_at(other);
+        board.set_piece_at(start, Color::White.pawn());
+        board.set_piece_at(start.offset(17)?, Color::Black.pawn());
+        if random.bool() {
+            board.mirror();
+        }
+    }
     let setup = Setup {
-        board: squares.into_iter().zip(material.pieces()).collect(),
+        board,
         turn: Color::from_white(random.bool()),
         halfmoves: if random.bool() { 0 } else { random.u32(..120) },
         ..Setup::empty()

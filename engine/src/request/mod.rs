@@ -59,8 +59,9 @@ use crate::{
 /// Asks questions on a [`LocalEngine`](crate::LocalEngine), and accounts for what they cost.
 ///
 /// If all that a question needs is cached, its future is ready at the first poll, without a system
-/// call, unless it [yields](crate::Engine::call). Dropping the future cancels the reads that have not started. Each question uses the tables
-/// as they are when it begins, so a request can be kept across [reloads](crate::Tablebase::reload).
+/// call, unless it [yields](crate::Engine::call). Dropping the future cancels the reads that have
+/// not started. Each question uses the tables as they are when it begins, so a request can be kept
+/// across [reloads](crate::Tablebase::reload).
 ///
 /// # Errors
 ///
