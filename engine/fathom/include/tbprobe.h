@@ -8,9 +8,10 @@
  *   ep        the square to which a pawn may capture en passant, or 0
  *   turn      true if White is to move
  *
- * Every function may be called from any thread at any time. A probe fails if its position is
- * illegal, if a table is missing or damaged, or if it would have to wait for a disk for longer than
- * the environment variable SYZRING_WAIT allows.
+ * Any thread may probe at any time, even while another is in tb_init or tb_free. Calls of those two
+ * must not overlap each other. A probe fails if its position is illegal, if a table is missing or
+ * damaged, or if it would have to wait for a disk for longer than the environment variable
+ * SYZRING_WAIT allows.
  *
  * SPDX-License-Identifier: GPL-3.0-or-later
  */
@@ -111,7 +112,7 @@ struct TbRootMoves {
     struct TbRootMove moves[TB_MAX_MOVES];
 };
 
-/* The most pieces in any table, or 0 if there is none. */
+/* The most pieces in any WDL table, or 0 if there is none. */
 extern unsigned TB_LARGEST;
 
 /*

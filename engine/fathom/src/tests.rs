@@ -57,11 +57,13 @@ fn wdl(fen: &str) -> c_uint {
 #[test]
 fn tables_can_be_replaced_and_freed_while_threads_probe() {
     let ((_turn, folder), done) = (generated(), AtomicBool::new(false));
+    let position = fen::position(ROOK).unwrap();
     thread::scope(|scope| {
         for _ in 0..2 {
             scope.spawn(|| {
                 while !done.load(Relaxed) {
-                    assert!([WIN, FAILED].contains(&wdl(ROOK)));
+                    // This goes beneath the guard, so that a panic would show.
+                    assert!(tables::wdl(&position).is_none_or(|wdl| wdl == Wdl::Win));
                 }
             });
         }

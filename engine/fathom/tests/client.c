@@ -44,6 +44,12 @@ static void show_header(void) {
     SHOW(sizeof(struct TbRootMoves)), SHOW(offsetof(struct TbRootMove, pvSize));
 }
 
+static void show_helpers(void) {
+    SHOW(tb_pop_count(G6 | H8)), SHOW(tb_lsb(G6 | H8)), SHOW(tb_pop_lsb(G6 | H8));
+    SHOW(tb_king_attacks(46)), SHOW(tb_knight_attacks(46)), SHOW(tb_pawn_attacks(46, true));
+    SHOW(tb_queen_attacks(37, G6)), SHOW(tb_rook_attacks(38, G6)), SHOW(tb_bishop_attacks(37, G6));
+}
+
 static void show_moves(const struct TbRootMoves *list) {
     for (unsigned n = 0; n < list->size; n++) {
         printf("%d %d %d\n", list->moves[n].move, list->moves[n].tbScore, list->moves[n].tbRank);
@@ -83,6 +89,7 @@ int main(int argc, char **argv) {
     show_header();
     for (int round = 0; round < 2; round++) {
         SHOW(tb_init(argv[1]));
+        show_helpers();
         show_probes();
         show_probe_in_child();
     }

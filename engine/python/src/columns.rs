@@ -13,7 +13,7 @@ use syzring_engine::{
 
 use crate::{
     errors::Failure,
-    position::{Clock, Rules},
+    position::{Detail, Rules},
     question::uci,
     waiting,
 };
@@ -45,7 +45,7 @@ pub fn probe<'py>(
         let slice = boards
             .by_ref()
             .take(SLICE_ROWS)
-            .map(|board| Ok(rules.position(&board?, Clock::Counts)));
+            .map(|board| Ok(rules.position(&board?, Detail::Clock)));
         let positions = slice.collect::<PyResult<Vec<_>>>()?;
         if positions.is_empty() {
             break;

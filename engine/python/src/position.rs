@@ -21,11 +21,14 @@ pub struct Rules {
     pub variant: Variant,
 }
 
-/// Whether the answer depends on the halfmove clock.
+/// How much of a board an answer depends on.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Clock {
-    Counts,
-    Ignored,
+pub enum Detail {
+    Pieces,
+    /// The halfmove clock too.
+    Clock,
+    /// The castling rights too, with which the others fail. The game may be over despite them.
+    Game,
 }
 
 /// Suicide chess differs from antichess only in who wins a stalemate, and that takes pawns.
@@ -49,13 +52,13 @@ impl Rules {
     pub fn position(
         self,
         object: &Bound<'_, PyAny>,
-        clock: Clock,
+        detail: Detail,
     ) -> Result<VariantPosition, Failure> {
         let position = match object.cast::<PyString>() {
             Ok(text) => fen::variant_position(self.variant, text.to_string_lossy().as_bytes())?,
             Err(_) => {
-                let setup = self.read_board(object, clock).map_err(|_| wrong_type(object))??;
-                VariantPosition::from_setup(self.game(), setup, CastlingMode::Standard)
+                let setup = self.read_board(object, detail).map_err(|_| wrong_type(object))??;
+                VariantPosition::from_setup(self.game(), setup, CastlingMode::Chess960)
                     .or_else(despite)?
             }
         };
@@ -80,7 +83,7 @@ impl Rules {
     fn read_board(
         self,
         board: &Bound<'_, PyAny>,
-        clock: Clock,
+        detail: Detail,
     ) -> PyResult<Result<Setup, Failure>> {
         let py = board.py();
         macro_rules! get {
@@ -92,7 +95,9 @@ impl Rules {
         if theirs.cast::<PyString>()? != self.name {
             let (ours, theirs) = (self.name, theirs.to_string());
             return Ok(Err(Failure::OtherVariant { ours, theirs }));
-        } else if squares(get!("castling_rights"))?.any() {
+        }
+        let castling_rights = squares(get!("castling_rights"))?;
+        if castling_rights.any() && detail != Detail::Game {
             // As in python-chess, even rights that are stale.
             return Ok(Err(ProbeError::Castling.into()));
         }
@@ -114,7 +119,7 @@ impl Rules {
         roles.knight = rest;
         let colors = ByColor { white, black: occupied ^ white };
         let mut setup = match Board::try_from_bitboards(roles, colors) {
-            Ok(board) => Setup { board, ..Setup::empty() },
+            Ok(board) => Setup { board, castling_rights, ..Setup::empty() },
             Err(error) => return Ok(Err(InvalidPosition::Illegal(error.to_string()).into())),
         };
         setup.turn = Color::from_white(get!("turn").is_truthy()?);
@@ -122,7 +127,7 @@ impl Rules {
             let square: Option<u32> = get!("ep_square").extract()?;
             setup.ep_square = square.and_then(|square| Square::try_from(square).ok());
         }
-        if clock == Clock::Counts {
+        if detail != Detail::Pieces {
             setup.halfmoves = get!("halfmove_clock").extract()?;
         }
         Ok(Ok(setup))
@@ -142,7 +147,10 @@ fn squares(bits: Bound<'_, PyAny>) -> PyResult<Bitboard> {
 /// Forgives in a board what is forgiven in a FEN.
 #[cold]
 fn despite(error: PositionError<VariantPosition>) -> Result<VariantPosition, InvalidPosition> {
-    let position = error.ignore_invalid_ep_square().or_else(PositionError::ignore_impossible_check);
+    let position = error
+        .ignore_invalid_castling_rights()
+        .or_else(PositionError::ignore_invalid_ep_square)
+        .or_else(PositionError::ignore_impossible_check);
     position.map_err(|error| InvalidPosition::Illegal(error.to_string()))
 }
 

@@ -16,7 +16,7 @@ use crate::{
     columns,
     errors::Failure,
     fork::LeakedByForks,
-    position::{Clock, Rules},
+    position::{Detail, Rules},
     question::{Answer, Question},
     waiting::{self, Pending},
 };
@@ -36,8 +36,13 @@ impl Prober {
         board: &Bound<'_, PyAny>,
         timeout: Option<f64>,
     ) -> PyResult<Answer> {
-        let (py, position) = (board.py(), self.rules.position(board, question.clock())?);
-        let deadline = deadline_after(timeout)?;
+        let (py, deadline) = (board.py(), deadline_after(timeout)?);
+        let position = match self.rules.position(board, question.detail()) {
+            Err(Failure::SuicidePawns) if matches!(question, Question::Outcome) => {
+                return Ok(Answer::Outcome("*"));
+            }
+            position => position?,
+        };
         let ask_now = || question.ask_now(&self.inner, &position);
         let cached = if let Question::Mainline = question { py.detach(ask_now) } else { ask_now() };
         Ok(match cached {
@@ -52,7 +57,7 @@ impl Prober {
     /// Prepares a question for an event loop, which must bound their number.
     fn begin(&self, question: Question, board: &Bound<'_, PyAny>) -> PyResult<Pending> {
         Ok(Pending::new(
-            self.call(question, self.rules.position(board, question.clock())?, None).boxed(),
+            self.call(question, self.rules.position(board, question.detail())?, None).boxed(),
         )?)
     }
 
@@ -68,7 +73,7 @@ impl Prober {
     }
 
     fn covers(&self, board: &Bound<'_, PyAny>, dtz: bool) -> Result<bool, Failure> {
-        match self.rules.position(board, Clock::Ignored) {
+        match self.rules.position(board, Detail::Pieces) {
             Ok(position) => Ok(self.inner.covers(&position, metric(dtz))),
             Err(failure) if failure.is_bad_input() => Err(failure),
             Err(_) => Ok(false),

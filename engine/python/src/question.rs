@@ -6,7 +6,7 @@ use syzring_engine::{
     shakmaty::{CastlingMode, Color, Move, Outcome, variant::VariantPosition},
 };
 
-use crate::{errors::Failure, position::Clock};
+use crate::{errors::Failure, position::Detail};
 
 #[derive(Clone, Copy)]
 #[pyclass(frozen, from_py_object, module = "syzring._native", rename_all = "UPPERCASE")]
@@ -18,7 +18,7 @@ pub enum Question {
     Outcome,
 }
 
-/// The tuples have the fields of the classes in `results.py`, with each move in UCI.
+/// The tuples have the fields of the classes in `_results.py`, with each move in UCI.
 #[derive(IntoPyObject)]
 pub enum Answer {
     Number(i32),
@@ -30,8 +30,12 @@ pub enum Answer {
 type RankedMove = (String, String, Option<i32>, Option<i32>, &'static str);
 
 impl Question {
-    pub fn clock(self) -> Clock {
-        if matches!(self, Question::Wdl | Question::Dtz) { Clock::Ignored } else { Clock::Counts }
+    pub fn detail(self) -> Detail {
+        match self {
+            Question::Wdl | Question::Dtz => Detail::Pieces,
+            Question::Moves | Question::Mainline => Detail::Clock,
+            Question::Outcome => Detail::Game,
+        }
     }
 
     /// Answers from memory, or else starts the reads and returns `None`.

@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import pickle
+import signal
 import subprocess
 import sys
 
@@ -62,6 +63,20 @@ def test_parent_and_child_both_read_after_a_fork(mirror, generated, is_remote):
             os._exit(1)
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 2
     assert tablebase.probe_wdl(LOST, timeout=60) == -2
+
+
+def test_a_child_has_nothing_to_do_with_its_parents_idle_threads(generated):
+    boards = random_boards(40, 3)
+    for _ in range(100):
+        tablebase = syzring.open_tablebase(generated)
+        expected = tablebase.probe_many(boards)["dtz"]
+        if (child := os.fork()) == 0:
+            try:
+                signal.alarm(60)
+                os._exit([tablebase.probe_dtz(board) for board in boards] != expected)
+            finally:
+                os._exit(1)
+        assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 0
 
 
 def test_a_process_ends_while_its_reads_hang(mirror):

@@ -1,6 +1,7 @@
 """What python-chess lacks: moves, the mainline, verdicts and the bulk call."""
 
 import chess
+import chess.variant
 import pandas as pd
 import polars as pl
 import pytest
@@ -51,6 +52,18 @@ def test_a_verdict_counts_the_clock(tablebase):
     board.halfmove_clock = 95
     assert tablebase.adjudicate(board) == "1/2-1/2"
     assert tablebase.adjudicate(FOUR_PIECES) == "*"
+
+
+@pytest.mark.parametrize("form", [chess.Board.copy, chess.Board.fen])
+def test_a_whole_game_can_be_adjudicated(tablebase, form):
+    board, verdicts = chess.Board(), []
+    for move in ["f3", "e5", "g4", "Qh4#"]:
+        board.push_san(move)
+        verdicts.append(tablebase.adjudicate(form(board)))
+    assert verdicts == ["*", "*", "*", "0-1"]
+    assert tablebase.adjudicate(form(chess.Board("4k3/8/8/8/8/8/8/4K2R w K - 0 1"))) == "*"
+    suicide = syzring.Tablebase(VariantBoard=chess.variant.SuicideBoard)
+    assert suicide.adjudicate(form(chess.variant.SuicideBoard())) == "*"
 
 
 def test_what_the_tables_cover(tablebase, generated):

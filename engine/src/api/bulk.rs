@@ -17,7 +17,7 @@ use std::{
 use futures_util::{FutureExt, Stream, StreamExt, stream::Collect};
 use shakmaty::variant::VariantPosition;
 use tokio::{
-    sync::{Semaphore, oneshot},
+    sync::{OwnedSemaphorePermit, Semaphore, oneshot},
     task::{JoinSet, unconstrained},
     time::timeout_at,
 };
@@ -35,20 +35,29 @@ const CHUNK_POSITIONS: usize = 256;
 /// enough of them for the disks.
 const MAX_CHUNKS: usize = 16;
 
-/// How many misses of one call wait for the devices at once. That fills a device's default depth,
-/// and is too few for the device to refuse anybody else.
+/// How many chunks an engine's calls have under way beyond the one that each needs. A chunk counts
+/// as a question of its thread, so many more would leave no room for other questions.
+const SPARE_CHUNKS_PER_ENGINE: usize = 256;
+
+/// How many misses of one call wait for the devices at once. That fills a device's default depth.
 const MISSES_PER_CALL: usize = 100;
 
 /// The same for all of an engine's calls together.
 const MISSES_PER_ENGINE: usize = 1000;
 
-/// The places for misses that the bulk calls of one engine share.
+/// The places that the bulk calls of one engine share.
 #[derive(Clone)]
-pub struct SharedRoom(Arc<Semaphore>);
+pub struct SharedRoom {
+    misses: Arc<Semaphore>,
+    spare_chunks: Arc<Semaphore>,
+}
 
 impl Default for SharedRoom {
     fn default() -> SharedRoom {
-        SharedRoom(Arc::new(Semaphore::new(MISSES_PER_ENGINE)))
+        SharedRoom {
+            misses: Arc::new(Semaphore::new(MISSES_PER_ENGINE)),
+            spare_chunks: Arc::new(Semaphore::new(SPARE_CHUNKS_PER_ENGINE)),
+        }
     }
 }
 
@@ -59,8 +68,8 @@ impl Default for SharedRoom {
 /// - [Wait](Bulk::wait) for them one by one, without a runtime.
 ///
 /// It takes up to 4,096 positions ahead of the answer that was last taken, so the positions must
-/// not wait for answers. Where the disks are busy it waits for room, and is not refused. Dropping it
-/// cancels the reads that have not started.
+/// not wait for answers. Busy disks do not refuse it: it waits for room. Dropping it cancels the
+/// reads that have not started.
 #[must_use = "no position is probed until the answers are awaited or waited for"]
 pub struct Bulk<I, T> {
     engine: Engine,
@@ -96,6 +105,7 @@ struct Chunk<T> {
     positions: Vec<VariantPosition>,
     terms: Terms,
     reply: oneshot::Sender<Slots<T>>,
+    place: Option<OwnedSemaphorePermit>,
 }
 
 impl<I: Iterator<Item: Probeable>, T: Send + 'static> Bulk<I, T> {
@@ -134,13 +144,17 @@ impl<I: Iterator<Item: Probeable>, T: Send + 'static> Bulk<I, T> {
 
     fn send_chunks(&mut self) {
         while self.sent.len() < MAX_CHUNKS {
+            let place = Arc::clone(&self.terms.shared_room.spare_chunks).try_acquire_owned().ok();
+            if place.is_none() && !self.sent.is_empty() {
+                return;
+            }
             let positions = self.positions.by_ref().take(CHUNK_POSITIONS);
             let positions = Vec::from_iter(positions.map(|it| it.to_variant_position()));
             let (count, (reply, mut slots)) = (positions.len(), oneshot::channel());
             if count == 0 {
                 return;
             }
-            let chunk = Chunk { positions, terms: self.terms.clone(), reply };
+            let chunk = Chunk { positions, terms: self.terms.clone(), reply, place };
             if let Err(error) = (self.send)(&self.engine, chunk) {
                 let refusal;
                 (refusal, slots) = oneshot::channel();
@@ -193,7 +207,7 @@ impl<I, T> Unpin for Bulk<I, T> {}
 
 impl<T: Send + 'static> Chunk<T> {
     async fn answer(self, question: impl Question<Answer = T>, engine: LocalEngine) {
-        let Chunk { positions, terms, reply } = self;
+        let Chunk { positions, terms, reply, place: _place } = self;
         let mut slots = Slots::with_capacity(positions.len());
         let (mut misses, mut turn) = (JoinSet::new(), Turn::begin());
         for position in positions {
@@ -222,7 +236,8 @@ impl Terms {
         question: Q,
         position: VariantPosition,
     ) -> Result<Q::Answer, ProbeError> {
-        let enter = async { (self.own_room.acquire().await, self.shared_room.0.acquire().await) };
+        let enter =
+            async { (self.own_room.acquire().await, self.shared_room.misses.acquire().await) };
         let _places = match self.deadline {
             Some(deadline) => timeout_at(deadline.into(), enter).await.ok(),
             None => Some(enter.await),

@@ -1,8 +1,16 @@
 //! One trip to an engine's thread and back.
 
-use std::{fmt, pin::Pin, time::Instant};
+use std::{
+    fmt,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, Wake, Waker},
+    thread::{self, Thread},
+    time::Instant,
+};
 
-use tokio::sync::oneshot;
+use futures_util::FutureExt;
+use tokio::{sync::oneshot, task::unconstrained};
 
 use super::{Engine, LocalEngine, LocalFuture};
 use crate::{error::ProbeError, request::Request};
@@ -33,7 +41,29 @@ impl<T: Send + 'static> Call<T> {
 
     /// Blocks the calling thread until the answer is there.
     pub fn wait(self) -> Result<T, ProbeError> {
-        pollster::block_on(tokio::task::unconstrained(self.into_future()))
+        pollster::block_on(unconstrained(self.into_future()))
+    }
+
+    /// Like [`Call::wait`], but the calling thread keeps the time, so it is not late when the
+    /// engine's thread is.
+    pub(super) fn wait_until(self, deadline: Instant) -> Result<T, ProbeError> {
+        let mut answer = unconstrained(self.into_future());
+        let waker = Waker::from(Arc::new(Sleeper(thread::current())));
+        loop {
+            if let Poll::Ready(answer) = answer.poll_unpin(&mut Context::from_waker(&waker)) {
+                return answer;
+            }
+            let left = deadline.checked_duration_since(Instant::now());
+            thread::park_timeout(left.ok_or(ProbeError::TimedOut)?);
+        }
+    }
+}
+
+struct Sleeper(Thread);
+
+impl Wake for Sleeper {
+    fn wake(self: Arc<Self>) {
+        self.0.unpark();
     }
 }
 

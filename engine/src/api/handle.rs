@@ -117,7 +117,7 @@ impl Engine {
     /// Returns at once, and has all that a [probe](Engine::probe) would need read into the cache.
     ///
     /// This is a wish. Only the latest thousand wait for their turn, the newest goes first, and
-    /// their reads are those of a [batch](Request::batch).
+    /// their reads are those of a [batch](Request::batch). One that takes ten seconds is given up.
     pub fn prefetch<P: Probeable>(&self, position: &P, scope: Scope) {
         self.wish(ForReport(scope), position);
     }

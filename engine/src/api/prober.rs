@@ -11,7 +11,7 @@ use std::{
 use shakmaty::Outcome;
 use thread_local::ThreadLocal;
 
-use super::{Call, Engine, Tablebase};
+use super::{Engine, Tablebase};
 use crate::{
     catalog::Catalog,
     config::Config,
@@ -160,7 +160,8 @@ impl Prober {
             let call = self
                 .engine
                 .call(async move |request| request.never_refused().ask(question, &position).await);
-            match deadline.into_iter().fold(call, Call::deadline).wait() {
+            let Some(deadline) = deadline else { return call.wait() };
+            match call.wait_until(deadline) {
                 Err(ProbeError::TimedOut) => {}
                 answer => return answer,
             }

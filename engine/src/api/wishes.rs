@@ -24,6 +24,9 @@ const MAX_WAITING: usize = 1024;
 /// Enough to keep an array's disks busy. More would only queue, where the oldest goes first.
 const MAX_RUNNERS: usize = 128;
 
+/// A runner gives up its wish after this long, so that a disk that hangs cannot keep them all.
+const STALE_AFTER: Duration = Duration::from_secs(10);
+
 const BETWEEN_WARNINGS: Duration = Duration::from_secs(60);
 
 type Wish = Box<dyn FnOnce(Request) -> LocalFuture<Option<ProbeError>> + Send>;
@@ -79,7 +82,8 @@ impl Runner {
         let work = async {
             let mut turn = Turn::begin();
             while let Some(wish) = self.next() {
-                if let Some(error) = wish(engine.request().batch().never_refused()).await {
+                let request = engine.request().batch().never_refused();
+                if let Some(error) = wish(request.deadline(Instant::now() + STALE_AFTER)).await {
                     self.warn_of(&error);
                 }
                 turn.share().await;

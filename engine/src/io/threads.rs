@@ -1,9 +1,13 @@
 //! A pool of threads for work that blocks, and the `pread` and `mmap` back ends, which read on it.
 //! With every back end, files are also opened and closed on such pools.
 
-use std::{collections::VecDeque, io, sync::Arc, thread, time::Duration};
-
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use std::{
+    collections::VecDeque,
+    io,
+    sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},
+    thread,
+    time::Duration,
+};
 
 use super::{Driver, Read, ReadOwner, kernel};
 use crate::config::IoPriority;
@@ -26,6 +30,8 @@ struct Pool {
     limit: usize,
     priority: Option<IoPriority>,
     state: Mutex<State>,
+    /// parking_lot's would enter each idle thread in a table of the whole process. A forked child
+    /// inherits that table without the threads, and its own would then get lost in it.
     work: Condvar,
 }
 
@@ -33,6 +39,8 @@ struct Pool {
 struct State {
     jobs: VecDeque<Job>,
     threads: usize,
+    /// How many of them wait for a job, or have been woken and have yet to take it.
+    idle: usize,
 }
 
 impl Threads {
@@ -51,8 +59,10 @@ impl Threads {
         input: T,
         job: impl FnOnce(T) + Send + 'static,
     ) -> Result<(), (T, io::Error)> {
-        let mut state = self.0.state.lock();
-        if !self.0.work.notify_one() && state.threads < self.0.limit {
+        let mut state = self.0.lock();
+        if state.jobs.len() < state.idle {
+            self.0.work.notify_one();
+        } else if state.threads < self.0.limit {
             let pool = Arc::clone(&self.0);
             let builder = thread::Builder::new().name("syzring-io".into()).stack_size(STACK_BYTES);
             match builder.spawn(move || pool.serve()) {
@@ -68,19 +78,26 @@ impl Threads {
 }
 
 impl Pool {
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn serve(&self) {
         // The engine checked at start that the process may use this priority.
         let _ = self.priority.map(kernel::set_thread_priority);
-        let mut state = self.state.lock();
         loop {
-            if let Some(job) = state.jobs.pop_front() {
-                MutexGuard::unlocked(&mut state, job);
-            } else if self.work.wait_for(&mut state, IDLE_LIFETIME).timed_out()
-                && state.jobs.is_empty()
-            {
+            let mut state = self.lock();
+            state.idle += 1;
+            let waited =
+                self.work.wait_timeout_while(state, IDLE_LIFETIME, |it| it.jobs.is_empty());
+            let (mut state, _) = waited.unwrap_or_else(PoisonError::into_inner);
+            state.idle -= 1;
+            let Some(job) = state.jobs.pop_front() else {
                 state.threads -= 1;
                 return;
-            }
+            };
+            drop(state);
+            job();
         }
     }
 }

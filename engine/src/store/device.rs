@@ -107,6 +107,7 @@ impl Device {
         let State { scheduler, statistics } = &*self.state.lock();
         DeviceStatistics {
             in_flight: scheduler.in_flight() as u64,
+            #[cfg(feature = "internals")]
             waiting_requests: scheduler.waiting_requests() as u64,
             queued: scheduler.queued() as u64,
             expected_wait: scheduler.expected_wait(0),

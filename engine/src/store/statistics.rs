@@ -91,6 +91,8 @@ pub struct DeviceStatistics {
     /// Reads in flight now.
     pub in_flight: u64,
     /// Requests that wait for it now, including those of batches.
+    #[cfg(feature = "internals")]
+    #[doc(hidden)]
     pub waiting_requests: u64,
     /// Segments that now wait for their read to start.
     pub queued: u64,

@@ -112,6 +112,20 @@ fn many_cold_calls_wait_for_room_and_none_is_refused() {
 }
 
 #[test]
+fn long_calls_leave_room_for_other_questions() {
+    let ((disk, engine), miss, beyond) = (on_stalled_disk(), chess(ROOK), Chess::new());
+    let chunk = iter::once(&miss).chain(iter::repeat_n(&beyond, 255));
+    let mut calls = Vec::from_iter((0..600).map(|_| engine.wdl_all(chunk.clone().cycle())));
+    calls.iter_mut().for_each(start);
+    assert!(matches!(engine.wdl(&beyond).wait(), Err(ProbeError::TooManyPieces)));
+
+    disk.stall(false);
+    for call in calls.into_iter().rev().take(20) {
+        assert!(call.wait().step_by(256).take(3).all(|answer| matches!(answer, Ok(Wdl::Win))));
+    }
+}
+
+#[test]
 fn after_the_deadline_only_what_is_cached_is_answered() {
     let ((disk, engine), positions) = (on_stalled_disk(), [chess(QUEEN), chess(ROOK)]);
     disk.stall(false);

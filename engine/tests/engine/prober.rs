@@ -1,10 +1,12 @@
 //! The [`Prober`]: what it answers on the caller's thread, and each way to meet a miss.
 
 use std::{
+    sync::mpsc,
     thread,
     time::{Duration, Instant},
 };
 
+use futures_util::FutureExt;
 use syzring_engine::{Backend, Config, ProbeError, Prober, Scope, SetupError, Wait, Wdl};
 
 use crate::{
@@ -91,6 +93,17 @@ fn the_reads_go_on_after_each_kind_of_wait() {
 }
 
 #[test]
+fn a_wait_ends_even_if_the_engines_thread_is_held_up() {
+    let ((_disk, engine), (release, held)) = (on_stalled_disk(), mpsc::channel::<()>());
+    let (started, has_started) = mpsc::channel();
+    let mut blocker = engine.call(async move |_| Ok((started.send(()), held.recv()))).into_future();
+    assert!((&mut blocker).now_or_never().is_none());
+    has_started.recv().unwrap();
+    assert_not_yet(&engine.prober(), &MADE_UP.cases[0], Wait::For(Duration::from_millis(20)));
+    drop(release);
+}
+
+#[test]
 fn a_wait_beyond_the_clocks_range_is_for_ever() {
     assert_right(&on_files(Backend::Pread).prober(), &MADE_UP.cases[0], Wait::For(Duration::MAX));
 }
@@ -132,6 +145,14 @@ fn old_wishes_give_way_to_new_ones() {
     assert!(first_read_of("KNvK.").unwrap() < first_read_of("KBvK.").unwrap());
     assert_eq!(first_read_of("KRvK."), None);
     assert_eq!(prober.tablebase().statistics().requests, runners + call + waiting);
+}
+
+#[test]
+fn a_disk_that_hangs_does_not_keep_a_wish() {
+    let (_disk, engine) = on_stalled_disk();
+    assert_not_yet(&engine.prober(), &MADE_UP.cases[0], Wait::Never);
+    wait_until(&engine, |device| device.waiting_requests == 1);
+    wait_until(&engine, |device| device.waiting_requests == 0);
 }
 
 #[test]

@@ -27,7 +27,8 @@ def ask(
     board = copy.copy(board)
 
     async def probe() -> T:
-        prober = tables.prober or tables.start()
+        # After a fork or a pickle, starting lists the folders and URLs again.
+        prober = tables.prober or await asyncio.to_thread(tables.start)
         try:
             return convert(prober.ask(question, board, 0))
         except TimeoutError:
