@@ -103,7 +103,7 @@ fn prepare_process() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
         // Standard output belongs to UCI.
-        let log = tracing_subscriber::fmt().with_writer(io::stderr).without_time();
+        let log = tracing_subscriber::fmt().with_writer(io::stderr).without_time().with_ansi(false);
         let _ = log.with_max_level(tracing::Level::WARN).log_internal_errors(false).try_init();
         // SAFETY: the handler only adds to an atomic, which a child may do, and its code stays
         // mapped because the library is never unloaded.

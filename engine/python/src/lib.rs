@@ -19,7 +19,8 @@ mod _native {
     /// Python's `logging` would need the GIL, so the engine's rare warnings go to standard error.
     #[pymodule_init]
     fn log_warnings() {
-        let log = tracing_subscriber::fmt().with_writer(std::io::stderr).without_time();
+        let log =
+            tracing_subscriber::fmt().with_writer(std::io::stderr).without_time().with_ansi(false);
         let _ = log.with_max_level(tracing::Level::WARN).log_internal_errors(false).try_init();
     }
 }
