@@ -90,6 +90,10 @@ pub fn replace(folders: &[u8]) -> Option<u32> {
         }
         let tables = Tables::start(catalog, settings)?;
         let largest = tables.prober.tablebase().max_pieces(Variant::Standard);
+        if largest == 0 {
+            let folders = String::from_utf8_lossy(folders);
+            tracing::warn!("found no WDL tables in {folders}, whose subfolders are not searched");
+        }
         CURRENT.store(Some(Arc::new(tables)));
         Ok(largest as u32)
     };

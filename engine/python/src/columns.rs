@@ -85,9 +85,14 @@ async fn rows(
     for position in positions {
         rows.push(match position {
             Err(failure) => Row::without_values(failure),
-            Ok(_) => match reports.next().await.unwrap_or(Err(ProbeError::ShutDown)) {
+            Ok(position) => match reports.next().await.unwrap_or(Err(ProbeError::ShutDown)) {
                 Ok(report) => Row::of(&report),
-                Err(error) => Row::without_values(&error.into()),
+                Err(error) => {
+                    if let ProbeError::TimedOut = error {
+                        engine.prefetch(position, scope);
+                    }
+                    Row::without_values(&error.into())
+                }
             },
         });
     }

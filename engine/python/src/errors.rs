@@ -26,6 +26,8 @@ pub enum Failure {
     OtherVariant { ours: &'static str, theirs: String },
     #[error("suicide chess is supported only without pawns")]
     SuicidePawns,
+    #[error("{0}: the tablebase is closed, or found no WDL tables (subfolders are not searched)")]
+    NoTables(ProbeError),
     #[error(transparent)]
     Invalid(#[from] InvalidPosition),
     #[error("the tables have no answer: {0}")]
@@ -49,6 +51,7 @@ impl From<Failure> for PyErr {
             Failure::Invalid(InvalidPosition::Illegal(_)) => IllegalPositionError::new_err,
             Failure::Invalid(_) => PyValueError::new_err,
             Failure::SuicidePawns
+            | Failure::NoTables(_)
             | Failure::Uncovered(Uncovered::MissingTable(_))
             | Failure::Probe(ProbeError::MissingTable { .. }) => MissingTableError::new_err,
             Failure::OtherVariant { .. }
@@ -77,5 +80,8 @@ pub fn of_catalog(error: CatalogError) -> PyErr {
         CatalogError::Unreadable { cause, .. } => cause.kind(),
         _ => io::ErrorKind::NotFound,
     };
-    io::Error::new(kind, error.to_string()).into()
+    match kind {
+        io::ErrorKind::HostUnreachable => PyConnectionError::new_err(error.to_string()),
+        _ => io::Error::new(kind, error.to_string()).into(),
+    }
 }

@@ -46,6 +46,11 @@ impl Prober {
         let ask_now = || question.ask_now(&self.inner, &position);
         let cached = if let Question::Mainline = question { py.detach(ask_now) } else { ask_now() };
         Ok(match cached {
+            Some(Err(Failure::Probe(error @ ProbeError::MissingTable { .. })))
+                if self.max_pieces() == 0 =>
+            {
+                Err(Failure::NoTables(error))
+            }
             Some(answer) => answer,
             None if deadline.is_some_and(|it| it <= Instant::now()) => {
                 Err(ProbeError::TimedOut.into())

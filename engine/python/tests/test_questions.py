@@ -66,6 +66,13 @@ def test_a_whole_game_can_be_adjudicated(tablebase, form):
     assert suicide.adjudicate(form(chess.variant.SuicideBoard())) == "*"
 
 
+def test_a_tablebase_without_tables_says_so(tablebase, generated):
+    tablebase.close()
+    for empty in [tablebase, syzring.open_tablebase(generated.parent)]:
+        with pytest.raises(syzring.MissingTableError, match="is closed, or found no WDL tables"):
+            empty.probe_wdl(WON)
+
+
 def test_what_the_tables_cover(tablebase, generated):
     assert (tablebase.max_pieces, syzring.Tablebase().max_pieces) == (3, 0)
     fens = [WON, CASTLING, FOUR_PIECES, "8/8/8/8/8/8/8/8 w"]
@@ -87,6 +94,9 @@ def test_bad_input_is_named_and_never_gives_the_default(tablebase):
         tablebase.probe_wdl(WON, timeout=float("nan"))
     with pytest.raises(TypeError, match="in a list"):
         tablebase.probe_many(WON)
+    for library in [pd, pl]:
+        with pytest.raises(TypeError, match="one column"):
+            tablebase.probe_many(library.DataFrame({"fen": [WON]}))
 
 
 def test_many_agree_with_single_probes_across_slices(tablebase):

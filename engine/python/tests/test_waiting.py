@@ -3,6 +3,7 @@
 import _thread
 import asyncio
 import os
+import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -46,6 +47,21 @@ def test_reads_go_on_after_a_timeout(stalled, mirror):
         except TimeoutError:
             time.sleep(0.01)
     pytest.fail("the answer never came")
+
+
+def test_reads_go_on_for_many_positions_too(tablebase):
+    for _ in range(6000):
+        if tablebase.probe_many([WON, LOST], timeout=0)["wdl"] == [2, -2]:
+            return
+        time.sleep(0.01)
+    pytest.fail("the answers never came")
+
+
+def test_a_mirror_that_is_down_is_a_connection_error(mirror):
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        with pytest.raises(ConnectionError, match="refused"):
+            syzring.open_tablebase(f"http://127.0.0.1:{unheard.getsockname()[1]}/")
 
 
 @pytest.mark.parametrize(("method", "question"), [("probe_wdl", WON), ("probe_many", [WON] * 1000)])

@@ -119,7 +119,7 @@ impl Engine {
     /// This is a wish. Only the latest thousand wait for their turn, the newest goes first, and
     /// their reads are those of a [batch](Request::batch). One that takes ten seconds is given up.
     pub fn prefetch<P: Probeable>(&self, position: &P, scope: Scope) {
-        self.wish(ForReport(scope), position);
+        let _ = self.wish(ForReport(scope), position);
     }
 
     /// A way to ask without a runtime, which answers on the caller's thread when it can.
@@ -144,10 +144,17 @@ impl Engine {
         self.call(async move |mut request| request.ask(question, &position).await)
     }
 
-    pub(super) fn wish(&self, question: impl Question, position: &impl Probeable) {
-        if let Some(runner) = self.0.wishes.add(question, position.to_variant_position()) {
+    /// Fails only after a shutdown.
+    pub(super) fn wish(
+        &self,
+        question: impl Question,
+        position: &impl Probeable,
+    ) -> Result<(), ProbeError> {
+        let runner = self.0.wishes.add(question, position.to_variant_position());
+        match runner.map_or(Ok(()), |runner| self.send(async |local| runner.run(local).await)) {
             // If no thread can take the runner now, the next wish brings another.
-            let _ = self.send(async |local| runner.run(local).await);
+            Err(ProbeError::Overloaded) => Ok(()),
+            sent => sent,
         }
     }
 

@@ -166,7 +166,7 @@ impl Prober {
                 answer => return answer,
             }
         }
-        self.engine.wish(question, position);
+        self.engine.wish(question, position)?;
         Err(ProbeError::TimedOut)
     }
 }

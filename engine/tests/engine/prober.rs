@@ -72,7 +72,9 @@ fn a_cached_answer_needs_none_of_the_engines_threads() {
     assert_eq!(prober.tablebase().statistics().requests - before, warm.len() as u64);
 
     crate::tables::forget_all(prober.tablebase(), &MADE_UP.catalog);
-    assert!(matches!(cold.question.put_to(&prober, Wait::Forever), Err(ProbeError::ShutDown)));
+    for wait in [Wait::Never, Wait::For(Duration::from_secs(60)), Wait::Forever] {
+        assert!(matches!(cold.question.put_to(&prober, wait), Err(ProbeError::ShutDown)));
+    }
 }
 
 #[test]

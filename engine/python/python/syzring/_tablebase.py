@@ -144,6 +144,8 @@ class Tablebase:
         """
         if isinstance(boards, (str, bytes)):
             raise TypeError("probe_many takes many positions: put this one in a list")
+        if hasattr(type(boards), "columns"):
+            raise TypeError('probe_many takes one column of a frame, such as frame["fen"]')
         return self._tables.start().columns(iter(boards), dtz, best_move, timeout)
 
     def covers(self, board: chess.Board | str, *, dtz: bool = False) -> bool:
