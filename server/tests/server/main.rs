@@ -7,6 +7,7 @@ mod client;
 mod exposure;
 mod harness;
 mod http2;
+mod library;
 mod lifetime;
 mod limits;
 mod log;
