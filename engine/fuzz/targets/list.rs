@@ -45,7 +45,7 @@ fn with_runs(input: &[u8]) -> Vec<u8> {
     let mut parts = input.splitn(MAX_RUNS, |&byte| byte == RUN);
     let mut list = parts.next().unwrap_or_default().to_vec();
     for part in parts.filter(|part| !part.is_empty()) {
-        list.extend(iter::repeat_n(part[0], fen::MAX_FEN_BYTES - 4));
+        list.extend(iter::repeat_n(part[0], syzring_engine::fen::MAX_FEN_BYTES - 4));
         list.extend(part);
     }
     list
