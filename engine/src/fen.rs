@@ -4,6 +4,8 @@
 //! Text that shakmaty's parser accepts is taken as it is. Anything else is tidied and tried again.
 //! Tidying never changes a letter of the board, and never drops text that could change the answer.
 
+use std::borrow::Cow;
+
 use shakmaty::{
     CastlingMode, Chess, FromSetup, Position, PositionError, Setup,
     fen::{Fen, ParseFenError},
@@ -105,10 +107,9 @@ pub fn parse(text: &[u8]) -> Result<Setup, FenError> {
     }
 }
 
-#[cold]
 fn parse_untidy(text: &[u8]) -> Result<Setup, FenError> {
     let text = plain_characters(text);
-    let (mut fields, operations) = split_fields(strip_wrapping(&text));
+    let (mut fields, operations) = split_fields(first_column(strip_wrapping(&text)));
     match fields.as_mut_slice() {
         [] => return Err(FenError::Empty),
         [_, turn @ "W", ..] => *turn = "w",
@@ -124,7 +125,10 @@ fn parse_untidy(text: &[u8]) -> Result<Setup, FenError> {
 }
 
 /// Replaces typographic spaces, dashes and quotes, in UTF-8 or Windows-1252, with plain ones.
-fn plain_characters(text: &[u8]) -> String {
+fn plain_characters(text: &[u8]) -> Cow<'_, str> {
+    if text.iter().all(|&byte| matches!(byte, b' '..=b'~') && byte != b'_') {
+        return String::from_utf8_lossy(text);
+    }
     let from_utf8 = |character: char| match character {
         '\u{feff}' | '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}' => {
             None
@@ -132,7 +136,8 @@ fn plain_characters(text: &[u8]) -> String {
         '\u{2010}'..='\u{2015}' | '\u{2212}' => Some('-'),
         '\u{2018}' | '\u{2019}' => Some('\''),
         '\u{201c}'..='\u{201e}' => Some('"'),
-        _ if character == '_' || character.is_whitespace() => Some(' '),
+        '\t' => Some('\t'),
+        _ if matches!(character, '_' | '\0') || character.is_whitespace() => Some(' '),
         _ => Some(character),
     };
     let from_windows_1252 = |byte: &u8| match byte {
@@ -147,7 +152,7 @@ fn plain_characters(text: &[u8]) -> String {
         plain.extend(chunk.valid().chars().filter_map(from_utf8));
         plain.extend(chunk.invalid().iter().map(from_windows_1252));
     }
-    plain
+    plain.into()
 }
 
 /// Removes any PGN tag and quotes from around the text.
@@ -168,13 +173,24 @@ fn strip_wrapping(text: &str) -> &str {
     text
 }
 
+/// Where spaces part the fields, a tab after them begins another column. A number there is a score
+/// or the like, and must not be taken for the halfmove clock.
+fn first_column(text: &str) -> &str {
+    match text.split_once('\t') {
+        Some((first, rest)) if first.split_whitespace().count() >= EPD_FIELDS => {
+            if rest.contains("hmvc") || rest.contains("moves") { text } else { first }
+        }
+        _ => text,
+    }
+}
+
 /// Separates the fields from the EPD operations after them.
 fn split_fields(mut text: &str) -> (Vec<&str>, &str) {
     let has_semicolon = text.contains(';');
-    let mut fields = Vec::new();
+    let mut fields = Vec::with_capacity(EPD_FIELDS + 2);
     loop {
         text = text.trim_start();
-        let (word, rest) = text.split_at(text.find([' ', ';']).unwrap_or(text.len()));
+        let (word, rest) = text.split_at(text.find([' ', '\t', ';']).unwrap_or(text.len()));
         let is_operation = COMMON_OPCODES.contains(&word) || (has_semicolon && is_opcode(word));
         if word.is_empty() || (fields.len() >= EPD_FIELDS && is_operation) {
             return (fields, text);
@@ -193,7 +209,8 @@ fn is_opcode(word: &str) -> bool {
         && word.chars().all(|character| character.is_ascii_alphanumeric())
 }
 
-/// Checks the form of the EPD operations, and returns the operand of `hmvc`.
+/// Returns the operand of `hmvc`. Other operations may have any form, since test suites keep to no
+/// grammar, except that a bare number in the place of the clock might be the clock.
 fn clock_operation(operations: &str, fields: usize) -> Result<Option<u32>, FenError> {
     let mut quoted = false;
     let ends_operation = |character| {
@@ -201,11 +218,12 @@ fn clock_operation(operations: &str, fields: usize) -> Result<Option<u32>, FenEr
         character == ';' && !quoted
     };
     let mut clock = None;
-    for operation in operations.split(ends_operation).map(str::trim).filter(|op| !op.is_empty()) {
-        let (opcode, operand) = operation.split_once(' ').unwrap_or((operation, ""));
+    let operations = operations.split(ends_operation).map(str::trim).filter(|op| !op.is_empty());
+    for (place, operation) in (fields..).zip(operations) {
+        let (opcode, operand) = operation.split_once([' ', '\t']).unwrap_or((operation, ""));
         if fields < EPD_FIELDS {
             return Err(field_error("field separator", "a space", ";"));
-        } else if !is_opcode(opcode) {
+        } else if opcode == "moves" || (place == EPD_FIELDS && opcode.parse::<u32>().is_ok()) {
             return Err(field_error("EPD operation", "an opcode and its operands", operation));
         } else if opcode == "hmvc" {
             let plies = operand.trim().parse();
@@ -262,6 +280,9 @@ mod tests {
             "@ w - - 0 1 id \"a; hmvc 7\";",
             "@ w - - ;D1 18 ;D2 90",
             "@ w - - 0 1;",
+            "@ w - - bm #5; 00:01; Duals(2); 12:30 @ 17; #9\0",
+            "@ w - -\t99",
+            "@ w - - 0 1\t99\t0.5",
             "\"@ w - - 0 1\"",
             "\u{201c}@ w - - 0 1\u{201d}",
             "[FEN \"@ w - - 0 1\"]",
@@ -277,6 +298,8 @@ mod tests {
         let expected = parse_form("@ b - - 37 1");
         assert_eq!(parse_form("@ B - - bm Kd4; hmvc 37;"), expected);
         assert_eq!(parse_form("@_b_-_-_hmvc_37"), expected);
+        assert_eq!(parse_form("@\tb\t-\t-\t37\t1"), expected);
+        assert_eq!(parse_form("@ b - -\thmvc\t37;"), expected);
     }
 
     #[test]

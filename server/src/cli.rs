@@ -10,7 +10,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use tracing::Level;
 
 use crate::{
-    commands::{doctor, download, manual, prefix, probe, report, seal, serve, verify},
+    commands::{doctor, download, label, manual, prefix, probe, report, seal, serve, verify},
     observe::log,
     query::sources,
 };
@@ -32,6 +32,8 @@ struct Cli {
 enum Command {
     /// Look up positions without a server
     Probe(Box<probe::Args>),
+    /// Add the tables' results to a file of positions, or review the endings of games
+    Label(Box<label::Args>),
     /// Rank routes and endgames by their time, and the tables to get next, from an access log
     Report(report::Args),
     /// Fetch tables from a mirror, and verify them
@@ -64,6 +66,7 @@ pub fn run() -> ExitCode {
     let outcome = match cli.command {
         None => serve::run(cli.serve),
         Some(Command::Probe(args)) => probe::run(*args),
+        Some(Command::Label(args)) => label::run(&args),
         Some(Command::Report(args)) => report::run(&args),
         Some(Command::Download(args)) => download::run(&args),
         Some(Command::Prefix(args)) => prefix::run(&args),

@@ -9,7 +9,7 @@
 //! |---|---|
 //! | `util` | small tools that know nothing of chess: sizes, times, permissions, disks |
 //! | `query` | from a position to the document that answers it, without HTTP |
-//! | `input` | lists of positions: splitting them, and answering them in order |
+//! | `input` | files and bodies of positions: reading them, and answering them in order |
 //! | `observe` | the log, the access log and the metrics |
 //! | `http` | from a request to a reply, without sockets |
 //! | `serve` | listeners, workers, connections and signals |

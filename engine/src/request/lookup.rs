@@ -71,6 +71,16 @@ impl<'a> Attempt<'a> {
         Ok(table.header.get_or_init(|| header))
     }
 
+    /// The subtable's id and then the index. A table's subtables have their ids in file order.
+    #[cfg(feature = "internals")]
+    pub fn disk_order(&mut self, at: Placement<'_>) -> Result<u128, Stop> {
+        let header = self.table(at.material, Metric::Wdl)?.header;
+        let Selection { subtable, number, swap } =
+            header.layout.select(at).expect("a WDL table stores both sides");
+        let id = header.first_code + number as u64;
+        Ok(u128::from(id) << 64 | u128::from(subtable.encoding.index(at.board, swap)))
+    }
+
     /// Returns the raw number that a subtable stores for a position.
     fn decode(
         &mut self,

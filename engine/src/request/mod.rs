@@ -202,6 +202,23 @@ impl Request {
         with_typed!(typed, |position| question.pursue(self, position).await)
     }
 
+    /// A key by which positions sort as their values lie in the WDL tables, so that probing them in
+    /// that order sweeps each file once. It reads only the table's header.
+    #[cfg(feature = "internals")]
+    #[doc(hidden)]
+    pub async fn disk_order(&mut self, position: &impl Probeable) -> Result<u128, ProbeError> {
+        async fn of<P: TablePosition>(request: &mut Request, at: &P) -> Result<u128, ProbeError> {
+            let node = Node::new(at);
+            let order = |tables: &mut Attempt<'_>| {
+                node.check_reach(tables)?;
+                tables.disk_order(node.placement())
+            };
+            request.answer(P::VARIANT, order).await
+        }
+        let typed = position.typed().map_err(ProbeError::Variant)?;
+        with_typed!(typed, |position| of(self, position).await)
+    }
+
     /// One raw lookup in a WDL table, with no search.
     #[cfg(feature = "internals")]
     #[doc(hidden)]

@@ -3,6 +3,7 @@
 pub mod doctor;
 pub mod download;
 pub mod flags;
+pub mod label;
 pub mod manual;
 pub mod prefix;
 pub mod probe;

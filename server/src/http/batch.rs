@@ -26,7 +26,8 @@ use super::{
 use crate::{
     input::{
         batch::{Batch, Outcome},
-        list::{Entry, Splitter},
+        entry::Entry,
+        reader::Splitter,
     },
     observe::metrics::Kind,
     query::{missing, question::Question},
@@ -64,7 +65,7 @@ pub async fn respond(
     let mut body = Upload::new(body, app.limits().send_timeout());
     let read: Result<_, Failure> = async {
         let (question, mut memory) = admitted?;
-        let entries = read_entries(&mut body, &mut memory, max_positions).await?;
+        let entries = read_entries(&mut body, &mut memory, variant, max_positions).await?;
         Ok((question, memory.start()?, entries))
     }
     .await;
@@ -128,21 +129,30 @@ fn admit(
 async fn read_entries(
     body: &mut Upload,
     memory: &mut Reservation,
+    variant: Variant,
     max_positions: usize,
 ) -> Result<Vec<Entry>, Failure> {
-    let (mut splitter, mut entries, mut bytes) = (Splitter::default(), Vec::new(), 0);
+    let (mut splitter, mut entries) = (Splitter::default(), Vec::new());
+    let (mut bytes, mut text_bytes) = (0, 0);
+    let mut take = |splitter: &mut Splitter, bytes: usize| {
+        let earlier = entries.len();
+        splitter.take().inspect(|piece| Entry::append_all(piece, variant, &mut entries));
+        check_size(entries.len(), max_positions, "positions")?;
+        // A game's positions take more than its moves did.
+        text_bytes += entries[earlier..].iter().map(|entry| entry.text.len()).sum::<usize>();
+        memory.grow_to(bytes.max(text_bytes) + entries.capacity() * size_of::<Entry>())
+    };
     while let Some(data) = body.next().await? {
         for step in data.chunks(STEP_BYTES) {
             bytes += step.len();
-            splitter.feed(step, &mut entries)?;
+            splitter.feed(step)?;
             check_bytes(bytes)?;
-            check_size(entries.len(), max_positions, "positions")?;
-            memory.grow_to(bytes + entries.capacity() * size_of::<Entry>())?;
+            take(&mut splitter, bytes)?;
             tokio::task::yield_now().await;
         }
     }
-    splitter.finish(&mut entries)?;
-    check_size(entries.len(), max_positions, "positions")?;
+    splitter.finish()?;
+    take(&mut splitter, bytes)?;
     Ok(entries)
 }
 

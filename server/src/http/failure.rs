@@ -4,7 +4,7 @@ use hyper::StatusCode;
 use syzring_engine::ProbeError;
 
 use crate::{
-    input::list::ListError,
+    input::reader::InputError,
     query::error::{QueryError, SourceError},
 };
 
@@ -23,8 +23,8 @@ pub enum Failure {
     NotAcceptable,
     #[error("the query parameter {name} {problem}")]
     Parameter { name: &'static str, problem: &'static str },
-    #[error(transparent)]
-    List(#[from] ListError),
+    #[error("cannot read the batch: {0}")]
+    List(#[from] InputError),
     #[error("cannot read the request's body: {0}")]
     Body(#[from] hyper::Error),
     #[error("the request's body must not be compressed")]
@@ -71,7 +71,9 @@ impl Failure {
 
 pub fn status_of(error: &QueryError) -> StatusCode {
     match error {
-        QueryError::UnknownVariant(_) | QueryError::Position(_) => StatusCode::BAD_REQUEST,
+        QueryError::UnknownVariant(_) | QueryError::Position(_) | QueryError::Record(_) => {
+            StatusCode::BAD_REQUEST
+        }
         QueryError::Probe(
             ProbeError::Castling | ProbeError::TooManyPieces | ProbeError::MissingTable { .. },
         ) => StatusCode::NOT_FOUND,

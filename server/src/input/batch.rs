@@ -19,12 +19,15 @@ use futures_util::{
 use syzring_engine::{LocalEngine, ProbeError, Variant};
 use tokio::{task, time};
 
-use super::{list::Entry, patience::Patience};
+use super::{
+    entry::{Entry, Origin},
+    patience::Patience,
+};
 use crate::query::{
     document::{self, Format},
     error::QueryError,
-    position::AnyPosition,
     question::{Answer, Question},
+    review,
     sources::Sources,
 };
 
@@ -45,11 +48,31 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    /// Appends the document that a single request would get, or an error, and a line end.
+    /// Appends the document that a single request would get, or an error, and a line end. For a
+    /// position from a game, it also tells which that is and what was played.
     pub fn append_json_line(&self, out: &mut Vec<u8>) {
         match &self.result {
             Ok(answer) => document::append(answer, Format::Json, out),
             Err(error) => document::append_error(error, &self.entry.text, out),
+        }
+        if let (Ok(answer), Origin::Game { variant, played }) = (&self.result, &self.entry.origin) {
+            let slip = match answer {
+                Answer::Probe(report, scope) if scope.moves => Some(
+                    played.and_then(|mv| review::held_instead(report, scope.metric, mv)).is_some(),
+                ),
+                _ => None,
+            };
+            let more = serde_json::json!({
+                "game": self.entry.place.record.map(|(_, number)| number),
+                "variant": variant.name(),
+                "fen": String::from_utf8_lossy(&self.entry.text),
+                "played": played.map(|mv| document::uci(mv).to_string()),
+                "slip": slip,
+            });
+            // The two objects become one.
+            out.pop();
+            out.push(b',');
+            out.extend_from_slice(&more.to_string().as_bytes()[1..]);
         }
         out.push(b'\n');
     }
@@ -110,7 +133,7 @@ struct Prober {
 impl Prober {
     async fn outcome(self: Rc<Self>, entry: Entry) -> Outcome {
         let result = {
-            let mut work = pin!(self.answer(&entry.text));
+            let mut work = pin!(self.answer(&entry));
             // Only a position that must wait pays for a timer.
             match future::poll_immediate(work.as_mut()).await {
                 Some(result) => result,
@@ -122,9 +145,9 @@ impl Prober {
 
     /// In a server, a position that meets overload, as when descriptors are short, is tried again
     /// until it times out. The batch then slows down, where it would produce errors at full speed.
-    async fn answer(&self, fen: &[u8]) -> Result<Answer, QueryError> {
+    async fn answer(&self, entry: &Entry) -> Result<Answer, QueryError> {
         let Batch { engine, sources, variant, question, patience } = &self.batch;
-        let position = AnyPosition::parse(*variant, fen)?;
+        let position = entry.position(*variant)?;
         loop {
             match sources.answer(*question, &mut engine.request().batch(), &position).await {
                 Err(QueryError::Probe(ProbeError::Overloaded)) if patience.is_some() => {}
@@ -203,8 +226,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_batch_yields_after_each_line_that_uses_up_its_time_slice() {
-        let outcomes = stream::iter(1..=3).map(|number| Outcome {
-            entry: Entry { text: "".into(), number },
+        let outcomes = stream::iter(1..=3).map(|_| Outcome {
+            entry: Entry { text: [].into(), place: Default::default(), origin: Origin::Text },
             result: Err(QueryError::TimedOut(Duration::ZERO)),
         });
         let written = Cell::new(0);

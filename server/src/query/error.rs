@@ -13,6 +13,9 @@ pub enum QueryError {
     UnknownVariant(String),
     #[error(transparent)]
     Position(#[from] InvalidPosition),
+    /// A record of a list has no position, for this reason.
+    #[error("{0}")]
+    Record(String),
     #[error("the disks did not answer within {0:?}")]
     TimedOut(Duration),
     #[error(transparent)]

@@ -6,4 +6,5 @@ pub mod error;
 pub mod missing;
 pub mod position;
 pub mod question;
+pub mod review;
 pub mod sources;

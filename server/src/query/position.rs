@@ -2,7 +2,7 @@
 
 use shakmaty::{
     Bitboard, Board, Chess, Color, Position, Square,
-    variant::{Antichess, Atomic},
+    variant::{Antichess, Atomic, VariantPosition},
 };
 use syzring_engine::{Variant, fen};
 
@@ -43,14 +43,22 @@ pub fn variant_named(name: &str) -> Result<Variant, QueryError> {
     variant.copied().ok_or_else(|| QueryError::UnknownVariant(name.to_owned()))
 }
 
+impl TryFrom<VariantPosition> for AnyPosition {
+    type Error = QueryError;
+
+    fn try_from(position: VariantPosition) -> Result<AnyPosition, QueryError> {
+        match position {
+            VariantPosition::Chess(position) => Ok(AnyPosition::Standard(position)),
+            VariantPosition::Atomic(position) => Ok(AnyPosition::Atomic(position)),
+            VariantPosition::Antichess(position) => Ok(AnyPosition::Antichess(position)),
+            other => Err(QueryError::UnknownVariant(other.variant().to_string())),
+        }
+    }
+}
+
 impl AnyPosition {
     pub fn parse(variant: Variant, text: &[u8]) -> Result<AnyPosition, QueryError> {
-        match variant {
-            Variant::Standard => Ok(AnyPosition::Standard(fen::position(text)?)),
-            Variant::Atomic => Ok(AnyPosition::Atomic(fen::position(text)?)),
-            Variant::Antichess => Ok(AnyPosition::Antichess(fen::position(text)?)),
-            other => Err(QueryError::UnknownVariant(other.to_string())),
-        }
+        fen::variant_position(variant, text)?.try_into()
     }
 
     pub fn variant(&self) -> Variant {

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::{
     client::json_lines,
-    harness::{FOUR_PIECES, PAWN, QUEEN, ROOK, Server, eventually},
+    harness::{FOUR_PIECES, ONE_DRAW, PAWN, QUEEN, ROOK, Server, eventually},
 };
 
 const FASTEST: &str = "/standard/batch?metric=wdl&moves=false";
@@ -28,6 +28,36 @@ fn lines_and_arrays_give_the_documents_of_get_in_order() {
     assert_eq!(server.post("/standard/batch", json!(fens).to_string()).body, reply.body);
     let empty = server.post("/standard/batch", "");
     assert_eq!((empty.status, empty.text()), (200, ""));
+}
+
+#[test]
+fn a_body_may_be_a_table_or_objects() {
+    let server = Server::with_flags(&[]);
+    let expected = server.post(FASTEST, format!("{QUEEN}\n{ONE_DRAW}")).body;
+    for body in [
+        format!("Endings;\n;\nId;Position\n1;{QUEEN}\n2;\"{ONE_DRAW}\"\n"),
+        json!([{"id": 1, "FEN": QUEEN}, {"fen": ONE_DRAW}]).to_string(),
+    ] {
+        assert_eq!(server.post(FASTEST, &body).body, expected, "{body}");
+    }
+    server.post(FASTEST, format!("a,b\n{QUEEN},{ROOK}")).assert_refused(400, "each have a FEN");
+    server.post(FASTEST, b"\x1f\x8b\x08\0\0\0").assert_refused(400, "gzip");
+}
+
+#[test]
+fn the_positions_of_a_game_come_with_the_moves_played() {
+    let server = Server::with_flags(&[]);
+    let body = format!("1. e4 e5 *\n\n[FEN \"{ONE_DRAW}\"]\n\n1... Kd5 2. Kf4 Kf5 *");
+    let lines = json_lines(server.post("/standard/batch", body).text());
+    let mut first = server.probe(ONE_DRAW).json();
+    let more =
+        json!({"game": 2, "variant": "standard", "fen": ONE_DRAW, "played": "e6d5", "slip": true});
+    first.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    assert_eq!(lines[0], first);
+    assert_eq!((&lines[1]["played"], &lines[1]["slip"]), (&json!("e3f4"), &json!(false)));
+    assert_eq!(lines[2]["played"], json!(null));
+    assert_eq!(lines[3]["error"], "\"Kf5\" is not a legal move, or is ambiguous");
+    assert_eq!(lines.len(), 4);
 }
 
 #[test]

@@ -25,6 +25,8 @@ fn one_fen_gives_a_table_with_or_without_quotes() {
     assert_eq!(rows[0].join(" "), "White to move: win, DTZ 9");
     assert_eq!(rows[3], ["Qd5", "h1d5", "win", "8"]);
     assert_eq!(probe(&QUEEN.split(' ').collect::<Vec<_>>(), "").stdout, table.stdout);
+    let link = format!("https://example.org/analysis/{}", QUEEN.replace(' ', "_"));
+    assert_eq!(probe(&[&link], "").stdout, table.stdout);
     assert!(probe(&["--mainline", QUEEN], "").stdout.ends_with("White wins.\n"));
 }
 
@@ -150,6 +152,7 @@ fn bad_arguments_are_told_the_cause() {
         (&["absent.epd"], "No such file"),
         (&["."], "Is a directory"),
         (&["--trace", "-"], "one FEN"),
+        (&["--standard", "a;b", QUEEN], "not a semicolon"),
         (&["--variant", "horde", QUEEN], "unknown variant"),
     ] {
         let run = probe(arguments, "");

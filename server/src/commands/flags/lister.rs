@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use syzring_engine::{
     Catalog, DiskCache, Network, RemoteFolder, Scan, Variant, internals::generate,
 };
@@ -64,6 +64,12 @@ impl Lister {
     pub fn add(&mut self, to: &mut Catalog, kind: Kind, place: &Place) -> anyhow::Result<Added> {
         match place {
             Place::Local(path) => {
+                // Chess engines on Windows take such lists.
+                ensure!(
+                    path.exists() || !path.as_os_str().as_encoded_bytes().contains(&b';'),
+                    "there is no folder {}. In a list, put a colon between the folders, not a semicolon",
+                    path.display()
+                );
                 let scan = match kind {
                     Kind::Tables(variant) => to.add_folder(variant, path),
                     Kind::Prefixes => to.add_prefix_folder(path),

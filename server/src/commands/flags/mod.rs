@@ -38,12 +38,20 @@ pub fn with_engine(
     args: &EngineArgs,
     work: impl AsyncFnOnce(LocalEngine) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
+    with_tablebase(args, |tablebase| tablebase.run_local(work)?)
+}
+
+/// Opens the tables for `work` that runs engines of its own.
+pub fn with_tablebase<T>(
+    args: &EngineArgs,
+    work: impl FnOnce(&Tablebase) -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
     // The engine sizes its set of open files by the limit that it finds.
     descriptors::raise_limit();
     let (mut config, disk_cache) = (args.reads.config(), args.tables.remote.open_disk_cache()?);
     config.disk_cache = disk_cache.clone();
     let catalog = Lister::new(&args.tables, disk_cache.clone()).catalog()?;
-    let outcome = Tablebase::new(catalog, config)?.run_local(work);
+    let outcome = work(&Tablebase::new(catalog, config)?);
     disk_cache.inspect(DiskCache::flush);
-    outcome?
+    outcome
 }

@@ -60,6 +60,11 @@ impl TableArgs {
         flags.into_iter().filter(|(_, lists)| !lists.is_empty())
     }
 
+    /// The variant that was `chosen`, or else the first that has a folder.
+    pub fn variant_or(&self, chosen: Option<Variant>) -> Variant {
+        chosen.or(self.variants().next().map(|(first, _)| first)).unwrap_or(Variant::Standard)
+    }
+
     /// Whether the data folder is served, because no folder and no other source was named.
     pub fn are_default(&self) -> bool {
         self.variants().next().is_none() && !self.may_be_none

@@ -2,13 +2,14 @@
 
 use csv::WriterBuilder;
 use serde::Serialize;
-use syzring_engine::{Category, Dtz, MoveReport, Report};
+use syzring_engine::Dtz;
 
 use crate::{
     input::batch::Outcome,
     query::{
         document::{uci, unknown},
         question::Answer,
+        review,
     },
 };
 
@@ -40,7 +41,7 @@ pub fn append_row(outcome: &Outcome, out: &mut Vec<u8>) {
     let fen = as_text(String::from_utf8_lossy(&outcome.entry.text).trim());
     let row = match &outcome.result {
         Ok(Answer::Probe(report, _)) => {
-            let (it, best) = (&report.position, best_move(report));
+            let (it, best) = (&report.position, review::best_moves(report).next());
             let (dtz, precise) = (it.dtz.map(|dtz| dtz.plies), it.dtz.and_then(Dtz::precise_plies));
             Row {
                 fen,
@@ -57,14 +58,6 @@ pub fn append_row(outcome: &Outcome, out: &mut Vec<u8>) {
     };
     let mut writer = WriterBuilder::new().has_headers(false).buffer_capacity(256).from_writer(out);
     writer.serialize(row).expect("plain data can be written to memory");
-}
-
-/// The best move, if the tables can tell. If unknown moves are ranked first, the only good move may
-/// be among them, so the first known move counts only if it achieves the position's own result.
-fn best_move(report: &Report) -> Option<&MoveReport> {
-    let index = report.moves.iter().position(|child| child.after.category != Category::Unknown)?;
-    let best = &report.moves[index];
-    (index == 0 || -best.after.category == report.position.category).then_some(best)
 }
 
 /// Escapes a user's text, so that a spreadsheet does not run it as a formula and a terminal does

@@ -2,32 +2,35 @@
 
 use std::{
     ffi::OsString,
-    fmt,
-    fs::File,
-    io::{self, IsTerminal, Read},
+    io::{self, IsTerminal},
     os::unix::ffi::OsStrExt,
-    path::{Path, PathBuf},
+    path::Path,
+    sync::Arc,
     thread::{self, JoinHandle},
 };
 
 use anyhow::{Context, ensure};
 use futures_util::{Stream, StreamExt, stream};
+use syzring_engine::Variant;
 use tokio::sync::mpsc;
 
-use crate::input::list::{Entry, Splitter};
+use crate::input::{
+    entry::{Entry, Origin, Place},
+    file::{Input, InputArgs},
+    reader::line,
+};
 
-const READ_BYTES: usize = 64 << 10;
 /// How many reads the reading thread may be ahead.
 const READ_AHEAD: usize = 4;
 
+#[derive(Clone)]
 pub enum Source {
     Fen(Vec<u8>),
-    File(PathBuf, File),
-    StandardInput,
+    File(Arc<Input>),
 }
 
 /// Sorts the arguments into FENs and files, and opens the files.
-pub fn sources(arguments: &[OsString]) -> anyhow::Result<Vec<Source>> {
+pub fn sources(arguments: &[OsString], args: &InputArgs) -> anyhow::Result<Vec<Source>> {
     let is_plain_field = |argument: &OsString| {
         !argument.as_bytes().contains(&b'/')
             && (argument.len() == 1 || !Path::new(argument).exists())
@@ -35,70 +38,65 @@ pub fn sources(arguments: &[OsString]) -> anyhow::Result<Vec<Source>> {
     match arguments {
         [] => {
             ensure!(!io::stdin().is_terminal(), "give a FEN, a file, or - to type positions");
-            Ok(vec![Source::StandardInput])
+            Ok(vec![source(&"-".into(), args)?])
         }
         // The shell has taken an unquoted FEN apart.
         [board, fields @ ..] if is_fen(board) && fields.iter().all(is_plain_field) => {
             Ok(vec![Source::Fen(arguments.join(" ".as_ref()).into_encoded_bytes())])
         }
-        _ => arguments.iter().map(source).collect(),
+        _ => arguments.iter().map(|argument| source(argument, args)).collect(),
     }
 }
 
-fn source(argument: &OsString) -> anyhow::Result<Source> {
-    if argument == "-" {
-        return Ok(Source::StandardInput);
-    } else if is_fen(argument) {
+fn source(argument: &OsString, args: &InputArgs) -> anyhow::Result<Source> {
+    if is_fen(argument) {
         return Ok(Source::Fen(argument.as_bytes().to_vec()));
     }
-    let file = File::open(argument).with_context(|| {
+    let input = Input::open(argument.as_ref(), args).with_context(|| {
         format!(
             "{argument:?} is not a FEN, whose board has 8 ranks, and cannot be opened as a file"
         )
     })?;
-    Ok(Source::File(argument.into(), file))
+    Ok(Source::File(input.into()))
 }
 
-/// Whether it was meant as a FEN, even if it is a faulty one.
+/// Whether it was meant as a position, even if it is a faulty one.
 fn is_fen(argument: &OsString) -> bool {
     let bytes = argument.as_bytes();
     let slashes = bytes.iter().filter(|&&byte| byte == b'/').count();
-    slashes >= 5 && !matches!(bytes[0], b'/' | b'.') && !Path::new(argument).exists()
+    (slashes >= 5 || line::looks_like_position(bytes))
+        && !matches!(bytes[0], b'/' | b'.')
+        && !Path::new(argument).exists()
 }
 
 impl Source {
-    /// Its size, where that is known beforehand.
-    pub fn len_bytes(&self) -> Option<u64> {
-        let Source::File(_, file) = self else { return None };
-        file.metadata().ok().map(|metadata| metadata.len()).filter(|&len| len > 0)
+    pub fn name(&self) -> String {
+        match self {
+            Source::Fen(fen) => String::from_utf8_lossy(fen).into_owned(),
+            Source::File(input) => input.name.clone(),
+        }
     }
 
     /// Reads on another thread, so that waiting for input never holds up answers.
-    pub fn read(self) -> io::Result<(impl Stream<Item = Entry> + Unpin, Reader)> {
+    pub fn read(self, variant: Variant) -> io::Result<(impl Stream<Item = Entry> + Unpin, Reader)> {
         let (sender, mut receiver) = mpsc::channel(READ_AHEAD);
         let thread = thread::Builder::new().name("input".to_owned()).spawn(move || {
             let send = |entries| sender.blocking_send(entries).is_ok();
             match self {
                 Source::Fen(fen) => {
-                    send(vec![Entry { text: fen.into(), number: 1 }]);
+                    let place = Place { line: 1, record: None };
+                    send(vec![Entry { text: fen.into(), place, origin: Origin::Text }]);
                     Ok(())
                 }
-                Source::File(_, file) => split(file, send),
-                Source::StandardInput => split(io::stdin(), send),
+                Source::File(input) => input.read(|piece| {
+                    let mut entries = Vec::new();
+                    Entry::append_all(&piece, variant, &mut entries);
+                    send(entries)
+                }),
             }
         })?;
         let entries = stream::poll_fn(move |cx| receiver.poll_recv(cx)).flat_map(stream::iter);
         Ok((entries, Reader(thread)))
-    }
-}
-
-impl fmt::Display for Source {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Source::Fen(fen) => String::from_utf8_lossy(fen).fmt(f),
-            Source::File(path, _) => path.display().fmt(f),
-            Source::StandardInput => f.write_str("standard input"),
-        }
     }
 }
 
@@ -108,28 +106,5 @@ impl Reader {
     /// Call it once the entries have ended. It fails if they ended because of an error.
     pub fn finish(self) -> anyhow::Result<()> {
         self.0.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    }
-}
-
-/// Sends the input's entries for as long as `send` says that they are wanted.
-fn split(mut input: impl Read, send: impl Fn(Vec<Entry>) -> bool) -> anyhow::Result<()> {
-    let (mut splitter, mut buffer) = (Splitter::default(), vec![0; READ_BYTES]);
-    loop {
-        let mut entries = Vec::new();
-        match input.read(&mut buffer) {
-            Ok(0) => {
-                let ending = splitter.finish(&mut entries);
-                send(entries);
-                return Ok(ending?);
-            }
-            Ok(len) => {
-                let fed = splitter.feed(&buffer[..len], &mut entries);
-                if !send(entries) || fed.is_err() {
-                    return Ok(fed?);
-                }
-            }
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(error) => return Err(error.into()),
-        }
     }
 }

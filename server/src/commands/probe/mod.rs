@@ -26,7 +26,11 @@ use super::{
     progress,
 };
 use crate::{
-    input::batch::{Batch, Outcome},
+    input::{
+        batch::{Batch, Outcome},
+        entry,
+        file::InputArgs,
+    },
     query::{
         document::{self, Format},
         position::{AnyPosition, variant_named},
@@ -41,7 +45,7 @@ const MAX_SHOWN_FAILURES: u64 = 20;
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// A FEN, a file of FEN or EPD lines, or - for standard input, which is the default
+    /// A FEN, a file of positions or games, or - for standard input, which is the default
     ///
     /// One FEN gives a table of its moves. Anything else gives a JSON line for each position.
     #[arg(value_name = "FEN|FILE")]
@@ -82,6 +86,8 @@ pub struct Args {
     trace_file: Option<PathBuf>,
 
     #[command(flatten)]
+    layout: InputArgs,
+    #[command(flatten)]
     engine: EngineArgs,
     #[command(flatten)]
     others: SourceArgs,
@@ -89,8 +95,7 @@ pub struct Args {
 
 impl Args {
     fn variant(&self) -> Variant {
-        let first_with_folder = || self.engine.tables.variants().next().map(|(first, _)| first);
-        self.variant.or_else(first_with_folder).unwrap_or(Variant::Standard)
+        self.engine.tables.variant_or(self.variant)
     }
 
     fn question(&self) -> Question {
@@ -105,14 +110,14 @@ impl Args {
 }
 
 pub fn run(mut args: Args) -> anyhow::Result<()> {
-    let sources = input::sources(&args.inputs)?;
+    let sources = input::sources(&args.inputs, &args.layout)?;
     // Bytes that are copied from the page cache would be missing from the trace.
     args.engine.reads.no_peek |= args.traces();
     args.engine.tables.may_be_none = args.others.any();
     let others = args.others.open()?;
     match sources.as_slice() {
         [Source::Fen(fen)] if !args.csv => {
-            let position = AnyPosition::parse(args.variant(), fen)?;
+            let position = entry::position(fen, args.variant())?;
             flags::with_engine(&args.engine, async |it| {
                 probe_one(&args, it, &others, &position).await
             })
@@ -167,25 +172,21 @@ async fn probe_list(
     }
     let (mut positions, mut failures) = (0_u64, 0);
     for source in sources {
-        let (name, total_bytes, earlier_positions) =
-            (source.to_string(), source.len_bytes(), positions);
-        let (bar, mut done_bytes) = (progress_bar(), 0);
-        let (entries, reader) = source.read()?;
+        let (name, earlier_positions, bar) = (source.name(), positions, progress_bar());
+        let (entries, reader) = source.clone().read(args.variant())?;
         let write = |outcome: &Outcome, piece: &mut Vec<u8>| {
             positions += 1;
-            done_bytes += outcome.entry.text.len() as u64 + 1;
             bar.inc(1);
-            if let Some(total_bytes) = total_bytes.filter(|_| positions % 1024 == 0) {
-                bar.set_message(format!(
-                    "{}% of {name}: ",
-                    (100 * done_bytes / total_bytes).min(100)
-                ));
+            if let (0, Source::File(input)) = (positions % 1024, &source)
+                && let Some(percent) = input.percent_read()
+            {
+                bar.set_message(format!("{percent}% of {name}: "));
             }
             if let Err(error) = &outcome.result {
                 failures += 1;
                 if failures <= MAX_SHOWN_FAILURES {
-                    let (line, error) = (outcome.entry.number, error.for_operator());
-                    let _ = bar.suspend(|| writeln!(io::stderr(), "{name}:{line}: {error}"));
+                    let (place, error) = (outcome.entry.place, error.for_operator());
+                    let _ = bar.suspend(|| writeln!(io::stderr(), "{name}:{place}: {error}"));
                 }
             }
             if args.csv { csv::append_row(outcome, piece) } else { outcome.append_json_line(piece) }
@@ -194,7 +195,7 @@ async fn probe_list(
         let (variant, question) = (args.variant(), args.question());
         let batch = Batch { engine, sources, variant, question, patience: None };
         print(batch.run(entries, || 1, write), &mut out).await?;
-        reader.finish().with_context(|| format!("cannot read {name}"))?;
+        reader.finish()?;
         if positions == earlier_positions {
             tracing::warn!("{name} has no positions");
         }

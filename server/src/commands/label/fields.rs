@@ -1,0 +1,147 @@
+//! What a label can say, and how that is found out.
+
+use std::fmt;
+
+use shakmaty::{Move, san::SanPlus, variant::VariantPosition};
+use syzring_engine::{
+    Category, Metric, MoveReport, ProbeError, Report, Request, Scope, Uncovered, Wdl,
+};
+
+use crate::{
+    input::reader::{BadRecord, Layout},
+    query::{document::unknown, error::QueryError, review},
+};
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Field {
+    /// win, draw, loss and so on, for the side to move and with the halfmove clock counted
+    Category,
+    /// from 2 for a win to -2 for a loss, as if the clock stood at zero
+    Wdl,
+    /// plies to the next capture, pawn move or mate
+    Dtz,
+    /// all equally good moves
+    Best,
+    /// Why something is left out. It is always given.
+    #[value(skip)]
+    Error,
+}
+
+impl Field {
+    const ALL: [Field; 5] = [Field::Category, Field::Wdl, Field::Dtz, Field::Best, Field::Error];
+
+    pub fn name(self) -> &'static str {
+        ["tb_category", "tb_wdl", "tb_dtz", "tb_best", "tb_error"][self as usize]
+    }
+}
+
+/// The fields of one run.
+pub struct Fields {
+    /// Each once, and in the same order however they were asked for.
+    pub list: Vec<Field>,
+    pub scope: Scope,
+}
+
+impl Fields {
+    pub fn new(chosen: &[Field], layout: &Layout) -> Fields {
+        let for_games = matches!(layout, Layout::Games);
+        let chosen = match chosen {
+            [] if for_games => &[Field::Category, Field::Dtz],
+            [] => &Field::ALL[..],
+            chosen => chosen,
+        };
+        let list = Field::ALL.into_iter().filter(|it| chosen.contains(it) || *it == Field::Error);
+        let is_wdl = chosen.iter().all(|&field| field == Field::Wdl);
+        let metric = if is_wdl { Metric::Wdl } else { Metric::Dtz };
+        let moves = for_games || chosen.contains(&Field::Best);
+        Fields { list: list.collect(), scope: Scope { moves, metric } }
+    }
+
+    pub fn has(&self, field: Field) -> bool {
+        self.list.contains(&field)
+    }
+}
+
+/// What is known of a position.
+#[derive(Default)]
+pub struct Label {
+    pub category: Option<Category>,
+    pub wdl: Option<Wdl>,
+    pub dtz: Option<i32>,
+    pub best: Box<[(Move, SanPlus)]>,
+    /// If the move that was played throws the result away, those that would not have.
+    pub held: Option<Box<[SanPlus]>>,
+    pub gap: Option<Gap>,
+}
+
+/// Why a label lacks something.
+pub enum Gap {
+    /// The tables do not reach so far, which is nobody's fault.
+    Uncovered(Uncovered),
+    /// The record is bad, or a table is.
+    Fault(Box<str>),
+}
+
+impl Label {
+    pub fn for_bad(BadRecord(why): &BadRecord) -> Label {
+        Label { gap: Some(Gap::Fault(why.as_str().into())), ..Label::default() }
+    }
+
+    pub async fn look_up(
+        request: &mut Request,
+        position: &VariantPosition,
+        played: Option<Move>,
+        fields: &Fields,
+    ) -> Label {
+        let label = match fields.scope {
+            Scope { moves: false, metric: Metric::Wdl } => {
+                request.wdl(position).await.map(|wdl| Label { wdl: Some(wdl), ..Label::default() })
+            }
+            scope => {
+                let report = Box::pin(request.probe(position, scope)).await;
+                report.map(|report| Label::of(&report, played, fields))
+            }
+        };
+        label.unwrap_or_else(|error| Label { gap: Some(error.into()), ..Label::default() })
+    }
+
+    fn of(report: &Report, played: Option<Move>, fields: &Fields) -> Label {
+        let Report { position, moves, .. } = report;
+        let best = review::best_moves(report).filter(|_| fields.has(Field::Best));
+        let held = played.and_then(|mv| review::held_instead(report, fields.scope.metric, mv));
+        // A move that is unknown might have been among the best.
+        let of_moves =
+            moves.iter().filter(|_| fields.has(Field::Best)).find_map(|it| it.after.uncovered);
+        let uncovered = position.uncovered.or(unknown::of_position(report)).or(of_moves);
+        Label {
+            category: Some(position.category),
+            wdl: position.wdl,
+            dtz: position.dtz.map(|dtz| dtz.plies),
+            best: best.map(|&MoveReport { mv, san, .. }| (mv, san)).collect(),
+            held: held.map(|moves| moves.iter().map(|it| it.san).collect()),
+            gap: uncovered.map(Gap::Uncovered),
+        }
+    }
+}
+
+impl From<ProbeError> for Gap {
+    fn from(error: ProbeError) -> Gap {
+        match error {
+            ProbeError::Castling => Gap::Uncovered(Uncovered::Castling),
+            ProbeError::TooManyPieces => Gap::Uncovered(Uncovered::TooManyPieces),
+            ProbeError::MissingTable { table, .. } => {
+                Gap::Uncovered(Uncovered::MissingTable(table))
+            }
+            error => Gap::Fault(QueryError::Probe(error).for_operator().into()),
+        }
+    }
+}
+
+impl fmt::Display for Gap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Gap::Uncovered(why) => why.fmt(f),
+            Gap::Fault(why) => f.write_str(why),
+        }
+    }
+}

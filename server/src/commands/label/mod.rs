@@ -1,0 +1,167 @@
+//! `syzring label`: a file of positions or games, given back with what the tables know.
+//!
+//! The file is taken in *windows*. All cores parse a window's pieces, then look up its positions in
+//! the order in which the tables store them, and then write its pieces out again.
+
+mod fields;
+mod game;
+mod output;
+mod records;
+mod sheet;
+mod summary;
+mod sweep;
+
+use std::{
+    io::{self, Write},
+    mem,
+    num::NonZeroUsize,
+    path::PathBuf,
+    sync::mpsc,
+    thread,
+};
+
+use anyhow::{Context, ensure};
+use indicatif::{ProgressBar, ProgressState};
+use syzring_engine::{Tablebase, Variant};
+
+use self::{
+    fields::{Field, Fields},
+    sheet::Sheet,
+    summary::Summary,
+    sweep::Cores,
+};
+use super::{
+    flags::{self, EngineArgs},
+    progress,
+};
+use crate::{
+    input::{
+        file::{Input, InputArgs},
+        reader::Piece,
+    },
+    query::position::variant_named,
+};
+
+/// A window ends at either of these. The more positions it has, the nearer each read is to the last.
+const WINDOW_POSITIONS: usize = 128 << 10;
+const WINDOW_BYTES: usize = 24 << 20;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Args {
+    /// A file of positions or games, which may be compressed, or - for standard input
+    input: PathBuf,
+
+    /// Where the labelled file goes. It may be the input, or - for standard output
+    ///
+    /// A name that ends in .gz or .zst has it compressed.
+    #[arg(long, short, value_name = "FILE")]
+    out: PathBuf,
+
+    /// What to add [default: all; for games, category and dtz]
+    ///
+    /// wdl alone reads no DTZ table. best looks up every move, and so takes many times as long.
+    #[arg(long, value_delimiter = ',', value_name = "FIELDS")]
+    fields: Vec<Field>,
+
+    /// standard, atomic or antichess [default: the first of them that has a folder]
+    #[arg(long, value_parser = variant_named)]
+    variant: Option<Variant>,
+
+    /// How many threads to work on [default: one for each core]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+
+    #[command(flatten)]
+    layout: InputArgs,
+    #[command(flatten)]
+    engine: EngineArgs,
+}
+
+/// Pieces that are labelled together.
+#[derive(Default)]
+struct Window {
+    pieces: Vec<Piece>,
+    /// How much of the input lies before them.
+    percent: Option<u64>,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<()> {
+    let input = Input::open(&args.input, &args.layout);
+    let input = input.with_context(|| format!("cannot open {}", args.input.display()))?;
+    let summary = flags::with_tablebase(&args.engine, |tablebase| {
+        output::write(&args.out, &args.input, |out| label(args, tablebase, input, out))
+    })?;
+    let _ = write!(io::stderr(), "{summary}");
+    summary.verdict()
+}
+
+fn label(
+    args: &Args,
+    tablebase: &Tablebase,
+    input: Input,
+    out: &mut dyn Write,
+) -> anyhow::Result<Summary> {
+    let threads =
+        args.threads.or(thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
+    let (cores, name) = (Cores { tablebase, threads }, input.name.clone());
+    let (sender, windows) = mpsc::sync_channel(0);
+    let reader = thread::Builder::new().name("input".to_owned());
+    let reader =
+        reader.spawn(move || read_windows(&input, |window| sender.send(window).is_ok()))?;
+
+    let bar = progress::anywhere(|it: &ProgressState| {
+        let (done, read) = (it.pos(), it.len().unwrap_or_default());
+        format!("{done} of the {read} positions read so far, {:.0} a second", it.per_sec())
+    });
+    let mut summary = Summary::default();
+    for Window { pieces, percent } in windows {
+        if let Some(percent @ 1..) = percent {
+            bar.set_message(format!("past {percent}% of {name}: "));
+        }
+        for (text, part) in label_window(args, &cores, &pieces, &bar)? {
+            out.write_all(&text)?;
+            for message in summary.add(part) {
+                let _ = bar.suspend(|| writeln!(io::stderr(), "{name}:{message}"));
+            }
+        }
+    }
+    reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+    ensure!(!summary.is_empty(), "{name} has no positions");
+    Ok(summary)
+}
+
+/// Sends the input's windows for as long as `send` says that they are wanted.
+fn read_windows(input: &Input, send: impl Fn(Window) -> bool) -> anyhow::Result<()> {
+    let (mut window, mut positions, mut bytes) = (Window::default(), 0, 0);
+    input.read(|piece| {
+        (positions, bytes) = (positions + piece.max_positions(), bytes + piece.len_bytes());
+        window.pieces.push(piece);
+        if positions < WINDOW_POSITIONS && bytes < WINDOW_BYTES {
+            return true;
+        }
+        (positions, bytes) = (0, 0);
+        send(mem::replace(
+            &mut window,
+            Window { pieces: Vec::new(), percent: input.percent_read() },
+        ))
+    })?;
+    send(window);
+    Ok(())
+}
+
+/// The labelled text of each piece, and what there is to say of it.
+fn label_window(
+    args: &Args,
+    cores: &Cores<'_>,
+    pieces: &[Piece],
+    bar: &ProgressBar,
+) -> anyhow::Result<Vec<(Vec<u8>, Summary)>> {
+    let Some(first) = pieces.first() else { return Ok(Vec::new()) };
+    let fields = Fields::new(&args.fields, &first.layout);
+    let variant = args.engine.tables.variant_or(args.variant);
+    let sheets =
+        cores.map(pieces, async |request, piece| Sheet::read(piece, variant, request).await)?;
+    cores.sweep(&sheets, &fields, bar)?;
+    cores.map(&sheets, async |_, sheet| sheet.write(&fields))
+}

@@ -1,0 +1,114 @@
+//! One piece of the input, from when it is parsed until it is written.
+
+use std::sync::OnceLock;
+
+use shakmaty::{Move, variant::VariantPosition};
+use syzring_engine::{Request, Variant};
+
+use super::{
+    fields::{Fields, Label},
+    game,
+    records::Writer,
+    summary::Summary,
+};
+use crate::input::{
+    entry::Place,
+    reader::{BadRecord, Content, Piece, Record, line, pgn::Game},
+};
+
+pub struct Sheet<'a> {
+    piece: &'a Piece,
+    /// One for each record.
+    plans: Vec<Plan>,
+    /// The positions of all records, in order.
+    pub queries: Vec<Query>,
+}
+
+pub struct Query {
+    pub position: VariantPosition,
+    pub played: Option<Move>,
+    pub disk_order: u128,
+    pub label: OnceLock<Label>,
+}
+
+/// How a record is written.
+enum Plan {
+    Copy,
+    Header,
+    Position,
+    Game(Box<Game>),
+    /// With only the reason for its label.
+    Bad(BadRecord),
+    /// Unchanged, since it has no place for a label.
+    Broken(BadRecord),
+}
+
+impl<'a> Sheet<'a> {
+    pub async fn read(piece: &'a Piece, variant: Variant, request: &mut Request) -> Sheet<'a> {
+        let mut queries = Vec::with_capacity(piece.records().len());
+        let mut ask = |position, played| {
+            queries.push(Query { position, played, disk_order: 0, label: OnceLock::new() });
+        };
+        let plan = |(record, content): (Record<'_>, _)| match content {
+            Content::Nothing => Plan::Copy,
+            Content::Header => Plan::Header,
+            Content::Position(text) => match line::position(&text, variant) {
+                Ok(position) => {
+                    ask(position, None);
+                    Plan::Position
+                }
+                Err(bad) => Plan::Bad(bad),
+            },
+            Content::Game => {
+                let game = Game::read(record.text, variant);
+                game.plies.iter().for_each(|ply| ask(ply.position.clone(), ply.played));
+                Plan::Game(Box::new(game))
+            }
+            Content::Lacking(bad) => Plan::Bad(bad),
+            Content::Broken(bad) => Plan::Broken(bad),
+        };
+        let plans = piece.contents().map(plan).collect();
+        for Query { position, disk_order, .. } in &mut queries {
+            // The lookup will meet the same error, and report it.
+            *disk_order = request.disk_order(position).await.unwrap_or_default();
+        }
+        Sheet { piece, plans, queries }
+    }
+
+    /// Call it once every query has its label.
+    pub fn write(&self, fields: &Fields) -> (Vec<u8>, Summary) {
+        let Sheet { piece, plans, queries } = self;
+        let mut labels =
+            queries.iter().map(|it| it.label.get().expect("the sweep leaves none out"));
+        let mut out =
+            Vec::with_capacity(piece.len_bytes() + 16 * fields.list.len() * queries.len());
+        let (mut writer, mut summary) = (Writer::new(&piece.layout, fields), Summary::default());
+        for (record, plan) in piece.records().zip(plans) {
+            let place = Place::of(record, &piece.layout);
+            match plan {
+                Plan::Copy => out.extend_from_slice(record.text),
+                Plan::Header => writer.header(record, &mut out),
+                Plan::Position => {
+                    let label = labels.next().expect("each position has a query");
+                    summary.count(label, place);
+                    writer.record(record, label, &mut out);
+                }
+                Plan::Game(game) => {
+                    let labels = Vec::from_iter(labels.by_ref().take(game.plies.len()));
+                    let review = game::Review { text: record.text, game, labels: &labels, fields };
+                    review.count(place, &mut summary);
+                    review.write(&mut out);
+                }
+                Plan::Bad(bad) => {
+                    summary.fail(place, bad);
+                    writer.record(record, &Label::for_bad(bad), &mut out);
+                }
+                Plan::Broken(bad) => {
+                    summary.fail(place, bad);
+                    out.extend_from_slice(record.text);
+                }
+            }
+        }
+        (piece.encoding.restore(out), summary)
+    }
+}

@@ -1,0 +1,111 @@
+//! The positions of an input as a flat list, for those who answer them and keep nothing else.
+
+use std::fmt;
+
+use shakmaty::{EnPassantMode, Move, fen::Fen};
+use syzring_engine::Variant;
+
+use super::reader::{BadRecord, Content, Layout, Piece, Record, line, pgn::Game};
+use crate::query::{error::QueryError, position::AnyPosition};
+
+/// The text that should be one position.
+pub struct Entry {
+    pub text: Box<[u8]>,
+    pub place: Place,
+    pub origin: Origin,
+}
+
+pub enum Origin {
+    Text,
+    /// The text is the FEN of a position in a game.
+    Game {
+        variant: Variant,
+        played: Option<Move>,
+    },
+    /// The text is the start of a record that has no position.
+    Bad(BadRecord),
+}
+
+/// Where a record is, as in `12: game 2`.
+#[derive(Clone, Copy, Default)]
+pub struct Place {
+    pub line: u64,
+    /// What kind of record it is and which, if a line may have several or a record has many lines.
+    pub record: Option<(&'static str, u64)>,
+}
+
+impl Place {
+    pub fn of(record: Record<'_>, layout: &Layout) -> Place {
+        let kind = match layout {
+            Layout::Json { are_lines: false, .. } => Some("element"),
+            Layout::Games => Some("game"),
+            _ => None,
+        };
+        Place { line: record.line, record: kind.map(|kind| (kind, record.number)) }
+    }
+
+    /// The place of something within a record's text.
+    pub fn after(self, text: &[u8]) -> Place {
+        Place { line: self.line + line::count(text), ..self }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.line)?;
+        self.record.map_or(Ok(()), |(kind, number)| write!(f, ": {kind} {number}"))
+    }
+}
+
+impl Entry {
+    /// Appends the entries of a piece, in which games are of this `variant` unless they name another.
+    pub fn append_all(piece: &Piece, variant: Variant, entries: &mut Vec<Entry>) {
+        /// How much of a bad record its entry shows.
+        const SHOWN_BYTES: usize = 200;
+        let bad = |text: &[u8], place, bad| {
+            let line = text.split(|byte| b"\r\n".contains(byte)).next().unwrap_or_default();
+            Entry {
+                text: line[..line.len().min(SHOWN_BYTES)].into(),
+                place,
+                origin: Origin::Bad(bad),
+            }
+        };
+        for (record, content) in piece.contents() {
+            let place = Place::of(record, &piece.layout);
+            match content {
+                Content::Nothing | Content::Header => {}
+                Content::Position(text) => {
+                    entries.push(Entry { text: text.into(), place, origin: Origin::Text });
+                }
+                Content::Lacking(why) | Content::Broken(why) => {
+                    entries.push(bad(record.text, place, why));
+                }
+                Content::Game => {
+                    let Game { plies, variant, fault, .. } = Game::read(record.text, variant);
+                    entries.extend(plies.iter().map(|ply| {
+                        let fen = Fen::from_position(&ply.position, EnPassantMode::Legal);
+                        let origin = Origin::Game { variant, played: ply.played };
+                        Entry { text: fen.to_string().into_bytes().into(), place, origin }
+                    }));
+                    entries.extend(fault.map(|(why, at)| {
+                        bad(&record.text[at..], place.after(&record.text[..at]), why)
+                    }));
+                }
+            }
+        }
+    }
+
+    /// The position, which is of this `variant` unless the input names another.
+    pub fn position(&self, variant: Variant) -> Result<AnyPosition, QueryError> {
+        match &self.origin {
+            Origin::Text => position(&self.text, variant),
+            Origin::Game { variant, .. } => position(&self.text, *variant),
+            Origin::Bad(BadRecord(why)) => Err(QueryError::Record(why.clone())),
+        }
+    }
+}
+
+/// Reads a position in any form that a line may have.
+pub fn position(text: &[u8], variant: Variant) -> Result<AnyPosition, QueryError> {
+    line::position(text, variant).map_err(|BadRecord(why)| QueryError::Record(why))?.try_into()
+}

@@ -1,0 +1,168 @@
+//! JSON: where a value ends, and which of its members has the position.
+
+use std::{borrow::Cow, fmt, ops::Range};
+
+use serde::{
+    Deserialize, Deserializer,
+    de::{MapAccess, Visitor},
+};
+use serde_json::value::RawValue;
+
+use super::{BadRecord, InputError, line, quoted, table::is_named};
+
+/// Whether an input's first line is JSON, and not a PGN tag or comment.
+pub(super) fn begins(line: &[u8]) -> bool {
+    let rest = line.get(1..).unwrap_or_default().trim_ascii_start();
+    let is_literal = ["null", "true", "false"].iter().any(|it| rest.starts_with(it.as_bytes()));
+    match line.first() {
+        Some(b'[') => is_literal || !rest.first().is_some_and(u8::is_ascii_alphabetic),
+        Some(b'{') => matches!(rest, [] | [b'"' | b'}' | b'\'', ..]),
+        _ => false,
+    }
+}
+
+/// Whether a first line that [`begins`] JSON is a record of JSON Lines.
+pub(super) fn is_line(line: &[u8]) -> bool {
+    line.starts_with(b"{") && !matches!(line.last(), Some(b'{' | b'[' | b','))
+}
+
+/// Tracks just enough of JSON's grammar to find where a value ends. serde_json does the rest.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Nesting {
+    /// How many of the value's own brackets and braces are open.
+    depth: u64,
+    in_string: bool,
+    after_backslash: bool,
+}
+
+impl Nesting {
+    pub fn is_outside(self) -> bool {
+        self.depth == 0 && !self.in_string
+    }
+
+    /// Takes the next byte, and tells whether it completes a string, an array or an object.
+    pub fn take(&mut self, byte: u8) -> bool {
+        match byte {
+            _ if self.after_backslash => self.after_backslash = false,
+            b'"' => self.in_string = !self.in_string,
+            _ if self.in_string => self.after_backslash = byte == b'\\',
+            b'[' | b'{' => self.depth += 1,
+            b']' | b'}' => self.depth = self.depth.saturating_sub(1),
+            _ => {}
+        }
+        self.is_outside() && matches!(byte, b'"' | b']' | b'}')
+    }
+}
+
+/// A key, and where its value is in the object's text.
+pub struct Member<'a> {
+    pub key: Cow<'a, str>,
+    pub value: Range<usize>,
+}
+
+/// The members of an object, in order.
+pub fn members(object: &[u8]) -> Result<Vec<Member<'_>>, BadRecord> {
+    strict_members(object).or_else(|invalid| {
+        // Python writes these as numbers. Zeros of the same length leave every value in its place.
+        let text = str::from_utf8(object).map_err(|_| invalid)?;
+        let text = text.replace("NaN", "0.0").replace("Infinity", "0.000000");
+        let own =
+            |Member { key, value }: Member<'_>| Member { key: key.into_owned().into(), value };
+        Ok(strict_members(text.as_bytes())?.into_iter().map(own).collect())
+    })
+}
+
+fn strict_members(object: &[u8]) -> Result<Vec<Member<'_>>, BadRecord> {
+    #[derive(Deserialize)]
+    struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+
+    struct Members<'a>(&'a [u8]);
+
+    impl<'a> Visitor<'a> for Members<'a> {
+        type Value = Vec<Member<'a>>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("an object")
+        }
+
+        fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+            let mut members = Vec::new();
+            while let Some((Key(key), value)) = map.next_entry::<Key<'a>, &RawValue>()? {
+                let start = value.get().as_ptr().addr() - self.0.as_ptr().addr();
+                members.push(Member { key, value: start..start + value.get().len() });
+            }
+            Ok(members)
+        }
+    }
+
+    let mut parser = serde_json::Deserializer::from_slice(object);
+    let members = parser.deserialize_map(Members(object)).map_err(invalid)?;
+    parser.end().map(|()| members).map_err(invalid)
+}
+
+/// The text that should be the position in a value. In an object, that is the member named `key`.
+/// Without a `key`, it is the one named `fen`, or else the only one that has a FEN.
+pub(super) fn position_text<'a>(
+    value: &'a [u8],
+    key: Option<&str>,
+) -> Result<Cow<'a, [u8]>, BadRecord> {
+    if !value.starts_with(b"{") {
+        return text(value);
+    }
+    let members = members(value)?;
+    match candidates(value, &members, key).as_slice() {
+        [member] => text(&value[member.value.clone()]),
+        [] => Err(BadRecord(format!("the object has no key {:?}", key.unwrap_or("fen")))),
+        several => Err(BadRecord(ambiguity(several).to_string())),
+    }
+}
+
+/// Fails if an input's first value shows that the key of the positions is in doubt.
+pub(super) fn check_first(value: &[u8], key: Option<&str>) -> Result<(), InputError> {
+    let members = members(value).unwrap_or_default();
+    match (candidates(value, &members, key).as_slice(), key) {
+        ([], Some(key)) if !members.is_empty() => Err(InputError::NoSuchColumn(key.to_owned())),
+        (several @ [_, _, ..], _) => Err(ambiguity(several)),
+        _ => Ok(()),
+    }
+}
+
+fn candidates<'a>(object: &[u8], all: &'a [Member<'a>], key: Option<&str>) -> Vec<&'a Member<'a>> {
+    let named = all.iter().filter(|it| is_named(it.key.as_bytes(), key.unwrap_or("fen")));
+    let named = Vec::from_iter(named);
+    if key.is_some() || !named.is_empty() {
+        return named;
+    }
+    let has_position = |member: &&Member<'_>| {
+        let value = &object[member.value.clone()];
+        let is_label = member.key.starts_with(line::LABEL_PREFIX);
+        !is_label
+            && value.starts_with(b"\"")
+            && text(value).is_ok_and(|it| line::looks_like_position(&it))
+    };
+    all.iter().filter(has_position).collect()
+}
+
+fn ambiguity(members: &[&Member<'_>]) -> InputError {
+    let keys = members.iter().take(4).map(|it| format!("the key {}", quoted(it.key.as_bytes())));
+    InputError::Ambiguous(Vec::from_iter(keys).join(" and "))
+}
+
+/// A string's text. Any other value stays as it is written, for the FEN parser to refuse.
+fn text(value: &[u8]) -> Result<Cow<'_, [u8]>, BadRecord> {
+    match value {
+        [b'"', inner @ .., b'"'] if memchr::memchr2(b'\\', b'"', inner).is_none() => {
+            Ok(inner.into())
+        }
+        [b'"', ..] => {
+            Ok(serde_json::from_slice::<String>(value).map_err(invalid)?.into_bytes().into())
+        }
+        _ => Ok(value.into()),
+    }
+}
+
+/// serde_json counts lines from the start of the value, which would mislead, so those are cut off.
+fn invalid(error: serde_json::Error) -> BadRecord {
+    let message = error.to_string();
+    BadRecord(format!("invalid JSON: {}", message.split(" at line ").next().unwrap_or_default()))
+}

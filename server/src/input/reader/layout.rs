@@ -1,0 +1,189 @@
+//! Finds out from an input's first lines how its records are laid out.
+
+use std::ops::Range;
+
+use super::{
+    InputError, json,
+    line::{self, BYTE_ORDER_MARK},
+    pgn,
+    table::Table,
+};
+
+/// No more than this is looked at.
+pub const HEAD_BYTES: usize = 64 << 10;
+const HEAD_LINES: usize = 200;
+
+/// How packed files begin: the name of the format, an offset, and the bytes there.
+const PACKED: [(&str, usize, &[u8]); 9] = [
+    ("gzip", 0, b"\x1f\x8b"),
+    ("zstd", 0, b"\x28\xb5\x2f\xfd"),
+    ("bzip2", 4, b"1AY&SY"),
+    ("xz", 0, b"\xfd7zXZ"),
+    ("7z", 0, b"7z\xbc\xaf"),
+    ("RAR", 0, b"Rar!\x1a"),
+    ("ZIP (or Excel)", 0, b"PK\x03\x04"),
+    ("tar", 257, b"ustar\0"),
+    ("tar", 257, b"ustar  \0"),
+];
+
+/// What a file's name or a flag says of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Lines,
+    Csv,
+    Tsv,
+    Json,
+    Pgn,
+}
+
+impl Format {
+    /// The extensions, which are also the values of `--format`.
+    pub const NAMES: [(&str, Format); 8] = [
+        ("fen", Format::Lines),
+        ("epd", Format::Lines),
+        ("csv", Format::Csv),
+        ("tsv", Format::Tsv),
+        ("json", Format::Json),
+        ("jsonl", Format::Json),
+        ("ndjson", Format::Json),
+        ("pgn", Format::Pgn),
+    ];
+
+    pub fn named(name: &str) -> Option<Format> {
+        Format::NAMES.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|it| it.1)
+    }
+}
+
+/// What the user has said of an input. The rest is found out.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub format: Option<Format>,
+    /// The name of the column or key that has the position, or the column's number.
+    pub column: Option<String>,
+}
+
+#[derive(Debug)]
+pub enum Layout {
+    /// A position on each line.
+    Lines,
+    /// The same, among other lines that begin with a keyword: UCI, or Stockfish's plain training data.
+    Script,
+    Table(Table),
+    /// JSON values, which are the elements of an array or just follow each other.
+    Json {
+        key: Option<String>,
+        /// Each has a line to itself, so that a broken one does not swallow the next.
+        are_lines: bool,
+    },
+    Games,
+}
+
+/// The lines that have arrived. A decision rests only on the lines up to the one that tells, so it
+/// does not change when more arrive.
+pub struct Head<'a> {
+    /// Each line without its ending, and where it starts.
+    pub lines: Vec<(usize, &'a [u8])>,
+    /// Whether there will be no more.
+    pub is_full: bool,
+}
+
+impl<'a> Head<'a> {
+    pub fn new(text: &'a [u8], has_ended: bool) -> Head<'a> {
+        let is_full = has_ended || text.len() >= HEAD_BYTES;
+        let text = &text[..text.len().min(HEAD_BYTES)];
+        let mut start = if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
+        let ends = memchr::memchr2_iter(b'\n', b'\r', text).chain(is_full.then_some(text.len()));
+        let spans = ends.map(|end| std::mem::replace(&mut start, end + 1)..end);
+        let line = |span: Range<usize>| (span.start, &text[span]);
+        let lines = Vec::from_iter(spans.take(HEAD_LINES).map(line));
+        Head { is_full: is_full || lines.len() == HEAD_LINES, lines }
+    }
+
+    /// The lines that are neither blank nor comments.
+    fn entries(&self) -> impl Iterator<Item = (usize, &'a [u8])> {
+        let lines = self.lines.iter().filter(|(_, line)| !line::is_remark(line));
+        lines.map(|&(start, line)| (start, line.trim_ascii()))
+    }
+
+    /// The layout and where its first record starts, or `None` if it takes more lines to tell.
+    pub fn layout(&self, options: &Options) -> Result<Option<(Layout, usize)>, InputError> {
+        let Some(&(text_start, first_line)) = self.lines.first() else { return Ok(None) };
+        let begins = |at, magic| first_line.get(at..).is_some_and(|it| it.starts_with(magic));
+        if let Some((name, ..)) = PACKED.iter().find(|(_, at, magic)| begins(*at, magic)) {
+            return Err(InputError::Packed(name));
+        }
+        let Options { format, column } = options;
+        let Some((start, first)) = self.entries().next() else {
+            return Ok(self.is_full.then(|| (Layout::assumed(*format), text_start)));
+        };
+
+        let layout = match format {
+            None | Some(Format::Lines | Format::Json) if json::begins(first) => {
+                let are_lines = json::is_line(first);
+                return Ok(Some((Layout::Json { key: column.clone(), are_lines }, start)));
+            }
+            Some(Format::Json) if first.starts_with(b"\"") => Layout::assumed(*format),
+            None | Some(Format::Pgn) if pgn::begins(first) => {
+                // A list may have each FEN in a tag, with no game around it.
+                let second = self.entries().nth(1).map(|(_, line)| line);
+                match second {
+                    _ if format.is_some() || !pgn::is_only_fen_tag(first) => Layout::Games,
+                    None if !self.is_full => return Ok(None),
+                    Some(next) if pgn::continues(next) => Layout::Games,
+                    _ => Layout::Lines,
+                }
+            }
+            None | Some(Format::Lines) if line::begins_script(first) => Layout::Script,
+            None | Some(Format::Csv | Format::Tsv) => match Table::find(self, options)? {
+                Some((table, start)) => return Ok(Some((Layout::Table(table), start))),
+                None if self.has_position() => Layout::Lines,
+                None => return self.without_positions(options, text_start),
+            },
+            Some(Format::Pgn) if self.has_game() => Layout::Games,
+            Some(_) if self.has_position() => Layout::Lines,
+            Some(_) => return self.without_positions(options, text_start),
+        };
+        if column.is_some() {
+            return Err(InputError::NoColumns);
+        }
+        Ok(Some((layout, start)))
+    }
+
+    /// Whether a game begins before any bare position does.
+    fn has_game(&self) -> bool {
+        let mut lines = self.entries().map(|(_, line)| line);
+        lines.find(|it| pgn::begins(it) || line::looks_like_position(it)).is_some_and(pgn::begins)
+    }
+
+    fn has_position(&self) -> bool {
+        self.entries().any(|(_, line)| line::looks_like_position(line))
+    }
+
+    fn without_positions(
+        &self,
+        Options { format, column }: &Options,
+        start: usize,
+    ) -> Result<Option<(Layout, usize)>, InputError> {
+        let is_binary = |byte: &u8| matches!(byte, 0..=8 | 14..=25);
+        match (format, column) {
+            _ if !self.is_full => Ok(None),
+            _ if self.lines.iter().any(|(_, line)| line.iter().any(is_binary)) => {
+                Err(InputError::Binary)
+            }
+            (_, Some(name)) => Err(InputError::NoSuchColumn(name.clone())),
+            (Some(Format::Csv | Format::Tsv), _) => Err(InputError::NoPositions),
+            _ => Ok(Some((Layout::assumed(*format), start))),
+        }
+    }
+}
+
+impl Layout {
+    /// The layout of an input whose first lines tell nothing.
+    fn assumed(format: Option<Format>) -> Layout {
+        match format {
+            Some(Format::Json) => Layout::Json { key: None, are_lines: true },
+            Some(Format::Pgn) => Layout::Games,
+            _ => Layout::Lines,
+        }
+    }
+}

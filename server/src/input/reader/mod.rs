@@ -1,0 +1,62 @@
+//! The one reader of positions, for request bodies, files and standard input.
+//!
+//! A [`Splitter`] takes bytes as they arrive, finds their [`Layout`] from the first lines, and cuts
+//! them into *records*: lines, rows, JSON values or games. It hands those out in [`Piece`]s. Every
+//! byte of the input belongs to one record, so a file can be written back with labels added.
+//! Making sense of a record is a second step, which any thread can take.
+//!
+//! The result does not depend on how the bytes arrive, and the work is linear in their number.
+//!
+//! Nothing here imports from the rest of the crate, so that the fuzzer can build it alone.
+
+mod encoding;
+pub mod json;
+mod layout;
+pub mod line;
+pub mod pgn;
+mod piece;
+mod splitter;
+pub mod table;
+#[cfg(test)]
+mod tests;
+
+pub use self::{
+    encoding::Encoding,
+    layout::{Format, Layout, Options},
+    piece::{Content, Piece, Record},
+    splitter::Splitter,
+};
+
+/// The longest line, row, JSON value or game.
+pub const MAX_RECORD_BYTES: usize = 1 << 20;
+
+/// Why an input cannot be read at all, or not any further.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum InputError {
+    #[error("it is in {0} format; unpack it first")]
+    Packed(&'static str),
+    #[error("it is binary, not text with positions")]
+    Binary,
+    #[error("no column in the first lines is named fen or has a FEN")]
+    NoPositions,
+    #[error("no column is named {0:?}")]
+    NoSuchColumn(String),
+    #[error("a column was chosen, but this is neither CSV nor JSON")]
+    NoColumns,
+    #[error("{0} each have a FEN; choose one with --column, or name only one of them fen")]
+    Ambiguous(String),
+    #[error("invalid JSON array at element {element}: {problem}")]
+    Element { element: u64, problem: &'static str },
+    #[error("there is text after the JSON array")]
+    TextAfterArray,
+}
+
+/// Why one record has no position. The records after it are not affected.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct BadRecord(pub String);
+
+/// The start of a user's text, quoted and escaped for a message.
+fn quoted(text: &[u8]) -> String {
+    format!("{:?}", String::from_utf8_lossy(&text[..text.len().min(40)]))
+}

@@ -1,0 +1,94 @@
+//! PGN: where a game ends, and the positions of its main line that tables could have.
+
+mod game;
+mod tokens;
+
+pub use self::game::{Game, NOTE_PREFIX, Spot};
+use super::line::{self, BYTE_ORDER_MARK};
+
+const RESULTS: [&str; 4] = ["1-0", "0-1", "1/2-1/2", "*"];
+
+/// Whether a line begins as a game does: with a tag, or with a move number and a move.
+pub(super) fn begins(line: &[u8]) -> bool {
+    let digits = line.iter().take_while(|byte| byte.is_ascii_digit()).count();
+    let is_numbered = digits > 0 && line[digits..].starts_with(b".");
+    let is_move = |byte: &u8| byte.is_ascii_alphabetic();
+    let has_move = line[digits..].iter().find(|byte| !b". ".contains(byte)).is_some_and(is_move);
+    tag_name(line).is_some() || (is_numbered && has_move && !line::looks_like_position(line))
+}
+
+pub(super) fn is_only_fen_tag(line: &[u8]) -> bool {
+    let line = line::without_labels(line, |_| true);
+    let is_one = memchr::memchr(b']', &line).is_none_or(|end| end + 1 == line.len());
+    is_one && tag_name(&line).is_some_and(|name| name.eq_ignore_ascii_case(b"FEN"))
+}
+
+/// Whether a line after a FEN tag shows that tag to be part of a game.
+pub(super) fn continues(line: &[u8]) -> bool {
+    let is_result = RESULTS.iter().any(|result| line == result.as_bytes());
+    (begins(line) && !is_only_fen_tag(line)) || is_result || line.starts_with(b"{")
+}
+
+fn tag_name(line: &[u8]) -> Option<&[u8]> {
+    let rest = line.strip_prefix(b"[")?.trim_ascii_start();
+    let len = rest.iter().take_while(|&&byte| byte.is_ascii_alphanumeric() || byte == b'_').count();
+    let is_tag =
+        rest.first()?.is_ascii_alphabetic() && rest[len..].trim_ascii_start().starts_with(b"\"");
+    is_tag.then(|| &rest[..len])
+}
+
+/// Tells line by line where games begin.
+#[derive(Default)]
+pub(super) struct Boundaries {
+    has_event: bool,
+    has_fen: bool,
+    has_moves: bool,
+    has_result: bool,
+    in_comment: bool,
+}
+
+impl Boundaries {
+    /// Takes the next line, and tells whether it is the first of another game.
+    pub fn begins_game(&mut self, line: &[u8]) -> bool {
+        let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line).trim_ascii();
+        // An Event tag counts even in a comment, lest a missing brace swallow all later games.
+        let tag = tag_name(line).filter(|&name| !self.in_comment || name == b"Event");
+        let (is_event, is_fen) = (tag == Some(b"Event"), tag == Some(b"FEN"));
+        let begins = match tag {
+            Some(_) => self.has_moves || (is_event && self.has_event) || (is_fen && self.has_fen),
+            None => self.has_result && begins(line),
+        };
+        if begins {
+            *self = Boundaries::default();
+        }
+        self.has_event |= is_event;
+        self.has_fen |= is_fen;
+        match tag {
+            Some(_) if line.ends_with(b"]") => {}
+            Some(_) => self.take_moves(line.rsplit(|&byte| byte == b']').next().unwrap_or(line)),
+            None if line.starts_with(b"%") && !self.in_comment => {}
+            None => self.take_moves(line),
+        }
+        begins
+    }
+
+    fn take_moves(&mut self, mut line: &[u8]) {
+        // A broken tag does not end the tags.
+        if line.starts_with(b"[") && !self.in_comment {
+            return;
+        }
+        while !line.is_empty() {
+            let end = match self.in_comment {
+                true => memchr::memchr(b'}', line),
+                false => memchr::memchr2(b'{', b';', line),
+            };
+            let (text, rest) = line.split_at(end.unwrap_or(line.len()));
+            if let (false, text @ [_, ..]) = (self.in_comment, text.trim_ascii()) {
+                self.has_moves = true;
+                self.has_result = RESULTS.iter().any(|result| text.ends_with(result.as_bytes()));
+            }
+            let [b'{' | b'}', rest @ ..] = rest else { return };
+            (self.in_comment, line) = (!self.in_comment, rest);
+        }
+    }
+}

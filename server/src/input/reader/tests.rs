@@ -1,0 +1,265 @@
+use shakmaty::{EnPassantMode, fen::Fen, variant::VariantPosition};
+use syzring_engine::Variant;
+
+use super::{pgn::Game, *};
+
+/// Stands for its `@` in every text here.
+const BOARD: &str = "8/8/8/8/8/4k3/8/5K1Q";
+
+fn split(input: &[u8], options: &Options, part_bytes: usize) -> Result<Vec<Piece>, InputError> {
+    let (mut splitter, mut pieces) = (Splitter::new(options.clone()), Vec::new());
+    for part in input.chunks(part_bytes) {
+        splitter.feed(part)?;
+        pieces.extend(splitter.take());
+    }
+    splitter.finish()?;
+    pieces.extend(splitter.take());
+    let restored = pieces.iter().flat_map(|piece| piece.encoding.restore(piece.text.clone()));
+    assert!(restored.eq(input.iter().copied()), "the records do not add up to the input");
+    Ok(pieces)
+}
+
+fn show(position: &VariantPosition) -> String {
+    Fen::from_position(position, EnPassantMode::Legal).to_string().replace(BOARD, "@")
+}
+
+/// Lists the records as `line:text`, which must be the same however the input is cut.
+fn read_bytes(input: &[u8], options: &Options) -> String {
+    let describe = |(record, content): (Record<'_>, Content<'_>)| {
+        let text = match content {
+            Content::Nothing => return None,
+            Content::Header => "header".into(),
+            Content::Position(text) => String::from_utf8_lossy(&text).replace(BOARD, "@"),
+            Content::Game => {
+                let Game { plies, fault, .. } = Game::read(record.text, Variant::Standard);
+                format!(
+                    "{} plies{}",
+                    plies.len(),
+                    fault.map_or("".into(), |it| format!(", {}", it.0))
+                )
+            }
+            Content::Lacking(bad) | Content::Broken(bad) => bad.0,
+        };
+        Some(format!("{}:{text}", record.line))
+    };
+    let read = |part_bytes| match split(input, options, part_bytes) {
+        Ok(pieces) => {
+            Vec::from_iter(pieces.iter().flat_map(Piece::contents).filter_map(describe)).join(" / ")
+        }
+        Err(error) => error.to_string(),
+    };
+    let whole = read(usize::MAX);
+    let sizes = if input.len() < 10_000 { &[1, 2, 3, 5, 16, 41][..] } else { &[9_973] };
+    sizes.iter().for_each(|&size| assert_eq!(read(size), whole, "parts of {size}"));
+    whole
+}
+
+fn read_as(format: &str, column: Option<&str>, input: &str) -> String {
+    let options = Options { format: Format::named(format), column: column.map(Into::into) };
+    read_bytes(input.replace('@', BOARD).as_bytes(), &options)
+}
+
+fn read(input: &str) -> String {
+    read_as("", None, input)
+}
+
+fn position(text: &str) -> Result<VariantPosition, BadRecord> {
+    line::position(text.replace('@', BOARD).as_bytes(), Variant::Standard)
+}
+
+#[test]
+fn lines_end_in_any_way_and_keep_their_numbers() {
+    assert_eq!(read("a\r\n\r\n# note\nb\r@\n \t\nd"), "1:a / 4:b / 5:@ / 7:d");
+    assert_eq!(read("\u{feff}@\n\x1a"), "1:@");
+    assert_eq!(read("[FEN \"@\"]\nx\n[FEN \"@\"]"), "1:[FEN \"@\"] / 2:x / 3:[FEN \"@\"]");
+    assert_eq!(read("fen @ w\nmove h1d5\nscore 9\ne\nfen @ b\nx"), "1:fen @ w / 5:fen @ b / 6:x");
+    assert_eq!(read("@ w\ne\ngo"), "1:@ w / 2:e / 3:go");
+    assert_eq!(read(""), "");
+}
+
+#[test]
+fn utf_16_is_read_with_or_without_its_mark() {
+    for text in ["\u{feff}ab\r\n\u{1fa00}", "ab\r\n\u{1fa00}"] {
+        for unit in [u16::to_le_bytes, u16::to_be_bytes] {
+            let bytes = Vec::from_iter(text.encode_utf16().flat_map(unit));
+            assert_eq!(read_bytes(&bytes, &Options::default()), "1:ab / 2:\u{1fa00}");
+        }
+    }
+}
+
+#[test]
+fn what_follows_a_fen_is_not_taken_for_a_part_of_it() {
+    for text in [
+        "@ w - -\t99",
+        "@ w - -,99",
+        "@ w - -;99;1",
+        "@ w - - | 99 | 1.0",
+        "@ w | 99",
+        "@ w - - [0.5] 99",
+        "@ w - - 1/2-1/2",
+        "@ w - - \"1-0\";",
+        "@ w - - c9 \"1-0\";",
+        "@ w - - 0 1 99 1.0",
+        "@ w tb_wdl 2; tb_error \"a\";",
+        "FEN: @ w",
+        "position fen 8/8/8/8/8/3k4/8/5K1Q b - - moves d3e3 h1h2 e3d3 h2h1 d3e3",
+        "example.org/analysis/standard/@_w_-_-_0_1?color=black#3",
+        "<https://example.org/editor/@%20w>",
+        "https://example.org/?a=b&fen=8%2F8%2F8%2F8%2F8%2F4k3%2F8%2F5K1Q+w",
+    ] {
+        let clocks = if text.contains("moves") { "5 4" } else { "0 1" };
+        assert_eq!(position(text).map(|it| show(&it)), Ok(format!("@ w - - {clocks}")), "{text}");
+    }
+    for text in ["@ w - - 37", "@\tw\t-\t-\t37", "@ w - - 37 1 | 5", "@ w - -; hmvc 37;"] {
+        assert_eq!(show(&position(text).unwrap()), "@ w - - 37 1", "{text}");
+    }
+}
+
+#[test]
+fn a_position_that_is_in_doubt_is_refused() {
+    for (text, cause) in [
+        ("@ w - - 950 1.0", "fullmove number"),
+        ("@ w - - 9x 1", "halfmove clock"),
+        ("@,b,-,-", "board"),
+        ("@ w - - 0 1 moves h1h3", "text after"),
+        ("position fen @ w moves h1h3 h1h3", "\"h1h3\" is not a legal move"),
+        ("example.org/analysis/horde/@", "variant \"horde\""),
+        ("example.org/?variant=x&fen=@", "variant \"x\""),
+    ] {
+        let BadRecord(message) = position(text).unwrap_err();
+        assert!(message.contains(cause), "{text}: {message}");
+    }
+}
+
+#[test]
+fn a_link_keeps_its_variant() {
+    for text in ["example.org/analysis/atomic/@_w", "http://example.org/?fen=@&variant=atomic"] {
+        assert!(matches!(position(text), Ok(VariantPosition::Atomic(_))), "{text}");
+    }
+}
+
+#[test]
+fn a_table_finds_its_separator_header_and_column() {
+    for format in ["", "csv", "tsv"] {
+        for (input, expected) in [
+            ("id,FEN\n1,@\n2,x\n3\n", "1:header / 2:@ / 3:x / 4:"),
+            ("Title;;\n;;\na;Board;b\n=1;@;0,5\n;;\n", "3:header / 4:@"),
+            ("#\tfen\n1\t@\n#2\t@\n# note\n#\tfen\n", "1:header / 2:@ / 3:@ / 5:header"),
+            (
+                "Position\n\"@ w - - bm a; c0 \"\"b,c\"\";\"",
+                "1:header / 2:@ w - - bm a; c0 \"b,c\";",
+            ),
+            ("1|@\n2|@", "1:@ / 2:@"),
+            ("before,fen\n@ b,@ w", "1:header / 2:@ w"),
+            ("@\tb\t-\t-", "1:@\tb\t-\t-"),
+        ] {
+            assert_eq!(read_as(format, None, input), expected, "{format}: {input}");
+        }
+    }
+    let two = "a,b\n@ w,@ b";
+    assert!(read(two).starts_with("column 1 (\"a\") and column 2 (\"b\") each have a FEN"));
+    assert_eq!(read_as("", Some("B"), two), "1:header / 2:@ b");
+    assert_eq!(read_as("", Some("2"), two), "1:header / 2:@ b");
+    assert_eq!(read_as("", Some("c"), two), "no column is named \"c\"");
+    assert_eq!(read_as("csv", None, "a,b\n1,2"), InputError::NoPositions.to_string());
+    assert_eq!(read_as("epd", Some("a"), "@"), InputError::NoColumns.to_string());
+}
+
+#[test]
+fn a_cell_may_have_lines_but_a_stray_quote_costs_only_its_row() {
+    assert_eq!(read("a,fen\n\"b\r\n\"\"c\",@\n5\",@"), "1:header / 2:@ / 4:@");
+    let expected = "1:header / 2:a quote is not closed / 3:@ w / 4:@ b";
+    assert_eq!(read("a,fen\n\"b,@\nc,@ w\nd,@ b"), expected);
+    assert_eq!(read("a,fen\n\"b,@\nc,@ w\n\"d\ne\",@ b"), expected);
+}
+
+/// To search from each of these lines for a closing quote would take hours.
+#[test]
+fn stray_quotes_take_linear_time() {
+    let input = "fen\n".to_owned() + &"a\",\",\n".repeat(300_000);
+    let pieces = split(input.as_bytes(), &Options::default(), 1 << 16).unwrap();
+    assert_eq!(pieces.iter().flat_map(Piece::records).count(), 300_001);
+}
+
+#[test]
+fn every_json_value_is_a_record() {
+    assert_eq!(read(" [\n\"a\\/b\" , 12, \"\"]\n"), "2:a/b / 2:12 / 2:");
+    assert_eq!(read(r#"["\",]\\", [1, {"]": 2}],]"#), r#"1:",]\ / 1:[1, {"]": 2}]"#);
+    assert_eq!(read("// note\n```json\n[null]\n```\n"), "3:null");
+    assert_eq!(read("{\n\"Fen\": \"a\"\n}\n{\"b\": \"@\", \"c\": NaN}"), "1:a / 4:@");
+    assert_eq!(
+        read("{\"fen\": \"a\"}\n{\"fen\": \"b\n{\"c\": 1}\n\"d\""),
+        "1:a / 2:invalid JSON: EOF while parsing a string / 3:the object has no key \"fen\" / 4:d"
+    );
+    let two = r#"[{"a": "@ w", "b": "@ b"}]"#;
+    assert!(read(two).starts_with("the key \"a\" and the key \"b\" each have a FEN"));
+    assert_eq!(read_as("json", Some("b"), two), "1:@ b");
+    for (input, place) in
+        [("[\"a\", \"b", "element 2"), ("[\"a\" \"b\"]", "element 1"), ("[1] x", "after")]
+    {
+        assert!(read(input).contains(place), "{input}");
+    }
+}
+
+#[test]
+fn a_record_that_is_too_long_is_reported_once_and_the_next_survives() {
+    let long = "\u{e9}".repeat(MAX_RECORD_BYTES + 5);
+    for (input, expected) in [
+        (format!("@\nx{long}\n@"), "1:@ / 2:! / 3:@"),
+        (format!("@\n#{long}\n@"), "1:@ / 3:@"),
+        (format!("fen\n\"{long}\n@"), "1:header / 2:! / 3:@"),
+        (format!("[\"{long}\", \"@\"]"), "1:! / 1:@"),
+        (format!("[Event \"\"]\n{{{long}}}\n[Event \"\"]\n[FEN \"@\"]"), "1:! / 3:1 plies"),
+    ] {
+        assert_eq!(read(&input).replace("the record is longer than 1 MiB", "!"), expected);
+    }
+}
+
+#[test]
+fn packed_and_binary_files_are_refused_whole() {
+    let tar = [&b"a.epd"[..], &[0; 252], b"ustar\0", &[0; 249], BOARD.as_bytes(), b"\n"].concat();
+    for (input, cause) in
+        [(&tar[..], "tar"), (b"PK\x03\x04\n", "ZIP"), (b"q\xe8#]\x01\n\x02", "binary")]
+    {
+        for format in ["", "epd", "csv", "json", "pgn"] {
+            let options = Options { format: Format::named(format), column: None };
+            assert!(read_bytes(input, &options).contains(cause), "{format}: {cause}");
+        }
+    }
+}
+
+#[test]
+fn a_game_is_read_as_people_write_it() {
+    for moves in [
+        "1. Qd5 Kf4 2. Kf2 1-0",
+        "1.Qd5!? $14 {a\n\n[b] (} (1. Qh4 (1. Qh3+) Kd3 x) 1\u{2026}Kf4+- = ;Kd3\r2.\u{a0}Kf2{c}*",
+        "\n\n1. Qd5\n\n%Kd3\nKf4 2. Kf2",
+    ] {
+        for gap in ["\n\n", " "] {
+            assert_eq!(
+                read(&format!("[White \"a \"b\" c]\"]\n[FEN \"@\"]{gap}{moves}")),
+                "1:4 plies"
+            );
+        }
+    }
+    assert_eq!(read("[FEN \"4k3/8/8/8/8/8/8/1K5R w H\"]\n1. O-O Kd7"), "1:3 plies");
+    assert_eq!(
+        read("1. e4 *\n1. d4\nd5 *\n[FEN \"@\"]\n[FEN \"@\"]"),
+        "1:0 plies / 2:0 plies / 4:1 plies / 5:1 plies"
+    );
+}
+
+#[test]
+fn a_bad_game_ends_at_its_fault_and_the_next_survives() {
+    for (rest, expected) in [
+        ("1. Qd5 Kd4", "2 plies, \"Kd4\" is not a legal move, or is ambiguous"),
+        ("1. Dd5 Kf4", "1 plies, \"Dd5\" is not a move in standard notation"),
+        ("1. Qd5 {a", "2 plies, a comment is not closed"),
+        ("1. Qd5 (1. Qh4 Kd3", "2 plies, a variation is not closed"),
+        ("1. Qd5 1-0 Kf4", "2 plies, \"Kf4\" comes after the result"),
+        ("[Variant \"Horde\"]", "0 plies, there are no tables for the variant \"Horde\""),
+    ] {
+        let tags = "[Event \"\"]\n[FEN \"@\"]";
+        assert_eq!(read(&format!("{tags}\n{rest}\n{tags}")), format!("1:{expected} / 4:1 plies"));
+    }
+}

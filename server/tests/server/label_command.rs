@@ -1,0 +1,234 @@
+//! `syzring label`, on files of positions.
+
+use std::{
+    fs,
+    io::Read,
+    os::unix::fs::{PermissionsExt, symlink},
+    path::Path,
+};
+
+use tempfile::TempDir;
+
+use crate::harness::{
+    BINARY, CASTLING, FOUR_PIECES, Finished, ONE_DRAW, QUEEN, ROOK, command, finish, folder_with,
+};
+
+fn run(input: &Path, out: &Path, flags: &[&str]) -> Finished {
+    finish(command(BINARY).arg("label").arg(input).arg("--out").arg(out).args(flags), b"")
+}
+
+/// Labels a file of this name, and checks that labelling the result changes nothing.
+pub fn label_bytes(name: &str, text: &[u8], flags: &[&str]) -> (Vec<u8>, Finished) {
+    let folder = TempDir::new().unwrap();
+    let file = folder.path().join(name);
+    fs::write(&file, text).unwrap();
+    let first = run(&file, &file, flags);
+    let once = fs::read(&file).unwrap();
+    run(&file, &file, flags);
+    let twice = fs::read(&file).unwrap();
+    assert!(twice == once, "{}\nbecame\n{}", once.escape_ascii(), twice.escape_ascii());
+    assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+    (once, first)
+}
+
+/// In the text and in the result, `Q` and `D` between braces stand for a win and a draw.
+pub fn label(name: &str, text: &str, flags: &[&str]) -> (String, Finished) {
+    let (out, run) =
+        label_bytes(name, text.replace("{Q}", QUEEN).replace("{D}", ONE_DRAW).as_bytes(), flags);
+    (String::from_utf8(out).unwrap().replace(QUEEN, "{Q}").replace(ONE_DRAW, "{D}"), run)
+}
+
+const WDL: &[&str] = &["--fields", "wdl"];
+
+#[test]
+fn each_format_gets_its_labels_and_keeps_all_else() {
+    let (out, run) = label("a.epd", "# a\r\n{Q} id \"b\"\0\r\n\r\n{D}", &[]);
+    let win = "tb_category win; tb_wdl 2; tb_dtz 9; tb_best Qd5;";
+    let draw = "tb_category draw; tb_wdl 0; tb_dtz 0; tb_best Ke5;";
+    assert_eq!(out, format!("# a\r\n{{Q}} id \"b\"; {win}\0\r\n\r\n{{D}} {draw}"));
+    assert_eq!((run.code, &*run.stderr), (Some(0), "2 positions labelled\n"));
+
+    for (name, text, expected) in [
+        ("a.txt", "{Q} | 9\n{D} [0.5]\n", "{Q} | 9 | tb_wdl=2 | tb_error=\n{D} [0.5] tb_wdl 0;\n"),
+        ("a.txt", "fen {Q}\nscore 9\ne\n", "fen {Q} tb_wdl 2;\nscore 9\ne\n"),
+        ("a.tsv", "{Q}\t99\t\n", "{Q}\t99\t\ttb_wdl=2\ttb_error=\n"),
+        (
+            "a.CSV",
+            "T;\n;\nfen;a\n{Q};\"b\n;\"\n;\n{D}\n{D};c;d\n",
+            "T;\n;\nfen;a;tb_wdl;tb_error\n{Q};\"b\n;\";2;\n;\n{D};;0;\n{D};c;0;;d\n",
+        ),
+        ("a.csv", "tb_wdl,fen,tb_dtz\n7,{Q},8", "tb_wdl,fen,tb_dtz,tb_error\n2,{Q},8,"),
+        (
+            "a.jsonl",
+            "{\"fen\": \"{Q}\", \"a\": 1e400}\n",
+            "{\"fen\": \"{Q}\", \"a\": 1e400, \"tb_wdl\": 2}\n",
+        ),
+        ("a.json", "[{\n\t\"FEN\":\"{Q}\"\n}]", "[{\n\t\"FEN\":\"{Q}\",\n\t\"tb_wdl\":2\n}]"),
+        ("a.json", "[\"{D}\"]\n", "[{\"fen\":\"{D}\",\"tb_wdl\":0}]\n"),
+        (
+            "a",
+            "{\"tb_error\":\"old\",\"fen\":\"{D}\"}",
+            "{\"tb_error\":null,\"fen\":\"{D}\",\"tb_wdl\":0}",
+        ),
+    ] {
+        let (out, run) = label(name, text, WDL);
+        assert_eq!((&*out, run.code), (expected, Some(0)), "{}", run.stderr);
+    }
+}
+
+#[test]
+fn best_has_every_equally_good_move() {
+    let best = |fen: &str| {
+        let (out, _) = label("a.csv", &format!("fen\n{fen}"), &["--fields", "best"]);
+        let mut moves = Vec::from_iter(out.split(',').nth(3).unwrap().split(' ').map(String::from));
+        moves.sort();
+        moves.join(" ")
+    };
+    // Two mates, all moves of a dead draw, and the one way to take the rook.
+    assert_eq!(best("7k/8/6K1/8/8/8/8/2Q5 w"), "c1c8");
+    assert_eq!(best("7k/4Q3/6K1/8/8/8/8/8 w"), "e7d8 e7e8 e7f8 e7g7 e7h7");
+    assert_eq!(best("7k/8/8/8/8/8/8/K6B b"), "h8g7 h8g8 h8h7");
+    assert_eq!(best("7k/7R/8/8/8/8/8/K7 b"), "h8h7");
+}
+
+#[test]
+fn a_record_without_an_answer_is_kept_with_the_reason() {
+    let text = format!("fen\n{FOUR_PIECES}\n{CASTLING}\n\"=a,=b\"\n\"c\n{QUEEN}\n");
+    let (out, run) = label("a.csv", &text, WDL);
+    let rows = Vec::from_iter(out.lines());
+    assert_eq!(rows[1], format!("{FOUR_PIECES},,KQvKR.rtbw is missing"));
+    assert_eq!(rows[2], format!("{CASTLING},,castling rights"));
+    assert!(
+        rows[3].starts_with("\"=a,=b\",,invalid FEN") && rows[3].ends_with("not '=a=b'"),
+        "{out}"
+    );
+    assert_eq!(rows[4..], ["\"c", "{Q},2,"]);
+    assert_eq!(run.code, Some(1));
+    for message in
+        ["a.csv:4: invalid FEN", "a.csv:5: a quote", "1 position labelled, 2 not in", "2 records"]
+    {
+        assert!(run.stderr.contains(message), "{}", run.stderr);
+    }
+}
+
+#[test]
+fn wdl_alone_reads_no_dtz_table() {
+    let folder = folder_with("KQvK");
+    fs::write(folder.path().join("KQvK.rtbz"), [0; 16 + 64]).unwrap();
+    let tables = ["--standard", folder.path().to_str().unwrap()];
+    assert_eq!(label("a.fen", "{Q}", &[&tables, WDL].concat()).0, "{Q} tb_wdl 2;");
+    assert!(label("a.fen", "{Q}", &tables).0.contains("KQvK.rtbz"));
+}
+
+#[test]
+fn a_later_run_adds_its_fields_to_those_of_an_earlier_one() {
+    let (out, _) = label("a.epd", "{Q} tb_wdl 0; tb_dtz 1; id \"a\";", WDL);
+    assert_eq!(out, "{Q} tb_dtz 1; id \"a\"; tb_wdl 2;");
+}
+
+#[test]
+fn the_encoding_comes_back_as_it_was() {
+    let latin_1 = [QUEEN.as_bytes(), b" id \"\xe9\";"].concat();
+    assert_eq!(label_bytes("a.epd", &latin_1, WDL).0, [&latin_1[..], b" tb_wdl 2;"].concat());
+    let wide = |text: String| Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+    let (out, _) = label_bytes("a.csv", &wide(format!("\u{feff}fen\r\n{QUEEN}\r\n")), WDL);
+    assert_eq!(out, wide(format!("\u{feff}fen,tb_wdl,tb_error\r\n{QUEEN},2,\r\n")));
+}
+
+#[test]
+fn files_may_be_compressed() {
+    let folder = TempDir::new().unwrap();
+    let [plain, gzip, zstd, last] =
+        ["a.csv", "b.csv.gz", "c.csv.zst", "d.csv"].map(|it| folder.path().join(it));
+    fs::write(&plain, format!("board\n{QUEEN}\n")).unwrap();
+    run(&plain, &gzip, WDL);
+    let mut text = String::new();
+    flate2::read::GzDecoder::new(fs::File::open(&gzip).unwrap()).read_to_string(&mut text).unwrap();
+    assert_eq!(text, format!("board,tb_wdl,tb_error\n{QUEEN},2,\n"));
+
+    // Dumps are several frames, of which the first may be one to skip.
+    run(&gzip, &zstd, WDL);
+    let frame = fs::read(&zstd).unwrap();
+    fs::write(&zstd, [b"\x50\x2a\x4d\x18\0\0\0\0", &frame[..], &frame].concat()).unwrap();
+    run(&zstd, &last, WDL);
+    assert_eq!(fs::read_to_string(&last).unwrap(), text.repeat(2));
+}
+
+#[test]
+fn a_run_that_fails_leaves_the_old_output() {
+    let folder = TempDir::new().unwrap();
+    let out = folder.path().join("out");
+    fs::write(&out, "old").unwrap();
+    let packed = zstd::encode_all(format!("{QUEEN}\n").repeat(9000).as_bytes(), 0).unwrap();
+    for (name, text, cause) in [
+        ("empty.epd", &b"# a\n"[..], "has no positions"),
+        ("cut.epd.zst", &packed[..packed.len() - 2], "incomplete"),
+        ("cut.json", format!("[\"{QUEEN}\",").as_bytes(), "closing ]"),
+        ("out.part", QUEEN.as_bytes(), "which is the input"),
+    ] {
+        let input = folder.path().join(name);
+        fs::write(&input, text).unwrap();
+        let run = run(&input, &out, &[]);
+        assert!(run.code == Some(1) && run.stderr.contains(cause), "{}", run.stderr);
+        assert_eq!((run.stderr.lines().count(), fs::read(&input).unwrap()), (1, text.to_vec()));
+        fs::remove_file(input).unwrap();
+        assert_eq!(fs::read(&out).unwrap(), b"old");
+        assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+    }
+}
+
+#[test]
+fn the_output_keeps_its_link_and_its_mode_or_is_a_stream() {
+    let folder = TempDir::new().unwrap();
+    let [file, link] = ["file", "link"].map(|it| folder.path().join(it));
+    fs::write(&file, QUEEN).unwrap();
+    fs::set_permissions(&file, fs::Permissions::from_mode(0o600)).unwrap();
+    symlink(&file, &link).unwrap();
+    run(&link, &link, WDL);
+    assert!(link.is_symlink() && fs::read_to_string(&file).unwrap().ends_with("tb_wdl 2;"));
+    assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    for stream in ["-", "/dev/stdout"] {
+        let piped =
+            finish(command(BINARY).args(["label", "-", "-o", stream]).args(WDL), QUEEN.as_bytes());
+        assert_eq!(piped.stdout, format!("{QUEEN} tb_wdl 2;"));
+    }
+}
+
+#[test]
+fn records_keep_their_order_across_threads_and_windows() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let kinds = [(QUEEN, 2), (ONE_DRAW, 0), (ROOK, 2), ("8/8/8/8/8/4k3/8/5K1R b", -2)];
+    let (mut text, mut expected) = ("n,fen\n".to_owned(), "n,fen,tb_wdl,tb_error\n".to_owned());
+    for number in 0..3000 {
+        let (fen, wdl) = kinds[random.usize(..kinds.len())];
+        // Blank lines count towards a window's size, and are quicker than positions.
+        let blank = "\n".repeat(99);
+        text += &format!("{number},{fen}\n{blank}");
+        expected += &format!("{number},{fen},{wdl},\n{blank}");
+    }
+    let flags = [WDL, &["--threads", "3", "--no-peek", "--block-cache", "0"]].concat();
+    assert!(label_bytes("a.csv", text.as_bytes(), &flags).0 == expected.as_bytes());
+}
+
+/// `label_bytes` checks the second run.
+#[test]
+fn labelling_odd_records_twice_changes_nothing() {
+    let mut random = fastrand::Rng::with_seed(2);
+    let parts =
+        [" ", " ", "\t", ";", ",", "|", "\"", "bm", "7", "1-0", "[", "\0", "hmvc", "\u{e9}", ":"];
+    let starts = [QUEEN, "8/8/8/8/8/4k3/8/5K1Q w - -", "8/8/8/8/8/4k3/8/5K1Q w", FOUR_PIECES, "x"];
+    for (name, first) in [("a.epd", ""), ("a.tsv", "{Q}\t1\n"), ("a.csv", "fen;a\n")] {
+        let mut text = first.to_owned();
+        for _ in 0..1500 {
+            text += starts[random.usize(..starts.len())];
+            (0..random.usize(..6)).for_each(|_| text += parts[random.usize(..parts.len())]);
+            text += "\n";
+        }
+        if name != "a.epd" {
+            text = text.replace('"', "'");
+        }
+        let (out, _) = label(name, &text, WDL);
+        assert!(out.lines().all(|line| line.contains("tb_") || name == "a.csv"));
+        assert_eq!(out.lines().count(), text.lines().count());
+    }
+}
