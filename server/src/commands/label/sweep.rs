@@ -1,6 +1,9 @@
 //! Spreads work over all cores, and lookups over the disks in the order of their blocks.
 
 use std::{
+    cell::RefCell,
+    hint,
+    ops::Range,
     sync::{
         OnceLock,
         atomic::{AtomicUsize, Ordering::Relaxed},
@@ -10,11 +13,12 @@ use std::{
 
 use futures_util::future::join_all;
 use indicatif::ProgressBar;
+use shakmaty::Position;
 use syzring_engine::{Request, Tablebase};
 
 use super::{
     fields::{Fields, Label},
-    sheet::Sheet,
+    sheet::{Query, Sheet},
 };
 
 /// How many positions wait for the disks at once: more than an array has room for, so that it never
@@ -22,8 +26,8 @@ use super::{
 const LANES: usize = 512;
 const LANES_WITH_MOVES: usize = 64;
 
-/// The progress is told of this many positions at a time.
-const STEP: usize = 64;
+/// The most positions that a thread takes from the list at a time.
+const MAX_RUN: usize = 64;
 
 pub struct Cores<'a> {
     pub tablebase: &'a Tablebase,
@@ -42,18 +46,20 @@ impl Cores<'_> {
         let queries = sheets.iter().flat_map(|sheet| &sheet.queries);
         let mut queries = Vec::from_iter(queries.map(|query| (query.disk_order, query)));
         queries.sort_unstable_by_key(|&(order, _)| order);
-        let done = bar.length().unwrap_or_default() + queries.len() as u64;
-        bar.set_length(done);
+        bar.set_length(bar.position() + queries.len() as u64);
         let lanes = if fields.scope.moves { LANES_WITH_MOVES } else { LANES };
-        self.for_each(queries.len(), lanes, async |request, number| {
+        let begin = |run: Range<usize>| {
+            bar.inc(run.len() as u64);
+            // They lie all over memory. Touching them together lets the cache misses overlap.
+            for (_, Query { position, label, .. }) in &queries[run] {
+                hint::black_box((position.board().occupied(), position.halfmoves(), label.get()));
+            }
+        };
+        self.for_each(queries.len(), lanes, begin, async |request, number| {
             let (_, query) = queries[number];
             let label = Label::look_up(request, &query.position, query.played, fields).await;
             let _ = query.label.set(label);
-            if number % STEP == STEP - 1 {
-                bar.inc(STEP as u64);
-            }
         })?;
-        bar.set_position(done);
         Ok(())
     }
 
@@ -63,30 +69,43 @@ impl Cores<'_> {
         work: impl AsyncFn(&mut Request, &'t T) -> U + Sync,
     ) -> anyhow::Result<Vec<U>> {
         let results = Vec::from_iter(items.iter().map(|_| OnceLock::new()));
-        self.for_each(items.len(), LANES_WITH_MOVES, async |request, number| {
+        self.for_each(items.len(), LANES_WITH_MOVES, drop, async |request, number| {
             let _ = results[number].set(work(request, &items[number]).await);
         })?;
         Ok(results.into_iter().filter_map(OnceLock::into_inner).collect())
     }
 
-    /// Does the work for each number below `count`, beginning them in order. A *lane* does one at a
-    /// time, and while it waits for a disk its thread goes on in another.
+    /// Does the work for each number below `count`, in order. A thread takes a run of numbers, tells
+    /// `begin` of it, and deals them out to its *lanes*. Each lane does one at a time, and while it
+    /// waits for a disk the thread goes on in another.
     fn for_each(
         &self,
         count: usize,
         lanes: usize,
+        begin: impl Fn(Range<usize>) + Sync,
         work: impl AsyncFn(&mut Request, usize) + Sync,
     ) -> anyhow::Result<()> {
-        let next = AtomicUsize::new(0);
-        let lane = async |mut request| {
-            while let Some(number) = Some(next.fetch_add(1, Relaxed)).filter(|&it| it < count) {
-                work(&mut request, number).await;
-            }
+        let (taken, run_len) =
+            (AtomicUsize::new(0), (count / lanes / self.threads).clamp(1, MAX_RUN));
+        let next = |run: &mut Range<usize>| {
+            run.next().or_else(|| {
+                let start = taken.fetch_add(run_len, Relaxed).min(count);
+                *run = start..count.min(start + run_len);
+                begin(run.clone());
+                run.next()
+            })
         };
         let run = || {
             self.tablebase.run_local(async |engine| {
-                let request = |_| engine.request().batch().never_refused();
-                join_all((0..lanes.div_ceil(self.threads)).map(request).map(&lane)).await;
+                let run = RefCell::new(0..0);
+                let next = || next(&mut run.borrow_mut());
+                let lane = async |_| {
+                    let mut request = engine.request().batch().never_refused();
+                    while let Some(number) = next() {
+                        work(&mut request, number).await;
+                    }
+                };
+                join_all((0..lanes.div_ceil(self.threads)).map(&lane)).await;
             })
         };
         thread::scope(|scope| {

@@ -1,7 +1,7 @@
 //! The position in one line, cell or string: a FEN with whatever follows it, a UCI command, or a
 //! link.
 
-use std::{borrow::Cow, ops::Range};
+use std::borrow::Cow;
 
 use memchr::memmem;
 use percent_encoding::percent_decode;
@@ -43,7 +43,7 @@ pub fn trim_end(line: &[u8]) -> &[u8] {
 
 /// Whether a line of a [script](super::Layout::Script) is one of those without a position.
 pub fn has_keyword(line: &[u8]) -> bool {
-    let word = words(line).next().map_or(&[][..], |word| &line[word]);
+    let word = first_word(line.trim_ascii());
     KEYWORDS.split(' ').any(|keyword| keyword.as_bytes() == word)
 }
 
@@ -64,7 +64,7 @@ pub fn looks_like_position(text: &[u8]) -> bool {
 pub fn position(text: &[u8], variant: Variant) -> Result<VariantPosition, BadRecord> {
     let text = without_labels(text, |_| true);
     let text = trim(&text);
-    let first_word = words(text).next().map_or(text, |word| &text[word]);
+    let first_word = first_word(text);
     match first_word {
         b"position" => after_moves(text[first_word.len()..].trim_ascii_start(), variant),
         b"fen" | b"FEN" | b"fen:" | b"FEN:" => after_moves(text, variant),
@@ -82,23 +82,24 @@ fn from_fen(text: &[u8], variant: Variant) -> Result<VariantPosition, BadRecord>
 /// Parts a line into its FEN and what training data puts after that, such as `| 950 | 1.0`, `[0.5]`
 /// or `1-0`. What might be a part of the FEN stays with it, for the FEN parser to judge.
 fn split(line: &[u8]) -> (&[u8], &[u8]) {
-    let ends_column = |byte: &u8| matches!(byte, b'\t' | b';' | b',' | b'|' | b'[' | b'"');
-    let column = &line[..line.iter().position(ends_column).unwrap_or(line.len())];
-    let (mut fields, mut end) = (0, 0);
-    for word in words(column) {
-        let text = &column[word.clone()];
+    let ends_word = |byte: &u8| matches!(byte, b' ' | b'\t' | b';' | b',' | b'|' | b'[' | b'"');
+    if !line.first().is_some_and(u8::is_ascii_alphanumeric) {
+        return (line, &[]);
+    }
+    let (mut fields, mut end) = (1, first_word(line).len());
+    while fields < 6 {
+        let start = end + line[end..].iter().take_while(|&&byte| byte == b' ').count();
+        let word = line[start..].split(ends_word).next().unwrap_or_default();
         match fields {
-            0..4 => {}
-            4 | 5 if text.iter().all(u8::is_ascii_digit) => {}
-            4 if is_result(text) => break,
-            4 | 5 => return (line, &[]),
-            _ => break,
+            _ if word.is_empty() => break,
+            4 if is_result(word) => break,
+            4 | 5 if !word.iter().all(u8::is_ascii_digit) => return (line, &[]),
+            _ => (fields, end) = (fields + 1, start + word.len()),
         }
-        (fields, end) = (fields + 1, word.end);
     }
     let (fen, rest) = line.split_at(end);
     let is_whole = match fields {
-        0 | 1 => false,
+        1 => false,
         2 | 3 => matches!(rest.trim_ascii_start(), [b',' | b'|' | b'[', ..]) && rest[0] != b'\t',
         _ => true,
     };
@@ -108,8 +109,7 @@ fn split(line: &[u8]) -> (&[u8], &[u8]) {
 
 /// What parts the columns after a line's FEN, if it has any.
 pub fn separator(line: &[u8]) -> Option<u8> {
-    line.iter().any(|byte| SEPARATORS.contains(byte)).then_some(())?;
-    let mut rest = split(line).1.iter().copied().filter(|&byte| byte != b' ');
+    let mut rest = split(line.trim_ascii_start()).1.iter().copied().filter(|&byte| byte != b' ');
     match (rest.next()?, rest.next()) {
         // These are EPD operations.
         (b';' | b'\t', Some(next)) if next.is_ascii_alphabetic() && line.ends_with(b";") => None,
@@ -120,10 +120,10 @@ pub fn separator(line: &[u8]) -> Option<u8> {
 
 /// Whether a line has EPD operations, of which the last lacks its semicolon.
 pub fn has_open_operation(line: &[u8]) -> bool {
-    let mut after_fen = words(line).skip(4).map(|word| line[word.start]);
-    let has_opcode =
-        after_fen.find(|it| !it.is_ascii_digit()).is_some_and(|it| it.is_ascii_lowercase());
-    !line.ends_with(b";") && (line.contains(&b';') || (has_opcode && !begins_script(line)))
+    let after_board = &line[first_word(line).len()..];
+    let mut starts = after_board.split(|&byte| byte == b' ').filter_map(<[u8]>::first).skip(3);
+    let has_opcode = starts.find(|it| !it.is_ascii_digit()).is_some_and(u8::is_ascii_lowercase);
+    !line.ends_with(b";") && (after_board.contains(&b';') || (has_opcode && !begins_script(line)))
 }
 
 /// Whether a word is the result of a game or the length of a mate, and so cannot be a clock.
@@ -131,14 +131,8 @@ fn is_result(word: &[u8]) -> bool {
     matches!(word, b"1-0" | b"0-1" | b"1/2-1/2" | b"1.0" | b"0.5" | b"0.0" | b"*" | [b'#', ..])
 }
 
-/// Where the words between spaces are.
-fn words(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
-    let mut start = 0;
-    let word = move |word: &[u8]| {
-        start += word.len() + 1;
-        start - 1 - word.len()..start - 1
-    };
-    text.split(|&byte| byte == b' ').map(word).filter(|word| !word.is_empty())
+fn first_word(text: &[u8]) -> &[u8] {
+    &text[..memchr::memchr(b' ', text).unwrap_or(text.len())]
 }
 
 /// Reads `startpos` or `fen FEN`, and plays the `moves` after it.
