@@ -19,6 +19,18 @@
 /** @typedef {{uci: string, san: string}} Notation */
 /** @typedef {Evaluation & Notation & {zeroing: boolean}} Move */
 /** @typedef {Evaluation & {moves: Move[]}} Report */
+/** @typedef {{report: Report, timing: string}} Reply with the Server-Timing header */
+/** @typedef {Report & {game: number, variant: string, fen: string, played: string | null, slip: boolean}} GamePosition */
+/** @typedef {GamePosition | {error: string, fen: string, game?: number}} GameRecord */
+
+/** A reply with a status other than 200. Its message is the server's own, if it gave one. */
+export class Refusal extends Error {
+  /** @param {number} status @param {string} message */
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
 
 /** @param {string} route @param {string} fen */
 export function address(route, fen) {
@@ -32,10 +44,10 @@ export function escapeFen(fen) {
 
 /**
  * @param {string} variant @param {string} fen @param {AbortSignal} signal
- * @returns {Promise<{report: Report, timing: string}>} with the Server-Timing header
+ * @returns {Promise<Reply>}
  */
 export async function probe(variant, fen, signal) {
-  const response = await get(address(variant, fen), signal);
+  const response = await request(address(variant, fen), { signal });
   const report = await response.json();
   addCauses(report, response.headers.get("why-unknown") ?? "");
   return { report, timing: response.headers.get("server-timing") ?? "" };
@@ -58,17 +70,37 @@ function addCauses(report, header) {
  * @returns {Promise<Notation[]>}
  */
 export async function mainline(variant, fen, signal) {
-  return (await (await get(address(`${variant}/mainline`, fen), signal)).json()).mainline;
+  return (await (await request(address(`${variant}/mainline`, fen), { signal })).json()).mainline;
 }
 
-/** Throws an error whose message is fit to show. @param {string} url @param {AbortSignal} signal */
-async function get(url, signal) {
+/**
+ * The positions of the games in a PGN, as they arrive. Leaving the loop early ends the request.
+ * @param {string} variant @param {string} pgn @param {AbortSignal} signal
+ * @returns {AsyncGenerator<GameRecord>}
+ */
+export async function* gameRecords(variant, pgn, signal) {
+  const { body } = await request(`${variant}/batch`, { method: "POST", body: pgn, signal });
+  if (!body) return;
+  const reader = body.pipeThrough(new TextDecoderStream()).getReader();
+  try {
+    let unfinished = "";
+    for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
+      const lines = (unfinished + chunk.value).split("\n");
+      unfinished = lines.pop() ?? "";
+      for (const line of lines) yield JSON.parse(line);
+    }
+    if (unfinished) yield JSON.parse(unfinished);
+  } finally {
+    await reader.cancel();
+  }
+}
+
+/** @param {string} url @param {RequestInit} options */
+async function request(url, options) {
   // A reply from the browser's cache would bring the timing of an older request.
-  const response = await fetch(url, { signal, cache: "no-store" }).catch(() => {
-    throw new Error("The server cannot be reached.");
-  });
+  const response = await fetch(url, { ...options, cache: "no-store" });
   if (response.ok) return response;
   // Anything but plain text is the error page of a proxy.
   const isOurs = response.headers.get("content-type")?.startsWith("text/plain");
-  throw new Error(isOurs ? (await response.text()).trim() : `The server replied with status ${response.status}.`);
+  throw new Refusal(response.status, isOurs ? (await response.text()).trim() : "");
 }

@@ -21,6 +21,19 @@ export function html(tag, className, ...children) {
   return element;
 }
 
+/** @param {string} className @param {() => void} onClick @param {(Node | string)[]} children */
+export function button(className, onClick, ...children) {
+  const element = html("button", className, ...children);
+  element.addEventListener("click", onClick);
+  return element;
+}
+
+/** Leaves equal text alone, since a screen reader would announce it again. @param {string} id @param {string} text */
+export function setText(id, text) {
+  const element = byId(id, HTMLElement);
+  if (element.textContent !== text) element.textContent = text;
+}
+
 /** @param {string} tag @param {Record<string, string | number>} attributes @param {(Node | string)[]} children */
 export function svg(tag, attributes, ...children) {
   const element = document.createElementNS("http://www.w3.org/2000/svg", tag);

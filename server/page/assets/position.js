@@ -12,6 +12,7 @@
  */
 
 export const FILES = "abcdefgh";
+export const VARIANTS = ["standard", "atomic", "antichess"];
 
 /** Where the king and the rook must stand for each castling right. */
 const HOMES = { K: ["e1", "h1"], Q: ["e1", "a1"], k: ["e8", "h8"], q: ["e8", "a8"] };
@@ -22,14 +23,15 @@ export function coordinates(square) {
 }
 
 /**
- * Reads a FEN in the forms that people paste, or the address of a page that shows one.
+ * Reads a FEN in the forms that people paste.
  * @param {string} text
  * @returns {Position | undefined}
  */
 export function parseFen(text) {
   const [board, turn = "w", castling = "-", enPassant = "-", ...rest] = fields(text);
   const pieces = parseBoard(board);
-  const clocks = rest.join(" ").match(/^(\d*) ?(\d*)(?: ?([a-z]\w*[ ;].*))?$/i);
+  // UCI's `moves` is no EPD operation: to skip it would answer for another position.
+  const clocks = rest.join(" ").match(/^(\d*) ?(\d*)(?: ?(?!moves )([a-z]\w*[ ;].*))?$/i);
   const isSound = /^[wb]$/i.test(turn) && /^(-|[kqa-h]+)$/i.test(castling) && /^(-|[a-h][1-8])$/.test(enPassant);
   if (!pieces || !clocks || !isSound) return undefined;
 
@@ -50,11 +52,7 @@ export function parseFen(text) {
 
 /** @param {string} text */
 function fields(text) {
-  let fen = text.trim();
-  if (/^https?:/.test(fen)) {
-    fen = fen.replace(/%2F/gi, "/").replace(/%20|\+/g, " ");
-    fen = fen.match(/[/=]((?:[kqrbnp1-8]+\/){7}[^&#?]*)/i)?.[1] ?? "";
-  }
+  const fen = text.trim();
   const bare = fen.match(/^(?:\[\s*FEN\s*)?["'`“”‘’](.*)["'`“”‘’]\s*\]?$/i)?.[1] ?? fen;
   return bare.replace(/[\u2010-\u2015\u2212]/g, "-").trim().split(/[\s_]+/);
 }
@@ -81,8 +79,13 @@ function possibleRights(rights, pieces) {
 }
 
 /** @param {string} piece */
-export function isWhite(piece) {
+function isWhite(piece) {
   return piece === piece.toUpperCase();
+}
+
+/** @param {string} piece @returns {Position["turn"]} */
+export function sideOf(piece) {
+  return isWhite(piece) ? "w" : "b";
 }
 
 /** @param {Position} position */

@@ -1,9 +1,19 @@
-// An answer in words. The API gives a move's result for the opponent; here it is for the mover.
+// An answer in a club player's words. The API gives a move's result for the opponent; here it is
+// for the mover.
 
-/** @import { Evaluation, Report } from "./api.js" */
+import { sideOf } from "./position.js";
+
+/** @import { Evaluation, Move, Report } from "./api.js" */
+/** @import { Slip } from "./line.js" */
+/** @import { Position } from "./position.js" */
 
 /** @typedef {"win" | "cursed" | "draw" | "blessed" | "loss" | "unknown"} Tone */
 /** @typedef {{tone: Tone, heading: string, verdict: string}} Result */
+
+export const SIDES = { w: "White", b: "Black" };
+/** @type {Record<string, string>} */
+export const ROLES = { k: "king", q: "queen", r: "rook", b: "bishop", n: "knight", p: "pawn" };
+const NUMBERS = ["no", "one", "two", "three", "four", "five", "six", "seven"];
 
 /**
  * By the category after a move, best for the mover first. `heading` stands over such moves, and
@@ -12,14 +22,14 @@
  */
 export const RESULTS = {
   loss: { tone: "win", heading: "Winning", verdict: "# wins" },
-  "syzygy-loss": { tone: "win", heading: "Winning, or one ply too slow", verdict: "# wins, or is one ply too slow" },
-  "maybe-loss": { tone: "win", heading: "Winning, if the clock allows", verdict: "# wins, if the clock allows" },
+  "syzygy-loss": { tone: "win", heading: "Winning, or just too slow for the 50-move rule", verdict: "# wins, or is just too slow for the 50-move rule" },
+  "maybe-loss": { tone: "win", heading: "Winning, if the 50-move rule allows", verdict: "# wins, if the 50-move rule allows" },
   unknown: { tone: "unknown", heading: "Unknown", verdict: "Unknown" },
   "blessed-loss": { tone: "cursed", heading: "Winning, but for the 50-move rule", verdict: "Draw: # would win, but for the 50-move rule" },
   draw: { tone: "draw", heading: "Drawing", verdict: "Draw" },
   "cursed-win": { tone: "blessed", heading: "Saved by the 50-move rule", verdict: "Draw: # would win, but for the 50-move rule" },
-  "maybe-win": { tone: "loss", heading: "Losing, unless the clock runs out", verdict: "# wins, if the clock allows" },
-  "syzygy-win": { tone: "loss", heading: "Losing, or saved by one ply", verdict: "# wins, or is one ply too slow" },
+  "maybe-win": { tone: "loss", heading: "Losing, unless saved by the 50-move rule", verdict: "# wins, if the 50-move rule allows" },
+  "syzygy-win": { tone: "loss", heading: "Losing, or just saved by the 50-move rule", verdict: "# wins, or is just too slow for the 50-move rule" },
   win: { tone: "loss", heading: "Losing", verdict: "# wins" },
 };
 
@@ -28,7 +38,12 @@ export function result({ category }) {
   return RESULTS[category];
 }
 
-/** @param {Evaluation} evaluation @param {"w" | "b"} turn */
+/** As in "white queen". @param {string} piece */
+export function pieceName(piece) {
+  return `${SIDES[sideOf(piece)].toLowerCase()} ${ROLES[piece.toLowerCase()]}`;
+}
+
+/** @param {Evaluation} evaluation @param {Position["turn"]} turn */
 export function verdict({ category, wdl }, turn) {
   // An unknown move hides the category, but the position's own value still tells much.
   const kind = category === "unknown" && wdl ? (wdl > 0 ? "maybe-win" : "maybe-loss") : category;
@@ -36,46 +51,77 @@ export function verdict({ category, wdl }, turn) {
   return RESULTS[kind].verdict.replace("#", whiteWins ? "White" : "Black");
 }
 
-/**
- * The category that a move must lead to, to achieve one that is certain.
- * @type {Record<string, string>}
- */
-const OPPOSITES = { win: "loss", "cursed-win": "blessed-loss", draw: "draw", "blessed-loss": "cursed-win", loss: "win" };
-
-/**
- * The first move, if it is known. If not, the one good move may be among the unknown ones, so a
- * later move counts only if it achieves the position's own result.
- * @param {Report} report
- */
-export function bestMove({ category, moves }) {
-  const best = moves.find((move) => move.category !== "unknown");
-  return best === moves[0] || best?.category === OPPOSITES[category] ? best : undefined;
+/** Why the game is over, or else whose move it is and how far there is to go. @param {Report} it @param {Position["turn"]} turn */
+export function reason(it, turn) {
+  const side = SIDES[turn];
+  if (it.checkmate) return `${side} is checkmated.`;
+  // Only atomic chess has a loss by its own rule, and only antichess a win.
+  if (it.variant_loss) return `${side}’s king has exploded.`;
+  if (it.variant_win) return `${side} has ${it.stalemate ? "no legal move" : "no pieces left"}, which wins in antichess.`;
+  if (it.stalemate) return `${side} is stalemated.`;
+  if (it.insufficient_material) return "Neither side can win with these pieces.";
+  return `${side} to move. ${it.whyUnknown ? whyUnknown(it.whyUnknown) : distance(it)}`.trim();
 }
 
-/** How the game has ended, or else the distances. @param {Evaluation} it */
-export function facts(it) {
-  if (it.checkmate) return ["checkmate"];
-  if (it.variant_win || it.variant_loss) return ["game over"];
-  if (it.stalemate) return ["stalemate"];
-  if (it.insufficient_material) return ["insufficient material"];
+/** @param {Evaluation} it */
+function distance({ dtm, dtw, dtc, dtz, precise_dtz }) {
+  const sentences = [];
+  if (dtm) sentences.push(`Mate in ${Math.ceil(Math.abs(dtm) / 2)}.`);
+  if (dtw) sentences.push(`The game ends in ${count(Math.abs(dtw), "half-move")}.`);
+  if (dtc) sentences.push(`A capture, promotion or mate in ${count(Math.abs(dtc), "move")}.`);
+  if (dtz) sentences.push(`A capture, pawn move or mate in ${precise_dtz === null ? "about " : ""}${count(Math.abs(dtz), "half-move")} (DTZ).`);
+  return sentences.join(" ");
+}
+
+/** @param {string} cause from the Why-Unknown header */
+export function whyUnknown(cause) {
+  if (cause === "castling rights") return "The tables leave out positions in which a side may still castle.";
+  if (cause === "too many pieces") return "There are too many pieces for the tables.";
+  const sides = cause.match(/^([KQRBNP]+)v([KQRBNP]+)\./)?.slice(1);
+  return sides ? `This server lacks the table for ${sides.map(army).join(" against ")}.` : cause;
+}
+
+/** "KPP" is "king and two pawns". @param {string} letters */
+function army(letters) {
+  const groups = letters.toLowerCase().match(/(.)\1*/g) ?? [];
+  return list(groups.map((group) => (group.length > 1 ? `${NUMBERS[group.length]} ${ROLES[group[0]]}s` : ROLES[group])), "and");
+}
+
+/** How a move ends the game, or else the distances after it. @param {Move} move */
+export function moveFacts(move) {
+  if (move.checkmate) return ["checkmate"];
+  if (move.variant_loss) return ["explodes the king"];
+  if (move.variant_win) return [move.stalemate ? "leaves no legal move" : "takes the last piece"];
+  if (move.stalemate) return ["stalemate"];
+  if (move.insufficient_material) return ["nobody can win"];
   /** @type {[string, number | null][]} */
-  const distances = [["DTM ", it.dtm], ["DTW ", it.dtw], ["DTC ", it.dtc], [it.precise_dtz === null ? "DTZ ~" : "DTZ ", it.dtz]];
-  return distances.flatMap(([name, value]) => (value ? [name + Math.abs(value)] : []));
+  const distances = [["DTM ", move.dtm], ["DTW ", move.dtw], ["DTC ", move.dtc], [move.precise_dtz === null ? "DTZ ~" : "DTZ ", move.dtz]];
+  const facts = distances.flatMap(([name, value]) => (value ? [name + Math.abs(value)] : []));
+  // DTZ starts afresh after such a move, which is why a large one can head the list.
+  return move.zeroing && move.dtz ? [move.san.includes("x") ? "capture" : "pawn move", ...facts] : facts;
+}
+
+/** @param {string} move as it is printed @param {Slip} slip */
+export function slip(move, { lost, held }) {
+  const named = held.length > 5 ? [...held.slice(0, 4), `${held.length - 4} other moves`] : held;
+  return `${move} throws away the ${lost}. ${list(named, "or")} would have held it.`;
 }
 
 /** @param {string} timing a Server-Timing header */
 export function cost(timing) {
-  const [reads, rounds, ms] = ["reads;desc", "rounds;desc", "total;dur"].map((key) =>
-    Number(timing.match(`\\b${key}="?([\\d.]+)`)?.[1]),
-  );
+  const [reads, ms] = ["reads;desc", "total;dur"].map((key) => Number(timing.match(`\\b${key}="?([\\d.]+)`)?.[1]));
   // A proxy may have dropped the header.
-  if (Number.isNaN(reads + rounds + ms)) return "";
-  const time = `${ms.toFixed(ms < 10 ? 2 : 0)} ms in the server`;
-  const work = `${count(reads, "read")} in ${count(rounds, "round")} · ${time}`;
-  return timing.includes("cache;desc=hit") ? `${work} · from the reply cache` : work;
+  if (Number.isNaN(reads + ms)) return "";
+  const time = ms < 1 ? "under a millisecond" : count(Math.round(ms), "millisecond");
+  return `The server answered from ${reads > 0 ? "its disks" : "memory"} in ${time}.`;
 }
 
 /** @param {number} number @param {string} noun */
-function count(number, noun) {
+export function count(number, noun) {
   return `${number} ${noun}${number === 1 ? "" : "s"}`;
+}
+
+/** @param {string[]} items @param {"and" | "or"} conjunction */
+export function list(items, conjunction) {
+  return items.length > 1 ? `${items.slice(0, -1).join(", ")} ${conjunction} ${items.at(-1)}` : items.join("");
 }

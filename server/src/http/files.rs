@@ -32,14 +32,29 @@ macro_rules! file_in {
 
 pub static OPENAPI: File = file_in!("./", "openapi.json");
 pub static PAGE: File = file_in!("../../page/", "index.html");
-static ASSETS: [File; 8] = [
+static ASSETS: [File; 23] = [
+    file_in!("../../page/assets/", "address.js"),
     file_in!("../../page/assets/", "api.js"),
     file_in!("../../page/assets/", "board.js"),
     file_in!("../../page/assets/", "dom.js"),
+    file_in!("../../page/assets/", "editor.js"),
+    file_in!("../../page/assets/", "explorer.js"),
+    file_in!("../../page/assets/", "failures.js"),
+    file_in!("../../page/assets/", "game.js"),
+    file_in!("../../page/assets/", "gestures.js"),
     file_in!("../../page/assets/", "icon.svg"),
+    file_in!("../../page/assets/", "input.js"),
+    file_in!("../../page/assets/", "keys.js"),
+    file_in!("../../page/assets/", "line-view.js"),
+    file_in!("../../page/assets/", "line.js"),
     file_in!("../../page/assets/", "main.js"),
+    file_in!("../../page/assets/", "move-list.js"),
+    file_in!("../../page/assets/", "mover.js"),
     file_in!("../../page/assets/", "position.js"),
+    file_in!("../../page/assets/", "question.js"),
+    file_in!("../../page/assets/", "results.js"),
     file_in!("../../page/assets/", "style.css"),
+    file_in!("../../page/assets/", "summary.js"),
     file_in!("../../page/assets/", "words.js"),
 ];
 

@@ -1,0 +1,75 @@
+// Turns the server's reading of a PGN into a line to step through.
+
+import { Unanswerable, reworded } from "./failures.js";
+import { startingAt } from "./line.js";
+import { parseFen } from "./position.js";
+import { slipAmong } from "./results.js";
+import { count } from "./words.js";
+
+/** @import { GamePosition, GameRecord } from "./api.js" */
+/** @import { State, Step } from "./line.js" */
+
+/**
+ * Opens the first game that reaches the tables, at its first position in them.
+ * @param {AsyncIterable<GameRecord>} records @param {string} pgn the text that they are for
+ * @returns {Promise<State>}
+ */
+export async function readGame(records, pgn) {
+  /** @type {GamePosition[]} */
+  const positions = [];
+  let [games, fault] = [tagSections(pgn), ""];
+  let hasFewPieces = false;
+  for await (const record of records) {
+    if (isOfList(record, pgn)) throw new Unanswerable("That cannot be read as a game. A PGN begins with its tags, or with a numbered move.");
+    games = Math.max(games, record.game ?? 0);
+    if (positions.length > 0 && record.game && record.game !== positions[0].game) break;
+    if ("error" in record) {
+      fault = `Part of the text could not be read. ${reworded(record.error, parseFen(record.fen))}`;
+      if (positions.length > 0) break;
+    } else {
+      hasFewPieces = true;
+      if (positions.length > 0 || record.category !== "unknown") positions.push(record);
+    }
+  }
+  if (positions.length === 0) throw new Unanswerable(fault || whyOutside(games > 1, hasFewPieces));
+
+  const [{ variant, fen, game }] = positions;
+  const line = steps(positions);
+  const others = games > 1 ? `The text has several games. Only game ${game} is shown, the first to reach the tables.` : "";
+  const note = [tally(positions, line), others, fault].filter(Boolean).join(" ");
+  return { ...startingAt(variant, fen), line, game: { line, note } };
+}
+
+/** The same route takes lists of FENs, and falls back on that reading. @param {GameRecord} record @param {string} pgn */
+function isOfList(record, pgn) {
+  return "error" in record ? record.error.startsWith("invalid FEN") && !pgn.trim().startsWith("[") : !record.game;
+}
+
+/** A game that never gets down to seven pieces leaves no trace in the reply, so only its tags tell of it. @param {string} pgn */
+function tagSections(pgn) {
+  return pgn.match(/(?:\[\w+\s+"(?:[^"\\\n]|\\.)*"\]\s*)+/g)?.length ?? 0;
+}
+
+/** @param {boolean} areSeveral @param {boolean} hasFewPieces */
+function whyOutside(areSeveral, hasFewPieces) {
+  const opening = areSeveral ? "None of these games reaches the tables" : "This game never reaches the tables";
+  return `${opening}: ${hasFewPieces ? "this server has none for the endgames that arise" : "more than seven pieces stay on the board"}.`;
+}
+
+/** @param {GamePosition[]} positions @returns {Step[]} */
+function steps(positions) {
+  return positions.map(({ fen }, ply) => {
+    if (ply === 0) return { uci: "", san: "", fen };
+    const { moves, played, slip } = positions[ply - 1];
+    const uci = played ?? "";
+    return { uci, san: moves.find((move) => move.uci === uci)?.san ?? uci, fen, slip: slip ? slipAmong(moves) : undefined };
+  });
+}
+
+/** @param {GamePosition[]} positions @param {Step[]} line */
+function tally(positions, line) {
+  if (line.length === 1) return "The game reaches the tables only in its last position.";
+  const slips = line.filter(({ slip }) => slip).length;
+  const gaps = positions.some(({ category }) => category === "unknown") ? " Some of its moves cannot be judged, for lack of tables." : "";
+  return `The game has ${slips > 0 ? count(slips, "slip") : "no slips"} within the tables.${gaps}`;
+}

@@ -1,0 +1,126 @@
+// Replies that are slow, and replies that fail.
+
+import assert from "node:assert/strict";
+
+import { AFTER_QD5, PROBES, QUEEN, ask, click, drag, hold, line, lookUp, pageTest, press, refuseOnce, replyOnce, settled, square } from "./harness.js";
+
+/** @import { Page } from "playwright-core" */
+
+const START = `?fen=${QUEEN}`;
+
+/** Presses keys without waiting for any answer. @param {Page} page @param {string[]} keys */
+async function hurry(page, ...keys) {
+  for (const key of keys) await page.keyboard.press(key);
+}
+
+pageTest("during a wait the old answer is gone, and the wait is shown", START, async (page) => {
+  const release = await hold(page, PROBES);
+  await page.click("#moves .best");
+  assert.equal(await page.inputValue("#fen"), AFTER_QD5);
+  assert.equal(await page.getByRole("status").innerText(), "Looking it up…");
+  assert.equal((await page.textContent("#summary"))?.trim(), "");
+  assert.equal(await page.locator("#moves button, .arrow").count(), 0);
+  assert.equal(await page.title(), "syzring");
+  release();
+  await settled(page);
+  assert.equal(await page.innerText("#verdict"), "White wins");
+  assert.equal(await page.innerText("#wait"), "");
+});
+
+for (const [keys, expected] of Object.entries({
+  "ArrowRight ArrowRight ArrowRight": / b - - 3 2$/,
+  "ArrowRight ArrowRight ArrowRight ArrowLeft": / w - - 2 2$/,
+  "ArrowRight ArrowRight ArrowRight Home": / w - - 0 1$/,
+  "ArrowDown Enter Enter Enter": / b - - 3 2$/,
+  "ArrowRight ArrowDown Enter": / w - - 2 2$/,
+  "ArrowRight l End": / b - - 9 5$/,
+  "l End": / b - - 9 5$/,
+})) {
+  pageTest(`keys count during a wait: ${keys}`, START, async (page) => {
+    const release = await hold(page, /\/standard/);
+    await hurry(page, ...keys.split(" "));
+    release();
+    assert.match(await settled(page), expected);
+  });
+}
+
+pageTest("a key that is held down does not pile up moves", START, async (page) => {
+  const release = await hold(page, PROBES);
+  for (let repeats = 0; repeats < 6; repeats++) await page.keyboard.down("ArrowRight");
+  release();
+  await settled(page);
+  assert.equal(await line(page), "1. Qd5 Kf4");
+});
+
+pageTest("a known line can be walked without any reply", START, async (page) => {
+  await press(page, "l");
+  await hold(page, PROBES);
+  await hurry(page, "ArrowRight", "ArrowRight", "ArrowRight", "ArrowLeft");
+  assert.match(await page.inputValue("#fen"), / w - - 2 2$/);
+});
+
+pageTest("a move can be dragged before its answer comes, or while it does", "", async (page) => {
+  let release = await hold(page, PROBES);
+  await ask(page, QUEEN);
+  await drag(page, square("h1"), square("d5"));
+  release();
+  assert.equal(await settled(page), AFTER_QD5);
+
+  release = await hold(page, PROBES);
+  await ask(page, QUEEN);
+  await drag(page, square("h1"), square("d5"), () => (release(), settled(page)));
+  assert.equal(await settled(page), AFTER_QD5);
+});
+
+pageTest("a late answer does not replace a newer one", "", async (page) => {
+  const held = new Promise((resolve) => page.route(/5K1Q/, resolve));
+  await ask(page, QUEEN);
+  await held;
+  const cancelled = page.waitForEvent("requestfailed");
+  await lookUp(page, "8/8/8/8/8/4k3/8/5K1B");
+  await cancelled;
+  assert.equal(await page.innerText("#verdict"), "Draw");
+  assert.equal(await page.innerText("#error"), "");
+});
+
+pageTest("trying again keeps the line", START, async (page) => {
+  await press(page, "ArrowRight");
+  for (const [again, expected] of [["#retry", "1. Qd5 Kf4"], ["#ask button", "1. Qd5 Kf4 2. Kf2"]]) {
+    await refuseOnce(page, PROBES, 503);
+    await press(page, "ArrowRight");
+    assert.equal(await page.innerText("#error"), "The server is busy.");
+    assert.equal(await page.innerText("#verdict"), "");
+    await click(page, again);
+    assert.equal(await page.innerText("#verdict"), "White wins");
+    assert.equal(await line(page), expected);
+    assert.equal(await page.isVisible("#retry"), false);
+  }
+});
+
+pageTest("a failure drops the keys that waited for it", START, async (page) => {
+  const release = await hold(page, PROBES, (route) => route.abort());
+  await hurry(page, "ArrowRight", "ArrowRight", "ArrowRight");
+  release();
+  await settled(page);
+  assert.equal(await page.innerText("#error"), "The server cannot be reached.");
+  await page.unroute(PROBES);
+  assert.equal(await click(page, "#retry"), AFTER_QD5);
+});
+
+pageTest("a best line that fails leaves the answer, and can be tried again", START, async (page) => {
+  await refuseOnce(page, /mainline/, 504);
+  await press(page, "l");
+  assert.equal(await page.innerText("#error"), "The server took too long to answer.");
+  assert.equal(await page.innerText("#verdict"), "White wins");
+  await click(page, "#retry");
+  assert.equal(await page.locator("#line button").count(), 9);
+});
+
+pageTest("a proxy's page in place of a reply is a failure", START, async (page) => {
+  for (const [status, expected] of /** @type {const} */ ([[502, "The server replied with status 502."], [200, "The server’s reply could not be read."]])) {
+    await replyOnce(page, PROBES, { status, contentType: "text/html", body: "<h1>Sorry</h1>" });
+    await lookUp(page, QUEEN);
+    assert.equal(await page.innerText("#error"), expected);
+    assert.ok(await page.isVisible("#retry"));
+  }
+});
