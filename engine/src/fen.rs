@@ -178,7 +178,11 @@ fn strip_wrapping(text: &str) -> &str {
 fn first_column(text: &str) -> &str {
     match text.split_once('\t') {
         Some((first, rest)) if first.split_whitespace().count() >= EPD_FIELDS => {
-            if rest.contains("hmvc") || rest.contains("moves") { text } else { first }
+            if rest.contains("hmvc") || rest.trim_start().starts_with("moves") {
+                text
+            } else {
+                first
+            }
         }
         _ => text,
     }
@@ -220,13 +224,13 @@ fn clock_operation(operations: &str, fields: usize) -> Result<Option<u32>, FenEr
     let mut clock = None;
     let operations = operations.split(ends_operation).map(str::trim).filter(|op| !op.is_empty());
     for (place, operation) in (fields..).zip(operations) {
-        let (opcode, operand) = operation.split_once([' ', '\t']).unwrap_or((operation, ""));
+        let opcode = operation.split([' ', '\t']).next().unwrap_or(operation);
         if fields < EPD_FIELDS {
             return Err(field_error("field separator", "a space", ";"));
         } else if opcode == "moves" || (place == EPD_FIELDS && opcode.parse::<u32>().is_ok()) {
             return Err(field_error("EPD operation", "an opcode and its operands", operation));
-        } else if opcode == "hmvc" {
-            let plies = operand.trim().parse();
+        } else if let Some(operand) = operation.strip_prefix("hmvc").map(str::trim) {
+            let plies = operand.parse();
             clock = Some(plies.map_err(|_| field_error("hmvc clock", "a whole number", operand))?);
         }
     }
@@ -328,6 +332,7 @@ mod tests {
             ("@ w - - 0 1 moves h1h3", "text after"),
             ("@ w - - 0 1 moves h1h3;", "text after"),
             ("@ w - - hmvc soon;", "hmvc"),
+            ("@ w - - 0 1; hmvc=99;", "hmvc"),
             ("@;b;-;-;0;1", "separator"),
             ("@ w - -;99;1", "EPD operation"),
             (&" ".repeat(MAX_FEN_BYTES + 1), "longer"),

@@ -16,11 +16,12 @@ use futures_util::{
     FutureExt, Stream, StreamExt, future,
     stream::{self, Fuse, FuturesOrdered},
 };
+use serde_json::json;
 use syzring_engine::{LocalEngine, ProbeError, Variant};
 use tokio::{task, time};
 
 use super::{
-    entry::{Entry, Origin},
+    entry::{self, Entry, Origin},
     patience::Patience,
 };
 use crate::query::{
@@ -53,28 +54,34 @@ impl Outcome {
     pub fn append_json_line(&self, out: &mut Vec<u8>) {
         match &self.result {
             Ok(answer) => document::append(answer, Format::Json, out),
-            Err(error) => document::append_error(error, &self.entry.text, out),
+            Err(error) => document::append_error(error, entry::shown(&self.entry.text), out),
         }
-        if let (Ok(answer), Origin::Game { variant, played }) = (&self.result, &self.entry.origin) {
-            let slip = match answer {
-                Answer::Probe(report, scope) if scope.moves => Some(
-                    played.and_then(|mv| review::held_instead(report, scope.metric, mv)).is_some(),
-                ),
-                _ => None,
-            };
-            let more = serde_json::json!({
-                "game": self.entry.place.record.map(|(_, number)| number),
-                "variant": variant.name(),
-                "fen": String::from_utf8_lossy(&self.entry.text),
-                "played": played.map(|mv| document::uci(mv).to_string()),
-                "slip": slip,
-            });
+        if let Some(more) = self.about_game() {
             // The two objects become one.
             out.pop();
             out.push(b',');
             out.extend_from_slice(&more.to_string().as_bytes()[1..]);
         }
         out.push(b'\n');
+    }
+
+    fn about_game(&self) -> Option<serde_json::Value> {
+        let Entry { text, place, origin } = &self.entry;
+        let Some(("game", game)) = place.record else { return None };
+        let (Ok(answer), Origin::Game { variant, played }) = (&self.result, origin) else {
+            return Some(json!({ "game": game }));
+        };
+        let slip = match answer {
+            Answer::Probe(report, scope) if scope.moves => {
+                Some(played.and_then(|mv| review::held_instead(report, scope.metric, mv)).is_some())
+            }
+            _ => None,
+        };
+        let (fen, played) =
+            (String::from_utf8_lossy(text), played.map(|mv| document::uci(mv).to_string()));
+        Some(
+            json!({ "game": game, "variant": variant.name(), "fen": fen, "played": played, "slip": slip }),
+        )
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use shakmaty::{EnPassantMode, Move, fen::Fen};
-use syzring_engine::Variant;
+use syzring_engine::{Variant, fen::MAX_FEN_BYTES};
 
 use super::reader::{BadRecord, Content, Layout, Piece, Record, line, pgn::Game};
 use crate::query::{error::QueryError, position::AnyPosition};
@@ -60,15 +60,9 @@ impl fmt::Display for Place {
 impl Entry {
     /// Appends the entries of a piece, in which games are of this `variant` unless they name another.
     pub fn append_all(piece: &Piece, variant: Variant, entries: &mut Vec<Entry>) {
-        /// How much of a bad record its entry shows.
-        const SHOWN_BYTES: usize = 200;
         let bad = |text: &[u8], place, bad| {
             let line = text.split(|byte| b"\r\n".contains(byte)).next().unwrap_or_default();
-            Entry {
-                text: line[..line.len().min(SHOWN_BYTES)].into(),
-                place,
-                origin: Origin::Bad(bad),
-            }
+            Entry { text: shown(line).into(), place, origin: Origin::Bad(bad) }
         };
         for (record, content) in piece.contents() {
             let place = Place::of(record, &piece.layout);
@@ -103,6 +97,11 @@ impl Entry {
             Origin::Bad(BadRecord(why)) => Err(QueryError::Record(why.clone())),
         }
     }
+}
+
+/// As much of a text as is repeated beside its answer or its error.
+pub fn shown(text: &[u8]) -> &[u8] {
+    &text[..text.len().min(MAX_FEN_BYTES + 1)]
 }
 
 /// Reads a position in any form that a line may have.

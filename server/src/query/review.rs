@@ -26,13 +26,17 @@ pub fn best_moves(report: &Report) -> impl Iterator<Item = &MoveReport> {
 /// The least and the most that the side to move can get, from -1 for a loss to 1 for a win. With
 /// [`Metric::Wdl`] that is as if the clock stood at zero, since the distance is not known.
 pub fn prospects(category: Category, wdl: Option<Wdl>, metric: Metric) -> RangeInclusive<i8> {
-    match (category, wdl.filter(|_| metric == Metric::Wdl)) {
-        (Category::Win, _) | (Category::MaybeWin, Some(Wdl::Win)) => 1..=1,
-        (Category::Loss, _) | (Category::MaybeLoss, Some(Wdl::Loss)) => -1..=-1,
-        (Category::SyzygyWin | Category::MaybeWin, _) => 0..=1,
-        (Category::CursedWin | Category::Draw | Category::BlessedLoss, _) => 0..=0,
-        (Category::SyzygyLoss | Category::MaybeLoss, _) => -1..=0,
-        (Category::Unknown, _) => -1..=1,
+    if let (Some(wdl), Metric::Wdl) = (wdl, metric) {
+        let score = (i32::from(wdl) / 2) as i8;
+        return score..=score;
+    }
+    match category {
+        Category::Win => 1..=1,
+        Category::Loss => -1..=-1,
+        Category::SyzygyWin | Category::MaybeWin => 0..=1,
+        Category::CursedWin | Category::Draw | Category::BlessedLoss => 0..=0,
+        Category::SyzygyLoss | Category::MaybeLoss => -1..=0,
+        Category::Unknown => -1..=1,
     }
 }
 

@@ -57,7 +57,7 @@ fn the_positions_of_a_game_come_with_the_moves_played() {
     assert_eq!((&lines[1]["played"], &lines[1]["slip"]), (&json!("e3f4"), &json!(false)));
     assert_eq!(lines[2]["played"], json!(null));
     assert_eq!(lines[3]["error"], "\"Kf5\" is not a legal move, or is ambiguous");
-    assert_eq!(lines.len(), 4);
+    assert_eq!((lines.len(), &lines[3]["game"]), (4, &json!(2)));
 }
 
 #[test]

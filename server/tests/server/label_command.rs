@@ -24,7 +24,7 @@ pub fn label_bytes(name: &str, text: &[u8], flags: &[&str]) -> (Vec<u8>, Finishe
     fs::write(&file, text).unwrap();
     let first = run(&file, &file, flags);
     let once = fs::read(&file).unwrap();
-    run(&file, &file, flags);
+    assert_eq!(run(&file, &file, flags).stderr.lines().last(), first.stderr.lines().last());
     let twice = fs::read(&file).unwrap();
     assert!(twice == once, "{}\nbecame\n{}", once.escape_ascii(), twice.escape_ascii());
     assert_eq!(folder.path().read_dir().unwrap().count(), 1);
@@ -43,14 +43,16 @@ const WDL: &[&str] = &["--fields", "wdl"];
 #[test]
 fn each_format_gets_its_labels_and_keeps_all_else() {
     let (out, run) = label("a.epd", "# a\r\n{Q} id \"b\"\0\r\n\r\n{D}", &[]);
-    let win = "tb_category win; tb_wdl 2; tb_dtz 9; tb_best Qd5;";
-    let draw = "tb_category draw; tb_wdl 0; tb_dtz 0; tb_best Ke5;";
+    let win = r#"tb_category "win"; tb_wdl 2; tb_dtz 9; tb_best "Qd5";"#;
+    let draw = r#"tb_category "draw"; tb_wdl 0; tb_dtz 0; tb_best "Ke5";"#;
     assert_eq!(out, format!("# a\r\n{{Q}} id \"b\"; {win}\0\r\n\r\n{{D}} {draw}"));
     assert_eq!((run.code, &*run.stderr), (Some(0), "2 positions labelled\n"));
 
     for (name, text, expected) in [
         ("a.txt", "{Q} | 9\n{D} [0.5]\n", "{Q} | 9 | tb_wdl=2 | tb_error=\n{D} [0.5] tb_wdl 0;\n"),
         ("a.txt", "fen {Q}\nscore 9\ne\n", "fen {Q} tb_wdl 2;\nscore 9\ne\n"),
+        ("a.epd", "{Q} ;D1 15 ;D2 66", "{Q} ;D1 15 ;D2 66; tb_wdl 2;"),
+        ("a.epd", "{Q} c0 \"a tb_wdl 0; b\";", "{Q} c0 \"a tb_wdl 0; b\"; tb_wdl 2;"),
         ("a.tsv", "{Q}\t99\t\n", "{Q}\t99\t\ttb_wdl=2\ttb_error=\n"),
         (
             "a.CSV",
@@ -104,6 +106,8 @@ fn a_record_without_an_answer_is_kept_with_the_reason() {
     );
     assert_eq!(rows[4..], ["\"c", "{Q},2,"]);
     assert_eq!(run.code, Some(1));
+    // The reason quotes the board, but is no second column of positions.
+    assert!(label("a.csv", "1,8/8/8/8/4k3/8/5K1Q w", WDL).0.contains("8 ranks"));
     for message in
         ["a.csv:4: invalid FEN", "a.csv:5: a quote", "1 position labelled, 2 not in", "2 records"]
     {

@@ -48,6 +48,26 @@ fn a_result_that_the_last_position_cannot_have_is_flagged() {
 }
 
 #[test]
+fn the_rules_can_end_a_game_whatever_the_tables_say() {
+    let (moves, report) = review("7k/4Q3/6K1/8/8/8/8/8 w - - 100 80", "1-0", "80. Qd8#", &[]);
+    assert!(
+        moves.ends_with("{tb: win for White by checkmate.}") && report.contains("0 Result tags")
+    );
+    let twice = "1. Qh2 Kd3 2. Qh1 Ke3 3. Qh2 Kd3 4. Qh1 Ke3";
+    assert!(review("{Q}", "1/2-1/2", twice, &[]).1.contains("0 Result tags"));
+    assert!(review("{Q}", "1/2-1/2", &twice[..21], &[]).1.contains("1 Result tag"));
+}
+
+#[test]
+fn a_game_beyond_the_tables_gets_the_reason_and_is_no_failure() {
+    let text = "[FEN \"r7/8/8/8/8/4k3/8/5KQ1 b\"]\n%a\n1... Kd3\n[Variant \"Horde\"]\n%b\n1. e4";
+    let (out, run) = label("a.pgn", text, &[]);
+    assert!(out.contains("Kd3 {tb: KQvKR.rtbw is missing.}\n"), "{out}");
+    assert!(out.contains("\n%b\n{tb: not read further: there are no tables"), "{out}");
+    assert_eq!(run.code, Some(0));
+}
+
+#[test]
 fn a_comment_that_somebody_has_added_to_is_kept() {
     let (moves, _) = review("{D}", "*", "{tb: stale.} 1... Ke5 {tb: draw. I saw it.}", &[]);
     assert_eq!(moves, "{tb: draw.} 1... Ke5 {tb: draw.} {tb: draw. I saw it.}");

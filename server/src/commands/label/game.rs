@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
-use shakmaty::{Color, KnownOutcome, Position, san::SanPlus};
-use syzring_engine::Category;
+use shakmaty::{Color, KnownOutcome, Position, san::SanPlus, variant::VariantPosition};
+use syzring_engine::{Category, Metric, Wdl};
 
 use super::{
     fields::{Field, Fields, Label},
@@ -12,7 +12,7 @@ use super::{
 use crate::{
     input::{
         entry::Place,
-        reader::pgn::{Game, NOTE_PREFIX, Spot},
+        reader::pgn::{Game, NOTE_PREFIX, Ply, Spot},
     },
     query::review,
 };
@@ -33,39 +33,59 @@ impl Review<'_> {
         let slips = labels.iter().filter(|label| label.held.is_some()).count() as u64;
         summary.slips += slips;
         summary.games_with_slips += u64::from(slips > 0);
-        if let Some((bad, at)) = &game.fault {
+        if let Some((bad, at)) = game.fault.as_ref().filter(|_| !game.is_of_other_variant) {
             summary.fail(place.after(&text[..*at]), bad);
         }
         if let (Some(tag), Some(label), Some(ply)) =
             (self.wrong_result(), labels.last(), game.plies.last())
         {
-            summary.contradict(place, tag, &self.result(label, ply.position.turn()));
+            summary.contradict(place, tag, &self.result(label, &ply.position));
         }
     }
 
     /// The Result tag, if the game's last position cannot have that result.
     fn wrong_result(&self) -> Option<KnownOutcome> {
-        let (tag, label) =
-            (self.game.result.filter(|_| self.game.fault.is_none())?, self.labels.last()?);
-        let turn = self.game.plies.last()?.position.turn();
-        let score = tag.winner().map_or(0, |winner| if winner == turn { 1 } else { -1 });
-        let prospects = review::prospects(label.category?, label.wdl, self.fields.scope.metric);
-        (!prospects.contains(&score)).then_some(tag)
+        let Game { plies, result, fault, .. } = self.game;
+        let (tag, label) = (result.filter(|_| fault.is_none())?, self.labels.last()?);
+        let last = &plies.last()?.position;
+        let is_same =
+            |it: &&Ply| it.position.board() == last.board() && it.position.turn() == last.turn();
+        let is_possible = match (last.outcome().known(), tag.winner()) {
+            (Some(outcome), _) => outcome == tag,
+            (None, None) if plies.iter().filter(is_same).count() >= 3 => true,
+            (None, winner) => {
+                let score = winner.map_or(0, |winner| if winner == last.turn() { 1 } else { -1 });
+                review::prospects(label.category?, label.wdl, self.fields.scope.metric)
+                    .contains(&score)
+            }
+        };
+        (!is_possible).then_some(tag)
     }
 
-    /// As in `win for White, DTZ 9`.
-    fn result(&self, label: &Label, turn: Color) -> String {
-        let Some(category) = label.category.filter(|&it| it != Category::Unknown) else {
-            return String::new();
+    /// As in `win for White, DTZ 9`. Empty if the result is not known.
+    fn result(&self, label: &Label, position: &VariantPosition) -> String {
+        let for_side = |side: Color| side.fold_wb("for White", "for Black");
+        match position.outcome().known().map(KnownOutcome::winner) {
+            Some(Some(side)) if position.is_checkmate() => {
+                return format!("win {} by checkmate", for_side(side));
+            }
+            Some(Some(side)) => return format!("win {}", for_side(side)),
+            Some(None) if position.is_stalemate() => return "draw by stalemate".into(),
+            _ => {}
+        }
+        let category = match label.wdl.filter(|_| self.fields.scope.metric == Metric::Wdl) {
+            Some(Wdl::Win) => Category::Win,
+            Some(Wdl::Loss) => Category::Loss,
+            _ => label.category.unwrap_or(Category::Unknown),
         };
-        let (category, side) =
-            if category < Category::Draw { (-category, !turn) } else { (category, turn) };
         let mut words = match category {
+            Category::Unknown => return String::new(),
             Category::Draw => return "draw".into(),
-            Category::MaybeWin if !self.fields.has(Field::Category) => "win".into(),
-            category => category.to_string(),
+            _ if category < Category::Draw => {
+                format!("{} {}", -category, for_side(!position.turn()))
+            }
+            _ => format!("{category} {}", for_side(position.turn())),
         };
-        words += side.fold_wb(" for White", " for Black");
         if let Some(dtz) = label.dtz.filter(|_| self.fields.has(Field::Dtz)) {
             let _ = write!(words, ", DTZ {}", dtz.abs());
         }
@@ -77,7 +97,10 @@ impl Review<'_> {
         let mut notes = Vec::new();
         for (number, (ply, label)) in game.plies.iter().zip(*labels).enumerate() {
             let held = number.checked_sub(1).and_then(|before| labels[before].held.as_deref());
-            let mut clauses = vec![self.result(label, ply.position.turn())];
+            let mut clauses = vec![self.result(label, &ply.position)];
+            // To give the reason at every move would bury the game.
+            let is_last = number + 1 == labels.len();
+            clauses.extend(label.gap.iter().filter(|_| is_last).map(ToString::to_string));
             clauses.extend(
                 held.filter(|it| !it.is_empty()).map(|it| format!("{} would have held", list(it))),
             );
@@ -110,7 +133,7 @@ impl Review<'_> {
                 continue;
             }
             // Only its last full stop may end the sentence, and only its brace the comment.
-            let sentence = clauses.join("; ").replace(['.', '{', '}'], "");
+            let sentence = clauses.join("; ").replace(['{', '}'], "").replace(". ", ".");
             let (before, after) = match move_end {
                 _ if !note.is_empty() => ("", ""),
                 Some(_) => (" ", ""),

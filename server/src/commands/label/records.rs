@@ -4,8 +4,8 @@
 use super::fields::{Field, Fields, Gap, Label};
 use crate::{
     input::reader::{
-        Layout, Record, json,
-        line::{self, LABEL_PREFIX, SEPARATORS},
+        Layout, Record, json, labels,
+        line::{self, SEPARATORS},
         table::{self, Cells, Table},
     },
     query::document::uci,
@@ -83,9 +83,9 @@ impl<'a> Writer<'a> {
         let end =
             if separator.is_some() { record.body() } else { line::trim_end(record.text) }.len();
         let is_ours = |name: &[u8]| {
-            self.fields.iter().any(|it| it.name().as_bytes()[LABEL_PREFIX.len()..] == *name)
+            self.fields.iter().any(|it| it.name().as_bytes()[labels::PREFIX.len()..] == *name)
         };
-        let kept = line::without_labels(&record.text[..end], is_ours);
+        let kept = labels::without(&record.text[..end], is_ours);
         out.extend_from_slice(&kept);
         let separator = separator.or_else(|| line::separator(&kept));
         if separator.is_none()
@@ -102,21 +102,20 @@ impl<'a> Writer<'a> {
             }
             out.extend_from_slice(field.name().as_bytes());
             out.push(if separator.is_some() { b'=' } else { b' ' });
-            let value = out.len();
-            match (separator, field) {
-                (Some(_), _) => plain(field, label, Notation::Uci, out),
-                (None, Field::Error) if label.gap.is_some() => {
-                    out.push(b'"');
-                    plain(field, label, Notation::San, out);
-                    out.push(b'"');
-                }
-                (None, _) => plain(field, label, Notation::San, out),
+            if separator.is_some() {
+                plain(field, label, Notation::Uci, out);
+                continue;
             }
+            // python-chess refuses an operand that is neither a number, one move nor in quotes.
+            let quote = (!matches!(field, Field::Wdl | Field::Dtz)).then_some(b'"');
+            out.extend(quote);
+            let value = out.len();
+            plain(field, label, Notation::San, out);
             // Every row has the same columns, but an operation without an operand says nothing.
-            match separator {
-                Some(_) => {}
-                None if out.len() == value => out.truncate(start),
-                None => out.push(b';'),
+            if out.len() == value {
+                out.truncate(start);
+            } else {
+                out.extend(quote.into_iter().chain([b';']));
             }
         }
         out.extend_from_slice(&record.text[end..]);

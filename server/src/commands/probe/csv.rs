@@ -5,7 +5,7 @@ use serde::Serialize;
 use syzring_engine::Dtz;
 
 use crate::{
-    input::batch::Outcome,
+    input::{batch::Outcome, entry},
     query::{
         document::{uci, unknown},
         question::Answer,
@@ -38,7 +38,7 @@ struct Row {
 }
 
 pub fn append_row(outcome: &Outcome, out: &mut Vec<u8>) {
-    let fen = as_text(String::from_utf8_lossy(&outcome.entry.text).trim());
+    let fen = as_text(String::from_utf8_lossy(entry::shown(&outcome.entry.text)).trim());
     let row = match &outcome.result {
         Ok(Answer::Probe(report, _)) => {
             let (it, best) = (&report.position, review::best_moves(report).next());

@@ -8,7 +8,7 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
-use super::{BadRecord, InputError, line, quoted, table::is_named};
+use super::{BadRecord, InputError, labels, line, quoted, table::is_named};
 
 /// Whether an input's first line is JSON, and not a PGN tag or comment.
 pub(super) fn begins(line: &[u8]) -> bool {
@@ -21,9 +21,20 @@ pub(super) fn begins(line: &[u8]) -> bool {
     }
 }
 
-/// Whether a first line that [`begins`] JSON is a record of JSON Lines.
-pub(super) fn is_line(line: &[u8]) -> bool {
-    line.starts_with(b"{") && !matches!(line.last(), Some(b'{' | b'[' | b','))
+/// Whether a first line that [`begins`] JSON is a record of JSON Lines, if perhaps a broken one.
+/// `None` if that takes the `next` line to tell.
+pub(super) fn is_line(line: &[u8], next: Option<&[u8]>) -> Option<bool> {
+    match line {
+        [b'[', ..] | [.., b'{' | b'[' | b','] => Some(false),
+        _ if line
+            .iter()
+            .scan(Nesting::default(), |it, &byte| Some(it.take(byte)))
+            .any(|ends| ends) =>
+        {
+            Some(true)
+        }
+        _ => next.map(|next| next.starts_with(b"{")),
+    }
 }
 
 /// Tracks just enough of JSON's grammar to find where a value ends. serde_json does the rest.
@@ -111,7 +122,11 @@ pub(super) fn position_text<'a>(
     }
     let members = members(value)?;
     match candidates(value, &members, key).as_slice() {
-        [member] => text(&value[member.value.clone()]),
+        [member] => {
+            let others = members.iter().filter_map(|it| text(&value[it.value.clone()]).ok());
+            let text = text(&value[member.value.clone()])?;
+            if line::is_spread(&text, others) { Err(line::spread()) } else { Ok(text) }
+        }
         [] => Err(BadRecord(format!("the object has no key {:?}", key.unwrap_or("fen")))),
         several => Err(BadRecord(ambiguity(several).to_string())),
     }
@@ -120,7 +135,13 @@ pub(super) fn position_text<'a>(
 /// Fails if an input's first value shows that the key of the positions is in doubt.
 pub(super) fn check_first(value: &[u8], key: Option<&str>) -> Result<(), InputError> {
     let members = members(value).unwrap_or_default();
+    let is_nested = |member: &Member<'_>| {
+        let text = String::from_utf8_lossy(&value[member.value.clone()]).replace('\\', "");
+        text.starts_with(['[', '{']) && line::looks_like_position(text.as_bytes())
+    };
     match (candidates(value, &members, key).as_slice(), key) {
+        ([member], _) if is_nested(member) => Err(InputError::Nested),
+        ([], None) if members.iter().any(is_nested) => Err(InputError::Nested),
         ([], Some(key)) if !members.is_empty() => Err(InputError::NoSuchColumn(key.to_owned())),
         (several @ [_, _, ..], _) => Err(ambiguity(several)),
         _ => Ok(()),
@@ -135,7 +156,7 @@ fn candidates<'a>(object: &[u8], all: &'a [Member<'a>], key: Option<&str>) -> Ve
     }
     let has_position = |member: &&Member<'_>| {
         let value = &object[member.value.clone()];
-        let is_label = member.key.starts_with(line::LABEL_PREFIX);
+        let is_label = member.key.starts_with(labels::PREFIX);
         !is_label
             && value.starts_with(b"\"")
             && text(value).is_ok_and(|it| line::looks_like_position(&it))

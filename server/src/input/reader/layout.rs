@@ -21,7 +21,7 @@ const PACKED: [(&str, usize, &[u8]); 9] = [
     ("xz", 0, b"\xfd7zXZ"),
     ("7z", 0, b"7z\xbc\xaf"),
     ("RAR", 0, b"Rar!\x1a"),
-    ("ZIP (or Excel)", 0, b"PK\x03\x04"),
+    ("ZIP", 0, b"PK\x03\x04"),
     ("tar", 257, b"ustar\0"),
     ("tar", 257, b"ustar  \0"),
 ];
@@ -82,9 +82,9 @@ pub enum Layout {
 /// does not change when more arrive.
 pub struct Head<'a> {
     /// Each line without its ending, and where it starts.
-    pub lines: Vec<(usize, &'a [u8])>,
+    lines: Vec<(usize, &'a [u8])>,
     /// Whether there will be no more.
-    pub is_full: bool,
+    is_full: bool,
 }
 
 impl<'a> Head<'a> {
@@ -116,16 +116,17 @@ impl<'a> Head<'a> {
         let Some((start, first)) = self.entries().next() else {
             return Ok(self.is_full.then(|| (Layout::assumed(*format), text_start)));
         };
+        let second = self.entries().nth(1).map(|(_, line)| line);
 
         let layout = match format {
             None | Some(Format::Lines | Format::Json) if json::begins(first) => {
-                let are_lines = json::is_line(first);
-                return Ok(Some((Layout::Json { key: column.clone(), are_lines }, start)));
+                let are_lines = json::is_line(first, second).or(self.is_full.then_some(true));
+                return Ok(are_lines
+                    .map(|are_lines| (Layout::Json { key: column.clone(), are_lines }, start)));
             }
             Some(Format::Json) if first.starts_with(b"\"") => Layout::assumed(*format),
             None | Some(Format::Pgn) if pgn::begins(first) => {
                 // A list may have each FEN in a tag, with no game around it.
-                let second = self.entries().nth(1).map(|(_, line)| line);
                 match second {
                     _ if format.is_some() || !pgn::is_only_fen_tag(first) => Layout::Games,
                     None if !self.is_full => return Ok(None),
@@ -134,12 +135,20 @@ impl<'a> Head<'a> {
                 }
             }
             None | Some(Format::Lines) if line::begins_script(first) => Layout::Script,
-            None | Some(Format::Csv | Format::Tsv) => match Table::find(self, options)? {
-                Some((table, start)) => return Ok(Some((Layout::Table(table), start))),
-                None if self.has_position() => Layout::Lines,
-                None => return self.without_positions(options, text_start),
-            },
-            Some(Format::Pgn) if self.has_game() => Layout::Games,
+            None | Some(Format::Csv | Format::Tsv) => {
+                let game = self.first_game().filter(|_| format.is_none());
+                let before =
+                    self.lines.partition_point(|&(at, _)| game.is_none_or(|game| at < game));
+                match (Table::find(&self.lines[..before], options)?, game) {
+                    (Some((table, start)), _) => return Ok(Some((Layout::Table(table), start))),
+                    (None, Some(start)) => return Ok(Some((Layout::Games, start))),
+                    (None, None) if self.has_position() => Layout::Lines,
+                    (None, None) => return self.without_positions(options, text_start),
+                }
+            }
+            Some(Format::Pgn) if self.first_game().is_some() => {
+                return Ok(self.first_game().map(|start| (Layout::Games, start)));
+            }
             Some(_) if self.has_position() => Layout::Lines,
             Some(_) => return self.without_positions(options, text_start),
         };
@@ -149,10 +158,11 @@ impl<'a> Head<'a> {
         Ok(Some((layout, start)))
     }
 
-    /// Whether a game begins before any bare position does.
-    fn has_game(&self) -> bool {
-        let mut lines = self.entries().map(|(_, line)| line);
-        lines.find(|it| pgn::begins(it) || line::looks_like_position(it)).is_some_and(pgn::begins)
+    /// Where a game begins below a title, unless a bare position comes first.
+    fn first_game(&self) -> Option<usize> {
+        let is_game = |line| pgn::begins(line) && !pgn::is_only_fen_tag(line);
+        let first = self.entries().find(|(_, it)| is_game(it) || line::looks_like_position(it));
+        first.filter(|(_, line)| is_game(line)).map(|(start, _)| start)
     }
 
     fn has_position(&self) -> bool {

@@ -1,26 +1,20 @@
 //! The position in one line, cell or string: a FEN with whatever follows it, a UCI command, or a
 //! link.
 
-use std::borrow::Cow;
-
 use memchr::memmem;
-use percent_encoding::percent_decode;
 use shakmaty::{Position, uci::UciMove, variant::VariantPosition};
 use syzring_engine::{Variant, fen};
 
-use super::{BadRecord, quoted};
+use super::{BadRecord, labels, link, quoted, variant::initial_position};
 
 pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
-
-/// What the names of our labels begin with.
-pub const LABEL_PREFIX: &str = "tb_";
 
 /// What parts the columns of a line. Labels never contain these.
 pub const SEPARATORS: [u8; 4] = *b"\t;,|";
 
 /// The first words of the other lines in UCI, and in Stockfish's plain training data.
-const KEYWORDS: &str =
-    "uci isready ucinewgame setoption go stop quit d eval move score ply result e";
+const KEYWORDS: &str = "uci isready ucinewgame setoption go stop quit d eval uciok readyok id option info bestmove \
+     move score ply result e";
 
 /// Whether a line is blank, a comment, or a Markdown fence.
 pub fn is_remark(line: &[u8]) -> bool {
@@ -62,21 +56,49 @@ pub fn looks_like_position(text: &[u8]) -> bool {
 
 /// Reads a position. It is of this `variant`, unless it is in a link that names another.
 pub fn position(text: &[u8], variant: Variant) -> Result<VariantPosition, BadRecord> {
-    let text = without_labels(text, |_| true);
-    let text = trim(&text);
+    let text = labels::without(text, |_| true);
+    let text = match trim(&text) {
+        // It was copied from a list in source code.
+        text @ [b'"', .., b'"', b','] => &text[..text.len() - 1],
+        text => text,
+    };
     let first_word = first_word(text);
     match first_word {
         b"position" => after_moves(text[first_word.len()..].trim_ascii_start(), variant),
         b"fen" | b"FEN" | b"fen:" | b"FEN:" => after_moves(text, variant),
-        _ if memchr::memchr2(b'.', b':', first_word).is_some() && looks_like_position(text) => {
-            in_link(text, variant).unwrap_or_else(|| from_fen(text, variant))
-        }
+        _ if memchr::memchr2(b'.', b':', first_word).is_some() => match link::fen_in(text) {
+            Some((fen, named)) => from_fen(&fen, named.unwrap_or(Ok(variant))?),
+            None => from_fen(text, variant),
+        },
         _ => from_fen(text, variant),
     }
 }
 
+/// Whether a cell or a member has the board alone, while one of the `others` has the side to move.
+/// To take White as on the move would then be a guess.
+pub fn is_spread<T: AsRef<[u8]>>(text: &[u8], mut others: impl Iterator<Item = T>) -> bool {
+    let is_side = |other: T| {
+        ["w", "b", "white", "black"]
+            .iter()
+            .any(|it| other.as_ref().eq_ignore_ascii_case(it.as_bytes()))
+    };
+    memchr::memchr3(b' ', b'_', b'%', text).is_none()
+        && looks_like_position(text)
+        && others.any(is_side)
+}
+
+pub fn spread() -> BadRecord {
+    BadRecord("the board and the side to move are apart; join them into one FEN".into())
+}
+
 fn from_fen(text: &[u8], variant: Variant) -> Result<VariantPosition, BadRecord> {
-    fen::variant_position(variant, split(text).0).map_err(|error| BadRecord(error.to_string()))
+    let (fen, rest) = split(text);
+    let position =
+        fen::variant_position(variant, fen).map_err(|error| BadRecord(error.to_string()));
+    match rest.trim_ascii_start().strip_prefix(b"moves") {
+        Some(moves) => play(position?, &String::from_utf8_lossy(moves)),
+        None => position,
+    }
 }
 
 /// Parts a line into its FEN and what training data puts after that, such as `| 950 | 1.0`, `[0.5]`
@@ -93,6 +115,7 @@ fn split(line: &[u8]) -> (&[u8], &[u8]) {
         match fields {
             _ if word.is_empty() => break,
             4 if is_result(word) => break,
+            4 | 5 if word == b"moves" => break,
             4 | 5 if !word.iter().all(u8::is_ascii_digit) => return (line, &[]),
             _ => (fields, end) = (fields + 1, start + word.len()),
         }
@@ -103,18 +126,21 @@ fn split(line: &[u8]) -> (&[u8], &[u8]) {
         2 | 3 => matches!(rest.trim_ascii_start(), [b',' | b'|' | b'[', ..]) && rest[0] != b'\t',
         _ => true,
     };
-    let matters = |word: &[u8]| rest.windows(word.len()).any(|it| it == word);
-    if is_whole && !matters(b"hmvc") && !matters(b"moves ") { (fen, rest) } else { (line, &[]) }
+    let has_clock = rest.windows(4).any(|it| it == b"hmvc");
+    if is_whole && !has_clock { (fen, rest) } else { (line, &[]) }
 }
 
 /// What parts the columns after a line's FEN, if it has any.
 pub fn separator(line: &[u8]) -> Option<u8> {
-    let mut rest = split(line.trim_ascii_start()).1.iter().copied().filter(|&byte| byte != b' ');
-    match (rest.next()?, rest.next()) {
-        // These are EPD operations.
-        (b';' | b'\t', Some(next)) if next.is_ascii_alphabetic() && line.ends_with(b";") => None,
-        (b';', None) => None,
-        (first, _) => SEPARATORS.contains(&first).then_some(first),
+    let rest = split(line.trim_ascii_start()).1;
+    let (&first, rest) =
+        rest[rest.iter().take_while(|&&byte| byte == b' ').count()..].split_first()?;
+    let next = rest.split(|&byte| byte == b';').next().unwrap_or_default().trim_ascii();
+    let is_operation = next.first().is_some_and(u8::is_ascii_alphabetic) && next.contains(&b' ');
+    match first {
+        b';' if rest.is_empty() || is_operation => None,
+        b'\t' if is_operation && line.ends_with(b";") => None,
+        _ => SEPARATORS.contains(&first).then_some(first),
     }
 }
 
@@ -123,7 +149,9 @@ pub fn has_open_operation(line: &[u8]) -> bool {
     let after_board = &line[first_word(line).len()..];
     let mut starts = after_board.split(|&byte| byte == b' ').filter_map(<[u8]>::first).skip(3);
     let has_opcode = starts.find(|it| !it.is_ascii_digit()).is_some_and(u8::is_ascii_lowercase);
-    !line.ends_with(b";") && (after_board.contains(&b';') || (has_opcode && !begins_script(line)))
+    !line.ends_with(b";")
+        && (after_board.contains(&b';')
+            || (has_opcode && memmem::find(line, b"moves ").is_none() && !begins_script(line)))
 }
 
 /// Whether a word is the result of a game or the length of a mate, and so cannot be a clock.
@@ -139,98 +167,21 @@ fn first_word(text: &[u8]) -> &[u8] {
 fn after_moves(text: &[u8], variant: Variant) -> Result<VariantPosition, BadRecord> {
     let text = String::from_utf8_lossy(text);
     let (start, moves) = text.split_once("moves").unwrap_or((&text, ""));
-    let mut position = match start.split_once(char::is_whitespace).unwrap_or((start, "")) {
+    let position = match start.split_once(char::is_whitespace).unwrap_or((start, "")) {
         ("startpos", _) => initial_position(variant),
         ("fen" | "FEN" | "fen:" | "FEN:", fen) => from_fen(fen.trim().as_bytes(), variant)?,
         _ => return Err(BadRecord("expected startpos or fen after position".into())),
     };
+    play(position, moves)
+}
+
+fn play(mut position: VariantPosition, moves: &str) -> Result<VariantPosition, BadRecord> {
     for word in moves.split_whitespace() {
         let mv = word.parse::<UciMove>().ok().and_then(|uci| uci.to_move(&position).ok());
         let illegal = || BadRecord(format!("{} is not a legal move", quoted(word.as_bytes())));
         position.play_unchecked(mv.ok_or_else(illegal)?);
     }
     Ok(position)
-}
-
-pub fn initial_position(variant: Variant) -> VariantPosition {
-    VariantPosition::new(match variant {
-        Variant::Atomic => shakmaty::variant::Variant::Atomic,
-        Variant::Antichess => shakmaty::variant::Variant::Antichess,
-        _ => shakmaty::variant::Variant::Chess,
-    })
-}
-
-/// The variant that a link or a PGN tag names. `None` if the name is of no variant that we know.
-pub fn variant_named(name: &[u8]) -> Option<Result<Variant, BadRecord>> {
-    let letters = name.iter().filter(|it| it.is_ascii_alphanumeric()).map(u8::to_ascii_lowercase);
-    Some(Ok(match Vec::from_iter(letters).as_slice() {
-        b"standard" | b"chess" | b"normal" | b"fromposition" => Variant::Standard,
-        b"chess960" | b"fischerandom" | b"fischerrandom" => Variant::Standard,
-        b"atomic" => Variant::Atomic,
-        b"antichess" | b"giveaway" => Variant::Antichess,
-        b"crazyhouse" | b"horde" | b"kingofthehill" | b"racingkings" | b"threecheck" => {
-            return Some(Err(no_tables(name)));
-        }
-        _ => return None,
-    }))
-}
-
-pub fn no_tables(variant: &[u8]) -> BadRecord {
-    BadRecord(format!("there are no tables for the variant {}", quoted(variant)))
-}
-
-/// Reads a FEN from a link's `fen` parameter or the end of its path. `None` if it has neither.
-fn in_link(link: &[u8], variant: Variant) -> Option<Result<VariantPosition, BadRecord>> {
-    let link = link.split(|byte| b"#\"<>)".contains(byte)).find(|it| looks_like_position(it))?;
-    let (path, query) = link.split_at(memchr::memchr(b'?', link).unwrap_or(link.len()));
-    let parameter = |name| {
-        let mut pairs = form_urlencoded::parse(query.get(1..)?);
-        pairs.find(|(key, _)| key == name).map(|(_, value)| value.into_owned().into_bytes())
-    };
-    let path = Vec::from_iter(percent_decode(path));
-    let (folders, fen) = match parameter("fen") {
-        Some(fen) => (&path[..], fen),
-        None => {
-            let board = memchr::memrchr_iter(b'/', &path).nth(7)?;
-            (&path[..board], path[board + 1..].to_vec())
-        }
-    };
-    let named = match parameter("variant") {
-        Some(name) => Some(variant_named(&name).unwrap_or_else(|| Err(no_tables(&name)))),
-        None => folders.split(|&byte| byte == b'/').filter_map(variant_named).next_back(),
-    };
-    Some(named.unwrap_or(Ok(variant)).and_then(|variant| from_fen(&fen, variant)))
-}
-
-/// Removes the labels whose names are `chosen` from a line. A label is an EPD operation such as
-/// ` tb_wdl 2;`, or a column such as `,tb_wdl=2`.
-pub fn without_labels(line: &[u8], chosen: impl Fn(&[u8]) -> bool) -> Cow<'_, [u8]> {
-    let (mut kept, mut done) = (Vec::new(), 0);
-    for underscore in memchr::memchr_iter(b'_', line) {
-        let before = line.get(done..=underscore).unwrap_or_default();
-        let Some(before) = before.strip_suffix(LABEL_PREFIX.as_bytes()) else { continue };
-        let rest = &line[underscore + 1..];
-        let name = rest.iter().take_while(|byte| byte.is_ascii_lowercase()).count();
-        let end = rest.iter().position(|byte| SEPARATORS.contains(byte)).unwrap_or(rest.len());
-        let (before, end) = match (before, rest.get(name), rest.get(end)) {
-            _ if !chosen(&rest[..name]) => continue,
-            ([before @ .., b' '], Some(b' ' | b';'), Some(b';')) => (before, end + 1),
-            ([before @ .., b' ', b'|', b' '], Some(b'='), _) => {
-                (before, rest[..end].trim_ascii_end().len())
-            }
-            ([before @ .., separator], Some(b'='), _) if SEPARATORS.contains(separator) => {
-                (before, end)
-            }
-            _ => continue,
-        };
-        kept.extend_from_slice(before);
-        done = underscore + 1 + end;
-    }
-    if done == 0 {
-        return line.into();
-    }
-    kept.extend_from_slice(&line[done..]);
-    kept.into()
 }
 
 /// How many lines end in this text.

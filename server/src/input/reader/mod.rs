@@ -11,14 +11,17 @@
 
 mod encoding;
 pub mod json;
+pub mod labels;
 mod layout;
 pub mod line;
+mod link;
 pub mod pgn;
 mod piece;
 mod splitter;
 pub mod table;
 #[cfg(test)]
 mod tests;
+mod variant;
 
 pub use self::{
     encoding::Encoding,
@@ -33,7 +36,7 @@ pub const MAX_RECORD_BYTES: usize = 1 << 20;
 /// Why an input cannot be read at all, or not any further.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum InputError {
-    #[error("it is in {0} format; unpack it first")]
+    #[error("it is in {0} format; unpack it first, or save a spreadsheet as CSV")]
     Packed(&'static str),
     #[error("it is binary, not text with positions")]
     Binary,
@@ -45,6 +48,8 @@ pub enum InputError {
     NoColumns,
     #[error("{0} each have a FEN; choose one with --column, or name only one of them fen")]
     Ambiguous(String),
+    #[error("the positions are nested; give each an object of its own, as orient=\"records\" does")]
+    Nested,
     #[error("invalid JSON array at element {element}: {problem}")]
     Element { element: u64, problem: &'static str },
     #[error("there is text after the JSON array")]

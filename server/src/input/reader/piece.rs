@@ -1,11 +1,11 @@
 //! A run of whole records, and what each of them holds.
 
-use std::{borrow::Cow, sync::Arc};
+use std::{borrow::Cow, ops::Range, sync::Arc};
 
 use super::{
     BadRecord, Encoding, Layout, json,
     line::{self, BYTE_ORDER_MARK},
-    table::{self, Cells},
+    table::{self, Cells, Table},
 };
 
 /// Where a record ends in its piece, and what the splitter knows of it.
@@ -103,25 +103,7 @@ impl<'a> Record<'a> {
             (Kind::OpenQuote, _) => broken("a quote is not closed"),
             (_, Layout::Games) => Content::Game,
             (_, Layout::Table(table)) => {
-                let cells = cells.get_or_insert_with(|| Cells::new(table.separator)).of(body);
-                let text = |column: usize| {
-                    let cell = cells.get(column).map_or(&[][..], |cell| &body[cell.clone()]);
-                    table::unquoted(cell.strip_prefix(BYTE_ORDER_MARK).unwrap_or(cell))
-                };
-                let position = text(table.column);
-                if table.names.get(table.column).is_some_and(|name| *name == *position)
-                    && (!position.is_empty()
-                        || (0..cells.len()).map(text).eq(table.names.iter().map(Cow::from)))
-                {
-                    Content::Header
-                } else if (line::is_remark(body) && !line::looks_like_position(&position))
-                    || (position.is_empty() && (0..cells.len()).all(|it| text(it).is_empty()))
-                    || (table.column == 0 && line::is_remark(body))
-                {
-                    Content::Nothing
-                } else {
-                    Content::Position(position)
-                }
+                row(body, table, cells.get_or_insert_with(|| Cells::new(table.separator)))
             }
             _ if line::is_remark(body) => Content::Nothing,
             (_, Layout::Script) if line::has_keyword(body) => Content::Nothing,
@@ -141,5 +123,28 @@ impl<'a> Record<'a> {
     pub fn json_value(self) -> &'a [u8] {
         let value = line::trim_end(self.text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(self.text));
         value.strip_suffix(b",").unwrap_or(value).trim_ascii()
+    }
+}
+
+fn row<'a>(row: &'a [u8], Table { column, names, .. }: &Table, cells: &mut Cells) -> Content<'a> {
+    let text = |cell: &Range<usize>| {
+        let cell = &row[cell.clone()];
+        table::unquoted(cell.strip_prefix(BYTE_ORDER_MARK).unwrap_or(cell))
+    };
+    let cells = cells.of(row);
+    let (position, all) =
+        (cells.get(*column).map(text).unwrap_or_default(), || cells.iter().map(text));
+    let is_name = names.get(*column).is_some_and(|name| *name == *position);
+    if is_name && (!position.is_empty() || all().eq(names.iter().map(Cow::from))) {
+        Content::Header
+    } else if all().all(|cell| cell.is_empty())
+        // A first cell such as `#12` does not make a row a comment.
+        || (line::is_remark(row) && (*column == 0 || !line::looks_like_position(&position)))
+    {
+        Content::Nothing
+    } else if line::is_spread(&position, all()) {
+        Content::Lacking(line::spread())
+    } else {
+        Content::Position(position)
     }
 }

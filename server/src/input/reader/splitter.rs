@@ -81,8 +81,14 @@ impl Splitter {
         self.append(input, false);
         let new = self.text.get(earlier..).filter(|_| earlier >= Encoding::TELLING_BYTES);
         let has_line = memchr::memchr2(b'\n', b'\r', new.unwrap_or(&self.text)).is_some();
-        let may_tell = self.encoding.is_some() && (has_line || self.text.len() >= HEAD_BYTES);
-        if self.layout.is_some() || may_tell { self.split(false) } else { Ok(()) }
+        // To look at a long head again for each new line would take quadratic time.
+        let len = self.text.len();
+        let is_due = if len < 4 << 10 { has_line } else { len.ilog2() > earlier.max(1).ilog2() };
+        if self.layout.is_some() || (self.encoding.is_some() && is_due) {
+            self.split(false)
+        } else {
+            Ok(())
+        }
     }
 
     /// Ends the last record, which needs no line ending.

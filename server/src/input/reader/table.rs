@@ -5,8 +5,7 @@ use std::{borrow::Cow, cmp::Reverse, mem, ops::Range};
 use csv_core::{ReadFieldResult, ReaderBuilder};
 
 use super::{
-    Format, InputError, Options,
-    layout::Head,
+    Format, InputError, Options, labels,
     line::{self, SEPARATORS},
     quoted,
 };
@@ -34,16 +33,16 @@ impl Table {
     ///
     /// `None` if more lines are needed, or if the lines are better read as plain lines.
     pub(super) fn find(
-        head: &Head<'_>,
+        lines: &[(usize, &[u8])],
         Options { format, column }: &Options,
     ) -> Result<Option<(Table, usize)>, InputError> {
         let is_data = |line: &[u8]| !line::is_remark(line) && line::looks_like_position(line);
-        let first_data = head.lines.iter().position(|(_, line)| is_data(line));
-        let lines = &head.lines[..first_data.map_or(head.lines.len(), |at| at + 1)];
+        let first_data = lines.iter().position(|(_, line)| is_data(line));
+        let lines = &lines[..first_data.map_or(lines.len(), |at| at + 1)];
         // The first of equally good readings wins, as in a table of one column.
         let usual = if *format == Some(Format::Tsv) { b'\t' } else { b',' };
         let readings = [usual].into_iter().chain(SEPARATORS).map(|it| Reading::new(it, lines));
-        let readings = Vec::from_iter(readings);
+        let mut readings = Vec::from_iter(readings);
 
         let number = column.as_ref().and_then(|it| it.parse::<usize>().ok()?.checked_sub(1));
         let name = column.as_deref().unwrap_or("fen");
@@ -63,13 +62,30 @@ impl Table {
             return Err(InputError::NoSuchColumn(name.clone()));
         }
 
+        // The semicolons of an EPD line part its operations.
+        let has_operations = |it: &Reading| {
+            let [first, others @ ..] = it.last_row() else { return false };
+            line::looks_like_position(first)
+                && !others.is_empty()
+                && (line::has_open_operation(first)
+                    || others.iter().any(|it| it.starts_with(b"hmvc")))
+        };
+        readings.retain(|it| it.separator != b';' || !has_operations(it));
         let reading = readings.iter().min_by_key(|it| it.misfit()).expect("there are separators");
         let (cells, header) = (&reading.rows[row], reading.header(lines, format.is_some()));
-        let columns = number.map_or_else(|| reading.positions(), |number| vec![number]);
+        let is_label = |row: usize, column| {
+            reading.rows[row]
+                .get(column)
+                .is_some_and(|it: &Vec<u8>| it.starts_with(labels::PREFIX.as_bytes()))
+        };
+        let mut columns = reading.positions();
+        columns.retain(|&column| !is_label(header.unwrap_or(row), column));
+        let columns = number.map_or(columns, |number| vec![number]);
         let Some(&first) = columns.first() else { return Ok(None) };
-        // A FEN with each of its fields in a column would lose all but the board.
-        let is_spread = cells.get(first + 1).is_some_and(|next| matches!(&next[..], b"w" | b"b"))
-            && !cells[first].iter().any(|byte| b" _".contains(byte));
+        // Tabs may part the fields of a FEN.
+        let is_spread = header.is_none()
+            && first == 0
+            && line::is_spread(&cells[0], cells.iter().skip(1).take(1));
         let is_plain = format.is_none() && column.is_none() && header.is_none() && first == 0;
         if is_spread || is_plain {
             return Ok(None);
@@ -113,13 +129,23 @@ impl Reading {
         let is_number =
             |cell: &Vec<u8>| str::from_utf8(cell).is_ok_and(|it| it.parse::<f64>().is_ok());
         let width = self.last_row().len();
+        // pandas numbers the columns that have no names.
+        let is_numbered = |cells: &[Vec<u8>]| {
+            let names = cells.iter().skip_while(|it| it.is_empty());
+            names.zip(0..).all(|(name, number)| *name == number.to_string().as_bytes())
+        };
+        let column = self.positions().first().copied().unwrap_or(0);
         let fits = |&row: &usize| match self.rows[row].as_slice() {
+            _ if line::looks_like_position(lines[row].1) => false,
             cells if line::is_remark(lines[row].1) && cells.len() != width => false,
-            cells if cells.iter().any(is_number) || cells.iter().all(Vec::is_empty) => false,
+            cells if cells.iter().all(Vec::is_empty) => false,
+            cells if cells.iter().any(is_number) => {
+                is_table && cells.len() == width && is_numbered(cells)
+            }
             [name] if width == 1 => {
                 has_known_name(name) || (is_table && !line::is_remark(lines[row].1))
             }
-            cells => is_table || cells.len() == width,
+            cells => cells.len() == width || (is_table && cells.len() > column.max(1)),
         };
         let filled = |&row: &usize| self.rows[row].iter().filter(|cell| !cell.is_empty()).count();
         (0..self.rows.len() - 1).filter(fits).min_by_key(|row| Reverse(filled(row)))

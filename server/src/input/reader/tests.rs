@@ -1,3 +1,5 @@
+use std::{sync::mpsc, thread, time::Duration};
+
 use shakmaty::{EnPassantMode, fen::Fen, variant::VariantPosition};
 use syzring_engine::Variant;
 
@@ -102,12 +104,15 @@ fn what_follows_a_fen_is_not_taken_for_a_part_of_it() {
         "@ w - - 0 1 99 1.0",
         "@ w tb_wdl 2; tb_error \"a\";",
         "FEN: @ w",
+        "\"@ w - - 0 1\",",
+        "@ w - - 0 1,mate in 3 moves by X",
+        "8/8/8/8/8/3k4/8/5K1Q b - - 0 1 moves d3e3 h1h2 e3d3 h2h1 d3e3",
         "position fen 8/8/8/8/8/3k4/8/5K1Q b - - moves d3e3 h1h2 e3d3 h2h1 d3e3",
         "example.org/analysis/standard/@_w_-_-_0_1?color=black#3",
         "<https://example.org/editor/@%20w>",
         "https://example.org/?a=b&fen=8%2F8%2F8%2F8%2F8%2F4k3%2F8%2F5K1Q+w",
     ] {
-        let clocks = if text.contains("moves") { "5 4" } else { "0 1" };
+        let clocks = if text.contains("d3e3") { "5 4" } else { "0 1" };
         assert_eq!(position(text).map(|it| show(&it)), Ok(format!("@ w - - {clocks}")), "{text}");
     }
     for text in ["@ w - - 37", "@\tw\t-\t-\t37", "@ w - - 37 1 | 5", "@ w - -; hmvc 37;"] {
@@ -121,7 +126,6 @@ fn a_position_that_is_in_doubt_is_refused() {
         ("@ w - - 950 1.0", "fullmove number"),
         ("@ w - - 9x 1", "halfmove clock"),
         ("@,b,-,-", "board"),
-        ("@ w - - 0 1 moves h1h3", "text after"),
         ("position fen @ w moves h1h3 h1h3", "\"h1h3\" is not a legal move"),
         ("example.org/analysis/horde/@", "variant \"horde\""),
         ("example.org/?variant=x&fen=@", "variant \"x\""),
@@ -166,6 +170,26 @@ fn a_table_finds_its_separator_header_and_column() {
 }
 
 #[test]
+fn a_line_above_the_positions_is_not_always_a_header() {
+    assert_eq!(read("#@ b - - bm a; hmvc 3;\n@ w - - bm b; hmvc 99;"), "2:@ w - - bm b; hmvc 99;");
+    assert_eq!(read("oops; x\n@ w - - bm a;"), "1:oops; x / 2:@ w - - bm a;");
+    assert_eq!(read("1. Queen endings\n@"), "1:1. Queen endings / 2:@");
+    assert_eq!(read("My games\n\n[Event \"\"]\n[FEN \"@\"]"), "3:1 plies");
+    assert_eq!(
+        read_as("csv", None, "epd\n@ w - - bm a; hmvc 9;"),
+        "1:header / 2:@ w - - bm a; hmvc 9;"
+    );
+    assert_eq!(read_as("csv", None, "My endings\n1,@,x"), "1: / 2:@");
+    assert_eq!(read_as("csv", None, ",0\n0,@"), "1:header / 2:@");
+}
+
+#[test]
+fn a_board_apart_from_its_side_to_move_is_refused() {
+    assert_eq!(read("fen,side\n@,b\n@ b,b"), format!("1:header / 2:{} / 3:@ b", line::spread()));
+    assert_eq!(read(r#"{"turn": "Black", "fen": "@"}"#), format!("1:{}", line::spread()));
+}
+
+#[test]
 fn a_cell_may_have_lines_but_a_stray_quote_costs_only_its_row() {
     assert_eq!(read("a,fen\n\"b\r\n\"\"c\",@\n5\",@"), "1:header / 2:@ / 4:@");
     let expected = "1:header / 2:a quote is not closed / 3:@ w / 4:@ b";
@@ -173,12 +197,30 @@ fn a_cell_may_have_lines_but_a_stray_quote_costs_only_its_row() {
     assert_eq!(read("a,fen\n\"b,@\nc,@ w\n\"d\ne\",@ b"), expected);
 }
 
-/// To search from each of these lines for a closing quote would take hours.
+/// In quadratic time each of these would take many minutes.
 #[test]
-fn stray_quotes_take_linear_time() {
-    let input = "fen\n".to_owned() + &"a\",\",\n".repeat(300_000);
-    let pieces = split(input.as_bytes(), &Options::default(), 1 << 16).unwrap();
-    assert_eq!(pieces.iter().flat_map(Piece::records).count(), 300_001);
+fn odd_records_take_linear_time() {
+    let (done, has_ended) = mpsc::channel();
+    thread::spawn(move || {
+        let many = |text: &str| text.repeat(150_000);
+        for input in [
+            format!("fen\n{}", many("a\",\",\n")),
+            format!("{BOARD} {}", many(" tb_")),
+            format!("1. e4 {}a1{}", many("x"), many("+")),
+            format!("1. e4 {} x{}", many("  "), many(" $1")),
+        ] {
+            let pieces = split(input.as_bytes(), &Options::default(), 1 << 16).unwrap();
+            for (record, content) in pieces.iter().flat_map(Piece::contents) {
+                match content {
+                    Content::Position(text) => drop(line::position(&text, Variant::Standard)),
+                    Content::Game => drop(Game::read(record.text, Variant::Standard)),
+                    _ => {}
+                }
+            }
+        }
+        done.send(())
+    });
+    assert_eq!(has_ended.recv_timeout(Duration::from_secs(120)), Ok(()));
 }
 
 #[test]
@@ -191,6 +233,10 @@ fn every_json_value_is_a_record() {
         read("{\"fen\": \"a\"}\n{\"fen\": \"b\n{\"c\": 1}\n\"d\""),
         "1:a / 2:invalid JSON: EOF while parsing a string / 3:the object has no key \"fen\" / 4:d"
     );
+    assert_eq!(read("{\"fen\": \"a\"\n}"), "1:a");
+    for nested in [r#"{"fen": {"0": "@"}}"#, r#"{"data": [["@"]]}"#] {
+        assert_eq!(read(nested), InputError::Nested.to_string());
+    }
     let two = r#"[{"a": "@ w", "b": "@ b"}]"#;
     assert!(read(two).starts_with("the key \"a\" and the key \"b\" each have a FEN"));
     assert_eq!(read_as("json", Some("b"), two), "1:@ b");
@@ -233,6 +279,7 @@ fn a_game_is_read_as_people_write_it() {
     for moves in [
         "1. Qd5 Kf4 2. Kf2 1-0",
         "1.Qd5!? $14 {a\n\n[b] (} (1. Qh4 (1. Qh3+) Kd3 x) 1\u{2026}Kf4+- = ;Kd3\r2.\u{a0}Kf2{c}*",
+        "1. Qh1-d5 e3f4 2.Kf1f2",
         "\n\n1. Qd5\n\n%Kd3\nKf4 2. Kf2",
     ] {
         for gap in ["\n\n", " "] {
@@ -242,7 +289,10 @@ fn a_game_is_read_as_people_write_it() {
             );
         }
     }
-    assert_eq!(read("[FEN \"4k3/8/8/8/8/8/8/1K5R w H\"]\n1. O-O Kd7"), "1:3 plies");
+    assert_eq!(read("[FEN \"4k3/8/8/8/8/8/8/1K5R w H\"]\n1. o-o Kd7"), "1:3 plies");
+    for promotion in ["e8Q+", "e7-e8=Q", "e7e8q"] {
+        assert_eq!(read(&format!("[FEN \"8/4P1k1/8/8/8/8/8/4K3\"]\n1. {promotion}")), "1:2 plies");
+    }
     assert_eq!(
         read("1. e4 *\n1. d4\nd5 *\n[FEN \"@\"]\n[FEN \"@\"]"),
         "1:0 plies / 2:0 plies / 4:1 plies / 5:1 plies"

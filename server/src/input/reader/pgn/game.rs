@@ -11,13 +11,17 @@ use std::{
 };
 
 use pgn_reader::{Nag, Outcome, RawComment, RawTag, Reader, SanPlus, Skip, Visitor};
-use shakmaty::{CastlingMode, KnownOutcome, Move, Position, variant::VariantPosition};
+use shakmaty::{
+    CastlingMode, KnownOutcome, Move, Position, Role, Square, san::San, uci::UciMove,
+    variant::VariantPosition,
+};
 use syzring_engine::{Variant, fen};
 
 use super::{
-    super::{BadRecord, line, quoted},
+    super::{BadRecord, line, quoted, variant},
     tag_name,
     tokens::{Token, tokens},
+    words,
 };
 
 /// How our own comments begin. Each is one sentence.
@@ -37,6 +41,8 @@ pub struct Game {
     pub result: Option<KnownOutcome>,
     /// Why it could not be read to its end, and the offset of the text at fault.
     pub fault: Option<(BadRecord, usize)>,
+    /// Whether that is only because its variant has no tables.
+    pub is_of_other_variant: bool,
     /// The spot of the last position that was read, however many pieces that has.
     pub end: Spot,
     /// Whether it has any tag or move. Text between games has none.
@@ -64,22 +70,33 @@ impl Game {
     /// The game is of this `variant` unless a tag names another.
     pub fn read(text: &[u8], variant: Variant) -> Game {
         let tokens = Vec::from_iter(tokens(text));
-        let tags = tokens
-            .iter()
-            .rposition(|(it, span)| *it == Token::Tag && tag_name(&text[span.clone()]).is_some());
-        let first_word = tokens.iter().position(|(token, _)| *token == Token::Word);
+        let head = tokens.split(|(token, _)| *token == Token::Word).next().unwrap_or_default();
+        let is_tag = |(it, span): &(_, Range<usize>)| {
+            *it == Token::Tag && tag_name(&text[span.clone()]).is_some()
+        };
         let (tags, words) =
-            tokens.split_at(tags.map_or(0, |last| last + 1).min(first_word.unwrap_or(usize::MAX)));
+            tokens.split_at(head.iter().rposition(is_tag).map_or(0, |last| last + 1));
         let tags_end = tags.last().map_or(0, |(_, span)| span.end);
-        let start = words.first().map_or(tags_end, |(_, span)| span.start);
+        // A `%` makes a comment only at the start of a line, so nothing may be put before it.
+        let start = words.iter().map(|(_, span)| span.start).find(|&at| text[at] != b'%');
+        let start = start.unwrap_or(tags_end);
         let (end, is_game) = (Spot { note: start..start, ..Spot::default() }, !tags.is_empty());
 
         let mut player = Player {
             text,
             words: words.iter(),
-            game: Game { variant, plies: Vec::new(), result: None, fault: None, end, is_game },
+            last_end: 0,
+            game: Game {
+                variant,
+                plies: Vec::new(),
+                result: None,
+                fault: None,
+                is_of_other_variant: false,
+                end,
+                is_game,
+            },
             fen: None,
-            position: line::initial_position(variant),
+            position: variant::initial_position(variant),
             plies: 0,
             depth: 0,
             seen: Seen::Nothing,
@@ -107,19 +124,12 @@ fn marked(text: &[u8], tags: &[(Token, Range<usize>)], words: &[(Token, Range<us
     }
     marked.push(b' ');
     for (token, span) in words {
-        let mut word = if *token == Token::Word { &text[span.clone()] } else { &[] };
-        // People write `Kd5=` and `Rh1+-`.
-        while let (true, [rest @ .., b'+' | b'-' | b'=' | b'/']) = (has_square(word), word) {
-            word = rest;
+        if *token == Token::Word {
+            words::append_standard(&text[span.clone()], &mut marked);
         }
-        marked.extend_from_slice(word);
         marked.extend_from_slice(b" {}");
     }
     marked
-}
-
-fn has_square(word: &[u8]) -> bool {
-    word.windows(2).any(|pair| matches!(pair, [b'a'..=b'h', b'1'..=b'8']))
 }
 
 /// What pgn-reader has found in the word that it is reading.
@@ -134,6 +144,8 @@ struct Player<'a> {
     text: &'a [u8],
     /// The first of these is being read.
     words: slice::Iter<'a, (Token, Range<usize>)>,
+    /// Where the token before that ends.
+    last_end: usize,
     game: Game,
     fen: Option<Vec<u8>>,
     position: VariantPosition,
@@ -152,7 +164,7 @@ fn flow<T>(result: Result<T, BadRecord>) -> Flow<T> {
 
 impl Player<'_> {
     fn set_up(&mut self) -> Result<(), BadRecord> {
-        self.position = line::initial_position(self.game.variant);
+        self.position = variant::initial_position(self.game.variant);
         if let Some(text) = &self.fen {
             // Chess960 has castling rights that the FEN parser would drop as stale.
             let exact = fen::parse(text).ok().and_then(|setup| {
@@ -163,6 +175,17 @@ impl Player<'_> {
         }
         self.plies = 1;
         Ok(())
+    }
+
+    /// Two squares alone, as in UCI, may be the move of any piece.
+    fn legal_move(&self, san: San) -> Option<Move> {
+        san.to_move(&self.position).ok().or_else(|| {
+            let San::Normal { role: Role::Pawn, file, rank, to, promotion, .. } = san else {
+                return None;
+            };
+            let from = Square::from_coords(file?, rank?);
+            UciMove::Normal { from, to, promotion }.to_move(&self.position).ok()
+        })
     }
 
     /// Keeps the position now on the board, if tables could have it.
@@ -186,7 +209,7 @@ impl Player<'_> {
             ending = Err(BadRecord("a variation is not closed".into()));
         }
         // The note of an earlier run comes before the first word, at which a bad tag has stopped us.
-        let next = self.words.next();
+        let next = self.words.find(|(_, span)| self.text[span.start] != b'%');
         if let (0, Some((Token::Comment, span))) = (self.plies, next) {
             self.adopt_note(span);
         }
@@ -200,7 +223,10 @@ impl Player<'_> {
     fn adopt_note(&mut self, span: &Range<usize>) {
         let sentence = self.text[span.clone()].strip_prefix(NOTE_PREFIX.as_bytes());
         let sentence = sentence.and_then(|it| it.strip_suffix(b".}"));
-        if sentence.is_some_and(|it| !it.contains(&b'.')) && self.game.end.note.is_empty() {
+        let ends_sentence = |pair: &[u8]| pair[0] == b'.' && pair[1].is_ascii_whitespace();
+        if sentence.is_some_and(|it| !it.windows(2).any(ends_sentence))
+            && self.game.end.note.is_empty()
+        {
             self.game.end.note = span.clone();
         }
     }
@@ -221,8 +247,9 @@ impl Visitor for Player<'_> {
             b"result" => self.game.result = KnownOutcome::from_ascii(value).ok(),
             _ if matches!(value, b"" | b"?") => {}
             _ => {
-                let variant = line::variant_named(value);
-                self.game.variant = flow(variant.unwrap_or_else(|| Err(line::no_tables(value))))?;
+                let named = variant::named(value).unwrap_or_else(|| Err(variant::no_tables(value)));
+                self.game.is_of_other_variant = named.is_err();
+                self.game.variant = flow(named)?;
             }
         }
         Flow::Continue(())
@@ -236,11 +263,12 @@ impl Visitor for Player<'_> {
         if self.depth > 0 {
             return Flow::Continue(());
         }
-        let mv = flow(match san.to_move(&self.position) {
+        let mv = flow(match self.legal_move(san) {
             _ if self.has_ended => Err(self.bad_word("comes after the result")),
             _ if self.plies > MAX_PLIES => Err(self.bad_word("makes the game too long")),
             _ if self.seen != Seen::Nothing => Err(self.bad_word("lacks a space")),
-            mv => mv.map_err(|_| self.bad_word("is not a legal move, or is ambiguous")),
+            _ if san == San::Null => Err(self.bad_word("is a null move")),
+            mv => mv.ok_or_else(|| self.bad_word("is not a legal move, or is ambiguous")),
         })?;
         self.keep(Some(mv));
         self.position.play_unchecked(mv);
@@ -262,25 +290,21 @@ impl Visitor for Player<'_> {
     fn comment(&mut self, (): &mut (), _: RawComment<'_>) -> Flow {
         let Some((token, span)) = self.words.as_slice().first() else { return Flow::Continue(()) };
         let seen = std::mem::replace(&mut self.seen, Seen::Nothing);
-        let is_like_move =
-            || has_square(&self.text[span.clone()]) || self.text[span.clone()].ends_with(b"O");
+        let is_like_move = || words::is_like_move(&self.text[span.clone()]);
         match token {
             Token::Unclosed => return flow(Err(BadRecord("a comment is not closed".into()))),
             _ if self.depth > 0 => {}
             Token::Word if seen != Seen::Move && !self.has_ended && is_like_move() => {
                 return flow(Err(self.bad_word("is not a move in standard notation")));
             }
-            Token::Word if seen == Seen::Glyph => {
-                let Spot { move_end, note, .. } = &mut self.game.end;
-                if let Some(end) = move_end.as_mut().filter(|_| note.start == note.end)
-                    && self.text[*end..span.start].trim_ascii().is_empty()
-                {
-                    (*end, *note) = (span.end, span.end..span.end);
-                }
+            // Glyphs that follow a move at once belong to it.
+            Token::Word if seen == Seen::Glyph && self.game.end.move_end == Some(self.last_end) => {
+                (self.game.end.move_end, self.game.end.note) = (Some(span.end), span.end..span.end);
             }
             Token::Comment => self.adopt_note(span),
             _ => {}
         }
+        self.last_end = span.end;
         self.words.next();
         Flow::Continue(())
     }

@@ -2,23 +2,29 @@
 
 mod game;
 mod tokens;
+mod words;
 
-pub use self::game::{Game, NOTE_PREFIX, Spot};
-use super::line::{self, BYTE_ORDER_MARK};
+pub use self::game::{Game, NOTE_PREFIX, Ply, Spot};
+use super::{
+    labels,
+    line::{self, BYTE_ORDER_MARK},
+};
 
 const RESULTS: [&str; 4] = ["1-0", "0-1", "1/2-1/2", "*"];
 
-/// Whether a line begins as a game does: with a tag, or with a move number and a move.
+/// Whether a line begins as a game does: with a tag, our comment, or a numbered move.
 pub(super) fn begins(line: &[u8]) -> bool {
     let digits = line.iter().take_while(|byte| byte.is_ascii_digit()).count();
     let is_numbered = digits > 0 && line[digits..].starts_with(b".");
-    let is_move = |byte: &u8| byte.is_ascii_alphabetic();
-    let has_move = line[digits..].iter().find(|byte| !b". ".contains(byte)).is_some_and(is_move);
-    tag_name(line).is_some() || (is_numbered && has_move && !line::looks_like_position(line))
+    let mut words = line[digits..].split(|byte| b". ".contains(byte)).filter(|it| !it.is_empty());
+    let has_move = is_numbered && words.next().is_some_and(words::is_like_move);
+    tag_name(line).is_some()
+        || line.starts_with(NOTE_PREFIX.as_bytes())
+        || (has_move && !line::looks_like_position(line))
 }
 
 pub(super) fn is_only_fen_tag(line: &[u8]) -> bool {
-    let line = line::without_labels(line, |_| true);
+    let line = labels::without(line, |_| true);
     let is_one = memchr::memchr(b']', &line).is_none_or(|end| end + 1 == line.len());
     is_one && tag_name(&line).is_some_and(|name| name.eq_ignore_ascii_case(b"FEN"))
 }
