@@ -92,17 +92,20 @@ impl Label {
         position: &VariantPosition,
         played: Option<Move>,
         fields: &Fields,
-    ) -> Label {
-        let label = match fields.scope {
+    ) -> Result<Label, ProbeError> {
+        match fields.scope {
             Scope { moves: false, metric: Metric::Wdl } => {
                 request.wdl(position).await.map(|wdl| Label { wdl: Some(wdl), ..Label::default() })
             }
             scope => {
-                let report = Box::pin(request.probe(position, scope)).await;
+                let report = request.probe(position, scope).await;
                 report.map(|report| Label::of(&report, played, fields))
             }
-        };
-        label.unwrap_or_else(|error| Label { gap: Some(error.into()), ..Label::default() })
+        }
+    }
+
+    pub fn for_error(error: ProbeError) -> Label {
+        Label { gap: Some(error.into()), ..Label::default() }
     }
 
     fn of(report: &Report, played: Option<Move>, fields: &Fields) -> Label {

@@ -1,7 +1,7 @@
 //! `syzring label`: a file of positions or games, given back with what the tables know.
 //!
-//! The file is taken in *windows*. All cores parse a window's pieces, then look up its positions in
-//! the order in which the tables store them, and then write its pieces out again.
+//! The file is taken in *windows*. All cores parse a window's pieces and label what is cached. They
+//! then look up the other positions in the order in which the tables store them, and write the rest.
 
 mod fields;
 mod game;
@@ -15,6 +15,7 @@ use std::{
     io::{self, Write},
     mem,
     num::NonZeroUsize,
+    ops::ControlFlow,
     path::PathBuf,
     sync::mpsc,
     thread,
@@ -114,6 +115,7 @@ fn label(
         let (done, read) = (it.pos(), it.len().unwrap_or_default());
         format!("{done} of the {read} positions read so far, {:.0} a second", it.per_sec())
     });
+    bar.set_length(0);
     let mut summary = Summary::default();
     for Window { pieces, percent } in windows {
         if let Some(percent @ 1..) = percent {
@@ -160,8 +162,24 @@ fn label_window(
     let Some(first) = pieces.first() else { return Ok(Vec::new()) };
     let fields = Fields::new(&args.fields, &first.layout);
     let variant = args.engine.tables.variant_or(args.variant);
-    let sheets =
-        cores.map(pieces, async |request, piece| Sheet::read(piece, variant, request).await)?;
-    cores.sweep(&sheets, &fields, bar)?;
-    cores.map(&sheets, async |_, sheet| sheet.write(&fields))
+    let read = cores.map(pieces, async |engine, piece| {
+        let mut sheet = Sheet::read(piece, variant);
+        sheet.look_up_cached(engine, &fields).await;
+        let (all, left) = (sheet.queries.len(), sheet.unlabelled().count());
+        bar.inc_length(all as u64);
+        bar.inc((all - left) as u64);
+        // A sheet that is done is written while the processor still has it at hand.
+        if left == 0 {
+            ControlFlow::Break(sheet.write(&fields))
+        } else {
+            ControlFlow::Continue(sheet)
+        }
+    })?;
+    let waiting = Vec::from_iter(read.iter().filter_map(|it| match it {
+        ControlFlow::Continue(sheet) => Some(sheet),
+        ControlFlow::Break(_) => None,
+    }));
+    cores.sweep(waiting.iter().flat_map(|sheet| sheet.unlabelled()).collect(), &fields, bar)?;
+    let mut written = cores.map(&waiting, async |_, sheet| sheet.write(&fields))?.into_iter();
+    Ok(read.into_iter().filter_map(|it| it.break_value().or_else(|| written.next())).collect())
 }

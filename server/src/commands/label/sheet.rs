@@ -1,9 +1,9 @@
 //! One piece of the input, from when it is parsed until it is written.
 
-use std::sync::OnceLock;
+use std::{sync::OnceLock, time::Instant};
 
 use shakmaty::{Move, variant::VariantPosition};
-use syzring_engine::{Request, Variant};
+use syzring_engine::{LocalEngine, ProbeError, Variant};
 
 use super::{
     fields::{Fields, Label},
@@ -44,7 +44,7 @@ enum Plan {
 }
 
 impl<'a> Sheet<'a> {
-    pub async fn read(piece: &'a Piece, variant: Variant, request: &mut Request) -> Sheet<'a> {
+    pub fn read(piece: &'a Piece, variant: Variant) -> Sheet<'a> {
         let mut queries = Vec::with_capacity(piece.records().len());
         let mut ask = |position, played| {
             queries.push(Query { position, played, disk_order: 0, label: OnceLock::new() });
@@ -68,11 +68,31 @@ impl<'a> Sheet<'a> {
             Content::Broken(bad) => Plan::Broken(bad),
         };
         let plans = piece.contents().map(plan).collect();
-        for Query { position, disk_order, .. } in &mut queries {
-            // The lookup will meet the same error, and report it.
-            *disk_order = request.disk_order(position).await.unwrap_or_default();
-        }
         Sheet { piece, plans, queries }
+    }
+
+    /// Labels positions from memory, for as long as the block cache has most of what they need. That
+    /// is quicker than sorting them. The others get their place in the sweep.
+    pub async fn look_up_cached(&mut self, engine: &LocalEngine, fields: &Fields) {
+        let mut at_once = engine.request().batch().deadline(Instant::now());
+        let mut misses = 0;
+        for (number, query) in self.queries.iter_mut().enumerate() {
+            if misses + at_once.cost().peeks as usize <= 8 + number / 4 {
+                match Label::look_up(&mut at_once, &query.position, query.played, fields).await {
+                    Err(ProbeError::TimedOut) => misses += 1,
+                    found => query.label = found.unwrap_or_else(Label::for_error).into(),
+                }
+            }
+            if query.label.get().is_none() {
+                // If this fails, the lookup will meet the same error, and report it.
+                let mut request = engine.request().batch().never_refused();
+                query.disk_order = request.disk_order(&query.position).await.unwrap_or_default();
+            }
+        }
+    }
+
+    pub fn unlabelled(&self) -> impl Iterator<Item = &Query> {
+        self.queries.iter().filter(|query| query.label.get().is_none())
     }
 
     /// Call it once every query has its label.
