@@ -12,8 +12,8 @@ use crate::{
     probe::{Lookups, Uncovered},
     store::{Endgames, Header, LocalCodes, Table},
     table::{
-        Code, Content, Dtz, Material, Metric, Placement, Selection, Source, Stop, TableName,
-        Variant, Wdl,
+        Code, Content, Dtz, Material, Metric, Placement, RecentBlocks, Selection, Source, Stop,
+        TableName, Variant, Visit, Wdl,
     },
 };
 
@@ -22,6 +22,7 @@ pub struct Attempt<'a> {
     pub variant: Variant,
     pub endgames: &'a Endgames,
     pub codes: &'a mut LocalCodes,
+    pub recent: &'a mut RecentBlocks,
     pub fetcher: Fetcher<'a>,
     /// Whether to make the lookups that may prove needless.
     pub speculates: bool,
@@ -102,9 +103,18 @@ impl<'a> Attempt<'a> {
         let value = match &subtable.content {
             Content::Single(value) => *value,
             Content::Compressed(blocks) => {
+                self.codes.prefetch(id);
                 let shared = &self.fetcher.store.codes;
                 let source = &mut table.source(&mut self.fetcher);
-                let place = blocks.locate(source, index);
+                let visit = self.recent.slot(id, index);
+                let place = visit.place(id, index).map_or_else(
+                    || {
+                        blocks
+                            .locate(source, index)
+                            .inspect(|&it| *visit = Visit::new(id, index, it))
+                    },
+                    Ok,
+                );
                 if place.is_err_and(|stop| stop != Stop::Pending) {
                     return Err(Stop::Failed);
                 }
@@ -120,7 +130,7 @@ impl<'a> Attempt<'a> {
                 if matches!(code, Err(Stop::Pending)) {
                     blocks.prefetch(source, place);
                 }
-                blocks.value(source, code?, place)?
+                blocks.value(source, code?, place, visit)?
             }
         };
         self.fetcher.cost.lookups = self.fetcher.cost.lookups.saturating_add(1);

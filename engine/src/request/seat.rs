@@ -16,14 +16,14 @@ use crate::{
     error::ProbeError,
     io::Buffer,
     store::{LocalCodes, Stamp, Store, Tables},
-    table::{Probeable, Stop, TablePosition, Variant, with_typed},
+    table::{Probeable, RecentBlocks, Stop, TablePosition, Variant, with_typed},
 };
 
 /// Working memory that a thread's requests take turns with. A request borrows it for one attempt,
 /// and never across a wait.
-#[derive(Default)]
 struct Scratch {
     codes: LocalCodes,
+    recent: Box<RecentBlocks>,
     peek_buffer: Buffer,
 }
 
@@ -49,7 +49,9 @@ pub struct Seat {
 
 impl Seat {
     pub fn new(store: Arc<Store>, totals: Arc<ThreadTotals>) -> Seat {
-        let (scratch, tables, stamp) = Default::default();
+        let (recent, peek_buffer, tables, stamp) = Default::default();
+        let scratch =
+            RefCell::new(Scratch { codes: LocalCodes::new(&store.codes), recent, peek_buffer });
         Seat { store, totals, scratch, tables, stamp }
     }
 
@@ -112,7 +114,8 @@ impl Seat {
         needs: &mut Option<Box<Needs>>,
         question: impl FnOnce(&mut Attempt<'_>) -> Result<T, Stop>,
     ) -> Result<Option<T>, ProbeError> {
-        let Scratch { codes, peek_buffer } = &mut *self.scratch.borrow_mut();
+        let Scratch { codes, recent, peek_buffer } = &mut *self.scratch.borrow_mut();
+        codes.begin_attempt();
         let fetcher = Fetcher {
             store: &self.store,
             stamp: *stamp,
@@ -125,7 +128,7 @@ impl Seat {
             error: None,
         };
         let (endgames, speculates) = (tables.of(variant), *speculates);
-        let mut attempt = Attempt { variant, endgames, codes, fetcher, speculates };
+        let mut attempt = Attempt { variant, endgames, codes, recent, fetcher, speculates };
         match question(&mut attempt) {
             Ok(answer) => Ok(Some(answer)),
             Err(Stop::Pending) => Ok(None),

@@ -1,37 +1,99 @@
 //! The cache of decoded Huffman codes.
 //!
-//! A decoded code takes 25 KiB, and the 7-piece tables have over ten thousand of them, so they
-//! cannot all stay in memory. All threads share one bounded cache. In front of it each thread keeps
-//! the codes that it used last, so that most lookups take no lock.
+//! A decoded code takes up to 25 KiB, and the 7-piece tables have over ten thousand of them, so they
+//! may not all stay in memory. All threads share one bounded cache. In front of it each thread holds
+//! on to the codes that it used last, so that most lookups take no lock. Those are no copies, but
+//! they outlast their eviction.
 
-use std::sync::Arc;
+use std::{sync::Arc, thread};
+
+use quick_cache::{Weighter, sync::Cache};
 
 use crate::table::{Code, Stop};
 
 /// Identifies the code of one subtable. Ids are given out as the tables' headers are parsed.
 pub type CodeId = u64;
 
-const LOCAL_SLOTS: usize = 256;
+/// With a thread on each core, all together hold on to this many codes at most: 50 MiB.
+const ALL_LOCAL_SLOTS: usize = 2048;
 
 /// The codes that all threads share.
-pub struct SharedCodes(quick_cache::sync::Cache<CodeId, Arc<Code>>);
+pub struct SharedCodes {
+    cache: Cache<CodeId, Arc<Code>, BySize>,
+    /// How many slots each thread gets, a power of two.
+    local_slots: usize,
+}
+
+#[derive(Clone)]
+struct BySize;
+
+impl Weighter<CodeId, Arc<Code>> for BySize {
+    fn weight(&self, _: &CodeId, code: &Arc<Code>) -> u64 {
+        code.size_bytes() as u64
+    }
+}
 
 impl SharedCodes {
     pub fn new(bytes: u64) -> SharedCodes {
-        SharedCodes(quick_cache::sync::Cache::new(bytes as usize / size_of::<Code>()))
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        SharedCodes {
+            cache: Cache::with_weighter(bytes as usize / (24 << 10), bytes, BySize),
+            local_slots: (ALL_LOCAL_SLOTS / cores.next_power_of_two()).clamp(16, 256),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn get(
+        &self,
+        id: CodeId,
+        read: impl FnOnce() -> Result<Code, Stop>,
+    ) -> Result<Arc<Code>, Stop> {
+        if let Some(code) = self.cache.get(&id) {
+            return Ok(code);
+        }
+        let code = Arc::new(read()?);
+        self.cache.insert(id, Arc::clone(&code));
+        Ok(code)
     }
 }
 
 /// One thread's own codes. Each id maps to one slot, and displaces whatever was there.
-pub struct LocalCodes([Option<(CodeId, Arc<Code>)>; LOCAL_SLOTS]);
+pub struct LocalCodes {
+    slots: Box<[Option<Held>]>,
+    /// Counts the thread's attempts.
+    attempt: u64,
+}
 
-impl Default for LocalCodes {
-    fn default() -> LocalCodes {
-        LocalCodes([const { None }; _])
-    }
+#[derive(Clone)]
+struct Held {
+    id: CodeId,
+    code: Arc<Code>,
+    prefetched_in: u64,
 }
 
 impl LocalCodes {
+    pub fn new(shared: &SharedCodes) -> LocalCodes {
+        LocalCodes { slots: vec![None; shared.local_slots].into(), attempt: 0 }
+    }
+
+    #[inline]
+    pub fn begin_attempt(&mut self) {
+        self.attempt += 1;
+    }
+
+    /// Has the processor fetch a code that this attempt is about to use for the first time.
+    #[inline]
+    pub fn prefetch(&mut self, id: CodeId) {
+        if let Some(held) = &mut self.slots[id as usize & (self.slots.len() - 1)]
+            && held.id == id
+            && held.prefetched_in != self.attempt
+        {
+            held.prefetched_in = self.attempt;
+            held.code.prefetch();
+        }
+    }
+
     /// Returns a code from this thread's slots, or else from the shared cache, or else by calling
     /// `read`.
     #[inline]
@@ -41,26 +103,15 @@ impl LocalCodes {
         shared: &SharedCodes,
         read: impl FnOnce() -> Result<Code, Stop>,
     ) -> Result<&Code, Stop> {
-        let slot = &mut self.0[id as usize % LOCAL_SLOTS];
-        slot.take_if(|(held, _)| *held != id);
+        let slot = &mut self.slots[id as usize & (self.slots.len() - 1)];
+        slot.take_if(|held| held.id != id);
         match slot {
-            Some((_, code)) => Ok(code),
-            None => Ok(&slot.insert((id, fetch(id, shared, read)?)).1),
+            Some(held) => Ok(&held.code),
+            None => {
+                let code = shared.get(id, read)?;
+                code.prefetch();
+                Ok(&slot.insert(Held { id, code, prefetched_in: self.attempt }).code)
+            }
         }
     }
-}
-
-#[cold]
-#[inline(never)]
-fn fetch(
-    id: CodeId,
-    shared: &SharedCodes,
-    read: impl FnOnce() -> Result<Code, Stop>,
-) -> Result<Arc<Code>, Stop> {
-    if let Some(code) = shared.0.get(&id) {
-        return Ok(code);
-    }
-    let code = Arc::new(read()?);
-    shared.0.insert(id, Arc::clone(&code));
-    Ok(code)
 }

@@ -11,6 +11,7 @@ use std::ops::Range;
 
 use super::{
     code::{Bits, Code, Walk},
+    recent::Visit,
     source::{BLOCK_LINES, Cursor, LINE_BYTES, Purpose, Source, Stop},
 };
 
@@ -24,9 +25,10 @@ const MAX_BLOCKS_FROM_ENTRY: u64 = 1 << 20;
 /// Where a value is stored.
 #[derive(Clone, Copy, Debug)]
 pub struct Place {
-    block_offset: u64,
-    /// How many of the block's values come first.
-    skip: u32,
+    pub(super) block_offset: u64,
+    /// How many of the block's values come first, and how many it has.
+    pub(super) skip: u32,
+    pub(super) len: u32,
 }
 
 /// Where the parts of one compressed subtable lie in its file.
@@ -93,27 +95,55 @@ impl Blocks {
         let (mut block, place) = self.sparse_entry(source, span)?;
         let mut skip = place + self.past_middle(index);
 
-        let mut lengths = Lengths {
-            offset: self.lengths_offset,
-            reach: block.saturating_sub(MAX_BLOCKS_FROM_ENTRY)
-                ..self.lengths.min(block + MAX_BLOCKS_FROM_ENTRY),
-            line_offset: u64::MAX,
-            line: [0; _],
-        };
-        if skip < 0 {
-            while skip < 0 {
-                block = block.wrapping_sub(1);
-                skip += lengths.of(source, block)?;
+        let reach = block.saturating_sub(MAX_BLOCKS_FROM_ENTRY)
+            ..self.lengths.min(block + MAX_BLOCKS_FROM_ENTRY);
+        let len = if skip < 0 {
+            'found: loop {
+                let (line, last) = self.lengths_around(source, block.wrapping_sub(1), &reach)?;
+                for len in line[..=last].iter().rev().map(|&len| i64::from(len) + 1) {
+                    (skip, block) = (skip + len, block.wrapping_sub(1));
+                    if skip >= 0 {
+                        break 'found len;
+                    }
+                }
             }
         } else {
-            while let rest @ 0.. = skip - lengths.of(source, block)? {
-                (skip, block) = (rest, block + 1);
+            'found: loop {
+                let (line, first) = self.lengths_around(source, block, &reach)?;
+                for len in line[first..].iter().map(|&len| i64::from(len) + 1) {
+                    if skip < len {
+                        break 'found len;
+                    }
+                    (skip, block) = (skip - len, block + 1);
+                }
             }
-        }
+        };
         if block >= self.blocks {
             return Err(source.corrupt(entry_offset, "a sparse entry that leads to a block"));
         }
-        Ok(Place { block_offset: self.data_offset + (block << self.block_log2), skip: skip as u32 })
+        let block_offset = self.data_offset + (block << self.block_log2);
+        Ok(Place { block_offset, skip: skip as u32, len: len as u32 })
+    }
+
+    /// The line of the file that has a block's length, less one, and which of its numbers that is.
+    /// In a sound table, a lookup needs only the lengths within its `reach`.
+    #[inline]
+    fn lengths_around(
+        &self,
+        source: &mut impl Source,
+        block: u64,
+        reach: &Range<u64>,
+    ) -> Result<([u16; 32], usize), Stop> {
+        if !reach.contains(&block) {
+            let expected = "block lengths that match the sparse index";
+            return Err(source.corrupt(self.lengths_offset, expected));
+        }
+        let offset = self.lengths_offset + 2 * block;
+        let words: [u64; 8] = source.words(offset & !(LINE_BYTES - 1), Purpose::BlockLengths)?;
+        let bytes = words.map(u64::to_le_bytes);
+        let line =
+            std::array::from_fn(|at| u16::from_le_bytes(bytes.as_flattened().as_chunks().0[at]));
+        Ok((line, (offset % LINE_BYTES / 2) as usize))
     }
 
     /// The block that holds the middle of a span, and the place within it.
@@ -152,7 +182,7 @@ impl Blocks {
         let block = (near as f64 + (place + past) as f64 * blocks_per_value) as u64;
         if block < self.blocks {
             let block_offset = self.data_offset + (block << self.block_log2);
-            self.prefetch(source, Place { block_offset, skip: 0 });
+            self.prefetch(source, Place { block_offset, skip: 0, len: 0 });
         }
         Ok(())
     }
@@ -176,97 +206,120 @@ impl Blocks {
         source.prefetch(self.extent(place), Purpose::Block);
     }
 
-    /// Decodes the value at `place`.
+    /// Decodes the value at `place`, in the block of this `visit`.
     #[inline]
-    pub fn value(&self, source: &mut impl Source, code: &Code, place: Place) -> Result<u16, Stop> {
-        let Place { block_offset, mut skip } = place;
-        let walk = if 1 << self.block_log2 <= LINE_BYTES {
+    pub fn value(
+        &self,
+        source: &mut impl Source,
+        code: &Code,
+        place: Place,
+        Visit { ends, .. }: &mut Visit,
+    ) -> Result<u16, Stop> {
+        let Place { block_offset, skip: wanted, .. } = place;
+        let start = Mark::last_before(wanted, ends.iter().copied());
+        let found = if 1 << self.block_log2 <= LINE_BYTES {
             let within = block_offset % LINE_BYTES;
             let line = read_line::<8>(source, block_offset - within)?;
-            let start = 8 * within as u32;
-            code.walk(&line, start..start + (8 << self.block_log2), &mut skip)
+            let (first_bit, mut skip) = (8 * within as u32, wanted - start.values());
+            let bits = first_bit + start.bit()..first_bit + (8 << self.block_log2);
+            let Walk { symbol, bit } = code.walk(&line, bits, &mut skip);
+            symbol.map(|symbol| (symbol, bit - first_bit, skip))
         } else {
-            self.walk_lines(source, code, block_offset, &mut skip).inspect_err(|&stop| {
+            self.walk_lines(source, code, place, start).inspect_err(|&stop| {
                 if stop == Stop::Pending {
                     self.prefetch(source, place);
                 }
             })?
         };
-        match walk {
-            Walk::Found(symbol) => code.value(symbol, skip),
-            Walk::Passed(_) => None,
-        }
-        .ok_or_else(|| source.corrupt(block_offset, "a block with as many values as its length"))
+        let value = found.filter(|&(_, bit, _)| bit < 8 << self.block_log2).and_then(
+            |(symbol, bit, skip)| {
+                ends.copy_within(..7, 1);
+                ends[0] = Mark::new(wanted - skip, bit);
+                code.value(symbol, skip)
+            },
+        );
+        value.ok_or_else(|| {
+            source.corrupt(block_offset, "a block with as many values as its length")
+        })
     }
 
-    /// Walks through a block that is several lines long.
+    /// Walks through a block that is several lines long, to the symbol that holds a value. Returns
+    /// that, its bit within the block, and how many of its values come first.
     ///
-    /// Decoding a Huffman code cannot start just anywhere. So each time a walk enters a new line,
-    /// it leaves a [`Mark`] at which later walks can start. This one starts at the last mark before
-    /// the wanted value. Once a block has all its marks, no lookup walks more than one line.
+    /// Each time a walk enters a new line, it leaves a [`Mark`] with the block's bytes. This one
+    /// starts at the last of those before the wanted value, or at `start` if that is later. Once a
+    /// block has all its marks, no lookup walks more than one line.
     #[inline]
     fn walk_lines(
         &self,
         source: &mut impl Source,
         code: &Code,
-        offset: u64,
-        skip: &mut u32,
-    ) -> Result<Walk, Stop> {
+        Place { block_offset, skip: wanted, .. }: Place,
+        start: Mark,
+    ) -> Result<Option<(usize, u32, u32)>, Stop> {
         let lines = (1 << self.block_log2) / LINE_BYTES as usize;
-        let wanted = *skip;
-        let mut marks = source.marks(offset);
-        marks[0] = Mark::new(0, 0).0;
-        let usable = |line: usize| (line < lines) & (Mark(marks[line]).values() <= wanted);
-        let usable = (0..BLOCK_LINES).fold(0, |bits, line| bits | u32::from(usable(line)) << line);
-        let first = usable.ilog2() as usize;
-        *skip -= Mark(marks[first]).values();
+        let mut marks = source.marks(block_offset);
+        let own = (0..BLOCK_LINES).map(|line| Mark(if line < lines { marks[line] } else { 0 }));
+        let mut at = start.max(Mark::last_before(wanted, own));
+        let first = (at.bit() / LINE_BITS) as usize;
 
         let mut line = first;
-        let walk = loop {
-            let line_offset = offset + line as u64 * LINE_BYTES;
+        let found = loop {
+            let line_offset = block_offset + line as u64 * LINE_BYTES;
             let last = line + 1 == lines;
             let bits = if last {
                 read_line::<8>(source, line_offset)?
             } else {
                 read_line::<9>(source, line_offset)?
             };
-            match code.walk(&bits, Mark(marks[line]).bit()..LINE_BITS, skip) {
-                Walk::Passed(bit) if !last => {
-                    line += 1;
-                    marks[line] = Mark::new(wanted - *skip, bit - LINE_BITS).0;
-                }
-                walk => break walk,
+            let mut skip = wanted - at.values();
+            let Walk { symbol, bit } = code.walk(&bits, at.bit() % LINE_BITS..LINE_BITS, &mut skip);
+            let bit = line as u32 * LINE_BITS + bit;
+            if symbol.is_some() || last {
+                break symbol.map(|symbol| (symbol, bit, skip));
             }
+            (line, at) = (line + 1, Mark::new(wanted - skip, bit));
+            marks[line] = at.0;
         };
         if line > first {
-            source.keep_marks(offset, &marks[..=line]);
+            source.keep_marks(block_offset, &marks[..=line]);
         }
-        Ok(walk)
+        Ok(found)
     }
 }
 
-/// A place where decoding can start: the first symbol that begins in a line.
+/// The start of a symbol. Decoding a Huffman code cannot start just anywhere, but it can there.
 ///
-/// It holds how many of the block's values precede that symbol, and the symbol's bit within the
-/// line. The number is stored inverted. An unknown mark, which is 0, then seems to lie beyond every
-/// value and is never chosen.
-#[derive(Clone, Copy)]
-struct Mark(u32);
+/// It holds how many of the block's values precede the symbol, and below that the symbol's bit
+/// within the block. So 0, which is also the mark that is not known yet, is the block's start.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Mark(u32);
 
 impl Mark {
+    const BITS: u32 = (BLOCK_LINES as u32 * LINE_BITS).ilog2();
+
     #[inline]
     fn new(values: u32, bit: u32) -> Mark {
-        Mark(!(values << 8 | bit))
+        Mark(values << Mark::BITS | bit)
+    }
+
+    /// The last of these marks that does not lie beyond the `wanted` value.
+    #[inline]
+    fn last_before(wanted: u32, marks: impl Iterator<Item = Mark>) -> Mark {
+        let beyond = Mark::new(wanted + 1, 0).0 as i32;
+        // No mark has its top bit set, and every processor can compare signed numbers as vectors.
+        let usable = marks.map(|Mark(mark)| if (mark as i32) < beyond { mark as i32 } else { 0 });
+        Mark(usable.fold(0, i32::max) as u32)
     }
 
     #[inline]
     fn values(self) -> u32 {
-        !self.0 >> 8
+        self.0 >> Mark::BITS
     }
 
     #[inline]
     fn bit(self) -> u32 {
-        !self.0 & 0xff
+        self.0 % (1 << Mark::BITS)
     }
 }
 
@@ -278,30 +331,4 @@ fn read_line<const WORDS: usize>(source: &mut impl Source, offset: u64) -> Resul
         *bytes = word.to_le_bytes();
     }
     Ok(bits)
-}
-
-/// The block lengths, read a line at a time.
-struct Lengths {
-    offset: u64,
-    /// The blocks whose lengths this lookup may ask for, if the table is sound.
-    reach: Range<u64>,
-    line_offset: u64,
-    line: [u64; 8],
-}
-
-impl Lengths {
-    /// How many values a block holds.
-    #[inline]
-    fn of(&mut self, source: &mut impl Source, block: u64) -> Result<i64, Stop> {
-        if !self.reach.contains(&block) {
-            return Err(source.corrupt(self.offset, "block lengths that match the sparse index"));
-        }
-        let offset = self.offset + 2 * block;
-        let (line_offset, within) = (offset & !(LINE_BYTES - 1), offset % LINE_BYTES);
-        if line_offset != self.line_offset {
-            self.line = source.words(line_offset, Purpose::BlockLengths)?;
-            self.line_offset = line_offset;
-        }
-        Ok(i64::from((self.line[within as usize / 8] >> (within % 8 * 8)) as u16) + 1)
-    }
 }

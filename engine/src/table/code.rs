@@ -58,38 +58,44 @@ impl Pair {
 /// Where one value fills most of a table, its code is only a bit or two long. A prefix may then
 /// hold several whole codes, and one step passes over them all.
 #[derive(Clone, Copy, Default)]
-#[repr(align(4))]
+#[repr(C, align(4))]
 struct Step {
     /// The total length of the first code and of the whole codes after it. This is 0 if the prefix
     /// is too short to tell the length of the first.
     bits: u8,
-    /// The length of the first code.
-    first_bits: u8,
-    /// How many values the codes after the first stand for.
-    later_runs: u16,
+    /// How many bits of a word come after the first code.
+    shift: u8,
+    /// How many values the codes after the first stand for, plus the one that [`Code::runs`] leaves out.
+    more_values: u16,
+}
+
+impl Step {
+    fn single(bits: u8) -> Step {
+        Step { bits, shift: 64 - bits, more_values: 1 }
+    }
 }
 
 /// Where [`Code::walk`] stopped.
-pub enum Walk {
-    /// At the symbol that holds the wanted value.
-    Found(usize),
-    /// The wanted value comes later. The next symbol starts at this bit, which is at or past the
-    /// end of the range.
-    Passed(u32),
+pub struct Walk {
+    /// The symbol that holds the wanted value, or `None` if that comes after the range.
+    pub symbol: Option<usize>,
+    /// Where that symbol starts, or else a symbol after the range.
+    pub bit: u32,
 }
 
 /// One subtable's Huffman code and symbol trees.
 pub struct Code {
     steps: [Step; 1 << PREFIX_BITS],
-    /// For each length, what to add to a code to get its symbol.
+    /// For each [shift](Step::shift), what to add to a code to get its symbol.
     symbol_offsets: [u32; 64],
     /// For each length, the smallest code, shifted to the top of the word.
     floors: [u64; MAX_CODE_BITS as usize + 1],
     min_bits: u8,
-    symbols: usize,
+    /// How many steps are sure to fit in a word that was loaded from any bit.
+    steps_per_word: u8,
     /// Each symbol's run, less one.
     runs: [u8; SYMBOLS],
-    pairs: [Pair; SYMBOLS],
+    pairs: Box<[Pair]>,
 }
 
 impl Code {
@@ -116,14 +122,28 @@ impl Code {
             symbol_offsets: [0; _],
             floors: [0; _],
             min_bits: lengths.start as u8,
-            symbols: 0,
+            steps_per_word: (57 / (lengths.end - 1).max(PREFIX_BITS as usize)) as u8,
             runs: [0; _],
-            pairs: [Pair(0); _],
+            pairs: Box::default(),
         };
         code.read_huffman(&mut header, lengths)?;
         code.read_pairs(&mut header)?;
-        code.steps = std::array::from_fn(|prefix| code.step_for(prefix as u64));
+        code.fill_steps();
         Ok(code)
+    }
+
+    /// Has the processor fetch what [`Code::walk`] reads. Each step of a walk depends on the last, so
+    /// it would otherwise wait for those lines one after another.
+    #[inline]
+    pub fn prefetch(&self) {
+        prefetch(&self.steps);
+        prefetch(&self.symbol_offsets);
+        prefetch(&self.runs[..self.pairs.len()]);
+    }
+
+    /// How much memory it takes.
+    pub fn size_bytes(&self) -> usize {
+        size_of::<Code>() + size_of_val(&*self.pairs)
     }
 
     /// The header gives the first symbol of each length. Symbols count up from the longest codes,
@@ -146,18 +166,19 @@ impl Code {
             }
             header.check(u64::from(first_code) >> bits == 0, "a prefix code")?;
             self.floors[bits] = u64::from(first_code) << (64 - bits);
-            self.symbol_offsets[bits] = first_symbols[bits].wrapping_sub(first_code);
+            self.symbol_offsets[64 - bits] = first_symbols[bits].wrapping_sub(first_code);
         }
         Ok(())
     }
 
     fn read_pairs(&mut self, header: &mut Cursor<'_, impl Source>) -> Result<(), Stop> {
-        self.symbols = read_symbol_count(header)?;
-        for pair in &mut self.pairs[..self.symbols] {
-            *pair = Pair(header.number(3)?);
-        }
+        let mut bytes = vec![0; 3 * read_symbol_count(header)?];
+        header.fill(&mut bytes)?;
+        let pair = |&[a, b, c]: &[u8; 3]| Pair(u32::from_le_bytes([a, b, c, 0]));
+        self.pairs = bytes.as_chunks().0.iter().map(pair).collect();
         let mut measured = [false; SYMBOLS];
-        let sound = (0..self.symbols).all(|s| self.measure(s, &mut measured, MAX_RUN).is_some());
+        let sound =
+            (0..self.pairs.len()).all(|s| self.measure(s, &mut measured, MAX_RUN).is_some());
         header.check(sound, "symbols that stand for at most 256 values")
     }
 
@@ -166,7 +187,7 @@ impl Code {
     /// No tree is deeper than its run is long. So the recursion is limited by `depth`, which also
     /// catches a damaged table whose symbols form a cycle.
     fn measure(&mut self, symbol: usize, measured: &mut [bool], depth: u32) -> Option<u32> {
-        let pair = *self.pairs[..self.symbols].get(symbol)?;
+        let pair = *self.pairs.get(symbol)?;
         if !measured[symbol] && pair.value().is_none() {
             let left = self.measure(pair.left(), measured, depth.checked_sub(1)?)?;
             let right = self.measure(pair.right(), measured, depth - 1)?;
@@ -187,71 +208,75 @@ impl Code {
         self.min_bits + floors.iter().take_while(|&&floor| window < floor).count() as u8
     }
 
-    /// The symbol whose code of this length is at the top of `window`, and its run.
+    /// The symbol whose code is at the top of `window`, and its run less one.
     #[inline]
-    fn symbol(&self, window: u64, bits: u8) -> (usize, u32) {
-        let code = window.wrapping_shr(u32::from(bits).wrapping_neg()) as u32;
-        let symbol = code.wrapping_add(self.symbol_offsets[usize::from(bits) % 64]) as usize;
-        (symbol, u32::from(self.runs[symbol % SYMBOLS]) + 1)
+    fn symbol(&self, window: u64, shift: u8) -> (usize, u8) {
+        let offset = self.symbol_offsets[usize::from(shift) % 64];
+        let symbol = (window.wrapping_shr(shift.into()) as u32).wrapping_add(offset) as usize;
+        (symbol, self.runs[symbol % SYMBOLS])
     }
 
-    fn step_for(&self, prefix: u64) -> Step {
-        let window = prefix << (64 - PREFIX_BITS);
-        let mut step = self.single_step(window);
-        if step.bits != self.search_bits(window | u64::MAX >> PREFIX_BITS) {
-            return Step::default();
-        }
-        loop {
-            let rest = window << step.bits;
-            let bits = self.search_bits(rest);
-            if u32::from(step.bits + bits) > PREFIX_BITS {
-                return step;
+    fn fill_steps(&mut self) {
+        const REST: u64 = u64::MAX >> PREFIX_BITS;
+        let window = |prefix: usize| (prefix as u64) << (64 - PREFIX_BITS);
+        // Going down through the prefixes, the codes only get longer.
+        let (mut lengths, mut bits) = ([0; 1 << PREFIX_BITS], self.min_bits);
+        for (prefix, length) in lengths.iter_mut().enumerate().rev() {
+            while window(prefix) | REST < self.floors[usize::from(bits)] {
+                bits += 1;
             }
-            step.bits += bits;
-            step.later_runs += self.symbol(rest, bits).1 as u16;
+            *length = if window(prefix) < self.floors[usize::from(bits)] { 0 } else { bits };
         }
+        for (prefix, &bits) in lengths.iter().enumerate().filter(|(_, bits)| **bits > 0) {
+            let mut step = Step::single(bits);
+            while let next @ 1.. = lengths[(prefix << step.bits) % lengths.len()]
+                && u32::from(step.bits + next) <= PREFIX_BITS
+            {
+                let (_, run) = self.symbol(window(prefix) << step.bits, 64 - next);
+                step.more_values += u16::from(run) + 1;
+                step.bits += next;
+            }
+            self.steps[prefix] = step;
+        }
+    }
+
+    #[inline]
+    fn step(&self, window: u64) -> Step {
+        let step = self.steps[(window >> (64 - PREFIX_BITS)) as usize];
+        if step.bits == 0 { self.single_step(window) } else { step }
     }
 
     #[cold]
     fn single_step(&self, window: u64) -> Step {
-        let bits = self.search_bits(window);
-        Step { bits, first_bits: bits, later_runs: 0 }
+        Step::single(self.search_bits(window))
     }
 
-    /// Decodes the symbols that start within `range` of the line's bits, and subtracts the run of
-    /// each from `skip`. It stops at the first symbol whose run is longer than what is left.
+    /// Decodes symbols from the start of a `range` of the line's bits, and subtracts the run of each
+    /// from `skip`. It stops at the first symbol whose run is longer than what is left, or within a
+    /// word after the range's end.
     #[inline]
     pub fn walk(&self, line: &Bits, range: Range<u32>, skip: &mut u32) -> Walk {
-        let load = |at: u32| {
-            let bytes = line[at as usize / 8 % 64..].first_chunk().expect("8 bytes of slack");
-            u64::from_be_bytes(*bytes) << (at % 8)
-        };
-        let (mut at, mut left) = (range.start, *skip);
-        let mut window = load(at);
-        let mut prefix = window >> (64 - PREFIX_BITS);
-        let stop = loop {
-            let mut step = self.steps[prefix as usize];
-            if step.bits == 0 {
-                step = self.single_step(window);
+        let (mut bit, mut left) = (range.start, *skip);
+        let symbol = 'walk: loop {
+            if bit >= range.end {
+                break None;
             }
-            let (symbol, run) = self.symbol(window, step.first_bits);
-            match left.checked_sub(run + u32::from(step.later_runs)) {
-                Some(rest) => left = rest,
-                None if left < run => break Walk::Found(symbol),
-                None => (left, step.bits) = (left - run, step.first_bits),
+            let bytes = line[bit as usize / 8 % 64..].first_chunk().expect("8 bytes of slack");
+            let mut window = u64::from_be_bytes(*bytes) << (bit % 8);
+            for _ in 0..self.steps_per_word {
+                let mut step = self.step(window);
+                let (symbol, run) = self.symbol(window, step.shift);
+                match left.checked_sub(u32::from(run) + u32::from(step.more_values)) {
+                    Some(rest) => left = rest,
+                    None if left <= run.into() => break 'walk Some(symbol),
+                    None => (left, step.bits) = (left - u32::from(run) - 1, 64 - step.shift),
+                }
+                bit += u32::from(step.bits);
+                window = window.wrapping_shl(step.bits.into());
             }
-            at += u32::from(step.bits);
-            if at >= range.end {
-                break Walk::Passed(at);
-            }
-            // Each step depends on the one before, which limits the speed of this loop. The old
-            // window still holds the next prefix. Taking it from there lets the next step begin
-            // while the new window is being loaded.
-            prefix = window.wrapping_shl(step.bits.into()) >> (64 - PREFIX_BITS);
-            window = load(at);
         };
         *skip = left;
-        stop
+        Walk { symbol, bit }
     }
 
     /// Fills `values` from a whole block, leaving out its first `skip`. `None` if it has too few.
@@ -263,11 +288,9 @@ impl Code {
             let padded = || std::array::from_fn(|byte| rest.get(byte).copied().unwrap_or(0));
             let bytes = rest.first_chunk().copied().unwrap_or_else(padded);
             let window = u64::from_be_bytes(bytes) << (at % 8);
-            let bits = match self.steps[(window >> (64 - PREFIX_BITS)) as usize].first_bits {
-                0 => self.search_bits(window),
-                bits => bits,
-            };
-            let (symbol, run) = self.symbol(window, bits);
+            let Step { shift, .. } = self.step(window);
+            let (symbol, run) = self.symbol(window, shift);
+            let (run, bits) = (u32::from(run) + 1, 64 - shift);
             for place in (skip..run).take(values.len()) {
                 *values.split_off_first_mut()? = self.value(symbol, place)?;
             }
@@ -280,7 +303,7 @@ impl Code {
     /// The value `skip` places into a symbol's run. `None` if there is no such symbol.
     #[inline]
     pub fn value(&self, symbol: usize, mut skip: u32) -> Option<u16> {
-        let mut pair = *self.pairs[..self.symbols].get(symbol)?;
+        let mut pair = *self.pairs.get(symbol)?;
         loop {
             if let Some(value) = pair.value() {
                 return Some(value);
@@ -289,8 +312,21 @@ impl Code {
             let right = (pair.right(), skip.wrapping_sub(pair.left_run()));
             let child;
             (child, skip) = std::hint::select_unpredictable(skip < pair.left_run(), left, right);
-            pair = self.pairs[child];
+            pair = *self.pairs.get(child)?;
         }
+    }
+}
+
+#[inline]
+fn prefetch<T>(items: &[T]) {
+    for line in items.chunks(64 / size_of::<T>()) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every x86-64 processor has this instruction, and it changes nothing.
+        unsafe {
+            use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+            _mm_prefetch::<_MM_HINT_T1>(line.as_ptr().cast());
+        }
+        let _ = line;
     }
 }
 

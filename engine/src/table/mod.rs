@@ -9,6 +9,7 @@
 //! | [`layout`] | The table's header says which subtable holds the position. |
 //! | [`index`], [`squares`] | The squares of the pieces give an index into that subtable. |
 //! | [`blocks`] | The sparse index and the block lengths lead to the block with that index. |
+//! | [`recent`] | A block that was found lately needs no such search. |
 //! | [`code`] | The subtable's Huffman code decodes the block. |
 //!
 //! Beside the decoder lie the formats of the two kinds of checksum: `checksum` for the one that
@@ -27,6 +28,7 @@ mod layout;
 mod material;
 mod name;
 mod position;
+mod recent;
 pub mod seal;
 mod source;
 mod squares;
@@ -47,6 +49,7 @@ pub use material::Material;
 pub use name::TableName;
 pub(crate) use position::with_typed;
 pub use position::{Probeable, TablePosition, Typed};
+pub use recent::{RecentBlocks, Visit};
 pub use source::{BLOCK_LINES, LINE_BYTES, Marks, Purpose, SEGMENT_BYTES, Source, Stop};
 pub use value::{Dtz, Metric, Wdl};
 pub use variant::Variant;

@@ -103,6 +103,22 @@ impl<'a, S: Source> Cursor<'a, S> {
         Ok((words[within as usize / 8] >> (within % 8 * 8)) as u8)
     }
 
+    /// Reads many bytes, a line at a time.
+    pub fn fill(&mut self, mut bytes: &mut [u8]) -> Result<(), Stop> {
+        while !bytes.is_empty() {
+            let within = (self.offset % LINE_BYTES) as usize;
+            let len = bytes.len().min(LINE_BYTES as usize - within);
+            // Reading the last byte checks it against the end, and fetches its line.
+            self.offset += len as u64 - 1;
+            self.u8()?;
+            let line = self.line.unwrap_or_default().1.map(u64::to_le_bytes);
+            let (here, rest) = bytes.split_at_mut(len);
+            here.copy_from_slice(&line.as_flattened()[within..][..len]);
+            bytes = rest;
+        }
+        Ok(())
+    }
+
     /// A little-endian number of up to four bytes.
     pub fn number(&mut self, bytes: u32) -> Result<u32, Stop> {
         (0..bytes).try_fold(0, |number, at| Ok(number | u32::from(self.u8()?) << (8 * at)))
