@@ -17,8 +17,8 @@ pub struct Config {
     pub io: Backend,
     /// Memory for table bytes and for all that is decoded from them. It is taken as it is needed.
     pub block_cache_bytes: u64,
-    /// Takes that memory in the background at start instead, as much of it as the tables can fill.
-    /// Then no request has to wait for a page fault, which can take milliseconds in a virtual
+    /// Takes that memory in the background at start instead, as much of it as the tables can fill,
+    /// up to 512 MiB. Then fewer requests wait for a page fault, which can take milliseconds in a virtual
     /// machine.
     pub prefault: bool,
     /// Tells the kernel not to read ahead. On newer kernels [`Config::peek`] does that too.

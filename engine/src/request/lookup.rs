@@ -107,14 +107,12 @@ impl<'a> Attempt<'a> {
                 let shared = &self.fetcher.store.codes;
                 let source = &mut table.source(&mut self.fetcher);
                 let visit = self.recent.slot(id, index);
-                let place = visit.place(id, index).map_or_else(
-                    || {
-                        blocks
-                            .locate(source, index)
-                            .inspect(|&it| *visit = Visit::new(id, index, it))
-                    },
-                    Ok,
-                );
+                let place = match visit.place(id, index) {
+                    Some(place) => Ok(place),
+                    None => blocks.locate(source, index).inspect(|&place| {
+                        *visit = Visit::new(id, index, place);
+                    }),
+                };
                 if place.is_err_and(|stop| stop != Stop::Pending) {
                     return Err(Stop::Failed);
                 }

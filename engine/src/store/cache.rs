@@ -47,6 +47,9 @@ use crate::table::LINE_BYTES;
 const WAYS: usize = 13;
 /// If fewer of a set's segments than this have no points, an eviction takes a point from all.
 const PROBATION_WAYS: usize = 3;
+/// To take gigabytes keeps a core busy for seconds, just when the first requests come. A large cache
+/// fills so slowly that the faults for the rest are rare.
+const MAX_PREFAULT_BYTES: usize = 512 << 20;
 /// 2^64 divided by the golden ratio. Multiplying by it spreads consecutive keys evenly.
 const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
 const SEGMENT_LINES: usize = (SEGMENT_BYTES / LINE_BYTES) as usize;
@@ -180,7 +183,8 @@ impl SegmentCache {
     /// This blocks for a while.
     pub fn prefault(&self, table_bytes: u64) {
         // Some sets get more than their share of segments, so allow one more frame for each set.
-        self.frames.prefault((table_bytes / SEGMENT_BYTES) as usize + self.sets.len());
+        let frames = (table_bytes / SEGMENT_BYTES) as usize + self.sets.len();
+        self.frames.prefault(frames.min(MAX_PREFAULT_BYTES / size_of::<Frame>()));
     }
 
     /// How many bytes of tables it holds.

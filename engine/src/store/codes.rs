@@ -17,6 +17,9 @@ pub type CodeId = u64;
 /// With a thread on each core, all together hold on to this many codes at most: 50 MiB.
 const ALL_LOCAL_SLOTS: usize = 2048;
 
+/// A cache of this size has room for the codes of all standard tables, so to hold on to them is free.
+const ALL_CODES_BYTES: u64 = 300 << 20;
+
 /// The codes that all threads share.
 pub struct SharedCodes {
     cache: Cache<CodeId, Arc<Code>, BySize>,
@@ -36,9 +39,10 @@ impl Weighter<CodeId, Arc<Code>> for BySize {
 impl SharedCodes {
     pub fn new(bytes: u64) -> SharedCodes {
         let cores = thread::available_parallelism().map_or(1, usize::from);
+        let all_slots = if bytes < ALL_CODES_BYTES { ALL_LOCAL_SLOTS } else { 1 << 20 };
         SharedCodes {
             cache: Cache::with_weighter(bytes as usize / (24 << 10), bytes, BySize),
-            local_slots: (ALL_LOCAL_SLOTS / cores.next_power_of_two()).clamp(16, 256),
+            local_slots: (all_slots / cores.next_power_of_two()).clamp(16, 256),
         }
     }
 

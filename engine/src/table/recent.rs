@@ -56,3 +56,17 @@ impl Visit {
         Visit { subtable, first_index, block_offset, len, ends: Default::default() }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_visit_answers_for_its_own_block_alone() {
+        let visit = Visit::new(7, 1030, Place { block_offset: 64, skip: 30, len: 100 });
+        let skip = |subtable, index| visit.place(subtable, index).map(|place| place.skip);
+        let around = [999, 1000, 1099, 1100].map(|index| skip(7, index));
+        assert_eq!((around, skip(8, 1030)), ([None, Some(0), Some(99), None], None));
+        assert!(Visit::default().place(0, 0).is_none());
+    }
+}

@@ -4,5 +4,6 @@ pub mod descriptors;
 pub mod disks;
 pub mod http_client;
 pub mod latencies;
+pub mod memory;
 pub mod permission;
 pub mod units;

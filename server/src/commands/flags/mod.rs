@@ -51,6 +51,7 @@ pub fn with_tablebase<T>(
     let (mut config, disk_cache) = (args.reads.config(), args.tables.remote.open_disk_cache()?);
     config.disk_cache = disk_cache.clone();
     let catalog = Lister::new(&args.tables, disk_cache.clone()).catalog()?;
+    config.block_cache_bytes = args.reads.block_cache_bytes(&catalog);
     let outcome = work(&Tablebase::new(catalog, config)?);
     disk_cache.inspect(DiskCache::flush);
     outcome

@@ -1,12 +1,14 @@
 //! The flags that say how tables are read. Their defaults are the engine's, except that a server
-//! refuses sooner, looks ahead, and asks sysfs how many reads a device can use.
+//! refuses sooner, looks ahead, and fits its cache and its devices' depths to the machine.
 
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use syzring_engine::{Backend, Config, IoPriority, Order, Speculate};
+use syzring_engine::{
+    Backend, Catalog, Config, IoPriority, Order, Speculate, internals::catalog_files,
+};
 
-use crate::util::units;
+use crate::util::{memory, units};
 
 #[doc(hidden)]
 #[derive(clap::Args)]
@@ -24,12 +26,12 @@ pub struct ReadArgs {
     #[arg(long, conflicts_with = "io")]
     mmap: bool,
 
-    /// Memory for table bytes and all that is decoded from them
+    /// Memory for table bytes and all that is decoded from them [default: from the memory]
     ///
-    /// A lookup that finds its bytes here makes no system call.
+    /// A lookup that finds its bytes here makes no system call. The default is an eighth of the
+    /// machine's memory, or of the cgroup's, but not much more than the tables can fill.
     #[arg(long, value_name = "SIZE", value_parser = units::size)]
-    #[arg(default_value = "256MiB")]
-    block_cache: ByteSize,
+    block_cache: Option<ByteSize>,
 
     /// Tell the kernel not to read ahead
     ///
@@ -105,7 +107,7 @@ impl ReadArgs {
     pub fn config(&self) -> Config {
         let mut config = Config::default();
         config.io = if self.mmap { Backend::Mmap } else { self.io };
-        config.block_cache_bytes = self.block_cache.0;
+        config.block_cache_bytes = self.block_cache.map_or(config.block_cache_bytes, |size| size.0);
         config.advise_random = self.advise_random;
         config.ring_depth = self.ring_depth;
         config.in_flight = self.in_flight.unwrap_or(config.in_flight);
@@ -122,6 +124,27 @@ impl ReadArgs {
         config.peek = !self.no_peek;
         config
     }
+
+    /// The size of the block cache for these tables on this machine. It is logged.
+    pub fn block_cache_bytes(&self, catalog: &Catalog) -> u64 {
+        if let Some(size) = self.block_cache {
+            tracing::info!("block cache: {size}");
+            return size.0;
+        }
+        let sizes = catalog_files(catalog).map(|(_, files)| files.table.size().unwrap_or(u64::MAX));
+        let memory = memory::limit_bytes();
+        let bytes = default_block_cache(memory, sizes.fold(0, u64::saturating_add));
+        let (size, memory) = (ByteSize(bytes), ByteSize(memory));
+        tracing::info!("block cache: {size}, chosen for these tables and {memory} of memory");
+        bytes
+    }
+}
+
+/// The page cache holds the same bytes again, and needs the larger part. Small tables get room to
+/// spare, for their decoded codes and for those that a reload adds.
+fn default_block_cache(memory_bytes: u64, table_bytes: u64) -> u64 {
+    let least = Config::default().block_cache_bytes.min(memory_bytes / 4);
+    (memory_bytes / 8).min(table_bytes.saturating_add(table_bytes / 2)).max(least)
 }
 
 #[cfg(test)]
@@ -142,6 +165,18 @@ mod tests {
         assert!(config.max_wait.is_some() && config.look_ahead > 0 && config.depth_from_sysfs);
         (config.max_wait, config.look_ahead, config.depth_from_sysfs) = (None, 0, false);
         assert_eq!(format!("{config:?}"), format!("{:?}", Config::default()));
+    }
+
+    #[test]
+    fn the_block_cache_follows_the_memory_and_the_tables() {
+        for (memory, tables, expected) in [
+            (32 << 10, 17 << 20, 4 << 10),
+            (32 << 10, 1000, 1500),
+            (32 << 10, 1, 256),
+            (512, 1000, 128),
+        ] {
+            assert_eq!(default_block_cache(memory << 20, tables << 20), expected << 20);
+        }
     }
 
     #[test]

@@ -107,6 +107,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let mut lister = Lister::new(&tables, config.disk_cache.clone());
     let catalog = lister.catalog()?;
     let summary = CatalogSummary::of(&catalog);
+    config.block_cache_bytes = args.engine.reads.block_cache_bytes(&catalog);
     // A server will fill its block cache anyway, so it takes the page faults early and not in
     // requests.
     config.prefault = true;
