@@ -109,7 +109,8 @@ export class Explorer {
   }
 
   back() {
-    if (this.#queue.at(-1) === this.#step) this.#queue.pop();
+    // Back takes back the last thing asked for, even if that has not happened yet.
+    if (this.hasQueue) this.#queue.pop();
     else this.goTo(this.state.ply - 1);
   }
 

@@ -68,8 +68,9 @@ function brokenRule(rule, { pieces, turn }) {
       return `A pawn cannot stand on the first or last rank, as on ${list(squares, "and")}.`;
     }
     case "opposite check": {
-      const [[x, y], [otherX, otherY]] = [..."Kk"].map((king) => coordinates(squaresOf(king)[0]));
-      if (Math.abs(x - otherX) <= 1 && Math.abs(y - otherY) <= 1) return "The kings cannot stand next to each other.";
+      const [white, black] = [..."Kk"].map((king) => squaresOf(king).map(coordinates));
+      const touch = white.some(([x, y]) => black.some(([otherX, otherY]) => Math.abs(x - otherX) <= 1 && Math.abs(y - otherY) <= 1));
+      if (touch) return "The kings cannot stand next to each other.";
       return `${SIDES[turn === "w" ? "b" : "w"]} is in check, so it cannot be ${SIDES[turn]}’s move.`;
     }
     case "too much material":

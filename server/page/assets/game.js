@@ -1,5 +1,6 @@
 // Turns the server's reading of a PGN into a line to step through.
 
+import { Refusal } from "./api.js";
 import { Unanswerable, reworded } from "./failures.js";
 import { startingAt } from "./line.js";
 import { parseFen } from "./position.js";
@@ -8,6 +9,9 @@ import { count } from "./words.js";
 
 /** @import { GamePosition, GameRecord } from "./api.js" */
 /** @import { State, Step } from "./line.js" */
+
+/** A batch has begun with status 200 by the time that a disk fails, so only the message tells. */
+const SERVER_FAULT = /\bdisks\b|\.\wtb[wz]\b/;
 
 /**
  * Opens the first game that reaches the tables, at its first position in them.
@@ -20,10 +24,12 @@ export async function readGame(records, pgn) {
   let [games, fault] = [tagSections(pgn), ""];
   let hasFewPieces = false;
   for await (const record of records) {
-    if (isOfList(record, pgn)) throw new Unanswerable("That cannot be read as a game. A PGN begins with its tags, or with a numbered move.");
-    games = Math.max(games, record.game ?? 0);
-    if (positions.length > 0 && record.game && record.game !== positions[0].game) break;
+    // The same route takes lists of FENs, and falls back on that reading.
+    if (!record.game) throw new Unanswerable("That cannot be read as a game. A PGN begins with its tags, or with a numbered move.");
+    games = Math.max(games, record.game);
+    if (positions.length > 0 && record.game !== positions[0].game) break;
     if ("error" in record) {
+      if (SERVER_FAULT.test(record.error)) throw new Refusal(500, record.error);
       fault = `Part of the text could not be read. ${reworded(record.error, parseFen(record.fen))}`;
       if (positions.length > 0) break;
     } else {
@@ -38,11 +44,6 @@ export async function readGame(records, pgn) {
   const others = games > 1 ? `The text has several games. Only game ${game} is shown, the first to reach the tables.` : "";
   const note = [tally(positions, line), others, fault].filter(Boolean).join(" ");
   return { ...startingAt(variant, fen), line, game: { line, note } };
-}
-
-/** The same route takes lists of FENs, and falls back on that reading. @param {GameRecord} record @param {string} pgn */
-function isOfList(record, pgn) {
-  return "error" in record ? record.error.startsWith("invalid FEN") && !pgn.trim().startsWith("[") : !record.game;
 }
 
 /** A game that never gets down to seven pieces leaves no trace in the reply, so only its tags tell of it. @param {string} pgn */

@@ -77,7 +77,8 @@ function distance({ dtm, dtw, dtc, dtz, precise_dtz }) {
 export function whyUnknown(cause) {
   if (cause === "castling rights") return "The tables leave out positions in which a side may still castle.";
   if (cause === "too many pieces") return "There are too many pieces for the tables.";
-  const sides = cause.match(/^([KQRBNP]+)v([KQRBNP]+)\./)?.slice(1);
+  const sides = cause.match(/^([KQRBNP]*)v([KQRBNP]*)\./)?.slice(1);
+  if (sides?.includes("")) return "One side has no pieces.";
   return sides ? `This server lacks the table for ${sides.map(army).join(" against ")}.` : cause;
 }
 

@@ -67,6 +67,7 @@ pageTest("an illegal position says who breaks which rule", "", async (page) => {
   for (const [fen, expected] of [
     ["8/8/8/8/8/8/8/8", "The board is empty."],
     ["4k3/8/8/8/8/8/8/7Q", "White’s king is missing."],
+    ["k7/8/8/8/8/8/8/Q7", "White’s king is missing."],
     ["8/8/8/8/8/8/8/K6Q", "Black’s king is missing."],
     ["8/8/8/8/8/8/8/7Q", "Both kings are missing."],
     ["k6k/8/8/8/8/8/8/K7", "Black has more than one king."],

@@ -93,7 +93,7 @@ pageTest("the page says when it shows only a part of the text", "", async (page)
     [PGN, [...numbered(1), ...numbered(2)], "The text has several games. Only game 1 is shown, the first to reach the tables."],
     [PGN + PGN, numbered(1), "The text has several games. Only game 1 is shown, the first to reach the tables."],
     [PGN + PGN, numbered(2), "The text has several games. Only game 2 is shown, the first to reach the tables."],
-    [PGN, [first, last, { error: "illegal move <b>Ke9</b>", fen: AFTER_QD5 }], "Part of the text could not be read. Illegal move <b>Ke9</b>."],
+    [PGN, [first, last, { error: "illegal move <b>Ke9</b>", fen: AFTER_QD5, game: 1 }], "Part of the text could not be read. Illegal move <b>Ke9</b>."],
   ])) {
     await replyWith(page, records);
     assert.equal(await paste(page, text), QUEEN);
@@ -108,7 +108,8 @@ pageTest("a game that cannot be opened says why, and leaves the line", `?fen=${Q
   for (const [text, records, expected] of /** @type {[string, object[], string][]} */ ([
     [PGN + PGN, [], "None of these games reaches the tables: more than seven pieces stay on the board."],
     [PGN, [outside], "This game never reaches the tables: this server has none for the endgames that arise."],
-    [PGN, [{ error: "illegal position: missing king", fen: "8/8/8/8/8/8/8/K7" }], "Part of the text could not be read. Black’s king is missing."],
+    [PGN, [{ error: "illegal position: missing king", fen: "8/8/8/8/8/8/8/K7", game: 1 }], "Part of the text could not be read. Black’s king is missing."],
+    [PGN, [{ error: "the disks did not answer within 30s", fen: QUEEN, game: 1 }], "The server could not read its tables."],
     [`${QUEEN}\n1. Qd5`, [await probe("standard", QUEEN)], NO_GAME],
     ["e4 e5", [{ error: "invalid FEN: the board must be 8 ranks", fen: "e4 e5" }], NO_GAME],
   ])) {
