@@ -1,5 +1,6 @@
 //! `syzring-bench` measures tablebase servers from outside, over HTTP.
 
+mod all_names;
 mod answer;
 mod baseline;
 mod calibrate;
@@ -7,10 +8,12 @@ mod client;
 mod experiment;
 mod head_travel;
 mod headline;
+mod in_memory;
 mod mount;
 mod output;
 mod plot;
 mod position;
+mod process;
 mod replay;
 mod samples;
 mod simulate;
@@ -36,6 +39,10 @@ enum Command {
     Experiment(Box<experiment::Args>),
     /// Compare syzring with lila-tablebase's design on the modelled array, and plot it
     Headline(headline::Args),
+    /// Measure requests a CPU-second with the tables in memory, beside a peer
+    InMemory(in_memory::Args),
+    /// Write invented tables of all 3,022 names, and print positions to ask them about
+    AllNames(all_names::Args),
     /// Serve standard chess with blocking reads and a thread for each move, for comparison
     Baseline(baseline::Args),
     /// Run the engine on a modelled array in virtual time, and report its latency
@@ -58,6 +65,8 @@ fn run(command: Command) -> Result<()> {
         Command::Plot(args) => plot::run(&args),
         Command::Experiment(args) => runtime.block_on(experiment::run(*args)),
         Command::Headline(args) => runtime.block_on(headline::run(args)),
+        Command::InMemory(args) => runtime.block_on(in_memory::run(&args)),
+        Command::AllNames(args) => all_names::run(&args),
         Command::Baseline(args) => runtime.block_on(baseline::run(args)),
         Command::Simulate(command) => command.run(),
         Command::Mount(args) => runtime.block_on(mount::run(&args)),

@@ -5,6 +5,7 @@ mod baseline;
 mod experiment;
 mod experiment_on_the_model;
 mod head_travel;
+mod in_memory;
 mod model;
 mod output;
 mod replay;

@@ -11,7 +11,7 @@ use syzring::internals::BlockDevice;
 use syzring_engine::internals::list_tables;
 
 use super::{
-    Counters, KIB, Kind, Measurement, READS, Rig, process,
+    Counters, KIB, Kind, Measurement, READS, Rig,
     server::{Folders, Server},
     sysfs::{self, Override},
 };
@@ -21,6 +21,7 @@ use crate::{
         factor::{Change, PARAMETERS},
         plan::{Cell, Trial},
     },
+    process,
     workload::Request,
 };
 

@@ -3,7 +3,6 @@
 mod disks;
 mod modelled;
 mod mounted;
-mod process;
 mod server;
 mod simulated;
 mod sysfs;

@@ -9,7 +9,6 @@ use syzring_benches::model::{Array, Settings};
 
 use super::{
     Counters, Kind, Measurement, Rig, modelled,
-    process::Process,
     server::{Folders, Server},
 };
 use crate::{
@@ -18,6 +17,7 @@ use crate::{
         factor::Change,
         plan::{Cell, Plan, Trial},
     },
+    process::Process,
     sparse::TablesArgs,
     workload::Request,
 };

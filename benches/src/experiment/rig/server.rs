@@ -12,11 +12,7 @@ use itertools::Itertools;
 use syzring_benches::model::Settings;
 use syzring_engine::Config;
 
-use super::{
-    Counters, Kind, MAX_WAIT, Measurement, Setup, per_request,
-    process::{self, Process},
-    value_of,
-};
+use super::{Counters, Kind, MAX_WAIT, Measurement, Setup, per_request, value_of};
 use crate::{
     client::{BaseUrl, Client},
     experiment::{
@@ -25,6 +21,7 @@ use crate::{
         plan::{Cell, Load, Plan, Trial},
         provenance::command_line,
     },
+    process::{self, Process},
     replay::{self, Outcome},
     simulate,
     workload::Request,

@@ -1,4 +1,4 @@
-//! The programs that an experiment starts. None outlives it.
+//! The programs that a benchmark starts. None outlives it.
 
 use std::{
     fs::{self, File},
@@ -83,6 +83,21 @@ impl Process {
         command.args(["--bind", &address.to_string()]);
         let listens = || TcpStream::connect(address).is_ok();
         Ok((Self::start(command, log, Signal::KILL, listens).await?, address.to_string().parse()?))
+    }
+
+    /// The processor time that all its threads have used, in the kernel too.
+    pub fn cpu_time(&self) -> Result<Duration> {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.child.id()))?;
+        let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
+        let ticks: u64 = fields.skip(11).take(2).map(str::parse::<u64>).sum::<Result<_, _>>()?;
+        Ok(Duration::from_secs(ticks) / rustix::param::clock_ticks_per_second() as u32)
+    }
+
+    /// The most memory that it has had resident.
+    pub fn peak_bytes(&self) -> Result<u64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
+        let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+        Ok(kib.context("the process has ended")?.trim().parse::<u64>()? << 10)
     }
 
     fn end(&mut self) -> io::Result<()> {

@@ -1,0 +1,25 @@
+use crate::Folder;
+
+/// A peer that is syzring itself, with more flags.
+fn peer(folder: &Folder, flags: &str) {
+    folder.write("peer", format!("#!/bin/bash\nexec -a syzring \"$BENCH\" \"$@\" {flags}\n"));
+    folder.shell("chmod +x peer");
+}
+
+#[test]
+fn two_servers_are_measured_on_invented_tables_if_their_answers_agree() {
+    let folder = Folder::new();
+    folder.write("fens", folder.succeed("all-names tables --pieces 4 --count 800"));
+    assert_eq!(folder.0.path().join("tables").read_dir().unwrap().count(), 70);
+    folder.fail("all-names tables", "not empty");
+
+    let measure = "in-memory fens --standard tables --peer ./peer --cache 0";
+    peer(&folder, "");
+    let table = folder.succeed(measure);
+    let names = Vec::from_iter(table.lines().filter_map(|line| line.split(' ').next()));
+    assert_eq!(names, ["server", "syzring", "peer", "ratio"]);
+
+    folder.succeed("all-names draws --pieces 4 --count 0");
+    peer(&folder, "--standard draws");
+    folder.fail(measure, "answers differ");
+}
