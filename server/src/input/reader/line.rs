@@ -66,8 +66,9 @@ pub fn position(text: &[u8], variant: Variant) -> Result<VariantPosition, BadRec
     match first_word {
         b"position" => after_moves(text[first_word.len()..].trim_ascii_start(), variant),
         b"fen" | b"FEN" | b"fen:" | b"FEN:" => after_moves(text, variant),
-        _ if memchr::memchr2(b'.', b':', first_word).is_some() => match link::fen_in(text) {
-            Some((fen, named)) => from_fen(&fen, named.unwrap_or(Ok(variant))?),
+        _ if memchr::memchr2(b'.', b':', first_word).is_some() => match link::fen_in(text, variant)
+        {
+            Some((fen, variant)) => from_fen(&fen, variant?),
             None => from_fen(text, variant),
         },
         _ => from_fen(text, variant),

@@ -5,8 +5,8 @@ use syzring_engine::Variant;
 
 use super::{BadRecord, line::looks_like_position, variant};
 
-/// The FEN in a link's `fen` parameter or at the end of its path, and the variant if it names one.
-pub fn fen_in(link: &[u8]) -> Option<(Vec<u8>, Option<Result<Variant, BadRecord>>)> {
+/// The FEN in a link's `fen` parameter or at the end of its path, and the variant that it names.
+pub fn fen_in(link: &[u8], default: Variant) -> Option<(Vec<u8>, Result<Variant, BadRecord>)> {
     let link = link.split(|byte| b"#\"<>)".contains(byte)).find(|it| looks_like_position(it))?;
     let (path, query) = link.split_at(memchr::memchr(b'?', link).unwrap_or(link.len()));
     let parameter = |name| {
@@ -25,5 +25,5 @@ pub fn fen_in(link: &[u8]) -> Option<(Vec<u8>, Option<Result<Variant, BadRecord>
         Some(name) => Some(variant::named(&name).unwrap_or_else(|| Err(variant::no_tables(&name)))),
         None => folders.split(|&byte| byte == b'/').filter_map(variant::named).next_back(),
     };
-    Some((fen, named))
+    Some((fen, named.unwrap_or(Ok(default))))
 }
