@@ -23,7 +23,7 @@ pub enum Failure {
     NotAcceptable,
     #[error("the query parameter {name} {problem}")]
     Parameter { name: &'static str, problem: &'static str },
-    #[error("cannot read the batch: {0}")]
+    #[error(transparent)]
     List(#[from] InputError),
     #[error("cannot read the request's body: {0}")]
     Body(#[from] hyper::Error),

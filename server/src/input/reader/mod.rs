@@ -36,9 +36,9 @@ pub const MAX_RECORD_BYTES: usize = 1 << 20;
 /// Why an input cannot be read at all, or not any further.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum InputError {
-    #[error("it is in {0} format; unpack it first, or save a spreadsheet as CSV")]
+    #[error("the input is in {0} format; unpack it first, or save a spreadsheet as CSV")]
     Packed(&'static str),
-    #[error("it is binary, not text with positions")]
+    #[error("the input is binary, not text with positions")]
     Binary,
     #[error("no column in the first lines is named fen or has a FEN")]
     NoPositions,
