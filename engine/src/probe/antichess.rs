@@ -39,7 +39,7 @@ fn search<P: TablePosition>(
     let mut siblings = Siblings::default();
     let mut cause = Cause::Table;
     if threats || node.material.total() >= PIECES_WITH_THREATS {
-        for &mv in node.position.legal_moves().iter().filter(|mv| mv.role() != Role::Pawn) {
+        for &mv in node.position().legal_moves().iter().filter(|mv| mv.role() != Role::Pawn) {
             let reply = best_capture(tables, &node.after(mv), -beta, -alpha);
             if let Some(reply) = siblings.take(reply)?.flatten().filter(|&reply| -reply > alpha) {
                 (alpha, cause) = (-reply, Cause::Threat);

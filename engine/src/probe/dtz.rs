@@ -4,7 +4,9 @@
 //! win, so those cases are ruled out first. It also stores only one side to move. For the other
 //! side, the distance comes from the positions one ply later.
 
-use shakmaty::{MoveList, Role};
+use std::{cmp::Reverse, collections::BinaryHeap};
+
+use shakmaty::{Move, MoveList, Role};
 
 use super::{
     Lookups, Node, Siblings,
@@ -49,7 +51,7 @@ pub fn without_search<P: TablePosition>(
     node: &Node<P>,
     Verdict { wdl, cause }: Verdict,
 ) -> Result<Option<Dtz>, Stop> {
-    let only_pawns = node.position.us() == node.position.our(Role::Pawn);
+    let only_pawns = node.us().is_subset(node.board.pawns());
     if wdl == Wdl::Draw || cause == Cause::Zeroing || only_pawns {
         return Ok(Some(Dtz::zeroing(wdl)));
     }
@@ -131,15 +133,19 @@ fn search<P: TablePosition>(
     node: &Node<P>,
     wdl: Wdl,
 ) -> Result<Dtz, Stop> {
-    let complete = tables.is_complete(node.material);
+    let moves = &mut node.position().legal_moves();
+    moves.retain(|mv| !mv.is_zeroing());
+    let shortcuts = P::VARIANT == Variant::Standard && tables.is_complete(node.material);
+    if shortcuts && wdl == Wdl::Loss {
+        return longest_defence(tables, node, moves);
+    }
     let known = wdl::implied_for_children(tables, node, wdl);
     let mut siblings = Siblings::default();
     let mut best = Best::new(wdl);
-    let moves = node.position.legal_moves();
-    for (number, &mv) in moves.iter().filter(|mv| !mv.is_zeroing()).enumerate() {
+    for (number, &mv) in moves.iter().enumerate() {
         let child = node.after(mv);
         let dtz = tables.for_move(number, |tables| {
-            if complete && wdl > Wdl::Draw && P::VARIANT == Variant::Standard {
+            if shortcuts && wdl > Wdl::Draw {
                 return distance_if_lost(tables, &child, -wdl);
             }
             let verdict = verdict(tables, &child, known)?;
@@ -151,6 +157,37 @@ fn search<P: TablePosition>(
     }
     siblings.conclude(())?;
     best.finish(tables, node)
+}
+
+/// [`search`] for a loss in standard chess, which is where a request spends most of its lookups.
+///
+/// After each move the winner's distance is 1 if a zeroing move wins, and the stored one otherwise.
+/// To find out which costs more than the stored distance, which bounds it either way. So the moves
+/// are examined from the highest bound down, until none that is left could be longer.
+fn longest_defence<P: TablePosition>(
+    tables: &mut impl Lookups,
+    node: &Node<P>,
+    moves: &[Move],
+) -> Result<Dtz, Stop> {
+    let stored = tables.winning_dtz_after(node.placement(), moves.iter().copied());
+    // Of equally long defences the first counts, since they can differ in precision.
+    let bound = |number| (stored.get(number).map_or(i32::MAX, |dtz| dtz.plies), Reverse(number));
+    let mut bounds: BinaryHeap<_> = (0..moves.len()).map(bound).collect();
+    let (mut longest, mut dtz) = ((0, Reverse(0)), Dtz::zeroing(Wdl::Loss));
+    let mut siblings = Siblings::default();
+    while let Some((_, Reverse(number))) = bounds.pop().filter(|&bound| bound > longest) {
+        let child = node.after(moves[number]);
+        let after = tables.for_move(number, |tables| {
+            let verdict = verdict(tables, &child, Some(Wdl::Win))?;
+            stored_side(tables, &child, verdict)
+        });
+        if let Some(after) = siblings.take(after)?
+            && (after.plies, Reverse(number)) > longest
+        {
+            (longest, dtz) = ((after.plies, Reverse(number)), (-after).extended(1));
+        }
+    }
+    siblings.conclude(dtz)
 }
 
 /// The distance after a winner's quiet move, or `None` if the move lets the win slip.

@@ -17,6 +17,7 @@ mod moves;
 mod node;
 mod ranking;
 mod report;
+mod rules;
 mod wdl;
 
 pub use adjudicate::adjudicate;
@@ -25,6 +26,8 @@ pub use moves::MoveSearch;
 pub use node::Node;
 pub use ranking::Category;
 pub use report::{Evaluation, Mainline, MoveReport, Report, Scope, Step, Uncovered};
+
+use shakmaty::Move;
 
 use crate::{
     error::ProbeError,
@@ -41,6 +44,24 @@ pub trait Lookups: Sized {
 
     /// Asks for the block that [`Lookups::stored_dtz`] would decode.
     fn prefetch_dtz(&mut self, at: Placement<'_>);
+
+    /// [`Lookups::stored_wdl`] after each move, as far as it is at hand. This causes no read.
+    ///
+    /// The moves that do not zero the clock all lead into one subtable, so their lookups cost much
+    /// less together. Other moves get no value.
+    fn wdl_after(
+        &mut self,
+        before: Placement<'_>,
+        moves: impl Iterator<Item = Move>,
+    ) -> AtHand<Wdl>;
+
+    /// The same for [`Lookups::stored_dtz`] of won positions. Where a zeroing move wins, the stored
+    /// value is arbitrary.
+    fn winning_dtz_after(
+        &mut self,
+        before: Placement<'_>,
+        moves: impl Iterator<Item = Move>,
+    ) -> AtHand<Dtz>;
 
     /// Whether there are tables for this material and all that it can become. Only then may a
     /// search skip lookups: otherwise the first missing table that it reaches decides the answer.
@@ -66,6 +87,22 @@ pub trait Lookups: Sized {
 
     /// Records that the DTZ table of this material contradicts the others.
     fn contradiction(&mut self, material: Material) -> Stop;
+}
+
+/// Values for the first moves of a list, as far as they were at hand.
+pub struct AtHand<T>(pub [Option<T>; MOVES_AT_ONCE]);
+
+/// Few positions in the tables have more moves.
+pub const MOVES_AT_ONCE: usize = 64;
+
+impl<T: Copy> AtHand<T> {
+    pub const NOTHING: AtHand<T> = AtHand([None; _]);
+
+    /// The value for the move with this number in the list.
+    #[inline]
+    fn get(&self, number: usize) -> Option<T> {
+        *self.0.get(number)?
+    }
 }
 
 /// The WDL value of a position.

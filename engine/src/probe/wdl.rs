@@ -78,7 +78,8 @@ pub fn implied_for_children<P>(tables: &impl Lookups, node: &Node<P>, wdl: Wdl) 
     (wdl == Wdl::Loss && tables.is_complete(node.material)).then_some(Wdl::Win)
 }
 
-/// A position's result and its cause. If the result is `known`, only captures are looked up.
+/// A position's result and its cause. If the result or the stored value is `known`, only captures are
+/// looked up.
 pub fn verdict<P: TablePosition>(
     tables: &mut impl Lookups,
     node: &Node<P>,
@@ -113,7 +114,7 @@ pub fn verdict<P: TablePosition>(
     // Whether the only legal moves are en passant, so that the table sees no move at all.
     let must_capture = || {
         captures.iter().any(|mv| mv.is_en_passant())
-            && node.position.legal_moves().iter().all(|mv| mv.is_en_passant())
+            && node.position().legal_moves().iter().all(|mv| mv.is_en_passant())
     };
     Ok(if en_passant > stored.max(ordinary) || capture >= stored.max(Wdl::CursedWin) {
         // Either en passant beats all that the table knows of, or a capture wins and no other move
@@ -162,7 +163,7 @@ pub fn is_at_most<P: TablePosition>(
     bound: Wdl,
     complete: bool,
 ) -> Result<bool, Stop> {
-    let plain = P::VARIANT == Variant::Standard && node.position.pseudo_legal_ep_square().is_none();
+    let plain = P::VARIANT == Variant::Standard && !node.has_en_passant();
     let wdl = if plain && complete {
         let better = if bound == Wdl::Loss { Wdl::BlessedLoss } else { Wdl::Draw };
         search(tables, node, bound, better)?
@@ -176,7 +177,7 @@ pub fn is_at_most<P: TablePosition>(
 /// kings left, needs no table.
 #[inline]
 pub fn stored<P: TablePosition>(tables: &mut impl Lookups, node: &Node<P>) -> Result<Wdl, Stop> {
-    let board = node.position.board();
+    let board = &node.board;
     match node.variant_result() {
         Some(wdl) => Ok(wdl),
         None if P::VARIANT != Variant::Antichess && board.kings() == board.occupied() => {

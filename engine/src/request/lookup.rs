@@ -2,6 +2,8 @@
 
 use std::mem;
 
+use shakmaty::Move;
+
 use super::{
     fetch::Fetcher,
     needs::{ROOT, part_of_move},
@@ -9,11 +11,11 @@ use super::{
 };
 use crate::{
     error::ProbeError,
-    probe::{Lookups, Uncovered},
+    probe::{AtHand, Lookups, Uncovered},
     store::{Endgames, Header, LocalCodes, Table},
     table::{
         Code, Content, Dtz, Material, Metric, Placement, RecentBlocks, Selection, Source, Stop,
-        TableName, Variant, Visit, Wdl,
+        TableName, Variant, Wdl,
     },
 };
 
@@ -103,17 +105,11 @@ impl<'a> Attempt<'a> {
         let value = match &subtable.content {
             Content::Single(value) => *value,
             Content::Compressed(blocks) => {
-                self.codes.prefetch(id);
+                self.codes.expect(id, 1);
                 let shared = &self.fetcher.store.codes;
                 let source = &mut table.source(&mut self.fetcher);
-                let visit = self.recent.slot(id, index);
-                let place = match visit.place(id, index) {
-                    Some(place) => Ok(place),
-                    None => blocks.locate(source, index).inspect(|&place| {
-                        *visit = Visit::new(id, index, place);
-                    }),
-                };
-                if place.is_err_and(|stop| stop != Stop::Pending) {
+                let place = self.recent.locate(source, id, blocks, index);
+                if place.as_ref().is_err_and(|&stop| stop != Stop::Pending) {
                     return Err(Stop::Failed);
                 }
                 // Ask for the Huffman code even if the block's place is still pending. Neither
@@ -122,7 +118,7 @@ impl<'a> Attempt<'a> {
                 if place.is_err() && self.speculates {
                     source.guess_block(blocks, index);
                 }
-                let place = place?;
+                let (place, visit) = place?;
                 source.note_used(blocks.extent(place));
                 // Likewise, the block can be read while the code is pending.
                 if matches!(code, Err(Stop::Pending)) {
@@ -165,6 +161,28 @@ impl Lookups for Attempt<'_> {
                 blocks.prefetch(source, place);
             }
         }
+    }
+
+    fn wdl_after(
+        &mut self,
+        before: Placement<'_>,
+        moves: impl Iterator<Item = Move>,
+    ) -> AtHand<Wdl> {
+        self.after_quiet_moves(before, moves, Metric::Wdl, |_, _, value| {
+            Wdl::ALL.get(usize::from(value)).copied()
+        })
+        .unwrap_or(AtHand::NOTHING)
+    }
+
+    fn winning_dtz_after(
+        &mut self,
+        before: Placement<'_>,
+        moves: impl Iterator<Item = Move>,
+    ) -> AtHand<Dtz> {
+        self.after_quiet_moves(before, moves, Metric::Dtz, |subtable, source, value| {
+            subtable.dtz(source, value, Wdl::Win).ok()
+        })
+        .unwrap_or(AtHand::NOTHING)
     }
 
     #[inline]

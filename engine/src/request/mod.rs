@@ -8,7 +8,7 @@
 //!
 //! Within an attempt, the calls go down through three layers:
 //!
-//! - [`lookup`] turns a position into a value from its table.
+//! - [`lookup`] turns a position into a value from its table, and [`at_hand`] many at once.
 //! - [`source`] chooses which of the table's files to take bytes from.
 //! - [`fetch`] gets the bytes of one file, or notes in [`needs`] that they are lacking.
 //!
@@ -16,6 +16,7 @@
 
 mod account;
 mod ahead;
+mod at_hand;
 mod cost;
 mod fetch;
 mod lookup;

@@ -105,7 +105,7 @@ impl Question for ForMainline {
         tables: &mut impl Lookups,
         position: &P,
     ) -> Result<Mainline, Stop> {
-        let mut line = LineSearch::start(tables, &Node::new(position))?;
+        let mut line = LineSearch::start(tables, position)?;
         while line.continues() {
             line.advance(tables)?;
         }
@@ -117,9 +117,9 @@ impl Question for ForMainline {
         request: &mut Request,
         position: &P,
     ) -> Result<Mainline, ProbeError> {
-        let (node, current) = (Node::new(position), request.worker.seat.tables());
+        let current = request.worker.seat.tables();
         let start =
-            request.answer_from(&current, P::VARIANT, |tables| LineSearch::start(tables, &node));
+            request.answer_from(&current, P::VARIANT, |tables| LineSearch::start(tables, position));
         let mut line = start.await?;
         while line.continues() {
             request.answer_from(&current, P::VARIANT, |tables| line.advance(tables)).await?;

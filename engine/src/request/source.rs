@@ -123,6 +123,15 @@ impl<'a> TableSource<'a, '_> {
         Reason { table: self.table.name, purpose, speculative: self.fetcher.speculating }
     }
 
+    /// The words at `offset`, if they lie in one segment and the block cache has that.
+    #[inline(always)]
+    pub fn cached<const N: usize>(&self, offset: u64) -> Option<[u64; N]> {
+        let key = SegmentKey::new(self.file_for(offset + 8 * N as u64).id, offset);
+        let at = (offset % SEGMENT_BYTES) as usize / 8;
+        (at + N <= SEGMENT_WORDS)
+            .then(|| self.fetcher.store.cache.words(key, at, self.fetcher.stamp))?
+    }
+
     /// The slow path of [`Source::words`], for words that are not cached or that lie in two
     /// segments.
     #[inline(never)]
@@ -159,11 +168,7 @@ impl<'a> TableSource<'a, '_> {
 impl Source for TableSource<'_, '_> {
     #[inline]
     fn words<const N: usize>(&mut self, offset: u64, purpose: Purpose) -> Result<[u64; N], Stop> {
-        let key = SegmentKey::new(self.file_for(offset + 8 * N as u64).id, offset);
-        let at = (offset % SEGMENT_BYTES) as usize / 8;
-        if at + N <= SEGMENT_WORDS
-            && let Some(words) = self.fetcher.store.cache.words(key, at, self.fetcher.stamp)
-        {
+        if let Some(words) = self.cached(offset) {
             return Ok(words);
         }
         let mut words = [0; N];
@@ -177,6 +182,14 @@ impl Source for TableSource<'_, '_> {
             bytes.end = bytes.end.min(self.prefix_bytes);
         }
         self.fetcher.prefetch(self.file_for(bytes.end), bytes, self.reason(purpose));
+    }
+
+    #[inline]
+    fn warm(&mut self, bytes: Range<u64>) {
+        let (key, first) = self.first_line(bytes.start);
+        let lines = bytes.end.div_ceil(LINE_BYTES) - bytes.start / LINE_BYTES;
+        let has_marks = bytes.end - bytes.start >= 2 * LINE_BYTES;
+        self.fetcher.store.cache.warm(key, first..first + lines as usize, has_marks);
     }
 
     #[cold]

@@ -32,15 +32,16 @@
 
 use std::{
     io,
+    ops::Range,
     sync::atomic::Ordering::{Acquire, Relaxed, Release},
 };
 
 use super::{
     SEGMENT_BYTES, SEGMENT_WORDS, SegmentKey,
-    parts::{AtomicU32, AtomicU64, BLOCK_LINES, Marks, Mutex, fence},
+    parts::{AtomicU32, AtomicU64, BLOCK_LINES, Marks, Mutex, fence, store_words},
     zeroed::{Zeroable, Zeroed},
 };
-use crate::table::LINE_BYTES;
+use crate::table::{LINE_BYTES, warm};
 
 /// The number of frames in a set. With 13, a [`Set`] fills exactly two of the processor's cache
 /// lines.
@@ -213,7 +214,7 @@ impl SegmentCache {
     /// Runs `copy` on a segment's frame and returns its result, or `None` if the segment is not
     /// cached. If a writer changes the set meanwhile, the result is discarded and `copy` runs
     /// again.
-    #[inline]
+    #[inline(always)]
     fn read<T>(
         &self,
         key: SegmentKey,
@@ -273,6 +274,22 @@ impl SegmentCache {
         self.read(key, stamp, |_| ()).is_some()
     }
 
+    /// Has the processor fetch some lines of a segment, and if asked the `marks` of a block there.
+    /// This does not count as a use, and a race with a writer only fetches the wrong bytes.
+    #[inline]
+    pub fn warm(&self, key: SegmentKey, lines: Range<usize>, marks: bool) {
+        let (number, fingerprint) = self.hash(key);
+        let Some(way) = self.sets.get(number).and_then(|set| set.find(key, fingerprint)) else {
+            return;
+        };
+        let frame = self.frame(number, way);
+        if marks {
+            warm(&frame.marks[lines.start..][..1]);
+            warm(&frame.marks[lines.start + BLOCK_LINES - 1..][..1]);
+        }
+        warm(&frame.words[8 * lines.start..8 * lines.end.min(SEGMENT_LINES)]);
+    }
+
     /// The marks of the block that starts at `line` of a segment.
     #[inline]
     pub fn marks(&self, key: SegmentKey, line: usize, stamp: Stamp) -> Option<Marks> {
@@ -282,8 +299,8 @@ impl SegmentCache {
         })
     }
 
-    /// Stores marks for the block that starts at `line` of a segment. Marks only save time, so this
-    /// does nothing if the segment is not cached or another writer holds the set.
+    /// Stores the known marks of the block that starts at `line` of a segment. Marks only save time, so
+    /// this does nothing if the segment is not cached or another writer holds the set.
     ///
     /// The set's version stays as it is. Each mark is valid by itself, so a reader may see any
     /// mixture of old and new ones. Holding the lock keeps the frame from being replaced meanwhile.
@@ -295,7 +312,8 @@ impl SegmentCache {
             // sees one of these marks, the fence makes sure that it also sees the version that the
             // replacement wrote, and so starts over.
             fence(Release);
-            for (kept, &mark) in self.frame(number, way).marks[line..].iter().zip(marks) {
+            let pairs = self.frame(number, way).marks[line..].iter().zip(marks);
+            for (kept, &mark) in pairs.filter(|(_, mark)| **mark != 0) {
                 kept.store(mark, Relaxed);
             }
         }
@@ -321,9 +339,7 @@ impl SegmentCache {
         let version = set.version.load(Relaxed);
         set.version.store(version + 1, Relaxed);
         fence(Release);
-        for (word, bytes) in frame.words.iter().zip(bytes.as_chunks().0) {
-            word.store(u64::from_le_bytes(*bytes), Relaxed);
-        }
+        store_words(&frame.words, bytes);
         frame.marks.iter().for_each(|mark| mark.store(0, Relaxed));
         let mut prints = set.prints[way / 8].load(Relaxed).to_le_bytes();
         prints[way % 8] = fingerprint;

@@ -20,6 +20,9 @@ const ALL_LOCAL_SLOTS: usize = 2048;
 /// A cache of this size has room for the codes of all standard tables, so to hold on to them is free.
 const ALL_CODES_BYTES: u64 = 300 << 20;
 
+/// So few lookups touch only a small part of a code.
+const FEW_LOOKUPS: usize = 3;
+
 /// The codes that all threads share.
 pub struct SharedCodes {
     cache: Cache<CodeId, Arc<Code>, BySize>,
@@ -67,34 +70,39 @@ pub struct LocalCodes {
     slots: Box<[Option<Held>]>,
     /// Counts the thread's attempts.
     attempt: u64,
+    /// How many lookups the current one has made.
+    lookups: usize,
 }
 
 #[derive(Clone)]
 struct Held {
     id: CodeId,
     code: Arc<Code>,
-    prefetched_in: u64,
+    warmed_in: u64,
 }
 
 impl LocalCodes {
     pub fn new(shared: &SharedCodes) -> LocalCodes {
-        LocalCodes { slots: vec![None; shared.local_slots].into(), attempt: 0 }
+        LocalCodes { slots: vec![None; shared.local_slots].into(), attempt: 0, lookups: 0 }
     }
 
     #[inline]
     pub fn begin_attempt(&mut self) {
-        self.attempt += 1;
+        (self.attempt, self.lookups) = (self.attempt + 1, 0);
     }
 
-    /// Has the processor fetch a code that this attempt is about to use for the first time.
+    /// Says that a code is about to be used for this many lookups. The processor is told to fetch it
+    /// once in each attempt, but not for an attempt's first few lookups, which are often its last.
     #[inline]
-    pub fn prefetch(&mut self, id: CodeId) {
-        if let Some(held) = &mut self.slots[id as usize & (self.slots.len() - 1)]
+    pub fn expect(&mut self, id: CodeId, lookups: usize) {
+        self.lookups += lookups;
+        if self.lookups > FEW_LOOKUPS
+            && let Some(held) = &mut self.slots[id as usize & (self.slots.len() - 1)]
             && held.id == id
-            && held.prefetched_in != self.attempt
+            && held.warmed_in != self.attempt
         {
-            held.prefetched_in = self.attempt;
-            held.code.prefetch();
+            held.warmed_in = self.attempt;
+            held.code.warm();
         }
     }
 
@@ -113,8 +121,7 @@ impl LocalCodes {
             Some(held) => Ok(&held.code),
             None => {
                 let code = shared.get(id, read)?;
-                code.prefetch();
-                Ok(&slot.insert(Held { id, code, prefetched_in: self.attempt }).code)
+                Ok(&slot.insert(Held { id, code, warmed_in: 0 }).code)
             }
         }
     }

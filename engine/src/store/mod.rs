@@ -36,6 +36,7 @@ mod scrub;
 mod statistics;
 mod tables;
 mod watchdog;
+mod words;
 mod zeroed;
 
 /// The types that the segment cache is built from. `cache_model.rs` compiles the same cache against
@@ -45,6 +46,7 @@ mod parts {
 
     pub use parking_lot::Mutex;
 
+    pub use super::words::store_words;
     pub use crate::table::{BLOCK_LINES, Marks};
 }
 

@@ -1,4 +1,4 @@
-//! Index to block, and block to value.
+//! Index to block.
 //!
 //! Blocks have one size in bytes but hold varying numbers of values. The *block lengths* list
 //! those numbers. To spare adding them up from the start, the *sparse index* has an entry for each
@@ -10,13 +10,11 @@
 use std::ops::Range;
 
 use super::{
-    code::{Bits, Code, Walk},
-    recent::Visit,
-    source::{BLOCK_LINES, Cursor, LINE_BYTES, Purpose, Source, Stop},
+    code::Code,
+    source::{Cursor, LINE_BYTES, Purpose, Source, Stop},
 };
 
 const SPARSE_ENTRY_BYTES: u64 = 6;
-const LINE_BITS: u32 = 8 * LINE_BYTES as u32;
 
 /// A sound table is within a few thousand blocks of a span's middle. A damaged one must not make
 /// a lookup read gigabytes of lengths.
@@ -31,13 +29,24 @@ pub struct Place {
     pub(super) len: u32,
 }
 
+/// Where the sparse index leads for one index: to a block near the right one.
+#[derive(Clone, Copy)]
+pub struct Lead {
+    entry_offset: u64,
+    block: u64,
+    /// How many values lie between that block's first and the wanted one. It may be negative.
+    skip: i64,
+}
+
 /// Where the parts of one compressed subtable lie in its file.
 #[derive(Debug)]
 pub struct Blocks {
     /// The bytes of its [`Code`].
     pub code: Range<u64>,
-    block_log2: u8,
+    pub(super) block_log2: u8,
     span_log2: u8,
+    /// On average.
+    values_per_block: i64,
     spans: u64,
     blocks: u64,
     /// How many block lengths there are. This is more than `blocks` if the middle of the last span
@@ -62,6 +71,7 @@ impl Blocks {
             code: Code::skip(header)?,
             block_log2,
             span_log2,
+            values_per_block: (indices / blocks.max(1)).max(1) as i64,
             spans: indices.div_ceil(1 << span_log2),
             blocks,
             lengths: blocks + padding,
@@ -84,17 +94,53 @@ impl Blocks {
         self.data_offset = file.skip(self.blocks << self.block_log2);
     }
 
+    /// A number that two indices are likely to share if they lie in one block.
+    #[inline]
+    pub(super) fn neighbourhood(&self, index: u64) -> u64 {
+        index >> self.values_per_block.ilog2()
+    }
+
     /// Finds the block that holds `index`.
     #[inline]
     pub fn locate(&self, source: &mut impl Source, index: u64) -> Result<Place, Stop> {
+        let lead = self.lead(source, index)?;
+        source.warm(self.block_near(lead));
+        self.follow(source, lead)
+    }
+
+    /// Reads an index's entry in the sparse index.
+    #[inline]
+    pub(super) fn lead(&self, source: &mut impl Source, index: u64) -> Result<Lead, Stop> {
         let span = index >> self.span_log2;
         let entry_offset = self.sparse_offset + span * SPARSE_ENTRY_BYTES;
         if span >= self.spans {
             return Err(source.corrupt(entry_offset, "a sparse index that covers the position"));
         }
-        let (mut block, place) = self.sparse_entry(source, span)?;
-        let mut skip = place + self.past_middle(index);
+        let (block, place) = self.sparse_entry(source, span)?;
+        Ok(Lead { entry_offset, block, skip: place + self.past_middle(index) })
+    }
 
+    /// The first line of the block to which a lead would lead if all blocks held equally many values.
+    /// It is often the wrong one, but mostly in the right page, whose address is the slowest to find.
+    #[inline]
+    fn block_near(&self, Lead { block, skip, .. }: Lead) -> Range<u64> {
+        let block = block.saturating_add_signed(skip / self.values_per_block);
+        let offset = self.data_offset + (block << self.block_log2);
+        offset..offset + 1
+    }
+
+    /// The block lengths that will probably be needed to follow a lead.
+    #[inline]
+    pub(super) fn lengths_near(&self, Lead { block, skip, .. }: Lead) -> Range<u64> {
+        let (start, guess) = (2 * block as i64, 2 * (skip / self.values_per_block).clamp(-32, 32));
+        let offset = |at: i64| self.lengths_offset.saturating_add_signed(at);
+        offset(start + guess.min(0))..offset(start + guess.max(0) + 2)
+    }
+
+    /// Counts through the block lengths, from a lead's block to the right one.
+    #[inline]
+    pub(super) fn follow(&self, source: &mut impl Source, lead: Lead) -> Result<Place, Stop> {
+        let Lead { entry_offset, mut block, mut skip } = lead;
         let reach = block.saturating_sub(MAX_BLOCKS_FROM_ENTRY)
             ..self.lengths.min(block + MAX_BLOCKS_FROM_ENTRY);
         let len = if skip < 0 {
@@ -205,130 +251,4 @@ impl Blocks {
     pub fn prefetch(&self, source: &mut impl Source, place: Place) {
         source.prefetch(self.extent(place), Purpose::Block);
     }
-
-    /// Decodes the value at `place`, in the block of this `visit`.
-    #[inline]
-    pub fn value(
-        &self,
-        source: &mut impl Source,
-        code: &Code,
-        place: Place,
-        Visit { ends, .. }: &mut Visit,
-    ) -> Result<u16, Stop> {
-        let Place { block_offset, skip: wanted, .. } = place;
-        let start = Mark::last_before(wanted, ends.iter().copied());
-        let found = if 1 << self.block_log2 <= LINE_BYTES {
-            let within = block_offset % LINE_BYTES;
-            let line = read_line::<8>(source, block_offset - within)?;
-            let (first_bit, mut skip) = (8 * within as u32, wanted - start.values());
-            let bits = first_bit + start.bit()..first_bit + (8 << self.block_log2);
-            let Walk { symbol, bit } = code.walk(&line, bits, &mut skip);
-            symbol.map(|symbol| (symbol, bit - first_bit, skip))
-        } else {
-            self.walk_lines(source, code, place, start).inspect_err(|&stop| {
-                if stop == Stop::Pending {
-                    self.prefetch(source, place);
-                }
-            })?
-        };
-        let value = found.filter(|&(_, bit, _)| bit < 8 << self.block_log2).and_then(
-            |(symbol, bit, skip)| {
-                ends.copy_within(..7, 1);
-                ends[0] = Mark::new(wanted - skip, bit);
-                code.value(symbol, skip)
-            },
-        );
-        value.ok_or_else(|| {
-            source.corrupt(block_offset, "a block with as many values as its length")
-        })
-    }
-
-    /// Walks through a block that is several lines long, to the symbol that holds a value. Returns
-    /// that, its bit within the block, and how many of its values come first.
-    ///
-    /// Each time a walk enters a new line, it leaves a [`Mark`] with the block's bytes. This one
-    /// starts at the last of those before the wanted value, or at `start` if that is later. Once a
-    /// block has all its marks, no lookup walks more than one line.
-    #[inline]
-    fn walk_lines(
-        &self,
-        source: &mut impl Source,
-        code: &Code,
-        Place { block_offset, skip: wanted, .. }: Place,
-        start: Mark,
-    ) -> Result<Option<(usize, u32, u32)>, Stop> {
-        let lines = (1 << self.block_log2) / LINE_BYTES as usize;
-        let mut marks = source.marks(block_offset);
-        let own = (0..BLOCK_LINES).map(|line| Mark(if line < lines { marks[line] } else { 0 }));
-        let mut at = start.max(Mark::last_before(wanted, own));
-        let first = (at.bit() / LINE_BITS) as usize;
-
-        let mut line = first;
-        let found = loop {
-            let line_offset = block_offset + line as u64 * LINE_BYTES;
-            let last = line + 1 == lines;
-            let bits = if last {
-                read_line::<8>(source, line_offset)?
-            } else {
-                read_line::<9>(source, line_offset)?
-            };
-            let mut skip = wanted - at.values();
-            let Walk { symbol, bit } = code.walk(&bits, at.bit() % LINE_BITS..LINE_BITS, &mut skip);
-            let bit = line as u32 * LINE_BITS + bit;
-            if symbol.is_some() || last {
-                break symbol.map(|symbol| (symbol, bit, skip));
-            }
-            (line, at) = (line + 1, Mark::new(wanted - skip, bit));
-            marks[line] = at.0;
-        };
-        if line > first {
-            source.keep_marks(block_offset, &marks[..=line]);
-        }
-        Ok(found)
-    }
-}
-
-/// The start of a symbol. Decoding a Huffman code cannot start just anywhere, but it can there.
-///
-/// It holds how many of the block's values precede the symbol, and below that the symbol's bit
-/// within the block. So 0, which is also the mark that is not known yet, is the block's start.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Mark(u32);
-
-impl Mark {
-    const BITS: u32 = (BLOCK_LINES as u32 * LINE_BITS).ilog2();
-
-    #[inline]
-    fn new(values: u32, bit: u32) -> Mark {
-        Mark(values << Mark::BITS | bit)
-    }
-
-    /// The last of these marks that does not lie beyond the `wanted` value.
-    #[inline]
-    fn last_before(wanted: u32, marks: impl Iterator<Item = Mark>) -> Mark {
-        let beyond = Mark::new(wanted + 1, 0).0 as i32;
-        // No mark has its top bit set, and every processor can compare signed numbers as vectors.
-        let usable = marks.map(|Mark(mark)| if (mark as i32) < beyond { mark as i32 } else { 0 });
-        Mark(usable.fold(0, i32::max) as u32)
-    }
-
-    #[inline]
-    fn values(self) -> u32 {
-        self.0 >> Mark::BITS
-    }
-
-    #[inline]
-    fn bit(self) -> u32 {
-        self.0 % (1 << Mark::BITS)
-    }
-}
-
-#[inline]
-fn read_line<const WORDS: usize>(source: &mut impl Source, offset: u64) -> Result<Bits, Stop> {
-    let mut bits = [0; _];
-    let words: [u64; WORDS] = source.words(offset, Purpose::Block)?;
-    for (bytes, word) in bits.as_chunks_mut().0.iter_mut().zip(words) {
-        *bytes = word.to_le_bytes();
-    }
-    Ok(bits)
 }

@@ -9,7 +9,10 @@
 
 use std::ops::Range;
 
-use super::source::{Cursor, Purpose, Source, Stop};
+use super::{
+    source::{Cursor, Purpose, Source, Stop},
+    warm,
+};
 
 /// Symbols have 12 bits, and the last one is reserved to mark a leaf.
 const SYMBOLS: usize = 4096;
@@ -132,13 +135,14 @@ impl Code {
         Ok(code)
     }
 
-    /// Has the processor fetch what [`Code::walk`] reads. Each step of a walk depends on the last, so
+    /// Has the processor fetch the tables. Each step of a walk or a descent depends on the last, so
     /// it would otherwise wait for those lines one after another.
     #[inline]
-    pub fn prefetch(&self) {
-        prefetch(&self.steps);
-        prefetch(&self.symbol_offsets);
-        prefetch(&self.runs[..self.pairs.len()]);
+    pub fn warm(&self) {
+        warm(&self.steps);
+        warm(&self.symbol_offsets);
+        warm(&self.runs[..self.pairs.len()]);
+        warm(&self.pairs);
     }
 
     /// How much memory it takes.
@@ -314,19 +318,6 @@ impl Code {
             (child, skip) = std::hint::select_unpredictable(skip < pair.left_run(), left, right);
             pair = *self.pairs.get(child)?;
         }
-    }
-}
-
-#[inline]
-fn prefetch<T>(items: &[T]) {
-    for line in items.chunks(64 / size_of::<T>()) {
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: every x86-64 processor has this instruction, and it changes nothing.
-        unsafe {
-            use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-            _mm_prefetch::<_MM_HINT_T1>(line.as_ptr().cast());
-        }
-        let _ = line;
     }
 }
 

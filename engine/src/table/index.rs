@@ -9,7 +9,7 @@
 //! of the rooks. With the kings as the low digit, the index is `kings + 462 * rooks`.
 
 use arrayvec::ArrayVec;
-use shakmaty::{Bitboard, Board, Piece, Role};
+use shakmaty::{Bitboard, Board, Piece, Role, Square};
 
 use super::{
     Material, Variant,
@@ -135,15 +135,33 @@ impl Encoding {
     /// board has them in the other colours.
     #[inline]
     pub fn index(&self, board: &Board, swap: bool) -> u64 {
-        let mut squares = Squares::default();
-        let mut left = board.occupied();
-        for (at, piece) in self.pieces.iter().enumerate() {
-            let candidates = (board.by_piece(piece.role.of(piece.color ^ swap)) & left).0;
-            left ^= Bitboard(candidates & candidates.wrapping_neg());
-            squares.set(at, candidates.trailing_zeros() as usize & 63);
-        }
-        squares = squares.mirror_ranks_if(swap);
+        self.number(self.squares(board, swap))
+    }
 
+    /// Gives the index after a move from one square to another, which must neither capture nor move
+    /// a pawn. This is for standard chess, where the order of like pieces makes no difference.
+    #[inline]
+    pub fn index_after(&self, board: &Board, swap: bool) -> impl Fn(Square, Square) -> u64 {
+        let squares = self.squares(board, swap);
+        let seen = move |square| usize::from(square) ^ (56 * usize::from(swap));
+        move |from, to| self.number(squares.moved(seen(from), seen(to)))
+    }
+
+    /// Where the pieces stand, in the subtable's order and colours.
+    #[inline]
+    fn squares(&self, board: &Board, swap: bool) -> Squares {
+        let (mut squares, mut left) = (Squares::default(), board.occupied());
+        for piece in self.pieces.iter().rev() {
+            let candidates = board.by_piece(piece.role.of(piece.color ^ swap)) & left;
+            let square = (candidates.0 | 1).ilog2();
+            left ^= Bitboard(1 << square);
+            squares = squares.with_first(square as usize);
+        }
+        squares.mirror_ranks_if(swap)
+    }
+
+    #[inline]
+    fn number(&self, mut squares: Squares) -> u64 {
         let leading = self.groups[0];
         let mut index = leading.weight * self.place_lead(&mut squares, leading.len.into());
         for group in &self.groups[1..] {
@@ -285,8 +303,6 @@ impl Numberings {
 
 #[cfg(test)]
 mod tests {
-    use shakmaty::Square;
-
     use super::*;
 
     fn encoding(variant: Variant, letters: &str, order: [u8; 2]) -> Option<Encoding> {
@@ -306,6 +322,28 @@ mod tests {
             }
         }
         assert!(seen.iter().all(|&seen| seen));
+    }
+
+    #[test]
+    fn a_move_gives_the_index_of_the_board_after_it() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for letters in ["KRkBn", "KkRRnn", "KkNNNrr", "PPKkQQq"] {
+            let encoding = encoding(Variant::Standard, letters, [0, 0]).unwrap();
+            for _ in 0..2000 {
+                let (swap, mut squares) = (random.bool(), Square::ALL);
+                let pawns = letters.matches('P').count();
+                random.shuffle(&mut squares[8..56]);
+                squares.rotate_left(8);
+                random.shuffle(&mut squares[pawns..]);
+                let pieces = encoding.pieces().iter().map(|it| it.role.of(it.color ^ swap));
+                let mut board: Board = squares.into_iter().zip(pieces).collect();
+                let (from, to) = (squares[random.usize(pawns..letters.len())], squares[63]);
+                let index = encoding.index_after(&board, swap)(from, to);
+                let piece = board.remove_piece_at(from).unwrap();
+                board.set_piece_at(to, piece);
+                assert_eq!(index, encoding.index(&board, swap), "{board} after {from}{to}");
+            }
+        }
     }
 
     #[test]

@@ -10,7 +10,7 @@
 //! | [`index`], [`squares`] | The squares of the pieces give an index into that subtable. |
 //! | [`blocks`] | The sparse index and the block lengths lead to the block with that index. |
 //! | [`recent`] | A block that was found lately needs no such search. |
-//! | [`code`] | The subtable's Huffman code decodes the block. |
+//! | [`decode`], [`code`] | The subtable's Huffman code decodes the block. |
 //!
 //! Beside the decoder lie the formats of the two kinds of checksum: `checksum` for the one that
 //! ends every table, and [`seal`] for syzring's own checksum files. `write` makes tables, and
@@ -21,6 +21,7 @@ mod blocks;
 #[cfg(feature = "internals")]
 pub mod checksum;
 mod code;
+mod decode;
 #[cfg(feature = "internals")]
 pub mod generate;
 mod index;
@@ -36,6 +37,7 @@ mod squares;
 pub mod unpack;
 mod value;
 mod variant;
+mod warm;
 #[cfg(feature = "internals")]
 pub mod write;
 
@@ -44,12 +46,13 @@ pub use code::Code;
 pub use index::Encoding;
 #[cfg(feature = "internals")]
 pub use layout::flag;
-pub use layout::{Content, Layout, Placement, Selection, is_table_size};
+pub use layout::{Content, Layout, Placement, Selection, Subtable, is_table_size};
 pub use material::Material;
 pub use name::TableName;
 pub(crate) use position::with_typed;
 pub use position::{Probeable, TablePosition, Typed};
-pub use recent::{RecentBlocks, Visit};
+pub use recent::RecentBlocks;
 pub use source::{BLOCK_LINES, LINE_BYTES, Marks, Purpose, SEGMENT_BYTES, Source, Stop};
 pub use value::{Dtz, Metric, Wdl};
 pub use variant::Variant;
+pub use warm::warm;

@@ -4,24 +4,30 @@
 //! earlier one has located. Such a lookup needs neither the sparse index nor the block lengths, and
 //! can start decoding where an earlier one stopped.
 
-use super::blocks::{Mark, Place};
+use arrayvec::ArrayVec;
 
-const SLOTS: usize = 128;
+use super::{
+    blocks::{Blocks, Place},
+    decode::Mark,
+    source::{Source, Stop},
+};
 
-/// Indices that agree but for this many low bits share a slot. A block has about so many values.
-const NEIGHBOUR_BITS: u32 = 12;
+const SLOTS: usize = 256;
+
+/// At most this many blocks are located together.
+const MAX_TOGETHER: usize = 32;
 
 /// What is known of one block. It never becomes untrue, since a replaced table gets new ids.
 #[derive(Clone, Copy, Default)]
-#[repr(align(64))]
+#[repr(align(32))]
 pub struct Visit {
     subtable: u64,
     first_index: u64,
     block_offset: u64,
     /// How many values it has. This is 0 in an empty slot.
     len: u32,
-    /// The symbols at which the last lookups ended, the latest first.
-    pub(super) ends: [Mark; 8],
+    /// The symbol at which the last lookup ended.
+    pub(super) last: Mark,
 }
 
 pub struct RecentBlocks([Visit; SLOTS]);
@@ -33,11 +39,66 @@ impl Default for RecentBlocks {
 }
 
 impl RecentBlocks {
-    /// The slot for an index of the subtable with this id. It may be of another block.
+    /// Finds the block that holds an index of the subtable with this id.
     #[inline]
-    pub fn slot(&mut self, subtable: u64, index: u64) -> &mut Visit {
-        let hash = (subtable << 40 ^ index >> NEIGHBOUR_BITS).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        &mut self.0[(hash >> (64 - SLOTS.ilog2())) as usize]
+    pub fn locate(
+        &mut self,
+        source: &mut impl Source,
+        subtable: u64,
+        blocks: &Blocks,
+        index: u64,
+    ) -> Result<(Place, &mut Visit), Stop> {
+        let visit = &mut self.0[RecentBlocks::slot_number(subtable, blocks, index)];
+        if let Some(place) = visit.place(subtable, index) {
+            return Ok((place, visit));
+        }
+        let place = blocks.locate(source, index)?;
+        *visit = Visit::new(subtable, index, place);
+        Ok((place, visit))
+    }
+
+    /// Indices share a slot if they are likely to share a block.
+    #[inline]
+    fn slot_number(subtable: u64, blocks: &Blocks, index: u64) -> usize {
+        let hash =
+            (subtable << 40 ^ blocks.neighbourhood(index)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        (hash >> (64 - SLOTS.ilog2())) as usize
+    }
+
+    /// Locates the blocks of these sorted indices as far as `source` allows, and warms them.
+    ///
+    /// Each link of a lookup's chain is likely to miss the processor's cache, and cannot start before
+    /// the one before it has ended. Taking each link for all indices at once lets those waits overlap.
+    #[inline]
+    pub fn locate_all(
+        &mut self,
+        source: &mut impl Source,
+        subtable: u64,
+        blocks: &Blocks,
+        indices: impl Iterator<Item = u64>,
+    ) {
+        let mut unknown = ArrayVec::<_, MAX_TOGETHER>::new();
+        let mut last_slot = None;
+        for index in indices {
+            let slot = RecentBlocks::slot_number(subtable, blocks, index);
+            if last_slot.replace(slot) != Some(slot)
+                && self.0[slot].place(subtable, index).is_none()
+            {
+                let _ = unknown.try_push((slot, index, None));
+            }
+        }
+        for (_, index, lead) in &mut unknown {
+            *lead = blocks.lead(source, *index).ok();
+        }
+        for lead in unknown.iter().filter_map(|(.., lead)| *lead) {
+            source.warm(blocks.lengths_near(lead));
+        }
+        for &(slot, index, lead) in &unknown {
+            if let Some(Ok(place)) = lead.map(|lead| blocks.follow(source, lead)) {
+                source.warm(blocks.extent(place));
+                self.0[slot] = Visit::new(subtable, index, place);
+            }
+        }
     }
 }
 
@@ -53,7 +114,7 @@ impl Visit {
     #[inline]
     pub fn new(subtable: u64, index: u64, Place { block_offset, skip, len }: Place) -> Visit {
         let first_index = index.wrapping_sub(skip.into());
-        Visit { subtable, first_index, block_offset, len, ends: Default::default() }
+        Visit { subtable, first_index, block_offset, len, last: Mark::default() }
     }
 }
 

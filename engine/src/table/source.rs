@@ -64,6 +64,10 @@ pub trait Source {
     /// Says that these bytes will be needed, so that they can be read together.
     fn prefetch(&mut self, bytes: Range<u64>, purpose: Purpose);
 
+    /// Says that these bytes are about to be used. If they are at hand, the processor can start to
+    /// fetch them, and their marks if they are a block of several lines.
+    fn warm(&mut self, _bytes: Range<u64>) {}
+
     /// Records that the bytes at `offset` break the format.
     fn corrupt(&mut self, offset: u64, expected: &'static str) -> Stop;
 
@@ -71,7 +75,8 @@ pub trait Source {
     /// [`BLOCK_LINES`] lines, the surplus marks belong to later blocks.
     fn marks(&mut self, offset: u64) -> Marks;
 
-    /// Offers marks for the block at `offset`. They may be forgotten at any time.
+    /// Offers marks for the block at `offset`. They may be forgotten at any time. A 0 leaves
+    /// the mark that was kept before.
     fn keep_marks(&mut self, offset: u64, marks: &[u32]);
 }
 

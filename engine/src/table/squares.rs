@@ -23,11 +23,25 @@ impl Squares {
         self.0 ^= ((self.get(at) ^ square) as u64) << (8 * at);
     }
 
+    /// Puts a square first, and moves the others on by one place.
+    #[inline]
+    pub fn with_first(self, square: usize) -> Squares {
+        Squares(self.0 << 8 | square as u64)
+    }
+
     #[inline]
     pub fn swap(&mut self, a: usize, b: usize) {
         let (first, second) = (self.get(a), self.get(b));
         self.set(a, second);
         self.set(b, first);
+    }
+
+    /// With `to` in place of `from`.
+    #[inline]
+    pub fn moved(self, from: usize, to: usize) -> Squares {
+        // A byte of 128 - difference keeps its top bit only if there is no difference.
+        let is_from = (128 * EACH_BYTE - (self.0 ^ (from as u64 * EACH_BYTE))) >> 7 & EACH_BYTE;
+        Squares(self.0 ^ (is_from * (from ^ to) as u64))
     }
 
     #[inline]

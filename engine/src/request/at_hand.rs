@@ -1,0 +1,94 @@
+//! The lookups after all of a position's quiet moves, made together from the block cache alone.
+//!
+//! They lie in one subtable, so the table, the code and the squares are found once. In the order of
+//! their indices, each goes on decoding where the last one stopped.
+
+use std::ops::Range;
+
+use arrayvec::ArrayVec;
+use shakmaty::Move;
+
+use super::{lookup::Attempt, source::TableSource};
+use crate::{
+    probe::{AtHand, MOVES_AT_ONCE},
+    table::{
+        Content, Marks, Metric, Placement, Purpose, Selection, Source, Stop, Subtable, Variant,
+    },
+};
+
+impl Attempt<'_> {
+    /// Looks up what is cached of the positions after the quiet moves, and gives each stored number
+    /// its `meaning`. Whatever is lacking or damaged is left to the lookups that really need it.
+    #[inline]
+    pub fn after_quiet_moves<T: Copy>(
+        &mut self,
+        before: Placement<'_>,
+        moves: impl Iterator<Item = Move>,
+        metric: Metric,
+        meaning: impl Fn(&Subtable, &mut CachedOnly, u16) -> Option<T>,
+    ) -> Option<AtHand<T>> {
+        let at = Placement { turn: !before.turn, ..before };
+        let endgame = self.endgames.get(&at.material).filter(|_| self.variant == Variant::Standard);
+        let table = endgame?.table(metric)?;
+        let header = table.header.get()?;
+        let Selection { subtable, number, swap } = header.layout.select(at)?;
+        let Content::Compressed(blocks) = &subtable.content else { return None };
+        let id = header.first_code + number as u64;
+        self.codes.expect(id, MOVES_AT_ONCE);
+        let code = self.codes.get(id, &self.fetcher.store.codes, || Err(Stop::Pending)).ok()?;
+
+        let index_after = subtable.encoding.index_after(at.board, swap);
+        let mut indices = ArrayVec::<_, MOVES_AT_ONCE>::new();
+        for (number, mv) in moves.take(MOVES_AT_ONCE).enumerate() {
+            if let Some(from) = mv.from().filter(|_| !mv.is_zeroing()) {
+                indices.push((index_after(from, mv.to()), number));
+            }
+        }
+        indices.sort_unstable_by_key(|&(index, _)| index);
+
+        let (fetcher, prefix_bytes) = (&mut self.fetcher, header.prefix_bytes);
+        let source = &mut CachedOnly(TableSource { fetcher, table, prefix_bytes });
+        self.recent.locate_all(source, id, blocks, indices.iter().map(|&(index, _)| index));
+        let (mut values, mut lookups) = (AtHand::NOTHING, 0);
+        for &(index, number) in &indices {
+            if let Ok((place, visit)) = self.recent.locate(source, id, blocks, index)
+                && let Ok(value) = blocks.value(source, code, place, visit)
+            {
+                values.0[number] = meaning(subtable, source, value);
+                lookups += 1;
+            }
+        }
+        self.fetcher.cost.lookups = self.fetcher.cost.lookups.saturating_add(lookups);
+        Some(values)
+    }
+}
+
+/// Those bytes of a table that are in the block cache. It asks for no others, and reports no damage.
+pub struct CachedOnly<'a, 'b>(TableSource<'a, 'b>);
+
+impl Source for CachedOnly<'_, '_> {
+    #[inline]
+    fn words<const N: usize>(&mut self, offset: u64, _: Purpose) -> Result<[u64; N], Stop> {
+        self.0.cached(offset).ok_or(Stop::Pending)
+    }
+
+    fn prefetch(&mut self, _: Range<u64>, _: Purpose) {}
+
+    #[inline]
+    fn warm(&mut self, bytes: Range<u64>) {
+        self.0.warm(bytes);
+    }
+
+    fn corrupt(&mut self, _: u64, _: &'static str) -> Stop {
+        Stop::Failed
+    }
+
+    #[inline]
+    fn marks(&mut self, offset: u64) -> Marks {
+        self.0.marks(offset)
+    }
+
+    fn keep_marks(&mut self, offset: u64, marks: &[u32]) {
+        self.0.keep_marks(offset, marks);
+    }
+}
