@@ -163,7 +163,8 @@ fn search<P: TablePosition>(
 ///
 /// After each move the winner's distance is 1 if a zeroing move wins, and the stored one otherwise.
 /// To find out which costs more than the stored distance, which bounds it either way. So the moves
-/// are examined from the highest bound down, until none that is left could be longer.
+/// are examined from the highest bound down, until none that is left could be longer. A move whose
+/// bound is not cached is examined first, so no read waits for a bound, or is made for one.
 fn longest_defence<P: TablePosition>(
     tables: &mut impl Lookups,
     node: &Node<P>,

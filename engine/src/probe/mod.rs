@@ -7,7 +7,8 @@
 //! again.
 //!
 //! Values are always used in the order of a sequential search, so the order in which reads finish
-//! never changes an answer.
+//! never changes an answer. What is cached can make a lookup needless, though, and then it does not
+//! matter that it would have failed.
 
 mod adjudicate;
 mod antichess;
@@ -47,8 +48,8 @@ pub trait Lookups: Sized {
 
     /// [`Lookups::stored_wdl`] after each move, as far as it is at hand. This causes no read.
     ///
-    /// The moves that do not zero the clock all lead into one subtable, so their lookups cost much
-    /// less together. Other moves get no value.
+    /// The moves that neither zero the clock nor castle all lead into one subtable, so their lookups
+    /// cost much less together. Other moves get no value.
     fn wdl_after(
         &mut self,
         before: Placement<'_>,

@@ -46,7 +46,7 @@ impl<P: TablePosition> MoveSearch<P> {
         let known = verdict.and_then(|v| wdl::implied_for_children(tables, root, v.wdl));
         // Most moves from a draw need no distance, so reading ahead for one only delays the rest.
         let likely = if verdict.is_some_and(|v| v.wdl == Wdl::Draw) { Metric::Wdl } else { metric };
-        // Once moves are settled, this would repeat their lookups in every attempt.
+        // This goes through all moves, so it pays only while none is settled.
         let stored = if known.is_none() && self.scope.moves && self.settled == [0; _] {
             tables.wdl_after(root.placement(), self.report.moves.iter().map(|it| it.mv))
         } else {
@@ -198,7 +198,7 @@ fn describe<P: TablePosition>(node: &Node<P>) -> (Evaluation, Option<Suffix>) {
     let result = node.variant_result();
     let evaluation = Evaluation {
         checkmate: check && stuck,
-        stalemate: !check && stuck && result.is_none(),
+        stalemate: !check && stuck && !node.position().is_variant_end(),
         variant_win: result == Some(Wdl::Win),
         variant_loss: result == Some(Wdl::Loss),
         insufficient_material: node.is_insufficient_material(),

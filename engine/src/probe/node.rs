@@ -82,7 +82,7 @@ impl<'a, P: TablePosition> Node<'a, P> {
 
     /// The whole position, if there can be more to it than the board and the side to move.
     #[inline]
-    fn special(&self) -> Option<&P> {
+    fn whole_if_kept(&self) -> Option<&P> {
         match &self.whole {
             Whole::Given(position) => Some(position),
             Whole::Played(position) => Some(position),
@@ -92,13 +92,13 @@ impl<'a, P: TablePosition> Node<'a, P> {
 
     #[inline]
     fn has_castling_rights(&self) -> bool {
-        self.special().is_some_and(|position| position.castles().any())
+        self.whole_if_kept().is_some_and(|position| position.castles().any())
     }
 
     /// Whether a pawn stands ready to capture en passant, even if it is pinned.
     #[inline]
     pub fn has_en_passant(&self) -> bool {
-        self.special().is_some_and(|position| position.pseudo_legal_ep_square().is_some())
+        self.whole_if_kept().is_some_and(|position| position.pseudo_legal_ep_square().is_some())
     }
 
     #[inline]
@@ -122,7 +122,7 @@ impl<'a, P: TablePosition> Node<'a, P> {
     /// The result, if the variant's own rule has ended the game.
     #[inline]
     pub fn variant_result(&self) -> Option<Wdl> {
-        Some(match self.special()?.variant_outcome().known()? {
+        Some(match self.whole_if_kept()?.variant_outcome().known()? {
             KnownOutcome::Draw => Wdl::Draw,
             KnownOutcome::Decisive { winner } if winner == self.turn => Wdl::Win,
             KnownOutcome::Decisive { .. } => Wdl::Loss,

@@ -78,8 +78,8 @@ pub fn implied_for_children<P>(tables: &impl Lookups, node: &Node<P>, wdl: Wdl) 
     (wdl == Wdl::Loss && tables.is_complete(node.material)).then_some(Wdl::Win)
 }
 
-/// A position's result and its cause. If the result or the stored value is `known`, only captures are
-/// looked up.
+/// A position's result and its cause. If the stored value is `known`, only captures are looked up.
+/// The result itself will do as well, since it is the better of that value and the best capture.
 pub fn verdict<P: TablePosition>(
     tables: &mut impl Lookups,
     node: &Node<P>,

@@ -34,31 +34,34 @@ impl Attempt<'_> {
         let Selection { subtable, number, swap } = header.layout.select(at)?;
         let Content::Compressed(blocks) = &subtable.content else { return None };
         let id = header.first_code + number as u64;
-        self.codes.expect(id, MOVES_AT_ONCE);
-        let code = self.codes.get(id, &self.fetcher.store.codes, || Err(Stop::Pending)).ok()?;
 
         let index_after = subtable.encoding.index_after(at.board, swap);
         let mut indices = ArrayVec::<_, MOVES_AT_ONCE>::new();
         for (number, mv) in moves.take(MOVES_AT_ONCE).enumerate() {
-            if let Some(from) = mv.from().filter(|_| !mv.is_zeroing()) {
-                indices.push((index_after(from, mv.to()), number));
+            if let Move::Normal { from, to, .. } = mv
+                && !mv.is_zeroing()
+            {
+                indices.push((index_after(from, to), number));
             }
         }
+        let shared = &self.fetcher.store.codes;
+        let code = self.codes.get(id, indices.len(), shared, || Err(Stop::Pending)).ok()?;
         indices.sort_unstable_by_key(|&(index, _)| index);
 
         let (fetcher, prefix_bytes) = (&mut self.fetcher, header.prefix_bytes);
         let source = &mut CachedOnly(TableSource { fetcher, table, prefix_bytes });
         self.recent.locate_all(source, id, blocks, indices.iter().map(|&(index, _)| index));
-        let (mut values, mut lookups) = (AtHand::NOTHING, 0);
+        let mut values = AtHand::NOTHING;
         for &(index, number) in &indices {
-            if let Ok((place, visit)) = self.recent.locate(source, id, blocks, index)
-                && let Ok(value) = blocks.value(source, code, place, visit)
-            {
-                values.0[number] = meaning(subtable, source, value);
-                lookups += 1;
-            }
+            let stored = source.0.fetcher.decoded_earlier(id, index).or_else(|| {
+                let (place, visit) = self.recent.locate(source, id, blocks, index).ok()?;
+                let stored = blocks.value(source, code, place, visit).ok()?;
+                source.0.note_used(blocks.extent(place));
+                source.0.fetcher.note_decoded(id, index, stored);
+                Some(stored)
+            });
+            values.0[number] = stored.and_then(|stored| meaning(subtable, source, stored));
         }
-        self.fetcher.cost.lookups = self.fetcher.cost.lookups.saturating_add(lookups);
         Some(values)
     }
 }

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     error::ProbeError,
     probe::{AtHand, Lookups, Uncovered},
-    store::{Endgames, Header, LocalCodes, Table},
+    store::{CodeId, Endgames, Header, LocalCodes, Table},
     table::{
         Code, Content, Dtz, Material, Metric, Placement, RecentBlocks, Selection, Source, Stop,
         TableName, Variant, Wdl,
@@ -97,24 +97,25 @@ impl<'a> Attempt<'a> {
             Content::Compressed(_) => subtable.encoding.index(at.board, *swap),
         };
         let id = table.header.first_code + *number as u64;
-        if let Some(needs) = &self.fetcher.needs
-            && let Some(&value) = needs.values.get(&(id, index))
-        {
+        if let Some(value) = self.fetcher.decoded_earlier(id, index) {
             return Ok(value);
         }
         let value = match &subtable.content {
             Content::Single(value) => *value,
             Content::Compressed(blocks) => {
-                self.codes.expect(id, 1);
                 let shared = &self.fetcher.store.codes;
                 let source = &mut table.source(&mut self.fetcher);
+                // Neither the code nor the block's place depends on the other, so ask for both
+                // before returning for either.
+                let read = || Code::read(source, blocks.code.clone());
+                let code = self.codes.get(id, 1, shared, read);
+                if code.is_err_and(|stop| stop != Stop::Pending) {
+                    return Err(Stop::Failed);
+                }
                 let place = self.recent.locate(source, id, blocks, index);
                 if place.as_ref().is_err_and(|&stop| stop != Stop::Pending) {
                     return Err(Stop::Failed);
                 }
-                // Ask for the Huffman code even if the block's place is still pending. Neither
-                // depends on the other, so their reads can overlap.
-                let code = self.codes.get(id, shared, || Code::read(source, blocks.code.clone()));
                 if place.is_err() && self.speculates {
                     source.guess_block(blocks, index);
                 }
@@ -127,12 +128,26 @@ impl<'a> Attempt<'a> {
                 blocks.value(source, code?, place, visit)?
             }
         };
-        self.fetcher.cost.lookups = self.fetcher.cost.lookups.saturating_add(1);
+        self.fetcher.note_decoded(id, index, value);
+        Ok(value)
+    }
+}
+
+impl Fetcher<'_> {
+    /// The number that an earlier attempt at this question has found at an index of a subtable.
+    #[inline]
+    pub fn decoded_earlier(&self, id: CodeId, index: u64) -> Option<u16> {
+        self.needs.as_ref()?.values.get(&(id, index)).copied()
+    }
+
+    /// Counts a lookup, and keeps its number if there will be more attempts.
+    #[inline]
+    pub fn note_decoded(&mut self, id: CodeId, index: u64, value: u16) {
+        self.cost.lookups = self.cost.lookups.saturating_add(1);
         // A guess is not remembered, so that its block is noted as used if it comes to be needed.
-        if let Fetcher { needs: Some(needs), speculating: false, .. } = &mut self.fetcher {
+        if let Fetcher { needs: Some(needs), speculating: false, .. } = self {
             needs.values.insert((id, index), value);
         }
-        Ok(value)
     }
 }
 

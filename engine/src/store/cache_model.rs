@@ -28,6 +28,7 @@ mod parts {
     pub const BLOCK_LINES: usize = 1;
     pub type Marks = [u32; BLOCK_LINES];
 
+    /// loom cannot follow the assembly of the real one, and has to see each store.
     pub fn store_words(words: &[AtomicU64], bytes: &[u8]) {
         for (word, bytes) in words.iter().zip(bytes.as_chunks().0) {
             word.store(u64::from_le_bytes(*bytes), super::Relaxed);

@@ -91,38 +91,30 @@ impl LocalCodes {
         (self.attempt, self.lookups) = (self.attempt + 1, 0);
     }
 
-    /// Says that a code is about to be used for this many lookups. The processor is told to fetch it
-    /// once in each attempt, but not for an attempt's first few lookups, which are often its last.
-    #[inline]
-    pub fn expect(&mut self, id: CodeId, lookups: usize) {
-        self.lookups += lookups;
-        if self.lookups > FEW_LOOKUPS
-            && let Some(held) = &mut self.slots[id as usize & (self.slots.len() - 1)]
-            && held.id == id
-            && held.warmed_in != self.attempt
-        {
-            held.warmed_in = self.attempt;
-            held.code.warm();
-        }
-    }
-
     /// Returns a code from this thread's slots, or else from the shared cache, or else by calling
-    /// `read`.
+    /// `read`. It is wanted for this many `lookups`.
+    ///
+    /// The processor is told to fetch the code once in each attempt, but not for an attempt's first
+    /// few lookups, which are often its last.
     #[inline]
     pub fn get(
         &mut self,
         id: CodeId,
+        lookups: usize,
         shared: &SharedCodes,
         read: impl FnOnce() -> Result<Code, Stop>,
     ) -> Result<&Code, Stop> {
         let slot = &mut self.slots[id as usize & (self.slots.len() - 1)];
         slot.take_if(|held| held.id != id);
-        match slot {
-            Some(held) => Ok(&held.code),
-            None => {
-                let code = shared.get(id, read)?;
-                Ok(&slot.insert(Held { id, code, warmed_in: 0 }).code)
-            }
+        let held = match slot {
+            Some(held) => held,
+            None => slot.insert(Held { id, code: shared.get(id, read)?, warmed_in: 0 }),
+        };
+        self.lookups += lookups;
+        if self.lookups > FEW_LOOKUPS && held.warmed_in != self.attempt {
+            held.warmed_in = self.attempt;
+            held.code.warm();
         }
+        Ok(&held.code)
     }
 }

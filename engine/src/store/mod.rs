@@ -46,7 +46,7 @@ mod parts {
 
     pub use parking_lot::Mutex;
 
-    pub use super::words::store_words;
+    pub use crate::store::words::store_words;
     pub use crate::table::{BLOCK_LINES, Marks};
 }
 

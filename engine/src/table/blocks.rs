@@ -31,7 +31,7 @@ pub struct Place {
 
 /// Where the sparse index leads for one index: to a block near the right one.
 #[derive(Clone, Copy)]
-pub struct Lead {
+pub struct Landing {
     entry_offset: u64,
     block: u64,
     /// How many values lie between that block's first and the wanted one. It may be negative.
@@ -103,44 +103,44 @@ impl Blocks {
     /// Finds the block that holds `index`.
     #[inline]
     pub fn locate(&self, source: &mut impl Source, index: u64) -> Result<Place, Stop> {
-        let lead = self.lead(source, index)?;
-        source.warm(self.block_near(lead));
-        self.follow(source, lead)
+        let landing = self.land(source, index)?;
+        source.warm(self.block_near(landing));
+        self.follow(source, landing)
     }
 
     /// Reads an index's entry in the sparse index.
     #[inline]
-    pub(super) fn lead(&self, source: &mut impl Source, index: u64) -> Result<Lead, Stop> {
+    pub(super) fn land(&self, source: &mut impl Source, index: u64) -> Result<Landing, Stop> {
         let span = index >> self.span_log2;
         let entry_offset = self.sparse_offset + span * SPARSE_ENTRY_BYTES;
         if span >= self.spans {
             return Err(source.corrupt(entry_offset, "a sparse index that covers the position"));
         }
         let (block, place) = self.sparse_entry(source, span)?;
-        Ok(Lead { entry_offset, block, skip: place + self.past_middle(index) })
+        Ok(Landing { entry_offset, block, skip: place + self.past_middle(index) })
     }
 
-    /// The first line of the block to which a lead would lead if all blocks held equally many values.
+    /// The first line of the block that would be the right one if all blocks held equally many values.
     /// It is often the wrong one, but mostly in the right page, whose address is the slowest to find.
     #[inline]
-    fn block_near(&self, Lead { block, skip, .. }: Lead) -> Range<u64> {
+    fn block_near(&self, Landing { block, skip, .. }: Landing) -> Range<u64> {
         let block = block.saturating_add_signed(skip / self.values_per_block);
         let offset = self.data_offset + (block << self.block_log2);
         offset..offset + 1
     }
 
-    /// The block lengths that will probably be needed to follow a lead.
+    /// The block lengths that will probably be needed from a landing on.
     #[inline]
-    pub(super) fn lengths_near(&self, Lead { block, skip, .. }: Lead) -> Range<u64> {
+    pub(super) fn lengths_near(&self, Landing { block, skip, .. }: Landing) -> Range<u64> {
         let (start, guess) = (2 * block as i64, 2 * (skip / self.values_per_block).clamp(-32, 32));
         let offset = |at: i64| self.lengths_offset.saturating_add_signed(at);
         offset(start + guess.min(0))..offset(start + guess.max(0) + 2)
     }
 
-    /// Counts through the block lengths, from a lead's block to the right one.
+    /// Counts through the block lengths, from a landing's block to the right one.
     #[inline]
-    pub(super) fn follow(&self, source: &mut impl Source, lead: Lead) -> Result<Place, Stop> {
-        let Lead { entry_offset, mut block, mut skip } = lead;
+    pub(super) fn follow(&self, source: &mut impl Source, landing: Landing) -> Result<Place, Stop> {
+        let Landing { entry_offset, mut block, mut skip } = landing;
         let reach = block.saturating_sub(MAX_BLOCKS_FROM_ENTRY)
             ..self.lengths.min(block + MAX_BLOCKS_FROM_ENTRY);
         let len = if skip < 0 {

@@ -87,14 +87,14 @@ impl RecentBlocks {
                 let _ = unknown.try_push((slot, index, None));
             }
         }
-        for (_, index, lead) in &mut unknown {
-            *lead = blocks.lead(source, *index).ok();
+        for (_, index, landing) in &mut unknown {
+            *landing = blocks.land(source, *index).ok();
         }
-        for lead in unknown.iter().filter_map(|(.., lead)| *lead) {
-            source.warm(blocks.lengths_near(lead));
+        for landing in unknown.iter().filter_map(|(.., landing)| *landing) {
+            source.warm(blocks.lengths_near(landing));
         }
-        for &(slot, index, lead) in &unknown {
-            if let Some(Ok(place)) = lead.map(|lead| blocks.follow(source, lead)) {
+        for &(slot, index, landing) in &unknown {
+            if let Some(Ok(place)) = landing.map(|landing| blocks.follow(source, landing)) {
                 source.warm(blocks.extent(place));
                 self.0[slot] = Visit::new(subtable, index, place);
             }
@@ -105,14 +105,14 @@ impl RecentBlocks {
 impl Visit {
     /// The place of an index, if it is in this block.
     #[inline]
-    pub fn place(&self, subtable: u64, index: u64) -> Option<Place> {
+    fn place(&self, subtable: u64, index: u64) -> Option<Place> {
         let (skip, Visit { block_offset, len, .. }) = (index.wrapping_sub(self.first_index), *self);
         let is_here = self.subtable == subtable && skip < len.into();
         is_here.then_some(Place { block_offset, skip: skip as u32, len })
     }
 
     #[inline]
-    pub fn new(subtable: u64, index: u64, Place { block_offset, skip, len }: Place) -> Visit {
+    fn new(subtable: u64, index: u64, Place { block_offset, skip, len }: Place) -> Visit {
         let first_index = index.wrapping_sub(skip.into());
         Visit { subtable, first_index, block_offset, len, last: Mark::default() }
     }

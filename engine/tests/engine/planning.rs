@@ -16,14 +16,14 @@ use crate::{
 /// Rounds, reads of the slow device and lookups, for all the made-up questions of a kind, one after
 /// another. A change here is a change in cold latency or in CPU time: make it on purpose.
 const PINNED: [(&str, u32, usize, u32); 8] = [
-    ("probe", 18, 117, 1115),
-    ("probe, never speculating", 27, 127, 1012),
-    ("probe, sequential", 226, 226, 3367),
-    ("probe, no prefixes", 19, 117, 1088),
-    ("probe, checksums", 18, 98, 1222),
-    ("dtz", 12, 29, 73),
-    ("mainline", 36, 136, 13112),
-    ("mainline, sequential", 188, 188, 13093),
+    ("probe", 18, 117, 799),
+    ("probe, never speculating", 27, 123, 812),
+    ("probe, sequential", 204, 204, 2235),
+    ("probe, no prefixes", 19, 117, 781),
+    ("probe, checksums", 18, 98, 883),
+    ("dtz", 12, 29, 69),
+    ("mainline", 35, 134, 12982),
+    ("mainline, sequential", 186, 186, 12994),
 ];
 
 /// With these, only blocks are read from the slow device.
@@ -265,8 +265,8 @@ fn a_question_does_not_repeat_its_lookups_after_each_read() {
     for kind in Kind::MIX {
         let each = MADE_UP.of_kind(kind).map(|case| lookups(&MADE_UP, &case.question));
         let (cold, warm) = each.fold((0, 0), |total, it| (total.0 + it.0, total.1 + it.1));
-        // Speculation makes some lookups that a question from memory does without.
-        assert!(cold <= 2 * warm, "{kind:?} takes {cold} lookups, but {warm} from memory");
+        // From memory, a question needs no speculation, and rules out most defences by their bounds.
+        assert!(2 * cold <= 5 * warm, "{kind:?} takes {cold} lookups, but {warm} from memory");
     }
 }
 

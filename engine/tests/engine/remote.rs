@@ -468,16 +468,17 @@ fn most_blocks_of_official_tables_are_guessed_right() {
     let late_blocks = |speculate| {
         let catalog = remote_catalog(&network(|_| ()), &mirror.address);
         let settings = config(|c| (c.speculate, c.block_cache_bytes) = (speculate, 0));
-        with_engine(&Tablebase::new(catalog, settings).unwrap(), async |engine: LocalEngine| {
-            let mut late_blocks = 0;
-            for case in OFFICIAL.of_kind(Kind::Wdl) {
+        let tablebase = Tablebase::new(catalog, settings).unwrap();
+        // An engine remembers where its last blocks lay, and would not have to guess those.
+        let of_case = |case: &Case| {
+            with_engine(&tablebase, async |engine: LocalEngine| {
                 let mut request = engine.request().traced();
                 case.check(&mut request).await;
                 let blocks = request.trace().iter().filter(|read| read.purpose == Purpose::Block);
-                late_blocks += blocks.filter(|read| !read.speculative).count();
-            }
-            late_blocks
-        })
+                blocks.filter(|read| !read.speculative).count()
+            })
+        };
+        OFFICIAL.of_kind(Kind::Wdl).map(of_case).sum::<usize>()
     };
     let (guessing, not_guessing) = (late_blocks(Speculate::Idle), late_blocks(Speculate::Never));
     assert!(2 * guessing < not_guessing, "{guessing} against {not_guessing}");

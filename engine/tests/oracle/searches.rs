@@ -145,6 +145,15 @@ fn seven_pieces_without_pawns() {
 }
 
 #[test]
+fn more_moves_than_are_looked_up_together() {
+    let (mut rng, material) = (seeded_rng(), Material::parse("KQQQvKQ").unwrap());
+    let random = std::iter::repeat_with(|| positions::random::<Chess>(&mut rng, material));
+    let many = random.filter(|position| position.legal_moves().len() > 64);
+    let roots = many.zip(RESULTS.into_iter().cycle()).take(10).collect();
+    compare_on_invented_tables(&mut rng, roots);
+}
+
+#[test]
 fn atomic_chess_with_six_pieces() {
     assert!(compare_endgame::<Atomic>("KNPvKPP", 25).changed_by_en_passant > 0);
 }
@@ -191,5 +200,5 @@ fn the_shortcuts_save_as_many_lookups_as_pinned() {
             lookups
         })
     };
-    assert_eq!((lookups(&all), lookups(&made_incomplete(&all))), (3139, 3615));
+    assert_eq!((lookups(&all), lookups(&made_incomplete(&all))), (2897, 3620));
 }
