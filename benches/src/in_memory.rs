@@ -74,6 +74,10 @@ pub async fn run(args: &Args) -> Result<()> {
     };
     ensure!(!warm_up.is_empty(), "it takes at least two positions");
 
+    // A first pair of servers brings what the measured positions need into the page cache.
+    for Server { client, .. } in &start(args).await? {
+        send(client, measured).await?;
+    }
     let servers = start(args).await?;
     let (compared, rest) = warm_up.split_at(warm_up.len().min(COMPARED_REQUESTS));
     let mut digests = Vec::new();
