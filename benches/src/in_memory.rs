@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use futures_util::future::try_join_all;
 
@@ -84,10 +84,15 @@ pub async fn run(args: &Args) -> Result<()> {
     for Server { name, client, .. } in &servers {
         let outcome = Outcome::new(replay::closed_loop(client, compared, CLIENTS, name).await)?;
         ensure!(outcome.failed() == 0, "{name} failed {} requests", outcome.failed());
+        let unknown = outcome.unknown;
+        ensure!(unknown == 0, "the tables of {name} do not cover {unknown} of the first positions");
         digests.push(outcome.digest.everything);
         send(client, rest).await?;
     }
-    ensure!(digests.iter().all(|&it| it == digests[0]), "the servers' answers differ");
+    ensure!(
+        digests.iter().all(|&it| it == digests[0]),
+        "the servers' answers differ. Do they have the same tables?"
+    );
 
     // The kernel counts in ticks, so the time is not read for each stretch.
     let before: Vec<_> = servers.iter().map(|it| it.process.cpu_time()).collect::<Result<_>>()?;
@@ -132,7 +137,9 @@ async fn start(args: &Args) -> Result<Vec<Server>> {
         for folder in &args.standard {
             command.arg("--standard").arg(folder);
         }
-        let (process, url) = Process::server(command, &logs.path().join(name)).await?;
+        let (process, url) = Process::server(command, &logs.path().join(name))
+            .await
+            .with_context(|| format!("cannot start {name}"))?;
         let client = Client::new(url, Duration::from_secs(60));
         servers.push(Server { name, process, client });
     }

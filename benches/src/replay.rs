@@ -155,7 +155,7 @@ pub struct Outcome {
     pub excused: usize,
     pub digest: Digest,
     /// How many of the answers say that the position's result is unknown.
-    unknown: usize,
+    pub unknown: usize,
     statuses: BTreeMap<u16, usize>,
 }
 

@@ -22,4 +22,7 @@ fn two_servers_are_measured_on_invented_tables_if_their_answers_agree() {
     folder.succeed("all-names draws --pieces 4 --count 0");
     peer(&folder, "--standard draws");
     folder.fail(measure, "answers differ");
+
+    folder.succeed("all-names fewer --pieces 3 --count 0");
+    folder.fail("in-memory fens --standard fewer", "do not cover");
 }

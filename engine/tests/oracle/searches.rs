@@ -144,13 +144,23 @@ fn seven_pieces_without_pawns() {
     compare_endgame::<Chess>("KRNNvKBB", 20);
 }
 
+/// Among so many moves, some lead to an invented win that no move keeps, so this asks for no distance.
 #[test]
 fn more_moves_than_are_looked_up_together() {
-    let (mut rng, material) = (seeded_rng(), Material::parse("KQQQvKQ").unwrap());
-    let random = std::iter::repeat_with(|| positions::random::<Chess>(&mut rng, material));
-    let many = random.filter(|position| position.legal_moves().len() > 64);
-    let roots = many.zip(RESULTS.into_iter().cycle()).take(10).collect();
-    compare_on_invented_tables(&mut rng, roots);
+    let (mut rng, material) = (seeded_rng(), Material::parse("KQQQQvK").unwrap());
+    let mut tables = InventedTables::new::<Chess>(&mut rng, material);
+    let mut random = std::iter::repeat_with(|| positions::random::<Chess>(&mut rng, material));
+    let root = random.find(|position| position.legal_moves().len() > 70).unwrap();
+    tables.invent_around(&root, Wdl::Win);
+    Probers::<Chess>::run(&[tables.save().path()], Config::default(), async |probers| {
+        for _cold_and_cached in 0..2 {
+            let scope = Scope { metric: Metric::Wdl, ..Scope::FULL };
+            for it in probers.engine.request().probe(&root, scope).await.unwrap().moves {
+                let expected = probers.oracle_wdl(&root.clone().play(it.mv).unwrap());
+                assert_eq!(it.after.wdl.map(i32::from), expected, "{}", it.san);
+            }
+        }
+    });
 }
 
 #[test]

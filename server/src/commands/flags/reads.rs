@@ -29,7 +29,7 @@ pub struct ReadArgs {
     /// Memory for table bytes and all that is decoded from them [default: from the memory]
     ///
     /// A lookup that finds its bytes here makes no system call. The default is an eighth of the
-    /// machine's memory, or of the cgroup's, but not much more than the tables can fill.
+    /// machine's memory, or of the cgroup's, but above 256 MiB not much more than the tables can fill.
     #[arg(long, value_name = "SIZE", value_parser = units::size)]
     block_cache: Option<ByteSize>,
 
