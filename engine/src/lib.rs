@@ -40,6 +40,7 @@ mod remote;
 mod request;
 mod schedule;
 mod store;
+mod sync;
 mod table;
 
 pub use api::{Bulk, Call, Engine, LocalEngine, Prober, Tablebase, Wait};

@@ -8,7 +8,7 @@ use std::{
 #[test]
 fn the_engine_imports_in_order() {
     let order =
-        "table fen error probe disk_cache catalog remote schedule config io store request api";
+        "sync table fen error probe disk_cache catalog remote schedule config io store request api";
     assert_eq!(violations("src", order), [""; 0]);
 }
 
@@ -30,6 +30,22 @@ fn only_the_servers_commands_use_the_engines_internals() {
     let is_excepted =
         |file: &PathBuf| file.ends_with("tests.rs") || file.ends_with("util/disks.rs");
     assert!(others.iter().all(is_excepted), "{others:?}");
+}
+
+/// `src/sync.rs` says why.
+#[test]
+fn no_static_in_the_libraries_makes_a_thread_wait() {
+    let can_block = |line: &&str| {
+        let line = line.trim_start().trim_start_matches("pub ");
+        let kinds = ["Once ", "Lock<", "Mutex<", "Condvar"];
+        line.starts_with("static ") && kinds.iter().any(|kind| line.contains(kind))
+    };
+    let engine = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let files = ["src", "fathom/src", "python/src"].map(|src| rust_files(&engine.join(src)));
+    for file in files.concat().iter().filter(|file| !file.ends_with("tests.rs")) {
+        let source = fs::read_to_string(file).unwrap();
+        assert_eq!(source.lines().find(can_block), None, "{}", file.display());
+    }
 }
 
 #[test]

@@ -4,11 +4,12 @@
 
 use std::{
     ffi::OsStr,
-    fs, io, mem,
-    os::unix::ffi::OsStrExt,
+    fs::{self, File},
+    mem,
+    os::{fd::FromRawFd, unix::ffi::OsStrExt},
     path::Path,
     sync::{
-        Arc, Once,
+        Arc,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
 };
@@ -104,15 +105,21 @@ fn prepare_process() {
     extern "C" fn count_fork() {
         FORKS.fetch_add(1, Relaxed);
     }
-    static ONCE: Once = Once::new();
-    ONCE.call_once(|| {
-        // Standard output belongs to UCI.
-        let log = tracing_subscriber::fmt().with_writer(io::stderr).without_time().with_ansi(false);
-        let _ = log.with_max_level(tracing::Level::WARN).log_internal_errors(false).try_init();
-        // SAFETY: the handler only adds to an atomic, which a child may do, and its code stays
-        // mapped because the library is never unloaded.
-        unsafe { libc::pthread_atfork(None, None, Some(count_fork)) };
-    });
+    // A child that is forked in the middle of a `Once` would wait for it for ever. With a flag, at
+    // worst it counts each fork twice, or logs nothing.
+    static IS_PREPARED: AtomicBool = AtomicBool::new(false);
+    if IS_PREPARED.load(Relaxed) {
+        return;
+    }
+    // SAFETY: the handler only adds to an atomic, which a child may do, and its code stays mapped
+    // because the library is never unloaded.
+    unsafe { libc::pthread_atfork(None, None, Some(count_fork)) };
+    IS_PREPARED.store(true, Relaxed);
+    // Standard output belongs to UCI, and `io::stderr` has a lock that a child could find taken.
+    // SAFETY: the file is leaked, so it never closes the descriptor.
+    let stderr: &File = Box::leak(Box::new(unsafe { File::from_raw_fd(libc::STDERR_FILENO) }));
+    let log = tracing_subscriber::fmt().with_writer(move || stderr).without_time().with_ansi(false);
+    let _ = log.with_max_level(tracing::Level::WARN).log_internal_errors(false).try_init();
 }
 
 /// Like Fathom, this leaves subfolders alone, and goes on without a folder that it cannot read.

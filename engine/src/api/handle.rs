@@ -3,13 +3,12 @@
 use std::{
     fmt,
     sync::{
-        Arc,
+        Arc, PoisonError, RwLock, RwLockReadGuard,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
     thread::{self, JoinHandle},
 };
 
-use parking_lot::{Mutex, RwLock};
 use shakmaty::Outcome;
 use tokio::{sync::mpsc, task::JoinSet};
 
@@ -20,6 +19,7 @@ use crate::{
     error::{ProbeError, SetupError},
     probe::{Mainline, Report, Scope},
     request::{ForDtz, ForMainline, ForOutcome, ForReport, ForWdl, Question, Request},
+    sync::Mutex,
     table::{Dtz, Probeable, Wdl},
 };
 
@@ -33,7 +33,8 @@ type Job = Box<dyn FnOnce(LocalEngine) -> LocalFuture<()> + Send>;
 /// A handle to threads that probe. It is cheap to clone, and can be used from any thread.
 ///
 /// Get one from [`Tablebase::spawn`]. The questions are those of [`Request`], with the same
-/// errors, and [`ProbeError::ShutDown`]. When the last clone is dropped, the threads end.
+/// errors, and [`ProbeError::ShutDown`]. When the last clone is dropped, the threads end, and so do
+/// those that open and read files, unless another clone of the [`Tablebase`] is left.
 #[derive(Clone)]
 pub struct Engine(Arc<Threads>);
 
@@ -163,6 +164,7 @@ impl Engine {
     }
 
     /// The tables and caches behind the threads, with their [statistics](Tablebase::statistics).
+    #[inline]
     pub fn tablebase(&self) -> &Tablebase {
         &self.0.tablebase
     }
@@ -170,7 +172,7 @@ impl Engine {
     /// Refuses new questions, and blocks until those under way have ended and the threads with
     /// them. Give questions a deadline if a disk might never answer.
     pub fn shutdown(&self) {
-        self.0.queues.write().clear();
+        self.0.queues.write().unwrap_or_else(PoisonError::into_inner).clear();
         self.0.wishes.cancel();
         for thread in self.0.running.lock().drain(..) {
             if thread.thread().id() != thread::current().id() {
@@ -179,13 +181,17 @@ impl Engine {
         }
     }
 
+    fn queues(&self) -> RwLockReadGuard<'_, Vec<mpsc::Sender<Job>>> {
+        self.0.queues.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// Gives the next thread a job.
     pub(super) fn send(
         &self,
         job: impl AsyncFnOnce(LocalEngine) + Send + 'static,
     ) -> Result<(), ProbeError> {
         let job: Job = Box::new(|local| Box::pin(job(local)));
-        let queues = self.0.queues.read();
+        let queues = self.queues();
         let turn = self.0.turn.fetch_add(1, Relaxed).checked_rem(queues.len());
         queues[turn.ok_or(ProbeError::ShutDown)?].try_send(job).map_err(|error| match error {
             mpsc::error::TrySendError::Full(_) => ProbeError::Overloaded,
@@ -227,6 +233,6 @@ async fn serve(engine: LocalEngine, mut jobs: mpsc::Receiver<Job>) {
 
 impl fmt::Debug for Engine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Engine").field("threads", &self.0.queues.read().len()).finish()
+        f.debug_struct("Engine").field("threads", &self.queues().len()).finish()
     }
 }

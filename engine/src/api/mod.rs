@@ -7,6 +7,7 @@ mod call;
 mod handle;
 mod local;
 mod prober;
+mod seats;
 mod tablebase;
 mod wishes;
 

@@ -9,15 +9,14 @@ use std::{
 };
 
 use shakmaty::Outcome;
-use thread_local::ThreadLocal;
 
-use super::{Engine, Tablebase};
+use super::{Engine, Tablebase, seats::Seats};
 use crate::{
     catalog::Catalog,
     config::Config,
     error::{ProbeError, SetupError},
     probe::{Mainline, Report, Scope},
-    request::{ForDtz, ForMainline, ForOutcome, ForReport, ForWdl, Question, Seat},
+    request::{ForDtz, ForMainline, ForOutcome, ForReport, ForWdl, Question},
     table::{Dtz, Metric, Probeable, Wdl},
 };
 
@@ -46,7 +45,8 @@ pub enum Wait {
 #[derive(Clone)]
 pub struct Prober {
     engine: Engine,
-    seats: Arc<ThreadLocal<Seat>>,
+    seats: Arc<Seats>,
+    leaves_wishes: bool,
 }
 
 impl Prober {
@@ -66,7 +66,14 @@ impl Prober {
     }
 
     pub(super) fn new(engine: Engine) -> Prober {
-        Prober { engine, seats: Arc::default() }
+        Prober { engine, seats: Arc::default(), leaves_wishes: true }
+    }
+
+    /// A clone whose reads do not go on when a [`Wait`] is over. With [`Wait::Never`] it starts none,
+    /// which suits a caller who takes each miss to the [engine](Prober::engine) itself.
+    #[must_use]
+    pub fn without_wishes(&self) -> Prober {
+        Prober { leaves_wishes: false, ..self.clone() }
     }
 
     /// See [`Request::wdl`](crate::Request::wdl).
@@ -109,7 +116,7 @@ impl Prober {
     /// [`Tablebase::covers`] without its lock, for use in a search.
     #[inline]
     pub fn covers<P: Probeable>(&self, position: &P, metric: Metric) -> bool {
-        self.seat().tables().covers(position, metric)
+        self.seats.with(self.tablebase(), |seat| seat.tables().covers(position, metric))
     }
 
     /// The threads behind it, which also take [many positions at once](Engine::wdl_all).
@@ -118,13 +125,9 @@ impl Prober {
     }
 
     /// The tables and caches behind it.
+    #[inline]
     pub fn tablebase(&self) -> &Tablebase {
         self.engine.tablebase()
-    }
-
-    #[inline]
-    fn seat(&self) -> &Seat {
-        self.seats.get_or(|| self.tablebase().new_seat())
     }
 
     #[inline]
@@ -134,7 +137,7 @@ impl Prober {
         position: &impl Probeable,
         wait: Wait,
     ) -> Result<Q::Answer, ProbeError> {
-        match self.seat().answer_now(question, position)? {
+        match self.seats.with(self.tablebase(), |seat| seat.answer_now(question, position))? {
             Some(answer) => Ok(answer),
             None => self.ask_the_engine(question, position, wait),
         }
@@ -166,7 +169,9 @@ impl Prober {
                 answer => return answer,
             }
         }
-        self.engine.wish(question, position)?;
+        if self.leaves_wishes {
+            self.engine.wish(question, position)?;
+        }
         Err(ProbeError::TimedOut)
     }
 }

@@ -2,8 +2,6 @@
 
 use std::{fmt, rc::Rc, sync::Arc, thread};
 
-use parking_lot::Mutex;
-
 use super::{Engine, LocalEngine};
 use crate::{
     catalog::Catalog,
@@ -12,6 +10,7 @@ use crate::{
     io::{self, Storage, StorageDriver},
     request::{Seat, ThreadTotals, Worker},
     store::{Driver, Statistics, Store},
+    sync::Mutex,
     table::{Metric, Probeable, Variant},
 };
 

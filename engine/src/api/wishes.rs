@@ -9,7 +9,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use parking_lot::Mutex;
 use shakmaty::variant::VariantPosition;
 use tokio::sync::watch;
 
@@ -17,6 +16,7 @@ use super::{LocalEngine, LocalFuture};
 use crate::{
     error::ProbeError,
     request::{Question, Request, Turn},
+    sync::Mutex,
 };
 
 const MAX_WAITING: usize = 1024;

@@ -33,14 +33,13 @@ use std::{
 };
 
 pub use index::{Entry, Key};
-use parking_lot::Mutex;
 
 use self::{
     index::{Index, RECORD_BYTES},
     notes::Notes,
     writer::Writer,
 };
-use crate::{error::SetupError, table::SEGMENT_BYTES};
+use crate::{error::SetupError, sync::Mutex, table::SEGMENT_BYTES};
 
 /// How much of the cache's size each slot takes, with its record and a share for the notes.
 const SLOT_BYTES: u64 = SEGMENT_BYTES + 128;

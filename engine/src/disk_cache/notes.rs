@@ -6,10 +6,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use parking_lot::Mutex;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use super::{STEM, file_in};
+use crate::sync::Mutex;
 
 const EXTENSION: &str = ".note";
 

@@ -1,6 +1,13 @@
 //! An open file, and the ways to read it on the calling thread.
 
-use std::{fs::File, io, num::NonZeroU64, os::unix::fs::FileExt, path::Path, sync::Once};
+use std::{
+    fs::File,
+    io,
+    num::NonZeroU64,
+    os::unix::fs::FileExt,
+    path::Path,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use memmap2::Mmap;
 use rustix::{
@@ -141,10 +148,10 @@ impl Drop for Descriptor {
 fn bypass_cache(file: &File, path: &Path) -> io::Result<bool> {
     match fcntl_setfl(file, OFlags::DIRECT) {
         Err(Errno::INVAL) => {
-            static TOLD: Once = Once::new();
-            TOLD.call_once(|| {
-                tracing::warn!("no O_DIRECT on the file system of {}", path.display())
-            });
+            static TOLD: AtomicBool = AtomicBool::new(false);
+            if !TOLD.swap(true, Relaxed) {
+                tracing::warn!("no O_DIRECT on the file system of {}", path.display());
+            }
             Ok(false)
         }
         result => Ok(result.map(|()| true)?),

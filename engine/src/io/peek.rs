@@ -13,10 +13,7 @@
 use std::{
     fs::File,
     io::IoSliceMut,
-    sync::{
-        LazyLock, Once,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
 use rustix::{
@@ -25,9 +22,10 @@ use rustix::{
 };
 
 use super::kernel;
+use crate::sync::Lazy;
 
 /// Whether this kernel starts to read the pages that an `RWF_NOWAIT` read finds absent.
-static NOWAIT_STARTS_READS: LazyLock<bool> = LazyLock::new(|| {
+static NOWAIT_STARTS_READS: Lazy<bool> = Lazy::new(|| {
     let system = rustix::system::uname();
     !is_before_6_12(&system.release().to_string_lossy())
 });
@@ -41,7 +39,7 @@ fn is_before_6_12(release: &str) -> bool {
 /// its pages are cached. Even cached bytes must then be read through the back end.
 #[cfg(feature = "internals")]
 pub fn hides_its_cache(file: &File) -> bool {
-    static MAY_CALL: LazyLock<bool> = LazyLock::new(|| kernel::check_cachestat_call().is_ok());
+    static MAY_CALL: Lazy<bool> = Lazy::new(|| kernel::check_cachestat_call().is_ok());
     *NOWAIT_STARTS_READS && !can_ask(file, *MAY_CALL)
 }
 
@@ -65,13 +63,13 @@ impl Peek {
         // backported the newer behaviour.
         let asks_first = can_ask(file, may_call_cachestat);
         if !asks_first && *NOWAIT_STARTS_READS {
-            static TOLD: Once = Once::new();
-            TOLD.call_once(|| {
+            static TOLD: AtomicBool = AtomicBool::new(false);
+            if !TOLD.swap(true, Relaxed) {
                 tracing::info!(
                     "the kernel will not say which parts of a table it has cached, so those are \
                      read through the back end too. It tells only the owner of the files."
                 );
-            });
+            }
             return None;
         }
         Some(Peek { asks_first, is_supported: AtomicBool::new(true) })

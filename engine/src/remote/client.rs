@@ -1,19 +1,17 @@
 //! How an HTTP client is set up: its name, its certificates and its proxy.
 
-use std::{
-    env, io,
-    net::Ipv4Addr,
-    sync::{Arc, LazyLock},
-};
+use std::{env, io, net::Ipv4Addr, sync::Arc};
 
 use reqwest::{ClientBuilder, Url, redirect};
 use rustls::{ClientConfig, RootCertStore};
+
+use crate::sync::Lazy;
 
 const USER_AGENT: &str = concat!("syzring/", env!("CARGO_PKG_VERSION"));
 
 /// The system's certificates. Left to load them itself, reqwest would do so for each client, and would
 /// refuse even plain HTTP on a system that has none.
-static ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
+static ROOTS: Lazy<Arc<RootCertStore>> = Lazy::new(|| {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
     Arc::new(roots)

@@ -6,9 +6,10 @@
 
 use std::ops::Deref;
 
-use parking_lot::Mutex;
 use reqwest::Client;
 use tokio::sync::{Semaphore, SemaphorePermit};
+
+use crate::sync::Mutex;
 
 pub struct Connections {
     /// The one that was used last comes last. It is taken first, since it is most likely still open.

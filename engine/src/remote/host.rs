@@ -11,7 +11,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use parking_lot::Mutex;
 use reqwest::{Client, Request, header::RANGE};
 use tokio::time::{sleep, timeout_at};
 
@@ -22,7 +21,7 @@ use super::{
     exchange::{Reply, exchange},
     pace::Pace,
 };
-use crate::catalog::HostStatus;
+use crate::{catalog::HostStatus, sync::Mutex};
 
 const MAX_TRIES: u32 = 6;
 

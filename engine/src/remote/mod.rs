@@ -28,7 +28,6 @@ mod visitor;
 use std::{collections::HashMap, fmt, io, sync::Arc, time::Duration};
 
 pub use folder::RemoteFolder;
-use parking_lot::Mutex;
 use tokio::{runtime::Runtime, task::JoinHandle};
 
 use self::{
@@ -42,6 +41,7 @@ use self::{
 use crate::{
     disk_cache::DiskCache,
     error::{CatalogError, SetupError},
+    sync::Mutex,
 };
 
 /// What `download` shares with remote tables, and the parsers for the fuzzer.
@@ -145,16 +145,24 @@ impl Network {
     ///
     /// If the address is invalid, or the folder cannot be listed.
     pub fn list(&self, address: &str) -> Result<RemoteFolder, CatalogError> {
-        let path = without_login(address).into();
-        self.try_list(address).map_err(|cause| CatalogError::Unreadable { path, cause })
+        pollster::block_on(tokio::task::unconstrained(self.list_async(address)))
     }
 
-    fn try_list(&self, address: &str) -> io::Result<RemoteFolder> {
+    /// [`Network::list`] as a future, for any runtime or none. Dropping it stops the listing.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Network::list`].
+    pub async fn list_async(&self, address: &str) -> Result<RemoteFolder, CatalogError> {
+        let path = without_login(address).into();
+        self.try_list(address).await.map_err(|cause| CatalogError::Unreadable { path, cause })
+    }
+
+    async fn try_list(&self, address: &str) -> io::Result<RemoteFolder> {
         let source = self.source(address)?;
         let lister = Arc::clone(&source);
-        let listing =
-            tokio::task::unconstrained(self.background.spawn(async move { lister.list().await }));
-        let (contents, refused) = match (pollster::block_on(listing)?, source.last_listed()) {
+        let mut listing = AbortedOnDrop(self.background.spawn(async move { lister.list().await }));
+        let (contents, refused) = match ((&mut listing.0).await?, source.last_listed()) {
             (Err(failure), last) if failure.is_transient() && !last.is_empty() => {
                 let address = &source.visitor.address;
                 tracing::warn!("cannot list {address}, so its last listing is used: {failure}");
@@ -195,6 +203,14 @@ impl Network {
 impl fmt::Debug for Network {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Network").field("config", &self.config).finish_non_exhaustive()
+    }
+}
+
+struct AbortedOnDrop<T>(JoinHandle<T>);
+
+impl<T> Drop for AbortedOnDrop<T> {
+    fn drop(&mut self) {
+        self.0.abort();
     }
 }
 

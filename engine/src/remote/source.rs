@@ -9,7 +9,6 @@ use object_store::{
     http::HttpBuilder,
     path::Path,
 };
-use parking_lot::Mutex;
 
 use super::{
     Background, Failure, aws,
@@ -17,7 +16,7 @@ use super::{
     pages,
     visitor::{Visitor, no_retries},
 };
-use crate::{catalog::is_catalog_file, disk_cache::DiskCache};
+use crate::{catalog::is_catalog_file, disk_cache::DiskCache, sync::Mutex};
 
 /// A bucket is listed 1,000 objects at a time, whatever they are.
 const MAX_OBJECTS: usize = 200_000;

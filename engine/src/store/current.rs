@@ -12,9 +12,8 @@ use std::{
     },
 };
 
-use parking_lot::Mutex;
-
 use super::Tables;
+use crate::sync::Mutex;
 
 #[derive(Default)]
 pub struct CurrentTables {

@@ -2,9 +2,8 @@
 
 use std::{collections::VecDeque, path::Path, sync::Arc};
 
-use parking_lot::Mutex;
-
 use super::{Damage, Statistics};
+use crate::sync::Mutex;
 
 /// How many different places are remembered.
 const PLACES: usize = 64;

@@ -10,8 +10,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use parking_lot::Mutex;
-
 use super::{
     Claim, DamageLog, DeviceStatistics, Inbox, OpenFile, Outbox, Read, RemoteStatistics,
     SegmentCache, Stamp, Store, now, watchdog::Watchdog,
@@ -21,6 +19,7 @@ use crate::{
     config::{Config, Speculate},
     io::{Buffer, Threads},
     schedule::{self, Limits, SegmentKey},
+    sync::Mutex,
     table::SEGMENT_BYTES,
 };
 

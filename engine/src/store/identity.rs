@@ -8,9 +8,7 @@
 
 use std::{fs::File, io, mem, os::unix::fs::FileExt};
 
-use parking_lot::Mutex;
-
-use crate::{catalog::Version, io::Buffer};
+use crate::{catalog::Version, io::Buffer, sync::Mutex};
 
 /// The end of a file is its last aligned piece of this size, which one read can fetch even with
 /// `O_DIRECT`.

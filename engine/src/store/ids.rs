@@ -6,11 +6,10 @@
 
 use std::mem;
 
-use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 
 use super::SegmentCache;
-use crate::schedule::FileId;
+use crate::{schedule::FileId, sync::Mutex};
 
 /// Removing segments means walking the whole cache, so it is put off until it frees this many ids.
 const CLEARED_TOGETHER: usize = 1024;
@@ -37,9 +36,9 @@ impl FileIds {
             let retired = mem::take(&mut ids.retired);
             // Release the lock during the slow walk. A thread that answers questions may need it to
             // retire another id.
-            parking_lot::MutexGuard::unlocked(&mut ids, || {
-                cache.remove(|key| retired.contains(&key.file()));
-            });
+            drop(ids);
+            cache.remove(|key| retired.contains(&key.file()));
+            ids = self.0.lock();
             ids.free.extend(retired);
         }
         ids.free.pop().unwrap_or_else(|| {

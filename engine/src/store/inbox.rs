@@ -8,12 +8,11 @@ use std::{
     time::Instant,
 };
 
-use parking_lot::Mutex;
-
 use super::{Fault, Mailbox, Stamp};
 use crate::{
     io::Descriptor,
     schedule::{FileId, SegmentKey, Ticket, Waiter},
+    sync::Mutex,
 };
 
 /// The result of an I/O operation, in a form that can be cloned for each request that waited for

@@ -11,11 +11,13 @@ use std::{
     sync::Arc,
 };
 
-use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::{Driver, Read};
-use crate::io::{Driver as _, ThreadDriver};
+use crate::{
+    io::{Driver as _, ThreadDriver},
+    sync::Mutex,
+};
 
 /// Where any thread can leave reads for one thread's driver.
 #[derive(Clone)]

@@ -44,9 +44,8 @@ mod zeroed;
 mod parts {
     pub use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 
-    pub use parking_lot::Mutex;
-
     pub use crate::store::words::store_words;
+    pub use crate::sync::Mutex;
     pub use crate::table::{BLOCK_LINES, Marks};
 }
 
@@ -68,7 +67,6 @@ pub use file::{File, OpenFile, Role};
 pub use inbox::{Arrival, FinishedRead, Inbox, Received, SharedResult};
 pub use mailbox::{Mailbox, Outbox, Reader};
 pub use opener::is_shortage;
-use parking_lot::Mutex;
 #[cfg(feature = "internals")]
 pub use scrub::ScrubTurn;
 pub use statistics::{Damage, DeviceStatistics, RemoteStatistics, Statistics};
@@ -93,6 +91,7 @@ use crate::{
     error::SetupError,
     io,
     schedule::{Allowance, SegmentKey, Ticket},
+    sync::Mutex,
     table::SEGMENT_BYTES,
 };
 

@@ -12,11 +12,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use parking_lot::Mutex;
 use rustix::io::Errno;
 
 use super::{Arrival, File, Inbox};
-use crate::io::{Descriptor, OpenOptions};
+use crate::{
+    io::{Descriptor, OpenOptions},
+    sync::Mutex,
+};
 
 /// How long to keep trying when the process has run out of descriptors. Waiting helps, because
 /// reads in flight keep their files open and release them as they end.

@@ -5,8 +5,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use parking_lot::Mutex;
 use slab::Slab;
+
+use crate::sync::Mutex;
 
 /// The value of `silent_since` while no read is in flight. It lies in the far future, so the length
 /// of the silence comes out as zero.

@@ -4,7 +4,7 @@
 //! A square is `8 * rank + file`. "The diagonal" is a1-h8, and b1 lies below it. "The triangle"
 //! is a1-d1-d4, into which the eight symmetries of a board without pawns can bring any square.
 
-use std::sync::LazyLock;
+use crate::sync::Lazy;
 
 /// Up to seven squares, one to a byte, so that one operation mirrors them all.
 #[derive(Clone, Copy, Default)]
@@ -139,7 +139,7 @@ pub struct Numberings {
     pub like_pair: [[u16; 64]; 10],
 }
 
-pub static NUMBERINGS: LazyLock<Numberings> = LazyLock::new(|| {
+pub static NUMBERINGS: Lazy<Numberings> = Lazy::new(|| {
     let class = std::array::from_fn(|square| {
         let image = Squares(square as u64).into_triangle(1).get(0);
         TRIANGLE.iter().take_while(|&&member| member != image).count() as u8

@@ -1,7 +1,8 @@
 //! The [`Prober`]: what it answers on the caller's thread, and each way to meet a miss.
 
 use std::{
-    sync::mpsc,
+    fs,
+    sync::{LazyLock, mpsc},
     thread,
     time::{Duration, Instant},
 };
@@ -10,6 +11,7 @@ use futures_util::FutureExt;
 use syzring_engine::{Backend, Config, ProbeError, Prober, Scope, SetupError, Wait, Wdl};
 
 use crate::{
+    child::in_child,
     disk::Disk,
     handle::{on_files, on_stalled_disk, wait_until},
     questions::{Case, Kind, chess},
@@ -92,6 +94,37 @@ fn the_reads_go_on_after_each_kind_of_wait() {
         disk.stall(true);
         assert_right(&prober, case, Wait::Never);
     }
+}
+
+#[test]
+fn without_wishes_a_miss_starts_nothing() {
+    let (_disk, engine) = on_stalled_disk();
+    assert_not_yet(&engine.prober().without_wishes(), &MADE_UP.cases[0], Wait::Never);
+    // A call comes after the jobs before it, and the threads take turns.
+    (0..2).for_each(|_| engine.call(async |_| Ok(())).wait().unwrap());
+    assert_eq!(engine.tablebase().statistics().devices[0].waiting_requests, 0);
+}
+
+#[test]
+fn no_thread_outlasts_its_prober() {
+    in_child(|| {
+        let threads = || fs::read_dir("/proc/self/task").unwrap().count();
+        LazyLock::force(&MADE_UP);
+        let before = threads();
+        for &io in Backend::ALL {
+            let prober = on_files(io).prober();
+            assert_right(&prober, &MADE_UP.cases[0], Wait::Forever);
+            for case in &MADE_UP.cases {
+                let _ = case.question.put_to(&prober, Wait::Never);
+            }
+        }
+        // An idle thread would end by itself after ten seconds.
+        let give_up = Instant::now() + Duration::from_secs(9);
+        while threads() > before {
+            assert!(Instant::now() < give_up, "{} threads are left", threads() - before);
+            thread::sleep(Duration::from_millis(1));
+        }
+    });
 }
 
 #[test]
