@@ -143,8 +143,9 @@ impl App {
             Route::Health => Ok(plain_text("ok\n".to_owned())),
             Route::Ready => self.shared.state.check_ready().map(|()| plain_text("ok\n".to_owned())),
             Route::Metrics => {
-                let text =
-                    self.shared.metrics.render(self.engine.tablebase(), self.shared.gauges());
+                let is_private = client.audience == Audience::Monitors;
+                let (tablebase, gauges) = (self.engine.tablebase(), self.shared.gauges());
+                let text = self.shared.metrics.render(tablebase, gauges, is_private);
                 let mut response = plain_text(text);
                 response.headers_mut().insert(CONTENT_TYPE, PROMETHEUS);
                 Ok(response)

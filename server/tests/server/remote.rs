@@ -39,8 +39,7 @@ fn only_what_needs_a_mirror_gets_503_and_no_password_is_shown() {
     assert_eq!(refusal.status, 503);
     assert!(message.contains("cannot reach KRvK") && !message.contains("127.0.0.1"), "{message}");
     assert_eq!([server.probe(QUEEN).status, server.get("/ready").status], [200, 200]);
-    let down = format!("syzring_remote_down{{device=\"{}\"}}", mirror.address);
-    assert_eq!(server.metric(&down), 1.0);
+    assert_eq!(server.metric(r#"syzring_remote_down{device="remote-1"}"#), 1.0);
 
     mirror.come_back();
     eventually(|| server.probe(ROOK).status == 200);
@@ -64,6 +63,39 @@ fn only_what_needs_a_mirror_gets_503_and_no_password_is_shown() {
     assert!(verify.stderr.contains("only on local tables"), "{verify:?}");
     let shown = format!("{}{metrics}{doctor:?}{verify:?}", server.log);
     assert!(!shown.contains("hunter") && !shown.contains("aHVudGVy"), "{shown}");
+}
+
+#[test]
+fn only_the_monitoring_address_names_hosts_and_paths() {
+    let (remote, local) = (folder_with("KRvK"), folder_with("KQvK"));
+    let (mirror, local_path) = (Mirror::of(remote.path()), text(local.path()));
+    assert_eq!(
+        finish(command(BINARY).args(["seal", local_path, "--out", local_path]), b"").code,
+        Some(0)
+    );
+    let table = local.path().join("KQvK.rtbz");
+    let mut bytes = fs::read(&table).unwrap();
+    bytes[100] ^= 1;
+    fs::write(&table, bytes).unwrap();
+
+    let both = format!("{}:{local_path}", mirror.address);
+    let flags = ["--standard", &both, "--checksums", local_path];
+    let public = serve_from(&flags);
+    let mut private = serve_from(&[&flags[..], &["--monitoring-bind=127.0.0.1:0"]].concat());
+    let monitoring = private.wait_for("monitoring on http://");
+    mirror.go_down();
+    for server in [&public, &private] {
+        let singles = [QUEEN, ROOK].map(|fen| server.probe(fen));
+        assert_eq!(singles.each_ref().map(|reply| reply.status), [500, 503]);
+        let batch = server.post("/standard/batch", [QUEEN, ROOK].join("\n"));
+        let others = ["/metrics", "/ready", "/health", "/monitor"].map(|path| server.get(path));
+        for shown in singles.iter().chain(&others).chain([&batch]).map(|reply| reply.text()) {
+            assert!(!shown.contains("127.0.0.1") && !shown.contains(local_path), "{shown}");
+        }
+    }
+    assert!(public.get("/metrics").text().contains(r#"{file="KQvK.rtbz","#));
+    let metrics = connect(&monitoring).request("GET", "/metrics", &[], b"");
+    assert!(metrics.text().contains(&mirror.address) && metrics.text().contains(text(&table)));
 }
 
 #[test]

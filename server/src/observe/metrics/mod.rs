@@ -59,8 +59,8 @@ impl Metrics {
         self.tallies.lock().iter().map(|tally| count(tally).get()).sum()
     }
 
-    /// The text of `/metrics`.
-    pub fn render(&self, tablebase: &Tablebase, gauges: Gauges) -> String {
+    /// The text of `/metrics`. It names paths and hosts only if it `is_private`.
+    pub fn render(&self, tablebase: &Tablebase, gauges: Gauges, is_private: bool) -> String {
         let mut text = Text::default();
         self.write_process(&mut text, tablebase);
         text.single("syzring_ready", "1 if /ready answers 200.", u8::from(gauges.is_ready));
@@ -76,7 +76,7 @@ impl Metrics {
             let help = "Lines that the access log has lost.";
             text.single("syzring_access_log_dropped_lines_total", help, lines);
         }
-        storage::write_engine(&mut text, tablebase);
+        storage::write_engine(&mut text, tablebase, is_private);
         if let Some(scrub) = &self.scrub {
             storage::write_scrub(&mut text, *scrub.lock());
         }

@@ -1,6 +1,6 @@
 //! The metrics of storage: the engine, its devices, their member disks and the scrub.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use syzring_engine::{DeviceStatistics, DiskCacheStatistics, RemoteStatistics, Tablebase};
 
@@ -62,7 +62,7 @@ const DISK_METRICS: [Column<DiskStat>; 4] = [
     }),
 ];
 
-pub fn write_engine(text: &mut Text, tablebase: &Tablebase) {
+pub fn write_engine(text: &mut Text, tablebase: &Tablebase, is_private: bool) {
     let engine = tablebase.statistics();
     text.single("syzring_lookups_total", "Values taken from tables.", engine.lookups);
     let help = "Segments that the block cache lacked and the kernel's page cache had.";
@@ -78,21 +78,32 @@ pub fn write_engine(text: &mut Text, tablebase: &Tablebase) {
     text.single("syzring_checksum_failures_total", help, engine.checksum_failures);
     let help = "How often each of the latest damaged segments has failed.";
     let mut family = text.family("syzring_damaged_segment_failures", help);
+    // Without their folders, a table and its prefix have the same name.
+    let mut places = BTreeMap::new();
     for place in &engine.damage {
-        family
-            .sample(&[("file", &place.path.display()), ("offset", &place.offset)], place.failures);
+        let file = if is_private { Some(place.path.as_os_str()) } else { place.path.file_name() };
+        *places.entry((file.unwrap_or_default(), place.offset)).or_insert(0) += place.failures;
+    }
+    for ((file, offset), failures) in places {
+        family.sample(&[("file", &file.display()), ("offset", &offset)], failures);
     }
 
+    // The first host that was named has the highest number.
+    let hosts = BTreeSet::from_iter(engine.remotes.iter().map(|host| host.device));
+    let device_name = |device| match hosts.iter().rev().position(|&host| host == device) {
+        Some(index) if !is_private => format!("remote-{}", index + 1),
+        _ => tablebase.device_name(device),
+    };
     for (name, help, value) in DEVICE_METRICS {
         let mut family = text.family(name, help);
         for device in &engine.devices {
-            family.sample(&[("device", &tablebase.device_name(device.device))], value(device));
+            family.sample(&[("device", &device_name(device.device))], value(device));
         }
     }
     for (name, help, value) in REMOTE_METRICS {
         let mut family = text.family(name, help);
         for host in &engine.remotes {
-            family.sample(&[("device", &tablebase.device_name(host.device))], value(host));
+            family.sample(&[("device", &device_name(host.device))], value(host));
         }
     }
     for (name, help, value) in DISK_CACHE_METRICS {
