@@ -7,8 +7,8 @@ use std::{fmt, str::FromStr, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
-use http_body_util::{BodyExt, Empty, Limited};
-use hyper::{Uri, http::uri::PathAndQuery};
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::{Method, Request, Uri, http::uri::PathAndQuery};
 use hyper_util::{
     client::legacy::{self, connect::HttpConnector},
     rt::TokioExecutor,
@@ -41,7 +41,7 @@ impl fmt::Display for BaseUrl {
 
 #[derive(Clone)]
 pub struct Client {
-    pool: legacy::Client<HttpConnector, Empty<Bytes>>,
+    pool: legacy::Client<HttpConnector, Full<Bytes>>,
     base: BaseUrl,
     timeout: Duration,
 }
@@ -60,6 +60,28 @@ impl Client {
             let status = reply.status().as_u16();
             let body = Limited::new(reply.into_body(), MAX_REPLY_BYTES).collect().await;
             Ok((status, body.map_err(anyhow::Error::from_boxed)?.to_bytes()))
+        };
+        tokio::time::timeout(self.timeout, exchange).await.context("timed out")?
+    }
+
+    /// Makes a GET, or a POST if there is a body, and hands over the reply as it comes. Any status
+    /// but 200 is an error.
+    pub async fn stream(
+        &self,
+        path: &PathAndQuery,
+        body: Option<Bytes>,
+        take: impl Fn(Bytes),
+    ) -> Result<()> {
+        let method = if body.is_some() { Method::POST } else { Method::GET };
+        let request = Request::builder().method(method).uri(format!("{}{path}", self.base));
+        let exchange = async {
+            let mut reply =
+                self.pool.request(request.body(body.unwrap_or_default().into())?).await?;
+            ensure!(reply.status() == 200, "status {} for {path}", reply.status());
+            while let Some(frame) = reply.frame().await {
+                take(frame?.into_data().unwrap_or_default());
+            }
+            Ok(())
         };
         tokio::time::timeout(self.timeout, exchange).await.context("timed out")?
     }

@@ -11,8 +11,10 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use futures_util::future::try_join_all;
+use syzring::internals::units;
 
 use crate::{
+    beside_bulk,
     client::Client,
     experiment::BUILT_IN_SERVER,
     output,
@@ -46,6 +48,10 @@ pub struct Args {
     /// Measure positions that the servers have answered before
     #[arg(long)]
     repeat: bool,
+    /// Time single requests beside batches and mainlines instead, for this long with each load
+    #[arg(long, value_name = "TIME", value_parser = units::time)]
+    #[arg(conflicts_with_all = ["peer", "repeat", "cache"])]
+    beside_bulk: Option<Duration>,
     /// The size of both servers' reply caches
     #[arg(long, value_name = "N")]
     cache: Option<String>,
@@ -65,6 +71,10 @@ pub async fn run(args: &Args) -> Result<()> {
         Some(requests) => requests,
         None => args.source.generate(&args.standard)?,
     };
+    if let Some(length) = args.beside_bulk {
+        let Server { process, client, .. } = &start(args).await?[0];
+        return beside_bulk::run(process, client, &requests, length).await;
+    }
     let (warm_up, measured, passes) = if args.repeat {
         let few = &requests[..requests.len().min(REPEATED.0)];
         (few, few, REPEATED.1)
@@ -133,7 +143,8 @@ async fn start(args: &Args) -> Result<Vec<Server>> {
     });
     let (logs, mut servers) = (tempfile::tempdir()?, Vec::new());
     for (name, mut command) in [("syzring", ours)].into_iter().chain(theirs) {
-        command.args(args.cache.iter().flat_map(|replies| ["--cache", replies]));
+        let cache = args.beside_bulk.map(|_| "0").or(args.cache.as_deref());
+        command.args(cache.iter().flat_map(|replies| ["--cache", replies]));
         for folder in &args.standard {
             command.arg("--standard").arg(folder);
         }
@@ -151,8 +162,7 @@ async fn send(client: &Client, requests: &[Request]) -> Result<()> {
     let share = requests.len().div_ceil(CLIENTS.get().into()).max(1);
     let one_client = async |requests: &[Request]| {
         for Request { path, .. } in requests {
-            let (status, _) = client.get(path).await?;
-            ensure!(status == 200, "status {status} for {path}");
+            client.stream(path, None, drop).await?;
         }
         Ok(())
     };

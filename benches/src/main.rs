@@ -3,6 +3,7 @@
 mod all_names;
 mod answer;
 mod baseline;
+mod beside_bulk;
 mod calibrate;
 mod client;
 mod experiment;

@@ -26,3 +26,11 @@ fn two_servers_are_measured_on_invented_tables_if_their_answers_agree() {
     folder.succeed("all-names fewer --pieces 3 --count 0");
     folder.fail("in-memory fens --standard fewer", "do not cover");
 }
+
+#[test]
+fn single_requests_are_timed_beside_each_load() {
+    let folder = Folder::new();
+    folder.write("fens", folder.succeed("all-names tables --pieces 3 --count 5"));
+    let table = folder.succeed("in-memory fens --standard tables --beside-bulk 50ms");
+    assert!(table.lines().count() == 7 && table.contains("500 batches"), "{table}");
+}
