@@ -81,6 +81,8 @@ pub struct Request {
     deadline: Option<Instant>,
     /// This is set if the request must see to it that the thread's other tasks run.
     turn: Option<Turn>,
+    /// Whether a mainline returns to its caller before each move.
+    is_stepwise: bool,
     /// Whether a busy device may turn it away.
     may_be_refused: bool,
     admitted_by: Vec<Arc<Device>>,
@@ -99,6 +101,7 @@ impl Request {
             handicap: Duration::ZERO,
             deadline: None,
             turn: None,
+            is_stepwise: false,
             may_be_refused: true,
             admitted_by: Vec::new(),
             slow_reads: 0,
@@ -131,6 +134,14 @@ impl Request {
     /// Has it wait however busy the devices are. Keep a bounded number of such requests going.
     pub fn never_refused(mut self) -> Request {
         self.may_be_refused = false;
+        self
+    }
+
+    /// Has a [mainline](Request::mainline) wake its task and be pending once before each move, so
+    /// that the caller can share the thread. Otherwise a cached line holds it for milliseconds.
+    #[must_use]
+    pub fn stepwise(mut self) -> Request {
+        self.is_stepwise = true;
         self
     }
 

@@ -1,5 +1,7 @@
 //! The kinds of question as types, so that each way in is written once for all of them.
 
+use std::{future::poll_fn, mem, task::Poll};
+
 use shakmaty::Outcome;
 
 use super::Request;
@@ -122,6 +124,15 @@ impl Question for ForMainline {
             request.answer_from(&current, P::VARIANT, |tables| LineSearch::start(tables, position));
         let mut line = start.await?;
         while line.continues() {
+            let mut must_pause = request.is_stepwise;
+            poll_fn(|cx| {
+                if mem::take(&mut must_pause) {
+                    cx.waker().wake_by_ref();
+                    return Poll::Pending;
+                }
+                Poll::Ready(())
+            })
+            .await;
             request.answer_from(&current, P::VARIANT, |tables| line.advance(tables)).await?;
         }
         Ok(line.finish())

@@ -14,10 +14,14 @@ use hyper::{
     http::request::Parts,
 };
 use syzring_engine::Variant;
-use tokio::time::{self, Instant};
+use tokio::{
+    task,
+    time::{self, Instant},
+};
 
 use super::{
     App, Body, Client, Response,
+    body::Pieces,
     budget::Reservation,
     failure::{self, Failure},
     gzip, negotiate,
@@ -28,6 +32,7 @@ use crate::{
         batch::{Batch, Outcome},
         entry::Entry,
         reader::Splitter,
+        turns::{self, Turns},
     },
     observe::metrics::Kind,
     query::{missing, question::Question},
@@ -39,8 +44,8 @@ const MAX_BODY_BYTES: usize = 32 << 20;
 /// connection, or its stream in HTTP/2, and clients such as curl would then not show the reason.
 const MAX_DISCARDED_BYTES: usize = 8 * MAX_BODY_BYTES;
 
-/// How much of a body is split before other requests get a turn.
-const STEP_BYTES: usize = 64 << 10;
+/// How much of a body is parsed between two pauses. In PGN, that can be 500 positions.
+const STEP_BYTES: usize = 2 << 10;
 
 /// The least that a body must average, so that a trickle cannot hold its memory for ever.
 const MIN_BYTES_PER_SECOND: u32 = 16 << 10;
@@ -65,7 +70,8 @@ pub async fn respond(
     let mut body = Upload::new(body, app.limits().send_timeout());
     let read: Result<_, Failure> = async {
         let (question, mut memory) = admitted?;
-        let entries = read_entries(&mut body, &mut memory, variant, max_positions).await?;
+        let entries =
+            read_entries(&app.batch_turns, &mut body, &mut memory, variant, max_positions).await?;
         Ok((question, memory.start()?, entries))
     }
     .await;
@@ -91,8 +97,8 @@ pub async fn respond(
     let (engine, sources) = (app.engine.clone(), app.shared.sources.clone());
     let patience = Some(Arc::clone(&app.shared.batch_patience));
     let batch = Batch { engine, sources, variant, question, patience };
-    // The stream owns the reservation, so the memory stays reserved until the reply is dropped.
-    let pieces = batch.run(stream::iter(entries), move || memory.batches(), write);
+    let shared = Arc::clone(&app.shared);
+    let pieces = batch.run(stream::iter(entries), move || shared.batches.running(), write);
 
     let mut response = Response::new(Body::EMPTY);
     let headers = response.headers_mut();
@@ -105,8 +111,20 @@ pub async fn respond(
         // Boxing frees a short piece's spare capacity, which the backlog would not count.
         pieces.map(Vec::into_boxed_slice).map(Bytes::from).boxed_local()
     };
-    *response.body_mut() = Body::Streamed(pieces);
+    *response.body_mut() = Body::Streamed(paced(pieces, Rc::clone(&app.batch_turns), memory));
     Ok(response)
+}
+
+/// Makes each piece in its turn, and keeps the memory reserved until the reply is dropped.
+fn paced(pieces: Pieces, turns: Rc<Turns>, mut memory: Reservation) -> Pieces {
+    memory.await_client(0);
+    let next = async |(mut pieces, turns, mut memory): (Pieces, Rc<Turns>, Reservation)| {
+        memory.resume();
+        let piece = turns.run(pieces.next()).await?;
+        memory.await_client(piece.len());
+        Some((piece, (pieces, turns, memory)))
+    };
+    stream::unfold((pieces, turns, memory), next).boxed_local()
 }
 
 /// Makes the checks that need no body, and reserves the batch's first memory.
@@ -127,6 +145,7 @@ fn admit(
 }
 
 async fn read_entries(
+    turns: &Rc<Turns>,
     body: &mut Upload,
     memory: &mut Reservation,
     variant: Variant,
@@ -134,7 +153,7 @@ async fn read_entries(
 ) -> Result<Vec<Entry>, Failure> {
     let (mut splitter, mut entries) = (Splitter::default(), Vec::new());
     let (mut bytes, mut text_bytes) = (0, 0);
-    let mut take = |splitter: &mut Splitter, bytes: usize| {
+    let mut take = |splitter: &mut Splitter, bytes: usize, memory: &mut Reservation| {
         let earlier = entries.len();
         splitter.take().inspect(|piece| Entry::append_all(piece, variant, &mut entries));
         check_size(entries.len(), max_positions, "positions")?;
@@ -142,17 +161,28 @@ async fn read_entries(
         text_bytes += entries[earlier..].iter().map(|entry| entry.text.len()).sum::<usize>();
         memory.grow_to(bytes.max(text_bytes) + entries.capacity() * size_of::<Entry>())
     };
+    memory.await_client(0);
     while let Some(data) = body.next().await? {
-        for step in data.chunks(STEP_BYTES) {
-            bytes += step.len();
-            splitter.feed(step)?;
-            check_bytes(bytes)?;
-            take(&mut splitter, bytes)?;
-            tokio::task::yield_now().await;
-        }
+        memory.resume();
+        let parse = async {
+            for step in data.chunks(STEP_BYTES) {
+                bytes += step.len();
+                splitter.feed(step)?;
+                check_bytes(bytes)?;
+                take(&mut splitter, bytes, memory)?;
+                turns::pause().await;
+            }
+            Ok::<_, Failure>(())
+        };
+        turns.run(parse).await?;
+        memory.await_client(data.len());
     }
-    splitter.finish()?;
-    take(&mut splitter, bytes)?;
+    memory.resume();
+    let finish = async {
+        splitter.finish()?;
+        take(&mut splitter, bytes, memory)
+    };
+    turns.run(finish).await?;
     Ok(entries)
 }
 
@@ -168,23 +198,26 @@ fn check_size(size: usize, limit: usize, unit: &'static str) -> Result<(), Failu
 struct Upload {
     body: Incoming,
     max_pause: Duration,
-    /// When the next data must have come. Each byte moves it later, up to `max_pause` from now.
-    deadline: Instant,
+    /// How long the next data may take. Waiting uses it up, and each byte adds to it.
+    time_left: Duration,
 }
 
 impl Upload {
     fn new(body: Incoming, max_pause: Duration) -> Upload {
-        Upload { body, max_pause, deadline: Instant::now() + max_pause }
+        Upload { body, max_pause, time_left: max_pause }
     }
 
     async fn next(&mut self) -> Result<Option<Bytes>, Failure> {
         let frame = poll_fn(|cx| Pin::new(&mut self.body).poll_frame(cx));
-        let frame = time::timeout_at(self.deadline, frame).await.map_err(|_| Failure::SlowBody)?;
+        let start = Instant::now();
+        let frame = time::timeout(self.time_left, frame).await;
+        self.time_left = self.time_left.saturating_sub(start.elapsed());
+        let frame = frame.map_err(|_| Failure::SlowBody)?;
         // Trailers hold no data.
         let data = frame.transpose()?.map(|frame| frame.into_data().unwrap_or_default());
         let bytes = data.as_ref().map_or(0, Bytes::len);
         let earned = Duration::from_secs(bytes as u64) / MIN_BYTES_PER_SECOND;
-        self.deadline = (self.deadline + earned).min(Instant::now() + self.max_pause);
+        self.time_left = (self.time_left + earned).min(self.max_pause);
         Ok(data)
     }
 
@@ -194,6 +227,7 @@ impl Upload {
             && let Ok(Some(data)) = self.next().await
         {
             bytes += data.len();
+            task::yield_now().await;
         }
     }
 }

@@ -38,9 +38,12 @@ pub use self::{
     shared::{HttpArgs, Limits, Shared},
 };
 use self::{failure::Failure, record::Record};
-use crate::observe::{
-    access_log::{self, AccessLog},
-    metrics::Tally,
+use crate::{
+    input::turns::Turns,
+    observe::{
+        access_log::{self, AccessLog},
+        metrics::Tally,
+    },
 };
 
 pub type Response = hyper::Response<Body>;
@@ -63,8 +66,14 @@ pub struct App {
     engine: LocalEngine,
     pub tally: Arc<Tally>,
     access_log: Option<access_log::Buffer>,
-    /// How many probes and mainlines are waiting for reads, or for another request's reply.
-    waiting: Cell<usize>,
+    /// How many probes are waiting for reads, or for another request's reply.
+    waiting_probes: Cell<usize>,
+    /// The same for mainlines, which also wait for their turn.
+    waiting_mainlines: Cell<usize>,
+    /// Each kind of bulk work has a line of its own, so that none starves another.
+    mainline_turns: Rc<Turns>,
+    batch_turns: Rc<Turns>,
+    scrape_turns: Rc<Turns>,
 }
 
 impl App {
@@ -72,7 +81,11 @@ impl App {
         App {
             tally: shared.metrics.tally(),
             access_log: shared.access_log.as_ref().map(AccessLog::buffer),
-            waiting: Cell::new(0),
+            waiting_probes: Cell::new(0),
+            waiting_mainlines: Cell::new(0),
+            mainline_turns: Rc::default(),
+            batch_turns: Rc::default(),
+            scrape_turns: Rc::default(),
             shared,
             engine,
         }
@@ -144,9 +157,10 @@ impl App {
             Route::Ready => self.shared.state.check_ready().map(|()| plain_text("ok\n".to_owned())),
             Route::Metrics => {
                 let is_private = client.audience == Audience::Monitors;
-                let (tablebase, gauges) = (self.engine.tablebase(), self.shared.gauges());
-                let text = self.shared.metrics.render(tablebase, gauges, is_private);
-                let mut response = plain_text(text);
+                let (shared, tablebase) = (&self.shared, self.engine.tablebase());
+                let render =
+                    async { shared.metrics.render(tablebase, shared.gauges(), is_private) };
+                let mut response = plain_text(Box::pin(self.scrape_turns.run(render)).await);
                 response.headers_mut().insert(CONTENT_TYPE, PROMETHEUS);
                 Ok(response)
             }

@@ -25,8 +25,8 @@ use crate::{
 
 const SERVER_TIMING: HeaderName = HeaderName::from_static("server-timing");
 
-/// How many requests may wait on one worker. The engine's own limit is reached much sooner, but it
-/// does not count requests that wait for another request's reply.
+/// How many probes may wait on one worker, and how many mainlines. The engine's own limit is reached
+/// much sooner, but it does not count those that wait for their turn or for another's reply.
 const MAX_WAITING: usize = 4096;
 
 pub async fn respond(
@@ -38,10 +38,10 @@ pub async fn respond(
     let Some(format) = negotiate::format(request.headers()) else {
         return Err(Failure::NotAcceptable);
     };
+    let is_mainline = record.kind == Kind::Mainline;
     let (question, position) = {
         let query = Query::parse(request.uri())?;
-        let mainline = record.kind == Kind::Mainline;
-        let question = if mainline { Question::Mainline } else { query.probe() };
+        let question = if is_mainline { Question::Mainline } else { query.probe() };
         (question, AnyPosition::parse(variant, query.fen()?.as_bytes())?)
     };
 
@@ -49,9 +49,13 @@ pub async fn respond(
     let (start, cost) = (record.start, &mut record.cost);
     let produce = async || {
         app.tally.cache_misses.add(1);
-        let mut recorder = CostRecorder { request: app.engine.request(), cost };
-        let answer = app.shared.sources.answer(question, &mut recorder.request, &position).await;
-        Ok(Encoded::new(&answer?, format, cache.is_on()))
+        let mut recorder = CostRecorder { request: app.engine.request().stepwise(), cost };
+        let work = pin!(async {
+            let answer =
+                app.shared.sources.answer(question, &mut recorder.request, &position).await;
+            Ok(Encoded::new(&answer?, format, cache.is_on()))
+        });
+        if is_mainline { Box::pin(app.mainline_turns.run(work)).await } else { work.await }
     };
     let key = || (position.identity(), question, format);
     let encoded = {
@@ -59,7 +63,11 @@ pub async fn respond(
         // Only a request that must wait pays for a timer.
         match poll_immediate(work.as_mut()).await {
             Some(encoded) => encoded,
-            None => Box::pin(wait(app, start, work)).await,
+            None => {
+                let waiting =
+                    if is_mainline { &app.waiting_mainlines } else { &app.waiting_probes };
+                Box::pin(wait(app, waiting, start, work)).await
+            }
         }
     };
     record.cached = encoded.is_ok() && record.cost.is_none();
@@ -93,6 +101,7 @@ impl Drop for CostRecorder<'_> {
 /// Waits for `work` until the request's timeout, unless too many requests are waiting already.
 async fn wait<T>(
     app: &App,
+    waiting: &Cell<usize>,
     start: Instant,
     work: Pin<&mut impl Future<Output = Result<T, Failure>>>,
 ) -> Result<T, Failure> {
@@ -103,11 +112,11 @@ async fn wait<T>(
         }
     }
 
-    if app.waiting.get() >= MAX_WAITING {
+    if waiting.get() >= MAX_WAITING {
         return Err(Failure::Unavailable("too many requests are waiting"));
     }
-    app.waiting.set(app.waiting.get() + 1);
-    let (_waiting, timeout) = (Waiting(&app.waiting), app.limits().timeout);
+    waiting.set(waiting.get() + 1);
+    let (_waiting, timeout) = (Waiting(waiting), app.limits().timeout);
     time::timeout_at((start + timeout).into(), work)
         .await
         .map_err(|_| QueryError::TimedOut(timeout))?

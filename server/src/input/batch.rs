@@ -1,7 +1,7 @@
 //! Answers a list of positions in order, as a stream of large pieces of text.
 //!
 //! A batch never starves single requests. The engine gives all batches together a fixed share of
-//! each disk, and a batch gives up its thread after each short slice of time.
+//! each disk, and a batch pauses often, so that its [turn](super::turns) can end.
 
 use std::{
     cell::Cell,
@@ -18,11 +18,12 @@ use futures_util::{
 };
 use serde_json::json;
 use syzring_engine::{LocalEngine, ProbeError, Variant};
-use tokio::{task, time};
+use tokio::time;
 
 use super::{
     entry::{self, Entry, Origin},
     patience::Patience,
+    turns,
 };
 use crate::query::{
     document::{self, Format},
@@ -36,7 +37,7 @@ use crate::query::{
 const PIECE_BYTES: usize = 56 << 10;
 /// A smaller piece is sent once its first line has waited this long for more answers.
 const LINGER: Duration = Duration::from_millis(20);
-/// The longest that other requests on this thread wait for one batch.
+/// How long a batch works between two pauses.
 const TIME_SLICE: Duration = Duration::from_micros(250);
 
 /// How long a position waits before it is tried again, after the engine refused it as overloaded.
@@ -110,7 +111,7 @@ impl Batch {
         let mut entries = entries.fuse();
         let (mut under_way, shared_prober) = (FuturesOrdered::new(), Rc::clone(&prober));
         let outcomes = stream::poll_fn(move |cx| {
-            while under_way.len() < window.div_ceil(running_batches())
+            while under_way.len() < window.div_ceil(running_batches().max(1))
                 && let Poll::Ready(Some(entry)) = entries.poll_next_unpin(cx)
             {
                 under_way.push_back(Rc::clone(&shared_prober).outcome(entry));
@@ -208,7 +209,7 @@ impl<S: Stream<Item = Outcome> + Unpin, W: FnMut(&Outcome, &mut Vec<u8>)> Pieces
         (self.write)(&first, &mut piece);
         loop {
             if self.slice_start.elapsed() > TIME_SLICE {
-                task::yield_now().await;
+                turns::pause().await;
                 self.slice_start = Instant::now();
             }
             if piece.len() >= PIECE_BYTES {

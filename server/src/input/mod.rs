@@ -5,3 +5,4 @@ pub mod entry;
 pub mod file;
 pub mod patience;
 pub mod reader;
+pub mod turns;

@@ -94,13 +94,25 @@ impl Backlog {
 
     /// Ages the entries, and closes the connections that have left a reply unread for `timeout`.
     pub fn tick(&self, timeout: Duration) {
-        let now = self.ticks.get().wrapping_add(1);
-        self.ticks.set(now);
+        self.ticks.set(self.ticks.get().wrapping_add(1));
         self.has_paused_in_vain.set(false);
-        let is_older = |entry: &Entry, age| watch::exceeds(now.wrapping_sub(entry.since_tick), age);
-        self.close_oldest_while(Closing::Slow, |entry| is_older(entry, timeout));
+        self.close_oldest_while(Closing::Slow, |entry| self.is_older(entry, timeout));
         // Requests that were already under way can fill the backlog with no new one to make room.
-        self.close_oldest_while(Closing::Unread, |entry| self.is_full() && is_older(entry, TICK));
+        self.close_oldest_while(Closing::Unread, |entry| {
+            self.is_full() && self.is_older(entry, TICK)
+        });
+    }
+
+    /// Of the connections that `qualify`, the one that has left a reply unread for longest, if that
+    /// is at least a whole tick.
+    pub fn longest_unread(&self, qualify: impl Fn(&Rc<Watch>) -> bool) -> Option<Rc<Watch>> {
+        let entries = self.entries.borrow();
+        let old = entries.values().take_while(|entry| self.is_older(entry, TICK));
+        old.map(|entry| &entry.watch).find(|it| it.order() == Order::Serve && qualify(it)).cloned()
+    }
+
+    fn is_older(&self, entry: &Entry, age: Duration) -> bool {
+        watch::exceeds(self.ticks.get().wrapping_sub(entry.since_tick), age)
     }
 
     fn close_oldest_while(&self, why: Closing, applies: impl Fn(&Entry) -> bool) {

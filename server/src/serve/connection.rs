@@ -33,7 +33,10 @@ use super::{
     reply::Reply,
     watch::{Order, Watch},
 };
-use crate::http::{App, Audience, Client, ConnectionBatches};
+use crate::{
+    http::{App, Audience, Client, ConnectionBatches},
+    observe::metrics::Closing,
+};
 
 /// A request's line and headers together. hyper also allows at most 100 headers in HTTP/1.
 const MAX_HEAD_BYTES: usize = 64 << 10;
@@ -88,7 +91,8 @@ impl ConnectionServer {
         audience: Audience,
         watch: &Rc<Watch>,
     ) -> Result<(), Box<dyn Error + Send + Sync>> {
-        watch.attach(poll_fn(|cx| Poll::Ready(cx.waker().clone())).await);
+        let task = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
+        watch.attach(task.clone());
         let mut stream = Watched {
             // A Unix socket is wrapped as a `TcpStream` too, since reading, writing and shutting
             // down are the same system calls for both.
@@ -100,7 +104,7 @@ impl ConnectionServer {
         };
         let Some(start) = stream.peek().await? else { return Ok(()) };
 
-        let client = Rc::new(Client { audience, batches: ConnectionBatches::default() });
+        let client = Rc::new(Client { audience, batches: ConnectionBatches::new(task) });
         let service = service_fn(|request: hyper::Request<_>| {
             let (app, backlog) = (Rc::clone(&self.app), Rc::clone(&self.backlog));
             let (client, unanswered) = (Rc::clone(&client), watch.note_request());
@@ -120,10 +124,13 @@ impl ConnectionServer {
         if start == HTTP2_START {
             watch.note_http2();
             let connection = pin!(self.http2.serve_connection(TokioIo::new(stream), service));
-            drive(watch, connection, http2::Connection::graceful_shutdown).await?;
+            drive(watch, &client, connection, http2::Connection::graceful_shutdown).await?;
         } else {
             let connection = pin!(self.http1.serve_connection(TokioIo::new(stream), service));
-            drive(watch, connection, http1::Connection::graceful_shutdown).await?;
+            drive(watch, &client, connection, http1::Connection::graceful_shutdown).await?;
+        }
+        if client.batches.is_evicted() {
+            self.app.tally.count_closing(Closing::Evicted);
         }
         Ok(())
     }
@@ -132,12 +139,14 @@ impl ConnectionServer {
 /// Polls a connection until it ends, and carries out the orders that its watch is given.
 async fn drive<C: Future<Output = hyper::Result<()>>>(
     watch: &Watch,
+    client: &Client,
     mut connection: Pin<&mut C>,
     finish: fn(Pin<&mut C>),
 ) -> hyper::Result<()> {
     let mut finishing = false;
     poll_fn(|cx| {
         match watch.order() {
+            _ if client.batches.is_evicted() => return Poll::Ready(Ok(())),
             Order::Finish if !finishing => {
                 finishing = true;
                 finish(connection.as_mut());

@@ -18,6 +18,10 @@ use crate::{http::Audience, util::permission::may_create_in};
 /// The kernel lowers this to `net.core.somaxconn`.
 pub const BACKLOG: i32 = 4096;
 
+/// How much the kernel takes beyond what it can send. It would otherwise take 4 MiB of a batch that
+/// nobody reads, and would show a slow reader's progress only in steps of over 1 MiB.
+const UNSENT_BYTES: u32 = 128 << 10;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Address {
     Tcp(SocketAddr),
@@ -129,8 +133,10 @@ impl Listener {
         let local = socket.local_addr()?;
         let address = match local.as_socket() {
             Some(address) => {
-                // Accepted sockets inherit this option, which saves a system call for each.
+                // Accepted sockets inherit these options, which saves system calls for each.
                 socket.set_tcp_nodelay(true)?;
+                // Not every sandbox has this one, and nothing depends on it.
+                let _ = socket.set_tcp_notsent_lowat(UNSENT_BYTES);
                 Address::Tcp(address)
             }
             None => Address::Unix(local.as_pathname().unwrap_or(Path::new("(abstract)")).into()),

@@ -6,6 +6,7 @@ use std::{
     path::Path,
     pin::Pin,
     sync::Arc,
+    task::Waker,
     time::Duration,
 };
 
@@ -279,7 +280,8 @@ async fn unread_replies_without_a_body_count_too() {
 #[tokio::test]
 async fn batches_share_one_window() {
     let rig = Rig::new(1);
-    let start = || rig.shared.batches.reserve(&ConnectionBatches::default())?.start();
+    let connection = || ConnectionBatches::new(Waker::noop().clone());
+    let start = || rig.shared.batches.reserve(&connection())?.start();
     let mut others = Vec::from_iter((0..3).map(|_| start().unwrap()));
     let client = rig.send(batch(100)).await;
     rig.stalled().await;

@@ -110,11 +110,16 @@ impl Worker {
         });
     }
 
-    /// Closes the audience's connection that has been idle longest, if any is.
+    /// Closes the audience's connection that has been idle longest, or else the one that has left
+    /// a reply unread for longest, if there is any.
     fn evict(&self, audience: Audience) -> bool {
         let watches = self.watches_of(audience).borrow();
         let idle = watches.iter().filter_map(|(_, watch)| Some((watch.idle_ticks()?, watch)));
-        let Some((_, watch)) = idle.max_by_key(|&(ticks, _)| ticks) else { return false };
+        let idlest = idle.max_by_key(|&(ticks, _)| ticks).map(|(_, watch)| Rc::clone(watch));
+        let is_ours = |watch: &Rc<Watch>| watches.iter().any(|(_, it)| Rc::ptr_eq(it, watch));
+        let Some(watch) = idlest.or_else(|| self.server.backlog.longest_unread(is_ours)) else {
+            return false;
+        };
         watch.give(Order::Close);
         self.server.app.tally.count_closing(Closing::Evicted);
         true

@@ -5,6 +5,7 @@
 //! until it has seen that order, which a faulty server never shows.
 
 use std::{
+    fs,
     io::{BufRead, BufReader, ErrorKind, Read, Write},
     mem,
     net::{TcpListener, TcpStream},
@@ -12,11 +13,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, prlimit};
 
 use crate::{
     client::{Client, json_lines},
-    harness::{PATIENCE, PAWN, QUEEN, ROOK, Server, eventually},
+    harness::{PATIENCE, PAWN, QUEEN, ROOK, Server, eventually, probe_path},
     http2::Http2,
 };
 
@@ -88,6 +89,40 @@ fn a_running_batch_holds_nobody_up() {
         }
         assert!(start.elapsed() < PATIENCE, "no request was answered during a batch");
     }
+}
+
+#[test]
+fn a_single_request_overtakes_the_mainlines_that_came_before_it() {
+    const MAINLINES: usize = 50;
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let flags = ["--cache=0", "--access-log", log.path().to_str().unwrap()];
+    let mut server = Server::on_one_worker(&flags);
+    let (probe, mainline) = (probe_path(ROOK), probe_path(ROOK).replace('?', "/mainline?"));
+    let mut clients = [(); MAINLINES + 1].map(|()| server.connect());
+    // From here on nothing waits for a disk, and the worker has all the connections.
+    for client in &mut clients {
+        assert_eq!(client.request("GET", &mainline, &[], b"").status, 200);
+    }
+    server.signal(Signal::STOP);
+    for (index, client) in clients.iter_mut().enumerate() {
+        client.ask("GET", if index < MAINLINES { &mainline } else { &probe }, &[], b"");
+    }
+    server.signal(Signal::CONT);
+    clients.into_iter().for_each(|mut client| assert_eq!(client.receive().status, 200));
+    server.signal(Signal::TERM);
+    assert_eq!(server.exit_code(), Some(0));
+
+    // A worker logs its requests in the order in which they end.
+    let lines = json_lines(&fs::read_to_string(&log).unwrap());
+    let overtaken = lines.iter().rev().position(|line| line["path"] == probe).unwrap();
+    assert!(overtaken > MAINLINES / 2, "{overtaken}");
+}
+
+#[test]
+fn a_batch_beyond_the_most_that_may_run_is_refused() {
+    let (source, server) = Source::with_server(&["--max-batches=1"]);
+    let _running = (start_batch(&server, BATCH, &[EIGHT_PIECES]), source.question());
+    server.post(BATCH, QUEEN).assert_refused(503, "too many batches");
 }
 
 #[test]

@@ -35,20 +35,14 @@ fn batches_can_be_turned_off() {
 }
 
 #[test]
-fn batches_can_be_capped_in_size_and_in_number() {
+fn batches_can_be_capped_in_size_and_only_running_ones_count() {
     let server = Server::with_flags(&["--max-batches", "1", "--max-batch-positions", "20000"]);
     assert_eq!(json_lines(server.post(BATCH, "x\n".repeat(20_000)).text()).len(), 20_000);
     server.post(BATCH, "x\n".repeat(20_001)).assert_refused(413, "20000 positions");
 
     let mut unsent = server.connect();
     unsent.begin_batch(1);
-    // The reply is more than the sockets hold.
-    let (mut unread, body) = (server.connect(), format!("{QUEEN}\n").repeat(20_000));
-    unread.ask("POST", BATCH, &[], body.as_bytes());
-    assert_eq!(unread.receive_head().status, 200);
-    server.post(BATCH, QUEEN).assert_refused(503, "too many batches");
-    drop(unread);
-    eventually(|| server.post(BATCH, QUEEN).status == 200);
+    assert_eq!(server.post(BATCH, QUEEN).json()["dtz"], 9);
 }
 
 #[test]

@@ -1,6 +1,10 @@
 //! Clients that ask and do not read, or that begin a batch and do not send it.
 
-use std::thread;
+use std::{
+    io::{Read, Write},
+    net::TcpStream,
+    thread,
+};
 
 use rustix::process::Signal;
 
@@ -11,6 +15,8 @@ use crate::{
 
 /// With 218 moves, it has the longest reply of any position.
 const MOST_MOVES: &str = "/standard?fen=R6R/3Q4/1Q4Q1/4Q3/2Q4Q/Q4Q2/pp1Q4/kBNN1KB1_w";
+
+const BATCH: &str = "/standard/batch";
 
 const STREAMS: usize = 256;
 const TOTAL_BYTES: usize = 64 << 20;
@@ -91,29 +97,61 @@ fn batches_that_have_sent_nothing_take_next_to_nothing() {
     let _clients = [(); 2].map(|()| {
         let mut client = Http2::connect(&server);
         for _ in 0..STREAMS {
-            client.ask("POST", "/standard/batch");
+            client.ask("POST", BATCH);
         }
         assert!(client.is_open());
         client
     });
-    assert_eq!(server.post("/standard/batch", QUEEN).json()["dtz"], 9);
+    assert_eq!(server.post(BATCH, QUEEN).json()["dtz"], 9);
     eventually(|| server.metric("syzring_batch_memory_bytes") as usize == 2 * STREAMS * (8 << 10));
 }
 
 #[test]
-fn connections_that_are_full_of_unread_batches_leave_room_for_others() {
-    let server = Server::with_flags(&[]);
-    let _clients = [(); 3].map(|()| {
-        let mut client = Http2::connect(&server);
-        for _ in 0..STREAMS {
-            let stream = client.ask("POST", "/standard/batch");
-            client.send_body(stream, "no position");
-        }
-        assert!(client.heads(STREAMS));
+fn a_batch_whose_reply_is_not_read_makes_way() {
+    let server = Server::with_flags(&["--max-batches=2", "--idle-timeout=1h"]);
+    let mut closed_window = Http2::connect(&server);
+    let stream = closed_window.ask("POST", BATCH);
+    closed_window.send_body(stream, "no position");
+    assert!(closed_window.heads(1));
+    let unread_batch = || {
+        let mut client = server.connect();
+        eventually(|| {
+            client = server.connect();
+            client.ask("POST", BATCH, &[], format!("{QUEEN}\n").repeat(20_000).as_bytes());
+            client.receive_head().status == 200
+        });
         client
+    };
+    let _unread = [(); 2].map(|()| unread_batch());
+    eventually(|| server.post(BATCH, QUEEN).status == 200);
+    eventually(|| server.closed("evicted") == 2.0);
+    assert!(!closed_window.is_open());
+}
+
+#[test]
+fn a_batch_whose_body_stops_makes_way() {
+    let server = Server::with_flags(&[]);
+    // Each of them holds about 20 MiB.
+    let (start, mut senders) = ("x\n".repeat(190_000), Vec::new());
+    eventually(|| {
+        let mut client = server.connect();
+        client.send(
+            format!("POST {BATCH} HTTP/1.1\r\nContent-Length: 999999\r\n\r\n{start}").as_bytes(),
+        );
+        senders.push(client);
+        server.closed("evicted") > 0.0
     });
-    // They have taken the half of the memory that such connections may have.
-    let held_mib = server.metric("syzring_batch_memory_bytes") as usize >> 20;
-    assert!((250..260).contains(&held_mib), "{held_mib} MiB");
-    assert_eq!(server.post("/standard/batch", QUEEN).json()["dtz"], 9);
+}
+
+#[test]
+fn a_connection_with_an_unread_reply_makes_way() {
+    let server = Server::on_one_worker(&["--max-connections=1", "--idle-timeout=1h"]);
+    let mut hoarder = hoarder(&server);
+    eventually(|| {
+        let (mut newcomer, mut reply) =
+            (TcpStream::connect(&server.address).unwrap(), String::new());
+        let _ = newcomer.write_all(b"GET /health HTTP/1.0\r\n\r\n");
+        newcomer.read_to_string(&mut reply).is_ok() && reply.ends_with("ok\n")
+    });
+    assert!(!hoarder.is_open());
 }
