@@ -8,7 +8,9 @@
 use std::{sync::Arc, thread};
 
 use quick_cache::{Weighter, sync::Cache};
+use rustc_hash::FxHashSet;
 
+use super::{Header, Tables};
 use crate::table::{Code, Stop};
 
 /// Identifies the code of one subtable. Ids are given out as the tables' headers are parsed.
@@ -47,6 +49,15 @@ impl SharedCodes {
             cache: Cache::with_weighter(bytes as usize / (24 << 10), bytes, BySize),
             local_slots: (all_slots / cores.next_power_of_two()).clamp(16, 256),
         }
+    }
+
+    /// Drops the codes of all tables but these. Nobody would ask for them again, and they would stay
+    /// until the cache is full.
+    pub(super) fn keep_only(&self, tables: &Tables) {
+        let ids = |it: &Header| it.first_code..it.first_code + it.layout.subtables() as u64;
+        let headers = tables.all().filter_map(|table| table.header.get());
+        let kept = FxHashSet::from_iter(headers.flat_map(ids));
+        self.cache.retain(|id, _| kept.contains(id));
     }
 
     #[cold]

@@ -170,6 +170,7 @@ impl Store {
     pub fn load(&self, catalog: &Catalog) {
         self.add_devices(catalog);
         self.tables.replace(Tables::new(catalog, &self.tables.get(), self));
+        self.codes.keep_only(&self.tables.get());
     }
 
     /// Gives each of the catalog's hosts and file systems a device. One that already has a device

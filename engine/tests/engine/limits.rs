@@ -1,10 +1,10 @@
-//! The engine in a process that has few file descriptors.
+//! The engine in a process that has few file descriptors, or little memory.
 
 use std::{fs, iter};
 
 use fastrand::Rng;
 use syzring_engine::{
-    Backend, Config, Metric, ProbeError, Tablebase, Variant, Wdl,
+    Backend, Catalog, Config, Metric, ProbeError, Tablebase, Variant, Wdl,
     internals::{
         reachable,
         testing::{Durability, SubtableFormat, TableWriter},
@@ -14,8 +14,9 @@ use syzring_engine::{
 
 use crate::{
     child::in_child,
+    disk::Disk,
     questions::random_position,
-    simulation::{together, with_engine},
+    simulation::{allocated_bytes, simulate, together, with_engine},
     tables::{Extras, MADE_UP, catalog_of, config, material},
 };
 
@@ -114,5 +115,25 @@ fn a_few_free_descriptors_are_enough_for_a_lone_request() {
                 }
             });
         }
+    });
+}
+
+#[test]
+fn replaced_tables_leave_no_memory_behind() {
+    const RELOADS: isize = 50;
+    simulate(async {
+        // On the simulated disk, all memory is taken and given back on this thread.
+        let tablebase = Disk::steady().tablebase(Catalog::new(), Config::default());
+        let held_after_reloads = async || {
+            for _ in 0..RELOADS {
+                tablebase.reload(MADE_UP.catalog.clone());
+                MADE_UP.cases[0].check(&mut tablebase.local().unwrap().request()).await;
+                tablebase.reload(Catalog::new());
+            }
+            allocated_bytes()
+        };
+        let (before, after) = (held_after_reloads().await, held_after_reloads().await);
+        // Each round decodes about ten codes of 9 KiB or more. Only the disk's log may grow.
+        assert!(after - before < RELOADS * (9 << 10), "from {before} to {after}");
     });
 }
