@@ -26,9 +26,10 @@ fn only_the_servers_commands_use_the_engines_internals() {
     let (commands, others): (Vec<_>, Vec<_>) =
         users.partition(|file| file.starts_with(src.join("commands")));
     assert!(!commands.is_empty());
-    // The metrics name the disks beneath each device, which the engine finds in sysfs.
-    let is_excepted =
-        |file: &PathBuf| file.ends_with("tests.rs") || file.ends_with("util/disks.rs");
+    // The metrics name the disks beneath each device, which the engine finds in sysfs. And all HTTP
+    // clients are set up alike.
+    let exceptions = ["tests.rs", "util/disks.rs", "util/http_client.rs"];
+    let is_excepted = |file: &PathBuf| exceptions.iter().any(|it| file.ends_with(it));
     assert!(others.iter().all(is_excepted), "{others:?}");
 }
 

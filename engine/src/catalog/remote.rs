@@ -45,7 +45,7 @@ pub struct HostStatus {
     pub requests: AtomicU64,
     pub retries: AtomicU64,
     pub hedges: AtomicU64,
-    /// Whether the last read that has ended found it unreachable.
+    /// Whether it seems out of reach as a whole.
     pub is_down: AtomicBool,
 }
 

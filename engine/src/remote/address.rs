@@ -1,9 +1,11 @@
 //! The address of a remote folder or file. It may hold a password, which no message shows.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, io, str::FromStr};
 
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use reqwest::Url;
+
+use super::logins::login_for;
 
 /// What would not stand for itself in the path of a URL.
 const SPECIAL: &AsciiSet = &CONTROLS.add(b' ').add(b'#').add(b'%').add(b'?').add(b'@').add(b'\\');
@@ -28,6 +30,18 @@ impl Address {
     /// The URL, without a user name or password.
     pub fn url(&self) -> &Url {
         &self.url
+    }
+
+    /// Unless it has a login of its own, gives it the one that `SYZRING_LOGINS` has for it.
+    ///
+    /// # Errors
+    ///
+    /// If that variable is malformed.
+    pub fn with_known_login(mut self) -> io::Result<Address> {
+        if self.login.is_none() {
+            self.login = login_for(&self.url)?;
+        }
+        Ok(self)
     }
 
     /// The user name and the password, exactly as they were written.

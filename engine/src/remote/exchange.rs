@@ -6,16 +6,21 @@ use std::time::{Duration, SystemTime};
 use bytes::Bytes;
 use reqwest::{
     Client, Request, Response, StatusCode, Url,
-    header::{self, HeaderMap},
+    header::{self, HeaderMap, HeaderValue},
 };
 
-use super::{Failure, pace::retry_after};
+use super::{
+    Failure,
+    client::{MAX_REDIRECTS, redirection},
+    pace::retry_after,
+};
 use crate::catalog::MAX_REMOTE_READ_BYTES;
-
-const MAX_REDIRECTS: usize = 10;
 
 /// Caddy's index page, the wordiest, takes under 5 MiB for all 3,022 tables.
 const MAX_PAGE_BYTES: u64 = 32 << 20;
+
+const IGNORES_RANGE: Failure = Failure::Misbehaves("ignores Range, and would send the whole file");
+const TOO_MUCH: Failure = Failure::Misbehaves("sends far more than was asked for");
 
 /// A successful reply.
 pub struct Reply {
@@ -41,19 +46,44 @@ pub async fn exchange(
         asked.filter(|_| failure.is_transient()).map(pause);
         return Err(failure);
     }
-    let is_range = request.headers().contains_key(header::RANGE);
-    check(&response, is_range).map_err(Failure::Misbehaves)?;
+    let range = request.headers().get(header::RANGE);
+    check(&response, range.is_some()).map_err(Failure::Misbehaves)?;
 
-    let limit = if is_range { MAX_REMOTE_READ_BYTES } else { MAX_PAGE_BYTES };
+    let is_whole_file = range.is_some() && status != StatusCode::PARTIAL_CONTENT;
+    let (limit, excess) = match range {
+        Some(range) if is_whole_file => (covered_bytes(range).unwrap_or(0), IGNORES_RANGE),
+        Some(_) => (MAX_REMOTE_READ_BYTES, TOO_MUCH),
+        None => (MAX_PAGE_BYTES, TOO_MUCH),
+    };
     let (announced, mut body) = (response.content_length().unwrap_or(0), Vec::new());
     while announced.max(body.len() as u64) <= limit {
         let Some(chunk) = response.chunk().await? else {
             let (url, headers) = (response.url().clone(), response.headers().clone());
-            return Ok(Reply { url, status, headers, body: body.into() });
+            let reply = Reply { url, status, headers, body: body.into() };
+            return if is_whole_file { as_range(reply).ok_or(IGNORES_RANGE) } else { Ok(reply) };
         };
         body.extend_from_slice(&chunk);
     }
-    Err(Failure::Misbehaves("sends far more than was asked for"))
+    Err(excess)
+}
+
+/// The size of the largest file that lies wholly within a `Range`.
+fn covered_bytes(range: &HeaderValue) -> Option<u64> {
+    range.to_str().ok()?.strip_prefix("bytes=0-")?.parse::<u64>().ok()?.checked_add(1)
+}
+
+/// Turns a reply with a whole file into one with the range that covers it. actix-files and Backblaze
+/// answer such a range with 200, and object_store insists on 206.
+fn as_range(mut reply: Reply) -> Option<Reply> {
+    let bytes = reply.body.len();
+    let whole = HeaderValue::try_from(format!("bytes 0-{}/{bytes}", bytes.checked_sub(1)?)).ok()?;
+    let claimed = reply.headers.insert(header::CONTENT_RANGE, whole.clone());
+    // A body that ends only with its connection may have been cut short.
+    let has_end = [header::CONTENT_LENGTH, header::TRANSFER_ENCODING]
+        .iter()
+        .any(|name| reply.headers.contains_key(name));
+    reply.status = StatusCode::PARTIAL_CONTENT;
+    (has_end && claimed.is_none_or(|claimed| claimed == whole)).then_some(reply)
 }
 
 async fn follow(client: &Client, first: &Request) -> Result<Response, Failure> {
@@ -70,13 +100,10 @@ async fn follow(client: &Client, first: &Request) -> Result<Response, Failure> {
         }
         *request.url_mut() = url.clone();
         let response = client.execute(request).await?;
-        let location = response.headers().get(header::LOCATION);
-        let Some(location) = location.filter(|_| response.status().is_redirection()) else {
+        let Some(next) = redirection(&url, response.status(), response.headers())? else {
             return Ok(response);
         };
-        let next = url.join(&String::from_utf8_lossy(location.as_bytes())).ok();
-        url = (next.filter(|next| [url.scheme(), "https"].contains(&next.scheme())))
-            .ok_or(Failure::Misbehaves("redirects to an invalid address, or from HTTPS to HTTP"))?;
+        url = next;
         // Only a body that has been read to its end gives its connection back.
         if response.content_length().is_some_and(|bytes| bytes <= 4096) {
             response.bytes().await?;
@@ -96,8 +123,6 @@ fn check(response: &Response, is_range: bool) -> Result<(), &'static str> {
         Err("sends an HTML page in place of the file")
     } else if is_range && response.content_length() == Some(0) {
         Err("sends an empty file")
-    } else if is_range && response.status() != StatusCode::PARTIAL_CONTENT {
-        Err("ignores Range, and would send the whole file")
     } else {
         Ok(())
     }

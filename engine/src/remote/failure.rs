@@ -23,6 +23,8 @@ pub enum Failure {
     Changed,
     #[error("the remote host {0}")]
     Misbehaves(&'static str),
+    #[error("plain HTTP is allowed neither with AWS_ALLOW_HTTP=false nor for a web identity")]
+    PlainHttp,
     #[error("the reply is not usable: {0}")]
     Malformed(String),
     #[error(
@@ -39,7 +41,10 @@ impl Failure {
             Failure::Connection(_) | Failure::Silent | Failure::Paused(_) => true,
             Failure::Status(status) => matches!(status.as_u16(), 408 | 429 | 500..),
             Failure::NoCredentials(cause) => cause.is_transient(),
-            Failure::Changed | Failure::Misbehaves(_) | Failure::Malformed(_) => false,
+            Failure::Changed
+            | Failure::Misbehaves(_)
+            | Failure::PlainHttp
+            | Failure::Malformed(_) => false,
         }
     }
 }

@@ -2,6 +2,7 @@
 //! and rate hold for all of them, and all are tried again by the same rules.
 
 use std::{
+    collections::HashSet,
     io,
     pin::pin,
     sync::{
@@ -16,7 +17,7 @@ use tokio::time::{sleep, timeout_at};
 
 use super::{
     Failure, NetworkConfig,
-    client::{Proxy, client_builder},
+    client::client_builder,
     connections::{Connection, Connections},
     exchange::{Reply, exchange},
     pace::Pace,
@@ -29,6 +30,10 @@ const MAX_TRIES: u32 = 6;
 /// off at random, so that the reads which failed together do not return together.
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 
+/// An error status may be about one file, or about both tables of one endgame. The host counts as
+/// down once this many files have got one, with no success in between.
+const FAILING_FILES: usize = 3;
+
 /// Hosts are numbered downwards from here, where no `st_dev` is.
 static NEXT_DEVICE: AtomicU64 = AtomicU64::new(u64::MAX - 1);
 
@@ -39,14 +44,16 @@ pub struct Host {
     timeout: Duration,
     connections: Connections,
     pace: Mutex<Pace>,
+    /// The paths of those files.
+    failing: Mutex<HashSet<String>>,
 }
 
 impl Host {
-    pub fn new(name: String, proxy: &Proxy, config: &NetworkConfig) -> io::Result<Host> {
+    pub fn new(name: String, config: &NetworkConfig) -> io::Result<Host> {
         let client = || {
             let silence = config.timeout / 3;
             let builder =
-                client_builder(proxy.clone())?.connect_timeout(silence).read_timeout(silence);
+                client_builder(config.use_proxy)?.connect_timeout(silence).read_timeout(silence);
             builder.pool_max_idle_per_host(1).build().map_err(io::Error::other)
         };
         let clients = (0..config.connections).map(|_| client()).collect::<io::Result<_>>()?;
@@ -59,11 +66,21 @@ impl Host {
             timeout: config.timeout,
             connections: Connections::new(clients),
             pace: Mutex::new(Pace::new(config.requests_per_second, Instant::now())),
+            failing: Mutex::default(),
         })
     }
 
     pub fn is_down(&self) -> bool {
         self.status.is_down.load(Relaxed)
+    }
+
+    /// What is left of the pause that it has asked for.
+    pub fn pause_left(&self) -> Duration {
+        self.pace.lock().pause_left(Instant::now())
+    }
+
+    pub fn end_pause(&self) {
+        self.pace.lock().end_pause(Instant::now());
     }
 
     /// Sends a request until it succeeds, fails for good, or has used up its tries or its time.
@@ -86,14 +103,28 @@ impl Host {
             (tries, pause) = (tries + 1, 2 * pause);
             self.status.retries.fetch_add(1, Relaxed);
         };
-        let (name, outage) =
-            (&self.status.name, outcome.as_ref().err().filter(|it| it.is_transient()));
+        self.judge(request.url().path(), outcome.as_ref().err().filter(|it| it.is_transient()));
+        outcome
+    }
+
+    /// Notes whether the host is down, after the last try for a path.
+    fn judge(&self, path: &str, outage: Option<&Failure>) {
+        let (name, mut failing) = (&self.status.name, self.failing.lock());
+        match outage {
+            None => failing.clear(),
+            Some(Failure::Status(_)) if failing.len() < FAILING_FILES => {
+                failing.insert(path.to_owned());
+                if failing.len() < FAILING_FILES {
+                    return;
+                }
+            }
+            Some(_) => {}
+        }
         match (self.status.is_down.swap(outage.is_some(), Relaxed), outage) {
             (false, Some(failure)) => tracing::warn!("{name} is down: {failure}"),
             (true, None) => tracing::info!("{name} is answering again"),
             _ => {}
         }
-        outcome
     }
 
     /// One try, with a second request if it is a read that straggles. The first success counts.

@@ -12,6 +12,7 @@
 
 mod address;
 mod aws;
+mod bucket;
 mod client;
 mod connections;
 mod contents;
@@ -20,6 +21,8 @@ mod failure;
 mod file;
 mod folder;
 mod host;
+mod keys;
+mod logins;
 mod pace;
 mod pages;
 mod source;
@@ -32,7 +35,7 @@ use tokio::{runtime::Runtime, task::JoinHandle};
 
 use self::{
     address::{Address, without_login},
-    client::Proxy,
+    client::client_builder,
     failure::Failure,
     host::Host,
     source::Source,
@@ -44,14 +47,15 @@ use crate::{
     sync::Mutex,
 };
 
-/// What `download` shares with remote tables, and the parsers for the fuzzer.
+/// What `download` and the client of Op1 share with remote tables, and the parsers for the fuzzer.
 #[cfg(feature = "internals")]
 pub mod internals {
     pub use crate::remote::{
         address::{Address, without_login},
-        client::{Proxy, client_builder},
+        client::{MAX_REDIRECTS, client_builder, has_root_certificates, proxy_for, redirection},
         contents::{from_note, to_note},
         failure::pause_asked,
+        logins::login_for,
         pace::retry_after,
         pages::entries,
     };
@@ -104,7 +108,6 @@ impl Default for NetworkConfig {
 /// ```
 pub struct Network {
     config: NetworkConfig,
-    proxy: Proxy,
     background: Arc<Background>,
     /// Each folder that has been listed.
     sources: Mutex<HashMap<Address, Arc<Source>>>,
@@ -125,21 +128,23 @@ impl Network {
         } else if timeout.is_zero() || timeout.as_secs() > 86_400 {
             return Err(SetupError::Config("a remote timeout must be above 0, and at most a day"));
         }
-        let proxy = if config.use_proxy { Proxy::from_environment() } else { Ok(Proxy::default()) };
-        let proxy = proxy.map_err(SetupError::trying("choose a proxy"))?;
+        drop(
+            client_builder(config.use_proxy)
+                .map_err(SetupError::trying("set up an HTTP client"))?,
+        );
         let background =
             Arc::new(Background::start().map_err(SetupError::trying("start a runtime"))?);
-        Ok(Network { config, proxy, background, sources: Mutex::default() })
+        Ok(Network { config, background, sources: Mutex::default() })
     }
 
     /// Lists a folder and its subfolders, and reads none of their files. This blocks.
     ///
     /// An `http://` or `https://` folder needs index pages, and may have `USER:PASSWORD@` before its
-    /// host. For `s3://BUCKET/PREFIX`, the usual `AWS_` variables give the credentials, the region
-    /// and the endpoint.
+    /// host. Otherwise the variable `SYZRING_LOGINS` may give them, as a list of such addresses. For
+    /// `s3://BUCKET/PREFIX`, the usual `AWS_` variables give the credentials, the region and the endpoint.
     ///
     /// If the host is down but the folder has been listed before, this logs a warning and returns
-    /// that listing.
+    /// that listing. To list a folder again ends any pause that its host has asked for.
     ///
     /// # Errors
     ///
@@ -175,7 +180,7 @@ impl Network {
 
     fn source(&self, address: &str) -> io::Result<Arc<Source>> {
         let invalid = |why| io::Error::new(io::ErrorKind::InvalidInput, why);
-        let address = address.parse::<Address>().map_err(invalid)?.join("");
+        let address = address.parse::<Address>().map_err(invalid)?.join("").with_known_login()?;
         let url = address.url();
         if url.as_str().contains('@') {
             return Err(invalid("a password cannot have a slash, and an @ in a path must be %40"));
@@ -184,17 +189,17 @@ impl Network {
         }
         let mut sources = self.sources.lock();
         if let Some(source) = sources.get(&address) {
+            source.end_pauses();
             return Ok(Arc::clone(source));
         }
         let name = format!("{}://{}", url.scheme(), url.authority());
         let mut hosts = sources.values().map(|source| &source.visitor.host);
         let host = match hosts.find(|host| host.status.name == name) {
             Some(host) => Arc::clone(host),
-            None => Arc::new(Host::new(name, &self.proxy, &self.config)?),
+            None => Arc::new(Host::new(name, &self.config)?),
         };
-        let (visitor, background) =
-            (Visitor { host, address: address.clone() }, self.background.clone());
-        let source = Arc::new(Source::new(visitor, background, self.config.disk_cache.clone())?);
+        let visitor = Visitor::new(host, address.clone());
+        let source = Arc::new(Source::new(visitor, self.background.clone(), &self.config)?);
         sources.insert(address, Arc::clone(&source));
         Ok(source)
     }

@@ -50,6 +50,10 @@ impl Pace {
         self.paused_until = self.paused_until.max(now + time.min(LONGEST_PAUSE));
     }
 
+    pub fn end_pause(&mut self, now: Instant) {
+        self.paused_until = now;
+    }
+
     pub fn pause_left(&self, now: Instant) -> Duration {
         self.paused_until.saturating_duration_since(now)
     }

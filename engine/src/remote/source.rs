@@ -2,24 +2,16 @@
 
 use std::{io, sync::Arc};
 
-use futures_util::TryStreamExt;
-use object_store::{
-    ObjectStore,
-    aws::{AmazonS3ConfigKey, AwsCredentialProvider},
-    http::HttpBuilder,
-    path::Path,
-};
+use object_store::{ClientOptions, ObjectStore, http::HttpBuilder, path::Path};
 
 use super::{
-    Background, Failure, aws,
+    Background, Failure, NetworkConfig,
+    bucket::Bucket,
     contents::{self, Contents, Version},
     pages,
     visitor::{Visitor, no_retries},
 };
-use crate::{catalog::is_catalog_file, disk_cache::DiskCache, sync::Mutex};
-
-/// A bucket is listed 1,000 objects at a time, whatever they are.
-const MAX_OBJECTS: usize = 200_000;
+use crate::{disk_cache::DiskCache, sync::Mutex};
 
 pub struct Source {
     pub visitor: Visitor,
@@ -29,16 +21,11 @@ pub struct Source {
     pub name: String,
     /// The folder's path in the store.
     folder: Path,
-    kind: Kind,
+    /// It is `None` for a mirror.
+    bucket: Option<Bucket>,
     disk_cache: Option<DiskCache>,
     /// What the last listing has found, and what reads have added since.
     known: Mutex<Contents>,
-}
-
-enum Kind {
-    Mirror,
-    /// It has no credentials if it is public.
-    Bucket(Option<AwsCredentialProvider>),
 }
 
 impl Source {
@@ -46,32 +33,27 @@ impl Source {
     pub fn new(
         visitor: Visitor,
         background: Arc<Background>,
-        disk_cache: Option<DiskCache>,
+        config: &NetworkConfig,
     ) -> io::Result<Source> {
         let url = visitor.address.url();
         let folder = Path::from_url_path(url.path()).map_err(io::Error::other)?;
         let mut name = format!("{}/{folder}", visitor.host.status.name);
-        let (store, kind): (Box<dyn ObjectStore>, _) = if url.scheme() == "s3" {
-            let bucket = aws::settings(url.authority()).map_err(io::Error::other)?;
-            let setting = |key| bucket.get_config_value(&key);
-            let endpoint =
-                setting(AmazonS3ConfigKey::S3Endpoint).or(setting(AmazonS3ConfigKey::Endpoint));
-            name.extend(endpoint.map(|endpoint| format!(" at {endpoint}")));
-            let is_public = setting(AmazonS3ConfigKey::SkipSignature).is_some_and(|value| {
-                ["1", "true", "on", "yes", "y"].contains(&value.to_ascii_lowercase().as_str())
-            });
-            let bucket = bucket.with_http_connector(visitor.clone()).with_retry(no_retries());
-            let bucket = bucket.build().map_err(io::Error::other)?;
-            let credentials = (!is_public).then(|| Arc::clone(bucket.credentials()));
-            (Box::new(bucket), Kind::Bucket(credentials))
+        let bucket = (url.scheme() == "s3").then(|| Bucket::new(&visitor, config)).transpose()?;
+        let store: Box<dyn ObjectStore> = if let Some(Bucket { store, endpoint, .. }) = &bucket {
+            name.extend(endpoint.iter().map(|endpoint| format!(" at {endpoint}")));
+            Box::new(store.clone())
         } else {
-            let mirror = HttpBuilder::new().with_url(url.origin().ascii_serialization());
-            let mirror = mirror.with_http_connector(visitor.clone()).with_retry(no_retries());
-            (Box::new(mirror.build().map_err(io::Error::other)?), Kind::Mirror)
+            let mirror = HttpBuilder::new()
+                .with_url(url.origin().ascii_serialization())
+                .with_client_options(ClientOptions::new().with_allow_http(true))
+                .with_http_connector(visitor.clone())
+                .with_retry(no_retries());
+            Box::new(mirror.build().map_err(io::Error::other)?)
         };
+        let disk_cache = config.disk_cache.clone();
         let note = disk_cache.as_ref().and_then(|cache| cache.recall(&name));
         let known = Mutex::new(contents::from_note(&note.unwrap_or_default()));
-        Ok(Source { visitor, background, store, name, folder, kind, disk_cache, known })
+        Ok(Source { visitor, background, store, name, folder, bucket, disk_cache, known })
     }
 
     /// Where a file of the folder is in the store.
@@ -82,12 +64,16 @@ impl Source {
 
     /// The files, with the versions that the listing gives, and the subfolders that were refused.
     pub async fn list(&self) -> Result<(Contents, Vec<(String, Failure)>), Failure> {
-        let (listed, refused) = match &self.kind {
-            Kind::Mirror => pages::list(&self.visitor).await?,
-            Kind::Bucket(credentials) => {
-                (self.list_bucket(credentials.as_ref()).await?, Vec::new())
-            }
+        let listing = match &self.bucket {
+            None => pages::list(&self.visitor).await,
+            Some(bucket) => bucket.list(&self.folder).await.map(|listed| (listed, Vec::new())),
         };
+        // The next listing would end the pause, so the caller has to know of it.
+        let (listed, refused) =
+            listing.map_err(|failure| match self.visitor.host.pause_left() {
+                pause if failure.is_transient() && !pause.is_zero() => Failure::Paused(pause),
+                _ => failure,
+            })?;
         // A maintenance page lists nothing, and must not make the cache's entries unusable.
         if listed.is_empty() {
             return Ok((listed, refused));
@@ -101,25 +87,10 @@ impl Source {
         Ok((listed, refused))
     }
 
-    async fn list_bucket(
-        &self,
-        credentials: Option<&AwsCredentialProvider>,
-    ) -> Result<Contents, Failure> {
-        // Otherwise a missing variable would look like a store that does not answer.
-        if let Some(credentials) = credentials {
-            let found = credentials.get_credential().await;
-            found.map_err(|error| Failure::NoCredentials(Box::new(error.into())))?;
-        }
-        let (mut objects, mut contents) = (self.store.list(Some(&self.folder)), Contents::new());
-        for _ in 0..MAX_OBJECTS {
-            let Some(object) = objects.try_next().await? else { return Ok(contents) };
-            if object.location.filename().is_some_and(is_catalog_file)
-                && let Some(path) = object.location.as_ref().strip_prefix(self.folder.as_ref())
-            {
-                contents.insert(path.trim_start_matches('/').to_owned(), Version::of(&object).ok());
-            }
-        }
-        Err(Failure::Misbehaves("has over 200,000 objects there; name a narrower prefix"))
+    /// Ends the pauses that its hosts have asked for.
+    pub fn end_pauses(&self) {
+        self.visitor.host.end_pause();
+        self.bucket.iter().for_each(|bucket| bucket.issuer.end_pause());
     }
 
     /// The files as they were last listed, in this run or an earlier one, with the versions that

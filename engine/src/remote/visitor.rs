@@ -4,7 +4,7 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use object_store::{
-    ClientOptions, RetryConfig,
+    ClientConfigKey, ClientOptions, RetryConfig,
     client::{
         HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
     },
@@ -14,7 +14,7 @@ use reqwest::{
     header::{ACCEPT, ACCEPT_ENCODING, CONTENT_LENGTH},
 };
 
-use super::{Address, Failure, exchange::Reply, host::Host};
+use super::{Address, Failure, exchange::Reply, host::Host, keys::without_odd_keys};
 
 /// object_store must not try again as well. It knows nothing of `Retry-After`, or of the host's
 /// other requests.
@@ -27,9 +27,15 @@ pub struct Visitor {
     pub host: Arc<Host>,
     /// The folder that it has come for.
     pub address: Address,
+    /// object_store sets this for each of its clients.
+    allows_http: bool,
 }
 
 impl Visitor {
+    pub fn new(host: Arc<Host>, address: Address) -> Visitor {
+        Visitor { host, address, allows_http: true }
+    }
+
     /// Gets the index page of a folder, whose path is empty or ends with a slash.
     pub async fn page(&self, path: &str) -> Result<Reply, Failure> {
         let url = self.address.join(path).url().clone();
@@ -41,13 +47,19 @@ impl Visitor {
         if let Some((user, password)) = self.address.login() {
             request = request.basic_auth(user, Some(password));
         }
-        self.host.send(&request.header(ACCEPT_ENCODING, "identity").build()?).await
+        let request = request.header(ACCEPT_ENCODING, "identity").build()?;
+        if request.url().scheme() == "http" && !self.allows_http {
+            return Err(Failure::PlainHttp);
+        }
+        self.host.send(&request).await
     }
 }
 
 impl HttpConnector for Visitor {
-    fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
-        Ok(HttpClient::new(self.clone()))
+    fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
+        let allows_http =
+            options.get_config_value(&ClientConfigKey::AllowHttp).is_some_and(|it| it == "true");
+        Ok(HttpClient::new(Visitor { allows_http, ..self.clone() }))
     }
 }
 
@@ -60,8 +72,11 @@ impl HttpService for Visitor {
             request = request.body(body.clone());
         }
         let reply = self.send(request.headers(head.headers)).await;
-        let Reply { status, mut headers, body, .. } =
+        let Reply { status, mut headers, mut body, .. } =
             reply.map_err(|failure| HttpError::new(HttpErrorKind::Unknown, failure))?;
+        if head.uri.query().is_some_and(|query| query.contains("list-type=")) {
+            body = without_odd_keys(&String::from_utf8_lossy(&body)).into();
+        }
         // object_store insists on this header, which a chunked reply lacks.
         headers.insert(CONTENT_LENGTH, body.len().into());
         let mut response = HttpResponse::new(body.into());

@@ -44,7 +44,7 @@ pub struct RemoteStatistics {
     pub retries: u64,
     /// How often a request was sent a second time because it took unusually long.
     pub hedges: u64,
-    /// Whether the last read has failed in a way that may pass.
+    /// Whether the host as a whole seems out of reach. Errors for a file or two do not count.
     pub is_down: bool,
 }
 

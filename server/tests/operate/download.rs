@@ -392,7 +392,7 @@ fn a_proxy_is_used_or_refused_but_never_passed_by() {
         (format!("socks5h://{proxy}"), 0, ""),
         (format!("socks5://me:hunter2@{broken}"), 1, "through the proxy 127.0.0.1"),
         (format!("http://me:hunter2@{broken}"), 1, "through the proxy 127.0.0.1"),
-        (format!("socks://{proxy}"), 0, ""),
+        (format!("socks://{proxy}"), 1, "ALL_PROXY"),
         (format!("socks9://me:hunter2@{proxy}"), 1, "ALL_PROXY"),
     ] {
         let folder = TempDir::new().unwrap();
@@ -402,12 +402,5 @@ fn a_proxy_is_used_or_refused_but_never_passed_by() {
         assert_eq!((finished.code, direct.requests().len()), (Some(code), 0), "{finished:#?}");
         assert!(finished.stderr.contains(cause), "{finished:#?}");
         assert!(!finished.stderr.contains("hunter2"), "{finished:#?}");
-    }
-    for exempt in ["*", "127.0.0.1", "localhost, 127.*", "127.0.0.", "*.0.0.1"] {
-        let folder = TempDir::new().unwrap();
-        let arguments = format!("download KRvK --out . --retries 0 --mirror {}", direct.url);
-        let variables = [("ALL_PROXY", &*format!("socks5://{broken}")), ("NO_PROXY", exempt)];
-        let finished = finish(command(&folder, &arguments).env_clear().envs(variables), b"");
-        assert_eq!(finished.code, Some(0), "{finished:#?}");
     }
 }

@@ -11,7 +11,9 @@ use serde_json::{Value, json};
 
 use crate::{
     client::{Client, Reply, json_lines},
-    harness::{BINARY, PATIENCE, QUEEN, Server, command, finish, generated_tables, probe_path},
+    harness::{
+        BINARY, PATIENCE, QUEEN, Server, command, finish, generated_tables, probe_path, serve,
+    },
 };
 
 const EIGHT_PIECES: &str = "1r2k1n1/4p3/8/8/8/8/4P3/1R2K1N1 w - - 0 1";
@@ -150,6 +152,17 @@ fn an_endpoint_keeps_its_query_and_its_credentials_go_in_a_header() {
     let _client = send(&server, &probe_path(EIGHT_PIECES));
     let Call { head, .. } = mock.accept();
     assert!(head.starts_with("GET /probe?key=1&fen=1r2k1n1"), "{head}");
+    assert!(head.contains("authorization: Basic bWU6cEBzcw==\n"), "{head}");
+}
+
+#[test]
+fn the_credentials_may_come_from_the_environment() {
+    let mock = Mock::new();
+    let login = mock.url().replace("//", "//me:p@ss@");
+    let server =
+        Server::start(serve().env("SYZRING_LOGINS", login).args(["--op1-endpoint", &mock.url()]));
+    let _client = send(&server, &probe_path(EIGHT_PIECES));
+    let Call { head, .. } = mock.accept();
     assert!(head.contains("authorization: Basic bWU6cEBzcw==\n"), "{head}");
 }
 

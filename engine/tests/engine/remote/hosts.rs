@@ -17,7 +17,8 @@ use syzring_engine::{Config, ProbeError, Tablebase, Variant};
 use super::{attempt_one, check_all, network, remote_catalog, remote_tablebase, when_idle};
 use crate::{
     mirror::{Asked, Mirror, Reply},
-    simulation::with_engine,
+    questions::Case,
+    simulation::{together, with_engine},
     tables::{MADE_UP, copy_of},
 };
 
@@ -68,6 +69,47 @@ fn nothing_is_asked_during_a_pause() {
         assert!(error.to_string().contains("asked for a pause"), "{error}");
     }
     assert_eq!(mirror.take_requests().len(), 1);
+}
+
+#[test]
+fn a_reload_ends_a_pause() {
+    let (mirror, network) = (Mirror::of(MADE_UP.folder()), network(|_| ()));
+    let list = || remote_catalog(&network, &mirror.address);
+    let tablebase = Tablebase::new(list(), Config::default()).unwrap();
+    mirror.change(|_, reply| *reply = Reply::new(503, &[("retry-after", "3000")], ""));
+    attempt_one(&tablebase).unwrap_err();
+    when_idle(&tablebase);
+    mirror.come_back();
+    attempt_one(&tablebase).unwrap_err();
+    tablebase.reload(list());
+    attempt_one(&tablebase).unwrap();
+}
+
+#[test]
+fn errors_for_one_endgame_are_no_outage_but_errors_for_all_are() {
+    let mirror = Mirror::of(MADE_UP.folder());
+    let network = network(|_| ());
+    let fresh = || remote_catalog(&network, &mirror.address);
+    let tablebase = Tablebase::new(fresh(), Config::default()).unwrap();
+    mirror.change(|asked, reply| {
+        reply.status = if asked.path.starts_with("/KRPvKR.") { 500 } else { reply.status }
+    });
+    // The second time, what else it needs is cached, so no success follows the failures.
+    for _ in 0..2 {
+        attempt_one(&tablebase).unwrap_err();
+        assert!(!when_idle(&tablebase).is_down);
+    }
+
+    tablebase.reload(fresh());
+    mirror.change(|_, reply| reply.status = 502);
+    with_engine(&tablebase, async |engine| {
+        let fail = |case: &'static Case| {
+            let mut request = engine.request();
+            async move { drop(case.attempt(&mut request).await) }
+        };
+        together(MADE_UP.cases[..6].iter().map(fail)).await;
+    });
+    assert!(when_idle(&tablebase).is_down);
 }
 
 #[test]

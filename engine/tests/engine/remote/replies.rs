@@ -1,6 +1,12 @@
 //! Which replies are taken for a file's bytes, and where redirects may lead.
 
-use std::fs;
+use std::{
+    fs,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::SeqCst},
+    },
+};
 
 use syzring_engine::{Config, ProbeError, Tablebase};
 
@@ -16,6 +22,11 @@ fn each_wrong_reply_is_named_and_leaves_nothing_behind() {
     type Fault = fn(&mut Reply);
     let faults: [(&str, Fault); _] = [
         ("ignores Range", |it| *it = Reply::new(200, &[("content-length", "99999999999")], "")),
+        ("ignores Range", |it| it.status = 200),
+        ("ignores Range", |it| {
+            *it = Reply::new(200, &[("etag", "\"1\"")], vec![0; 1 << 20]);
+            send_in_chunks(it);
+        }),
         ("far more than was asked", |it| it.set("content-length", 1u64 << 40)),
         ("empty file", |it| *it = Reply::new(200, &[], "")),
         ("compressed", |it| it.set("content-encoding", "gzip")),
@@ -44,15 +55,46 @@ fn each_wrong_reply_is_named_and_leaves_nothing_behind() {
     }
 }
 
+fn send_in_chunks(reply: &mut Reply) {
+    reply.set("transfer-encoding", "chunked");
+    let head = format!("{:x}\r\n", reply.body.len());
+    reply.body = [head.as_bytes(), &reply.body, b"\r\n0\r\n\r\n"].concat();
+}
+
+#[test]
+fn a_range_that_covers_the_file_may_be_answered_with_200() {
+    // actix-files still says which range it sends.
+    let styles: [fn(&mut Reply); _] = [
+        |_| (),
+        |reply| drop(reply.headers.remove("content-range")),
+        |reply| {
+            reply.headers.remove("content-range");
+            send_in_chunks(reply);
+        },
+    ];
+    for style in styles {
+        let (mirror, whole_files) = (Mirror::of(MADE_UP.folder()), Arc::new(AtomicUsize::new(0)));
+        let count = Arc::clone(&whole_files);
+        mirror.change(move |asked, reply| {
+            let whole = format!("/{}", asked.bytes);
+            if reply.headers.get("content-range").is_some_and(|it| it.ends_with(&whole)) {
+                count.fetch_add(1, SeqCst);
+                reply.status = 200;
+                style(reply);
+            }
+        });
+        check_all(&remote_tablebase(&mirror, |_| ()), &MADE_UP);
+        assert!(whole_files.load(SeqCst) > 0);
+    }
+}
+
 #[test]
 fn a_chunked_reply_with_only_a_date_will_do() {
     let mirror = Mirror::of(MADE_UP.folder());
     mirror.change(|_, reply| {
         reply.headers.remove("etag");
         reply.set("last-modified", "Sun, 06 Nov 1994 08:00:00 GMT");
-        reply.set("transfer-encoding", "chunked");
-        let head = format!("{:x}\r\n", reply.body.len());
-        reply.body = [head.as_bytes(), &reply.body, b"\r\n0\r\n\r\n"].concat();
+        send_in_chunks(reply);
     });
     check_all(&remote_tablebase(&mirror, |_| ()), &MADE_UP);
 }

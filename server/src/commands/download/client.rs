@@ -3,30 +3,27 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::anyhow;
 use reqwest::{
-    Method, Url,
+    Method,
     blocking::{self, Response},
-    header::{LOCATION, RANGE},
+    header::RANGE,
 };
-use syzring_engine::internals::remote::{Address, Proxy, client_builder};
+use syzring_engine::internals::remote::{
+    Address, MAX_REDIRECTS, client_builder, proxy_for, redirection,
+};
+
+use super::mirror::Fault;
 
 /// A connection that is silent for this long is given up.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(30);
 
-const MAX_REDIRECTS: usize = 10;
-
-pub struct Client {
-    inner: blocking::Client,
-    proxy: Proxy,
-}
+pub struct Client(blocking::Client);
 
 impl Client {
     pub fn new() -> anyhow::Result<Client> {
-        let proxy = Proxy::from_environment()?;
-        let inner =
-            blocking::ClientBuilder::from(client_builder(proxy.clone())?).timeout(SILENCE_TIMEOUT);
-        Ok(Client { inner: inner.build()?, proxy })
+        let builder = blocking::ClientBuilder::from(client_builder(true)?);
+        Ok(Client(builder.timeout(SILENCE_TIMEOUT).build()?))
     }
 
     /// `range` is as in `0-` or `100-199`.
@@ -35,30 +32,30 @@ impl Client {
         method: Method,
         address: &Address,
         range: Option<&str>,
-    ) -> anyhow::Result<Response> {
+    ) -> Result<Response, Fault> {
         let (mut url, credentials) = (address.url().clone(), address.login());
         let mirror = url.origin();
         for _ in 0..=MAX_REDIRECTS {
-            let mut request = self.inner.request(method.clone(), url.clone());
+            let mut request = self.0.request(method.clone(), url.clone());
             if let Some((user, password)) = credentials.filter(|_| url.origin() == mirror) {
                 request = request.basic_auth(user, Some(password));
             }
             if let Some(range) = range {
                 request = request.header(RANGE, format!("bytes={range}"));
             }
-            let sent = request.send().map_err(reqwest::Error::without_url);
-            let response = match self.proxy.for_url(&url).and_then(Url::host) {
-                Some(proxy) => sent.with_context(|| format!("through the proxy {proxy}"))?,
-                None => sent?,
+            let response = request.send().map_err(|error| {
+                let error = anyhow!(error.without_url());
+                Fault::Transient(match proxy_for(&url) {
+                    Some(proxy) => error.context(format!("through the proxy {proxy}")),
+                    None => error,
+                })
+            })?;
+            let next = redirection(&url, response.status(), response.headers());
+            let Some(next) = next.map_err(|failure| Fault::Permanent(failure.into()))? else {
+                return Ok(response);
             };
-            match response.headers().get(LOCATION).filter(|_| response.status().is_redirection()) {
-                Some(location) => {
-                    let next = url.join(&String::from_utf8_lossy(location.as_bytes()));
-                    url = next.context("the mirror redirects to an invalid address")?;
-                }
-                None => return Ok(response),
-            }
+            url = next;
         }
-        bail!("the mirror redirects more than {MAX_REDIRECTS} times")
+        Err(Fault::Permanent(anyhow!("the mirror redirects more than {MAX_REDIRECTS} times")))
     }
 }

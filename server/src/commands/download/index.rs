@@ -18,7 +18,7 @@ pub type Index = HashMap<(TableName, bool), String>;
 /// Reads the pages when they are first needed.
 pub struct Pages {
     connections: NonZeroUsize,
-    /// It is kept from try to try, since it knows which pause the mirror has asked of it.
+    /// It is made for the first try.
     network: Option<Network>,
     pub index: Option<Index>,
 }

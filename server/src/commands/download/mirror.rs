@@ -169,7 +169,7 @@ impl Mirror {
     /// Every request goes through here, so that none is sent during a pause.
     fn send(&self, method: Method, url: &Address, range: Option<&str>) -> Result<Response, Fault> {
         self.pause.wait().map_err(Fault::Permanent)?;
-        let response = self.client.send(method, url, range).map_err(transient)?;
+        let response = self.client.send(method, url, range)?;
         let asked = retry_after(response.headers(), SystemTime::now());
         if let Some(time) = asked.filter(|_| is_transient(response.status())) {
             tracing::warn!("the mirror asks for a pause of {} s", time.as_secs());

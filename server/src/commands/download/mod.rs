@@ -88,6 +88,8 @@ pub struct Args {
 
     /// The address of a folder that has the tables, itself or in subfolders
     /// [default: https://tablebase.lichess.ovh/tables/VARIANT]
+    ///
+    /// A password goes into the variable SYZRING_LOGINS, as `https://USER:PASSWORD@HOST`.
     #[arg(long, value_name = "URL", value_parser = root::Parser)]
     mirror: Option<Root>,
 
@@ -158,7 +160,8 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     args.check_variant();
     let (folder, sums) = (Folder::list(args.out()?), args.sha256.load()?);
     let mirror = Mirror::new(args.retries, args.limit_rate)?;
-    let root = args.mirror.clone().unwrap_or_else(|| Root::default_for(args.variant));
+    let mut root = args.mirror.clone().unwrap_or_else(|| Root::default_for(args.variant));
+    root.address = root.address.with_known_login()?;
     let layout = Layout::new(&mirror, root, args.jobs.jobs);
 
     let (names, document) = match args.budget {

@@ -39,7 +39,7 @@ const REMOTE_METRICS: [Column<RemoteStatistics>; 4] = [
     ("syzring_remote_requests_total", "Requests to a mirror or bucket.", |it| it.requests as f64),
     ("syzring_remote_retries_total", "Tries after a failure.", |it| it.retries as f64),
     ("syzring_remote_hedges_total", "Second requests for stragglers.", |it| it.hedges as f64),
-    ("syzring_remote_down", "1 if its last read found it unreachable.", |it| it.is_down.into()),
+    ("syzring_remote_down", "1 while the host seems out of reach.", |it| it.is_down.into()),
 ];
 
 const DISK_CACHE_METRICS: [Column<DiskCacheStatistics>; 4] = [

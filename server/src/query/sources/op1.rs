@@ -5,7 +5,7 @@
 use std::{collections::HashMap, error::Error, time::Duration};
 
 use anyhow::{Context, ensure};
-use reqwest::{Client, Url, header::ACCEPT, redirect};
+use reqwest::{Client, Url, header::ACCEPT};
 use serde::Deserialize;
 use shakmaty::{Bitboard, Board, Chess, Color, EnPassantMode, Position, fen::Fen};
 use syzring_engine::Scope;
@@ -29,6 +29,8 @@ const MAX_REPLY_BYTES: usize = 64 << 10;
 pub struct Op1 {
     /// The URL may hold credentials, which reqwest moves to an `Authorization` header.
     endpoint: Url,
+    /// From the environment, if the URL has none.
+    login: Option<(String, String)>,
     client: Client,
     questions: Semaphore,
     connections: Semaphore,
@@ -50,22 +52,16 @@ impl Op1 {
         let endpoint =
             endpoint.context("--op1-endpoint must be a URL such as http://127.0.0.1:9999/probe")?;
         // Redirects are not followed, so plain HTTP never needs a certificate.
-        let is_https = endpoint.scheme() == "https";
-        let roots = if is_https { http_client::root_certificates() } else { Vec::new() };
         ensure!(
-            !is_https || !roots.is_empty(),
+            endpoint.scheme() == "http" || http_client::has_root_certificates(),
             "--op1-endpoint is https, and the system has no root certificates"
         );
-        http_client::prepare_tls();
-        let client = Client::builder()
-            .tls_certs_only(roots)
-            .user_agent(http_client::USER_AGENT)
-            .no_proxy()
-            .redirect(redirect::Policy::none())
-            .pool_max_idle_per_host(MAX_CONNECTIONS)
-            .build()?;
+        let login =
+            http_client::login_for(&endpoint)?.filter(|_| !endpoint.authority().contains('@'));
+        let client =
+            http_client::client_builder(false)?.pool_max_idle_per_host(MAX_CONNECTIONS).build()?;
         let [questions, connections] = [MAX_QUESTIONS, MAX_CONNECTIONS].map(Semaphore::new);
-        Ok(Op1 { endpoint, client, questions, connections })
+        Ok(Op1 { endpoint, login, client, questions, connections })
     }
 
     pub(super) async fn ask(
@@ -103,8 +99,11 @@ impl Op1 {
         let mut url = self.endpoint.clone();
         let fen = Fen::from_position(position, EnPassantMode::Legal);
         url.query_pairs_mut().append_pair("fen", &fen.to_string());
-        let sent = self.client.get(url).header(ACCEPT, "application/json").send().await;
-        let mut response = sent.map_err(|error| {
+        let mut request = self.client.get(url).header(ACCEPT, "application/json");
+        if let Some((user, password)) = &self.login {
+            request = request.basic_auth(user, Some(password));
+        }
+        let mut response = request.send().await.map_err(|error| {
             let problem = if error.is_connect() { "cannot be reached" } else { "did not reply" };
             log_details(problem, &error.without_url())
         })?;

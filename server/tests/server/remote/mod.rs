@@ -1,8 +1,11 @@
 //! The server and `probe` with tables on a mirror or in a bucket, and with a disk cache.
 
+mod buckets;
+mod logins;
 #[allow(dead_code, reason = "the engine's tests use the rest")]
-#[path = "../../../engine/tests/common/mirror.rs"]
+#[path = "../../../../engine/tests/common/mirror.rs"]
 mod mirror;
+mod proxies;
 
 use std::{fs, path::Path, process::Command};
 
@@ -44,7 +47,11 @@ fn only_what_needs_a_mirror_gets_503_and_no_password_is_shown() {
     mirror.come_back();
     eventually(|| server.probe(ROOK).status == 200);
     assert_eq!(server.probe(ROOK).body, Server::with_flags(&[]).probe(ROOK).body);
-    mirror.change(|_, reply| reply.status = 200);
+    mirror.change(|asked, reply| {
+        if asked.is_read() {
+            *reply = Reply::new(200, &[], vec![0; 1 << 20]);
+        }
+    });
     assert_eq!(server.probe(PAWN).status, 500);
 
     let metrics = String::from_utf8(server.get("/metrics").body).unwrap();
@@ -190,71 +197,4 @@ fn probe_leaves_its_reads_in_the_cache_and_a_full_disk_does_no_harm() {
     let offline = finish(probe().args(flags).arg("--trace"), b"");
     assert_eq!(offline.stdout, right);
     assert!(offline.stderr.contains("  disk cache"), "{offline:?}");
-}
-
-#[test]
-fn a_bucket_is_signed_for_and_its_refusals_are_not_quoted() {
-    let root = TempDir::new().unwrap();
-    copy_tables("KQvK", &root.path().join("chess/syzygy"));
-    let object = |name: &str| {
-        let bytes = fs::metadata(generated_tables().join(name)).unwrap().len();
-        let date = "<LastModified>2020-01-01T00:00:00Z</LastModified>";
-        format!(
-            "<Contents><Key>syzygy/{name}</Key><Size>{bytes}</Size>{date}<ETag>v1</ETag></Contents>"
-        )
-    };
-    let listing = format!(
-        "<ListBucketResult>{}{}</ListBucketResult>",
-        object("KQvK.rtbw"),
-        object("KQvK.rtbz")
-    );
-    let store = Mirror::of(root.path());
-    store.change(move |asked, reply| {
-        let signature = asked.headers.get("authorization").cloned().unwrap_or_default();
-        if signature.contains("hunter-typo") {
-            *reply = Reply::new(403, &[], format!("<Error>{:?}</Error>", asked.headers));
-        } else if asked.is_read() {
-            reply.set("etag", "\"v1\"");
-            reply.set("last-modified", "Wed, 01 Jan 2020 00:00:00 GMT");
-        } else {
-            *reply = Reply::new(200, &[], listing.as_str());
-        }
-    });
-    let run = |name: &str, value: &str| {
-        let mut probe = probe();
-        probe.env_clear().envs([
-            ("AWS_ENDPOINT_URL", store.address.as_str()),
-            ("AWS_ACCESS_KEY_ID", "hunter-id\r"),
-            ("AWS_SECRET_ACCESS_KEY", "hunter-secret"),
-            ("AWS_SESSION_TOKEN", "hunter-token"),
-            ("AWS_REGION", ""),
-            ("RUST_LOG", "trace"),
-            (name, value),
-        ]);
-        let run = finish(probe.args(["--standard", "s3://chess/syzygy", "--trace", QUEEN]), b"");
-        assert!(!run.stderr.contains("hunter"), "{run:?}");
-        let signed =
-            store.take_requests().into_iter().map(|it| it.headers.contains_key("authorization"));
-        (run, Vec::from_iter(signed))
-    };
-    let right = finish(probe().arg(QUEEN), b"").stdout;
-    for (is_public, is_signed) in [("false", true), ("true", false)] {
-        let (run, signed) = run("AWS_SKIP_SIGNATURE", is_public);
-        assert_eq!(run.stdout, right, "{run:?}");
-        assert!(signed.len() >= 3 && signed.iter().all(|&it| it == is_signed));
-    }
-    for (name, value) in [
-        ("AWS_ENDPOINT_URL", &store.address["http://".len()..]),
-        ("AWS_ENDPOINT_URL", &format!("{}/hunter two", store.address)),
-        ("AWS_REGION", "hunter/1"),
-        ("AWS_SESSION_TOKEN", "hunter\n2"),
-    ] {
-        let (run, _) = run(name, value);
-        assert!(run.stderr.contains(&format!("{name} must be")), "{run:?}");
-    }
-    let (refused, _) = run("AWS_ACCESS_KEY_ID", "hunter-typo");
-    assert!(
-        refused.stderr.contains("s3://chess/syzygy: the remote host answered 403"),
-        "{refused:?}"
-    );
 }
