@@ -53,9 +53,13 @@ fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn
     iter::successors(Some(error), |&error| error.source())
 }
 
-/// The innermost cause says the most, and the outer ones have the address.
+/// The innermost cause says the most, and the outer ones have the address. It is cut off at its first
+/// quotation, which may be a host's name, the path of a token, or part of a reply.
 fn root_cause(error: &(dyn Error + 'static)) -> String {
-    causes(error).last().unwrap_or(error).to_string()
+    let mut text = causes(error).last().unwrap_or(error).to_string();
+    let quotation = [" \"", " '"].iter().filter_map(|start| text.find(start)).min();
+    text.truncate(quotation.unwrap_or(text.len()));
+    text
 }
 
 impl From<reqwest::Error> for Failure {
@@ -87,5 +91,23 @@ pub fn pause_asked(cause: &io::Error) -> Option<Duration> {
     match cause.get_ref()?.downcast_ref()? {
         Failure::Paused(time) => Some(*time),
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rustls::{CertificateError, pki_types::ServerName};
+
+    use super::*;
+
+    #[test]
+    fn a_certificate_for_the_wrong_name_gives_no_name_away() {
+        let expected = ServerName::try_from("inner.example").unwrap();
+        let presented = vec!["other.example".to_owned()];
+        let error =
+            rustls::Error::from(CertificateError::NotValidForNameContext { expected, presented });
+        assert!(error.to_string().contains("inner.example"));
+        let shown = root_cause(&error);
+        assert!(shown.contains("certificate") && !shown.contains("example"), "{shown}");
     }
 }
