@@ -71,7 +71,7 @@ pub async fn run(
             Err(error) = load => return Err(error.context(name)),
             figures = measure => figures?,
         };
-        line(name, figures.map(|figure| format!("{figure:.1}")))?;
+        line(name, figures.map(|figure| format!("{figure:.2}")))?;
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 //! The whole body is read before the first line of the reply goes out. That way a bad body can
 //! still get a 400 or a 413, and most clients do not read until they have finished writing anyway.
 
-use std::{future::poll_fn, pin::Pin, rc::Rc, sync::Arc, time::Duration};
+use std::{future::poll_fn, pin::Pin, rc::Rc, sync::Arc, thread, time::Duration};
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
@@ -15,6 +15,7 @@ use hyper::{
 };
 use syzring_engine::Variant;
 use tokio::{
+    sync::{Semaphore, oneshot},
     task,
     time::{self, Instant},
 };
@@ -31,7 +32,7 @@ use crate::{
     input::{
         batch::{Batch, Outcome},
         entry::Entry,
-        reader::Splitter,
+        reader::{Piece, Splitter},
         turns::{self, Turns},
     },
     observe::metrics::Kind,
@@ -46,6 +47,9 @@ const MAX_DISCARDED_BYTES: usize = 8 * MAX_BODY_BYTES;
 
 /// How much of a body is parsed between two pauses. In PGN, that can be 500 positions.
 const STEP_BYTES: usize = 2 << 10;
+
+/// A record is parsed in one go. One as long as this could hold a worker for milliseconds.
+const LONG_RECORD_BYTES: usize = 16 << 10;
 
 /// The least that a body must average, so that a trickle cannot hold its memory for ever.
 const MIN_BYTES_PER_SECOND: u32 = 16 << 10;
@@ -153,9 +157,15 @@ async fn read_entries(
 ) -> Result<Vec<Entry>, Failure> {
     let (mut splitter, mut entries) = (Splitter::default(), Vec::new());
     let (mut bytes, mut text_bytes) = (0, 0);
-    let mut take = |splitter: &mut Splitter, bytes: usize, memory: &mut Reservation| {
+    let mut take = async |splitter: &mut Splitter, bytes: usize, memory: &mut Reservation| {
         let earlier = entries.len();
-        splitter.take().inspect(|piece| Entry::append_all(piece, variant, &mut entries));
+        match splitter.take() {
+            Some(piece) if piece.len_bytes() >= LONG_RECORD_BYTES => {
+                entries.extend(parse_aside(piece, variant).await?);
+            }
+            Some(piece) => Entry::append_all(&piece, variant, &mut entries),
+            None => {}
+        }
         check_size(entries.len(), max_positions, "positions")?;
         // A game's positions take more than its moves did.
         text_bytes += entries[earlier..].iter().map(|entry| entry.text.len()).sum::<usize>();
@@ -169,7 +179,7 @@ async fn read_entries(
                 bytes += step.len();
                 splitter.feed(step)?;
                 check_bytes(bytes)?;
-                take(&mut splitter, bytes, memory)?;
+                take(&mut splitter, bytes, memory).await?;
                 turns::pause().await;
             }
             Ok::<_, Failure>(())
@@ -180,10 +190,23 @@ async fn read_entries(
     memory.resume();
     let finish = async {
         splitter.finish()?;
-        take(&mut splitter, bytes, memory)
+        take(&mut splitter, bytes, memory).await
     };
     turns.run(finish).await?;
     Ok(entries)
+}
+
+/// Parses a piece on a thread of its own. The process has one such thread at a time.
+async fn parse_aside(piece: Piece, variant: Variant) -> Result<Vec<Entry>, Failure> {
+    static THREADS: Semaphore = Semaphore::const_new(1);
+    let (permit, (done, parsed)) = (THREADS.acquire().await, oneshot::channel());
+    // If the thread cannot be started, `done` is dropped.
+    let _ = thread::Builder::new().name("parse".into()).spawn(move || {
+        let (_permit, mut entries) = (permit, Vec::new());
+        Entry::append_all(&piece, variant, &mut entries);
+        let _ = done.send(entries);
+    });
+    parsed.await.map_err(|_| Failure::Unavailable("cannot start a thread to read a long record"))
 }
 
 fn check_bytes(bytes: usize) -> Result<(), Failure> {

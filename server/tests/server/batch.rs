@@ -137,3 +137,14 @@ fn a_refused_batch_is_not_read_for_ever() {
     let taken_mib = (0..1024).take_while(|_| socket.write_all(&mebibyte).is_ok()).count();
     assert!((255..400).contains(&taken_mib), "{taken_mib} MiB");
 }
+
+#[test]
+fn a_long_game_is_read_like_a_short_one() {
+    let server = Server::with_flags(&[]);
+    let [short, long] = [1, 100_000].map(|bytes| {
+        let game = |note: &str| format!("[FEN \"{QUEEN}\"]\n\n1. Qd5 {{{note}}} Kf4 *\n\n");
+        server.post("/standard/batch", [game("x"), game(&"x".repeat(bytes)), game("x")].concat())
+    });
+    assert_eq!(json_lines(short.text()).len(), 9);
+    assert_eq!(short.text(), long.text());
+}
