@@ -27,7 +27,7 @@ static bool wins(bool has_rook) {
 
 static void *probe(void *has_rook) {
     wins(has_rook != NULL);
-    return NULL;
+    return has_rook;
 }
 
 /* Threads come and go, and so do the library's. */

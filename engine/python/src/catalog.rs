@@ -1,14 +1,19 @@
 //! The files that a tablebase has been given.
 
-use std::{num::NonZero, path::PathBuf, thread};
-
-use parking_lot::Mutex;
-use pyo3::prelude::*;
-use syzring_engine::{
-    self as engine, CatalogError, Config, Metric, Network, NetworkConfig, TableName, Tablebase,
+use std::{
+    num::NonZero,
+    path::PathBuf,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    thread,
 };
 
-use crate::{errors, fork::LeakedByForks, position::Rules, prober::Prober};
+use pyo3::prelude::*;
+use syzring_engine::{
+    self as engine, CatalogError, Config, Metric, Network, NetworkConfig, SetupError, TableName,
+    Tablebase,
+};
+
+use crate::{errors, fork::LeakedByForks, position::Rules, prober::Prober, waiting};
 
 /// The threads mostly wait for reads, and a pool of processes has this many in each.
 const MAX_THREADS: usize = 4;
@@ -22,7 +27,7 @@ pub struct Catalog {
 #[derive(Default)]
 struct Files {
     catalog: engine::Catalog,
-    network: Option<Network>,
+    network: Option<Arc<Network>>,
 }
 
 #[pymethods]
@@ -38,7 +43,7 @@ impl Catalog {
         let add = |path: PathBuf| {
             let name = path.file_name()?.to_str()?;
             self.wants(name, wdl, dtz).then_some(())?;
-            match self.files.lock().catalog.add_file(&path) {
+            match self.files().catalog.add_file(&path) {
                 // A probe that needs a truncated table will say what is wrong with it.
                 Ok(()) | Err(CatalogError::Truncated { .. }) => {
                     return TableName::from_file_name(name);
@@ -53,14 +58,11 @@ impl Catalog {
 
     /// The same for a folder on a mirror or in a bucket.
     fn add_url(&self, py: Python<'_>, url: &str, wdl: bool, dtz: bool) -> PyResult<usize> {
+        let network = py.detach(|| self.network()).map_err(errors::of_setup)?;
+        let mut folder =
+            waiting::block_on(py, network.list_async(url))?.map_err(errors::of_catalog)?;
         py.detach(|| {
-            let Files { catalog, network } = &mut *self.files.lock();
-            let network = match network {
-                Some(network) => network,
-                None => network
-                    .insert(Network::new(NetworkConfig::default()).map_err(errors::of_setup)?),
-            };
-            let mut folder = network.list(url).map_err(errors::of_catalog)?;
+            let catalog = &mut self.files().catalog;
             folder.retain(|name| self.wants(name, wdl, dtz));
             let scan = catalog.add_remote_folder(self.rules.variant, &folder);
             let scan = scan.map_err(errors::of_catalog)?;
@@ -83,7 +85,7 @@ impl Catalog {
         config.block_cache_bytes = cache_bytes.unwrap_or(config.block_cache_bytes);
         let threads = thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS);
         let engine = py.detach(|| {
-            let catalog = self.files.lock().catalog.clone();
+            let catalog = self.files().catalog.clone();
             Tablebase::new(catalog, config)?.spawn(threads)
         });
         Ok(Prober::new(self.rules, engine.map_err(errors::of_setup)?.prober()))
@@ -91,6 +93,18 @@ impl Catalog {
 }
 
 impl Catalog {
+    fn files(&self) -> MutexGuard<'_, Files> {
+        self.files.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn network(&self) -> Result<Arc<Network>, SetupError> {
+        let network = &mut self.files().network;
+        Ok(Arc::clone(match network {
+            Some(network) => network,
+            None => network.insert(Arc::new(Network::new(NetworkConfig::default())?)),
+        }))
+    }
+
     /// Rules out the tables of other variants, and of a kind that was not asked for.
     fn wants(&self, file_name: &str, wdl: bool, dtz: bool) -> bool {
         TableName::from_file_name(file_name).is_none_or(|table| {

@@ -15,7 +15,7 @@ use pyo3::{
 use syzring_engine::{CatalogError, ProbeError, SetupError, Uncovered, fen::InvalidPosition};
 
 import_exception!(chess.syzygy, MissingTableError);
-import_exception!(syzring, IllegalPositionError);
+import_exception!(syzring._results, IllegalPositionError);
 
 /// Why one position has no answer.
 #[derive(Debug, thiserror::Error)]

@@ -25,16 +25,20 @@ use crate::{
 pub struct Prober {
     rules: Rules,
     inner: LeakedByForks<engine::Prober>,
+    without_wishes: LeakedByForks<engine::Prober>,
 }
 
 #[pymethods]
 impl Prober {
-    /// Answers, and holds the GIL only for as long as a cached lookup takes.
+    /// Answers, and holds the GIL only for as long as a cached lookup takes. With `wish`, the reads go
+    /// on after a timeout. They never do after Ctrl-C.
+    #[pyo3(signature = (question, board, timeout, wish = true))]
     fn ask(
         &self,
         question: Question,
         board: &Bound<'_, PyAny>,
         timeout: Option<f64>,
+        wish: bool,
     ) -> PyResult<Answer> {
         let (py, deadline) = (board.py(), deadline_after(timeout)?);
         let position = match self.rules.position(board, question.detail()) {
@@ -43,20 +47,17 @@ impl Prober {
             }
             position => position?,
         };
-        let ask_now = || question.ask_now(&self.inner, &position);
-        let cached = if let Question::Mainline = question { py.detach(ask_now) } else { ask_now() };
-        Ok(match cached {
-            Some(Err(Failure::Probe(error @ ProbeError::MissingTable { .. })))
-                if self.max_pieces() == 0 =>
-            {
-                Err(Failure::NoTables(error))
+        if deadline.is_none_or(|it| it > Instant::now()) {
+            if let Some(answer) = self.ask_now(py, question, &position, false)? {
+                return Ok(answer);
             }
-            Some(answer) => answer,
-            None if deadline.is_some_and(|it| it <= Instant::now()) => {
-                Err(ProbeError::TimedOut.into())
+            match waiting::block_on(py, self.call(question, position.clone(), deadline))? {
+                Err(Failure::Probe(ProbeError::TimedOut)) => {}
+                answer => return Ok(answer?),
             }
-            None => waiting::block_on(py, self.call(question, position, deadline))?,
-        }?)
+        }
+        let last_try = self.ask_now(py, question, &position, wish)?;
+        Ok(last_try.ok_or(Failure::Probe(ProbeError::TimedOut))?)
     }
 
     /// Prepares a question for an event loop, which must bound their number.
@@ -92,7 +93,28 @@ impl Prober {
 
 impl Prober {
     pub fn new(rules: Rules, prober: engine::Prober) -> Prober {
-        Prober { rules, inner: LeakedByForks::new(prober) }
+        let without_wishes = LeakedByForks::new(prober.without_wishes());
+        Prober { rules, inner: LeakedByForks::new(prober), without_wishes }
+    }
+
+    #[inline]
+    fn ask_now(
+        &self,
+        py: Python<'_>,
+        question: Question,
+        position: &VariantPosition,
+        wish: bool,
+    ) -> Result<Option<Answer>, Failure> {
+        let prober = if wish { &self.inner } else { &self.without_wishes };
+        let ask_now = || question.ask_now(prober, position);
+        match if let Question::Mainline = question { py.detach(ask_now) } else { ask_now() } {
+            Some(Err(Failure::Probe(error @ ProbeError::MissingTable { .. })))
+                if self.max_pieces() == 0 =>
+            {
+                Err(Failure::NoTables(error))
+            }
+            cached => cached.transpose(),
+        }
     }
 
     fn call(

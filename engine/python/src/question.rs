@@ -38,7 +38,7 @@ impl Question {
         }
     }
 
-    /// Answers from memory, or else starts the reads and returns `None`.
+    /// Answers from memory, or else returns `None`.
     #[inline]
     pub fn ask_now(
         self,

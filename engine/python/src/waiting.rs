@@ -4,14 +4,13 @@ use std::{
     io,
     os::fd::{AsRawFd, OwnedFd, RawFd},
     pin::pin,
-    sync::Arc,
+    sync::{Arc, Mutex, PoisonError},
     task::{Context, Poll, Wake, Waker},
     thread::{self, Thread},
     time::{Duration, Instant},
 };
 
 use futures_util::{FutureExt, future::BoxFuture};
-use parking_lot::Mutex;
 use pyo3::prelude::*;
 use rustix::event::{EventfdFlags, eventfd};
 
@@ -75,7 +74,8 @@ impl Pending {
     fn poll(&self) -> Result<Option<Answer>, Failure> {
         // This empties the counter, and fails only if it was empty.
         let _ = rustix::io::read(&self.bell.0, &mut [0; 8]);
-        let (mut slot, waker) = (self.future.lock(), Waker::from(Arc::clone(&self.bell)));
+        let mut slot = self.future.lock().unwrap_or_else(PoisonError::into_inner);
+        let waker = Waker::from(Arc::clone(&self.bell));
         let Some(mut future) = slot.take() else { return Ok(None) };
         match future.poll_unpin(&mut Context::from_waker(&waker)) {
             Poll::Ready(answer) => answer.map(Some),

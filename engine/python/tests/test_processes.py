@@ -6,8 +6,11 @@ import pickle
 import signal
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import pytest
+from conftest import Mirror
 from positions import LOST, WON, random_boards
 
 import syzring
@@ -77,6 +80,26 @@ def test_a_child_has_nothing_to_do_with_its_parents_idle_threads(generated):
             finally:
                 os._exit(1)
         assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 0
+
+
+def test_a_child_may_be_forked_during_the_first_calls(generated: Path) -> None:
+    script = Path(__file__).with_name("fork_at_first_use.py")
+    subprocess.run([sys.executable, script, generated], check=True)
+
+
+def test_no_thread_outlasts_its_tablebase(generated: Path, mirror: Mirror) -> None:
+    def threads() -> set[str]:
+        return set(os.listdir("/proc/self/task"))
+
+    before = threads()
+    for place in [str(generated), mirror.url]:
+        with syzring.open_tablebase(place) as tablebase:
+            assert tablebase.probe_dtz(WON) > 0
+    # An idle thread would end by itself after ten seconds.
+    give_up = time.monotonic() + 9
+    while threads() - before:
+        assert time.monotonic() < give_up
+        time.sleep(0.001)
 
 
 def test_a_process_ends_while_its_reads_hang(mirror):

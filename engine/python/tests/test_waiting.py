@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import chess
 import pytest
+from conftest import Mirror
 from positions import CASTLING, LOST, WON, random_boards
 
 import syzring
@@ -77,6 +78,56 @@ def test_ctrl_c_ends_a_wait(stalled, mirror, method, question):
     assert len(mirror.reads) == len(set(mirror.reads))
     mirror.gate.set()
     assert stalled.probe_wdl(WON) == 2
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_cancelled_probe_is_not_pursued(
+    stalled: syzring.Tablebase, mirror: Mirror, is_async: bool
+) -> None:
+    def interrupt() -> None:
+        mirror.asked.wait(60)
+        _thread.interrupt_main()
+
+    async def cancel() -> None:
+        task = asyncio.create_task(stalled.probe_mainline_async(promotes))
+        await asyncio.to_thread(mirror.asked.wait, 60)
+        task.cancel()
+
+    # This takes one round of reads after another, and the queen's DTZ table comes late.
+    promotes = "8/8/8/8/8/8/4P3/4K2k w - - 0 1"
+    if is_async:
+        asyncio.run(cancel())
+    else:
+        threading.Thread(target=interrupt).start()
+        with pytest.raises(KeyboardInterrupt):
+            stalled.probe_mainline(promotes)
+    mirror.gate.set()
+    # These take the same rounds, so the cancelled probe would keep pace with them.
+    stalled.probe_many([promotes] * 1000, best_move=True)
+    stalled.probe_many(random_boards(1000, 3), dtz=False)
+    stalled.probe_mainline(LOST)
+    assert "/KQvK.rtbz" not in dict(mirror.reads)
+
+
+def test_ctrl_c_ends_a_listing_and_hangs_up(mirror: Mirror) -> None:
+    tablebase = syzring.Tablebase()
+    with socket.create_server(("127.0.0.1", 0)) as silent, ThreadPoolExecutor(1) as pool:
+
+        def interrupt() -> None:
+            with silent.accept()[0] as connection:
+                _thread.interrupt_main()
+                while connection.recv(4096):
+                    pass
+
+        hung_up = pool.submit(interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            tablebase.add_directory(f"http://127.0.0.1:{silent.getsockname()[1]}/")
+        hung_up.result()
+        # A listing that ran its course would have tried again.
+        silent.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            silent.accept()
+    assert tablebase.add_directory(mirror.url) == 10
 
 
 def test_threads_share_a_tablebase_and_outlast_its_closing(stalled, mirror, tablebase):

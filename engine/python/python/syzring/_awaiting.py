@@ -30,7 +30,7 @@ def ask(
         # After a fork or a pickle, starting lists the folders and URLs again.
         prober = tables.prober or await asyncio.to_thread(tables.start)
         try:
-            return convert(prober.ask(question, board, 0))
+            return convert(prober.ask(question, board, 0, wish=False))
         except TimeoutError:
             pass
         return convert(await _wait(prober, question, board))

@@ -20,7 +20,9 @@ class Catalog:
 
 @final
 class Prober:
-    def ask(self, question: Question, board: object, timeout: float | None) -> Any: ...
+    def ask(
+        self, question: Question, board: object, timeout: float | None, wish: bool = True
+    ) -> Any: ...
     def begin(self, question: Question, board: object) -> Pending: ...
     def columns(
         self, boards: Iterator[object], dtz: bool, best_move: bool, timeout: float | None
