@@ -1,6 +1,6 @@
 //! The engine's settings.
 
-use std::{fmt, str::FromStr, time::Duration};
+use std::{env, fmt, path::PathBuf, str::FromStr, time::Duration};
 
 use crate::{
     disk_cache::DiskCache,
@@ -63,6 +63,16 @@ pub struct Config {
     /// Keeps what is read from tables, local or remote, and looks there before it reads them again.
     /// It has no effect with a [`Storage`](crate::Storage), whose files have no versions.
     pub disk_cache: Option<DiskCache>,
+    /// Turns the checking of tables off, so that a damaged one can give wrong answers.
+    ///
+    /// Otherwise each read of a table is checked against its checksum file. A local table of up to
+    /// 64 MiB that has none is verified, and given one, before its first answer. Any other gets only
+    /// the checks that cost nothing, and its answers are [marked](crate::Cost::unchecked).
+    pub trust: bool,
+    /// Where the checksum files that the engine makes are kept, with its record of damaged tables.
+    /// The default is `syzring/checksums` in `$XDG_CACHE_HOME` or `~/.cache`. If there is none, or it
+    /// cannot be written, they last as long as the process.
+    pub seal_folder: Option<PathBuf>,
 }
 
 impl Default for Config {
@@ -86,8 +96,16 @@ impl Default for Config {
             peek: true,
             max_open_files: None,
             disk_cache: None,
+            trust: false,
+            seal_folder: cache_home().map(|home| home.join("syzring/checksums")),
         }
     }
+}
+
+/// The XDG specification has relative paths ignored.
+fn cache_home() -> Option<PathBuf> {
+    let named = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
+    named.or_else(|| Some(env::home_dir()?.join(".cache")))
 }
 
 impl Config {

@@ -28,7 +28,7 @@ pub enum ProbeError {
         /// The first one that the search needed.
         table: TableName,
     },
-    /// A table's bytes break the format. Check the file against its published checksum.
+    /// A file breaks the format, or fails its checksum.
     #[error("{table} is damaged at offset {offset}: expected {expected}")]
     #[non_exhaustive]
     Corrupt {
@@ -40,6 +40,14 @@ pub enum ProbeError {
         offset: u64,
         /// What a sound table has there.
         expected: &'static str,
+    },
+    /// The values of an endgame contradict each other, or those of what it can become. So one of
+    /// these tables is damaged. The unchecked ones are verified at once, and the log names it.
+    #[error("the tables of {} contradict each other, so one is damaged", table.material)]
+    #[non_exhaustive]
+    Contradiction {
+        /// The endgame's WDL table, which need not be the damaged one.
+        table: TableName,
     },
     /// A file could not be opened or read. It may be sound, so a later question tries again.
     #[error("cannot read {table} at offset {offset}: {cause}")]

@@ -22,11 +22,14 @@
 //! - [`Tablebase::local`] gives a [`LocalEngine`] on your thread, under tokio or tokio-uring.
 //! - [`Tablebase::with_storage`] makes any of them read from your [`Storage`].
 //!
+//! Tables are checked without being asked, so a damaged one gives errors and not values:
+//! see [`Config::trust`].
+//!
 //! With the feature `remote`, a `Network` lists and reads tables on a web mirror or in an S3 bucket.
 //! A [`DiskCache`] keeps what was read from those, or from slow local disks.
 
 // Each module imports only from those before it in this order, which `tests/layout.rs` checks:
-// table, fen, error, probe, disk_cache, catalog, remote, schedule, config, io, store, request, api.
+// table, fen, error, probe, disk_cache, catalog, remote, schedule, config, io, verify, store, request, api.
 mod api;
 mod catalog;
 mod config;
@@ -42,6 +45,7 @@ mod schedule;
 mod store;
 mod sync;
 mod table;
+mod verify;
 
 pub use api::{Bulk, Call, Engine, LocalEngine, Prober, Tablebase, Wait};
 pub use catalog::{Catalog, Gap, Scan};
@@ -88,7 +92,11 @@ pub mod internals {
         table::Material,
     };
     // Whether a table is whole.
-    pub use crate::table::{checksum, is_table_size};
+    pub use crate::{
+        io::Buffer,
+        table::{checksum, is_table_size},
+        verify::{Pass, open_uncached, read_aligned},
+    };
 
     /// The disks beneath a file system, and the devices that the engine makes of them.
     pub mod disks {
@@ -110,7 +118,10 @@ pub mod internals {
     pub mod seal {
         pub use crate::table::{
             SEGMENT_BYTES,
-            seal::{SEGMENTS_PER_PAGE, SUFFIX, Subject, check_page, crc, file_bytes, write_page},
+            seal::{
+                SEGMENTS_PER_PAGE, SUFFIX, Subject, check_page, crc, file_bytes, write_file,
+                write_page,
+            },
         };
     }
 

@@ -7,8 +7,8 @@ use std::{
 
 #[test]
 fn the_engine_imports_in_order() {
-    let order =
-        "sync table fen error probe disk_cache catalog remote schedule config io store request api";
+    let order = "sync table fen error probe disk_cache catalog remote schedule config io verify store \
+         request api";
     assert_eq!(violations("src", order), [""; 0]);
 }
 

@@ -19,6 +19,11 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: A segment failed its checksum. syzring_damaged_segment_failures names the file.
+      - alert: SyzringTableDamaged
+        expr: syzring_damaged_tables > 0
+        labels: {severity: critical}
+        annotations:
+          summary: A table has failed its checksum, and gives only errors. The log names it.
       - alert: SyzringScrubFoundDamage
         expr: syzring_scrub_damaged_tables > 0
         labels: {severity: critical}

@@ -103,6 +103,8 @@ impl Args {
     /// The engine's settings, with the depth that a server would take from this array's sysfs.
     fn config(&self) -> Config {
         let mut config = self.reads.config();
+        // The inflated tables have no checksums.
+        config.trust = true;
         if config.depth_from_sysfs {
             config.in_flight = depth(&self.model, &Config::default());
         }

@@ -2,14 +2,17 @@
 //!
 //! The file keeps its source's pieces, flags and DTZ maps. Its code gives every value a word of 16
 //! bits that is the value itself, so a block is a few big-endian numbers and then zeros. The last
-//! 16 bytes are zeros too, and no checksum.
+//! 16 bytes say that there is no checksum, which would take hours to compute.
 
 use std::{io, ops::Range};
 
 use anyhow::{Context, Result};
 use syzring_engine::{
     Metric, TableName,
-    internals::testing::{Unpacker, flag},
+    internals::{
+        checksum::Checksum,
+        testing::{Unpacker, flag},
+    },
 };
 
 use super::{invent, packing::Packing};
@@ -17,7 +20,6 @@ use super::{invent, packing::Packing};
 const SPARSE_ENTRY_BYTES: u64 = 6;
 const LENGTH_BYTES: u64 = 2;
 const BLOCK_ALIGNMENT_BYTES: u64 = 64;
-const CHECKSUM_BYTES: u64 = 16;
 
 /// As a symbol's right child, this marks a leaf. So it is also the most symbols in a code.
 const LEAF: u32 = 4095;
@@ -93,7 +95,7 @@ impl Inflated {
             subtable.data = end;
             end += subtable.blocks * packing.block_bytes;
         }
-        let bytes = end + CHECKSUM_BYTES;
+        let bytes = end + Checksum::BYTES as u64;
         Ok(Inflated { bytes, prefix_bytes, name, source, values, packing, header, subtables })
     }
 
@@ -102,6 +104,7 @@ impl Inflated {
         buffer.fill(0);
         let mut window = Window { offset, buffer };
         window.put(0, &self.header);
+        window.put(self.bytes - Checksum::BYTES as u64, &Checksum::NONE.0);
         for subtable in &self.subtables {
             for span in window.records(subtable.sparse_index, SPARSE_ENTRY_BYTES, subtable.spans) {
                 let (block, place) = self.packing.middle(span);

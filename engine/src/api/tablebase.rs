@@ -6,12 +6,12 @@ use super::{Engine, LocalEngine};
 use crate::{
     catalog::Catalog,
     config::{Backend, Config},
-    error::SetupError,
+    error::{ProbeError, SetupError},
     io::{self, Storage, StorageDriver},
     request::{Seat, ThreadTotals, Worker},
     store::{Driver, Statistics, Store},
     sync::Mutex,
-    table::{Metric, Probeable, Variant},
+    table::{Metric, Probeable, TableName, Variant},
 };
 
 /// Makes a thread's driver for the caller's [`Storage`], whose type it hides.
@@ -103,9 +103,28 @@ impl Tablebase {
     /// when they have.
     ///
     /// A table keeps all that is cached of it if its files have the same inode, size and times.
-    /// A remote one does if its listing gives the same version, which only that of a bucket can.
+    /// A remote one does if it is sealed and its listing gives the same version, which only that of
+    /// a bucket can.
     pub fn reload(&self, catalog: Catalog) {
         self.0.store.load(&catalog);
+    }
+
+    /// From now on, verifies and seals all local tables in the background while their disks are idle,
+    /// the most asked first. This is for programs that run for long.
+    pub fn seal_when_idle(&self) {
+        self.0.store.seal_when_idle();
+    }
+
+    /// Verifies and seals the local tables of up to `max_pieces` that have given
+    /// [unchecked](crate::Cost::unchecked) answers, and returns the other tables that have. Call it
+    /// before you publish a body of results. It blocks until they have been read.
+    ///
+    /// # Errors
+    ///
+    /// If such a table or its prefix file has turned out to be damaged or unreadable since the last
+    /// call. The answers so far may then be wrong.
+    pub fn verify_used(&self, max_pieces: usize) -> Result<Vec<TableName>, ProbeError> {
+        self.0.store.verify_used(max_pieces)
     }
 
     /// The most pieces in any of the variant's WDL tables, or 0 if there are none.
@@ -194,6 +213,13 @@ impl Tablebase {
         late: std::time::Duration,
     ) -> Option<crate::store::ScrubTurn> {
         self.0.store.scrub_turn(device, late)
+    }
+
+    /// Takes the scrub's word that the table at `path` fails its embedded checksum. This blocks.
+    #[cfg(feature = "internals")]
+    #[doc(hidden)]
+    pub fn report_damage(&self, path: &std::path::Path) -> std::io::Result<()> {
+        self.0.store.report_damage(path)
     }
 
     /// The `st_dev` of each file system on the device with this number.

@@ -9,15 +9,14 @@ mod scan;
 mod version;
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     ffi::OsString,
     fs,
     path::Path,
+    sync::Arc,
 };
 
-pub use gaps::Gap;
-#[cfg(feature = "internals")]
-pub use gaps::reachable;
+pub use gaps::{Gap, reachable};
 pub use remote::{HostStatus, MAX_REMOTE_READ_BYTES, Remote, UNREACHABLE};
 #[cfg(feature = "remote")]
 pub use remote::{ReadDone, RemoteFile};
@@ -39,7 +38,18 @@ pub struct Catalog {
     /// copies.
     tables: BTreeMap<TableName, Vec<Listing>>,
     prefixes: Companions,
+    /// The checksum files that were added as such.
     checksums: Companions,
+    /// Those that were come across among other files, by their table's file name.
+    seals: HashMap<OsString, Vec<Seal>>,
+}
+
+/// A checksum file that nobody has named, and that may be of another version of its table.
+#[derive(Clone, Debug)]
+struct Seal {
+    listing: Listing,
+    /// The table that lies beside it, if one does.
+    beside: Option<Arc<Path>>,
 }
 
 /// Files that go with a table, by the table's file name.
@@ -80,8 +90,10 @@ pub struct Files {
     pub copies: Vec<Listing>,
     /// Its first bytes.
     pub prefix: Option<Listing>,
-    /// Its checksum file.
+    /// The checksum file that it must match.
     pub checksums: Option<Listing>,
+    /// Other checksum files of a local table. One is used if it turns out to be of this version.
+    pub seals: Vec<Listing>,
 }
 
 impl Files {
@@ -97,8 +109,8 @@ impl Catalog {
         Catalog::default()
     }
 
-    /// Adds a variant's tables from a folder and its subfolders, following symbolic links. Other
-    /// files are ignored. The folder's own files win over those of its subfolders.
+    /// Adds a variant's tables from a folder and its subfolders, following symbolic links,
+    /// with any checksum files there. Other files are ignored. The folder's own files win over those of its subfolders.
     ///
     /// A truncated table is reported in the [`Scan`]. Unless there is a whole one of that name, the
     /// questions that need it fail.
@@ -112,7 +124,7 @@ impl Catalog {
         folder: impl AsRef<Path>,
     ) -> Result<Scan, CatalogError> {
         let folder = folder.as_ref();
-        let found = walk(folder, |name| table_in(Some(variant), name).is_some())?;
+        let found = walk_with_seals(folder, |name| table_in(Some(variant), name).is_some())?;
         self.add_tables(Some(variant), folder, found)
     }
 
@@ -123,7 +135,11 @@ impl Catalog {
     /// If the folder cannot be read, or has no tables at all.
     pub fn add_all_variants(&mut self, folder: impl AsRef<Path>) -> Result<Scan, CatalogError> {
         let folder = folder.as_ref();
-        self.add_tables(None, folder, walk(folder, |name| table_in(None, name).is_some())?)
+        self.add_tables(
+            None,
+            folder,
+            walk_with_seals(folder, |name| table_in(None, name).is_some())?,
+        )
     }
 
     /// Adds those of a folder's files that are tables of the variant, or of any if it is `None`.
@@ -133,6 +149,7 @@ impl Catalog {
         folder: &Path,
         (found, mut scan): (Vec<Listing>, Scan),
     ) -> Result<Scan, CatalogError> {
+        self.add_seals(&found);
         let named = |listing: Listing| Some((table_in(variant, listing.name()?)?, listing));
         let found = Vec::from_iter(found.into_iter().filter_map(named));
         if found.is_empty() {
@@ -151,7 +168,21 @@ impl Catalog {
         Ok(scan)
     }
 
-    /// Adds the prefix files in a folder and its subfolders.
+    /// Notes the checksum files among a folder's files.
+    fn add_seals(&mut self, found: &[Listing]) {
+        let paths: HashSet<_> = found.iter().map(|listing| &listing.path).collect();
+        for listing in found {
+            if let Some(table) = listing.name().and_then(|it| Companion::Checksums.table_of(it)) {
+                let beside = Arc::from(listing.path.with_extension(""));
+                let beside = paths.contains(&beside).then_some(beside);
+                let seals = self.seals.entry(table).or_default();
+                seals.retain(|seal| seal.listing.path != listing.path);
+                seals.push(Seal { listing: listing.clone(), beside });
+            }
+        }
+    }
+
+    /// Adds the prefix files in a folder and its subfolders, with any checksum files there.
     ///
     /// `KRvK.rtbw.prefix` holds the first bytes of `KRvK.rtbw`, any number of them. On a fast
     /// device, a prefix up to the first block leaves a lookup one read of the slow device.
@@ -165,8 +196,8 @@ impl Catalog {
 
     /// Adds the checksum files that `syzring seal` wrote into a folder and its subfolders.
     ///
-    /// Every byte of a table that has one is verified each time it is read. Where its prefix file
-    /// is damaged the table is used, and where the table is, a copy from a folder added earlier.
+    /// A table must match its file here, so one of another version gives errors. Checksum files in
+    /// the other folders are found without this, and passed over if they are of another version.
     ///
     /// # Errors
     ///
@@ -180,7 +211,8 @@ impl Catalog {
         kind: Companion,
         folder: &Path,
     ) -> Result<Scan, CatalogError> {
-        Ok(self.add_companions(kind, walk(folder, |name| kind.table_of(name).is_some())?))
+        Ok(self
+            .add_companions(kind, walk_with_seals(folder, |name| kind.table_of(name).is_some())?))
     }
 
     /// Adds those of a folder's files that are of this kind.
@@ -189,6 +221,9 @@ impl Catalog {
         kind: Companion,
         (found, scan): (Vec<Listing>, Scan),
     ) -> Scan {
+        if let Companion::Prefix = kind {
+            self.add_seals(&found);
+        }
         let named = |listing: Listing| Some((kind.table_of(listing.name()?)?, listing));
         let found = Vec::from_iter(found.into_iter().filter_map(named));
         let files = found.len();
@@ -215,7 +250,8 @@ impl Catalog {
         self.add_listing(Listing { device: u64::from(!is_table), ..listing })
     }
 
-    /// Adds one local table of any variant, or one prefix or checksum file, as its name says.
+    /// Adds one local table of any variant, or one prefix or checksum file, as its name says. A
+    /// checksum file beside a table comes with it.
     ///
     /// # Errors
     ///
@@ -224,7 +260,15 @@ impl Catalog {
         let path = path.as_ref();
         let unreadable = |cause| CatalogError::Unreadable { path: path.into(), cause };
         match fs::metadata(path).map_err(unreadable)? {
-            metadata if metadata.is_file() => self.add_listing(Listing::new(path, &metadata)),
+            metadata if metadata.is_file() => {
+                let mut beside = path.as_os_str().to_owned();
+                beside.push(seal::SUFFIX);
+                let listing = Listing::new(path, &metadata);
+                if let Ok(metadata) = fs::metadata(&beside) {
+                    self.add_seals(&[listing.clone(), Listing::new(beside.as_ref(), &metadata)]);
+                }
+                self.add_listing(listing)
+            }
             _ => Err(CatalogError::NotATable { path: path.into() }),
         }
     }
@@ -274,9 +318,20 @@ impl Catalog {
         self.tables.iter().filter_map(|(&name, listings)| {
             let (table, copies) = listings.split_last()?;
             let of = |companions: &Companions| companions.get(table.path.file_name()?).cloned();
-            let (prefix, checksums) = (of(&self.prefixes), of(&self.checksums));
+            let (prefix, mut checksums) = (of(&self.prefixes), of(&self.checksums));
+            let found = self.seals.get(table.path.file_name()?).into_iter().flatten().rev();
+            let mut seals = Vec::new();
+            if table.is_remote() {
+                // Nothing shows beforehand whether a file fits, so take none that is another table's.
+                let own = found.clone().find(|seal| seal.beside.as_ref() == Some(&table.path));
+                let chosen = own.or_else(|| found.clone().find(|seal| seal.beside.is_none()));
+                checksums = checksums.or(chosen.map(|seal| seal.listing.clone()));
+            } else {
+                // A local table does not depend on a host unless the user says so.
+                seals.extend(found.map(|it| it.listing.clone()).filter(|it| !it.is_remote()));
+            }
             let copies = copies.iter().rev().cloned().collect();
-            Some((name, Files { table: table.clone(), copies, prefix, checksums }))
+            Some((name, Files { table: table.clone(), copies, prefix, checksums, seals }))
         })
     }
 
@@ -292,13 +347,27 @@ impl Catalog {
 
     /// How many files an engine may open: tables, their copies, prefixes and checksum files.
     pub fn file_count(&self) -> usize {
-        self.tables().map(|(_, files)| files.all().count()).sum()
+        // A large table comes to have a checksum file, if it has none yet.
+        let will_be_sealed = |files: &Files| {
+            files.checksums.is_none() && !files.table.is_remote() && !files.table.is_small()
+        };
+        self.tables().map(|(_, it)| it.all().count() + usize::from(will_be_sealed(&it))).sum()
     }
 
-    /// The tables that have no checksum file, and so are read unverified.
+    /// The tables for which it has no checksum file. The engine may have [one of its
+    /// own](crate::Config::seal_folder).
     pub fn unsealed(&self) -> Vec<TableName> {
-        self.tables().filter(|(_, files)| files.checksums.is_none()).map(|(name, _)| name).collect()
+        let has_none = |files: &Files| files.checksums.is_none() && files.seals.is_empty();
+        self.tables().filter(|(_, files)| has_none(files)).map(|(name, _)| name).collect()
     }
+}
+
+/// Finds the files that `recognise` accepts, and all checksum files.
+fn walk_with_seals(
+    root: &Path,
+    recognise: impl Fn(&str) -> bool,
+) -> Result<(Vec<Listing>, Scan), CatalogError> {
+    walk(root, |name| recognise(name) || Companion::Checksums.table_of(name).is_some())
 }
 
 fn table_in(variant: Option<Variant>, file_name: &str) -> Option<TableName> {

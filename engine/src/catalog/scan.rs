@@ -27,7 +27,7 @@ pub struct Listing {
 }
 
 impl Listing {
-    pub(super) fn new(path: &Path, metadata: &fs::Metadata) -> Listing {
+    pub(crate) fn new(path: &Path, metadata: &fs::Metadata) -> Listing {
         let version = Some(Version::listed(metadata));
         let (bytes, device) = (metadata.len(), metadata.dev());
         Listing { path: path.into(), bytes, device, version, remote: None }
@@ -49,16 +49,23 @@ impl Listing {
         self.remote.as_ref().map_or(Some(self.bytes), |file| Some(file.version()?.0))
     }
 
+    /// Whether it is small enough for a table to be verified while somebody waits, if it is local.
+    /// All tables of 5 pieces are.
+    pub fn is_small(&self) -> bool {
+        self.size().is_some_and(|bytes| bytes <= 64 << 20)
+    }
+
     /// Its name, if that is text.
     pub(crate) fn name(&self) -> Option<&str> {
         self.path.file_name()?.to_str()
     }
 
-    /// Names this version of the file in the disk cache, once it is known.
-    pub(crate) fn fingerprint(&self) -> Option<u128> {
+    /// Names the file's version in the disk cache, once it is known. A local file may have been
+    /// `found` to have another than the one that was listed.
+    pub(crate) fn fingerprint(&self, found: Option<Version>) -> Option<u128> {
         match &self.remote {
             Some(file) => Some(file.version()?.1),
-            None => Some(self.version?.fingerprint(self.name()?.as_bytes())),
+            None => Some(found.or(self.version)?.fingerprint(self.name()?.as_bytes())),
         }
     }
 }

@@ -62,11 +62,6 @@ impl Version {
         self.inode == other.inode || self.has_date_of(other)
     }
 
-    /// Whether this is the same file with the same date, as after a `chmod` or a new link.
-    pub(crate) fn differs_only_in_status(self, other: Version) -> bool {
-        self.inode == other.inode && self.has_date_of(other)
-    }
-
     /// Whether both have the same modification time.
     pub(crate) fn has_date_of(self, other: Version) -> bool {
         self.written == other.written

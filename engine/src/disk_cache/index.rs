@@ -74,11 +74,18 @@ impl Entry {
     }
 }
 
+#[derive(Clone, Copy, Default)]
+struct Slot {
+    record: Record,
+    /// The epoch in which its bytes were read from their file. It is 0 for those of an earlier run.
+    epoch: u32,
+    used_lately: bool,
+}
+
 /// Slots are filled in order. Once all are, a hand goes round them and frees the first that has not
 /// been used since it last came by.
 pub struct Index {
-    /// Each slot's record, and whether it has been used lately.
-    slots: Vec<(Record, bool)>,
+    slots: Vec<Slot>,
     /// A hash table with millions of entries would now and then stop all lookups to rehash.
     by_tag: BTreeMap<u64, u32>,
     capacity: usize,
@@ -91,8 +98,8 @@ impl Index {
     /// Takes records until the file ends or fails.
     pub fn read(mut file: impl Read, capacity: usize) -> Index {
         let records = iter::from_fn(|| Record::read(&mut file));
-        let slots = Vec::from_iter(records.map(|record| (record, false)));
-        let tags = slots.iter().map(|(record, _)| record.tag).zip(0..);
+        let slots = Vec::from_iter(records.map(|record| Slot { record, ..Slot::default() }));
+        let tags = slots.iter().map(|slot| slot.record.tag).zip(0..);
         let by_tag = tags.filter(|&(tag, _)| tag != 0).collect();
         // If it always began at 0, a series of short runs would keep replacing each other's entries.
         let hand = fastrand::usize(..=slots.len());
@@ -103,13 +110,23 @@ impl Index {
         self.by_tag.len() as u64
     }
 
-    pub fn contains(&self, key: Key) -> bool {
-        self.by_tag.contains_key(&key.tag)
+    /// The slot that has this key's entry, whatever its bytes.
+    pub fn slot_of(&self, key: Key) -> Option<usize> {
+        self.by_tag.get(&key.tag).map(|&slot| slot as usize)
     }
 
-    pub fn find(&mut self, key: Key) -> Option<Entry> {
-        let slot = *self.by_tag.get(&key.tag)? as usize;
-        let (record, used_lately) = &mut self.slots[slot];
+    /// Moves a key's entry into an epoch, and says whether it did. If a record is given, the entry
+    /// must have it.
+    pub fn revive(&mut self, key: Key, record: Option<Record>, epoch: u32) -> bool {
+        let slot = self.slot_of(key).map(|slot| &mut self.slots[slot]);
+        let slot = slot.filter(|slot| record.is_none_or(|record| slot.record == record));
+        slot.map(|slot| slot.epoch = epoch).is_some()
+    }
+
+    /// The entry for a key, unless it is from before this epoch.
+    pub fn find(&mut self, key: Key, since_epoch: u32) -> Option<Entry> {
+        let slot = self.slot_of(key).filter(|&slot| self.slots[slot].epoch >= since_epoch)?;
+        let Slot { record, used_lately, .. } = &mut self.slots[slot];
         *used_lately = true;
         self.hits += 1;
         Some(Entry { key, slot, record: *record })
@@ -117,7 +134,7 @@ impl Index {
 
     /// Forgets an entry as damaged, unless its slot has merely been given to another.
     pub fn discard(&mut self, entry: Entry) {
-        if self.slots[entry.slot].0 == entry.record {
+        if self.slots[entry.slot].record == entry.record {
             self.empty(entry.slot);
             self.damaged += 1;
         }
@@ -131,7 +148,7 @@ impl Index {
         }
         for _ in 0..MAX_SECOND_CHANCES {
             self.hand = (self.hand + 1).checked_rem(self.slots.len())?;
-            if !mem::take(&mut self.slots[self.hand].1) {
+            if !mem::take(&mut self.slots[self.hand].used_lately) {
                 break;
             }
         }
@@ -140,14 +157,14 @@ impl Index {
     }
 
     /// Notes that a free slot has been written.
-    pub fn fill(&mut self, slot: usize, record: Record) {
+    pub fn fill(&mut self, slot: usize, record: Record, epoch: u32) {
         self.slots.resize(self.slots.len().max(slot + 1), Default::default());
-        self.slots[slot] = (record, false);
+        self.slots[slot] = Slot { record, epoch, used_lately: false };
         self.by_tag.insert(record.tag, slot as u32);
     }
 
-    fn empty(&mut self, slot: usize) {
-        let (Record { tag, .. }, _) = mem::take(&mut self.slots[slot]);
+    pub fn empty(&mut self, slot: usize) {
+        let Record { tag, .. } = mem::take(&mut self.slots[slot]).record;
         // A discarded entry stays in the index file, so after a restart two slots can have one tag.
         if self.by_tag.get(&tag) == Some(&(slot as u32)) {
             self.by_tag.remove(&tag);
@@ -161,14 +178,15 @@ mod tests {
 
     fn put(index: &mut Index, segment: u64) {
         let slot = index.free_slot(true).unwrap();
-        index.fill(slot, Key::new(1, segment).record(&[segment as u8]));
+        index.fill(slot, Key::new(1, segment).record(&[segment as u8]), 0);
     }
 
     #[test]
     fn format_1_stays_as_it_is() {
         let expected = 0x913a_e6b5_1c76_6e3a_ee3f_b524_9c76_7bd2_u128.to_le_bytes();
         assert_eq!(Key::new(1, 2).record(b"segment").to_bytes(), expected);
-        let entry = Index::read(&[[0; 16], expected].concat()[..], 2).find(Key::new(1, 2)).unwrap();
+        let entry =
+            Index::read(&[[0; 16], expected].concat()[..], 2).find(Key::new(1, 2), 0).unwrap();
         assert!(entry.offset() == 8192 && entry.matches(b"segment"));
     }
 
@@ -178,22 +196,24 @@ mod tests {
         assert_eq!(index.free_slot(false), None);
         for segment in 0..100 {
             put(&mut index, segment);
-            assert!(index.find(Key::new(1, 0)).is_some_and(|entry| entry.matches(&[0])));
+            assert!(index.find(Key::new(1, 0), 0).is_some_and(|entry| entry.matches(&[0])));
         }
         assert_eq!(index.entries(), 8);
-        assert!(index.contains(Key::new(1, 99)) && !index.contains(Key::new(1, 50)));
+        assert!(
+            index.slot_of(Key::new(1, 99)).is_some() && index.slot_of(Key::new(1, 50)).is_none()
+        );
     }
 
     #[test]
     fn an_entry_that_was_replaced_is_not_damaged() {
         let mut index = Index::read(&[][..], 1);
         put(&mut index, 0);
-        let old = index.find(Key::new(1, 0)).unwrap();
+        let old = index.find(Key::new(1, 0), 0).unwrap();
         put(&mut index, 1);
         assert!(!old.matches(&[1]));
         index.discard(old);
         assert_eq!((index.entries(), index.damaged), (1, 0));
-        let new = index.find(Key::new(1, 1)).unwrap();
+        let new = index.find(Key::new(1, 1), 0).unwrap();
         index.discard(new);
         assert_eq!((index.entries(), index.damaged), (0, 1));
     }
@@ -203,6 +223,6 @@ mod tests {
         let mut index = Index::read(&[][..], 1);
         put(&mut index, 7);
         let twin = Key { seed: 0, ..Key::new(1, 7) };
-        assert!(!index.find(twin).unwrap().matches(&[7]));
+        assert!(!index.find(twin, 0).unwrap().matches(&[7]));
     }
 }

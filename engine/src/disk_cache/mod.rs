@@ -29,7 +29,10 @@ use std::{
     io,
     panic::{RefUnwindSafe, UnwindSafe},
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
 };
 
 pub use index::{Entry, Key};
@@ -65,6 +68,8 @@ struct Shared {
     folder: PathBuf,
     index: Mutex<Index>,
     notes: Notes,
+    /// The epoch of the segments that are offered now. It is not stored.
+    epoch: AtomicU32,
 }
 
 // A panic can at worst leave the index wrong, which the entries' checksums show.
@@ -100,13 +105,31 @@ impl DiskCache {
         file_in(&self.0.shared.folder, "segments")
     }
 
-    pub(crate) fn find(&self, key: Key) -> Option<Entry> {
-        self.0.shared.index.lock().find(key)
+    /// The entry for a key, unless it was offered before this epoch.
+    pub(crate) fn find(&self, key: Key, since_epoch: u32) -> Option<Entry> {
+        self.0.shared.index.lock().find(key, since_epoch)
     }
 
-    /// Has a segment written, unless the writer is too far behind. This never waits for a disk.
+    /// Moves a key's entry into the present epoch, and says whether it has one.
+    pub(crate) fn revive(&self, key: Key) -> bool {
+        let Shared { index, epoch, .. } = &*self.0.shared;
+        index.lock().revive(key, None, epoch.load(Relaxed))
+    }
+
+    /// Begins an epoch that is later than those of all entries.
+    pub(crate) fn new_epoch(&self) -> u32 {
+        self.0.shared.epoch.fetch_add(1, Relaxed).wrapping_add(1)
+    }
+
+    /// Has all entries of a file with this many segments dropped for good. This never waits for a disk.
+    pub(crate) fn forget(&self, fingerprint: u128, segments: u64) {
+        self.0.writer.forget(fingerprint, segments);
+    }
+
+    /// Has a segment written in place of any other entry for it, unless the writer is too far behind.
+    /// This never waits for a disk.
     pub(crate) fn offer(&self, key: Key, bytes: &[u8]) {
-        self.0.writer.offer(key, bytes);
+        self.0.writer.offer(key, bytes, self.0.shared.epoch.load(Relaxed));
     }
 
     /// Forgets an entry that could not be read back.
@@ -167,7 +190,7 @@ impl Open {
         let index = Index::read(io::BufReader::new(&records), capacity as usize);
 
         let (folder, notes) = (folder.to_owned(), Notes::default());
-        let shared = Arc::new(Shared { folder, index: Mutex::new(index), notes });
+        let shared = Arc::new(Shared { folder, index: Mutex::new(index), notes, epoch: 0.into() });
         let writer = Writer::start(Arc::clone(&shared), segments, records)?;
         Ok(Open { writer, shared, _lock: lock })
     }

@@ -24,7 +24,15 @@ const QUEUE_LENGTH: usize = 4096;
 const REST: Duration = Duration::from_secs(60);
 
 enum Job {
-    Segment(Key, Vec<u8>),
+    Segment {
+        key: Key,
+        bytes: Vec<u8>,
+        epoch: u32,
+    },
+    Forget {
+        fingerprint: u128,
+        segments: u64,
+    },
     /// Only the notes, which are written before every job.
     Notes,
     /// The sender is dropped when its turn has come.
@@ -48,8 +56,12 @@ impl Writer {
             for job in queue {
                 files.shared.notes.write(&files.shared.folder);
                 match job {
-                    Job::Segment(key, bytes) => {
-                        failures.fetch_add(u64::from(!files.keep(key, bytes)), Relaxed);
+                    Job::Segment { key, bytes, epoch } => {
+                        failures.fetch_add(u64::from(!files.keep(key, bytes, epoch)), Relaxed);
+                    }
+                    Job::Forget { fingerprint, segments } => {
+                        (0..segments)
+                            .for_each(|segment| files.erase(Key::new(fingerprint, segment)));
                     }
                     Job::Notes => {}
                     Job::Flush(done) => drop(done),
@@ -61,10 +73,15 @@ impl Writer {
         Ok(Writer { jobs, unwritten, thread: Some(thread) })
     }
 
-    pub fn offer(&self, key: Key, bytes: &[u8]) {
-        if self.jobs.try_send(Job::Segment(key, bytes.to_vec())).is_err() {
+    pub fn offer(&self, key: Key, bytes: &[u8], epoch: u32) {
+        if self.jobs.try_send(Job::Segment { key, bytes: bytes.to_vec(), epoch }).is_err() {
             self.unwritten.fetch_add(1, Relaxed);
         }
+    }
+
+    /// If the queue is full the entries stay, and only their epoch keeps them from being used.
+    pub fn forget(&self, fingerprint: u128, segments: u64) {
+        let _ = self.jobs.try_send(Job::Forget { fingerprint, segments });
     }
 
     /// Has the notes written soon. If the queue is full, they will be anyway.
@@ -100,23 +117,24 @@ struct Files {
 
 impl Files {
     /// Returns whether the cache now has the segment.
-    fn keep(&mut self, key: Key, mut bytes: Vec<u8>) -> bool {
-        let (index, now) = (&self.shared.index, Instant::now());
+    fn keep(&mut self, key: Key, mut bytes: Vec<u8>, epoch: u32) -> bool {
+        let (index, now, record) = (&self.shared.index, Instant::now(), key.record(&bytes));
         let may_grow = self.grows_from <= now;
-        if index.lock().contains(key) {
+        if index.lock().revive(key, Some(record), epoch) {
             return true;
-        } else if now < self.writes_from {
+        }
+        self.erase(key);
+        if now < self.writes_from {
             return false;
         }
         let Some(slot) = index.lock().free_slot(may_grow) else { return false };
-        let record = key.record(&bytes);
         bytes.resize(SEGMENT_BYTES as usize, 0);
         let written =
             (self.segments.write_all_at(&bytes, slot as u64 * SEGMENT_BYTES)).and_then(|()| {
                 self.records.write_all_at(&record.to_bytes(), slot as u64 * RECORD_BYTES)
             });
         match &written {
-            Ok(()) => index.lock().fill(slot, record),
+            Ok(()) => index.lock().fill(slot, record, epoch),
             Err(error) if may_grow => {
                 let folder = self.shared.folder.display();
                 tracing::warn!("cannot write to the disk cache in {folder}: {error}");
@@ -125,5 +143,14 @@ impl Files {
             Err(_) => self.writes_from = now + REST,
         }
         written.is_ok()
+    }
+
+    /// Drops an entry from the index file too, so that a restart does not bring it back.
+    fn erase(&self, key: Key) {
+        let mut index = self.shared.index.lock();
+        let Some(slot) = index.slot_of(key) else { return };
+        index.empty(slot);
+        drop(index);
+        let _ = self.records.write_all_at(&[0; RECORD_BYTES as usize], slot as u64 * RECORD_BYTES);
     }
 }

@@ -21,7 +21,7 @@ pub use descriptor::{Descriptor, OpenOptions};
 pub use kernel::{check_priority, descriptor_limit};
 #[cfg(feature = "internals")]
 pub use peek::hides_its_cache;
-pub use read::{Buffer, Read, ReadOwner};
+pub use read::{ALIGNMENT, Buffer, Read, ReadOwner};
 pub use storage::{Storage, StorageDriver};
 pub use threads::{ThreadDriver, Threads};
 pub use trial::check_backend;

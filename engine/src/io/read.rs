@@ -12,7 +12,7 @@ use std::{
 use super::{Descriptor, RingRead, Threads};
 
 /// `O_DIRECT` needs addresses, offsets and lengths that are multiples of the device's block size.
-const ALIGNMENT: usize = 4096;
+pub const ALIGNMENT: usize = 4096;
 
 /// How often a read may be interrupted without progress before that counts as a failure.
 const MAX_RETRIES: u8 = 16;
@@ -38,6 +38,7 @@ impl Buffer {
         &mut self.memory[self.start..]
     }
 
+    /// All the room there is.
     pub fn bytes(&self) -> &[u8] {
         &self.memory[self.start..]
     }

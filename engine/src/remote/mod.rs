@@ -28,7 +28,12 @@ mod pages;
 mod source;
 mod visitor;
 
-use std::{collections::HashMap, fmt, io, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    fmt, io,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 pub use folder::RemoteFolder;
 use tokio::{runtime::Runtime, task::JoinHandle};
@@ -171,6 +176,7 @@ impl Network {
             (Err(failure), last) if failure.is_transient() && !last.is_empty() => {
                 let address = &source.visitor.address;
                 tracing::warn!("cannot list {address}, so its last listing is used: {failure}");
+                source.visitor.host.status.is_down.store(true, Relaxed);
                 (last, Vec::new())
             }
             (listed, _) => listed?,

@@ -34,6 +34,7 @@ impl Attempt<'_> {
         let Selection { subtable, number, swap } = header.layout.select(at)?;
         let Content::Compressed(blocks) = &subtable.content else { return None };
         let id = header.first_code + number as u64;
+        self.fetcher.note_use(table, header);
 
         let index_after = subtable.encoding.index_after(at.board, swap);
         let mut indices = ArrayVec::<_, MOVES_AT_ONCE>::new();

@@ -27,6 +27,9 @@ pub struct Cost {
     pub rounds: u32,
     /// Segments that it copied from the kernel's page cache without waiting.
     pub peeks: u32,
+    /// Whether it took values from a table that is [not sealed yet](crate::Config::trust). Its
+    /// answers should then not be stored.
+    pub unchecked: bool,
 }
 
 /// One read that a traced request waited for. Times count from when tracing began.

@@ -12,11 +12,10 @@ use super::{
     needs::{Needs, Parts, Reason},
 };
 use crate::{
-    catalog::UNREACHABLE,
     error::ProbeError,
-    io::Buffer,
+    io::{Buffer, Descriptor},
     schedule::SegmentKey,
-    store::{Fault, File, OpenFile, SEGMENT_WORDS, Stamp, Store, is_shortage},
+    store::{Basis, Fault, File, OpenFile, SEGMENT_WORDS, Stamp, Store, Table},
     table::{Purpose, SEGMENT_BYTES, Stop, TableName, seal},
 };
 
@@ -75,6 +74,15 @@ impl Fetcher<'_> {
             if !self.store.cache.contains(key, self.stamp) {
                 let _ = self.uncached(file, key, reason, |_| ());
             }
+        }
+    }
+
+    /// Waits until it is known what a table's bytes are checked against. Opening a local table
+    /// settles that.
+    pub fn settle(&mut self, table: &Table, reason: Reason) -> Result<(), Stop> {
+        match table.trust.basis() {
+            Some(_) => Ok(()),
+            None => self.descriptor(&table.file, reason).map(drop),
         }
     }
 
@@ -140,7 +148,7 @@ impl Fetcher<'_> {
         Ok(())
     }
 
-    /// The way to read a segment. If it takes a file that is closed, this asks for that to be opened.
+    /// The way to read a segment.
     fn open(
         &mut self,
         file: &Arc<File>,
@@ -150,7 +158,20 @@ impl Fetcher<'_> {
         if let Some(cached) = file.in_disk_cache(key) {
             return Ok(cached);
         }
-        let descriptor = match file.slot.descriptor() {
+        Ok(OpenFile {
+            file: Arc::clone(file),
+            descriptor: self.descriptor(file, reason)?,
+            entry: None,
+        })
+    }
+
+    /// A local file's descriptor. If the file is closed, this asks for it to be opened.
+    fn descriptor(
+        &mut self,
+        file: &Arc<File>,
+        reason: Reason,
+    ) -> Result<Option<Arc<Descriptor>>, Stop> {
+        Ok(match file.slot.descriptor() {
             None if file.listing.is_remote() && self.stamp == Stamp::LOOK_AHEAD => {
                 self.error = Some(ProbeError::Overloaded);
                 return Err(Stop::Failed);
@@ -163,14 +184,17 @@ impl Fetcher<'_> {
                 Some(opened.map_err(fail)?)
             }
             descriptor => descriptor,
-        };
-        Ok(OpenFile { file: Arc::clone(file), descriptor, entry: None })
+        })
     }
 
-    /// The checksum that a segment should have, or `None` if its file has no checksums. It is
-    /// fetched from the checksum file like any other bytes, and so may be pending too.
+    /// The checksum that a segment should have, or `None` if its file is not sealed. From a large
+    /// checksum file it is fetched like any other bytes, and so may be pending too.
     fn crc(&mut self, file: &File, key: SegmentKey, reason: Reason) -> Result<Option<u32>, Stop> {
-        let Some(checksums) = &file.checksums else { return Ok(None) };
+        let checksums = match file.trust.as_ref().and_then(|trust| trust.basis()) {
+            Some(Basis::Pages(checksums)) => checksums,
+            Some(Basis::Held(seal)) => return Ok(seal::crc_in(seal, key.offset())),
+            _ => return Ok(None),
+        };
         let offset = seal::crc_offset(key.offset());
         if (offset & !7) + 8 > checksums.end() {
             return Err(self.fail(
@@ -206,18 +230,7 @@ impl Fetcher<'_> {
     /// Records a fault as the error that the caller will see, and returns [`Stop::Failed`].
     #[cold]
     pub fn fail(&mut self, table: TableName, file: &File, offset: u64, fault: Fault) -> Stop {
-        let path = Arc::clone(&file.listing.path);
-        self.error = Some(match fault {
-            Fault::Unreadable(cause) if is_shortage(&cause) => {
-                tracing::warn!("cannot open {}: {cause}", path.display());
-                ProbeError::Overloaded
-            }
-            Fault::Unreadable(cause) if file.listing.is_remote() && cause.kind() == UNREACHABLE => {
-                ProbeError::Unreachable { table, path, cause }
-            }
-            Fault::Unreadable(cause) => ProbeError::Read { table, path, offset, cause },
-            Fault::Damaged(expected) => ProbeError::Corrupt { table, path, offset, expected },
-        });
+        self.error = Some(file.error(table, offset, fault));
         Stop::Failed
     }
 }

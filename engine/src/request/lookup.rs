@@ -50,7 +50,9 @@ impl<'a> Attempt<'a> {
     fn table(&mut self, material: Material, metric: Metric) -> Result<ParsedTable<'a>, Stop> {
         let table = self.endgames.get(&material).and_then(|endgame| endgame.table(metric));
         let table = table.ok_or_else(|| self.missing(material, metric))?;
-        Ok(ParsedTable { table, header: self.header(table)? })
+        let header = self.header(table)?;
+        self.fetcher.note_use(table, header);
+        Ok(ParsedTable { table, header })
     }
 
     #[inline]
@@ -134,6 +136,15 @@ impl<'a> Attempt<'a> {
 }
 
 impl Fetcher<'_> {
+    /// Notes that the answer rests on a table.
+    #[inline]
+    pub fn note_use(&mut self, table: &Table, header: &Header) {
+        if header.is_unchecked {
+            self.cost.unchecked = true;
+            table.note_unchecked_lookup();
+        }
+    }
+
     /// The number that an earlier attempt at this question has found at an index of a subtable.
     #[inline]
     pub fn decoded_earlier(&self, id: CodeId, index: u64) -> Option<u16> {
@@ -250,12 +261,9 @@ impl Lookups for Attempt<'_> {
 
     #[cold]
     fn contradiction(&mut self, material: Material) -> Stop {
-        match self.table(material, Metric::Dtz) {
-            Ok(table) => {
-                table.source(&mut self.fetcher).corrupt(0, "values that agree with the WDL table")
-            }
-            Err(stop) => stop,
-        }
+        let table = TableName::new(self.variant, material, Metric::Wdl);
+        self.fetcher.error = Some(ProbeError::Contradiction { table });
+        Stop::Failed
     }
 }
 

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::Request;
 use crate::{
-    store::{File, Table},
+    catalog::Files,
+    store::Table,
     table::{Stop, Variant},
 };
 
@@ -17,23 +18,27 @@ impl Request {
     /// A prefix file is never used before that check, which takes a read of the table's own disk.
     /// The first question that needs a table otherwise has to wait for it. So run this in the
     /// background, as a [batch](Request::batch), at the start and after each reload. A table that
-    /// cannot be read is passed over, and fails the questions that need it. Remote files are left
-    /// alone until a question needs them.
+    /// cannot be read is passed over, and fails the questions that need it. Remote files, and small tables
+    /// that have yet to be verified, are left alone until a question needs them.
     pub async fn check_prefixes(&mut self) {
         let current = self.worker.seat.tables();
-        let is_unchecked = |table: &&Table| {
-            let is_local = |file: &Arc<File>| !file.listing.is_remote();
-            let mut files =
-                [&table.file].into_iter().chain(&table.prefix).chain(&table.file.checksums);
-            table.prefix.is_some() && table.header.get().is_none() && files.all(is_local)
+        let store = self.worker.store();
+        let verifies = store.opener.is_some() && !store.config.trust;
+        let is_unchecked = |table: &&Arc<Table>| {
+            let Files { table: own, prefix, checksums, .. } = &table.trust.listed;
+            let is_local =
+                [own].into_iter().chain(prefix).chain(checksums).all(|it| !it.is_remote());
+            // Opening a small table would have all of it read.
+            let takes_a_pass = verifies && own.is_small() && table.trust.basis().is_none();
+            prefix.is_some() && table.header.get().is_none() && is_local && !takes_a_pass
         };
         let unchecked = Vec::from_iter(current.all().filter(is_unchecked));
         // Each table takes up to three descriptors, and most must be left to other requests.
-        let spare = self.worker.store().opener.as_ref().map_or(AT_ONCE, |opener| opener.limit / 8);
+        let spare = store.opener.as_ref().map_or(AT_ONCE, |opener| opener.limit / 8);
         for tables in unchecked.chunks(spare.clamp(1, AT_ONCE)) {
             let check = self.answer_from(&current, Variant::Standard, |attempt| {
                 let is_pending =
-                    |table: &&&Table| attempt.header(table).err() == Some(Stop::Pending);
+                    |table: &&&Arc<Table>| attempt.header(table).err() == Some(Stop::Pending);
                 if tables.iter().filter(is_pending).count() > 0 {
                     Err(Stop::Pending)
                 } else {

@@ -132,7 +132,11 @@ impl Seat {
         match question(&mut attempt) {
             Ok(answer) => Ok(Some(answer)),
             Err(Stop::Pending) => Ok(None),
-            Err(_) => Err(attempt.fetcher.error.expect("whoever stops a question says why")),
+            Err(_) => {
+                let error = attempt.fetcher.error.expect("whoever stops a question says why");
+                self.store.note_error(&error);
+                Err(error)
+            }
         }
     }
 }

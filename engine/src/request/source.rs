@@ -10,7 +10,10 @@ use crate::{
     error::ProbeError,
     schedule::SegmentKey,
     store::{Fault, File, Header, Role, SEGMENT_WORDS, Stamp, Table},
-    table::{Blocks, LINE_BYTES, Layout, Marks, Purpose, SEGMENT_BYTES, Source, Stop},
+    table::{
+        Blocks, LINE_BYTES, Layout, Marks, Purpose, SEGMENT_BYTES, Source, Stop, TRAILER_OF_ZEROS,
+        checksum::Checksum, is_table_size,
+    },
 };
 
 /// One table, as the decoder sees it.
@@ -24,44 +27,62 @@ pub struct TableSource<'a, 'b> {
 impl<'a> TableSource<'a, '_> {
     /// Parses a table's header, and decides how much of its prefix file to use.
     ///
-    /// If the table has checksums, every whole segment of the prefix file can be verified, so it is
-    /// used from the start. Without checksums, the prefix file might have been made from another
-    /// version of the table. The header is then read from the table itself, and the prefix file is
-    /// used only if it has the same header.
+    /// If the table is sealed, every whole segment of the prefix file can be verified, so it is used
+    /// from the start. Otherwise the prefix file might have been made from another version of the
+    /// table. The header is then read from the table itself, and the prefix file is used only if it
+    /// has the same header.
     pub fn read_header(fetcher: &mut Fetcher<'_>, table: &Table) -> Result<Header, Stop> {
-        let (table_bytes, listed) = TableSource::sizes(fetcher, table)?;
-        let sealed = table.file.checksums.is_some();
+        let (name, speculative) = (table.name, fetcher.speculating);
+        let reason = Reason { table: name, purpose: Purpose::Header, speculative };
+        fetcher.settle(table, reason)?;
+        let (sealed, is_unchecked) = (table.trust.is_sealed(), table.trust.is_unchecked());
+        let (table_bytes, listed) = TableSource::sizes(fetcher, table, reason)?;
         // The store cannot tell whether a remote prefix file's short last segment should match.
         let is_local = table.prefix.as_ref().is_some_and(|prefix| !prefix.listing.is_remote());
         let is_whole = listed == table_bytes && is_local;
         let verifiable = if is_whole { listed } else { listed - listed % SEGMENT_BYTES };
-        let prefix_bytes = if sealed { verifiable.min(table_bytes) } else { 0 };
+        let prefix_bytes = if sealed && listed <= table_bytes { verifiable } else { 0 };
         let mut source = TableSource { fetcher, table, prefix_bytes };
-        let layout = Layout::read(&mut source, table.name, table_bytes)?;
-        if let Some(prefix) = table.prefix.as_ref().filter(|it| !sealed || it.end() != listed) {
+        // A local table's end was looked at when it was settled. Ask for both before returning.
+        let is_elsewhere = table.file.listing.is_remote() || source.fetcher.store.opener.is_none();
+        let end = if is_unchecked && is_elsewhere { source.check_end(table_bytes) } else { Ok(()) };
+        let layout = Layout::read(&mut source, name, table_bytes)?;
+        end?;
+        if let Some(prefix) = &table.prefix {
             let fits = prefix.end() == listed && listed <= table_bytes;
-            if fits && source.agrees(prefix, layout.header_bytes().min(listed))? {
-                source.prefix_bytes = listed;
+            let compared = if sealed { prefix_bytes.min(8) } else { layout.header_bytes() };
+            if fits && source.agrees(prefix, compared.min(listed))? {
+                source.prefix_bytes = if sealed { prefix_bytes } else { listed };
             } else {
+                source.prefix_bytes = 0;
                 let path = prefix.listing.path.display();
                 tracing::warn!(
-                    "ignoring {path} until a reload: it is unreadable, or not from this {}",
-                    table.name
+                    "ignoring {path} until a reload: it is unreadable, or not from this {name}"
                 );
             }
         }
         let first_code = source.fetcher.store.code_ids(layout.subtables());
-        Ok(Header { layout, first_code, prefix_bytes: source.prefix_bytes })
+        Ok(Header { layout, first_code, prefix_bytes: source.prefix_bytes, is_unchecked })
+    }
+
+    /// Fails if the table ends in zeros, as one does whose download was interrupted.
+    fn check_end(&mut self, table_bytes: u64) -> Result<(), Stop> {
+        if !is_table_size(table_bytes) {
+            return Ok(());
+        }
+        let offset = table_bytes - Checksum::BYTES as u64;
+        match self.words(offset, Purpose::Header)? {
+            [0, 0] => Err(self.corrupt(offset, TRAILER_OF_ZEROS)),
+            _ => Ok(()),
+        }
     }
 
     /// The sizes of a table and of its prefix file. If the table is remote and cannot be read, a copy
     /// gives the first. The second is 0 if there is no prefix file, or if it is remote and cannot be read.
-    fn sizes(fetcher: &mut Fetcher<'_>, table: &Table) -> Result<(u64, u64), Stop> {
-        let (name, speculative) = (table.name, fetcher.speculating);
-        let reason = Reason { table: name, purpose: Purpose::Header, speculative };
-        let mut size = |file| fetcher.size(file, Layout::likely_header_bytes(name), reason);
+    fn sizes(fetcher: &mut Fetcher<'_>, table: &Table, reason: Reason) -> Result<(u64, u64), Stop> {
+        let mut size = |file| fetcher.size(file, Layout::likely_header_bytes(table.name), reason);
         let prefix_bytes = table.prefix.as_ref().map_or(Ok(0), &mut size);
-        let mut sizes = iter::once(&table.file).chain(&table.copies).map(size);
+        let mut sizes = iter::once(&table.file).chain(table.copies()).map(size);
         let table_bytes = sizes.find(|size| *size != Err(Stop::Failed)).ok_or(Stop::Failed)??;
         match prefix_bytes {
             Err(stop) if stop == Stop::Pending || fetcher.stamp == Stamp::LOOK_AHEAD => Err(stop),
@@ -69,8 +90,8 @@ impl<'a> TableSource<'a, '_> {
         }
     }
 
-    /// Whether the first `bytes` bytes of the prefix file equal the table's. A prefix file that
-    /// cannot be read does not agree, unless the cause is only that the engine is overloaded.
+    /// Whether the first `bytes` bytes of the prefix file equal the table's, or pass its seal. A prefix
+    /// file that cannot be read does not agree, unless the cause is only that the engine is overloaded.
     fn agrees(&mut self, prefix: &Arc<File>, bytes: u64) -> Result<bool, Stop> {
         let reason = self.reason(Purpose::Header);
         self.fetcher.prefetch(prefix, 0..bytes, reason);
@@ -78,13 +99,15 @@ impl<'a> TableSource<'a, '_> {
             let end = bytes.next_multiple_of(8).min(prefix.end()).min(offset + SEGMENT_BYTES);
             let mut ours = vec![0; (end - offset) as usize / 8];
             let mut theirs = ours.clone();
-            self.fetcher.gather(&self.table.file, offset, &mut ours, reason)?;
+            if !prefix.is_sealed() {
+                self.fetcher.gather(&self.table.file, offset, &mut ours, reason)?;
+            }
             match self.fetcher.gather(prefix, offset, &mut theirs, reason) {
                 Err(Stop::Pending) => return Err(Stop::Pending),
                 Err(stop) if matches!(self.fetcher.error, Some(ProbeError::Overloaded)) => {
                     return Err(stop);
                 }
-                Ok(()) if ours == theirs => {}
+                Ok(()) if prefix.is_sealed() || ours == theirs => {}
                 _ => return Ok(false),
             }
         }
@@ -145,7 +168,7 @@ impl<'a> TableSource<'a, '_> {
         if result == Err(Stop::Failed) && file.role == Role::Prefix {
             result = self.fetcher.gather(&self.table.file, offset, words, reason);
         }
-        for copy in &self.table.copies {
+        for copy in self.table.copies() {
             if result == Err(Stop::Failed) {
                 // If the copies fail too, the error to report is that of the table's own file.
                 let first_cause = self.fetcher.error.take();
@@ -198,7 +221,7 @@ impl Source for TableSource<'_, '_> {
         // since a wrong byte in an index can show up only in the block that it leads to.
         if let Some(prefix) = &self.table.prefix
             && self.prefix_bytes > 0
-            && prefix.checksums.is_none()
+            && !prefix.is_sealed()
         {
             let path = prefix.listing.path.display();
             tracing::warn!("the damage to {} may be in its prefix file, {path}", self.table.name);

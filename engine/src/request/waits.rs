@@ -113,7 +113,7 @@ impl Waits {
             if let Some(opener) = &request.worker.store().opener
                 && needs.files.begin(file.id)
             {
-                opener.request(&file, inbox);
+                opener.request(&request.worker.seat.store, &file, inbox);
             }
         }
         Ok(must_wait)

@@ -261,7 +261,6 @@ impl<F: Clone, W: Waiter> Scheduler<F, W> {
     }
 }
 
-#[cfg(feature = "internals")]
 impl<F: Clone, W: Waiter> Scheduler<F, W> {
     /// How long the scrub steps aside for other reads.
     pub(super) const SCRUB_PATIENCE: Duration = Duration::from_secs(1);
@@ -271,6 +270,11 @@ impl<F: Clone, W: Waiter> Scheduler<F, W> {
         let starts = late >= Self::SCRUB_PATIENCE || self.has_room_for(Class::Scrub, now);
         self.in_flight[Class::Scrub as usize] += usize::from(starts);
         starts
+    }
+
+    /// Whether the device has had no request but batches for some seconds.
+    pub fn is_deserted(&self, now: Instant) -> bool {
+        self.none_needed_for(BATCHES_ALONE, now)
     }
 
     pub fn end_scrub(&mut self) {

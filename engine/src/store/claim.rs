@@ -8,7 +8,7 @@ use super::{
     device::State, identity::VersionCheck,
 };
 use crate::{
-    catalog::Remote,
+    catalog::{Remote, UNREACHABLE},
     io::{Buffer, Descriptor, ReadOwner, Threads},
     schedule::{Class, Segment, SegmentKey, Start},
     table::SEGMENT_BYTES,
@@ -111,6 +111,11 @@ impl Claim {
         let keep = |claim: &Claim, key, crc, stamp| match &result {
             Ok(buffer) => claim.keep(buffer.as_ref()?, key, crc, stamp),
             Err(_) if claim.file.entry.is_some() => claim.file.discard(),
+            Err(Fault::Unreadable(cause))
+                if cause.kind() == UNREACHABLE && claim.file.file.revive(key) =>
+            {
+                None
+            }
             Err(fault) => Some(Err(fault.clone())),
         };
         // The segments are cached before they leave the device's queue. Otherwise another request
@@ -175,15 +180,14 @@ impl Claim {
         crc: Option<u32>,
         stamp: Stamp,
     ) -> Option<Result<&'a [u8], Fault>> {
-        let (read, File { listing, device, checksums, role, .. }) =
-            (self.extent(), &*self.file.file);
+        let (read, file @ File { listing, device, role, .. }) = (self.extent(), &*self.file.file);
         // The first read of a remote file may have asked for more than there is.
         let len = read.end.checked_sub(key.offset()).filter(|&len| len > 0)?.min(SEGMENT_BYTES);
         let bytes = &buffer.bytes()[(key.offset() - read.start) as usize..][..len as usize];
         // A segment that only bridges a gap comes without its checksum. And the first read of a
         // remote prefix file may meet its last segment, which is never used if it is cut short.
         let is_cut = *role == Role::Prefix && len < SEGMENT_BYTES && listing.is_remote();
-        if checksums.is_some() && (crc.is_none() || is_cut) {
+        if file.is_sealed() && (crc.is_none() || is_cut) {
             return None;
         }
         let verdict = self.file.accept(key, bytes, crc, &device.damage)?;

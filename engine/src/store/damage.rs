@@ -1,9 +1,9 @@
 //! The record of segments that failed their checksum.
 
-use std::{collections::VecDeque, path::Path, sync::Arc};
+use std::{collections::VecDeque, io, path::Path, sync::Arc};
 
 use super::{Damage, Statistics};
-use crate::sync::Mutex;
+use crate::{sync::Mutex, table::checksum::Checksum};
 
 /// How many different places are remembered.
 const PLACES: usize = 64;
@@ -12,9 +12,28 @@ const PLACES: usize = 64;
 #[derive(Clone, Debug)]
 pub enum Fault {
     /// Its file could not be opened or read.
-    Unreadable(Arc<std::io::Error>),
+    Unreadable(Arc<io::Error>),
     /// Its bytes are wrong. The text says what was expected instead.
     Damaged(&'static str),
+}
+
+/// Why a whole table is refused. It travels as the error of opening its file.
+#[derive(Debug, thiserror::Error)]
+#[error("damaged at offset {offset}: expected {expected}")]
+pub struct Condemned {
+    pub offset: u64,
+    pub expected: &'static str,
+}
+
+impl Condemned {
+    pub fn at(offset: u64, expected: &'static str) -> io::Error {
+        io::Error::new(io::ErrorKind::InvalidData, Condemned { offset, expected })
+    }
+
+    /// At the checksum that ends a table of this size.
+    pub fn at_end(table_bytes: u64, expected: &'static str) -> io::Error {
+        Condemned::at(table_bytes - Checksum::BYTES as u64, expected)
+    }
 }
 
 /// The total number of failures, and the places that failed lately, the latest first.

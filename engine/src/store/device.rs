@@ -12,7 +12,7 @@ use std::{
 
 use super::{
     Claim, DamageLog, DeviceStatistics, Inbox, OpenFile, Outbox, Read, RemoteStatistics,
-    SegmentCache, Stamp, Store, now, watchdog::Watchdog,
+    SegmentCache, Stamp, Store, now, sealer::SealerState, watchdog::Watchdog,
 };
 use crate::{
     catalog::{HostStatus, MAX_REMOTE_READ_BYTES},
@@ -50,6 +50,9 @@ pub struct Device {
     /// waiting for a descriptor to become free.
     pub closer: Threads,
     pub(super) watchdog: Watchdog,
+    pub(super) sealer: Mutex<SealerState>,
+    /// Held while a small table is verified for a request.
+    pub(super) small_pass: Mutex<()>,
     pub(super) cache: Arc<SegmentCache>,
     pub(super) damage: Arc<DamageLog>,
     /// The buffers of reads that have ended, kept for the next ones.
@@ -95,6 +98,8 @@ impl Device {
             threads: Threads::new(depth + OPENING_THREADS, config.io_priority),
             closer: Threads::new(1, config.io_priority),
             watchdog: Watchdog::new(),
+            sealer: Mutex::default(),
+            small_pass: Mutex::default(),
             cache: Arc::clone(cache),
             damage: Arc::clone(damage),
             spare_buffers: Mutex::default(),
@@ -127,6 +132,11 @@ impl Device {
             hedges: host.hedges.load(Relaxed),
             is_down: host.is_down.load(Relaxed),
         })
+    }
+
+    /// Whether it is a host that was unreachable when last tried.
+    pub(super) fn is_down(&self) -> bool {
+        self.host.as_ref().is_some_and(|host| host.is_down.load(Relaxed))
     }
 
     /// Whether the block cache has a segment. This takes no lock.

@@ -3,13 +3,14 @@
 use std::{io, sync::Arc};
 
 use super::{
-    CacheDevice, DamageLog, Device, Fault, FileIds,
+    CacheDevice, Condemned, DamageLog, Device, Fault, FileIds, Trust,
     identity::{self, Identity, VersionCheck},
-    opener::DescriptorSlot,
+    opener::{DescriptorSlot, is_shortage},
 };
 use crate::{
-    catalog::{Listing, Remote, Version},
+    catalog::{Listing, Remote, UNREACHABLE, Version},
     disk_cache::{Entry, Key},
+    error::ProbeError,
     io::Descriptor,
     schedule::{FileId, SegmentKey},
     table::{SEGMENT_BYTES, TableName, seal},
@@ -34,11 +35,12 @@ pub struct File {
     /// Where its segments are kept, if they are.
     pub(super) disk_cache: Option<Arc<CacheDevice>>,
     pub role: Role,
-    /// The checksum file against which this one is verified.
-    pub checksums: Option<Arc<File>>,
-    /// Notices when the file changes on disk. A file that is verified against checksums needs no
-    /// such watch, a remote one has its own, and for a file in a [`Storage`](crate::Storage) none is
-    /// possible.
+    /// What its segments are checked against. A checksum file has none, and checks itself.
+    pub trust: Option<Arc<Trust>>,
+    /// Entries of the disk cache from before this epoch are read again, if nothing else checks them.
+    pub(super) epoch: u32,
+    /// Notices when the file changes on disk. A remote file has its own watch, and for a file in a
+    /// [`Storage`](crate::Storage) none is possible.
     pub(super) identity: Option<Identity>,
     pub slot: DescriptorSlot,
     /// Takes the id back when this file is dropped.
@@ -51,21 +53,75 @@ impl File {
         self.listing.size().unwrap_or(u64::MAX)
     }
 
-    /// The way to read a segment from the disk cache, if that has it.
+    pub fn is_sealed(&self) -> bool {
+        self.trust.as_ref().is_some_and(|trust| trust.is_sealed())
+    }
+
+    pub(super) fn is_unsettled(&self) -> bool {
+        self.trust.as_ref().is_some_and(|trust| trust.basis().is_none())
+    }
+
+    /// A sealed file needs no watch on its version.
+    pub(super) fn identity(&self) -> Option<&Identity> {
+        self.identity.as_ref().filter(|_| !self.is_sealed())
+    }
+
+    /// The error that a caller sees for a fault at this offset.
+    pub fn error(&self, table: TableName, offset: u64, fault: Fault) -> ProbeError {
+        let path = Arc::clone(&self.listing.path);
+        let cause = match fault {
+            Fault::Damaged(expected) => {
+                return ProbeError::Corrupt { table, path, offset, expected };
+            }
+            Fault::Unreadable(cause) => cause,
+        };
+        if let Some(&Condemned { offset, expected }) =
+            cause.get_ref().and_then(|it| it.downcast_ref())
+        {
+            ProbeError::Corrupt { table, path, offset, expected }
+        } else if is_shortage(&cause) {
+            tracing::warn!("cannot open {}: {cause}", path.display());
+            ProbeError::Overloaded
+        } else if self.listing.is_remote() && cause.kind() == UNREACHABLE {
+            ProbeError::Unreachable { table, path, cause }
+        } else {
+            ProbeError::Read { table, path, offset, cause }
+        }
+    }
+
+    /// The way to read a segment from the disk cache, if that has it. While a host is down, an entry
+    /// of any age will do.
     pub fn in_disk_cache(self: &Arc<Self>, key: SegmentKey) -> Option<OpenFile> {
         let (CacheDevice { cache, descriptor, .. }, key) = self.cache_key(key)?;
-        let entry = Some(cache.find(key)?);
+        let entry = Some(cache.find(key, if self.device.is_down() { 0 } else { self.epoch })?);
         Some(OpenFile { file: Arc::clone(self), descriptor: Some(Arc::clone(descriptor)), entry })
     }
 
+    /// Makes an old entry in the disk cache usable again, for lack of a reply from the host. Says
+    /// whether there is one.
+    pub(super) fn revive(&self, key: SegmentKey) -> bool {
+        self.cache_key(key).is_some_and(|(from, key)| from.cache.revive(key))
+    }
+
     fn cache_key(&self, key: SegmentKey) -> Option<(&CacheDevice, Key)> {
-        Some((self.disk_cache.as_ref()?, Key::new(self.listing.fingerprint()?, key.segment())))
+        Some((self.disk_cache.as_ref()?, Key::new(self.fingerprint()?, key.segment())))
+    }
+
+    fn fingerprint(&self) -> Option<u128> {
+        self.listing.fingerprint(self.trust.as_ref().and_then(|it| it.version(&self.listing)))
+    }
+
+    /// Has the disk cache drop all that it holds of this file.
+    pub(super) fn leave_disk_cache(&self) {
+        if let Some((from, fingerprint)) = self.disk_cache.as_ref().zip(self.fingerprint()) {
+            from.cache.forget(fingerprint, self.end().div_ceil(SEGMENT_BYTES));
+        }
     }
 
     /// Fails if the open file is not the version that was listed. With checksums only the size is
     /// compared here, since each segment is verified when it is read. This may wait for a disk.
     pub(super) fn examine(&self, open: &Descriptor) -> io::Result<()> {
-        let Some(identity) = &self.identity else {
+        let Some(identity) = self.identity() else {
             let same_size = Version::of(open.file())?.bytes == self.listing.bytes;
             return if same_size { Ok(()) } else { Err(identity::changed()) };
         };
@@ -121,7 +177,7 @@ impl OpenFile {
     /// Checks, after a read, that the bytes came from the version that was listed. Fails if the
     /// file is known to have changed. This never waits for a disk.
     pub(super) fn check_version(&self) -> io::Result<VersionCheck> {
-        match (&self.file.identity, &self.descriptor, self.entry) {
+        match (self.file.identity(), &self.descriptor, self.entry) {
             (Some(identity), Some(open), None) => identity.check(open.file()),
             _ => Ok(VersionCheck::Unchanged),
         }

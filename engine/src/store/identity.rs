@@ -25,8 +25,6 @@ struct Known {
     different: Option<Version>,
     /// A checksum of the file's end, once that has been read.
     end: Option<u32>,
-    /// Whether the disk cache may have some of the listed bytes, though the file was never opened.
-    is_cached: bool,
 }
 
 /// What a file's metadata says about its bytes.
@@ -39,8 +37,13 @@ pub enum VersionCheck {
 }
 
 impl Identity {
-    pub fn new(listed: Version, is_cached: bool) -> Identity {
-        Identity(Mutex::new(Known { same: listed, different: None, end: None, is_cached }))
+    pub fn new(listed: Version) -> Identity {
+        Identity(Mutex::new(Known { same: listed, different: None, end: None }))
+    }
+
+    /// Takes this version for the listed one. Nothing of the file may have been cached yet.
+    pub fn begin_at(&self, version: Version) {
+        self.0.lock().same = version;
     }
 
     /// Looks at the file's metadata, and fails if this version is already known to hold other
@@ -66,10 +69,7 @@ impl Identity {
         if version.bytes == known.same.bytes {
             let end = read_end(file, version.bytes)?;
             // If the file changed before its end was noted, only the metadata is left to go by.
-            // To mistake another file for it does little harm, unless their bytes could be mixed.
-            let is_alike =
-                if known.is_cached { Version::differs_only_in_status } else { Version::resembles };
-            if known.end.map_or(is_alike(version, known.same), |known| known == end) {
+            if known.end.map_or(version.resembles(known.same), |known| known == end) {
                 let mut known = self.0.lock();
                 known.end = Some(end);
                 return Ok(!mem::replace(&mut known.same, version).has_date_of(version));

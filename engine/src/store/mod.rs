@@ -12,6 +12,9 @@
 //!   threads of a remote file's network.
 //! - The claim verifies the bytes, caches them, and delivers them to the [`Inbox`] of each request
 //!   that waits for them.
+//!
+//! [`trust`] says what they are verified against, [`sealer`] makes that for large tables, and
+//! [`suspicion`] acts on signs of damage.
 
 mod cache;
 #[cfg(test)]
@@ -31,10 +34,12 @@ mod ids;
 mod inbox;
 mod mailbox;
 mod opener;
-#[cfg(feature = "internals")]
 mod scrub;
+mod sealer;
 mod statistics;
+mod suspicion;
 mod tables;
+mod trust;
 mod watchdog;
 mod words;
 mod zeroed;
@@ -53,24 +58,24 @@ use std::{
     collections::BTreeMap,
     sync::{
         Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
     time::Instant,
 };
 
 pub use cache::{SegmentCache, Stamp};
 pub use codes::{CodeId, LocalCodes, SharedCodes};
-pub use damage::{DamageLog, Fault};
+pub use damage::{Condemned, DamageLog, Fault};
 pub use device::{Device, State as DeviceState};
 pub use disk_group::DiskGroup;
 pub use file::{File, OpenFile, Role};
 pub use inbox::{Arrival, FinishedRead, Inbox, Received, SharedResult};
 pub use mailbox::{Mailbox, Outbox, Reader};
-pub use opener::is_shortage;
 #[cfg(feature = "internals")]
 pub use scrub::ScrubTurn;
 pub use statistics::{Damage, DeviceStatistics, RemoteStatistics, Statistics};
 pub use tables::{Endgames, Header, Table, Tables};
+pub use trust::{Basis, Trust};
 
 use self::{
     cached::{CACHE_DEVICE, CacheDevice},
@@ -78,7 +83,7 @@ use self::{
     current::CurrentTables,
     identity::Identity,
     ids::FileIds,
-    opener::Opener,
+    opener::{Opener, is_shortage},
 };
 #[cfg(test)]
 use crate::schedule::FileId;
@@ -88,11 +93,12 @@ use crate::{
         disks::{Stack, device_number},
     },
     config::Config,
-    error::SetupError,
+    error::{ProbeError, SetupError},
     io,
     schedule::{Allowance, SegmentKey, Ticket},
     sync::Mutex,
     table::SEGMENT_BYTES,
+    verify::SealFolder,
 };
 
 /// How many 64-bit words a segment has.
@@ -123,6 +129,14 @@ pub struct Store {
     pub opener: Option<Arc<Opener>>,
     disk_cache: Option<Arc<CacheDevice>>,
     pub tables: CurrentTables,
+    /// Held by whoever makes the next set of tables from the current one.
+    loading: Mutex<()>,
+    seal_folder: Option<SealFolder>,
+    seals_when_idle: AtomicBool,
+    /// Whether the log has said that the seal folder cannot be written.
+    has_told_of_folder: AtomicBool,
+    /// The first reason not to rely on the unchecked answers so far.
+    misled: Mutex<Option<ProbeError>>,
     allowance: Mutex<Allowance>,
     /// The device of each file system, by its `st_dev`. Several may have the same one. Remote hosts
     /// and the disk cache are here too, under numbers of their own.
@@ -144,6 +158,7 @@ impl Store {
             Arc::new(Opener::new(io::OpenOptions::new(&config), limit))
         });
         let mut store = Store {
+            seal_folder: config.seal_folder.clone().map(SealFolder),
             config,
             cache: Arc::new(cache),
             codes: SharedCodes::new(code_bytes),
@@ -151,6 +166,10 @@ impl Store {
             opener,
             disk_cache: None,
             tables: CurrentTables::default(),
+            loading: Mutex::default(),
+            seals_when_idle: AtomicBool::new(false),
+            has_told_of_folder: AtomicBool::new(false),
+            misled: Mutex::default(),
             allowance: Mutex::default(),
             devices: Mutex::default(),
             file_ids: Arc::default(),
@@ -167,24 +186,32 @@ impl Store {
     }
 
     /// Makes the catalog's tables the ones that new questions use.
-    pub fn load(&self, catalog: &Catalog) {
-        self.add_devices(catalog);
-        self.tables.replace(Tables::new(catalog, &self.tables.get(), self));
-        self.codes.keep_only(&self.tables.get());
+    pub fn load(self: &Arc<Self>, catalog: &Catalog) {
+        let alone = self.loading.lock();
+        self.add_devices(catalog.tables().flat_map(|(_, it)| Vec::from_iter(it.all().cloned())));
+        self.switch_to(Tables::new(catalog, &self.tables.get(), self));
+        drop(alone);
+        if self.seals_when_idle.load(Relaxed) {
+            self.seal_when_idle();
+        }
     }
 
-    /// Gives each of the catalog's hosts and file systems a device. One that already has a device
+    /// The caller must hold [`Store::loading`].
+    fn switch_to(&self, tables: Tables) {
+        self.tables.replace(tables.clone());
+        self.codes.keep_only(&tables);
+    }
+
+    /// Gives each host and file system of these files a device. One that already has a device
     /// keeps it, and shares it with newcomers on the same disks.
-    fn add_devices(&self, catalog: &Catalog) {
+    fn add_devices(&self, files: impl IntoIterator<Item = Listing>) {
         let mut file_systems = Vec::from_iter(self.devices.lock().keys().copied());
-        for (_, files) in catalog.tables() {
-            for Listing { device, remote, .. } in files.all() {
-                match remote {
-                    None => file_systems.push(*device),
-                    Some(file) => {
-                        let new = || Arc::new(Device::of_host(file.host(), self));
-                        self.devices.lock().entry(*device).or_insert_with(new);
-                    }
+        for Listing { device, remote, .. } in files {
+            match remote {
+                None => file_systems.push(device),
+                Some(file) => {
+                    let new = || Arc::new(Device::of_host(file.host(), self));
+                    self.devices.lock().entry(device).or_insert_with(new);
                 }
             }
         }
@@ -225,24 +252,53 @@ impl Store {
         devices.iter().filter(|(_, device)| device.number == number).map(|(&it, _)| it).collect()
     }
 
-    /// Gives a file of the catalog that is being loaded a new id, and attaches it to its device.
-    fn file(&self, listing: &Listing, role: Role, checksums: Option<Arc<File>>) -> Arc<File> {
+    /// Gives a file a new id, and attaches it to its device.
+    fn file(&self, listing: &Listing, role: Role, trust: Option<Arc<Trust>>) -> Arc<File> {
+        // A checksum file that a table turns out to have may lie on yet another file system.
+        if !self.devices.lock().contains_key(&listing.device) {
+            self.add_devices([listing.clone()]);
+        }
         let device = Arc::clone(&self.devices.lock()[&listing.device]);
         // Local prefix and checksum files are on fast disks already.
         let is_slow = role == Role::Table || listing.is_remote();
         let disk_cache = self.disk_cache.clone().filter(|_| is_slow);
-        let watched = listing.version.filter(|_| checksums.is_none());
+        // What a host has sent unchecked is used until the tables are next replaced.
+        let is_in_doubt = listing.is_remote()
+            && self.tables.generation() > 0
+            && trust.as_ref().is_some_and(|it| it.is_unchecked());
+        let epoch =
+            disk_cache.as_ref().filter(|_| is_in_doubt).map_or(0, |it| it.cache.new_epoch());
+        let version = trust.as_ref().and_then(|trust| trust.version(listing)).or(listing.version);
         Arc::new(File {
             id: self.file_ids.take(&self.cache),
             listing: listing.clone(),
             device,
             role,
-            identity: watched.map(|version| Identity::new(version, disk_cache.is_some())),
+            identity: version.map(Identity::new),
             disk_cache,
-            checksums,
+            trust,
+            epoch,
             slot: Default::default(),
             ids: Arc::clone(&self.file_ids),
         })
+    }
+
+    /// Writes into the seal folder. If that fails it is only logged, and only once.
+    fn in_seal_folder<T>(
+        &self,
+        write: impl FnOnce(&SealFolder) -> std::io::Result<T>,
+    ) -> Option<T> {
+        let folder = self.seal_folder.as_ref()?;
+        let tell = |error: &std::io::Error| {
+            let is_in_use = error.kind() == std::io::ErrorKind::ResourceBusy;
+            if !is_in_use && !self.has_told_of_folder.swap(true, Relaxed) {
+                let folder = folder.0.display();
+                tracing::info!(
+                    "cannot write to {folder}, so the next start verifies again: {error}"
+                );
+            }
+        };
+        write(folder).inspect_err(tell).ok()
     }
 
     /// See [`Allowance::allows`].
@@ -274,5 +330,12 @@ impl Store {
         statistics.remotes = devices.iter().filter_map(|it| it.remote_statistics()).collect();
         statistics.disk_cache = self.disk_cache.as_ref().map(|it| it.cache.statistics());
         self.damage.add_to(statistics);
+        for Table { trust, .. } in self.tables.get().all().map(Arc::as_ref) {
+            statistics.damaged_tables.extend(trust.is_damaged().then_some(trust.name));
+            if trust.lacks_seal(self) {
+                statistics.unchecked_tables.push(trust.name);
+                statistics.unchecked_bytes += trust.listed.table.size().unwrap_or(0);
+            }
+        }
     }
 }

@@ -14,7 +14,7 @@ use std::{
 
 use rustix::io::Errno;
 
-use super::{Arrival, File, Inbox};
+use super::{Arrival, File, Inbox, Store};
 use crate::{
     io::{Descriptor, OpenOptions},
     sync::Mutex,
@@ -91,7 +91,7 @@ impl Opener {
     /// Has a file opened, and delivers the outcome to `inbox`. All requests that ask while the file
     /// is being opened share that one attempt. Each of them has been admitted by some device, or is
     /// one of a bounded number of look-aheads.
-    pub fn request(self: &Arc<Self>, file: &Arc<File>, inbox: &Arc<Inbox>) {
+    pub fn request(self: &Arc<Self>, store: &Arc<Store>, file: &Arc<File>, inbox: &Arc<Inbox>) {
         let mut state = file.slot.state.lock();
         if let Some(descriptor) = state.descriptor() {
             return inbox.deliver(Arrival::Opened(file.id, Ok(descriptor)));
@@ -109,12 +109,14 @@ impl Opener {
         let opening = file.device.watchdog.begin_opening();
         let job = {
             let (opener, file) = (Arc::clone(self), Arc::clone(file));
+            // Only a table's first opening needs the store, and keeps it alive.
+            let store = file.is_unsettled().then(|| Arc::clone(store));
             move || {
-                let opened = opener.open(&file).map(Arc::new);
+                let opened = opener.open(&file, store).map(Arc::new);
                 let descriptor = opened.as_ref().ok().cloned();
                 opener.finish(&file, opening, opened);
                 // This reads from the disk, so it is done after the requests have been woken.
-                if let Some((identity, descriptor)) = file.identity.as_ref().zip(descriptor) {
+                if let Some((identity, descriptor)) = file.identity().zip(descriptor) {
                     identity.note_end(descriptor.file());
                 }
             }
@@ -125,12 +127,17 @@ impl Opener {
     }
 
     /// Makes room for one more open file, opens it, and checks that it is the version that was
-    /// listed. This blocks.
-    fn open(&self, file: &File) -> io::Result<Descriptor> {
+    /// listed. With a `store`, it also settles the file's table. This blocks.
+    fn open(&self, file: &File, store: Option<Arc<Store>>) -> io::Result<Descriptor> {
         self.close_down_to(self.limit.saturating_sub(1));
         let deadline = Instant::now() + SHORTAGE_TIMEOUT;
         let descriptor = loop {
-            match Descriptor::open(&file.listing.path, &self.options, file.device.closer.clone()) {
+            let open =
+                Descriptor::open(&file.listing.path, &self.options, file.device.closer.clone());
+            let settle = |open: Descriptor| {
+                store.iter().try_for_each(|store| store.settle(file, open.file())).map(|()| open)
+            };
+            match open.and_then(settle) {
                 Err(error) if is_shortage(&error) && Instant::now() < deadline => {
                     self.close_down_to(0);
                     thread::sleep(SHORTAGE_PAUSE);

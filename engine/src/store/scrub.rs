@@ -1,27 +1,40 @@
-//! The scrub's turns on a device. The scrub reads by itself, in large pieces and past all caches.
+//! The turns of the scrub and of the sealer, which read by themselves, in large pieces and past all
+//! caches.
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Device, Outbox, Store};
+use super::{Device, Outbox};
 
-/// Leave to make one read of the scrub. Drop it when the read has ended.
+/// Leave to make one such read. Drop it when the read has ended.
 #[must_use]
-pub struct ScrubTurn(Option<Arc<Device>>);
+pub struct ScrubTurn {
+    device: Option<Arc<Device>>,
+    /// Whether the device has had no request for some time.
+    pub(super) is_alone: bool,
+}
 
-impl Store {
+impl Device {
+    /// A turn for a read that is `late` by its own schedule, if it may start.
+    pub(super) fn scrub_turn(self: &Arc<Self>, late: Duration) -> Option<ScrubTurn> {
+        let is_alone = self.update(&mut Outbox::Sending, |state, now| {
+            state.scheduler.begin_scrub(late, now).then(|| state.scheduler.is_deserted(now))
+        })?;
+        Some(ScrubTurn { device: Some(Arc::clone(self)), is_alone })
+    }
+}
+
+#[cfg(feature = "internals")]
+impl super::Store {
     /// See [`Tablebase::scrub_turn`](crate::Tablebase::scrub_turn).
     pub fn scrub_turn(&self, device: u64, late: Duration) -> Option<ScrubTurn> {
         let device = self.devices.lock().get(&device).cloned();
-        let may_start = device.as_ref().is_none_or(|device| {
-            device.update(&mut Outbox::Sending, |state, now| state.scheduler.begin_scrub(late, now))
-        });
-        may_start.then(|| ScrubTurn(device))
+        device.map_or(Some(ScrubTurn { device: None, is_alone: true }), |it| it.scrub_turn(late))
     }
 }
 
 impl Drop for ScrubTurn {
     fn drop(&mut self) {
-        if let Some(device) = &self.0 {
+        if let Some(device) = &self.device {
             device.update(&mut Outbox::Sending, |state, _| state.scheduler.end_scrub());
         }
     }

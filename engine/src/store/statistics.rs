@@ -2,7 +2,7 @@
 
 use std::{path::Path, sync::Arc, time::Duration};
 
-use crate::disk_cache::DiskCacheStatistics;
+use crate::{disk_cache::DiskCacheStatistics, table::TableName};
 
 /// Totals since a [`Tablebase`](crate::Tablebase) was made.
 #[derive(Clone, Debug, Default)]
@@ -20,6 +20,12 @@ pub struct Statistics {
     pub look_ahead_segments: u64,
     /// How many of those a request has then found in the block cache.
     pub look_ahead_used: u64,
+    /// Tables whose reads [nothing checks](crate::Config::trust).
+    pub unchecked_tables: Vec<TableName>,
+    /// Their size, as far as it is known.
+    pub unchecked_bytes: u64,
+    /// Tables that have failed their embedded checksum, and give only errors.
+    pub damaged_tables: Vec<TableName>,
     /// Segments that failed their checksum, counted each time.
     pub checksum_failures: u64,
     /// The segments that failed, the latest first. Only a few dozen are remembered.

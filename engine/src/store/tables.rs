@@ -1,31 +1,37 @@
 //! The tables of a catalog, arranged so that a lookup finds them by a position's material.
 
-use std::sync::{Arc, OnceLock, atomic::AtomicU8};
+use std::sync::{
+    Arc, OnceLock,
+    atomic::{AtomicU8, AtomicU32, Ordering::Relaxed},
+};
 
 use rustc_hash::FxHashMap;
 
-use super::{CodeId, File, Role, Store};
+use super::{CodeId, File, Role, Store, Trust};
 use crate::{
     catalog::{Catalog, Files},
     table::{Layout, Material, Metric, Probeable, TableName, TablePosition, Variant, with_typed},
 };
+
+/// A table's lookups are counted up to this many. After that, threads only read the count.
+const MOST_ASKED: u32 = 1 << 20;
 
 /// One table, with all the files from which its bytes can be read.
 pub struct Table {
     pub name: TableName,
     pub file: Arc<File>,
     /// Other files with the same name and size, to fall back on when `file` fails. They are used
-    /// only if the table has checksums, since nothing else shows that they hold the same bytes.
-    pub copies: Vec<Arc<File>>,
+    /// only if the table is sealed, since nothing else shows that they hold the same bytes.
+    copies: Vec<Arc<File>>,
     pub prefix: Option<Arc<File>>,
+    pub trust: Arc<Trust>,
     /// This is set when the table is first used.
     pub header: OnceLock<Header>,
     /// For how many more positions of this endgame it is worth looking ahead. Only a WDL table's
     /// is used.
     pub coldness: AtomicU8,
-    /// The files as the catalog listed them. A reload compares these to see whether anything
-    /// changed.
-    listed: Files,
+    /// About how many lookups it has answered unchecked.
+    pub(super) asked: AtomicU32,
 }
 
 /// What is learned from a table's header when the table is first used.
@@ -35,28 +41,60 @@ pub struct Header {
     pub first_code: CodeId,
     /// How many bytes at the start of the table are read from its prefix file instead.
     pub prefix_bytes: u64,
+    /// Whether the table [is unchecked](Trust::is_unchecked). A lookup has this at hand anyway.
+    pub is_unchecked: bool,
 }
 
 impl Table {
-    /// Whether the table has a prefix file that was found unusable. The cause may have been
-    /// temporary, so a reload sets such a table up afresh.
-    fn ignores_prefix(&self) -> bool {
-        self.prefix.is_some() && self.header.get().is_some_and(|header| header.prefix_bytes == 0)
-    }
-
-    fn new(name: TableName, listed: Files, store: &Store) -> Table {
-        let role = Role::Checksums { of: name, table_bytes: listed.table.size() };
-        let checksums = listed.checksums.as_ref().map(|listing| store.file(listing, role, None));
-        let file = |listing, role| store.file(listing, role, checksums.clone());
+    pub(super) fn new(trust: Trust, store: &Store) -> Table {
+        let trust = Arc::new(trust);
+        let file = |listing, role| store.file(listing, role, Some(Arc::clone(&trust)));
+        let Files { table, copies, prefix, .. } = &trust.listed;
         Table {
-            name,
-            file: file(&listed.table, Role::Table),
-            copies: listed.copies.iter().map(|copy| file(copy, Role::Table)).collect(),
-            prefix: listed.prefix.as_ref().map(|prefix| file(prefix, Role::Prefix)),
+            name: trust.name,
+            file: file(table, Role::Table),
+            copies: copies.iter().map(|copy| file(copy, Role::Table)).collect(),
+            prefix: prefix.as_ref().map(|prefix| file(prefix, Role::Prefix)),
+            trust: Arc::clone(&trust),
             header: OnceLock::new(),
             coldness: AtomicU8::new(0),
-            listed,
+            asked: AtomicU32::new(0),
         }
+    }
+
+    pub fn copies(&self) -> &[Arc<File>] {
+        if self.trust.is_sealed() { &self.copies } else { &[] }
+    }
+
+    /// Counts a lookup that nothing checks. Threads may lose each other's counts, which does no harm.
+    #[inline]
+    pub fn note_unchecked_lookup(&self) {
+        if let asked @ ..MOST_ASKED = self.asked.load(Relaxed) {
+            self.asked.store(asked + 1, Relaxed);
+        }
+    }
+
+    pub(super) fn was_used_unchecked(&self) -> bool {
+        self.asked.load(Relaxed) > 0 && self.trust.is_unchecked()
+    }
+
+    /// Whether a reload that lists it with these files can keep it, and all that is cached of it.
+    fn outlasts(&self, listed: &Files) -> bool {
+        // The cause may have been temporary.
+        let ignores_prefix =
+            self.prefix.is_some() && self.header.get().is_some_and(|it| it.prefix_bytes == 0);
+        // One bad read may be among what is cached, and the host can be asked again.
+        let is_in_doubt =
+            listed.table.is_remote() && self.trust.is_unchecked() && !self.file.device.is_down();
+        let is_final = self.trust.is_damaged() || !(ignores_prefix || is_in_doubt);
+        // A mirror's listing gives no versions, but a copy that was never read has none to keep.
+        let (old, mut new) = (&self.trust.listed, listed.clone());
+        for (old, new) in old.copies.iter().zip(&mut new.copies) {
+            if old.path == new.path && old.size().is_none() {
+                new.clone_from(old);
+            }
+        }
+        *old == new && is_final
     }
 }
 
@@ -79,6 +117,13 @@ impl Endgame {
             Metric::Dtz => self.dtz.as_ref(),
         }
     }
+
+    fn put(&mut self, table: Arc<Table>) {
+        match table.name.metric {
+            Metric::Wdl => self.wdl = Some(table),
+            Metric::Dtz => self.dtz = Some(table),
+        }
+    }
 }
 
 /// A variant's endgames by material. Each is entered under both colourings, such as `KRvK` and
@@ -94,18 +139,11 @@ impl Tables {
     /// and so keeps its open files and all that is cached of it.
     pub fn new(catalog: &Catalog, old: &Tables, store: &Store) -> Tables {
         let mut tables: [Endgames; _] = Default::default();
-        for (name, mut files) in catalog.tables() {
-            if files.checksums.is_none() {
-                files.copies.clear();
-            }
-            let unchanged =
-                old.get(name).filter(|old| old.listed == files && !old.ignores_prefix()).cloned();
-            let table = unchanged.or_else(|| Some(Arc::new(Table::new(name, files, store))));
+        for (name, files) in catalog.tables() {
+            let unchanged = old.get(name).filter(|old| old.outlasts(&files)).cloned();
+            let new = || Arc::new(Table::new(Trust::new(name, files, store), store));
             let endgame = tables[name.variant as usize].entry(name.material).or_default();
-            match name.metric {
-                Metric::Wdl => endgame.wdl = table,
-                Metric::Dtz => endgame.dtz = table,
-            }
+            endgame.put(unchanged.unwrap_or_else(new));
         }
         for (&variant, endgames) in Variant::ALL.iter().zip(&mut tables) {
             // An endgame is complete only if its successors are. Each of those has fewer pieces or
@@ -127,10 +165,20 @@ impl Tables {
         Tables(Arc::new(tables))
     }
 
+    /// These tables, with `table` in the place of the one of its name.
+    pub(super) fn with(&self, table: Table) -> Tables {
+        let (mut tables, table) = ((*self.0).clone(), Arc::new(table));
+        let TableName { variant, material, .. } = table.name;
+        for material in [material, material.swapped()] {
+            tables[variant as usize].entry(material).or_default().put(Arc::clone(&table));
+        }
+        Tables(Arc::new(tables))
+    }
+
     /// Every table, once.
-    pub fn all(&self) -> impl Iterator<Item = &Table> {
+    pub fn all(&self) -> impl Iterator<Item = &Arc<Table>> {
         self.0.iter().flatten().flat_map(|(material, Endgame { wdl, dtz, .. })| {
-            let tables = [wdl, dtz].into_iter().flatten().map(Arc::as_ref);
+            let tables = [wdl, dtz].into_iter().flatten();
             tables.filter(|table| table.name.material == *material)
         })
     }
@@ -162,7 +210,7 @@ impl Tables {
             || position.is_variant_end()
     }
 
-    fn get(&self, name: TableName) -> Option<&Arc<Table>> {
+    pub(super) fn get(&self, name: TableName) -> Option<&Arc<Table>> {
         self.of(name.variant).get(&name.material)?.table(name.metric)
     }
 

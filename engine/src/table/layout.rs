@@ -90,6 +90,10 @@ pub fn is_table_size(bytes: u64) -> bool {
     bytes % LINE_BYTES == TRAILER_BYTES
 }
 
+/// What is expected of a table's size, and of its last 16 bytes, for error messages.
+pub const WRONG_SIZE: &str = "a size of 16 more than a multiple of 64";
+pub const TRAILER_OF_ZEROS: &str = "a checksum, and not the zeros of an unfinished download";
+
 /// All that a table knows of a position. It has no castling rights, en passant square or clock.
 #[derive(Clone, Copy)]
 pub struct Placement<'a> {
@@ -166,7 +170,7 @@ impl Layout {
     /// Parses the header of a file of `file_bytes` that should be the table `name`.
     pub fn read(source: &mut impl Source, name: TableName, file_bytes: u64) -> Result<Self, Stop> {
         if !is_table_size(file_bytes) {
-            return Err(source.corrupt(file_bytes, "a size of 16 more than a multiple of 64"));
+            return Err(source.corrupt(file_bytes, WRONG_SIZE));
         }
         let end = file_bytes - TRAILER_BYTES;
         let (has_pawns, split) = (name.material.has_pawns(), !name.material.is_symmetric());

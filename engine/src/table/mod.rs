@@ -18,7 +18,6 @@
 //! a table in memory apart.
 
 mod blocks;
-#[cfg(feature = "internals")]
 pub mod checksum;
 mod code;
 mod decode;
@@ -46,7 +45,9 @@ pub use code::Code;
 pub use index::Encoding;
 #[cfg(feature = "internals")]
 pub use layout::flag;
-pub use layout::{Content, Layout, Placement, Selection, Subtable, is_table_size};
+pub use layout::{
+    Content, Layout, Placement, Selection, Subtable, TRAILER_OF_ZEROS, WRONG_SIZE, is_table_size,
+};
 pub use material::Material;
 pub use name::TableName;
 pub(crate) use position::with_typed;

@@ -1,4 +1,4 @@
-//! The checksum file that `syzring seal` writes: a CRC32C for each segment of one table.
+//! The checksum file, or *seal*: a CRC32C for each segment of one table.
 //!
 //! It is a series of pages of one segment each, and the last may be shorter. Every page names its
 //! table and checks itself, so verifying a read takes one page and no header. Numbers are
@@ -61,7 +61,6 @@ pub fn file_bytes(table_bytes: u64) -> u64 {
 }
 
 /// Makes page `number` from the CRCs of its segments.
-#[cfg(any(test, feature = "internals"))]
 pub fn write_page(subject: &Subject, number: u64, crcs: &[u32]) -> Vec<u8> {
     let mut page = [&MAGIC[..], &VERSION.to_le_bytes(), &[0; 4]].concat();
     page.extend([number, subject.bytes].iter().flat_map(|field| field.to_le_bytes()));
@@ -73,6 +72,24 @@ pub fn write_page(subject: &Subject, number: u64, crcs: &[u32]) -> Vec<u8> {
     let own = crc(&page[16..]);
     page[12..16].copy_from_slice(&own.to_le_bytes());
     page
+}
+
+/// Makes a whole checksum file from the CRCs of all segments.
+pub fn write_file(subject: &Subject, crcs: &[u32]) -> Vec<u8> {
+    let pages = (0..).zip(crcs.chunks(SEGMENTS_PER_PAGE as usize));
+    pages.flat_map(|(number, crcs)| write_page(subject, number, crcs)).collect()
+}
+
+/// The CRC that a whole checksum file has for the segment with this table offset.
+pub fn crc_in(file: &[u8], table_offset: u64) -> Option<u32> {
+    let crc = file.get(crc_offset(table_offset) as usize..)?.first_chunk()?;
+    Some(u32::from_le_bytes(*crc))
+}
+
+/// Whether these are the first pages of a sound checksum file for `subject`.
+pub fn are_pages_of(subject: &Subject, pages: &[u8]) -> bool {
+    let mut pages = pages.chunks(SEGMENT_BYTES as usize).zip(0..);
+    pages.all(|(page, number)| check_page(page, number) == Ok(*subject))
 }
 
 /// Checks that `page` is sound and is page `number` of its file. Returns the table that it belongs

@@ -111,22 +111,19 @@ fn entries_belong_to_one_version_of_a_file() {
     let victim = tables.path().join("KRPvKR.rtbw");
     fs::write(&victim, vec![7; victim.metadata().unwrap().len() as usize]).unwrap();
     for tablebase in both() {
-        assert!(matches!(attempt_one(&tablebase), Err(ProbeError::Corrupt { offset: 0, .. })));
+        assert!(matches!(attempt_one(&tablebase), Err(ProbeError::Corrupt { .. })));
     }
 }
 
 #[test]
-fn a_local_table_that_changes_behind_its_cached_header_is_not_read() {
+fn a_local_table_that_changes_before_its_first_use_gets_no_cached_entry() {
     let (tables, (cache, _folder)) = (copy_of(MADE_UP.folder()), new_cache(None));
     attempt_one(&unpeeked(&catalog_of(tables.path()), &cache)).unwrap();
     cache.flush();
     let tablebase = unpeeked(&catalog_of(tables.path()), &cache);
     let victim = tables.path().join("KRPvKR.rtbw");
     fs::write(&victim, vec![0; victim.metadata().unwrap().len() as usize]).unwrap();
-    attempt_one(&tablebase).unwrap();
-    let position = chess(UNSEEN);
-    let unseen = with_engine(&tablebase, async |engine| engine.request().wdl(&position).await);
-    assert!(unseen.unwrap_err().to_string().contains("the file has changed"));
+    assert!(matches!(attempt_one(&tablebase), Err(ProbeError::Corrupt { .. })));
 }
 
 #[test]
@@ -188,4 +185,60 @@ fn it_is_open_only_once() {
     let refusal = DiskCache::open(&folder, None).unwrap_err().to_string();
     assert!(refusal.contains("another process is using it"), "{refusal}");
     assert!(DiskCache::open(folder.path().join("small"), Some(1000)).is_err());
+}
+
+/// A tablebase whose caches hold a read of `KRPvKR.rtbw` in which the mirror has changed one byte.
+/// The mirror is sound again.
+fn after_a_bad_read(mirror: &Mirror, cache: &DiskCache, offset: usize) -> Tablebase {
+    mirror.change(move |asked, reply| {
+        let is_header = asked.headers.get("range").is_some_and(|it| it.starts_with("bytes=0-"));
+        if asked.path.ends_with("KRPvKR.rtbw") && is_header {
+            reply.body[offset] ^= 1;
+        }
+    });
+    let tablebase = in_front_of(mirror, cache);
+    assert_eq!(attempt_one(&tablebase).is_ok(), offset > 0);
+    mirror.change(|_, _| ());
+    tablebase
+}
+
+#[test]
+fn a_sign_of_damage_drops_what_a_mirror_has_sent() {
+    let (mirror, (cache, folder)) = (Mirror::of(MADE_UP.folder()), new_cache(None));
+    let tablebase = after_a_bad_read(&mirror, &cache, 0);
+    let (restarted, _folder) = restart(&cache, folder.path(), None);
+    attempt_one(&tablebase).unwrap();
+    attempt_one(&in_front_of(&mirror, &restarted)).unwrap();
+}
+
+#[test]
+fn a_reload_reads_unchecked_entries_again_while_the_mirror_is_up() {
+    let (mirror, (cache, _folder)) = (Mirror::of(MADE_UP.folder()), new_cache(None));
+    let network = network(|config| config.disk_cache = Some(cache.clone()));
+    let catalog = || remote_catalog(&network, &mirror.address);
+    let tablebase = Tablebase::new(catalog(), cached_config(&cache)).unwrap();
+    let cold = table_reads(&tablebase);
+    cache.flush();
+    tablebase.reload(catalog());
+    assert!(2 * table_reads(&tablebase) > cold);
+
+    tablebase.reload(catalog());
+    mirror.go_down();
+    table_reads(&tablebase);
+}
+
+#[test]
+fn what_is_read_again_takes_the_place_of_a_bad_entry() {
+    let (mirror, (cache, folder)) = (Mirror::of(MADE_UP.folder()), new_cache(None));
+    let holds_sound_header = |cache: &DiskCache| {
+        cache.flush();
+        let table = fs::read(MADE_UP.folder().join("KRPvKR.rtbw")).unwrap();
+        let segments = fs::read(folder.path().join("syzring-1.segments")).unwrap();
+        segments.chunks(8192).any(|segment| *segment == table[..8192])
+    };
+    let tablebase = after_a_bad_read(&mirror, &cache, 8191);
+    assert!(!holds_sound_header(&cache));
+    tablebase.reload(remote_catalog(&network(|_| ()), &mirror.address));
+    attempt_one(&tablebase).unwrap();
+    assert!(holds_sound_header(&cache));
 }

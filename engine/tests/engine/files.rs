@@ -257,11 +257,15 @@ fn a_bad_table_fails_only_what_needs_it() {
     let folder = copy_of(MADE_UP.folder());
     for (damage, cause) in damages {
         damage(&folder.path().join(VICTIM));
-        for config in back_ends() {
-            let tablebase = Tablebase::new(catalog_of(folder.path()), config).unwrap();
-            let error = with_engine(&tablebase, async |e| only_the_victim_fails(&e).await);
-            assert!(matches!(error, ProbeError::Corrupt { .. }), "{error}");
-            assert!(error.to_string().contains(cause), "{error}");
+        for mut config in back_ends() {
+            for trust in [false, true] {
+                config.trust = trust;
+                let tablebase = Tablebase::new(catalog_of(folder.path()), config.clone()).unwrap();
+                let error = with_engine(&tablebase, async |e| only_the_victim_fails(&e).await);
+                assert!(matches!(error, ProbeError::Corrupt { .. }), "{error}");
+                // Otherwise the checksum may fail before the header is looked at.
+                assert!(!trust || error.to_string().contains(cause), "{error}");
+            }
         }
         fs::copy(MADE_UP.folder().join(VICTIM), folder.path().join(VICTIM)).unwrap();
     }

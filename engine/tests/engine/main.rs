@@ -30,4 +30,5 @@ mod remote;
 mod ring;
 mod simulation;
 mod tables;
+mod trust;
 mod versions;

@@ -16,14 +16,14 @@ use crate::{
 /// Rounds, reads of the slow device and lookups, for all the made-up questions of a kind, one after
 /// another. A change here is a change in cold latency or in CPU time: make it on purpose.
 const PINNED: [(&str, u32, usize, u32); 8] = [
-    ("probe", 18, 117, 799),
-    ("probe, never speculating", 27, 123, 812),
-    ("probe, sequential", 204, 204, 2235),
-    ("probe, no prefixes", 19, 117, 781),
+    ("probe", 18, 127, 799),
+    ("probe, never speculating", 28, 131, 812),
+    ("probe, sequential", 210, 210, 2235),
+    ("probe, no prefixes", 19, 127, 781),
     ("probe, checksums", 18, 98, 883),
-    ("dtz", 12, 29, 69),
-    ("mainline", 35, 134, 12982),
-    ("mainline, sequential", 186, 186, 12994),
+    ("dtz", 12, 33, 69),
+    ("mainline", 35, 138, 12982),
+    ("mainline, sequential", 189, 189, 12996),
 ];
 
 /// With these, only blocks are read from the slow device.

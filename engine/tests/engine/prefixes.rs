@@ -98,7 +98,8 @@ fn a_table_that_cannot_be_read_is_passed_over_and_checked_when_it_is_needed() {
         let engine = engine(&disk, MADE_UP.with_prefixes());
         check_prefixes(&engine).await;
         disk.heal();
-        assert_eq!(slow_headers(&trace_all(&engine).await), [VICTIM]);
+        // Its header and its end.
+        assert_eq!(slow_headers(&trace_all(&engine).await), [VICTIM; 2]);
     });
 }
 

@@ -153,9 +153,10 @@ pub struct Extras {
     pub copies: bool,
 }
 
-/// The default settings, with changes.
+/// The default settings, with changes. Nothing is remembered from one test to the next.
 pub fn config(change: impl FnOnce(&mut Config)) -> Config {
     let mut config = Config::default();
+    config.seal_folder = None;
     change(&mut config);
     config
 }
@@ -218,9 +219,8 @@ pub fn seal_into(folder: &Path, table: &Path) {
         trailer: *bytes.last_chunk().unwrap(),
     };
     let crcs: Vec<_> = bytes.chunks(seal::SEGMENT_BYTES as usize).map(seal::crc).collect();
-    let pages = (0..).zip(crcs.chunks(seal::SEGMENTS_PER_PAGE as usize));
-    let file: Vec<_> = pages.flat_map(|(n, crcs)| seal::write_page(&subject, n, crcs)).collect();
-    fs::write(folder.join(format!("{name}{}", seal::SUFFIX)), file).unwrap();
+    fs::write(folder.join(format!("{name}{}", seal::SUFFIX)), seal::write_file(&subject, &crcs))
+        .unwrap();
 }
 
 fn write_made_up(folder: &Path, positions: &[VariantPosition]) {

@@ -33,10 +33,9 @@ fn touch(path: &Path) {
 
 #[test]
 fn a_table_that_changes_before_it_is_opened_is_an_error_until_a_reload() {
-    let damages: [Damage; 3] = [
+    let damages: [Damage; 2] = [
         (|path| fs::remove_file(path).unwrap(), "No such file"),
         (|path| cut(path, 64_016), "has changed"),
-        (|path| replace(path, &vec![0; path.metadata().unwrap().len() as usize]), "has changed"),
     ];
     let folder = copy_of(MADE_UP.folder());
     let victim = folder.path().join(VICTIM);
@@ -99,11 +98,14 @@ fn an_open_table_that_is_written_over_gives_errors() {
         // File times are coarse.
         file.set_modified(UNIX_EPOCH).unwrap();
     };
-    for config in back_ends().chain([Config::default()]) {
-        while_open(config, write_over, async |engine| {
-            let error = only_the_victim_fails(engine).await;
-            assert!(error.to_string().contains("has changed"), "{error}");
-        });
+    for mut config in back_ends().chain([Config::default()]) {
+        for (trust, cause) in [(false, "checksum"), (true, "has changed")] {
+            config.trust = trust;
+            while_open(config.clone(), write_over, async |engine| {
+                let error = only_the_victim_fails(engine).await;
+                assert!(error.to_string().contains(cause), "{error}");
+            });
+        }
     }
 }
 

@@ -138,7 +138,7 @@ fn a_mainline_ends_when_the_clock_reaches_100() {
 }
 
 #[test]
-fn a_win_that_no_move_keeps_is_an_error_that_names_the_table() {
+fn a_win_that_no_move_keeps_is_an_error_that_names_the_endgame() {
     let fen = "7k/8/8/8/8/8/1R6/K7 w";
     let folder = write::<Chess>(Color::Black, &[(fen, Wdl::Win, 9)]);
     let position: Chess = parse(fen);
@@ -148,7 +148,7 @@ fn a_win_that_no_move_keeps_is_an_error_that_names_the_table() {
             [alone, engine.request().probe(&position, Scope::FULL).await.unwrap_err()]
         });
     for error in errors.unwrap() {
-        assert!(matches!(error, ProbeError::Corrupt { .. }), "{error}");
-        assert!(error.to_string().contains("KRvK.rtbz"), "{error}");
+        assert!(matches!(error, ProbeError::Contradiction { .. }), "{error}");
+        assert!(error.to_string().contains("the tables of KRvK"), "{error}");
     }
 }

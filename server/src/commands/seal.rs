@@ -2,26 +2,20 @@
 //!
 //! The CRCs come from the very bytes that the embedded checksum vouches for, in a single pass.
 
-use std::{
-    fs::{self, File},
-    io::{BufReader, Read},
-    path::{Path, PathBuf},
-    time::Instant,
-};
+use std::{fs, path::PathBuf};
 
-use anyhow::{Context, anyhow, ensure};
-use serde::{Deserialize, Serialize};
-use syzring_engine::internals::seal::{self, SEGMENT_BYTES, SEGMENTS_PER_PAGE, SUFFIX, Subject};
+use anyhow::Context;
+use syzring_engine::internals::seal::{self, SUFFIX};
 
 use super::upkeep::{
-    check::{self, Check, Checkpoint},
+    check::{self, Check},
     files::{self, Table},
     jobs::{self, Job, JobArgs, Progress},
     ledger::Ledger,
     partial::{self, Partial},
+    sealing::{check_file, compute, subject},
     sha256::{Sha256Args, Sums},
-    state::{self, State},
-    version::{self, Version},
+    version,
 };
 
 /// The file that records which tables an unfinished run has checked against a SHA-256 list.
@@ -49,23 +43,6 @@ pub struct Args {
 
     #[command(flatten)]
     jobs: JobArgs,
-}
-
-/// What is needed to resume sealing a table, besides the whole pages in its unfinished checksum
-/// file.
-#[derive(Serialize, Deserialize)]
-struct SavedState {
-    check: Checkpoint,
-    /// The CRCs after the last whole page.
-    crcs: Vec<u32>,
-}
-
-impl State for SavedState {
-    const FORMAT: &'static str = "syzring seal 1";
-
-    fn versions(&mut self) -> impl Iterator<Item = &mut Version> {
-        [&mut self.check.subject.version].into_iter()
-    }
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
@@ -96,14 +73,14 @@ fn seal_table(
     // A sound checksum file does not always spare us reading the table. It does not record whether
     // a SHA-256 list was checked. And if it was made on trust from a damaged table, it also seems
     // to fit the repaired one, which has the same size and embedded checksum.
-    let was_sealed = check_file(target, &subject(table, &check)).is_ok();
+    let was_sealed = check_file(target, &subject(table.name, &check)).is_ok();
     let needs_reading = sums.is_given() || version::is_newer(&table.path, target).unwrap_or(true);
     if was_sealed && (!needs_reading || ledger.has_passed(&table.path, &check)) {
         return Ok("up to date");
     }
     check::header(table.name, &table.path)?;
 
-    let file = compute(table, &mut check, target, progress)?;
+    let file = compute(table.name, &mut check, target, Some(progress))?;
     let is_same = was_sealed && fs::read(target)? == fs::read(Partial::path_for(target))?;
     let verdict = match args.trust {
         false => check.finish(),
@@ -121,112 +98,4 @@ fn seal_table(
     }
     ledger.note_end(&table.path, &check, true);
     Ok(if is_same { "up to date" } else { "sealed" })
-}
-
-/// Takes `check` to the end of the table, and returns a whole checksum file that is not yet named.
-fn compute(
-    table: &Table,
-    check: &mut Check,
-    target: &Path,
-    progress: &mut Progress,
-) -> anyhow::Result<Partial> {
-    let subject = subject(table, check);
-    let mut pages = Pages { file: Partial::open(target)?, subject, crcs: Vec::new() };
-    let state_file = target.with_file_name(format!("{}{SUFFIX}.state", table.file_name()));
-    match state::load::<SavedState>(&state_file) {
-        Ok(Some(saved)) if pages.can_resume(&saved) && check.resume(&saved.check) => {
-            pages.file.truncate(whole_pages(&saved) * SEGMENT_BYTES)?;
-            pages.crcs = saved.crcs;
-            progress.jump_to(check.offset());
-        }
-        _ => {
-            let _ = fs::remove_file(&state_file);
-            pages.file.truncate(0)?;
-        }
-    }
-
-    let mut saved_at = Instant::now();
-    while let Some(chunk) = check.next_chunk()? {
-        pages.add(chunk)?;
-        progress.advance(chunk.len() as u64);
-        if saved_at.elapsed() >= check.checkpoint_interval() {
-            pages.file.sync()?;
-            state::save(
-                &state_file,
-                &SavedState { check: check.checkpoint(), crcs: pages.crcs.clone() },
-            )?;
-            saved_at = Instant::now();
-        }
-    }
-
-    let _ = fs::remove_file(&state_file);
-    pages.finish()
-}
-
-fn whole_pages(saved: &SavedState) -> u64 {
-    saved.check.offset.div_ceil(SEGMENT_BYTES) / SEGMENTS_PER_PAGE
-}
-
-/// A checksum file in the making.
-struct Pages {
-    file: Partial,
-    subject: Subject,
-    crcs: Vec<u32>,
-}
-
-impl Pages {
-    fn can_resume(&self, saved: &SavedState) -> bool {
-        let left_over = saved.check.offset.div_ceil(SEGMENT_BYTES) % SEGMENTS_PER_PAGE;
-        saved.crcs.len() as u64 == left_over
-            && whole_pages(saved) * SEGMENT_BYTES <= self.file.len_bytes()
-    }
-
-    fn add(&mut self, chunk: &[u8]) -> anyhow::Result<()> {
-        for segment in chunk.chunks(SEGMENT_BYTES as usize) {
-            self.crcs.push(seal::crc(segment));
-            if self.crcs.len() as u64 == SEGMENTS_PER_PAGE {
-                self.end_page()?;
-            }
-        }
-        Ok(())
-    }
-
-    fn end_page(&mut self) -> anyhow::Result<()> {
-        let number = self.file.len_bytes() / SEGMENT_BYTES;
-        let page = seal::write_page(&self.subject, number, &self.crcs);
-        self.crcs.clear();
-        self.file.append(&page)
-    }
-
-    fn finish(mut self) -> anyhow::Result<Partial> {
-        if !self.crcs.is_empty() {
-            self.end_page()?;
-        }
-        Ok(self.file)
-    }
-}
-
-/// What a checksum file for this table must name.
-fn subject(table: &Table, check: &Check) -> Subject {
-    let check::Subject { version, trailer, .. } = *check.subject();
-    Subject { name: table.name, bytes: version.bytes, trailer }
-}
-
-/// Requires that every page of a checksum file is sound, and was made from `subject`.
-pub fn check_file(path: &Path, subject: &Subject) -> anyhow::Result<()> {
-    const STALE: &str = "made from another version of the table";
-    let file = File::open(path)?;
-    let bytes = file.metadata()?.len();
-    ensure!(bytes > 0, "empty");
-    let (mut file, mut page) = (BufReader::with_capacity(1 << 20, file), Vec::new());
-    for number in 0..bytes.div_ceil(SEGMENT_BYTES) {
-        page.clear();
-        file.by_ref().take(SEGMENT_BYTES).read_to_end(&mut page)?;
-        let named = seal::check_page(&page, number).map_err(|expected| {
-            anyhow!("damaged at offset {}: expected {expected}", number * SEGMENT_BYTES)
-        })?;
-        ensure!(named == *subject, STALE);
-    }
-    ensure!(bytes == seal::file_bytes(subject.bytes), "truncated");
-    Ok(())
 }

@@ -1,13 +1,11 @@
 //! `syzring verify`: checks tables in full.
 
-use std::path::{Path, PathBuf};
-
-use syzring_engine::TableName;
+use std::path::PathBuf;
 
 use super::upkeep::{
     check::{self, Check},
-    files,
-    jobs::{self, Job, JobArgs, Progress},
+    files::{self, Table},
+    jobs::{self, JobArgs, Progress},
     ledger::Ledger,
     sha256::{Sha256Args, Sums},
 };
@@ -34,46 +32,35 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
     let tables = files::find(&args.paths)?;
-    let verifier =
-        Verifier { sums: args.sha256.load()?, ledger: Ledger::open(args.state.clone())? };
+    let (sums, ledger) = (args.sha256.load()?, Ledger::open(args.state.clone())?);
     let jobs: Vec<_> = tables.iter().map(|table| table.job(table.path.clone())).collect();
-    let outcome = jobs::run(&args.jobs, &jobs, |Job { file, input: table, .. }, progress| {
-        verifier.verify(table.name, file, file, Some(progress)).map(|()| "intact")
+    let outcome = jobs::run(&args.jobs, &jobs, |job, progress| {
+        verify(job.input, &sums, &ledger, progress).map(|()| "intact")
     });
-    verifier.ledger.forget();
+    ledger.forget();
     outcome
 }
 
-/// Verifies tables on any number of threads, and does not repeat what is in its ledger.
-pub struct Verifier {
-    pub sums: Sums,
-    pub ledger: Ledger,
-}
-
-impl Verifier {
-    /// Checks the file at `path`. The ledger and the SHA-256 list know it by `known_as`, which
-    /// differs from `path` for a download that does not have its final name yet.
-    pub fn verify(
-        &self,
-        name: TableName,
-        path: &Path,
-        known_as: &Path,
-        mut progress: Option<&mut Progress>,
-    ) -> anyhow::Result<()> {
-        let file_name = known_as.file_name().unwrap_or_default().to_string_lossy();
-        let mut check = Check::open(path, self.sums.expected(&file_name)?)?;
-        if self.ledger.has_passed(known_as, &check) {
-            return Ok(());
-        }
-        if self.ledger.resume(known_as, &mut check) {
-            progress.iter_mut().for_each(|progress| progress.jump_to(check.offset()));
-        }
-        while let Some(chunk) = check.next_chunk()? {
-            progress.iter_mut().for_each(|progress| progress.advance(chunk.len() as u64));
-            self.ledger.note_progress(known_as, &check);
-        }
-        let verdict = check.finish().and_then(|()| check::header(name, path));
-        self.ledger.note_end(known_as, &check, verdict.is_ok());
-        verdict
+/// Does not repeat what is in the ledger.
+fn verify(
+    table: &Table,
+    sums: &Sums,
+    ledger: &Ledger,
+    progress: &mut Progress,
+) -> anyhow::Result<()> {
+    let (path, sha256) = (&table.path, sums.expected(table.file_name())?);
+    let mut check = Check::open(path, sha256)?;
+    if ledger.has_passed(path, &check) {
+        return Ok(());
     }
+    if ledger.resume(path, &mut check) {
+        progress.jump_to(check.offset());
+    }
+    while let Some(chunk) = check.next_chunk()? {
+        progress.advance(chunk.len() as u64);
+        ledger.note_progress(path, &check);
+    }
+    let verdict = check.finish().and_then(|()| check::header(table.name, path));
+    ledger.note_end(path, &check, verdict.is_ok());
+    verdict
 }

@@ -1,7 +1,8 @@
 //! The cache of encoded replies that all workers share.
 //!
 //! Requests that miss on one key at the same time do the work once. If the one doing it fails, or
-//! its client hangs up, one of the others takes over. Failures are never stored.
+//! its client hangs up, one of the others takes over. Failures are never stored, nor are replies
+//! that rest on an unchecked table.
 
 use std::sync::Arc;
 
@@ -33,17 +34,17 @@ impl ReplyCache {
         key: impl FnOnce() -> Key,
         produce: impl AsyncFnOnce() -> Result<Encoded, Failure>,
     ) -> Result<Arc<Encoded>, Failure> {
-        let vacancy = match &self.entries {
-            Some(entries) => match entries.get_value_or_guard_async(&key()).await {
-                Ok(stored) => return Ok(stored),
-                Err(vacancy) => Some(vacancy),
-            },
-            None => None,
+        let Some(entries) = &self.entries else { return produce().await.map(Arc::new) };
+        let key = key();
+        let vacancy = match entries.get_value_or_guard_async(&key).await {
+            Ok(stored) => return Ok(stored),
+            Err(vacancy) => vacancy,
         };
         let reply = Arc::new(produce().await?);
-        if let Some(vacancy) = vacancy {
-            // This fails only if the key was removed meanwhile, and then it should stay out.
-            let _ = vacancy.insert(Arc::clone(&reply));
+        // This hands it to those who wait. It fails only if the key was removed meanwhile, and then
+        // it should stay out.
+        if vacancy.insert(Arc::clone(&reply)).is_ok() && reply.unchecked {
+            entries.remove(&key);
         }
         Ok(reply)
     }

@@ -25,6 +25,8 @@ use crate::query::{
 const COMPLETE: HeaderValue = HeaderValue::from_static("public, max-age=86400");
 /// An answer that lacks a table must be revalidated at each use, since the table may be added.
 const INCOMPLETE: HeaderValue = HeaderValue::from_static("no-cache");
+/// An answer from a table that is not sealed yet may turn out to be wrong.
+const UNCHECKED: HeaderValue = HeaderValue::from_static("no-store");
 const VARIES_BY: HeaderValue = HeaderValue::from_static("Accept, Accept-Encoding");
 const JSON: HeaderValue = HeaderValue::from_static("application/json");
 const CBOR: HeaderValue = HeaderValue::from_static("application/cbor");
@@ -33,6 +35,8 @@ const WHY_UNKNOWN: HeaderName = HeaderName::from_static("why-unknown");
 pub struct Encoded {
     format: Format,
     complete: bool,
+    /// Whether it rests on a table that nothing has checked, so that nobody may keep it.
+    pub unchecked: bool,
     /// Boxed, because most replies have none.
     pub why_unknown: Option<Box<WhyUnknown>>,
     pub missing_tables: Vec<TableName>,
@@ -61,6 +65,7 @@ impl Encoded {
         Encoded {
             format,
             complete: false,
+            unchecked: false,
             why_unknown: None,
             missing_tables: Vec::new(),
             hash: xxh3_64(&plain),
@@ -80,7 +85,8 @@ impl Encoded {
         let headers = response.headers_mut();
         mem::swap(headers, request);
         headers.clear();
-        headers.insert(CACHE_CONTROL, if self.complete { COMPLETE } else { INCOMPLETE });
+        let keeping = if self.complete { COMPLETE } else { INCOMPLETE };
+        headers.insert(CACHE_CONTROL, if self.unchecked { UNCHECKED } else { keeping });
         headers.insert(VARY, VARIES_BY);
         headers.insert(ETAG, etag);
         // A 304 has this header too: after a reload, the same document may be unknown for another

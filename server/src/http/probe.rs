@@ -53,7 +53,9 @@ pub async fn respond(
         let work = pin!(async {
             let answer =
                 app.shared.sources.answer(question, &mut recorder.request, &position).await;
-            Ok(Encoded::new(&answer?, format, cache.is_on()))
+            let mut encoded = Encoded::new(&answer?, format, cache.is_on());
+            encoded.unchecked = recorder.request.cost().unchecked;
+            Ok(encoded)
         });
         if is_mainline { Box::pin(app.mainline_turns.run(work)).await } else { work.await }
     };

@@ -165,14 +165,22 @@ impl Server {
     }
 }
 
-/// At every [`TICK`], has the workers age their connections, and looks for stuck devices.
+/// At every [`TICK`], has the workers age their connections, and looks for stuck devices and
+/// newly damaged tables.
 pub async fn send_ticks(workers: &Workers, tablebase: &Tablebase, shared: &Shared) -> Infallible {
     let (mut ticks, mut devices) = (time::interval(TICK), StuckDevices::default());
+    let mut damaged = Vec::new();
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         ticks.tick().await;
         workers.tell(|| Message::Tick).await;
-        let stuck = devices.check(tablebase, shared.limits.timeout);
+        let statistics = tablebase.statistics();
+        // A checksum file that was made on trust has vouched for the replies from such a table.
+        if statistics.damaged_tables.iter().any(|table| !damaged.contains(table)) {
+            shared.cache.clear();
+        }
+        damaged = statistics.damaged_tables;
+        let stuck = devices.check(tablebase, statistics.devices, shared.limits.timeout);
         shared.state.set_disk_is_stuck(stuck);
     }
 }

@@ -2,15 +2,20 @@
 
 use std::{collections::HashSet, time::Duration};
 
-use syzring_engine::Tablebase;
+use syzring_engine::{DeviceStatistics, Tablebase};
 
 #[derive(Default)]
 pub struct StuckDevices(HashSet<u64>);
 
 impl StuckDevices {
     /// Whether any device has been stalled for `timeout`. Logs when one gets stuck or recovers.
-    pub fn check(&mut self, tablebase: &Tablebase, timeout: Duration) -> bool {
-        for device in tablebase.statistics().devices {
+    pub fn check(
+        &mut self,
+        tablebase: &Tablebase,
+        devices: Vec<DeviceStatistics>,
+        timeout: Duration,
+    ) -> bool {
+        for device in devices {
             let name = || tablebase.device_name(device.device);
             if device.stalled_for < timeout {
                 if self.0.remove(&device.device) {

@@ -24,7 +24,7 @@ fn bytes_of(names: &[&str]) -> usize {
 
 fn bytes_in(folder: &TempDir) -> u64 {
     let sizes =
-        names_in(folder).into_iter().map(|it| folder.path().join(it).metadata().unwrap().len());
+        downloads_in(folder).into_iter().map(|it| folder.path().join(it).metadata().unwrap().len());
     sizes.sum()
 }
 
@@ -47,7 +47,7 @@ fn the_budget_goes_to_the_busiest_tables_and_only_candidates_are_asked_for() {
     // The second run finds the budget spent on what it would have chosen.
     for added_bytes in [bytes_of(&expected), 0] {
         let forecast = download_for(&folder, &mirror, &lines, &flags);
-        assert_eq!(names_in(&folder), expected);
+        assert_eq!(downloads_in(&folder), expected);
         let fields = ["requests", "ignored_lines", "answered_share", "result_share", "added_bytes"];
         let fields = fields.map(|field| forecast[field].as_f64().unwrap());
         assert_eq!(fields, [4.0, 3.0, 0.75, 1.0, added_bytes as f64]);
@@ -71,7 +71,7 @@ fn a_request_gets_only_what_its_question_and_its_legal_moves_need() {
     ] {
         let (folder, flags) = (TempDir::new().unwrap(), format!("--budget 1G {flags}"));
         download_for(&folder, &mirror, std::slice::from_ref(&line), &flags);
-        assert_eq!(names_in(&folder).len(), files, "{line} {flags}");
+        assert_eq!(downloads_in(&folder).len(), files, "{line} {flags}");
     }
 }
 
@@ -86,7 +86,7 @@ fn what_is_in_the_folder_counts_and_stays() {
     let expected = ["KPvK.rtbw", "KRvK.rtbw"];
     let flags = format!("--budget {}", bytes_of(&expected));
     download_for(&folder, &mirror, &[ROOK.to_owned()], &flags);
-    assert_eq!(names_in(&folder), expected);
+    assert_eq!(downloads_in(&folder), expected);
 }
 
 #[test]
@@ -101,7 +101,7 @@ fn a_table_that_the_mirror_lacks_is_done_without_but_a_fault_decides_nothing() {
         let finished = run(&folder, &format!("{arguments} {}", mirror.url), code);
         assert!(finished.stderr.contains("KQvK.rtbz"), "{finished:#?}");
         assert_eq!(finished.stdout.contains("at least 50.0% will be answered"), code == 0);
-        assert_eq!(names_in(&folder).len(), 1 + files);
+        assert_eq!(downloads_in(&folder).len(), 1 + files);
     }
 }
 
@@ -110,11 +110,11 @@ fn without_traffic_results_come_before_distances_and_larger_tables_are_not_asked
     let (folder, mirror) = (TempDir::new().unwrap(), Mirror::start(|_, _| {}));
     let expected = ["KBvK.rtbw", "KNvK.rtbw", "KNvK.rtbz", "KPvK.rtbw", "KQvK.rtbw", "KRvK.rtbw"];
     download(&folder, &mirror, &format!("--budget {}", bytes_of(&expected) + 100), 0);
-    assert_eq!(names_in(&folder), expected);
+    assert_eq!(downloads_in(&folder), expected);
     assert!(mirror.requests().iter().all(|request| request.name.len() == "KRvK.rtbw".len()));
 
     download(&folder, &mirror, "--budget 1T", 0);
-    assert_eq!(names_in(&folder).len(), 10);
+    assert_eq!(downloads_in(&folder).len(), 10);
     assert!(mirror.requests().iter().all(|request| request.name.len() <= "KRvKR.rtbw".len()));
 }
 
@@ -136,7 +136,7 @@ fn a_403_is_an_absence_only_if_the_mirror_otherwise_works() {
         for _ in 0..2 - code {
             let finished = run(&folder, &arguments, code);
             assert!(code == 0 || finished.stderr.contains("403"), "{finished:#?}");
-            assert_eq!(names_in(&folder).len(), files);
+            assert_eq!(downloads_in(&folder).len(), files);
         }
     }
 }
@@ -150,7 +150,7 @@ fn a_usual_mirror_needs_no_working_index_and_no_dtz_table_comes_without_its_wdl_
             reply.status = request.name.is_empty().then_some(500);
         });
         download(&folder, &mirror, "--pieces 3 --budget 1G --retries 0 -j 1", 0);
-        assert!(names_in(&folder).len() == 8 && !folder.path().join(dtz).exists());
+        assert!(downloads_in(&folder).len() == 8 && !folder.path().join(dtz).exists());
     }
 }
 

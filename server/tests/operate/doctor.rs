@@ -24,9 +24,11 @@ fn findings(report: &Value, check: &str, level: &str) -> String {
 fn unused_features_are_only_advice_and_the_servers_flags_are_taken() {
     let folder = folder_with("K");
     let report = run_json(&folder, &format!("{DOCTOR} --bind 127.0.0.1:0 --cache 5 --direct"), 0);
-    for check in ["prefixes", "checksums", "scrub"] {
+    for check in ["prefixes", "scrub"] {
         assert_eq!(findings(&report, check, "advice"), "not in use");
     }
+    assert_eq!(findings(&report, "checksums", "ok"), "every read will be checked");
+    assert!(findings(&report, "checksums", "advice").starts_with("cannot write to /dev/null"));
     let report = run_json(&folder, &format!("{DOCTOR} --read-size 3000"), 1);
     assert_ne!(findings(&report, "flags", "fault"), "");
 }

@@ -30,7 +30,7 @@ pub fn download(folder: &TempDir, mirror: &Mirror, arguments: &str, code: i32) -
 
 #[track_caller]
 pub fn assert_holds(folder: impl AsRef<Path>, count: usize) {
-    let names = names_in(&folder);
+    let names = downloads_in(&folder);
     assert_eq!(names.len(), count, "{names:?}");
     for name in names {
         assert!(fs::read(folder.as_ref().join(&name)).unwrap() == another_version(&name), "{name}");
@@ -70,7 +70,7 @@ fn a_second_run_fetches_only_what_is_missing_or_damaged() {
 fn dependencies_can_be_skipped() {
     let (folder, mirror) = (TempDir::new().unwrap(), Mirror::start(|_, _| {}));
     download(&folder, &mirror, "KvKP --no-dependencies", 0);
-    assert_eq!(names_in(&folder), ["KPvK.rtbw", "KPvK.rtbz"]);
+    assert_eq!(downloads_in(&folder), ["KPvK.rtbw", "KPvK.rtbz"]);
 }
 
 #[test]
@@ -403,4 +403,16 @@ fn a_proxy_is_used_or_refused_but_never_passed_by() {
         assert!(finished.stderr.contains(cause), "{finished:#?}");
         assert!(!finished.stderr.contains("hunter2"), "{finished:#?}");
     }
+}
+
+#[test]
+fn each_table_gets_its_checksum_file_whether_it_was_fetched_or_present() {
+    let (mirror, folder) = (Mirror::start(|_, _| {}), TempDir::new().unwrap());
+    let seal = || fs::read(folder.path().join("KRvK.rtbz.crc")).unwrap();
+    download(&folder, &mirror, "KRvK", 0);
+    let fetched = seal();
+    fs::write(folder.path().join("KRvK.rtbz.crc"), "stale").unwrap();
+    download(&folder, &mirror, "KRvK", 0);
+    assert_eq!(seal(), fetched);
+    assert_eq!(with_status(&run_json(&folder, "seal . --out .", 0), "up to date").len(), 2);
 }

@@ -241,15 +241,10 @@ fn checksums_of_damage_do_not_outlive_its_repair() {
 }
 
 #[test]
-fn a_server_refuses_damage_since_the_seal_and_warns_of_the_unsealed() {
+fn a_server_refuses_damage_since_the_seal() {
     let folder = folder_with("K");
     run(&folder, "seal KRvK.rtbw KRvK.rtbz KQvK.rtbw KQvK.rtbz --out crc", 0);
     flip_bit(folder.path().join("KRvK.rtbz"), 1500);
     let server = server(&folder, "--standard . --checksums crc");
-    assert!(
-        server.log.contains("no checksum file") && server.log.contains("KPvK.rtbw"),
-        "{}",
-        server.log
-    );
     assert_eq!((server.probe(QUEEN).status, server.probe(ROOK).status), (200, 500));
 }

@@ -122,7 +122,7 @@ fn a_repaired_antichess_table_takes_the_mirrors_name_in_shared() {
         let folder = TempDir::new().unwrap();
         fs::write(folder.path().join("RvN.gtbw"), vec![0; bytes]).unwrap();
         download(&folder, &mirror, "RvN --variant antichess --wdl-only", 0);
-        assert_eq!(names_in(&folder), ["RvN.stbw"]);
+        assert_eq!(downloads_in(&folder), ["RvN.stbw"]);
     }
 }
 
@@ -140,7 +140,7 @@ fn the_variants_in_shared_arrive_under_the_mirrors_names_and_beside_the_data_fol
             assert!(finished.stdout.contains(&format!("\n{count} {status};")), "{finished:#?}");
         }
         let folder = home.path().join("syzring").join(variant);
-        for name in names_in(&folder) {
+        for name in downloads_in(&folder) {
             assert!(fs::read(folder.join(&name)).unwrap() == fs::read(tables.join(&name)).unwrap());
         }
         let report = run(&folder, &format!("doctor --io pread --{variant} ."), 0);

@@ -17,3 +17,4 @@ mod older_state;
 mod prefix;
 mod scrub;
 mod support;
+mod trust;

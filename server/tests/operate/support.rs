@@ -59,6 +59,13 @@ pub fn names_in(folder: impl AsRef<Path>) -> Vec<String> {
     names
 }
 
+/// Likewise, without the checksum files that `download` puts beside its tables.
+pub fn downloads_in(folder: impl AsRef<Path>) -> Vec<String> {
+    let all = names_in(folder);
+    let is_seal = |name: &str| name.strip_suffix(".crc").is_some_and(|it| all.contains(&it.into()));
+    all.iter().filter(|name| !is_seal(name)).cloned().collect()
+}
+
 /// Damages a file, or undoes that, and leaves its modification time alone.
 pub fn flip_bit(path: impl AsRef<Path>, offset: u64) {
     let file = File::options().read(true).write(true).open(path).unwrap();

@@ -83,6 +83,8 @@ pub fn probe_path(fen: &str) -> String {
 pub fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     command.env("XDG_DATA_HOME", &*DATA_HOME).env_remove("RUST_LOG").stdin(Stdio::null());
+    // No folder can be made here, so no test sees the checksum files of another.
+    command.env("XDG_CACHE_HOME", "/dev/null");
     command
 }
 

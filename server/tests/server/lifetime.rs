@@ -133,7 +133,8 @@ fn prefixes_are_checked_before_any_request_and_a_stale_one_is_never_used() {
     write_prefix("KQvK.rtbz", "KRvK.rtbz");
     write_prefix("KRvK.rtbz", "KRvK.rtbz");
     let mut command = serve();
-    command.args(["--no-peek", "--hot-prefix"]).arg(prefixes.path());
+    // Tables this small would otherwise be sealed, and need no such check.
+    command.args(["--trust", "--no-peek", "--hot-prefix"]).arg(prefixes.path());
     let mut server = Server::start(command.env("RUST_LOG", "debug"));
     let ignored = |server: &mut Server| {
         if !server.log.contains("the prefixes are checked") {

@@ -72,7 +72,7 @@ fn a_bad_table_fails_only_the_requests_that_need_it() {
     assert!(server.log.contains("KRvK.rtbw is truncated"), "{}", server.log);
     server.probe(ROOK).assert_refused(500, "KRvK.rtbw");
     let refused = server.probe(PAWN);
-    refused.assert_refused(500, "KPvK.rtbw is damaged at offset 0");
+    refused.assert_refused(500, "KPvK.rtbw is damaged");
     assert!(!refused.text().contains(folder.path().to_str().unwrap()));
     server.wait_for(foreign.to_str().unwrap());
 

@@ -22,6 +22,10 @@ impl Checksum {
     /// How many bytes at the end of a table hold the checksum, and are not covered by it.
     pub const BYTES: usize = 16;
 
+    /// What a table ends with if it is computed as it is read, and is too large ever to be hashed.
+    /// No damage spells this out, so such a table is taken on trust.
+    pub const NONE: Checksum = Checksum(*b"has no checksum.");
+
     /// The checksum of a file that is all in memory. The stored checksum must be left out.
     pub fn of(bytes: &[u8]) -> Checksum {
         Checksum::of_chunks(&Vec::from_iter(bytes.chunks(CHUNK_BYTES).map(ChunkDigest::of)))

@@ -103,7 +103,7 @@ impl Findings {
 
 pub fn run(Args { json, server }: Args) -> anyhow::Result<()> {
     let mut findings = Findings::default();
-    let files = tables::examine(&server.tables(), &mut findings)?;
+    let files = tables::examine(&server.tables(), server.config(), &mut findings)?;
     storage::examine_disk_cache(&server.tables(), &mut findings);
     tables::examine_scrub(&server.scrub, &mut findings);
     storage::examine(&files, &server.config(), &mut findings);

@@ -5,8 +5,9 @@
 
 use std::{fs::File, num::NonZeroUsize};
 
+use anyhow::ensure;
 use syzring_engine::{
-    Catalog, CatalogError, TableName, Variant,
+    Backend, Catalog, CatalogError, Config, Statistics, TableName, Tablebase, Variant,
     internals::{
         Files, Listing, catalog_files, generate, index_ends, is_table_size, seal::Subject,
     },
@@ -18,8 +19,7 @@ use crate::{
         flags::{Added, Kind, Lister, Place, TableArgs, abridged, data_folder},
         prefix,
         scrub::ScrubArgs,
-        seal,
-        upkeep::{check::Check, jobs},
+        upkeep::{check::Check, jobs, sealing},
     },
     util::permission::may_make_and_fill,
 };
@@ -42,7 +42,11 @@ enum Companion {
 }
 
 /// Returns the local tables that a server would use, each with its other local files.
-pub fn examine(args: &TableArgs, findings: &mut Findings) -> anyhow::Result<Vec<Files>> {
+pub fn examine(
+    args: &TableArgs,
+    config: Config,
+    findings: &mut Findings,
+) -> anyhow::Result<Vec<Files>> {
     let catalog = list(args, findings)?;
     gaps::examine(&catalog, findings);
 
@@ -82,11 +86,8 @@ pub fn examine(args: &TableArgs, findings: &mut Findings) -> anyhow::Result<Vec<
         let passed = "one that matches at both ends; `syzring prefix` compares the rest";
         report_companions("prefixes", passed, "run `syzring prefix`", missing, &prefixes, findings);
     }
-    if args.checksums.is_empty() {
-        let remedy =
-            "run `syzring seal` and use --checksums, unless the storage checks reads itself";
-        findings.advice("checksums", "not in use", remedy);
-    } else {
+    examine_trust(catalog, config, findings)?;
+    if !args.checksums.is_empty() {
         report_companions(
             "checksums",
             "a sound file",
@@ -97,6 +98,37 @@ pub fn examine(args: &TableArgs, findings: &mut Findings) -> anyhow::Result<Vec<
         );
     }
     Ok(tables.into_iter().filter_map(|(_, files)| local_part(files)).collect())
+}
+
+/// Reports the tables that a server would start with as unchecked or damaged.
+fn examine_trust(catalog: Catalog, server: Config, findings: &mut Findings) -> anyhow::Result<()> {
+    if server.trust {
+        findings.advice("checksums", "not in use", "drop --trust, unless the storage checks reads");
+        return Ok(());
+    }
+    // The server's other settings are tried by themselves.
+    let mut config = Config::default();
+    (config.io, config.block_cache_bytes) = (Backend::Pread, 0);
+    let Statistics { unchecked_tables, damaged_tables, .. } =
+        Tablebase::new(catalog, config)?.statistics();
+    for table in damaged_tables {
+        findings.fault("checksums", format!("{table} has failed its checksum"), REPLACE);
+    }
+    if unchecked_tables.is_empty() {
+        findings.ok("checksums", "every read will be checked");
+    } else {
+        let message = format!("none yet for {}", abridged(&unchecked_tables));
+        let remedy =
+            "the server seals local tables while idle; `syzring seal` does it at full speed";
+        findings.advice("checksums", message, remedy);
+    }
+    if let Some(folder) = &server.seal_folder
+        && let Err(error) = may_make_and_fill(folder)
+    {
+        let message = format!("cannot write to {}: {error}", folder.display());
+        findings.advice("checksums", message, "set XDG_CACHE_HOME, or each start verifies again");
+    }
+    Ok(())
 }
 
 fn in_use(files: &Files) -> impl Iterator<Item = &Listing> {
@@ -185,12 +217,13 @@ fn examine_companions(name: TableName, files: &Files) -> anyhow::Result<[Compani
             Err(error) => Companion::Unusable(format!("{path}: {error}")),
         }
     });
+    let trailer = Check::open(&table.path, None)?.subject().trailer;
+    ensure!(trailer != [0; _], "it ends in zeros, as after an interrupted download");
     let Some(checksums) = &files.checksums else { return Ok([prefix, Companion::Missing]) };
     if checksums.is_remote() {
         return Ok([prefix, Companion::Unexamined]);
     }
-    let trailer = Check::open(&table.path, None)?.subject().trailer;
-    match seal::check_file(&checksums.path, &Subject { name, bytes: table.bytes, trailer }) {
+    match sealing::check_file(&checksums.path, &Subject { name, bytes: table.bytes, trailer }) {
         Ok(()) => Ok([prefix, Companion::Sound]),
         Err(e) => Ok([prefix, Companion::Unusable(format!("{}: {e}", checksums.path.display()))]),
     }

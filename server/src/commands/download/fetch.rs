@@ -1,6 +1,7 @@
 //! Carries out the plan for one table: verifies the folder's file, or fetches the mirror's.
 //!
-//! A file is verified by reading it back from the disk, so what counts is what was stored.
+//! A file is verified by reading it back from the disk, so what counts is what was stored. The same
+//! pass makes its checksum file, which is put beside it.
 
 use std::{
     fs, io,
@@ -9,20 +10,24 @@ use std::{
 
 use anyhow::{Context, anyhow, bail};
 use rustix::io::Errno;
-use syzring_engine::TableName;
+use syzring_engine::{TableName, internals::seal::SUFFIX};
 
 use super::{
     layout::{Layout, Source},
     mirror::Mirror,
     names,
 };
-use crate::commands::{
-    upkeep::{
-        check::Finding,
+use crate::{
+    commands::upkeep::{
+        check::{self, Check, Finding},
         jobs::{Job, Progress},
+        ledger::Ledger,
         partial::{self, Partial},
+        sealing,
+        sha256::Sums,
+        version,
     },
-    verify::Verifier,
+    util::permission::may_make_and_fill,
 };
 
 pub enum Plan {
@@ -49,7 +54,8 @@ pub type Table = Job<Wanted>;
 pub struct Download<'a> {
     pub mirror: &'a Mirror,
     pub layout: &'a Layout<'a>,
-    pub verifier: Verifier,
+    pub sums: Sums,
+    pub ledger: Ledger,
 }
 
 impl Download<'_> {
@@ -69,7 +75,7 @@ impl Download<'_> {
         progress: &mut Progress,
     ) -> anyhow::Result<&'static str> {
         let Job { file, input: wanted, .. } = job;
-        let verdict = self.verifier.verify(wanted.name, file, file, Some(progress));
+        let verdict = self.verify_and_seal(wanted.name, file, file, Some(progress));
         let Err(fault) = verdict else { return Ok("present") };
         match fault.downcast_ref() {
             Some(Finding::Unlisted(_)) if wanted.is_ambiguous => bail!(
@@ -82,10 +88,41 @@ impl Download<'_> {
         }
         tracing::warn!("{}: {fault:#}; downloading it again", file.display());
         let source = self.layout.find(wanted.name, wanted.unrounded)?;
-        self.verifier.sums.expected(&source.file_name)?;
+        self.sums.expected(&source.file_name)?;
         let file = &file.with_file_name(&source.file_name);
         partial::require_room(file.parent().unwrap_or(file), lacking_bytes(file, source.bytes))?;
         self.fetch(file, wanted, &source, progress).map(|()| "replaced")
+    }
+
+    /// Checks the file at `path`, and writes the checksum file of `table` if it passes. The two differ
+    /// for a download that does not have its final name yet.
+    fn verify_and_seal(
+        &self,
+        name: TableName,
+        path: &Path,
+        table: &Path,
+        progress: Option<&mut Progress>,
+    ) -> anyhow::Result<()> {
+        let file_name = table.file_name().unwrap_or_default().to_string_lossy();
+        let (mut check, target) =
+            (Check::open(path, self.sums.expected(&file_name)?)?, seal_of(table));
+        if self.ledger.has_passed(table, &check) {
+            return Ok(());
+        }
+        // A table that is already there may lie in a folder that is not ours to write in.
+        let seal = if may_make_and_fill(table.parent().unwrap_or(table)).is_ok() {
+            Some(sealing::compute(name, &mut check, &target, progress)?)
+        } else {
+            None
+        };
+        while check.next_chunk()?.is_some() {}
+        let verdict = check.finish().and_then(|()| check::header(name, path));
+        match seal {
+            Some(seal) if verdict.is_ok() => seal.commit()?,
+            seal => seal.into_iter().for_each(Partial::discard),
+        }
+        self.ledger.note_end(table, &check, verdict.is_ok());
+        verdict
     }
 
     /// Downloads a table and verifies it. An existing file of that name stays until the new one has
@@ -113,9 +150,10 @@ impl Download<'_> {
                 return Err(error);
             }
             file.sync()?;
-            let Err(fault) = self.verifier.verify(wanted.name, &path, target, None) else {
+            let Err(fault) = self.verify_and_seal(wanted.name, &path, target, None) else {
                 file.commit()?;
-                self.verifier.ledger.note_rename(target);
+                self.ledger.note_rename(target);
+                version::confirm(target, &seal_of(target));
                 // The bad copy of an antichess table may have had its other name.
                 let Some(old) = wanted.existing.as_ref().filter(|old| *old != target) else {
                     return Ok(());
@@ -143,6 +181,12 @@ impl Download<'_> {
             whole_transfers += 1;
         }
     }
+}
+
+fn seal_of(table: &Path) -> PathBuf {
+    let mut path = table.as_os_str().to_owned();
+    path.push(SUFFIX);
+    path.into()
 }
 
 /// How much of a table of this size has yet to arrive.

@@ -1,4 +1,4 @@
-//! `syzring download`: makes a folder hold a set of tables, each of them verified.
+//! `syzring download`: makes a folder hold a set of tables, each of them verified and sealed.
 
 mod budget;
 mod client;
@@ -18,7 +18,10 @@ use anyhow::anyhow;
 use bytesize::ByteSize;
 use clap::{ArgGroup, error::ErrorKind};
 use serde_json::json;
-use syzring_engine::{Metric, TableName, Variant, internals::Material};
+use syzring_engine::{
+    Metric, TableName, Variant,
+    internals::{Material, seal},
+};
 
 use self::{
     fetch::{Download, Plan, Table, Wanted, lacking_bytes},
@@ -37,7 +40,6 @@ use super::{
         partial,
         sha256::Sha256Args,
     },
-    verify::Verifier,
 };
 use crate::{query::position::variant_named, util::units};
 
@@ -195,17 +197,18 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     let out = &folder.path;
     partial::create_folder(out)?;
     let fetched = jobs.iter().filter(|job| matches!(job.input.plan, Plan::Fetch(_)));
-    let lacking = fetched.map(|job| lacking_bytes(&job.file, job.bytes));
+    let lacking =
+        fetched.flat_map(|job| [lacking_bytes(&job.file, job.bytes), seal::file_bytes(job.bytes)]);
     partial::require_room(out, lacking.fold(0, u64::saturating_add))?;
 
-    let verifier = Verifier { sums, ledger: Ledger::open(Some(out.join(STATE_FILE)))? };
-    let download = Download { mirror: &mirror, layout: &layout, verifier };
+    let ledger = Ledger::open(Some(out.join(STATE_FILE)))?;
+    let download = Download { mirror: &mirror, layout: &layout, sums, ledger };
     let outcome = jobs::run_with_fields(&args.jobs, document, &jobs, |job, progress| {
         download.carry_out(job, progress)
     });
     match outcome {
-        Ok(()) => download.verifier.ledger.forget(),
-        Err(_) => download.verifier.ledger.save(),
+        Ok(()) => download.ledger.forget(),
+        Err(_) => download.ledger.save(),
     }
     if args.variant != Variant::Standard && args.out.is_none() && !args.jobs.json {
         jobs::say(format_args!("To serve them, give syzring --{} {}", args.variant, out.display()));

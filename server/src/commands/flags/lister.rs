@@ -7,7 +7,7 @@ use syzring_engine::{
     Catalog, DiskCache, Network, RemoteFolder, Scan, Variant, internals::generate,
 };
 
-use super::{Place, TableArgs, abridged, data_folder};
+use super::{Place, TableArgs, data_folder};
 
 /// What a folder is named for.
 #[derive(Clone, Copy)]
@@ -49,11 +49,6 @@ impl Lister {
         }
         if self.args.are_default() {
             tracing::info!("to add tables, put .rtbw and .rtbz files there, or use --standard DIR");
-        }
-        let unsealed = catalog.unsealed();
-        if !self.args.checksums.is_empty() && !unsealed.is_empty() {
-            let names = abridged(&unsealed);
-            tracing::warn!("no checksum file, so served unverified: {names}. See `syzring seal`");
         }
         for gap in catalog.gaps() {
             tracing::warn!("{gap}");

@@ -9,7 +9,7 @@ mod tables;
 use std::path::PathBuf;
 
 use clap::builder::{PathBufValueParser, TypedValueParser};
-use syzring_engine::{DiskCache, LocalEngine, Tablebase};
+use syzring_engine::{Config, DiskCache, LocalEngine, Tablebase};
 
 pub use self::{
     lister::{Added, Kind, Lister},
@@ -26,6 +26,15 @@ pub struct EngineArgs {
     pub tables: TableArgs,
     #[command(flatten)]
     pub reads: ReadArgs,
+}
+
+impl EngineArgs {
+    /// The engine's settings, as far as they need no folder listed or opened.
+    pub fn config(&self) -> Config {
+        let mut config = self.reads.config();
+        config.trust = self.tables.trust;
+        config
+    }
 }
 
 /// The parser for a flag whose folder cannot be remote.
@@ -48,7 +57,7 @@ pub fn with_tablebase<T>(
 ) -> anyhow::Result<T> {
     // The engine sizes its set of open files by the limit that it finds.
     descriptors::raise_limit();
-    let (mut config, disk_cache) = (args.reads.config(), args.tables.remote.open_disk_cache()?);
+    let (mut config, disk_cache) = (args.config(), args.tables.remote.open_disk_cache()?);
     config.disk_cache = disk_cache.clone();
     let catalog = Lister::new(&args.tables, disk_cache.clone()).catalog()?;
     config.block_cache_bytes = args.reads.block_cache_bytes(&catalog);

@@ -37,9 +37,16 @@ pub struct TableArgs {
 
     /// A folder of checksum files from `syzring seal`, best on a fast disk. Repeatable
     ///
-    /// Every byte of a table that has one is verified each time it comes from the kernel.
+    /// A table must match its file here. Those in the other folders are found without this flag, and
+    /// syzring makes any that are missing, in $XDG_CACHE_HOME/syzring or ~/.cache/syzring.
     #[arg(long, value_name = "DIR")]
     pub checksums: Vec<PathBuf>,
+
+    /// Check no table, so that a damaged one can give wrong answers
+    ///
+    /// This is for storage that checks reads itself, when the tables have been verified.
+    #[arg(long, conflicts_with = "checksums")]
+    pub trust: bool,
 
     #[command(flatten)]
     pub remote: RemoteArgs,

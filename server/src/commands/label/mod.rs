@@ -21,7 +21,7 @@ use std::{
     thread,
 };
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use indicatif::{ProgressBar, ProgressState};
 use syzring_engine::{Tablebase, Variant};
 
@@ -40,12 +40,16 @@ use crate::{
         file::{Input, InputArgs},
         reader::Piece,
     },
-    query::position::variant_named,
+    query::{error::QueryError, position::variant_named},
 };
 
 /// A window ends at either of these. The more positions it has, the nearer each read is to the last.
 const WINDOW_POSITIONS: usize = 128 << 10;
 const WINDOW_BYTES: usize = 24 << 20;
+
+/// Tables of up to this many pieces are verified before the output gets its name. Those of 7 could
+/// take hours.
+const VERIFIED_PIECES: usize = 6;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -129,7 +133,13 @@ fn label(
         }
     }
     reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+    drop(bar);
     ensure!(!summary.is_empty(), "{name} has no positions");
+    let bar = progress::anywhere(|_: &ProgressState| "verifying the tables that were used".into());
+    let unchecked = tablebase.verify_used(VERIFIED_PIECES).map_err(QueryError::from);
+    bar.finish_and_clear();
+    summary.unchecked = unchecked
+        .map_err(|error| anyhow!("the labels cannot be relied on: {}", error.for_operator()))?;
     Ok(summary)
 }
 

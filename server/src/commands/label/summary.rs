@@ -17,6 +17,8 @@ pub struct Summary {
     labelled: u64,
     uncovered: u64,
     missing: BTreeSet<TableName>,
+    /// The tables that gave values which nothing has checked.
+    pub unchecked: Vec<TableName>,
     pub games: u64,
     pub games_with_slips: u64,
     pub slips: u64,
@@ -96,6 +98,10 @@ impl fmt::Display for Summary {
         writeln!(f)?;
         if !self.missing.is_empty() {
             writeln!(f, "missing: {}", abridged(&Vec::from_iter(&self.missing)))?;
+        }
+        if !self.unchecked.is_empty() {
+            let names = Vec::from_iter(self.unchecked.iter().map(TableName::to_string)).join(", ");
+            writeln!(f, "unchecked, for lack of a checksum file from `syzring seal`: {names}")?;
         }
         if self.games > 0 {
             let (games, slips) = (Count(self.games, "game"), Count(self.slips, "slip"));

@@ -11,12 +11,12 @@ use std::{
 };
 
 use anyhow::Context;
+use syzring_engine::internals::{Buffer, open_uncached, read_aligned};
 
 use crate::commands::upkeep::{
     check::Check,
     jobs::Progress,
     partial::{self, Partial},
-    uncached::{Buffer, Uncached},
     version,
 };
 
@@ -57,14 +57,13 @@ pub fn update(
         progress.jump_to(0);
     }
 
-    let source = Uncached::open(table)?;
+    let source = open_uncached(table)?;
     remove(prefix)?;
     let mut file = Partial::open(prefix)?;
     file.truncate(0)?;
-    let mut buffer = Buffer::new(bytes.min(READ_BYTES) as usize);
+    let mut buffer = Buffer::default();
     for (offset, len) in pieces(bytes) {
-        source.read(offset, len, buffer.bytes())?;
-        file.append(&buffer.bytes()[..len])?;
+        file.append(read(&source, offset, len, &mut buffer)?)?;
         progress.advance(len as u64);
     }
     file.commit().map(|()| "written")
@@ -106,18 +105,22 @@ fn is_copy(
     bytes: u64,
     mut advance: impl FnMut(u64),
 ) -> anyhow::Result<bool> {
-    let table = Uncached::open(table)?;
-    let Ok(prefix) = Uncached::open(prefix) else { return Ok(false) };
-    let [mut original, mut copy] = [(); 2].map(|()| Buffer::new(bytes.min(READ_BYTES) as usize));
+    let table = open_uncached(table)?;
+    let Ok(prefix) = open_uncached(prefix) else { return Ok(false) };
+    let [mut original, mut copy] = <[Buffer; 2]>::default();
     for (offset, len) in pieces(bytes) {
-        table.read(offset, len, original.bytes())?;
-        let read = prefix.read(offset, len, copy.bytes());
-        if read.is_err() || copy.bytes()[..len] != original.bytes()[..len] {
+        let original = read(&table, offset, len, &mut original)?;
+        if !read(&prefix, offset, len, &mut copy).is_ok_and(|copy| copy == original) {
             return Ok(false);
         }
         advance(len as u64);
     }
     Ok(true)
+}
+
+fn read<'a>(file: &File, offset: u64, len: usize, to: &'a mut Buffer) -> anyhow::Result<&'a [u8]> {
+    let read = read_aligned(file, offset, len, to.reserve(len));
+    read.map(|()| &to.bytes()[..len]).with_context(|| format!("cannot read at offset {offset}"))
 }
 
 /// The offsets and lengths of the reads that cover `bytes`.

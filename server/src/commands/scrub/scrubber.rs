@@ -2,8 +2,7 @@
 //!
 //! It lists the folders anew for each round, and goes through the files in the order of their
 //! paths. So a path and a checkpoint within that file are enough to resume after a restart. The
-//! scrub only reports: a damaged table stays in service, since all but a few of its blocks are
-//! sound.
+//! engine is told of each damaged table, and gives no more values from its bad parts.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -258,6 +257,10 @@ impl Scrubber {
                 tracing::warn!(path, "the scrub passes over this table, which keeps changing");
             }
             Err(error) => {
+                if let Some(Finding::Damaged(_)) = error.downcast_ref() {
+                    // If it cannot be opened any more, it gives no values either.
+                    let _ = self.tablebase.report_damage(table);
+                }
                 failed_versions.extend(version.map(|version| (path.clone(), version)));
                 if damaged.insert(path.clone()) {
                     self.save();

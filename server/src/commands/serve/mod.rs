@@ -12,7 +12,7 @@ use tokio::{
 };
 
 use super::{
-    flags::{EngineArgs, Lister, TableArgs},
+    flags::{EngineArgs, Lister, TableArgs, abridged},
     scrub::{self, ScrubArgs},
 };
 use crate::{
@@ -77,7 +77,7 @@ impl Args {
     }
 
     pub fn config(&self) -> Config {
-        let mut config = self.engine.reads.config();
+        let mut config = self.engine.config();
         config.max_open_files = Some(capacity::file_allowance(self.threads().get()));
         config
     }
@@ -112,12 +112,21 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     // requests.
     config.prefault = true;
     let tablebase = Tablebase::new(catalog, config)?;
+    let unchecked_tables = tablebase.statistics().unchecked_tables;
+    if !unchecked_tables.is_empty() && !tables.trust {
+        tracing::info!(
+            "no checksum file yet, so replies are not cacheable: {}. Local tables are sealed \
+             while their disks are idle",
+            abridged(&unchecked_tables)
+        );
+    }
     let scrub = scrub::start(&args.scrub, &tables, &tablebase)?;
     let shared = Arc::new(Shared::new(&args.http, sources, Metrics::new(scrub))?);
     let workers = Workers::start(threads, &tablebase, &shared)?;
 
     let capacity = args.capacity()?;
     summary.publish(&shared, capacity);
+    tablebase.seal_when_idle();
     shared.new_tables.notify_one();
     let is_first_run = tables.are_default();
     let list = move || lister.catalog();

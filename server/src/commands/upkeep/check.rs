@@ -1,6 +1,5 @@
-//! Reads one table from end to end, and judges it by its embedded checksum.
-//!
-//! The work goes chunk by chunk, and a [`Checkpoint`] lets another process go on with it.
+//! The engine's pass over one table, as the commands run it: with a SHA-256 hash if there is a list,
+//! and with a [`Checkpoint`] from which another process can go on.
 
 use std::{
     fs::File,
@@ -14,25 +13,19 @@ use sha2::{Digest, Sha256, digest::common::hazmat::SerializableState};
 use syzring_engine::{
     TableName,
     internals::{
-        checksum::{CHUNK_BYTES, Checksum, ChunkDigest},
-        index_ends, is_table_size,
+        Pass,
+        checksum::{Checksum, ChunkDigest},
+        index_ends, is_table_size, open_uncached,
     },
 };
 
-use super::{
-    sha256::Sum,
-    uncached::{ALIGNMENT_BYTES, Buffer, Uncached},
-    version::Version,
-};
+use super::{sha256::Sum, version::Version};
 
 /// One pass over one table. Call `next_chunk` until it gives `None`, and then `finish`.
 pub struct Check {
     path: PathBuf,
-    file: Uncached,
+    pass: Pass,
     subject: Subject,
-    buffer: Buffer,
-    offset: u64,
-    digests: Vec<ChunkDigest>,
     sha256: Option<Sha256>,
 }
 
@@ -82,7 +75,7 @@ pub struct Checkpoint {
 impl Check {
     /// With `sha256`, the table must also have one of those hashes.
     pub fn open(path: &Path, sha256: Option<Vec<Sum>>) -> anyhow::Result<Check> {
-        let file = Uncached::open(path).context("cannot open the table")?;
+        let file = open_uncached(path).context("cannot open the table")?;
         let version = Version::of(&file.metadata()?);
         let bytes = version.bytes;
         ensure!(
@@ -90,19 +83,14 @@ impl Check {
             Finding::Damaged(format!("truncated or not a table: no table has {bytes} bytes"))
         );
 
-        let mut buffer = Buffer::new(bytes.min(CHUNK_BYTES as u64) as usize);
-        let tail_bytes = (bytes % ALIGNMENT_BYTES as u64) as usize;
-        file.read(bytes - tail_bytes as u64, tail_bytes, buffer.bytes())?;
-        let trailer = *buffer.bytes()[..tail_bytes].last_chunk().expect("a table's size");
+        let pass = Pass::new(file, bytes).context("cannot read the table's end")?;
+        let trailer = pass.trailer().0;
         let listed = sha256.map(|sums| Vec::from_iter(sums.iter().map(hex::encode)).join(" "));
         Ok(Check {
             path: path.to_owned(),
-            file,
+            pass,
             sha256: listed.is_some().then(Sha256::new),
             subject: Subject { version, trailer, sha256: listed },
-            buffer,
-            offset: 0,
-            digests: Vec::new(),
         })
     }
 
@@ -112,7 +100,7 @@ impl Check {
 
     /// How many bytes are done.
     pub fn offset(&self) -> u64 {
-        self.offset
+        self.pass.offset()
     }
 
     /// Reads and hashes the next chunk, in one read. `None` at the end.
@@ -126,33 +114,18 @@ impl Check {
         &mut self,
         mut pace: impl FnMut(usize) -> (usize, T),
     ) -> anyhow::Result<Option<&[u8]>> {
-        let len = (self.subject.version.bytes - self.offset).min(CHUNK_BYTES as u64) as usize;
-        let mut filled = 0;
-        while filled < len {
-            let (bytes, _turn) = pace(len - filled);
-            let piece = bytes.next_multiple_of(ALIGNMENT_BYTES).min(len - filled);
-            let room = &mut self.buffer.bytes()[filled..];
-            self.file.read(self.offset + filled as u64, piece, room)?;
-            filled += piece;
+        while let lacking @ 1.. = self.pass.lacking() {
+            let ((bytes, _turn), at) = (pace(lacking), self.offset());
+            self.pass.read(bytes).with_context(|| format!("cannot read at offset {at}"))?;
         }
-        let covered =
-            self.covered_bytes(self.offset + len as u64) - self.covered_bytes(self.offset);
-        let chunk = &self.buffer.bytes()[..len];
-        self.digests.extend((covered > 0).then(|| ChunkDigest::of(&chunk[..covered as usize])));
-        self.sha256.iter_mut().for_each(|sha256| sha256.update(chunk));
-        self.offset += len as u64;
-        Ok((len > 0).then_some(chunk))
-    }
-
-    /// How many of the bytes before `offset` the embedded checksum covers: all but itself.
-    fn covered_bytes(&self, offset: u64) -> u64 {
-        offset.min(self.subject.version.bytes - Checksum::BYTES as u64)
+        let hash = |chunk: &&[u8]| self.sha256.iter_mut().for_each(|sha256| sha256.update(chunk));
+        Ok(self.pass.take_chunk().inspect(hash))
     }
 
     /// The verdict, once every chunk has been read.
     pub fn finish(&self) -> anyhow::Result<()> {
         self.finish_on_trust()?;
-        let (found, stored) = (Checksum::of_chunks(&self.digests), Checksum(self.subject.trailer));
+        let (found, stored) = (self.pass.checksum(), self.pass.trailer());
         ensure!(
             found == stored,
             Finding::Damaged(format!("damaged: its checksum is {found}, and should be {stored}"))
@@ -174,8 +147,8 @@ impl Check {
     pub fn checkpoint(&self) -> Checkpoint {
         Checkpoint {
             subject: self.subject.clone(),
-            offset: self.offset,
-            digests: self.digests.iter().flat_map(|digest| digest.0).collect(),
+            offset: self.offset(),
+            digests: self.pass.digests().iter().flat_map(|digest| digest.0).collect(),
             sha256: self.sha256.iter().flat_map(SerializableState::serialize).collect(),
         }
     }
@@ -183,22 +156,19 @@ impl Check {
     /// How long to leave between checkpoints. A checkpoint grows with the offset, up to half a
     /// megabyte, so the interval grows too and keeps the writes to a few kilobytes a second.
     pub fn checkpoint_interval(&self) -> Duration {
-        Duration::from_millis(1000 + 10 * self.digests.len() as u64)
+        Duration::from_millis(1000 + 10 * self.pass.digests().len() as u64)
     }
 
     /// Goes on from a checkpoint, and says whether it could: the file may have changed since.
     pub fn resume(&mut self, from: &Checkpoint) -> bool {
-        let (chunk_bytes, (digests, _)) = (CHUNK_BYTES as u64, from.digests.as_chunks());
+        let digests = from.digests.as_chunks().0.iter().copied().map(ChunkDigest).collect();
         let saved = from.sha256.as_slice().try_into().ok();
         let sha256 = saved.and_then(|saved| Sha256::deserialize(saved).ok());
-        let chunk_end = from.offset.div_ceil(chunk_bytes).saturating_mul(chunk_bytes);
         let fits = from.subject.is_still(&self.subject)
-            && from.offset == chunk_end.min(self.subject.version.bytes)
-            && digests.len() as u64 == self.covered_bytes(from.offset).div_ceil(chunk_bytes)
-            && sha256.is_some() == self.sha256.is_some();
+            && sha256.is_some() == self.sha256.is_some()
+            && self.pass.resume(from.offset, digests);
         if fits {
-            self.digests = digests.iter().copied().map(ChunkDigest).collect();
-            (self.offset, self.sha256) = (from.offset, sha256);
+            self.sha256 = sha256;
         }
         fits
     }
@@ -217,6 +187,8 @@ pub fn header(name: TableName, path: &Path) -> anyhow::Result<()> {
 
 #[cfg(test)]
 mod tests {
+    use syzring_engine::internals::checksum::CHUNK_BYTES;
+
     use super::*;
 
     #[test]

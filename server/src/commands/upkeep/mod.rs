@@ -9,7 +9,7 @@ pub mod files;
 pub mod jobs;
 pub mod ledger;
 pub mod partial;
+pub mod sealing;
 pub mod sha256;
 pub mod state;
-pub mod uncached;
 pub mod version;

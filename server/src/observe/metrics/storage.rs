@@ -74,6 +74,11 @@ pub fn write_engine(text: &mut Text, tablebase: &Tablebase, is_private: bool) {
     let help = "Segments that were read ahead and then used by a request.";
     text.single("syzring_look_ahead_used_segments_total", help, engine.look_ahead_used);
 
+    let help = "Tables whose reads nothing checks.";
+    text.single("syzring_unchecked_tables", help, engine.unchecked_tables.len());
+    text.single("syzring_unchecked_bytes", "The size of those tables.", engine.unchecked_bytes);
+    let help = "Tables that have failed their embedded checksum, and give only errors.";
+    text.single("syzring_damaged_tables", help, engine.damaged_tables.len());
     let help = "Segments that failed their checksum, counted each time.";
     text.single("syzring_checksum_failures_total", help, engine.checksum_failures);
     let help = "How often each of the latest damaged segments has failed.";

@@ -1,0 +1,150 @@
+//! What the server and `label` check with no flag.
+
+use std::{
+    fs,
+    path::Path,
+    process::{Command, Stdio},
+};
+
+use tempfile::TempDir;
+
+use crate::{
+    harness::{self, QUEEN, ROOK, Server, eventually, folder_with, official_tables, serve},
+    support::*,
+};
+
+/// The 3-piece tables, of which `KRvK.rtbw` is too large to verify on the spot.
+fn with_a_large_table(chunks: usize) -> TempDir {
+    let folder = TempDir::new().unwrap();
+    harness::copy_tables("K", &folder.path().join("t"));
+    long_table(&folder.path().join("t"), chunks);
+    folder
+}
+
+fn remembering(mut command: Command, folder: &Path) -> Command {
+    command.current_dir(folder).env("XDG_CACHE_HOME", folder.join("cache"));
+    command
+}
+
+fn plain_server(folder: &Path) -> Server {
+    Server::start(remembering(serve(), folder).args(["--standard", "t"]).env("RUST_LOG", "debug"))
+}
+
+fn keeping(server: &Server, fen: &str) -> String {
+    server.probe(fen).header("cache-control").unwrap().to_owned()
+}
+
+#[test]
+fn replies_from_a_large_table_are_kept_only_once_it_is_sealed() {
+    let folder = with_a_large_table(5);
+    let mut server = plain_server(folder.path());
+    await_log(&mut server, "KRvK.rtbw is intact, and now sealed");
+    assert_eq!(keeping(&server, ROOK), "public, max-age=86400");
+    assert_eq!(server.metric("syzring_unchecked_tables"), 0.0);
+
+    // This one takes hours, and is intact as far as anybody can tell before that.
+    let table = fs::File::options().append(true).open(folder.path().join("t/KRvK.rtbw")).unwrap();
+    table.set_len(64 << 30).unwrap();
+    std::io::Write::write_all(&mut &table, &[1; 16]).unwrap();
+    let server = plain_server(folder.path());
+    assert_eq!([keeping(&server, ROOK), keeping(&server, ROOK)], ["no-store"; 2]);
+    assert_eq!(server.metric("syzring_reply_cache_entries"), 0.0);
+    assert_eq!(server.metric("syzring_unchecked_tables"), 1.0);
+    assert_eq!(keeping(&server, QUEEN), "public, max-age=86400");
+}
+
+#[test]
+fn sealing_goes_on_after_a_restart() {
+    let folder = with_a_large_table(64);
+    let at = |name| folder.path().join(name);
+    let journal = at("cache/syzring/checksums/KRvK.rtbw.journal");
+    let mut first = remembering(serve(), folder.path());
+    first.args(["--standard", "t"]).stderr(Stdio::null());
+    kill_when(first, || journal.metadata().is_ok_and(|it| it.len() > 20_000));
+
+    let mut second = plain_server(folder.path());
+    await_log(&mut second, "now sealed");
+    assert!(second.log.contains("from offset") && !second.log.contains("from offset 0"));
+    run(&folder, "seal t/KRvK.rtbw --out whole", 0);
+    let [own, whole] = ["cache/syzring/checksums/KRvK.rtbw.crc", "whole/KRvK.rtbw.crc"].map(at);
+    assert!(fs::read(own).unwrap() == fs::read(whole).unwrap() && !journal.exists());
+}
+
+#[test]
+fn the_most_asked_table_is_sealed_first() {
+    let folder = with_a_large_table(5);
+    // Each takes hours. With no request, the smaller would come first.
+    for (name, bytes) in [("t/KQvK.rtbw", 64 << 30), ("t/KRvK.rtbw", 65 << 30)] {
+        let table = fs::File::options().append(true).open(folder.path().join(name)).unwrap();
+        table.set_len(bytes).unwrap();
+        std::io::Write::write_all(&mut &table, &[1; 16]).unwrap();
+    }
+    let mut server = plain_server(folder.path());
+    await_log(&mut server, "verifying t/KQvK.rtbw");
+    assert_eq!(server.probe(ROOK).status, 200);
+    server.wait_for("verifying t/KRvK.rtbw");
+}
+
+#[test]
+fn a_damaged_large_table_is_out_of_service_also_after_a_restart() {
+    let folder = with_a_large_table(5);
+    flip_bit(folder.path().join("t/KRvK.rtbw"), 1 << 20);
+    let mut first = plain_server(folder.path());
+    await_log(&mut first, "t/KRvK.rtbw is damaged");
+    eventually(|| first.metric("syzring_damaged_tables") == 1.0);
+    assert_eq!((first.probe(ROOK).status, first.probe(QUEEN).status), (500, 200));
+
+    let second = plain_server(folder.path());
+    assert!(second.log.contains("t/KRvK.rtbw is damaged"), "{}", second.log);
+    assert_eq!(second.probe(ROOK).status, 500);
+    let mut doctor = remembering(command(&folder, "doctor --standard t"), folder.path());
+    assert!(harness::finish(&mut doctor, b"").stdout.contains("KRvK.rtbw has failed its checksum"));
+}
+
+#[test]
+fn a_table_that_was_sealed_on_trust_is_withdrawn_when_the_scrub_finds_it_damaged() {
+    let folder = folder_with("KRvK");
+    let table = folder.path().join("KRvK.rtbz");
+    flip_bit(&table, table.metadata().unwrap().len() - 17);
+    run(&folder, "seal . --out . --trust", 0);
+    let server = server(&folder, "--standard . --scrub --scrub-state state");
+    eventually(|| server.probe(ROOK).status == 500);
+}
+
+#[test]
+fn label_names_no_output_that_rests_on_a_damaged_table() {
+    let folder = with_a_large_table(5);
+    let at = |name| folder.path().join(name);
+    fs::write(at("in.epd"), format!("{ROOK}\n")).unwrap();
+    let finished = run(&folder, "label --standard t in.epd --out sound.epd", 0);
+    assert!(!finished.stderr.contains("unchecked"), "{finished:#?}");
+
+    flip_bit(at("t/KRvK.rtbw"), 1 << 20);
+    let finished = run(&folder, "label --standard t in.epd --out out.epd", 1);
+    assert!(finished.stderr.contains("cannot be relied on: KRvK.rtbw is damaged"), "{finished:#?}");
+    assert_eq!(names_in(&folder), ["in.epd", "sound.epd", "t"]);
+    run(&folder, "label --standard t in.epd --out out.epd --trust", 0);
+}
+
+#[test]
+#[ignore = "needs official tables"]
+fn official_a_zeroed_page_gives_an_error_that_names_its_table() {
+    const DRAW: &str = "3k4/8/6P1/8/6R1/8/2K5/5r2 b";
+    let folder = TempDir::new().unwrap();
+    let official = official_tables();
+    let (tables, _) = syzring_engine::internals::list_tables(&official);
+    let (_, original) = tables.iter().find(|(name, _)| name.to_string() == "KRPvKR.rtbw").unwrap();
+    let mut bytes = fs::read(&original.path).unwrap();
+    bytes[397_312..][..4096].fill(0);
+    fs::write(folder.path().join("KRPvKR.rtbw"), bytes).unwrap();
+
+    let start = |flags: &[&str]| {
+        let mut command = serve();
+        command.arg("--standard").arg(&official).arg("--standard").arg(folder.path());
+        Server::start(command.args(flags))
+    };
+    start(&[]).probe(DRAW).assert_refused(500, "KRPvKR.rtbw is damaged");
+    let trusting =
+        start(&["--trust"]).get(&(harness::probe_path(DRAW) + "&moves=false&metric=wdl"));
+    assert_eq!(trusting.json()["wdl"], -2);
+}
