@@ -20,6 +20,7 @@ impl Settings {
         let mut config = Config::default();
         let cache = variable("SYZRING_CACHE", "a size with its unit, such as 512MiB", parse_size)?;
         config.block_cache_bytes = cache.unwrap_or(config.block_cache_bytes);
+        config.trust = variable("SYZRING_TRUST", "1 or 0", parse_switch)?.unwrap_or(config.trust);
         Ok(Settings { wait, root_wait, config })
     }
 }
@@ -45,6 +46,10 @@ fn parse_wait(text: &str) -> Option<Wait> {
 fn parse_size(text: &str) -> Option<u64> {
     let has_unit = text.ends_with(char::is_alphabetic);
     parse_size::Config::new().with_binary().parse_size(text).ok().filter(|_| has_unit)
+}
+
+fn parse_switch(text: &str) -> Option<bool> {
+    matches!(text, "0" | "1").then_some(text == "1")
 }
 
 #[cfg(test)]

@@ -79,9 +79,11 @@ impl Catalog {
         py: Python<'_>,
         max_fds: Option<usize>,
         cache_bytes: Option<u64>,
+        trust: bool,
     ) -> PyResult<Prober> {
         let mut config = Config::default();
         config.max_open_files = max_fds;
+        config.trust = trust;
         config.block_cache_bytes = cache_bytes.unwrap_or(config.block_cache_bytes);
         let threads = thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS);
         let engine = py.detach(|| {

@@ -7,6 +7,7 @@ VARIANT_TABLES a folder that has `atomic` and `antichess`.
 import os
 import sys
 import threading
+from collections.abc import Iterator
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -20,6 +21,14 @@ def folder_from(variable):
     if not os.environ.get(variable):
         pytest.skip(f"needs {variable}")
     return Path(os.environ[variable])
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache_home(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
+    """The engine remembers checksums there."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
 
 
 @pytest.fixture(scope="session")

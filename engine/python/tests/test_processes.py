@@ -3,12 +3,14 @@
 import multiprocessing
 import os
 import pickle
+import shutil
 import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
 
+import chess
 import pytest
 from conftest import Mirror
 from positions import LOST, WON, random_boards
@@ -53,6 +55,22 @@ def test_a_pool_of_processes(tablebase, method):
         assert pool.map_async(tablebase.probe_dtz, boards).get(60) == expected
         with pytest.raises(syzring.IllegalPositionError):
             pool.apply_async(tablebase.probe_dtz, ["8/8/8/8/8/8/8/8 w"]).get(60)
+
+
+def test_a_zeroed_page_gives_values_only_on_trust(generated: Path, tmp_path: Path) -> None:
+    shutil.copytree(generated, tmp_path, dirs_exist_ok=True)
+    with (tmp_path / "KRvK.rtbz").open("r+b") as table:
+        table.seek(4096)
+        table.write(bytes(4096))
+    boards = [it for it in random_boards(1000, 3) if it.pieces(chess.ROOK, it.turn)]
+    checked = syzring.open_tablebase(tmp_path)
+    trusting = syzring.open_tablebase(tmp_path, trust=True)
+    with pytest.raises(OSError, match=r"KRvK\.rtbz"):
+        checked.get_dtz(LOST)
+    assert set(checked.probe_many(boards)["dtz"]) == {None}
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        assert set(pool.apply(checked.probe_many, [boards])["dtz"]) == {None}
+        assert any(pool.apply(trusting.probe_many, [boards])["dtz"])
 
 
 @pytest.mark.parametrize("is_remote", [False, True])

@@ -38,8 +38,9 @@ class Tablebase:
         max_fds: int | None = 128,
         VariantBoard: type[chess.Board] = chess.Board,
         cache_bytes: int | None = None,
+        trust: bool = False,
     ) -> None:
-        settings = Settings(str(VariantBoard.uci_variant), max_fds, cache_bytes)
+        settings = Settings(str(VariantBoard.uci_variant), max_fds, cache_bytes, trust)
         Catalog(settings.uci_variant)  # This refuses a variant that has no tables.
         self._tables = Tables(settings)
 
@@ -186,11 +187,15 @@ def open_tablebase(
     max_fds: int | None = 128,
     VariantBoard: type[chess.Board] = chess.Board,
     cache_bytes: int | None = None,
+    trust: bool = False,
 ) -> Tablebase:
     """Opens the tables in a folder, or at an `http://`, `https://` or `s3://` URL.
 
-    At most `max_fds` files stay open while idle. `cache_bytes` defaults to 256 MiB.
+    At most `max_fds` files stay open while idle. `cache_bytes` defaults to 256 MiB. `trust` turns
+    the checking of tables off, so that a damaged one can give wrong answers.
     """
-    tablebase = Tablebase(max_fds=max_fds, VariantBoard=VariantBoard, cache_bytes=cache_bytes)
+    tablebase = Tablebase(
+        max_fds=max_fds, VariantBoard=VariantBoard, cache_bytes=cache_bytes, trust=trust
+    )
     tablebase.add_directory(directory, load_wdl=load_wdl, load_dtz=load_dtz)
     return tablebase

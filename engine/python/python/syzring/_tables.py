@@ -19,6 +19,7 @@ class Settings(NamedTuple):
     uci_variant: str
     max_fds: int | None
     cache_bytes: int | None
+    trust: bool = False
 
 
 class Source(NamedTuple):
@@ -101,7 +102,7 @@ def _list(settings: Settings, sources: tuple[Source, ...]) -> Catalog:
 
 
 def _start(settings: Settings, catalog: Catalog) -> Prober:
-    return catalog.start(settings.max_fds, settings.cache_bytes)
+    return catalog.start(settings.max_fds, settings.cache_bytes, settings.trust)
 
 
 @functools.lru_cache(maxsize=4)
