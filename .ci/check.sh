@@ -12,6 +12,8 @@ export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$PWD/target}
 work=$(mktemp -d)
 # Daemons drop root before they read their files.
 chmod 755 "$work"
+# No check sees the checksum files that an earlier one has made.
+export XDG_CACHE_HOME=$work/xdg-cache
 clean_up() {
   local job
   for job in $(jobs -p); do

@@ -119,8 +119,8 @@ pub mod internals {
         pub use crate::table::{
             SEGMENT_BYTES,
             seal::{
-                SEGMENTS_PER_PAGE, SUFFIX, Subject, check_page, crc, file_bytes, write_file,
-                write_page,
+                SEGMENTS_PER_PAGE, SUFFIX, Subject, check_page, crc, file_bytes, path_beside,
+                write_file, write_page,
             },
         };
     }

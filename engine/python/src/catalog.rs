@@ -68,7 +68,6 @@ impl Catalog {
             let scan = scan.map_err(errors::of_catalog)?;
             scan.rejected.iter().for_each(|error| tracing::warn!("{error}"));
             catalog.add_remote_prefix_folder(&folder);
-            catalog.add_remote_checksum_folder(&folder);
             Ok(scan.files)
         })
     }

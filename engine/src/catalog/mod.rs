@@ -251,7 +251,8 @@ impl Catalog {
     }
 
     /// Adds one local table of any variant, or one prefix or checksum file, as its name says. A
-    /// checksum file beside a table comes with it.
+    /// checksum file that lies beside its table counts as [found](Catalog::add_checksum_folder), and
+    /// comes with the table too.
     ///
     /// # Errors
     ///
@@ -259,18 +260,20 @@ impl Catalog {
     pub fn add_file(&mut self, path: impl AsRef<Path>) -> Result<(), CatalogError> {
         let path = path.as_ref();
         let unreadable = |cause| CatalogError::Unreadable { path: path.into(), cause };
-        match fs::metadata(path).map_err(unreadable)? {
-            metadata if metadata.is_file() => {
-                let mut beside = path.as_os_str().to_owned();
-                beside.push(seal::SUFFIX);
-                let listing = Listing::new(path, &metadata);
-                if let Ok(metadata) = fs::metadata(&beside) {
-                    self.add_seals(&[listing.clone(), Listing::new(beside.as_ref(), &metadata)]);
-                }
-                self.add_listing(listing)
-            }
-            _ => Err(CatalogError::NotATable { path: path.into() }),
+        let metadata = fs::metadata(path).map_err(unreadable)?;
+        if !metadata.is_file() {
+            return Err(CatalogError::NotATable { path: path.into() });
         }
+        let listing = Listing::new(path, &metadata);
+        let is_seal = listing.name().is_some_and(|it| Companion::Checksums.table_of(it).is_some());
+        let other = if is_seal { path.with_extension("") } else { seal::path_beside(path) };
+        if let Ok(metadata) = fs::metadata(&other) {
+            self.add_seals(&[listing.clone(), Listing::new(&other, &metadata)]);
+            if is_seal {
+                return Ok(());
+            }
+        }
+        self.add_listing(listing)
     }
 
     fn add_listing(&mut self, listing: Listing) -> Result<(), CatalogError> {

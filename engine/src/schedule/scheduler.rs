@@ -272,9 +272,9 @@ impl<F: Clone, W: Waiter> Scheduler<F, W> {
         starts
     }
 
-    /// Whether the device has had no request but batches for some seconds.
-    pub fn is_deserted(&self, now: Instant) -> bool {
-        self.none_needed_for(BATCHES_ALONE, now)
+    /// How long ago a request that is no batch last waited for the device.
+    pub fn unneeded_for(&self, now: Instant) -> Duration {
+        self.last_needed.map_or(Duration::MAX, |then| now - then)
     }
 
     pub fn end_scrub(&mut self) {

@@ -9,17 +9,17 @@ use super::{Device, Outbox};
 #[must_use]
 pub struct ScrubTurn {
     device: Option<Arc<Device>>,
-    /// Whether the device has had no request for some time.
-    pub(super) is_alone: bool,
+    /// For how long the device has had no request.
+    pub(super) unneeded_for: Duration,
 }
 
 impl Device {
     /// A turn for a read that is `late` by its own schedule, if it may start.
     pub(super) fn scrub_turn(self: &Arc<Self>, late: Duration) -> Option<ScrubTurn> {
-        let is_alone = self.update(&mut Outbox::Sending, |state, now| {
-            state.scheduler.begin_scrub(late, now).then(|| state.scheduler.is_deserted(now))
+        let unneeded_for = self.update(&mut Outbox::Sending, |state, now| {
+            state.scheduler.begin_scrub(late, now).then(|| state.scheduler.unneeded_for(now))
         })?;
-        Some(ScrubTurn { device: Some(Arc::clone(self)), is_alone })
+        Some(ScrubTurn { device: Some(Arc::clone(self)), unneeded_for })
     }
 }
 
@@ -28,7 +28,9 @@ impl super::Store {
     /// See [`Tablebase::scrub_turn`](crate::Tablebase::scrub_turn).
     pub fn scrub_turn(&self, device: u64, late: Duration) -> Option<ScrubTurn> {
         let device = self.devices.lock().get(&device).cloned();
-        device.map_or(Some(ScrubTurn { device: None, is_alone: true }), |it| it.scrub_turn(late))
+        device.map_or(Some(ScrubTurn { device: None, unneeded_for: Duration::MAX }), |it| {
+            it.scrub_turn(late)
+        })
     }
 }
 

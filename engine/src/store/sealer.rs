@@ -19,11 +19,9 @@ use crate::{
     verify::{Sealing, first_difference, open_uncached},
 };
 
-/// The size of a read while requests come now and then. One that arrives during a read has to wait
-/// for it, so it should take less time than a seek does.
-const SHORT_READ_BYTES: usize = 512 << 10;
-/// The size of a read otherwise. This keeps all the disks of an array busy.
-const LONG_READ_BYTES: usize = 4 << 20;
+/// A read has this size for each second since the device's last request, up to a whole chunk. A request
+/// that arrives during one has to wait for it, so while requests come it takes less time than a seek.
+const READ_BYTES: usize = 512 << 10;
 
 /// How often a busy device is asked for a turn, and how often a pass that has failed is looked at.
 const POLL_BUSY: Duration = Duration::from_millis(5);
@@ -279,7 +277,9 @@ fn step(
         *chosen = Some(table);
         return Some(POLL_BUSY);
     };
-    let bytes = if is_urgent || turn.is_alone { LONG_READ_BYTES } else { SHORT_READ_BYTES };
+    // Behind other reads, only a large one makes headway.
+    let seconds = turn.unneeded_for.as_secs().clamp(if is_urgent { 8 } else { 1 }, 32);
+    let bytes = seconds as usize * READ_BYTES;
     let outcome = match job.take() {
         None => store.begin(&table, urgency.is_some()),
         Some(mut job) => match job.sealing.advance(bytes, turn) {

@@ -15,6 +15,8 @@
 //! | 48 | 16 | the table's last 16 bytes, its embedded checksum |
 //! | 64 | 4 each | CRC32C of up to 2,032 segments, padded with zero bytes to a multiple of 8 |
 
+use std::path::{Path, PathBuf};
+
 use super::{SEGMENT_BYTES, TableName};
 
 /// What a checksum file's name adds to its table's.
@@ -41,6 +43,13 @@ pub struct Subject {
     pub bytes: u64,
     /// Its last 16 bytes.
     pub trailer: [u8; 16],
+}
+
+/// Where the checksum file lies that is beside a table.
+pub fn path_beside(table: &Path) -> PathBuf {
+    let mut path = table.as_os_str().to_owned();
+    path.push(SUFFIX);
+    path.into()
 }
 
 /// The checksum of one segment. A table's last segment is short, and is not padded.

@@ -9,5 +9,7 @@ mod pass;
 mod sealing;
 
 pub use folder::SealFolder;
-pub use pass::{Pass, open_uncached, read_aligned};
+#[cfg(feature = "internals")]
+pub use pass::read_aligned;
+pub use pass::{Pass, open_uncached};
 pub use sealing::{Sealing, first_difference};

@@ -189,6 +189,9 @@ fn a_seal_that_does_not_fit_is_passed_over_and_made_again() {
         fs::write(site.at(&format!("{VICTIM}.crc")), &stale).unwrap();
         assert!(!has_unchecked_answers(&site.start()));
         assert_eq!(fs::read(site.own_seal()).unwrap(), right);
+        // As C and Python add a folder.
+        let beside = site.at(&format!("{VICTIM}.crc"));
+        assert!(!has_unchecked_answers(&site.start_with(|_, it| it.add_file(beside).unwrap())));
     }
 }
 

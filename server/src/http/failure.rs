@@ -97,6 +97,6 @@ pub fn log(error: &QueryError) {
         (StatusCode::INTERNAL_SERVER_ERROR, _) => tracing::error!("{}", error.for_operator()),
         (StatusCode::GATEWAY_TIMEOUT, _) => tracing::warn!("{error}"),
         // A line for each refusal would add to an overload, and the engine logs when a host goes down.
-        _ => tracing::debug!("{}", error.for_operator()),
+        _ => tracing::debug!("{error}"),
     }
 }

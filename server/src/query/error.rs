@@ -18,7 +18,7 @@ pub enum QueryError {
     Record(String),
     #[error("the disks did not answer within {0:?}")]
     TimedOut(Duration),
-    #[error("{}", without_cause(.0))]
+    #[error(transparent)]
     Probe(#[from] ProbeError),
     #[error(transparent)]
     Source(#[from] SourceError),
@@ -33,22 +33,13 @@ pub enum SourceError {
     Failed { metric: &'static str, cause: String },
 }
 
-/// A library words the cause, and may name a host in it, as rustls does for a wrong certificate.
-fn without_cause(error: &ProbeError) -> String {
-    match error {
-        ProbeError::Read { table, .. } => format!("cannot read {table}; the log has the cause"),
-        ProbeError::Unreachable { table, .. } => format!("cannot reach {table} on its remote host"),
-        _ => error.to_string(),
-    }
-}
-
 impl QueryError {
-    /// The message, with the cause and the path of the file at fault if there is one.
+    /// The message, with the path of the file at fault if there is one.
     pub fn for_operator(&self) -> String {
         if let QueryError::Probe(error) = self
             && let Some(path) = error.path()
         {
-            return format!("{error} ({})", path.display());
+            return format!("{self} ({})", path.display());
         }
         self.to_string()
     }

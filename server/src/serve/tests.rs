@@ -41,8 +41,7 @@ impl Storage for StalledDisk {
     async fn read_at(&self, path: &Path, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
         self.0.acquire().await.into_iter().for_each(SemaphorePermit::forget);
         tokio::time::sleep(Duration::from_millis(3)).await;
-        let file = fs::File::open(path).map_err(|_| io::Error::other(path.display().to_string()));
-        file?.read_at(buffer, offset)
+        fs::File::open(path)?.read_at(buffer, offset)
     }
 }
 
@@ -241,18 +240,6 @@ async fn a_reply_made_from_the_old_tables_is_delivered_but_not_kept() {
     let ((status, text), ()) = tokio::join!(rig.text(probe()), reload);
     assert!(status == 200 && text.contains(r#""dtz":9"#), "{text}");
     assert_eq!(rig.shared.cache.len(), 0);
-}
-
-#[tokio::test]
-async fn a_client_is_not_told_a_cause_that_may_name_a_place() {
-    let rig = Rig::new(1);
-    rig.disk.close();
-    fs::remove_file(rig.folder.path().join("KQvK.rtbw")).unwrap();
-    for request in [probe(), batch(1)] {
-        let text = rig.text(request).await.1;
-        assert!(text.contains("cannot read KQvK.rtbw"), "{text}");
-        assert!(!text.contains(rig.folder.path().to_str().unwrap()), "{text}");
-    }
 }
 
 #[tokio::test]

@@ -27,6 +27,7 @@ impl Checksum {
     pub const NONE: Checksum = Checksum(*b"has no checksum.");
 
     /// The checksum of a file that is all in memory. The stored checksum must be left out.
+    #[cfg(feature = "internals")]
     pub fn of(bytes: &[u8]) -> Checksum {
         Checksum::of_chunks(&Vec::from_iter(bytes.chunks(CHUNK_BYTES).map(ChunkDigest::of)))
     }

@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::{Context, anyhow, bail};
 use rustix::io::Errno;
-use syzring_engine::{TableName, internals::seal::SUFFIX};
+use syzring_engine::{TableName, internals::seal::path_beside};
 
 use super::{
     layout::{Layout, Source},
@@ -105,7 +105,7 @@ impl Download<'_> {
     ) -> anyhow::Result<()> {
         let file_name = table.file_name().unwrap_or_default().to_string_lossy();
         let (mut check, target) =
-            (Check::open(path, self.sums.expected(&file_name)?)?, seal_of(table));
+            (Check::open(path, self.sums.expected(&file_name)?)?, path_beside(table));
         if self.ledger.has_passed(table, &check) {
             return Ok(());
         }
@@ -153,7 +153,7 @@ impl Download<'_> {
             let Err(fault) = self.verify_and_seal(wanted.name, &path, target, None) else {
                 file.commit()?;
                 self.ledger.note_rename(target);
-                version::confirm(target, &seal_of(target));
+                version::confirm(target, &path_beside(target));
                 // The bad copy of an antichess table may have had its other name.
                 let Some(old) = wanted.existing.as_ref().filter(|old| *old != target) else {
                     return Ok(());
@@ -181,12 +181,6 @@ impl Download<'_> {
             whole_transfers += 1;
         }
     }
-}
-
-fn seal_of(table: &Path) -> PathBuf {
-    let mut path = table.as_os_str().to_owned();
-    path.push(SUFFIX);
-    path.into()
 }
 
 /// How much of a table of this size has yet to arrive.
