@@ -117,7 +117,8 @@ impl Tablebase {
 
     /// Verifies and seals the local tables of up to `max_pieces` that have given
     /// [unchecked](crate::Cost::unchecked) answers, and returns the other tables that have. Call it
-    /// before you publish a body of results. It blocks until they have been read.
+    /// before you publish a body of results. It blocks until they have been read, and
+    /// with them any table that an error has put under suspicion.
     ///
     /// # Errors
     ///

@@ -57,6 +57,11 @@ impl Version {
         xxh3_128(&[numbers.map(i64::to_le_bytes).as_flattened(), name].concat())
     }
 
+    /// The version without what a `chmod`, a new link or a file system's renumbering changes.
+    pub(crate) fn size_and_date(self) -> Version {
+        Version { inode: 0, changed: (0, 0), ..self }
+    }
+
     /// Whether this could be the same file after a `touch`, or a copy of it that kept its date.
     pub(crate) fn resembles(self, other: Version) -> bool {
         self.inode == other.inode || self.has_date_of(other)

@@ -23,14 +23,14 @@ impl Request {
     pub async fn check_prefixes(&mut self) {
         let current = self.worker.seat.tables();
         let store = self.worker.store();
-        let verifies = store.opener.is_some() && !store.config.trust;
         let is_unchecked = |table: &&Arc<Table>| {
             let Files { table: own, prefix, checksums, .. } = &table.trust.listed;
             let is_local =
                 [own].into_iter().chain(prefix).chain(checksums).all(|it| !it.is_remote());
-            // Opening a small table would have all of it read.
-            let takes_a_pass = verifies && own.is_small() && table.trust.basis().is_none();
-            prefix.is_some() && table.header.get().is_none() && is_local && !takes_a_pass
+            prefix.is_some()
+                && table.header.get().is_none()
+                && is_local
+                && !table.trust.takes_a_pass(store)
         };
         let unchecked = Vec::from_iter(current.all().filter(is_unchecked));
         // Each table takes up to three descriptors, and most must be left to other requests.

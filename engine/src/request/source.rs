@@ -48,7 +48,9 @@ impl<'a> TableSource<'a, '_> {
         let end = if is_unchecked && is_elsewhere { source.check_end(table_bytes) } else { Ok(()) };
         let layout = Layout::read(&mut source, name, table_bytes)?;
         end?;
-        if let Some(prefix) = &table.prefix {
+        // A pass could not show afterwards whether a host had sent the right bytes.
+        let must_wait = |prefix: &File| is_unchecked && !is_elsewhere && prefix.listing.is_remote();
+        if let Some(prefix) = table.prefix.as_ref().filter(|prefix| !must_wait(prefix)) {
             let fits = prefix.end() == listed && listed <= table_bytes;
             let compared = if sealed { prefix_bytes.min(8) } else { layout.header_bytes() };
             if fits && source.agrees(prefix, compared.min(listed))? {

@@ -51,8 +51,9 @@ pub struct Device {
     pub closer: Threads,
     pub(super) watchdog: Watchdog,
     pub(super) sealer: Mutex<SealerState>,
-    /// Held while a small table is verified for a request.
-    pub(super) small_pass: Mutex<()>,
+    /// Opens the small tables that have to be verified. So few at a time suit a hard disk and bound
+    /// the memory for chunks, and the others hold up no other opening while they wait.
+    pub(super) verifiers: Threads,
     pub(super) cache: Arc<SegmentCache>,
     pub(super) damage: Arc<DamageLog>,
     /// The buffers of reads that have ended, kept for the next ones.
@@ -99,7 +100,7 @@ impl Device {
             closer: Threads::new(1, config.io_priority),
             watchdog: Watchdog::new(),
             sealer: Mutex::default(),
-            small_pass: Mutex::default(),
+            verifiers: Threads::new(2, config.io_priority),
             cache: Arc::clone(cache),
             damage: Arc::clone(damage),
             spare_buffers: Mutex::default(),

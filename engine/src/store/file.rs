@@ -125,8 +125,8 @@ impl File {
             let same_size = Version::of(open.file())?.bytes == self.listing.bytes;
             return if same_size { Ok(()) } else { Err(identity::changed()) };
         };
-        // Warn only about tables. A new date is normal for prefix and checksum files, because
-        // `syzring prefix` and `syzring seal` renew the dates of those that they find sound.
+        // Warn only about tables. A new date is normal for prefix files, because
+        // `syzring prefix` renews the dates of those that it finds sound.
         if identity.examine(open.file())? && self.role == Role::Table {
             tracing::warn!(
                 "{} has a new date, but passes for the table that was listed. If it was written \

@@ -268,7 +268,8 @@ impl Store {
             && trust.as_ref().is_some_and(|it| it.is_unchecked());
         let epoch =
             disk_cache.as_ref().filter(|_| is_in_doubt).map_or(0, |it| it.cache.new_epoch());
-        let version = trust.as_ref().and_then(|trust| trust.version(listing)).or(listing.version);
+        // The pages of a checksum file check themselves, so it may be written anew at any time.
+        let version = trust.as_ref().and_then(|trust| trust.version(listing).or(listing.version));
         Arc::new(File {
             id: self.file_ids.take(&self.cache),
             listing: listing.clone(),

@@ -121,7 +121,9 @@ impl Opener {
                 }
             }
         };
-        if let Err(error) = file.device.threads.run(job) {
+        let takes_a_pass = file.trust.as_ref().is_some_and(|trust| trust.takes_a_pass(store));
+        let threads = if takes_a_pass { &file.device.verifiers } else { &file.device.threads };
+        if let Err(error) = threads.run(job) {
             self.finish(file, opening, Err(error));
         }
     }

@@ -155,18 +155,19 @@ impl Store {
     /// Acts on the outcome of a pass.
     fn conclude(&self, Job { table, mut sealing, version, old_seal }: Job) -> io::Result<()> {
         let (trust, (seal, is_intact)) = (&table.trust, sealing.finish());
-        // A sound seal that differs from the bytes shows which segments are bad. One that agrees
-        // with damaged bytes was made on trust, and shows nothing.
-        let differs = |old: &Basis| match old {
-            Basis::Held(old) => **old != seal,
-            Basis::Pages(file) if file.listing.is_remote() => true,
-            Basis::Pages(file) => fs::read(&file.listing.path)
-                .is_ok_and(|old| old != seal && seal::are_pages_of(&sealing.subject(), &old)),
-            _ => false,
+        // Whether the old seal is sound, and if so whether it agrees with the bytes.
+        let agrees = match &old_seal {
+            Some(Basis::Held(old)) => Some(**old == seal),
+            Some(Basis::Pages(file)) if file.listing.is_remote() => Some(false),
+            Some(Basis::Pages(file)) => (fs::read(&file.listing.path).ok())
+                .filter(|old| seal::are_pages_of(&sealing.subject(), old))
+                .map(|old| old == seal),
+            _ => None,
         };
         let path = table.file.listing.path.display();
         if !is_intact {
-            let Some(old_seal) = old_seal.filter(differs) else {
+            // A seal that agrees with damaged bytes was made on trust, and does not show the bad ones.
+            let Some(old_seal) = old_seal.filter(|_| agrees == Some(false)) else {
                 return Err(self.condemn(trust, version, sealing.file()));
             };
             tracing::error!("{path} is damaged, and gives errors where it differs from its seal");
@@ -174,7 +175,7 @@ impl Store {
             if !trust.is_sealed() {
                 self.adopt(&table, old_seal, version);
             }
-        } else if trust.listed.checksums.is_none() || !trust.is_sealed() {
+        } else if !trust.is_sealed() || (agrees != Some(true) && trust.listed.checksums.is_none()) {
             if trust.errand.lock().urgency.is_some() {
                 self.check_prefix(&table)?;
             }
@@ -182,6 +183,8 @@ impl Store {
             if !trust.is_small() {
                 tracing::info!("{path} is intact, and now sealed");
             }
+        } else {
+            tracing::debug!("{path} is intact, and keeps its seal");
         }
         Ok(())
     }
@@ -192,7 +195,6 @@ impl Store {
         let header = table.header.get().filter(|header| header.is_unchecked);
         if let Some((prefix, header)) = table.prefix.as_ref().zip(header)
             && header.prefix_bytes > 0
-            && !prefix.listing.is_remote()
             && let [copy, original] =
                 [prefix, &table.file].map(|it| fs::File::open(&it.listing.path))
             && let Some(offset) = first_difference(&copy?, &original?, header.prefix_bytes)?

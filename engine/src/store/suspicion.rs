@@ -43,11 +43,14 @@ impl Store {
             return;
         };
         match table.trust.basis() {
-            // A checksum file that nobody has named must not take its table out of service.
+            // A checksum file that nobody has named must not take its table out of service. If it is
+            // gone, the table is settled afresh. That would accept a damaged one again.
             Some(Basis::Pages(seal)) if error.path() == Some(&seal.listing.path) => {
                 self.renew_at_once(table, |trust| {
-                    trust.settle_on(Basis::Unchecked, table.trust.version(&table.file.listing));
-                    trust.errand.lock().urgency = Some(Urgency::WhenIdle);
+                    if let ProbeError::Corrupt { .. } = error {
+                        trust.settle_on(Basis::Unchecked, table.trust.version(&table.file.listing));
+                        trust.errand.lock().urgency = Some(Urgency::WhenIdle);
+                    }
                 });
                 self.wake_sealer(&table.file.device);
             }
@@ -70,6 +73,12 @@ impl Store {
             let urgency = if table.trust.is_sealed() { Urgency::WhenIdle } else { Urgency::AtOnce };
             errand.urgency = errand.urgency.max(Some(urgency));
             drop(errand);
+            if urgency == Urgency::AtOnce {
+                tracing::warn!(
+                    "verifying {}, which may be damaged",
+                    table.file.listing.path.display()
+                );
+            }
             self.wake_sealer(&table.file.device);
         }
     }
@@ -107,20 +116,26 @@ impl Store {
     pub fn verify_used(self: &Arc<Self>, max_pieces: usize) -> Result<Vec<TableName>, ProbeError> {
         loop {
             let tables = self.tables.get();
-            let (due, left): (Vec<_>, Vec<_>) =
-                tables.all().filter(|table| table.was_used_unchecked()).partition(|table| {
-                    table.name.pieces() <= max_pieces && self.is_local(&table.file.listing)
-                });
+            let is_in_doubt =
+                |it: &Table| !it.trust.is_sealed() && it.trust.errand.lock().urgency.is_some();
+            let is_due = |table: &&Arc<Table>| {
+                let is_in_reach =
+                    table.name.pieces() <= max_pieces && self.is_local(&table.file.listing);
+                is_in_doubt(table) || (is_in_reach && table.was_used_unchecked())
+            };
+            let due = Vec::from_iter(tables.all().filter(is_due));
             if let Some(error) = self.misled.lock().take() {
                 return Err(error);
             } else if due.is_empty() {
-                let mut names = Vec::from_iter(left.iter().map(|table| table.name));
+                let left = tables.all().filter(|table| table.was_used_unchecked());
+                let mut names = Vec::from_iter(left.map(|table| table.name));
                 names.sort();
                 return Ok(names);
             }
             for table in due {
                 let before = table.trust.errand.lock().urgency.replace(Urgency::AtOnce);
                 if before != Some(Urgency::AtOnce) && !self.wake_sealer(&table.file.device) {
+                    table.trust.errand.lock().urgency = None;
                     self.note_misled(table, &Arc::new(io::Error::other("no thread can start")));
                 }
             }

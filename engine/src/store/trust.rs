@@ -18,7 +18,10 @@ use std::{
     time::Instant,
 };
 
-use super::{Condemned, File, Role, Store, identity, sealer::Errand};
+use super::{
+    Condemned, File, Role, Store, identity,
+    sealer::{Errand, Urgency},
+};
 use crate::{
     catalog::{Files, Listing, Version},
     sync::Mutex,
@@ -33,6 +36,8 @@ use crate::{
 
 /// What is expected of a damaged table, for error messages.
 pub const INTACT: &str = "the checksum of its contents";
+
+const MENDED: &str = "the pass that is now under way to show that it has been mended";
 
 /// What a table's bytes are checked against.
 #[derive(Clone)]
@@ -61,7 +66,7 @@ pub struct Trust {
     settled: OnceLock<(Basis, Option<Version>)>,
     /// The version that has failed, if the file still had it when it was last opened.
     damaged: Mutex<Option<Version>>,
-    /// Whether there was a checksum file to try when the table was listed.
+    /// Whether there was a checksum file of the right size when the table was listed.
     has_seal_to_try: bool,
     pub(super) errand: Mutex<Errand>,
     /// When the caches last dropped what they held of it, on a sign of damage.
@@ -73,16 +78,17 @@ impl Trust {
     pub(super) fn new(name: TableName, listed: Files, store: &Store) -> Trust {
         let is_local = store.is_local(&listed.table);
         let folder = store.seal_folder.as_ref().filter(|_| is_local && !store.config.trust);
-        let is_on_record =
-            |it: &Version| folder.is_some_and(|f| f.is_damaged(name, key(name, *it)));
+        let is_on_record = |it: &Version| folder.is_some() && store.is_on_record(name, *it);
         let damaged = listed.table.version.filter(is_on_record);
         let basis = match &listed.checksums {
             _ if store.config.trust => (!is_local).then_some(Basis::Trusted),
             Some(named) if damaged.is_none() => Some(store.pages(name, &listed, named)),
             _ => (!is_local).then_some(Basis::Unchecked),
         };
-        let has_seal_to_try = !store.config.trust
-            && (!listed.seals.is_empty() || folder.is_some_and(|it| it.seal_path(name).exists()));
+        let own = folder.and_then(|folder| folder.seal_path(name).metadata().ok());
+        let mut sizes = listed.seals.iter().map(|it| it.bytes).chain(own.map(|it| it.len()));
+        let has_seal_to_try =
+            !store.config.trust && sizes.any(|it| it == seal::file_bytes(listed.table.bytes));
         let trust = Trust { has_seal_to_try, ..Trust::unsettled(name, listed) };
         basis.into_iter().for_each(|basis| _ = trust.settled.set((basis, None)));
         damaged.into_iter().for_each(|version| _ = trust.note_damaged(version, ON_RECORD));
@@ -142,6 +148,11 @@ impl Trust {
         self.basis().map_or(!will_be_sealed && !self.is_damaged(), |basis| !basis.is_sealed())
     }
 
+    /// Whether its first opening is expected to read all of it.
+    pub fn takes_a_pass(&self, store: &Store) -> bool {
+        self.basis().is_none() && self.is_small() && !self.has_seal_to_try && !store.config.trust
+    }
+
     pub fn is_small(&self) -> bool {
         self.listed.table.is_small()
     }
@@ -156,7 +167,8 @@ impl Trust {
     }
 }
 
-const ON_RECORD: &str = "it has failed its checksum before";
+const ON_RECORD: &str =
+    "it has failed its checksum before. If `syzring verify` passes it, touch it";
 
 /// Names one version of a table in the seal folder.
 pub fn key(name: TableName, version: Version) -> u128 {
@@ -167,6 +179,10 @@ impl Store {
     /// Whether this process can read all of a table by itself.
     pub(super) fn is_local(&self, table: &Listing) -> bool {
         self.opener.is_some() && !table.is_remote()
+    }
+
+    fn is_on_record(&self, name: TableName, version: Version) -> bool {
+        self.seal_folder.as_ref().is_some_and(|folder| folder.is_damaged(name, key(name, version)))
     }
 
     /// Settles a table whose own file has just been opened, or fails if that is damaged. This blocks,
@@ -183,8 +199,6 @@ impl Store {
             match self.known_basis(trust, version, &sealing.subject())? {
                 Some(basis) => basis,
                 None if trust.is_small() => {
-                    // One at a time suits a hard disk, and bounds the memory for chunks.
-                    let _alone = table.device.small_pass.lock();
                     while !sealing.is_done() {
                         sealing.advance(usize::MAX, ())?;
                     }
@@ -192,6 +206,12 @@ impl Store {
                         (seal, true) => self.keep_seal(trust, seal),
                         _ => return Err(self.condemn(trust, version, open)),
                     }
+                }
+                // It may have been mended, or only have got another owner.
+                None if self.is_on_record(trust.name, version.size_and_date()) => {
+                    trust.errand.lock().urgency = Some(Urgency::AtOnce);
+                    self.wake_sealer(&table.device);
+                    return Err(Condemned::at_end(version.bytes, MENDED));
                 }
                 None => Basis::Unchecked,
             }
@@ -218,9 +238,7 @@ impl Store {
             return Err(Condemned::at_end(version.bytes, TRAILER_OF_ZEROS));
         } else if subject.trailer == Checksum::NONE.0 {
             return Ok(Some(Basis::Trusted));
-        } else if *trust.damaged.lock() == Some(version)
-            || folder.is_some_and(|it| it.is_damaged(*name, key(*name, version)))
-        {
+        } else if *trust.damaged.lock() == Some(version) || self.is_on_record(*name, version) {
             return Err(trust.note_damaged(version, ON_RECORD));
         }
         // Our own comes first, since it may have been made to replace one of the others.
@@ -279,7 +297,8 @@ impl Store {
             return io::Error::other("the file changed while it was verified");
         }
         if !trust.is_small() || trust.errand.lock().was_suspected {
-            self.in_seal_folder(|it| it.keep_damaged(trust.name, key(trust.name, version)));
+            let keys = [version, version.size_and_date()].map(|version| key(trust.name, version));
+            self.in_seal_folder(|folder| folder.keep_damaged(trust.name, &keys));
         }
         trust.note_damaged(version, "it fails its checksum")
     }

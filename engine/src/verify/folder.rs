@@ -7,7 +7,7 @@
 //! |---|---|
 //! | `NAME.crc` | the checksum file of the last intact table of that name |
 //! | `NAME.journal` | a pass that is not finished |
-//! | `NAME.damaged` | a line for each of the last few files of that name that failed: the fingerprint of its version |
+//! | `NAME.damaged` | the fingerprints of the last few files of that name that failed, one on each line |
 
 use std::{
     fs::{self, File},
@@ -21,8 +21,8 @@ use crate::table::{TableName, seal};
 /// A tenth of the file system is left free, or this much of a large one.
 const RESERVE_BYTES: u64 = 1 << 30;
 
-/// How many damaged files of one name are remembered.
-const DAMAGED_VERSIONS: usize = 8;
+/// How many fingerprints of damaged files are kept for one name.
+const FINGERPRINTS: usize = 16;
 
 pub struct SealFolder(pub PathBuf);
 
@@ -54,9 +54,9 @@ impl SealFolder {
         self.damaged(name).contains(&fingerprint)
     }
 
-    pub fn keep_damaged(&self, name: TableName, fingerprint: u128) -> io::Result<()> {
-        let earlier = self.damaged(name).into_iter().filter(|&it| it != fingerprint);
-        let kept = [fingerprint].into_iter().chain(earlier).take(DAMAGED_VERSIONS);
+    pub fn keep_damaged(&self, name: TableName, fingerprints: &[u128]) -> io::Result<()> {
+        let earlier = self.damaged(name).into_iter().filter(|it| !fingerprints.contains(it));
+        let kept = fingerprints.iter().copied().chain(earlier).take(FINGERPRINTS);
         let text = String::from_iter(kept.map(|fingerprint| format!("{fingerprint:032x}\n")));
         fs::create_dir_all(&self.0)?;
         self.replace(&self.file(name, ".damaged"), text.as_bytes())

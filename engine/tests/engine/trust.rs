@@ -1,9 +1,10 @@
 //! What is checked with no setting: small tables before their first answer, and large ones after it.
 
 use std::{
-    fs::{self, File},
-    os::unix::fs::FileExt,
+    fs::{self, File, Permissions},
+    os::unix::fs::{FileExt, PermissionsExt},
     path::{Path, PathBuf},
+    time::UNIX_EPOCH,
 };
 
 use fastrand::Rng;
@@ -241,7 +242,15 @@ fn a_large_table_that_fails_its_pass_is_refused_until_it_changes() {
 
     let restarted = site.start();
     assert_refused(&restarted, "the checksum of its contents");
+
+    // Another mode is no repair, but only a pass can tell.
+    fs::set_permissions(site.at(VICTIM), Permissions::from_mode(0o600)).unwrap();
+    assert_refused(&restarted, "is damaged");
+    restarted.verify_used(0).unwrap();
+    assert_refused(&restarted, "the checksum of its contents");
+
     flip_padding(&site.at(VICTIM));
+    File::open(site.at(VICTIM)).unwrap().set_modified(UNIX_EPOCH).unwrap();
     assert!(has_unchecked_answers(&restarted));
 }
 
@@ -267,6 +276,7 @@ fn a_contradiction_has_the_right_table_withdrawn() {
     });
     let error: ProbeError = error.unwrap_err();
     assert!(matches!(error, ProbeError::Contradiction { .. }) && error.path().is_none(), "{error}");
+    assert_eq!(tablebase.verify_used(0).unwrap_err().path(), Some(&*site.at(WDL)));
     wait_until(&tablebase, || tablebase.statistics().damaged_tables == [name(WDL)]);
 }
 
@@ -284,6 +294,14 @@ fn a_damaged_prefix_is_named_and_then_passed_over() {
     (1..100).for_each(|segment| flip(&prefix, segment * 8192));
     assert!(!has_unchecked_answers(&tablebase));
     assert!(tablebase.statistics().checksum_failures > 1);
+
+    // No pass could vouch for what a host has sent, so an unchecked table does without.
+    fs::remove_file(site.own_seal()).unwrap();
+    let mirror = Mirror::of(fast.path());
+    let listed = network(|_| ()).list(&mirror.address).unwrap();
+    assert!(has_unchecked_answers(
+        &site.start_with(|_, it| _ = it.add_remote_prefix_folder(&listed))
+    ));
 }
 
 #[test]
@@ -302,30 +320,21 @@ fn a_remembered_seal_that_is_lost_or_damaged_in_use_is_made_again() {
             for case in &MADE_UP.cases {
                 let _ = case.attempt(&mut engine.request()).await;
             }
-            eventually(|| fs::read(site.own_seal()).is_ok_and(|seal| seal == right)).await;
             check_all(&engine, &MADE_UP.cases).await;
         });
+        assert_eq!(tablebase.verify_used(7).unwrap(), []);
+        assert_eq!(fs::read(site.own_seal()).unwrap(), right);
     }
 }
 
 #[test]
-fn a_report_of_damage_withdraws_a_table_unless_its_seal_shows_where_that_is() {
-    for is_sealed_first in [true, false] {
-        let site = Site::with_large(VICTIM);
-        let seal = || seal_into(site.tables.path(), &site.at(VICTIM));
-        is_sealed_first.then(seal);
-        flip_padding(&site.at(VICTIM));
-        (!is_sealed_first).then(seal);
-        let tablebase = site.start();
-        assert!(!has_unchecked_answers(&tablebase));
-        tablebase.report_damage(&site.at(VICTIM)).unwrap();
-        if is_sealed_first {
-            assert!(!has_unchecked_answers(&tablebase) && !has_unchecked_answers(&site.start()));
-        } else {
-            wait_until(&tablebase, || !tablebase.statistics().damaged_tables.is_empty());
-            assert_refused(&site.start(), "the checksum of its contents");
-        }
-    }
+fn a_checksum_file_may_be_written_anew_before_its_first_use() {
+    let site = Site::with_large(VICTIM);
+    seal_into(site.seals.path(), &site.at(VICTIM));
+    let tablebase = site.start_with(|_, it| _ = it.add_checksum_folder(&site.seals).unwrap());
+    replace(&site.own_seal(), &fs::read(site.own_seal()).unwrap());
+    File::open(site.own_seal()).unwrap().set_modified(UNIX_EPOCH).unwrap();
+    assert!(!has_unchecked_answers(&tablebase));
 }
 
 /// As on exFAT and rclone mounts, whose inode numbers do not last.

@@ -27,7 +27,7 @@ fn unused_features_are_only_advice_and_the_servers_flags_are_taken() {
     for check in ["prefixes", "scrub"] {
         assert_eq!(findings(&report, check, "advice"), "not in use");
     }
-    assert_eq!(findings(&report, "checksums", "ok"), "every read will be checked");
+    assert!(findings(&report, "checksums", "ok").starts_with("every table has"));
     assert!(findings(&report, "checksums", "advice").starts_with("cannot write to /dev/null"));
     let report = run_json(&folder, &format!("{DOCTOR} --read-size 3000"), 1);
     assert_ne!(findings(&report, "flags", "fault"), "");

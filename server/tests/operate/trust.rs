@@ -102,6 +102,26 @@ fn a_damaged_large_table_is_out_of_service_also_after_a_restart() {
 }
 
 #[test]
+fn a_sealed_table_that_the_scrub_finds_damaged_serves_its_sound_segments() {
+    let folder = with_a_large_table(5);
+    run(&folder, "seal t --out t", 0);
+    flip_bit(folder.path().join("t/KRvK.rtbw"), 1 << 20);
+    let mut server = server(&folder, "--standard t --scrub --scrub-state state --scrub-rate 1GiB");
+    await_log(&mut server, "gives errors where it differs from its seal");
+    assert_eq!(keeping(&server, ROOK), "public, max-age=86400");
+}
+
+#[test]
+fn a_suspect_that_agrees_with_its_seal_is_left_as_it_is() {
+    let folder = with_a_large_table(5);
+    fs::rename(folder.path().join("t/KRvK.rtbw"), folder.path().join("t/KQvK.rtbw")).unwrap();
+    let mut server = plain_server(folder.path());
+    await_log(&mut server, "now sealed");
+    assert_eq!(server.probe(QUEEN).status, 500);
+    server.wait_for("t/KQvK.rtbw is intact, and keeps its seal");
+}
+
+#[test]
 fn a_table_that_was_sealed_on_trust_is_withdrawn_when_the_scrub_finds_it_damaged() {
     let folder = folder_with("KRvK");
     let table = folder.path().join("KRvK.rtbz");

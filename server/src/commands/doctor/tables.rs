@@ -115,7 +115,7 @@ fn examine_trust(catalog: Catalog, server: Config, findings: &mut Findings) -> a
         findings.fault("checksums", format!("{table} has failed its checksum"), REPLACE);
     }
     if unchecked_tables.is_empty() {
-        findings.ok("checksums", "every read will be checked");
+        findings.ok("checksums", "every table has some, or is small enough to get them at once");
     } else {
         let message = format!("none yet for {}", abridged(&unchecked_tables));
         let remedy =

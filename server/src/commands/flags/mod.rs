@@ -8,6 +8,7 @@ mod tables;
 
 use std::path::PathBuf;
 
+use anyhow::bail;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use syzring_engine::{Config, DiskCache, LocalEngine, Tablebase};
 
@@ -18,7 +19,7 @@ pub use self::{
     remote::RemoteArgs,
     tables::{TableArgs, abridged, data_folder},
 };
-use crate::util::descriptors;
+use crate::{query::error::QueryError, util::descriptors};
 
 #[derive(clap::Args)]
 pub struct EngineArgs {
@@ -47,7 +48,18 @@ pub fn with_engine(
     args: &EngineArgs,
     work: impl AsyncFnOnce(LocalEngine) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
-    with_tablebase(args, |tablebase| tablebase.run_local(work)?)
+    with_tablebase(args, |tablebase| {
+        let outcome = tablebase.run_local(work)?;
+        // If tables have contradicted each other, this waits for the log to name the damaged one.
+        let unchecked = tablebase.verify_used(0);
+        outcome?;
+        match unchecked.map_err(QueryError::from) {
+            Ok(tables) if tables.is_empty() => {}
+            Ok(tables) => tracing::info!("unchecked: {}", abridged(&tables)),
+            Err(error) => bail!("the answers cannot be relied on: {}", error.for_operator()),
+        }
+        Ok(())
+    })
 }
 
 /// Opens the tables for `work` that runs engines of its own.
