@@ -70,8 +70,15 @@ fn are_all_exempt() -> bool {
     variable("NO_PROXY").is_some_and(|hosts| hosts.trim() == "*")
 }
 
-/// Refuses a proxy that reqwest cannot parse, since it would silently go direct.
+/// Refuses a proxy that reqwest cannot parse or would overlook, since it would silently go direct.
 fn check_proxies() -> io::Result<()> {
+    for name in ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"] {
+        let lower = name.to_lowercase();
+        if env::var(name).is_ok_and(|it| it.is_empty()) && variable(&lower).is_some() {
+            let message = format!("{name} is empty, and would hide {lower}; unset one of them");
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
+        }
+    }
     let anywhere = "http://host/".parse().expect("it is a URI");
     for names in [["HTTP_PROXY", "ALL_PROXY"], ["HTTPS_PROXY", "ALL_PROXY"]] {
         if let Some((name, proxy)) = names.iter().find_map(|name| Some((name, variable(name)?)))

@@ -26,8 +26,26 @@ pub fn login_for(url: &Url) -> io::Result<Option<(String, String)>> {
 
 fn entry(text: &str) -> Option<(Url, (&str, &str))> {
     let (scheme, rest) = text.split_once("://")?;
+    // Entries with a comma between them would make the first a part of the second's password.
+    if rest.contains("://") {
+        return None;
+    }
     let (login, place) = rest.rsplit_once('@')?;
     let folder = Url::parse(&format!("{scheme}://{place}")).ok()?;
     let login = login.split_once(':').unwrap_or((login, ""));
     matches!(folder.scheme(), "http" | "https").then_some((folder, login))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn two_entries_are_never_taken_for_one() {
+        assert_eq!(entry("https://me:p@ss,:;@one.example").unwrap().1, ("me", "p@ss,:;"));
+        for between in [",", ":", ";", ""] {
+            let both = ["https://me:secret@one.example", "https://you:b@two.example"].join(between);
+            assert!(entry(&both).is_none(), "{both}");
+        }
+    }
 }

@@ -45,6 +45,7 @@ pub struct Budget(Arc<Totals>);
 #[derive(Default)]
 struct Totals {
     bytes: AtomicUsize,
+    crowded_bytes: AtomicUsize,
     running: AtomicUsize,
     max_running: usize,
     next_serial: AtomicU64,
@@ -59,6 +60,8 @@ type Waiting = BTreeMap<(Instant, u64), (Share, Weak<Connection>)>;
 #[derive(Default)]
 struct Share {
     bytes: usize,
+    /// Those that it has added while its connection had other batches.
+    crowded_bytes: usize,
     is_running: bool,
 }
 
@@ -127,6 +130,7 @@ impl Budget {
 impl Totals {
     fn release(&self, share: &Share) {
         self.bytes.fetch_sub(share.bytes, Relaxed);
+        self.crowded_bytes.fetch_sub(share.crowded_bytes, Relaxed);
         self.running.fetch_sub(share.is_running.into(), Relaxed);
     }
 }
@@ -168,18 +172,26 @@ impl Reservation {
     fn add(&mut self, bytes: usize) -> Result<(), Failure> {
         // The connection has one reference, and this batch another.
         let is_alone = Arc::strong_count(&self.connection.0) <= 2;
-        let limit = if is_alone { TOTAL_BYTES } else { TOTAL_BYTES / 2 };
-        self.share.bytes += bytes;
-        let mut total = self.totals.bytes.fetch_add(bytes, Relaxed) + bytes;
-        while total > limit {
-            total = total.saturating_sub(self.evict(|_| true)?);
+        let (Totals { bytes: all, crowded_bytes: crowded, .. }, share) =
+            (&*self.totals, &mut self.share);
+        share.bytes += bytes;
+        all.fetch_add(bytes, Relaxed);
+        if !is_alone {
+            share.crowded_bytes += bytes;
+            crowded.fetch_add(bytes, Relaxed);
+            while crowded.load(Relaxed) > TOTAL_BYTES / 2 {
+                self.evict(|share| share.crowded_bytes > 0)?;
+            }
+        }
+        while all.load(Relaxed) > TOTAL_BYTES {
+            self.evict(|_| true)?;
         }
         Ok(())
     }
 
-    /// Takes a share that `helps` from the other client that has been behind for longest, and
-    /// returns its bytes. The memory itself is freed when that connection's task next runs.
-    fn evict(&self, helps: fn(&Share) -> bool) -> Result<usize, Failure> {
+    /// Takes a share that `helps` from the other client that has been behind for longest. The
+    /// memory itself is freed when that connection's task next runs.
+    fn evict(&self, helps: fn(&Share) -> bool) -> Result<(), Failure> {
         let (mut waiting, own) = (self.totals.waiting.lock(), Arc::as_ptr(&self.connection.0));
         let mut behind = waiting.range(..(Instant::now(), 0));
         let found = behind.find(|(_, (share, owner))| helps(share) && owner.as_ptr() != own);
@@ -190,7 +202,7 @@ impl Reservation {
             owner.is_evicted.store(true, Relaxed);
             owner.task.wake_by_ref();
         }
-        Ok(share.bytes)
+        Ok(())
     }
 }
 
@@ -236,8 +248,18 @@ mod tests {
         let (budget, crowded) = (Budget::new(512), connection());
         let batches =
             Vec::from_iter(std::iter::from_fn(|| budget.reserve(&crowded).ok()?.start().ok()));
-        assert_eq!(batches.len(), TOTAL_BYTES / 2 / (WAITING_BYTES + RUNNING_BYTES));
+        assert_eq!(batches.len(), 1 + TOTAL_BYTES / 2 / (WAITING_BYTES + RUNNING_BYTES));
         assert!(budget.reserve(&connection()).unwrap().start().is_ok());
+    }
+
+    #[test]
+    fn a_connection_with_several_batches_evicts_nobody_while_there_is_room() {
+        let (budget, crowded) = (Budget::new(512), connection());
+        let mut stalled = budget.reserve(&connection()).unwrap();
+        stalled.grow_to(TOTAL_BYTES * 3 / 4).unwrap();
+        fall_behind(&mut stalled);
+        let _batches = [(); 3].map(|()| budget.reserve(&crowded).unwrap().start().unwrap());
+        assert!(!stalled.connection.is_evicted());
     }
 
     #[test]
@@ -266,7 +288,7 @@ mod tests {
     #[test]
     fn a_trickle_earns_next_to_no_time() {
         let mut batch = Budget::new(1).reserve(&connection()).unwrap().start().unwrap();
-        for (bytes, earned) in [(100, Duration::ZERO..GRACE / 100), (20 << 10, GRACE..GRACE * 2)] {
+        for (bytes, earned) in [(100, Duration::ZERO..GRACE / 100), (1 << 20, GRACE..GRACE * 2)] {
             batch.grace_left = Duration::ZERO;
             let before = Instant::now();
             batch.await_client(bytes);

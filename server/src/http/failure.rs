@@ -96,7 +96,11 @@ pub fn log(error: &QueryError) {
         (StatusCode::INTERNAL_SERVER_ERROR, QueryError::Source(_)) => tracing::error!("{error}"),
         (StatusCode::INTERNAL_SERVER_ERROR, _) => tracing::error!("{}", error.for_operator()),
         (StatusCode::GATEWAY_TIMEOUT, _) => tracing::warn!("{error}"),
-        // A line for each refusal would add to an overload, and the engine logs when a host goes down.
+        // One file may fail while its host is up.
+        (_, QueryError::Probe(ProbeError::Unreachable { .. })) => {
+            tracing::warn!("{}", error.for_operator())
+        }
+        // A line for each refusal would add to an overload.
         _ => tracing::debug!("{error}"),
     }
 }

@@ -29,3 +29,13 @@ fn a_proxy_gets_only_what_is_meant_for_it() {
         }
     }
 }
+
+#[test]
+fn a_proxy_that_would_be_overlooked_is_an_error() {
+    let mirror = Mirror::of(&generated_tables());
+    let mut command = command(BINARY);
+    command.env_clear().envs([("HTTP_PROXY", ""), ("http_proxy", &mirror.address)]);
+    let run = finish(command.args(["probe", "--standard", &mirror.address, QUEEN]), b"");
+    assert!(run.stderr.contains("would hide http_proxy"), "{run:?}");
+    assert!(mirror.take_requests().is_empty());
+}
