@@ -94,6 +94,7 @@ pub mod internals {
     // Whether a table is whole.
     pub use crate::{
         io::Buffer,
+        store::put_in_doubt,
         table::{checksum, is_table_size},
         verify::{Pass, open_uncached, read_aligned},
     };

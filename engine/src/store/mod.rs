@@ -32,6 +32,7 @@ mod file;
 mod identity;
 mod ids;
 mod inbox;
+mod job;
 mod mailbox;
 mod opener;
 mod scrub;
@@ -75,6 +76,8 @@ pub use mailbox::{Mailbox, Outbox, Reader};
 pub use scrub::ScrubTurn;
 pub use statistics::{Damage, DeviceStatistics, RemoteStatistics, Statistics};
 pub use tables::{Endgames, Header, Table, Tables};
+#[cfg(feature = "internals")]
+pub use trust::put_in_doubt;
 pub use trust::{Basis, Trust};
 
 use self::{

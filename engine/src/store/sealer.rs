@@ -5,19 +5,13 @@
 
 use std::{
     cmp::Reverse,
-    fs, io,
+    io,
     sync::{Arc, Weak, atomic::Ordering::Relaxed},
     thread,
     time::{Duration, Instant},
 };
 
-use super::{Basis, Condemned, Device, Store, Table, trust};
-use crate::{
-    catalog::Version,
-    error::ProbeError,
-    table::seal,
-    verify::{Sealing, first_difference, open_uncached},
-};
+use super::{Device, Store, Table, job::Job};
 
 /// A read has this size for each second since the device's last request, up to a whole chunk. A request
 /// that arrives during one has to wait for it, so while requests come it takes less time than a seek.
@@ -26,10 +20,6 @@ const READ_BYTES: usize = 512 << 10;
 /// How often a busy device is asked for a turn, and how often a pass that has failed is looked at.
 const POLL_BUSY: Duration = Duration::from_millis(5);
 const POLL_RESTING: Duration = Duration::from_secs(1);
-
-/// Seals that cannot be written are held in memory, up to about this much. It is enough for all
-/// tables of 6 pieces.
-const HELD_BYTES: u64 = 256 << 20;
 
 /// How soon a table is to be read, whatever is known of it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,15 +43,6 @@ pub struct Errand {
 pub struct SealerState {
     is_running: bool,
     has_news: bool,
-}
-
-/// A pass that is under way.
-struct Job {
-    table: Arc<Table>,
-    sealing: Sealing,
-    version: Version,
-    /// The seal that the table has, if it is read because it is under suspicion.
-    old_seal: Option<Basis>,
 }
 
 enum Choice {
@@ -120,100 +101,6 @@ impl Store {
         best.map_or(choice, Choice::Table)
     }
 
-    /// Begins a table's pass, unless its seal is at hand and is not in doubt.
-    fn begin(&self, table: &Arc<Table>, is_suspect: bool) -> io::Result<Option<Job>> {
-        let (trust, file) = (&table.trust, open_uncached(&table.file.listing.path)?);
-        let version = trust.version_of(&file)?;
-        let mut sealing = Sealing::new(trust.name, file, version.bytes)?;
-        let known = self.known_basis(trust, version, &sealing.subject())?;
-        if let Some(basis) = known.clone().filter(|_| !is_suspect) {
-            self.adopt(table, basis, version);
-            return Ok(None);
-        }
-        if !trust.is_small() {
-            let key = trust::key(trust.name, version);
-            match self.in_seal_folder(|folder| folder.journal(trust.name, version.bytes, key)) {
-                Some(journal) => sealing.resume(journal),
-                None if is_suspect || self.can_hold(seal::file_bytes(version.bytes)) => {}
-                None => return Err(io::Error::other("there is no room for its checksums")),
-            }
-            let (path, offset) = (table.file.listing.path.display(), sealing.offset());
-            tracing::debug!("verifying {path} from offset {offset}");
-        }
-        let old_seal = trust.basis().filter(|basis| basis.is_sealed()).cloned().or(known);
-        Ok(Some(Job { table: Arc::clone(table), sealing, version, old_seal }))
-    }
-
-    fn can_hold(&self, bytes: u64) -> bool {
-        let held = |table: &Arc<Table>| match table.trust.basis() {
-            Some(Basis::Held(seal)) => seal.len() as u64,
-            _ => 0,
-        };
-        self.tables.get().all().map(held).sum::<u64>() + bytes <= HELD_BYTES
-    }
-
-    /// Acts on the outcome of a pass.
-    fn conclude(&self, Job { table, mut sealing, version, old_seal }: Job) -> io::Result<()> {
-        let (trust, (seal, is_intact)) = (&table.trust, sealing.finish());
-        // Whether the old seal is sound, and if so whether it agrees with the bytes.
-        let agrees = match &old_seal {
-            Some(Basis::Held(old)) => Some(**old == seal),
-            Some(Basis::Pages(file)) if file.listing.is_remote() => Some(false),
-            Some(Basis::Pages(file)) => (fs::read(&file.listing.path).ok())
-                .filter(|old| seal::are_pages_of(&sealing.subject(), old))
-                .map(|old| old == seal),
-            _ => None,
-        };
-        let path = table.file.listing.path.display();
-        if !is_intact {
-            // A seal that agrees with damaged bytes was made on trust, and does not show the bad ones.
-            let Some(old_seal) = old_seal.filter(|_| agrees == Some(false)) else {
-                return Err(self.condemn(trust, version, sealing.file()));
-            };
-            tracing::error!("{path} is damaged, and gives errors where it differs from its seal");
-            self.note_misled(&table, &Arc::new(Condemned::at_end(version.bytes, trust::INTACT)));
-            if !trust.is_sealed() {
-                self.adopt(&table, old_seal, version);
-            }
-        } else if !trust.is_sealed() || (agrees != Some(true) && trust.listed.checksums.is_none()) {
-            if trust.errand.lock().urgency.is_some() {
-                self.check_prefix(&table)?;
-            }
-            self.adopt(&table, self.keep_seal(trust, seal), version);
-            if !trust.is_small() {
-                tracing::info!("{path} is intact, and now sealed");
-            }
-        } else {
-            tracing::debug!("{path} is intact, and keeps its seal");
-        }
-        Ok(())
-    }
-
-    /// Finds out whether the prefix file has misled the answers from an intact table. From now on the
-    /// seal will show that.
-    fn check_prefix(&self, table: &Table) -> io::Result<()> {
-        let header = table.header.get().filter(|header| header.is_unchecked);
-        if let Some((prefix, header)) = table.prefix.as_ref().zip(header)
-            && header.prefix_bytes > 0
-            && let [copy, original] =
-                [prefix, &table.file].map(|it| fs::File::open(&it.listing.path))
-            && let Some(offset) = first_difference(&copy?, &original?, header.prefix_bytes)?
-        {
-            let (path, expected) =
-                (Arc::clone(&prefix.listing.path), "a prefix equal to its table");
-            self.damage.record(&path, offset, expected);
-            let error = ProbeError::Corrupt { table: table.name, path, offset, expected };
-            self.misled.lock().get_or_insert(error);
-        }
-        Ok(())
-    }
-
-    fn adopt(&self, table: &Arc<Table>, basis: Basis, version: Version) {
-        if !table.trust.settle_on(basis.clone(), Some(version)) {
-            self.renew(table, |trust| _ = trust.settle_on(basis, Some(version)));
-        }
-    }
-
     /// Ends a table's errand. One that could not be read is tried again, after twice as long each time.
     fn end_errand(&self, table: &Arc<Table>, outcome: io::Result<()>) {
         if let Err(error) = outcome.map_err(Arc::new) {
@@ -232,7 +119,6 @@ impl Store {
                 }
             }
         }
-        table.trust.errand.lock().urgency = None;
     }
 }
 
@@ -295,7 +181,11 @@ fn step(
     };
     match outcome {
         Ok(Some(next)) => *job = Some(next),
-        ended => store.end_errand(&table, ended.map(drop)),
+        ended => {
+            store.end_errand(&table, ended.map(drop));
+            // A suspicion that has come up during this step has yet to be looked into.
+            table.trust.errand.lock().urgency.take_if(|_| urgency.is_some());
+        }
     }
     Some(Duration::ZERO)
 }

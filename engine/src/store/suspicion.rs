@@ -146,6 +146,7 @@ impl Store {
     /// See [`Tablebase::report_damage`](crate::Tablebase::report_damage).
     #[cfg(feature = "internals")]
     pub fn report_damage(self: &Arc<Self>, path: &std::path::Path) -> io::Result<()> {
+        use super::trust::Known;
         use crate::{catalog::Version, verify::Sealing};
 
         let (tables, file) = (self.tables.get(), std::fs::File::open(path)?);
@@ -159,9 +160,10 @@ impl Store {
             return Ok(());
         }
         let subject = Sealing::new(trust.name, &file, version.bytes)?.subject();
-        match self.known_basis(trust, version, &subject) {
-            Ok(None) if !trust.is_sealed() => drop(self.condemn(trust, version, &file)),
-            Ok(_) => self.suspect(table),
+        match self.known(trust, version, &subject) {
+            Ok(Known::Basis(_)) => self.suspect(table),
+            Ok(_) if trust.is_sealed() => self.suspect(table),
+            Ok(_) => drop(self.condemn(trust, version, &file)),
             Err(_) => {}
         }
         if trust.is_damaged() {

@@ -37,7 +37,17 @@ use crate::{
 /// What is expected of a damaged table, for error messages.
 pub const INTACT: &str = "the checksum of its contents";
 
-const MENDED: &str = "the pass that is now under way to show that it has been mended";
+const CLEARED: &str = "the pass that is now under way to show that it is intact";
+
+/// A table that is in doubt must pass before it answers. Up to this size its requests wait for that.
+const WORTH_WAITING_BYTES: u64 = 1 << 30;
+
+/// What there is to go by before a table has been read.
+pub enum Known {
+    Basis(Basis),
+    Doubt,
+    Nothing,
+}
 
 /// What a table's bytes are checked against.
 #[derive(Clone)]
@@ -175,6 +185,18 @@ pub fn key(name: TableName, version: Version) -> u128 {
     version.fingerprint(name.to_string().as_bytes())
 }
 
+/// Has every program doubt a table that a command has found damaged, until it has passed.
+///
+/// # Errors
+///
+/// If the table or the seal folder is out of reach.
+#[cfg(feature = "internals")]
+pub fn put_in_doubt(name: TableName, table: &Path) -> io::Result<()> {
+    let key = key(name, Version::listed(&table.metadata()?).size_and_date());
+    let folder = crate::config::Config::default().seal_folder.map(crate::verify::SealFolder);
+    folder.map_or(Ok(()), |folder| folder.keep_damaged(name, &[key]))
+}
+
 impl Store {
     /// Whether this process can read all of a table by itself.
     pub(super) fn is_local(&self, table: &Listing) -> bool {
@@ -186,7 +208,7 @@ impl Store {
     }
 
     /// Settles a table whose own file has just been opened, or fails if that is damaged. This blocks,
-    /// for as long as it takes to read a small table.
+    /// for as long as it takes to read a small table, or one that is in doubt.
     pub(super) fn settle(self: &Arc<Self>, table: &File, open: &fs::File) -> io::Result<()> {
         let Some(trust) = table.trust.as_ref().filter(|it| it.basis().is_none()) else {
             return Ok(());
@@ -196,9 +218,15 @@ impl Store {
             Basis::Trusted
         } else {
             let mut sealing = Sealing::new(trust.name, open, version.bytes)?;
-            match self.known_basis(trust, version, &sealing.subject())? {
-                Some(basis) => basis,
-                None if trust.is_small() => {
+            match self.known(trust, version, &sealing.subject())? {
+                Known::Basis(basis) => basis,
+                Known::Nothing if !trust.is_small() => Basis::Unchecked,
+                Known::Doubt if version.bytes > WORTH_WAITING_BYTES => {
+                    trust.errand.lock().urgency = Some(Urgency::AtOnce);
+                    self.wake_sealer(&table.device);
+                    return Err(Condemned::at_end(version.bytes, CLEARED));
+                }
+                Known::Nothing | Known::Doubt => {
                     while !sealing.is_done() {
                         sealing.advance(usize::MAX, ())?;
                     }
@@ -207,13 +235,6 @@ impl Store {
                         _ => return Err(self.condemn(trust, version, open)),
                     }
                 }
-                // It may have been mended, or only have got another owner.
-                None if self.is_on_record(trust.name, version.size_and_date()) => {
-                    trust.errand.lock().urgency = Some(Urgency::AtOnce);
-                    self.wake_sealer(&table.device);
-                    return Err(Condemned::at_end(version.bytes, MENDED));
-                }
-                None => Basis::Unchecked,
             }
         };
         let is_due = matches!(basis, Basis::Unchecked) && self.seals_when_idle.load(Relaxed);
@@ -225,49 +246,62 @@ impl Store {
         Ok(())
     }
 
-    /// What is known of a table without reading more than its end: a seal, damage, or nothing.
-    pub(super) fn known_basis(
+    /// What is known of a table without reading more than its end. Fails if that is damage.
+    pub(super) fn known(
         &self,
         trust: &Trust,
         version: Version,
-        subject: &Subject,
-    ) -> io::Result<Option<Basis>> {
-        let (Trust { name, listed, .. }, folder) = (trust, self.seal_folder.as_ref());
-        if subject.trailer == [0; _] {
-            trust.note_damaged(version, "it ends in zeros, as after an interrupted download");
-            return Err(Condemned::at_end(version.bytes, TRAILER_OF_ZEROS));
-        } else if subject.trailer == Checksum::NONE.0 {
-            return Ok(Some(Basis::Trusted));
-        } else if *trust.damaged.lock() == Some(version) || self.is_on_record(*name, version) {
+        table: &Subject,
+    ) -> io::Result<Known> {
+        let Trust { name, listed, .. } = trust;
+        if table.trailer == Checksum::NONE.0 {
+            return Ok(Known::Basis(Basis::Trusted));
+        }
+        let ends_in_zeros = table.trailer == [0; _];
+        let has_failed = !ends_in_zeros && *trust.damaged.lock() == Some(version);
+        if has_failed || self.is_on_record(*name, version) {
             return Err(trust.note_damaged(version, ON_RECORD));
         }
+        // It may have been mended since it failed, or only have got another owner.
+        let mut is_in_doubt = self.is_on_record(*name, version.size_and_date());
         // Our own comes first, since it may have been made to replace one of the others.
-        let own = folder.map(|folder| folder.seal_path(*name));
+        let own = self.seal_folder.as_ref().map(|folder| folder.seal_path(*name));
         let found = listed.checksums.iter().chain(&listed.seals).filter(|it| !it.is_remote());
         for path in own.as_deref().into_iter().chain(found.map(|it| &*it.path)) {
-            match self.try_seal(trust, path, subject) {
-                Ok(Some(basis)) => return Ok(Some(basis)),
+            match self.try_seal(trust, path) {
+                Ok(Some((trailer, basis))) if trailer == table.trailer || ends_in_zeros => {
+                    return Ok(Known::Basis(basis));
+                }
+                // Two versions seldom have one size, so the end may be what is damaged.
+                Ok(Some(_)) => is_in_doubt = true,
                 Err(error) if super::is_shortage(&error) => return Err(error),
                 _ => {}
             }
         }
-        Ok(None)
+        if ends_in_zeros {
+            trust.note_damaged(version, "it ends in zeros, as after an interrupted download");
+            return Err(Condemned::at_end(version.bytes, TRAILER_OF_ZEROS));
+        }
+        Ok(if is_in_doubt { Known::Doubt } else { Known::Nothing })
     }
 
-    /// The checksum file at `path`, if it is of this very table. Of a large one only the first page
-    /// is looked at, since each is checked when it is read.
-    fn try_seal(&self, trust: &Trust, path: &Path, subject: &Subject) -> io::Result<Option<Basis>> {
-        let (metadata, bytes) = (path.metadata()?, seal::file_bytes(subject.bytes));
-        if !metadata.is_file() || metadata.len() != bytes {
+    /// The checksum file at `path` with the end that it expects, if it is for a table of this name and
+    /// size. Of a large one only the first page is looked at, since each is checked when it is read.
+    fn try_seal(&self, trust: &Trust, path: &Path) -> io::Result<Option<([u8; 16], Basis)>> {
+        let (metadata, table_bytes) = (path.metadata()?, trust.listed.table.bytes);
+        if !metadata.is_file() || metadata.len() != seal::file_bytes(table_bytes) {
             return Ok(None);
         }
-        let (mut pages, len) = (Vec::new(), if trust.is_small() { bytes } else { SEGMENT_BYTES });
+        let (mut pages, len) =
+            (Vec::new(), if trust.is_small() { metadata.len() } else { SEGMENT_BYTES });
         fs::File::open(path)?.take(len).read_to_end(&mut pages)?;
-        let is_sound = pages.len() as u64 == len && seal::are_pages_of(subject, &pages);
-        Ok(is_sound.then(|| match trust.is_small() {
+        let subject = seal::subject_of(&pages).filter(|_| pages.len() as u64 == len);
+        let subject = subject.filter(|it| (it.name, it.bytes) == (trust.name, table_bytes));
+        let basis = || match trust.is_small() {
             true => Basis::Held(Arc::new(pages)),
             false => self.pages(trust.name, &trust.listed, &Listing::new(path, &metadata)),
-        }))
+        };
+        Ok(subject.map(|subject| (subject.trailer, basis())))
     }
 
     fn pages(&self, of: TableName, listed: &Files, checksums: &Listing) -> Basis {

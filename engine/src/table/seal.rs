@@ -95,10 +95,12 @@ pub fn crc_in(file: &[u8], table_offset: u64) -> Option<u32> {
     Some(u32::from_le_bytes(*crc))
 }
 
-/// Whether these are the first pages of a sound checksum file for `subject`.
-pub fn are_pages_of(subject: &Subject, pages: &[u8]) -> bool {
-    let mut pages = pages.chunks(SEGMENT_BYTES as usize).zip(0..);
-    pages.all(|(page, number)| check_page(page, number) == Ok(*subject))
+/// The table that these are made from, if they are the first pages of a sound checksum file.
+pub fn subject_of(pages: &[u8]) -> Option<Subject> {
+    let pages = pages.chunks(SEGMENT_BYTES as usize).zip(0..);
+    let mut subjects = pages.map(|(page, number)| check_page(page, number).ok());
+    let first = subjects.next()?;
+    first.filter(|_| subjects.all(|subject| subject == first))
 }
 
 /// Checks that `page` is sound and is page `number` of its file. Returns the table that it belongs

@@ -11,14 +11,15 @@ use fastrand::Rng;
 use syzring_engine::{
     Catalog, Config, DiskCache, Metric, ProbeError, TableName, Tablebase, Variant, Wdl,
     internals::{
-        checksum::Checksum,
+        checksum::{CHUNK_BYTES, Checksum, ChunkDigest},
+        seal,
         testing::{Durability, SubtableFormat, TableWriter},
     },
 };
 use tempfile::TempDir;
 
 use crate::{
-    files::{VICTIM, check_all, only_the_victim_fails, replace},
+    files::{VICTIM, check_all, cut, only_the_victim_fails, replace},
     mirror::Mirror,
     questions::{Kind, Question, random_position},
     remote::{network, remote_catalog},
@@ -243,10 +244,8 @@ fn a_large_table_that_fails_its_pass_is_refused_until_it_changes() {
     let restarted = site.start();
     assert_refused(&restarted, "the checksum of its contents");
 
-    // Another mode is no repair, but only a pass can tell.
+    // Another mode is no repair.
     fs::set_permissions(site.at(VICTIM), Permissions::from_mode(0o600)).unwrap();
-    assert_refused(&restarted, "is damaged");
-    restarted.verify_used(0).unwrap();
     assert_refused(&restarted, "the checksum of its contents");
 
     flip_padding(&site.at(VICTIM));
@@ -334,6 +333,50 @@ fn a_checksum_file_may_be_written_anew_before_its_first_use() {
     let tablebase = site.start_with(|_, it| _ = it.add_checksum_folder(&site.seals).unwrap());
     replace(&site.own_seal(), &fs::read(site.own_seal()).unwrap());
     File::open(site.own_seal()).unwrap().set_modified(UNIX_EPOCH).unwrap();
+    assert!(!has_unchecked_answers(&tablebase));
+}
+
+#[test]
+fn damage_to_its_end_does_not_unseal_a_table() {
+    let (site, copy) = (Site::with_large(VICTIM), TempDir::new().unwrap());
+    seal_into(site.seals.path(), &site.at(VICTIM));
+    fs::copy(site.at(VICTIM), copy.path().join(VICTIM)).unwrap();
+    flip(&site.at(VICTIM), (65 << 20) + 15);
+    assert_refused(&site.start(), "the checksum of its contents");
+
+    // Zeros are no other version's end, so the seal still holds, and the copy stands in.
+    let bytes = site.at(VICTIM).metadata().unwrap().len();
+    replace(&site.at(VICTIM), &[]);
+    cut(&site.at(VICTIM), bytes);
+    assert!(!has_unchecked_answers(&site.start_with(|_, catalog| {
+        *catalog = catalog_of(copy.path());
+        catalog.add_folder(Variant::Standard, &site.tables).unwrap();
+    })));
+}
+
+#[test]
+fn a_huge_table_that_is_in_doubt_is_refused_until_it_has_passed() {
+    let site = Site::new();
+    let (bytes, file) =
+        (fs::read(site.at(VICTIM)).unwrap(), File::create(site.at(VICTIM)).unwrap());
+    let mut first = bytes.clone();
+    first.resize(CHUNK_BYTES, 0);
+    let mut digests = vec![ChunkDigest::of(&vec![0; CHUNK_BYTES]); 65];
+    digests[0] = ChunkDigest::of(&first);
+    file.write_all_at(&bytes, 0).unwrap();
+    file.write_all_at(&Checksum::of_chunks(&digests).0, 65 << 24).unwrap();
+    let other = seal::Subject { name: name(VICTIM), bytes: (65 << 24) + 16, trailer: [1; 16] };
+    fs::write(site.own_seal(), seal::write_file(&other, &vec![0; 65 * 2048 + 1])).unwrap();
+
+    let tablebase = site.start();
+    let first_error = with_engine(&tablebase, async |engine| {
+        for case in &MADE_UP.cases {
+            case.attempt(&mut engine.request()).await?;
+        }
+        Ok::<_, ProbeError>(())
+    });
+    assert!(first_error.unwrap_err().to_string().contains("now under way"));
+    assert_eq!(tablebase.verify_used(0).unwrap(), []);
     assert!(!has_unchecked_answers(&tablebase));
 }
 

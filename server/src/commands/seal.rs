@@ -89,6 +89,7 @@ fn seal_table(
         // damage. So even `--trust` replaces them only if the table proves intact.
         true => check.finish().context("it no longer matches its checksum file, which is kept"),
     };
+    check::remember(table.name, &table.path, &verdict);
     if verdict.is_err() || is_same {
         file.discard();
         verdict?;

@@ -61,6 +61,7 @@ fn verify(
         ledger.note_progress(path, &check);
     }
     let verdict = check.finish().and_then(|()| check::header(table.name, path));
+    check::remember(table.name, path, &verdict);
     ledger.note_end(path, &check, verdict.is_ok());
     verdict
 }

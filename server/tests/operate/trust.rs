@@ -147,6 +147,34 @@ fn label_names_no_output_that_rests_on_a_damaged_table() {
 }
 
 #[test]
+fn labels_in_place_outlast_a_damaged_table() {
+    let folder = folder_with("K");
+    let file = folder.path().join("in.epd");
+    fs::write(&file, format!("{ROOK}\n")).unwrap();
+    run(&folder, "label --standard . in.epd --out in.epd", 0);
+    let labelled = fs::read(&file).unwrap();
+    flip_bit(folder.path().join("KRvK.rtbw"), 100);
+    assert!(run(&folder, "label --standard . in.epd --out in.epd", 1).stderr.contains("as it was"));
+    assert_eq!(fs::read(&file).unwrap(), labelled);
+}
+
+#[test]
+fn probe_heeds_what_verify_and_seal_have_found() {
+    for check in ["verify t", "seal t --out elsewhere"] {
+        let folder = with_a_large_table(5);
+        let finish =
+            |words| harness::finish(&mut remembering(command(&folder, words), folder.path()), b"");
+        let probe = format!("probe --standard t {}", ROOK.replace(' ', "_"));
+        flip_bit(folder.path().join("t/KRvK.rtbw"), 1 << 20);
+        assert!(
+            finish(&*probe).stderr.contains("unchecked, for lack of a checksum file: KRvK.rtbw")
+        );
+        assert_eq!(finish(check).code, Some(1));
+        assert!(finish(&probe).stderr.contains("KRvK.rtbw is damaged"));
+    }
+}
+
+#[test]
 #[ignore = "needs official tables"]
 fn official_a_zeroed_page_gives_an_error_that_names_its_table() {
     const DRAW: &str = "3k4/8/6P1/8/6R1/8/2K5/5r2 b";

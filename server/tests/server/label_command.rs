@@ -121,7 +121,7 @@ fn wdl_alone_reads_no_dtz_table() {
     fs::write(folder.path().join("KQvK.rtbz"), [0; 16 + 64]).unwrap();
     let tables = ["--standard", folder.path().to_str().unwrap()];
     assert_eq!(label("a.fen", "{Q}", &[&tables, WDL].concat()).0, "{Q} tb_wdl 2;");
-    assert!(label("a.fen", "{Q}", &tables).0.contains("KQvK.rtbz"));
+    assert!(label("a.fen", "{Q}", &tables).1.stderr.contains("KQvK.rtbz"));
 }
 
 #[test]

@@ -119,7 +119,7 @@ fn examine_trust(catalog: Catalog, server: Config, findings: &mut Findings) -> a
     } else {
         let message = format!("none yet for {}", abridged(&unchecked_tables));
         let remedy =
-            "the server seals local tables while idle; `syzring seal` does it at full speed";
+            "run `syzring seal` where the tables are, or leave local ones to an idle server";
         findings.advice("checksums", message, remedy);
     }
     if let Some(folder) = &server.seal_folder

@@ -76,6 +76,7 @@ impl Download<'_> {
     ) -> anyhow::Result<&'static str> {
         let Job { file, input: wanted, .. } = job;
         let verdict = self.verify_and_seal(wanted.name, file, file, Some(progress));
+        check::remember(wanted.name, file, &verdict);
         let Err(fault) = verdict else { return Ok("present") };
         match fault.downcast_ref() {
             Some(Finding::Unlisted(_)) if wanted.is_ambiguous => bail!(

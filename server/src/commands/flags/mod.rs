@@ -55,7 +55,9 @@ pub fn with_engine(
         outcome?;
         match unchecked.map_err(QueryError::from) {
             Ok(tables) if tables.is_empty() => {}
-            Ok(tables) => tracing::info!("unchecked: {}", abridged(&tables)),
+            Ok(tables) => {
+                tracing::warn!("unchecked, for lack of a checksum file: {}", abridged(&tables))
+            }
             Err(error) => bail!("the answers cannot be relied on: {}", error.for_operator()),
         }
         Ok(())

@@ -78,13 +78,14 @@ pub struct Label {
 pub enum Gap {
     /// The tables do not reach so far, which is nobody's fault.
     Uncovered(Uncovered),
-    /// The record is bad, or a table is.
-    Fault(Box<str>),
+    BadRecord(Box<str>),
+    /// A table is damaged, or out of reach for now.
+    Failure(Box<str>),
 }
 
 impl Label {
     pub fn for_bad(BadRecord(why): &BadRecord) -> Label {
-        Label { gap: Some(Gap::Fault(why.as_str().into())), ..Label::default() }
+        Label { gap: Some(Gap::BadRecord(why.as_str().into())), ..Label::default() }
     }
 
     pub async fn look_up(
@@ -135,7 +136,7 @@ impl From<ProbeError> for Gap {
             ProbeError::MissingTable { table, .. } => {
                 Gap::Uncovered(Uncovered::MissingTable(table))
             }
-            error => Gap::Fault(QueryError::Probe(error).for_operator().into()),
+            error => Gap::Failure(QueryError::Probe(error).for_operator().into()),
         }
     }
 }
@@ -144,7 +145,7 @@ impl fmt::Display for Gap {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Gap::Uncovered(why) => why.fmt(f),
-            Gap::Fault(why) => f.write_str(why),
+            Gap::BadRecord(why) | Gap::Failure(why) => f.write_str(why),
         }
     }
 }

@@ -135,6 +135,13 @@ fn label(
     reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
     drop(bar);
     ensure!(!summary.is_empty(), "{name} has no positions");
+    // An error would take the place of a label that an earlier run has made.
+    let [input, output] = [&args.input, &args.out].map(|path| path.canonicalize().ok());
+    let is_in_place = input.is_some() && input == output;
+    ensure!(
+        !(is_in_place && summary.has_table_failed),
+        "a table has failed, so {name} is left as it was"
+    );
     let bar = progress::anywhere(|_: &ProgressState| "verifying the tables that were used".into());
     let unchecked = tablebase.verify_used(VERIFIED_PIECES).map_err(QueryError::from);
     bar.finish_and_clear();

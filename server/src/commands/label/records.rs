@@ -89,7 +89,7 @@ impl<'a> Writer<'a> {
         out.extend_from_slice(&kept);
         let separator = separator.or_else(|| line::separator(&kept));
         if separator.is_none()
-            && !matches!(label.gap, Some(Gap::Fault(_)))
+            && !matches!(label.gap, Some(Gap::BadRecord(_) | Gap::Failure(_)))
             && line::has_open_operation(&kept)
         {
             out.push(b';');

@@ -19,6 +19,7 @@ pub struct Summary {
     missing: BTreeSet<TableName>,
     /// The tables that gave values which nothing has checked.
     pub unchecked: Vec<TableName>,
+    pub has_table_failed: bool,
     pub games: u64,
     pub games_with_slips: u64,
     pub slips: u64,
@@ -50,7 +51,11 @@ impl Messages {
 impl Summary {
     pub fn count(&mut self, label: &Label, place: Place) {
         match &label.gap {
-            Some(Gap::Fault(why)) => return self.fail(place, why),
+            Some(Gap::BadRecord(why)) => return self.fail(place, why),
+            Some(Gap::Failure(why)) => {
+                self.has_table_failed = true;
+                return self.fail(place, why);
+            }
             Some(Gap::Uncovered(Uncovered::MissingTable(table))) => _ = self.missing.insert(*table),
             _ => {}
         }
@@ -72,6 +77,7 @@ impl Summary {
         self.labelled += later.labelled;
         self.uncovered += later.uncovered;
         self.missing.extend(later.missing);
+        self.has_table_failed |= later.has_table_failed;
         self.games += later.games;
         self.games_with_slips += later.games_with_slips;
         self.slips += later.slips;

@@ -15,7 +15,7 @@ use syzring_engine::{
     internals::{
         Pass,
         checksum::{Checksum, ChunkDigest},
-        index_ends, is_table_size, open_uncached,
+        index_ends, is_table_size, open_uncached, put_in_doubt,
     },
 };
 
@@ -171,6 +171,16 @@ impl Check {
             self.sha256 = sha256;
         }
         fits
+    }
+}
+
+/// If the verdict is damage, keeps the table from answering unchecked in any program of this user.
+pub fn remember(name: TableName, table: &Path, verdict: &anyhow::Result<()>) {
+    if let Err(error) = verdict
+        && let Some(Finding::Damaged(_)) = error.downcast_ref()
+    {
+        // A seal folder that cannot be written is no error.
+        let _ = put_in_doubt(name, table);
     }
 }
 
