@@ -25,7 +25,7 @@ fn every_sample_gives_its_three_positions_before_and_after_labelling() {
     for path in fs::read_dir(Path::new(SHARED).join("inputs")).unwrap().map(|it| it.unwrap().path())
     {
         let name = path.file_name().unwrap().to_str().unwrap();
-        if name.ends_with(".md") || name.ends_with(".pgn") {
+        if path.is_dir() || name.ends_with(".md") || name.ends_with(".pgn") {
             continue;
         }
         let probed = finish(command(BINARY).arg("probe").arg(&path).args(tables), b"");
