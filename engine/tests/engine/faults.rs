@@ -173,6 +173,7 @@ impl Run {
             Ok(Ok(answer)) if answer == case.answer => Event::Right,
             Ok(Ok(_)) if self.is_deceived() => Event::Wrong,
             Ok(Err(ProbeError::Corrupt { .. })) if self.corrupts() => Event::Corrupt,
+            Ok(Err(ProbeError::Contradiction { .. })) if self.is_deceived() => Event::Corrupt,
             Ok(Err(ProbeError::Read { .. })) if may_fail => Event::Unreadable,
             Ok(Err(ProbeError::TimedOut)) if has_deadline => Event::TimedOut,
             Ok(Err(ProbeError::Overloaded)) if may_be_refused() => Event::Refused,
