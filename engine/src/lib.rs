@@ -121,7 +121,7 @@ pub mod internals {
             SEGMENT_BYTES,
             seal::{
                 SEGMENTS_PER_PAGE, SUFFIX, Subject, check_page, crc, file_bytes, path_beside,
-                write_file, write_page,
+                subject_of, write_file, write_page,
             },
         };
     }

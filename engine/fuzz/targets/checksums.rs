@@ -44,6 +44,8 @@ fuzz_target!(|input: &[u8]| {
         let own = seal::crc(&file[16..file.len().min(seal::SEGMENT_BYTES as usize)]);
         file[12..16].copy_from_slice(&own.to_le_bytes());
     }
+    // A file that nobody has named is judged by this first.
+    assert!(mode & 2 != 0 || file == *SOUND || seal::subject_of(&file).is_none());
 
     for number in [0, u64::from(mode >> 2), u64::MAX] {
         let _ = seal::check_page(&file, number);

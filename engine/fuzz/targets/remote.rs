@@ -1,5 +1,5 @@
 //! The input is each of the things that are parsed for remote tables: an index page, a list of
-//! folders, an address, and the disk cache's files.
+//! folders, an address, a login, and the disk cache's files.
 
 #![no_main]
 
@@ -13,7 +13,7 @@ use libfuzzer_sys::fuzz_target;
 use places::Place;
 use syzring_engine::{
     DiskCache,
-    internals::remote::{Address, entries, from_note, to_note, without_login},
+    internals::remote::{Address, entries, from_note, login_entry, to_note, without_login},
 };
 
 static FOLDER: LazyLock<Address> = LazyLock::new(|| "http://host/tables/".parse().unwrap());
@@ -31,6 +31,12 @@ fuzz_target!(|input: &[u8]| {
     let text = String::from_utf8_lossy(input);
     let contents = from_note(&text);
     assert_eq!(from_note(&to_note(&contents)), contents);
+
+    // Whatever follows a login's host, the login is for that host or holds no address.
+    if let Some((folder, (_, password))) = login_entry(&format!("http://me:secret@host/{text}")) {
+        assert!(folder.host_str() == Some("host") || text.contains('@'), "{folder}");
+        assert!(!password.contains("://"), "{password}");
+    }
 
     // Whatever follows a password, it is not shown.
     let list = format!("http://me:\u{1f511}@{}", text.replace('\u{1f511}', ""));

@@ -25,9 +25,10 @@ def outcomes(tablebase, board):
     return [*probes, tablebase.get_wdl(board), tablebase.get_dtz(board, default="none")]
 
 
-def compare(folder, boards, **options):
+def compare(folder, boards, trust=False, **options):
     """Returns the outcomes, on which both agree."""
-    theirs, ours = (module.open_tablebase(folder, **options) for module in BOTH)
+    theirs = chess.syzygy.open_tablebase(folder, **options)
+    ours = syzring.open_tablebase(folder, trust=trust, **options)
     with theirs, ours:
         expected = [outcomes(theirs, board) for board in boards]
         for board, values in zip(boards, expected):
@@ -90,10 +91,10 @@ def test_en_passant_on_official_tables(official, fen, with_capture, without):
     assert [wdl for wdl, *_ in compare(official, boards)] == [with_capture, without]
 
 
-def compare_variant(folder, board_class, most_pieces):
+def compare_variant(folder, board_class, most_pieces, trust=False):
     boards = random_boards(1500, most_pieces, board_class)
     assert any(board.is_variant_end() for board in boards)
-    found = compare(folder, boards, VariantBoard=board_class)
+    found = compare(folder, boards, trust, VariantBoard=board_class)
     assert {wdl for wdl, *_ in found} == {-2, 0, 2}
 
 
@@ -109,7 +110,8 @@ def test_antichess(variants, board_class, tmp_path):
             magic = board_class.tbw_magic if path.suffix[-1] == "w" else board_class.tbz_magic
             name = f"{path.stem}.g{path.suffix[2:]}"
             (tmp_path / name).write_bytes(magic + path.read_bytes()[4:])
-    compare_variant(tmp_path, board_class, 3)
+    # The new magic breaks their checksums.
+    compare_variant(tmp_path, board_class, 3, trust=True)
 
 
 def test_suicide_is_supported_without_pawns(variants):

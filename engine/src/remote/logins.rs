@@ -15,7 +15,7 @@ use reqwest::Url;
 pub fn login_for(url: &Url) -> io::Result<Option<(String, String)>> {
     const MALFORMED: &str = "SYZRING_LOGINS must be addresses such as https://USER:PASSWORD@HOST, with spaces between them";
     let text = env::var_os("SYZRING_LOGINS").unwrap_or_default();
-    let entries = text.to_str().and_then(|it| it.split_whitespace().map(entry).collect());
+    let entries = text.to_str().and_then(|it| it.split_whitespace().map(login_entry).collect());
     let entries: Vec<_> = entries.ok_or(io::Error::new(io::ErrorKind::InvalidInput, MALFORMED))?;
     let as_folder = |url: &Url| format!("{}/", url.path().trim_end_matches('/'));
     let found = entries.into_iter().find(|(folder, _)| {
@@ -24,7 +24,8 @@ pub fn login_for(url: &Url) -> io::Result<Option<(String, String)>> {
     Ok(found.map(|(_, (user, password))| (user.to_owned(), password.to_owned())))
 }
 
-fn entry(text: &str) -> Option<(Url, (&str, &str))> {
+/// One entry's folder, user name and password.
+pub fn login_entry(text: &str) -> Option<(Url, (&str, &str))> {
     let (scheme, rest) = text.split_once("://")?;
     // Entries with a comma between them would make the first a part of the second's password.
     if rest.contains("://") {
@@ -42,10 +43,10 @@ mod tests {
 
     #[test]
     fn two_entries_are_never_taken_for_one() {
-        assert_eq!(entry("https://me:p@ss,:;@one.example").unwrap().1, ("me", "p@ss,:;"));
+        assert_eq!(login_entry("https://me:p@ss,:;@one.example").unwrap().1, ("me", "p@ss,:;"));
         for between in [",", ":", ";", ""] {
             let both = ["https://me:secret@one.example", "https://you:b@two.example"].join(between);
-            assert!(entry(&both).is_none(), "{both}");
+            assert!(login_entry(&both).is_none(), "{both}");
         }
     }
 }

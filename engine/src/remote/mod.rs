@@ -60,7 +60,7 @@ pub mod internals {
         client::{MAX_REDIRECTS, client_builder, has_root_certificates, proxy_for, redirection},
         contents::{from_note, to_note},
         failure::pause_asked,
-        logins::login_for,
+        logins::{login_entry, login_for},
         pace::retry_after,
         pages::entries,
     };
