@@ -44,7 +44,7 @@ impl<'a> TableSource<'a, '_> {
         let prefix_bytes = if sealed && listed <= table_bytes { verifiable } else { 0 };
         let mut source = TableSource { fetcher, table, prefix_bytes };
         // A local table's end was looked at when it was settled. Ask for both before returning.
-        let is_elsewhere = table.file.listing.is_remote() || source.fetcher.store.opener.is_none();
+        let is_elsewhere = !source.fetcher.store.is_local(&table.file.listing);
         let end = if is_unchecked && is_elsewhere { source.check_end(table_bytes) } else { Ok(()) };
         let layout = Layout::read(&mut source, name, table_bytes)?;
         end?;

@@ -161,8 +161,9 @@ impl Store {
         }
         let subject = Sealing::new(trust.name, &file, version.bytes)?.subject();
         match self.known(trust, version, &subject) {
-            Ok(Known::Basis(_)) => self.suspect(table),
-            Ok(_) if trust.is_sealed() => self.suspect(table),
+            Ok(known) if trust.is_sealed() || matches!(known, Known::Basis(_)) => {
+                self.suspect(table)
+            }
             Ok(_) => drop(self.condemn(trust, version, &file)),
             Err(_) => {}
         }

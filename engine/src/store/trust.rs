@@ -199,7 +199,7 @@ pub fn put_in_doubt(name: TableName, table: &Path) -> io::Result<()> {
 
 impl Store {
     /// Whether this process can read all of a table by itself.
-    pub(super) fn is_local(&self, table: &Listing) -> bool {
+    pub fn is_local(&self, table: &Listing) -> bool {
         self.opener.is_some() && !table.is_remote()
     }
 

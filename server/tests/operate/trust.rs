@@ -2,6 +2,7 @@
 
 use std::{
     fs,
+    os::unix::fs::FileExt,
     path::Path,
     process::{Command, Stdio},
 };
@@ -19,6 +20,11 @@ fn with_a_large_table(chunks: usize) -> TempDir {
     harness::copy_tables("K", &folder.path().join("t"));
     long_table(&folder.path().join("t"), chunks);
     folder
+}
+
+/// Makes a table so long that no test sees its pass end. Until then nobody can tell that it is damaged.
+fn lengthen(table: &Path, bytes: u64) {
+    fs::File::options().write(true).open(table).unwrap().write_all_at(&[1; 16], bytes).unwrap();
 }
 
 fn remembering(mut command: Command, folder: &Path) -> Command {
@@ -42,10 +48,7 @@ fn replies_from_a_large_table_are_kept_only_once_it_is_sealed() {
     assert_eq!(keeping(&server, ROOK), "public, max-age=86400");
     assert_eq!(server.metric("syzring_unchecked_tables"), 0.0);
 
-    // This one takes hours, and is intact as far as anybody can tell before that.
-    let table = fs::File::options().append(true).open(folder.path().join("t/KRvK.rtbw")).unwrap();
-    table.set_len(64 << 30).unwrap();
-    std::io::Write::write_all(&mut &table, &[1; 16]).unwrap();
+    lengthen(&folder.path().join("t/KRvK.rtbw"), 64 << 30);
     let server = plain_server(folder.path());
     assert_eq!([keeping(&server, ROOK), keeping(&server, ROOK)], ["no-store"; 2]);
     assert_eq!(server.metric("syzring_reply_cache_entries"), 0.0);
@@ -73,11 +76,9 @@ fn sealing_goes_on_after_a_restart() {
 #[test]
 fn the_most_asked_table_is_sealed_first() {
     let folder = with_a_large_table(5);
-    // Each takes hours. With no request, the smaller would come first.
+    // With no request, the smaller would come first.
     for (name, bytes) in [("t/KQvK.rtbw", 64 << 30), ("t/KRvK.rtbw", 65 << 30)] {
-        let table = fs::File::options().append(true).open(folder.path().join(name)).unwrap();
-        table.set_len(bytes).unwrap();
-        std::io::Write::write_all(&mut &table, &[1; 16]).unwrap();
+        lengthen(&folder.path().join(name), bytes);
     }
     let mut server = plain_server(folder.path());
     await_log(&mut server, "verifying t/KQvK.rtbw");

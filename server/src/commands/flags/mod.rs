@@ -8,9 +8,9 @@ mod tables;
 
 use std::path::PathBuf;
 
-use anyhow::bail;
+use anyhow::anyhow;
 use clap::builder::{PathBufValueParser, TypedValueParser};
-use syzring_engine::{Config, DiskCache, LocalEngine, Tablebase};
+use syzring_engine::{Config, DiskCache, LocalEngine, TableName, Tablebase};
 
 pub use self::{
     lister::{Added, Kind, Lister},
@@ -51,16 +51,23 @@ pub fn with_engine(
     with_tablebase(args, |tablebase| {
         let outcome = tablebase.run_local(work)?;
         // If tables have contradicted each other, this waits for the log to name the damaged one.
-        let unchecked = tablebase.verify_used(0);
-        outcome?;
-        match unchecked.map_err(QueryError::from) {
-            Ok(tables) if tables.is_empty() => {}
-            Ok(tables) => {
-                tracing::warn!("unchecked, for lack of a checksum file: {}", abridged(&tables))
-            }
-            Err(error) => bail!("the answers cannot be relied on: {}", error.for_operator()),
+        let unchecked = verify_used(tablebase, 0, "answers");
+        let unchecked = outcome.and(unchecked)?;
+        if !unchecked.is_empty() {
+            tracing::warn!("unchecked, for lack of a checksum file: {}", abridged(&unchecked));
         }
         Ok(())
+    })
+}
+
+/// [`Tablebase::verify_used`], with an error that says what it means for the command's `results`.
+pub fn verify_used(
+    tablebase: &Tablebase,
+    max_pieces: usize,
+    results: &str,
+) -> anyhow::Result<Vec<TableName>> {
+    tablebase.verify_used(max_pieces).map_err(|error| {
+        anyhow!("the {results} cannot be relied on: {}", QueryError::from(error).for_operator())
     })
 }
 

@@ -21,7 +21,7 @@ use std::{
     thread,
 };
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, ensure};
 use indicatif::{ProgressBar, ProgressState};
 use syzring_engine::{Tablebase, Variant};
 
@@ -40,7 +40,7 @@ use crate::{
         file::{Input, InputArgs},
         reader::Piece,
     },
-    query::{error::QueryError, position::variant_named},
+    query::position::variant_named,
 };
 
 /// A window ends at either of these. The more positions it has, the nearer each read is to the last.
@@ -142,11 +142,8 @@ fn label(
         !(is_in_place && summary.has_table_failed),
         "a table has failed, so {name} is left as it was"
     );
-    let bar = progress::anywhere(|_: &ProgressState| "verifying the tables that were used".into());
-    let unchecked = tablebase.verify_used(VERIFIED_PIECES).map_err(QueryError::from);
-    bar.finish_and_clear();
-    summary.unchecked = unchecked
-        .map_err(|error| anyhow!("the labels cannot be relied on: {}", error.for_operator()))?;
+    let _bar = progress::anywhere(|_: &ProgressState| "verifying the tables that were used".into());
+    summary.unchecked = flags::verify_used(tablebase, VERIFIED_PIECES, "labels")?;
     Ok(summary)
 }
 
