@@ -57,9 +57,9 @@ impl Version {
         xxh3_128(&[numbers.map(i64::to_le_bytes).as_flattened(), name].concat())
     }
 
-    /// The version without what a `chmod`, a new link or a file system's renumbering changes.
-    pub(crate) fn size_and_date(self) -> Version {
-        Version { inode: 0, changed: (0, 0), ..self }
+    /// What is left of it after a `touch`, a copy or a file system's renumbering.
+    pub(crate) fn size_alone(self) -> Version {
+        Version { bytes: self.bytes, inode: 0, written: (0, 0), changed: (0, 0) }
     }
 
     /// Whether this could be the same file after a `touch`, or a copy of it that kept its date.

@@ -192,7 +192,7 @@ pub fn key(name: TableName, version: Version) -> u128 {
 /// If the table or the seal folder is out of reach.
 #[cfg(feature = "internals")]
 pub fn put_in_doubt(name: TableName, table: &Path) -> io::Result<()> {
-    let key = key(name, Version::listed(&table.metadata()?).size_and_date());
+    let key = key(name, Version::listed(&table.metadata()?).size_alone());
     let folder = crate::config::Config::default().seal_folder.map(crate::verify::SealFolder);
     folder.map_or(Ok(()), |folder| folder.keep_damaged(name, &[key]))
 }
@@ -262,8 +262,8 @@ impl Store {
         if has_failed || self.is_on_record(*name, version) {
             return Err(trust.note_damaged(version, ON_RECORD));
         }
-        // It may have been mended since it failed, or only have got another owner.
-        let mut is_in_doubt = self.is_on_record(*name, version.size_and_date());
+        // It may have been mended since it failed, or only have been touched or copied.
+        let mut is_in_doubt = self.is_on_record(*name, version.size_alone());
         // Our own comes first, since it may have been made to replace one of the others.
         let own = self.seal_folder.as_ref().map(|folder| folder.seal_path(*name));
         let found = listed.checksums.iter().chain(&listed.seals).filter(|it| !it.is_remote());
@@ -331,7 +331,7 @@ impl Store {
             return io::Error::other("the file changed while it was verified");
         }
         if !trust.is_small() || trust.errand.lock().was_suspected {
-            let keys = [version, version.size_and_date()].map(|version| key(trust.name, version));
+            let keys = [version, version.size_alone()].map(|version| key(trust.name, version));
             self.in_seal_folder(|folder| folder.keep_damaged(trust.name, &keys));
         }
         trust.note_damaged(version, "it fails its checksum")

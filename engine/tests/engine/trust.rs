@@ -248,9 +248,12 @@ fn a_large_table_that_fails_its_pass_is_refused_until_it_changes() {
     fs::set_permissions(site.at(VICTIM), Permissions::from_mode(0o600)).unwrap();
     assert_refused(&restarted, "the checksum of its contents");
 
-    flip_padding(&site.at(VICTIM));
+    // Nor is another date.
     File::open(site.at(VICTIM)).unwrap().set_modified(UNIX_EPOCH).unwrap();
-    assert!(has_unchecked_answers(&restarted));
+    assert_refused(&restarted, "the checksum of its contents");
+
+    flip_padding(&site.at(VICTIM));
+    assert!(!has_unchecked_answers(&restarted));
 }
 
 #[test]
