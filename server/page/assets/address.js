@@ -2,11 +2,11 @@
 //
 // The address names the position on the board, so it can be shared. The line that led there is
 // kept in the history entry, so it survives a reload. Each step forward makes an entry, so the
-// browser's Back takes a step back.
+// browser's Back takes a step back, and its Forward retraces what Back did.
 
 import { escapeFen } from "./api.js";
-import { variantNamed } from "./input.js";
-import { fenOf, startingAt } from "./line.js";
+import { readLink } from "./input.js";
+import { fenOf, startingAt, unreadGame } from "./line.js";
 
 /** @import { State } from "./line.js" */
 
@@ -28,11 +28,18 @@ export function linkTo(state) {
 export function followHistory(onVisit) {
   addEventListener("popstate", () => {
     const { state, depth } = currentEntry();
-    const isBackInLine = depth < shown.depth && state.id === shown.state.id;
+    const direction = Math.sign(depth - shown.depth);
+    const left = shown.state;
     shown.depth = depth;
-    // The page's own buttons may have gone further back than this entry.
-    if (isBackInLine && state.ply >= shown.state.ply) return history.back();
-    shown.state = isBackInLine ? { ...shown.state, ply: state.ply } : state;
+    if (state.id === left.id && direction !== 0 && Math.sign(state.ply - left.ply) !== direction) {
+      // The page's own buttons have gone back past this entry. As a copy of its neighbour, it is
+      // passed over in both directions.
+      record(left);
+      return history.go(direction);
+    }
+    // An entry has the line only as far as it went at the time.
+    const isInLine = state.id === left.id && left.line[state.ply]?.fen === fenOf(state);
+    shown.state = isInLine ? { ...left, ply: state.ply } : state;
     onVisit(shown.state);
   });
   shown = currentEntry();
@@ -42,8 +49,8 @@ export function followHistory(onVisit) {
 /** @returns {Entry} */
 function currentEntry() {
   if (history.state?.state) return history.state;
-  const query = new URLSearchParams(location.search);
-  return { state: startingAt(variantNamed(query.get("variant") ?? ""), query.get("fen") || EXAMPLE), depth: 0 };
+  const { kind, text, variant } = readLink(location.search);
+  return { state: kind === "game" ? unreadGame(variant, text) : startingAt(variant, kind === "position" ? text : EXAMPLE), depth: 0 };
 }
 
 /** @param {State} state */

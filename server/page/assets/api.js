@@ -14,14 +14,15 @@
  * @property {number | null} dtw
  * @property {number | null} dtc
  * @property {string} category
- * @property {string} [whyUnknown] added here, from the reply's header
+ * @property {string} [whyUnknown] a sentence, which gaps.js adds
  */
 /** @typedef {{uci: string, san: string}} Notation */
 /** @typedef {Evaluation & Notation & {zeroing: boolean}} Move */
 /** @typedef {Evaluation & {moves: Move[]}} Report */
-/** @typedef {{report: Report, timing: string}} Reply with the Server-Timing header */
-/** @typedef {Report & {game: number, variant: string, fen: string, played: string | null, slip: boolean}} GamePosition */
+/** @typedef {{report: Report, timing: string, causes: string}} Reply with the Server-Timing and Why-Unknown headers */
+/** @typedef {Report & {game: number, variant: string, fen: string, played: string | null, slip: boolean | null}} GamePosition */
 /** @typedef {GamePosition | {error: string, fen: string, game?: number}} GameRecord */
+/** @typedef {{name: string, pieces: number, wdl: boolean}} Endgame */
 
 /** A reply with a status other than 200. Its message is the server's own, if it gave one. */
 export class Refusal extends Error {
@@ -48,21 +49,18 @@ export function escapeFen(fen) {
  */
 export async function probe(variant, fen, signal) {
   const response = await request(address(variant, fen), { signal });
-  const report = await response.json();
-  addCauses(report, response.headers.get("why-unknown") ?? "");
-  return { report, timing: response.headers.get("server-timing") ?? "" };
+  const { headers } = response;
+  return { report: await response.json(), timing: headers.get("server-timing") ?? "", causes: headers.get("why-unknown") ?? "" };
 }
 
 /**
- * The header's first cause holds for all that is unknown, except for the moves that a later one names.
- * @param {Report} report @param {string} header
+ * The endgames whose results the server has.
+ * @param {string} variant @param {AbortSignal} signal
+ * @returns {Promise<Endgame[]>}
  */
-function addCauses(report, header) {
-  const causes = [...header.matchAll(/"([^"]*)"(?:;moves="([^"]*)")?/g)];
-  if (report.category === "unknown") report.whyUnknown = causes[0]?.[1];
-  for (const move of report.moves.filter(({ category }) => category === "unknown")) {
-    move.whyUnknown = (causes.find(([, , moves]) => moves?.split(" ").includes(move.uci)) ?? causes[0])?.[1];
-  }
+export async function endgames(variant, signal) {
+  const response = await request(`${variant}/endgames`, { signal, cache: "no-cache" });
+  return (await response.json()).endgames.filter((/** @type {Endgame} */ { wdl }) => wdl);
 }
 
 /**
@@ -98,7 +96,7 @@ export async function* gameRecords(variant, pgn, signal) {
 /** @param {string} url @param {RequestInit} options */
 async function request(url, options) {
   // A reply from the browser's cache would bring the timing of an older request.
-  const response = await fetch(url, { ...options, cache: "no-store" });
+  const response = await fetch(url, { cache: "no-store", ...options });
   if (response.ok) return response;
   // Anything but plain text is the error page of a proxy.
   const isOurs = response.headers.get("content-type")?.startsWith("text/plain");

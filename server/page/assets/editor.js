@@ -57,9 +57,9 @@ export class Editor {
 
   /** Keeps up with a new state. A move played or a game pasted ends the sitting. */
   follow() {
-    const { line, game } = this.#explorer.state;
+    const { line, pgn } = this.#explorer.state;
     this.#turn.value = this.#board.position?.turn ?? "w";
-    if (this.isOpen && (line.length > 1 || game)) this.#setOpen(false);
+    if (this.isOpen && (line.length > 1 || pgn)) this.#setOpen(false);
   }
 
   /** @param {boolean} isOpen */
@@ -146,7 +146,7 @@ export class Editor {
   #change(pieces) {
     const turn = this.#turn.value === "w" ? "w" : "b";
     const fen = writeFen({ pieces, turn, castling: "", enPassant: "-", halfmoves: 0, fullmoves: 1 });
-    this.#explorer.show({ ...startingAt(this.#explorer.state.variant, fen), id: this.#id });
+    this.#explorer.show({ ...startingAt(this.#explorer.variant, fen), id: this.#id });
   }
 }
 

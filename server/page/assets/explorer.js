@@ -1,11 +1,15 @@
 // The page's state, and everything that changes it. It asks the server, and touches no element.
+//
+// Whatever is asked becomes the state at once, even if it will be refused. The answer and the
+// failure belong to one state and go with it, so neither can stand under another question.
 
 import * as api from "./api.js";
 import { Unanswerable, explain } from "./failures.js";
-import { readGame } from "./game.js";
+import { readGame, taggedAs, taggedVariant } from "./game.js";
+import { explainGaps } from "./gaps.js";
 import { readInput } from "./input.js";
-import { afterMove, continuedWith, fenOf, startingAt } from "./line.js";
-import { VARIANTS, parseFen } from "./position.js";
+import { afterMove, continuedWith, fenOf, startingAt, unreadGame } from "./line.js";
+import { VARIANTS, parseFen, play, sideOf } from "./position.js";
 import { bestMove } from "./results.js";
 
 /** @import { Notation, Reply } from "./api.js" */
@@ -13,20 +17,23 @@ import { bestMove } from "./results.js";
 
 /** Of commands that wait for a reply. Any more would play on long after the user had stopped. */
 const MAX_QUEUED = 20;
+/** After this the page offers to ask again. It still takes the reply, since a server may be set to wait far longer. */
+const PATIENCE_MS = 10_000;
+const LOOKING = "Looking it up…";
 
 export class Explorer {
   /** @type {State} */
   state;
-  /** The answer for the position on the board, once it has come. @type {Reply | undefined} */
+  /** The answer for the state's position, once it has come. @type {Reply | undefined} */
   reply;
   /** @type {{text: string, retry?: () => void} | undefined} */
   failure;
+  /** What the page is waiting for, or "". */
+  wait = "";
   #onChange;
-  /** The requests under way, each with the words for its wait. @type {Map<AbortController, string>} */
-  #requests = new Map();
-  /** @type {(() => void)[]} */
+  #request = new AbortController();
+  /** A move from the board has its `uci`. @type {{run: () => void, uci?: string}[]} */
   #queue = [];
-  #isLineComing = false;
 
   /** @param {State} state @param {() => void} onChange */
   constructor(state, onChange) {
@@ -34,13 +41,24 @@ export class Explorer {
     this.#onChange = onChange;
   }
 
-  /** What the page is waiting for, or "". */
-  get wait() {
-    return [...this.#requests.values()].at(-1) ?? "";
+  /** The variant for a new position that names none. One that was refused is not handed on. */
+  get variant() {
+    return VARIANTS.includes(this.state.variant) ? this.state.variant : "standard";
   }
 
   get hasQueue() {
     return this.#queue.length > 0;
+  }
+
+  /** What the board shows: the state's position, after the moves that wait to be checked. */
+  get ahead() {
+    let position = parseFen(fenOf(this.state));
+    let lastUci = this.state.line[this.state.ply].uci;
+    for (const { uci = "" } of this.#queue) {
+      const piece = position?.pieces.get(uci.slice(0, 2));
+      if (piece && sideOf(piece) === position?.turn) [position, lastUci] = [play(position, uci, this.state.variant), uci];
+    }
+    return { position, lastUci };
   }
 
   get best() {
@@ -53,65 +71,59 @@ export class Explorer {
 
   /** Puts a state on the board, and drops all that was meant for the last one. @param {State} state */
   show(state) {
-    // This also spares the server its reads.
-    for (const request of this.#requests.keys()) request.abort();
-    this.#requests.clear();
-    [this.state, this.reply, this.#queue, this.#isLineComing] = [state, undefined, [], false];
-    const position = parseFen(fenOf(state));
-    const probe = async (/** @type {AbortSignal} */ signal) => {
-      // Even what is no FEN goes to the server, which names the field at fault.
-      const reply = await api.probe(served(state.variant), fenOf(state), signal);
-      if (!position) throw new Unanswerable("Please give the position as a plain FEN.");
-      return reply;
-    };
-    void this.#ask("Looking it up…", probe, (reply) => (this.reply = reply), () => this.show(this.state));
+    this.#queue = [];
+    this.#load(state);
   }
 
-  /** @param {string} text a FEN, a link or a PGN @param {string} variant unless the text names its own */
-  lookUp(text, variant) {
-    const input = readInput(text);
-    if (input.kind === "game") return this.#openGame(text, variant);
-    if (input.kind === "empty link") {
-      this.failure = { text: "That link has no position in it. For a game, paste its PGN." };
-      return this.#onChange();
+  /** @param {State} state */
+  #load(state) {
+    [this.state, this.reply] = [state, undefined];
+    const retry = () => this.#load(state);
+    if (state.pgn && !state.game) void this.#ask("Reading the game…", (signal) => judge(state, signal), (read) => this.#load(read), retry);
+    else void this.#ask(LOOKING, (signal) => probe(state, signal), (reply) => (this.reply = reply), retry);
+  }
+
+  /** @param {string} given a FEN, a link or a PGN @param {string} [chosen] a variant that overrides any in the text */
+  lookUp(given, chosen) {
+    const { kind, text, variant } = readInput(given);
+    if (kind === "game") {
+      return this.show(chosen ? unreadGame(chosen, taggedAs(chosen, text)) : unreadGame(taggedVariant(text) ?? variant ?? "standard", text));
     }
-    const next = input.kind === "position" ? startingAt(input.variant ?? variant, input.fen) : startingAt(variant, text);
+    const next = startingAt(chosen ?? variant ?? this.variant, text);
     // To ask again for the position on the board is to try again, so the line stays.
     const isSame = next.variant === this.state.variant && fenOf(next) === fenOf(this.state);
     this.show(isSame ? { ...this.state } : next);
   }
 
-  /** @param {string} pgn @param {string} variant */
-  #openGame(pgn, variant) {
-    // Of two games the later counts, whichever reply comes first.
-    if (this.wait) this.show(this.state);
-    this.#isLineComing = true;
-    const read = (/** @type {AbortSignal} */ signal) => readGame(api.gameRecords(served(variant), pgn, signal), pgn);
-    void this.#ask("Reading the game…", read, (state) => this.#showAndKeepQueue(state), () => this.#openGame(pgn, variant));
-  }
-
-  /** @param {State} state */
-  #showAndKeepQueue(state) {
-    const queue = this.#queue;
-    this.show(state);
-    this.#queue = queue;
-  }
-
   /** @param {number} ply */
   goTo(ply) {
     this.#queue = [];
-    if (ply !== this.state.ply && this.state.line[ply]) this.show({ ...this.state, ply });
+    this.#moveTo(ply);
+  }
+
+  /** @param {number} ply */
+  #moveTo(ply) {
+    if (ply !== this.state.ply && this.state.line[ply]) this.#load({ ...this.state, ply });
+    else this.#onChange();
   }
 
   /** @param {Notation} move */
   play(move) {
-    this.show(afterMove(this.state, move));
+    this.#load(afterMove(this.state, move));
+  }
+
+  /** Plays a move in its turn, if the answer then lists it. If not, what was to follow it goes too. @param {string} uci */
+  tryMove(uci) {
+    this.whenAnswered(() => {
+      const move = this.reply?.report.moves.find((it) => it.uci === uci);
+      if (move) this.play(move);
+      else this.goTo(this.state.ply);
+    }, uci);
   }
 
   back() {
     // Back takes back the last thing asked for, even if that has not happened yet.
-    if (this.hasQueue) this.#queue.pop();
-    else this.goTo(this.state.ply - 1);
+    this.#moveTo(this.state.ply - (this.#queue.pop() ? 0 : 1));
   }
 
   forward() {
@@ -125,45 +137,52 @@ export class Explorer {
   };
 
   end() {
-    this.#whenLineIsKnown(() => this.goTo(this.state.line.length - 1));
+    this.#whenLineIsKnown(() => this.#moveTo(this.state.line.length - 1));
   }
 
   addBestLine() {
-    this.whenAnswered(() => {
-      if (!this.hasBestLine) return;
-      const { state } = this;
-      this.#isLineComing = true;
-      const find = async (/** @type {AbortSignal} */ signal) => continuedWith(state, await api.mainline(state.variant, fenOf(state), signal));
-      void this.#ask("Finding the best line…", find, (line) => (this.state = { ...state, line }), () => this.addBestLine());
-    });
+    this.whenAnswered(this.#findBestLine);
   }
 
-  /** Runs a command now, or in its turn once the server has answered. @param {() => void} command */
-  whenAnswered(command) {
-    if (!this.wait) command();
-    else if (this.#queue.length < MAX_QUEUED) this.#queue.push(command);
+  #findBestLine = () => {
+    if (!this.hasBestLine) return;
+    const { state } = this;
+    const find = async (/** @type {AbortSignal} */ signal) => continuedWith(state, await api.mainline(state.variant, fenOf(state), signal));
+    void this.#ask("Finding the best line…", find, (line) => (this.state = { ...state, line }), this.#findBestLine);
+  };
+
+  /** Runs a command now, or in its turn once the server has answered. @param {() => void} run @param {string} [uci] */
+  whenAnswered(run, uci) {
+    if (!this.wait) return run();
+    if (this.#queue.length < MAX_QUEUED) this.#queue.push({ run, uci });
+    this.#onChange();
   }
 
   /** A step along the line needs no answer, but must not overtake what may change the line. @param {() => void} command */
   #whenLineIsKnown(command) {
-    if (this.hasQueue || this.#isLineComing) this.whenAnswered(command);
-    else command();
+    if (this.wait === LOOKING && !this.hasQueue) command();
+    else this.whenAnswered(command);
   }
 
   /**
+   * Makes a request in place of the one under way, which spares the server that one's reads.
    * @template T
    * @param {string} wait @param {(signal: AbortSignal) => Promise<T>} fetchIt
    * @param {(it: T) => void} useIt @param {() => void} retry
    */
   async #ask(wait, fetchIt, useIt, retry) {
-    const request = new AbortController();
-    this.#requests.set(request, wait);
-    this.failure = undefined;
+    this.#request.abort();
+    const { signal } = (this.#request = new AbortController());
+    [this.wait, this.failure] = [wait, undefined];
     this.#onChange();
-    const [outcome] = await Promise.allSettled([fetchIt(request.signal)]);
-    if (request.signal.aborted) return;
-    this.#requests.delete(request);
-    this.#isLineComing &&= this.#requests.size > 0;
+    const timer = setTimeout(() => {
+      this.failure = { text: "The server has not answered yet.", retry };
+      this.#onChange();
+    }, PATIENCE_MS);
+    const [outcome] = await Promise.allSettled([fetchIt(signal)]);
+    clearTimeout(timer);
+    if (signal.aborted) return;
+    [this.wait, this.failure] = ["", undefined];
     if (outcome.status === "fulfilled") {
       useIt(outcome.value);
     } else {
@@ -171,9 +190,25 @@ export class Explorer {
       [this.failure, this.#queue] = [{ text, retry: mayPass ? retry : undefined }, []];
     }
     this.#onChange();
-    // The first command that asks the server again sends the rest back into the queue.
-    for (const command of this.#queue.splice(0)) this.whenAnswered(command);
+    while (!this.wait && this.hasQueue) this.#queue.shift()?.run();
   }
+}
+
+/** @param {State} state @param {AbortSignal} signal */
+async function probe(state, signal) {
+  const fen = fenOf(state);
+  if (readInput(fen).kind === "empty link") throw new Unanswerable("That link has no position in it. For a game, paste its PGN.");
+  // Even what is no FEN goes to the server, which names the field at fault.
+  const reply = await api.probe(served(state.variant), fen, signal);
+  const position = parseFen(fen);
+  if (!position) throw new Unanswerable("Please give the position as a plain FEN.");
+  await explainGaps(reply, position, state.variant, signal);
+  return reply;
+}
+
+/** @param {State} state an unread game @param {AbortSignal} signal @returns {Promise<State>} */
+async function judge({ id, variant, pgn = "" }, signal) {
+  return { ...(await readGame(api.gameRecords(served(variant), pgn, signal), pgn)), id, pgn, ply: 0 };
 }
 
 /** A variant's name becomes part of a path, so no other may get that far. @param {string} variant */

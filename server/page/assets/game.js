@@ -2,8 +2,8 @@
 
 import { Refusal } from "./api.js";
 import { Unanswerable, reworded } from "./failures.js";
-import { startingAt } from "./line.js";
-import { parseFen } from "./position.js";
+import { variantNamed } from "./input.js";
+import { VARIANTS, parseFen } from "./position.js";
 import { slipAmong } from "./results.js";
 import { count } from "./words.js";
 
@@ -12,17 +12,29 @@ import { count } from "./words.js";
 
 /** A batch has begun with status 200 by the time that a disk fails, so only the message tells. */
 const SERVER_FAULT = /\bdisks\b|\.\wtb[wz]\b/;
+const VARIANT_TAG = /\[\s*Variant\s*"([^"]*)"\s*\]/gi;
+
+/** The variant in the tags of a single game, if it is one that has tables. @param {string} pgn */
+export function taggedVariant(pgn) {
+  const [tag] = pgn.matchAll(VARIANT_TAG);
+  return tag && tagSections(pgn) === 1 ? VARIANTS.find((variant) => variant === variantNamed(tag[1])) : undefined;
+}
+
+/** The server obeys a tag before the route, so a variant that the user chooses must be in both. @param {string} variant @param {string} pgn */
+export function taggedAs(variant, pgn) {
+  return pgn.replace(VARIANT_TAG, `[Variant "${variant}"]`);
+}
 
 /**
  * Opens the first game that reaches the tables, at its first position in them.
  * @param {AsyncIterable<GameRecord>} records @param {string} pgn the text that they are for
- * @returns {Promise<State>}
+ * @returns {Promise<Pick<State, "variant" | "line" | "game">>}
  */
 export async function readGame(records, pgn) {
   /** @type {GamePosition[]} */
   const positions = [];
   let [games, fault] = [tagSections(pgn), ""];
-  let hasFewPieces = false;
+  let [hasFewPieces, whyCutShort] = [false, ""];
   for await (const record of records) {
     // The same route takes lists of FENs, and falls back on that reading.
     if (!record.game) throw new Unanswerable("That cannot be read as a game. A PGN begins with its tags, or with a numbered move.");
@@ -30,8 +42,12 @@ export async function readGame(records, pgn) {
     if (positions.length > 0 && record.game !== positions[0].game) break;
     if ("error" in record) {
       if (SERVER_FAULT.test(record.error)) throw new Refusal(500, record.error);
-      fault = `Part of the text could not be read. ${reworded(record.error, parseFen(record.fen))}`;
-      if (positions.length > 0) break;
+      const why = reworded(record.error, parseFen(record.fen));
+      if (positions.length > 0) {
+        whyCutShort = `The game is not judged, since it cannot be read to its end. ${why}`;
+        break;
+      }
+      fault = `Part of the text could not be read. ${why}`;
     } else {
       hasFewPieces = true;
       if (positions.length > 0 || record.category !== "unknown") positions.push(record);
@@ -39,11 +55,11 @@ export async function readGame(records, pgn) {
   }
   if (positions.length === 0) throw new Unanswerable(fault || whyOutside(games > 1, hasFewPieces));
 
-  const [{ variant, fen, game }] = positions;
+  const [{ variant, game }] = positions;
   const line = steps(positions);
   const others = games > 1 ? `The text has several games. Only game ${game} is shown, the first to reach the tables.` : "";
-  const note = [tally(positions, line), others, fault].filter(Boolean).join(" ");
-  return { ...startingAt(variant, fen), line, game: { line, note } };
+  const note = [whyCutShort || tally(positions, line), others, fault].filter(Boolean).join(" ");
+  return { variant, line, game: { line, note } };
 }
 
 /** A game that never gets down to seven pieces leaves no trace in the reply, so only its tags tell of it. @param {string} pgn */
@@ -63,7 +79,8 @@ function steps(positions) {
     if (ply === 0) return { uci: "", san: "", fen };
     const { moves, played, slip } = positions[ply - 1];
     const uci = played ?? "";
-    return { uci, san: moves.find((move) => move.uci === uci)?.san ?? uci, fen, slip: slip ? slipAmong(moves) : undefined };
+    const san = uci === "0000" ? "--" : (moves.find((move) => move.uci === uci)?.san ?? uci);
+    return { uci, san, fen, slip: slip ? slipAmong(moves) : undefined };
   });
 }
 

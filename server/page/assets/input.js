@@ -1,10 +1,12 @@
-// Tells what a typed or pasted text is: a position, a link to one, or a game.
+// Tells what a typed or pasted text holds: a position, a link, or a game.
 
 import { VARIANTS, parseFen } from "./position.js";
 
 /**
- * @typedef {{kind: "position", fen: string, variant?: string} | {kind: "game" | "empty link" | "other"}} Input
- * Only a link has a variant.
+ * @typedef {object} Input
+ * @property {"position" | "game" | "empty link" | "other"} kind
+ * @property {string} text the FEN or the PGN, or else all that was given
+ * @property {string} [variant] only a link has one
  */
 
 /** Variants that other sites name in a path, where any other word may stand too. */
@@ -17,23 +19,47 @@ const PGN_TAG = /\[\s*(?!FEN\b)\w+\s+"/;
 const NUMBERED_MOVE = /\b\d+\s*(\.+|…)\s*([KQRBN]?[a-h1-8]?x?[a-h][1-8]|[O0]-[O0])/;
 const FIRST_MOVE = /^([a-h][34]|N[acfh]3)\s/;
 
+const HOST = String.raw`(?:https?://[^\s/?#]+|(?<![\w.-])(?:localhost|[\w-]+(?:\.[\w-]+)+)(?::\d+)?(?=[/?]))`;
+/** A link ends at a space, unless that parts a PGN's words or a FEN's fields. Its group is all after the host. */
+const LINK = new RegExp(String.raw`${HOST}(\S*[?&]pgn=(?:\[\w+|\d+\.+\w*) .*|\S*(?: [wb]\b(?: (?:-|[kq]+|[a-h][36]|\d+)(?!\w))*\S*)?)`, "gi");
+/** A board, and what follows it up to the next punctuation. */
+const FEN = /(?<![a-z\d])(?:[kqrbnp1-8]+\/){7}[\w/ ;\u00a0\u2010-\u2015\u2212-]*/gi;
+
 /** @param {string} text @returns {Input} */
 export function readInput(text) {
-  const trimmed = text.trim();
-  if (/^(https?:\/\/|[\w-]+(\.[\w-]+)+(:\d+)?\/)/i.test(trimmed)) return readLink(trimmed);
-  if (parseFen(trimmed)) return { kind: "position", fen: trimmed };
-  return { kind: [PGN_TAG, NUMBERED_MOVE, FIRST_MOVE].some((sign) => sign.test(trimmed)) ? "game" : "other" };
+  if (parseFen(text)) return { kind: "position", text };
+  // The links in a game's tags and comments are not what is asked about.
+  const gameStart = text.search(/\[\s*\w+\s+"|\{|$/);
+  const links = [...text.matchAll(LINK)].filter(({ index }) => index < gameStart).map(([, rest]) => readLink(rest));
+  const linked = links.find(({ kind }) => kind !== "empty link");
+  if (linked) return linked;
+  if ([PGN_TAG, NUMBERED_MOVE, FIRST_MOVE].some((sign) => sign.test(text.trim()))) return { kind: "game", text };
+  const [fen = "", another] = fensIn(text);
+  // A sentence may give the side to move in words, so there a board alone is not enough.
+  if (!another && /[\s_]/.test(fen) && parseFen(fen)) return { kind: "position", text: fen };
+  return { kind: links.length > 0 ? "empty link" : "other", text };
 }
 
-/** A link that names no variant is to standard chess, as this page's own links are. @param {string} link @returns {Input} */
-function readLink(link) {
+/** What may be FENs, without the words that follow them. @param {string} text */
+function fensIn(text) {
+  return (text.match(FEN) ?? []).map((fen) => fen.match(/^(\S+\s+){4}\d+\s+\d+(?!\w|\s+moves\b)/)?.[0] ?? fen.replace(/[\s/_]+$/, ""));
+}
+
+/**
+ * A link that names no variant is to standard chess, as this page's own links are.
+ * @param {string} link from its path on @returns {Input & {variant: string}}
+ */
+export function readLink(link) {
   const [, path, search] = link.match(/^([^?#]*)\??([^#]*)/) ?? [];
   const query = new URLSearchParams(search);
-  const plain = link.replace(/%2F/gi, "/").replace(/%20|\+/g, " ");
-  const fen = query.get("fen") || plain.match(/[/=]((?:[kqrbnp1-8]+\/){7}[^&#?]*)/i)?.[1];
-  if (!fen) return { kind: "empty link" };
-  const inPath = path.split("/").slice(1).find((word) => [...VARIANTS, ...OTHER_VARIANTS].includes(word.toLowerCase()));
-  return { kind: "position", fen, variant: variantNamed(query.get("variant") ?? inPath ?? "") };
+  const inPath = path.split("/").find((word) => [...VARIANTS, ...OTHER_VARIANTS].includes(word.toLowerCase()));
+  // The full stop or bracket of a sentence is no part of the name.
+  const variant = variantNamed(query.get("variant")?.replace(/^(\w+)[^\w -].*/, "$1") ?? inPath ?? "");
+  const [fen, pgn] = [query.get("fen"), query.get("pgn")];
+  if (fen) return { kind: "position", text: parseFen(fen) ? fen : (fensIn(fen)[0] ?? fen), variant };
+  if (pgn) return { kind: parseFen(pgn) ? "position" : "game", text: pgn, variant };
+  const [found] = fensIn(link.replace(/%([\da-f]{2})/gi, (_, code) => String.fromCharCode(parseInt(code, 16))).replaceAll("+", " "));
+  return { kind: found ? "position" : "empty link", text: found ?? link, variant };
 }
 
 /** The server's name for a variant. An unknown name is kept, to be refused in words. @param {string} name */

@@ -2,6 +2,9 @@
 
 /** @import { Explorer } from "./explorer.js" */
 
+/** All others work as they do elsewhere, so that → never changes the variant. */
+const KEYS_OF_A_SELECTOR = ["ArrowUp", "ArrowDown", "Enter"];
+
 /**
  * @param {Explorer} explorer @param {HTMLElement} moveList
  * @param {() => Record<string, (() => unknown) | undefined>} commands those that now apply, by key in lower case
@@ -9,7 +12,7 @@
 export function listenToKeys(explorer, moveList, commands) {
   document.addEventListener("keydown", (event) => {
     const { target, key } = event;
-    const isTyping = target instanceof HTMLTextAreaElement || target instanceof HTMLSelectElement;
+    const isTyping = target instanceof HTMLTextAreaElement || (target instanceof HTMLSelectElement && KEYS_OF_A_SELECTOR.includes(key));
     if (isTyping || event.defaultPrevented || event.altKey || event.ctrlKey || event.metaKey) return;
     // The move that Enter is meant for may not be in the list yet.
     const isEarly = key === "Enter" && explorer.wait && (target === moveList || explorer.hasQueue);

@@ -5,7 +5,24 @@ import { printed, sharedSteps } from "./line.js";
 import * as words from "./words.js";
 
 /** @import { Explorer } from "./explorer.js" */
-/** @import { Step } from "./line.js" */
+/** @import { State, Step } from "./line.js" */
+
+/** The state that the last tap on a slip led to. @type {State | undefined} */
+let tapped;
+
+/** Brings the explanation of a tapped slip into view, also after the answer has pushed it down. @param {Explorer} explorer */
+export function revealSlip({ state }) {
+  if (state === tapped) byId("game-note", HTMLElement).scrollIntoView({ block: "nearest" });
+}
+
+/** @param {Explorer} explorer @param {boolean} isSlip @param {() => void} go @param {(Node | string)[]} label */
+function moveButton(explorer, isSlip, go, ...label) {
+  return button(isSlip ? "slip" : "", () => {
+    go();
+    tapped = isSlip ? explorer.state : undefined;
+    revealSlip(explorer);
+  }, ...label);
+}
 
 /** @param {Explorer} explorer */
 export function showLine(explorer) {
@@ -15,7 +32,7 @@ export function showLine(explorer) {
   const buttons = line.slice(1).map(({ slip }, before) => {
     const { turn, number, move } = printed(line, before + 1);
     const label = html("span", "", turn === "w" || before === 0 ? number : "");
-    const step = button(slip ? "slip" : "", () => explorer.goTo(before + 1), label, move);
+    const step = moveButton(explorer, Boolean(slip), () => explorer.goTo(before + 1), label, move);
     if (slip) step.title = words.slip(number + move, slip);
     step.tabIndex = -1;
     return step;
@@ -44,10 +61,10 @@ export function showGame(explorer) {
   });
   setText("game-note", (ply === 0 || slips.length === 0 ? [game.note, ...slips] : slips).join("\n"));
 
-  /** @param {string} className @param {number} to @param {string} label */
-  const link = (className, to, label) => button(className, () => explorer.show({ ...state, line: game.line, ply: to }), label);
-  const links = game.line.flatMap(({ slip }, at) => (slip ? [link("slip", at - 1, withNumber(game.line, at))] : []));
-  if (lastShared + 1 < state.line.length) links.push(link("", Math.min(ply, lastShared), "Back to the game"));
+  /** @param {boolean} isSlip @param {number} to @param {string} label */
+  const link = (isSlip, to, label) => moveButton(explorer, isSlip, () => explorer.show({ ...state, line: game.line, ply: to }), label);
+  const links = game.line.flatMap(({ slip }, at) => (slip ? [link(true, at - 1, withNumber(game.line, at))] : []));
+  if (lastShared + 1 < state.line.length) links.push(link(false, Math.min(ply, lastShared), "Back to the game"));
   const row = byId("game-links", HTMLElement);
   const focused = [...row.children].findIndex((it) => it === document.activeElement);
   row.replaceChildren(...links);

@@ -16,7 +16,8 @@ import { parseFen, play, writeFen } from "./position.js";
  * @property {string} variant it may be one that the server does not have
  * @property {Step[]} line
  * @property {number} ply the step on the board
- * @property {Game} [game] a pasted game, which is kept while other moves are tried
+ * @property {string} [pgn] a pasted game, which is kept to be judged in another variant
+ * @property {Game} [game] that game once it has been read, which is kept while other moves are tried
  */
 
 /** @param {string} variant @param {string} text a FEN, or what was meant as one @returns {State} */
@@ -24,6 +25,11 @@ export function startingAt(variant, text) {
   const position = parseFen(text);
   if (position && variant === "antichess") position.castling = "";
   return { id: Math.random(), variant, line: [{ uci: "", san: "", fen: position ? writeFen(position) : text }], ply: 0 };
+}
+
+/** Until the server has read the game, the board is empty. @param {string} variant @param {string} pgn @returns {State} */
+export function unreadGame(variant, pgn) {
+  return { ...startingAt(variant, ""), pgn };
 }
 
 /** @param {State} state */
@@ -36,7 +42,7 @@ export function continuedWith(state, moves) {
   const line = state.line.slice(0, state.ply + 1);
   let position = /** @type {Position} */ (parseFen(fenOf(state)));
   for (const { uci, san } of moves) {
-    position = play(position, { uci, san }, state.variant);
+    position = play(position, uci, state.variant);
     line.push({ uci, san, fen: writeFen(position) });
   }
   return line;

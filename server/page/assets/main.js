@@ -8,11 +8,11 @@ import { Editor } from "./editor.js";
 import { Explorer } from "./explorer.js";
 import { Gestures } from "./gestures.js";
 import { listenToKeys } from "./keys.js";
-import { showGame, showLine } from "./line-view.js";
+import { revealSlip, showGame, showLine } from "./line-view.js";
 import { fenOf } from "./line.js";
 import { MoveList } from "./move-list.js";
 import { Mover } from "./mover.js";
-import { VARIANTS, parseFen } from "./position.js";
+import { VARIANTS, writeFen } from "./position.js";
 import { Question } from "./question.js";
 import { showSummary } from "./summary.js";
 
@@ -28,19 +28,25 @@ const mover = new Mover(board, explorer);
 const editor = new Editor(board, explorer);
 const gestures = new Gestures(board, editor.palette, () => (editor.isOpen ? editor : mover));
 
-/** What the views show. They are left alone while it holds, so a reply cannot disturb a drag. @type {{state?: State, reply?: Reply}} */
+/** What the views show. They are left alone while it holds, so a reply cannot disturb a drag. @type {{state?: State, reply?: Reply, onBoard?: string}} */
 let drawn = {};
 
 function render() {
-  const { state, reply } = explorer;
-  if (state !== drawn.state) renderState(state);
+  const { state, reply, ahead: { position, lastUci } } = explorer;
+  const onBoard = `${state.id} ${position && writeFen(position)} ${lastUci}`;
+  if (onBoard !== drawn.onBoard) {
+    letGo();
+    board.show(position, lastUci);
+  }
   if (reply !== drawn.reply) {
     moveList.show();
     mover.select();
   }
-  drawn = { state, reply };
-  board.mark({ best: explorer.best });
-  showSummary(explorer, board.position?.turn ?? "w");
+  if (state !== drawn.state) renderState(state);
+  board.mark({ best: explorer.hasQueue ? undefined : explorer.best });
+  showSummary(explorer);
+  if (reply !== drawn.reply) revealSlip(explorer);
+  drawn = { state, reply, onBoard };
 
   const usable = {
     first: state.ply > 0,
@@ -56,15 +62,12 @@ function render() {
 /** @param {State} state */
 function renderState(state) {
   record(state);
-  gestures.cancel();
-  board.show(parseFen(fenOf(state)), state.line[state.ply].uci);
-  mover.select("");
   editor.follow();
   question.follow();
   showLine(explorer);
   showGame(explorer);
   const json = byId("json", HTMLAnchorElement);
-  if (VARIANTS.includes(state.variant)) json.href = address(state.variant, fenOf(state));
+  if (VARIANTS.includes(state.variant) && fenOf(state)) json.href = address(state.variant, fenOf(state));
   else json.removeAttribute("href");
 }
 

@@ -7,11 +7,16 @@ import * as words from "./words.js";
 /** @import { Board } from "./board.js" */
 /** @import { Explorer } from "./explorer.js" */
 
+/** The system's own limit, about 500 ms, would also take in somebody who clicks through a line. */
+const DOUBLE_CLICK_MS = 250;
+
 export class MoveList {
   element = byId("moves", HTMLElement);
+  /** It takes the top move's place, and its clicks, while there is no answer. */
+  #standIn = byId("top-move", HTMLElement);
   #board;
   #explorer;
-  #hasJustPlayed = false;
+  #playedAtMs = -Infinity;
 
   /** @param {Board} board @param {Explorer} explorer */
   constructor(board, explorer) {
@@ -19,17 +24,20 @@ export class MoveList {
     this.#explorer = explorer;
     // By the second click of a double click, something else lies under the pointer.
     addEventListener("click", (event) => {
-      this.#hasJustPlayed &&= event.detail > 1;
-      if (!this.#hasJustPlayed) return;
+      if (event.detail !== 2 || event.timeStamp - this.#playedAtMs > DOUBLE_CLICK_MS) return;
       event.preventDefault();
       event.stopPropagation();
     }, { capture: true });
+    for (const area of [this.element, this.#standIn]) area.addEventListener("click", (event) => event.isTrusted && (this.#playedAtMs = event.timeStamp));
+    this.#standIn.addEventListener("click", () => explorer.whenAnswered(() => this.element.querySelector("button")?.click()));
   }
 
   /** Shows the moves of the answer, or none while there is no answer. */
   show() {
     const report = this.#explorer.reply?.report;
     const hadFocus = this.element.contains(document.activeElement);
+    const top = this.element.querySelector("button");
+    if (top) this.#standIn.style.cssText = `top: ${top.offsetTop}px; left: ${top.offsetLeft}px; width: ${top.offsetWidth}px; height: ${top.offsetHeight}px`;
     this.element.replaceChildren(...(report ? this.#groups(report) : []));
     if (!hadFocus) return;
     // The list itself keeps the focus until there is a best move to take it.
@@ -53,7 +61,7 @@ export class MoveList {
       return [...causes].map((cause) => {
         const items = moves.filter((move) => move.whyUnknown === cause).map((move) => this.#item(move));
         const heading = html("h3", "", result.heading, " ", html("span", "", String(items.length)));
-        const why = cause && cause !== report.whyUnknown ? [html("p", "", words.whyUnknown(cause))] : [];
+        const why = cause && cause !== report.whyUnknown ? [html("p", "", cause)] : [];
         return html("section", result.tone, heading, ...why, html("ul", "", ...items));
       });
     });
@@ -62,11 +70,7 @@ export class MoveList {
   /** @param {Move} move */
   #item(move) {
     const isBest = move === this.#explorer.best;
-    const play = () => {
-      this.#hasJustPlayed = true;
-      this.#explorer.play(move);
-    };
-    const item = button(isBest ? "best" : "", play, html("b", "", move.san), " ", html("span", "", words.moveFacts(move).join("\n")));
+    const item = button(isBest ? "best" : "", () => this.#explorer.play(move), html("b", "", move.san), " ", html("span", "", words.moveFacts(move).join("\n")));
     if (isBest) item.title = "A best move";
     // Not `pointerenter`, which also comes when a new list appears under a pointer at rest.
     item.addEventListener("pointermove", ({ pointerType }) => pointerType === "touch" || this.#board.mark({ pointed: move }));

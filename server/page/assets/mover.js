@@ -3,9 +3,8 @@
 import { piecePicture } from "./board.js";
 import { button, byId } from "./dom.js";
 import { sideOf } from "./position.js";
-import { ROLES, result } from "./words.js";
+import { RESULTS, ROLES } from "./words.js";
 
-/** @import { Move } from "./api.js" */
 /** @import { Board } from "./board.js" */
 /** @import { Explorer } from "./explorer.js" */
 /** @import { Grip } from "./gestures.js" */
@@ -14,6 +13,7 @@ export class Mover {
   #promotions = byId("promotions", HTMLElement);
   #board;
   #explorer;
+  /** The start of a move in UCI: nothing, a square, or the two squares of a promotion. */
   #selected = "";
 
   /** @param {Board} board @param {Explorer} explorer */
@@ -22,11 +22,12 @@ export class Mover {
     this.#explorer = explorer;
   }
 
-  /** @param {string} square or "" for none; without it, the same one again, for the moves that have now come */
-  select(square = this.#selected) {
-    this.#selected = square;
-    this.#promotions.replaceChildren();
-    this.#board.mark({ selected: square, targets: square ? this.#movesWith(square) : [] });
+  /** @param {string} selected without it, the same again, for the moves that have now come */
+  select(selected = this.#selected) {
+    this.#selected = selected;
+    const from = selected.slice(0, 2);
+    this.#board.mark({ selected: from, targets: from ? (this.#movesWith(from) ?? []) : [] });
+    this.#promotions.replaceChildren(...(selected.length > 2 ? this.#promotionChoices(selected) : []));
   }
 
   /** @param {string} piece */
@@ -38,7 +39,7 @@ export class Mover {
   tap(square) {
     const piece = this.#board.position?.pieces.get(square);
     if (piece && this.mayDrag(piece)) this.select(square === this.#selected ? "" : square);
-    else if (this.#selected) this.#move(this.#selected, square);
+    else if (this.#selected) this.#move(this.#selected.slice(0, 2), square);
   }
 
   /** @param {Grip} grip */
@@ -52,27 +53,33 @@ export class Mover {
     else if (to !== from) this.#move(from, to);
   }
 
-  /** @param {string} prefix */
+  /** They are not known before the answer for the position on the board. @param {string} prefix */
   #movesWith(prefix) {
-    return this.#explorer.reply?.report.moves.filter(({ uci }) => uci.startsWith(prefix)) ?? [];
+    return this.#explorer.hasQueue ? undefined : this.#explorer.reply?.report.moves.filter(({ uci }) => uci.startsWith(prefix));
   }
 
-  /** Only the answer tells whether a move is legal. @param {string} from @param {string} to */
+  /** @param {string} from @param {string} to */
   #move(from, to) {
-    this.#explorer.whenAnswered(() => {
-      const moves = this.#movesWith(from + to);
-      if (moves.length === 0) this.select("");
-      else if (moves.length === 1) this.#explorer.play(moves[0]);
-      else this.#promotions.replaceChildren(...moves.map((move) => this.#promotion(move)));
-    });
+    const isPromotion = /^(P.7.8|p.2.1)$/.test(this.#board.position?.pieces.get(from) + from + to);
+    if (isPromotion) this.select(from + to);
+    else this.#play(from + to);
   }
 
-  /** @param {Move} move */
-  #promotion(move) {
-    const role = move.uci[4];
-    const picture = piecePicture(this.#board.position?.turn === "w" ? role.toUpperCase() : role);
-    const choice = button(result(move).tone, () => this.#explorer.play(move), picture);
-    choice.ariaLabel = choice.title = `${ROLES[role]}: ${result(move).heading}`;
-    return choice;
+  /** @param {string} uci */
+  #play(uci) {
+    this.select("");
+    this.#explorer.tryMove(uci);
+  }
+
+  /** @param {string} squares */
+  #promotionChoices(squares) {
+    const roles = this.#explorer.variant === "antichess" ? "qrbnk" : "qrbn";
+    const moves = this.#movesWith(squares) ?? [...roles].map((role) => ({ uci: squares + role, category: "unknown" }));
+    return moves.map(({ uci, category }) => {
+      const [role, { tone, heading }] = [uci[4], RESULTS[category]];
+      const choice = button(tone, () => this.#play(uci), piecePicture(this.#board.position?.turn === "w" ? role.toUpperCase() : role));
+      choice.ariaLabel = choice.title = `${ROLES[role]}: ${heading}`;
+      return choice;
+    });
   }
 }

@@ -1,4 +1,4 @@
-// Just enough chess to draw a position and to play a move that the server has listed.
+// Just enough chess to draw a position and to play a move on it.
 // What is legal is for the server alone to say.
 
 /**
@@ -97,23 +97,24 @@ export function writeFen({ pieces, turn, castling, enPassant, halfmoves, fullmov
 
 /**
  * @param {Position} position
- * @param {{uci: string, san: string}} move a legal one
+ * @param {string} uci
  * @param {string} variant
  * @returns {Position}
  */
-export function play(position, { uci, san }, variant) {
+export function play(position, uci, variant) {
   const [from, to, promotion] = [uci.slice(0, 2), uci.slice(2, 4), uci.slice(4)];
   const pieces = new Map(position.pieces);
   const white = position.turn === "w";
   /** @param {string} role */
   const own = (role) => (white ? role.toUpperCase() : role);
   const mover = pieces.get(from) ?? "";
-  const [isPawn, isCapture] = [mover === own("p"), san.includes("x")];
+  const isPawn = mover === own("p");
+  const isCapture = pieces.has(to) || (isPawn && from[0] !== to[0]);
 
   if (isCapture && !pieces.has(to)) pieces.delete(to[0] + from[1]);
   pieces.delete(from);
   pieces.set(to, promotion ? own(promotion) : mover);
-  if (san.startsWith("O-O")) {
+  if (mover === own("k") && position.castling && /^e([18])[cg]\1$/.test(uci)) {
     const [corner, beside] = to[0] === "g" ? "hf" : "ad";
     pieces.delete(corner + to[1]);
     pieces.set(beside + to[1], own("r"));

@@ -12,6 +12,9 @@ export class Question {
   #variant = byId("variant", HTMLSelectElement);
   #explorer;
   #shown = "";
+  /** Whether the box holds text that has not been looked up. */
+  #isTyped = false;
+  #isChoosingByKey = false;
 
   /** @param {Explorer} explorer */
   constructor(explorer) {
@@ -26,7 +29,14 @@ export class Question {
       event.preventDefault();
       form.requestSubmit();
     });
-    this.#variant.addEventListener("change", () => this.#lookUp(this.#box.value.trim() || fenOf(explorer.state)));
+    this.#box.addEventListener("input", () => (this.#isTyped = true));
+    for (const type of ["keydown", "keyup", "pointerdown"]) this.#variant.addEventListener(type, () => (this.#isChoosingByKey = type === "keydown"));
+    this.#variant.addEventListener("change", () => {
+      // ↑ and ↓ go back to the moves, unless they are stepping through the variants.
+      if (!this.#isChoosingByKey) this.#variant.blur();
+      const typed = this.#isTyped && this.#box.value.trim();
+      this.#lookUp(typed || (explorer.state.pgn ?? fenOf(explorer.state)), this.#variant.value);
+    });
     // A whole position or game can be pasted anywhere on the page, and replaces what the box holds.
     document.addEventListener("paste", (event) => {
       const text = event.clipboardData?.getData("text") ?? "";
@@ -37,14 +47,14 @@ export class Question {
     });
   }
 
-  /** Shows the position on the board. While that stays the same, so does what is being typed. */
+  /** Shows the state's variant and position. While those stay the same, so does what is being typed. */
   follow() {
     const { state } = this.#explorer;
+    this.#variant.value = VARIANTS.includes(state.variant) ? state.variant : "";
     const place = `${state.id} ${fenOf(state)}`;
     if (place === this.#shown) return;
-    this.#shown = place;
-    this.#box.value = fenOf(state);
-    this.#variant.value = VARIANTS.includes(state.variant) ? state.variant : "";
+    [this.#shown, this.#isTyped] = [place, false];
+    this.#box.value = fenOf(state) || (state.pgn ?? "");
   }
 
   focus() {
@@ -59,9 +69,9 @@ export class Question {
     this.#lookUp(this.#box.value);
   }
 
-  /** @param {string} text */
-  #lookUp(text) {
+  /** @param {string} text @param {string} [variant] */
+  #lookUp(text, variant) {
     this.#shown = "";
-    this.#explorer.lookUp(text, this.#variant.value || this.#explorer.state.variant);
+    this.#explorer.lookUp(text, variant);
   }
 }

@@ -13,7 +13,6 @@ import { sideOf } from "./position.js";
 export const SIDES = { w: "White", b: "Black" };
 /** @type {Record<string, string>} */
 export const ROLES = { k: "king", q: "queen", r: "rook", b: "bishop", n: "knight", p: "pawn" };
-const NUMBERS = ["no", "one", "two", "three", "four", "five", "six", "seven"];
 
 /**
  * By the category after a move, best for the mover first. `heading` stands over such moves, and
@@ -51,8 +50,8 @@ export function verdict({ category, wdl }, turn) {
   return RESULTS[kind].verdict.replace("#", whiteWins ? "White" : "Black");
 }
 
-/** Why the game is over, or else whose move it is and how far there is to go. @param {Report} it @param {Position["turn"]} turn */
-export function reason(it, turn) {
+/** Why the game is over, or else whose move it is and how far there is to go. @param {Report} it @param {Position} position */
+export function reason(it, { turn, halfmoves }) {
   const side = SIDES[turn];
   if (it.checkmate) return `${side} is checkmated.`;
   // Only atomic chess has a loss by its own rule, and only antichess a win.
@@ -60,7 +59,8 @@ export function reason(it, turn) {
   if (it.variant_win) return `${side} has ${it.stalemate ? "no legal move" : "no pieces left"}, which wins in antichess.`;
   if (it.stalemate) return `${side} is stalemated.`;
   if (it.insufficient_material) return "Neither side can win with these pieces.";
-  return `${side} to move. ${it.whyUnknown ? whyUnknown(it.whyUnknown) : distance(it)}`.trim();
+  const clock = verdict(it, turn).includes("50-move") && `The 50-move clock stands at ${count(halfmoves, "half-move")}, and runs out at 100.`;
+  return [`${side} to move.`, it.whyUnknown ?? distance(it), clock].filter(Boolean).join(" ");
 }
 
 /** @param {Evaluation} it */
@@ -71,21 +71,6 @@ function distance({ dtm, dtw, dtc, dtz, precise_dtz }) {
   if (dtc) sentences.push(`A capture, promotion or mate in ${count(Math.abs(dtc), "move")}.`);
   if (dtz) sentences.push(`A capture, pawn move or mate in ${precise_dtz === null ? "about " : ""}${count(Math.abs(dtz), "half-move")} (DTZ).`);
   return sentences.join(" ");
-}
-
-/** @param {string} cause from the Why-Unknown header */
-export function whyUnknown(cause) {
-  if (cause === "castling rights") return "The tables leave out positions in which a side may still castle.";
-  if (cause === "too many pieces") return "There are too many pieces for the tables.";
-  const sides = cause.match(/^([KQRBNP]*)v([KQRBNP]*)\./)?.slice(1);
-  if (sides?.includes("")) return "One side has no pieces.";
-  return sides ? `This server lacks the table for ${sides.map(army).join(" against ")}.` : cause;
-}
-
-/** "KPP" is "king and two pawns". @param {string} letters */
-function army(letters) {
-  const groups = letters.toLowerCase().match(/(.)\1*/g) ?? [];
-  return list(groups.map((group) => (group.length > 1 ? `${NUMBERS[group.length]} ${ROLES[group[0]]}s` : ROLES[group])), "and");
 }
 
 /** How a move ends the game, or else the distances after it. @param {Move} move */

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 
-import { QUEEN, answerOnce, centre, lookUp, pageTest, press, probe, settled } from "./harness.js";
+import { QUEEN, answerOnce, centre, choose, lookUp, pageTest, press, probe, refuseOnce, replyOnce, settled } from "./harness.js";
 
 pageTest("the first visit shows an example, with its cost", "", async (page) => {
   assert.equal(await page.innerText("#verdict"), "White wins");
@@ -21,6 +21,7 @@ pageTest("moves are grouped by their result for the mover", "", async (page) => 
 
   await lookUp(page, QUEEN.replace("0 1", "95 80"));
   assert.equal(await page.innerText("#verdict"), "Draw: White would win, but for the 50-move rule");
+  assert.match(await page.innerText("#reason"), /\(DTZ\)\. The 50-move clock stands at 95 half-moves, and runs out at 100\.$/);
   await lookUp(page, "8/8/8/8/8/4K3/8/5k1q w");
   assert.equal(await page.innerText("#verdict"), "Black wins");
   await lookUp(page, "7k/8/8/8/8/8/P7/K7");
@@ -83,12 +84,27 @@ pageTest("an illegal position says who breaks which rule", "", async (page) => {
   }
 });
 
-pageTest("what is unknown says why", "?fen=rnbqkbnr/8/8/8/8/8/8/RNBQKBNR", async (page) => {
-  assert.equal(await page.innerText("#reason"), "White to move. There are too many pieces for the tables.");
+pageTest("what is unknown says why", "?fen=4k3/pppp4/8/8/8/8/PPPP4/4K3", async (page) => {
+  assert.equal(await page.innerText("#reason"), "White to move. There are too many pieces: Syzygy tables go up to 7, and this server’s up to 3.");
+  await replyOnce(page, /endgames/, { json: { endgames: [{ name: "KQRvKQR", pieces: 6, wdl: true }] } });
+  await choose(page, "atomic");
+  assert.equal(await page.innerText("#reason"), "White to move. There are too many pieces: Syzygy tables go up to 6.");
+  await refuseOnce(page, /endgames/, 503);
+  await choose(page, "standard");
+  assert.equal(await page.innerText("#reason"), "White to move. There are too many pieces: Syzygy tables go up to 7.");
   await lookUp(page, "4k3/pp6/8/8/8/8/P7/R3K3 w Q");
   assert.equal(await page.innerText("#reason"), "White to move. The tables leave out positions in which a side may still castle.");
   assert.deepEqual(await page.locator("h3").allTextContents(), ["Unknown 2", "Unknown 9"]);
   assert.equal(await page.innerText("#moves p"), "This server lacks the table for king, rook and pawn against king and two pawns.");
+});
+
+pageTest("a missing table is named with the position's own pieces", "?fen=1K1k4/1P6/8/8/8/8/r7/R7", async (page) => {
+  // The search begins with Rxa2, and so first lacks the table without Black's rook.
+  assert.equal(await page.innerText("#reason"), "White to move. This server lacks the table for king, rook and pawn against king and rook.");
+  assert.deepEqual(await page.locator("#moves p").allTextContents(), ["This server lacks the table for king, rook and pawn against king."]);
+  await replyOnce(page, /endgames/, { json: { endgames: [{ name: "KRPvKR", pieces: 5, wdl: true }] } });
+  await lookUp(page, "r7/R7/8/8/8/8/1p6/1k1K4 b");
+  assert.match(await page.innerText("#reason"), /has the table for king and rook against king, rook and pawn, but lacks the one for king, rook and pawn against king, which can follow\.$/);
 });
 
 pageTest("Forward and the arrow need a move that is known to be best", "", async (page) => {
@@ -98,12 +114,19 @@ pageTest("Forward and the arrow need a move that is known to be best", "", async
   const unknown = { ...losses[0], dtz: null, category: "unknown" };
   const won = await probe("standard", QUEEN);
   const withoutDtz = won.moves.filter(({ dtz }) => dtz).map((move) => ({ ...move, dtz: null, wdl: -2, category: "maybe-loss" }));
+  const slower = won.moves.filter(({ dtz }) => dtz && dtz < -8);
+  const cursed = slower.map((move) => ({ ...move, category: "blessed-loss" }));
+  const hidden = { ...won.moves[0], dtz: null, category: "unknown" };
 
   for (const [why, fen, json] of /** @type {const} */ ([
     ["no move is known", drawn, { ...report, category: "unknown", moves: [unknown] }],
     ["the draw is among the unknown moves", drawn, { ...report, moves: [unknown, ...losses] }],
     ["an unknown move may hold out longer", drawn, { ...report, category: "loss", moves: [unknown, ...losses] }],
     ["no win is known to make progress", QUEEN, { ...won, dtz: null, wdl: 2, moves: withoutDtz }],
+    ["the way forward is among the unknown moves", QUEEN, { ...won, moves: [...slower, hidden] }],
+    ["the way forward has no distance", QUEEN, { ...won, moves: [...slower, withoutDtz[0]] }],
+    ["there is no distance to improve on", QUEEN, { ...won, dtz: null, moves: [...slower, hidden] }],
+    ["a cursed win makes no progress", QUEEN, { ...won, category: "cursed-win", moves: [hidden, ...cursed] }],
   ])) {
     await answerOnce(page, json);
     await lookUp(page, fen);
@@ -112,6 +135,10 @@ pageTest("Forward and the arrow need a move that is known to be best", "", async
     await page.click("#forward", { force: true });
     assert.equal(await settled(page), fen, why);
   }
+
+  await answerOnce(page, { ...won, moves: [won.moves[0], { ...slower[0], dtz: null, category: "unknown" }] });
+  await lookUp(page, QUEEN);
+  assert.equal(await page.getAttribute(".arrow", "data-uci"), "h1d5");
 
   await answerOnce(page, { ...report, moves: [unknown, draw] });
   await lookUp(page, drawn);

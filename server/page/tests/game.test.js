@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 
-import { AFTER_QD5, QUEEN, ask, click, hold, line, lookUp, pageTest, paste, press, probe, refuseOnce, settled } from "./harness.js";
+import { AFTER_QD5, QUEEN, ask, choose, click, hold, line, lookUp, pageTest, paste, press, probe, refuseOnce, settled, travel } from "./harness.js";
 
 /** @import { Page } from "playwright-core" */
 
@@ -85,6 +85,46 @@ pageTest("a game's own variant counts", "", async (page) => {
   assert.equal(await note(page), "The game reaches the tables only in its last position.");
 });
 
+pageTest("a game without a variant is standard chess, until another is chosen", "", async (page) => {
+  await choose(page, "atomic");
+  await paste(page, PGN);
+  assert.equal(await page.inputValue("#variant"), "standard");
+  await press(page, "ArrowRight");
+  // This server has no atomic tables.
+  assert.equal(await choose(page, "atomic"), PGN);
+  assert.equal(await page.inputValue("#variant"), "atomic");
+  assert.match(await page.innerText("#error"), /^This game never reaches the tables/);
+  await page.reload();
+  await settled(page);
+  assert.equal(await choose(page, "standard"), DRAWN);
+  assert.equal(await line(page), "1… Kd5?? 2. Kf4 Ke6 3. Ke4");
+});
+
+pageTest("a chosen variant overrides the game's tag", "", async (page) => {
+  await paste(page, `[Variant "Atomic"]\n${PGN}`);
+  assert.equal(await page.inputValue("#variant"), "atomic");
+  await choose(page, "standard");
+  assert.equal(await page.inputValue("#variant"), "standard");
+  assert.equal(await line(page), "1… Kd5?? 2. Kf4 Ke6 3. Ke4");
+});
+
+pageTest("a game goes on after a null move", "", async (page) => {
+  const [passed, last] = ["8/8/8/3Q4/8/4k3/8/5K2 w - - 2 2", "8/8/8/8/2Q5/4k3/8/5K2 b - - 3 2"];
+  await replyWith(page, [await record(QUEEN, "h1d5"), await record(AFTER_QD5, "0000"), await record(passed, "d5c4"), await record(last, null)]);
+  await paste(page, PGN);
+  assert.equal(await line(page), "1. Qd5 -- 2. Qc4");
+  assert.equal(await press(page, "ArrowRight", "ArrowRight"), passed);
+  assert.equal(await press(page, "ArrowRight"), last);
+});
+
+pageTest("a game that cannot be read to its end is not judged", "", async (page) => {
+  const unjudged = (await hungQueen()).map((it) => ({ ...it, slip: null }));
+  await replyWith(page, [...unjudged, { error: "illegal move <b>Ke9</b>", fen: "Ke9", game: 1 }]);
+  await paste(page, PGN);
+  assert.equal(await line(page), "41. Qe4+ Kxe4");
+  assert.equal(await note(page), "The game is not judged, since it cannot be read to its end. Illegal move <b>Ke9</b>.");
+});
+
 pageTest("the page says when it shows only a part of the text", "", async (page) => {
   const [first, last] = [await record(QUEEN, "h1d5"), await record(AFTER_QD5, null)];
   /** @param {number} game */
@@ -93,7 +133,7 @@ pageTest("the page says when it shows only a part of the text", "", async (page)
     [PGN, [...numbered(1), ...numbered(2)], "The text has several games. Only game 1 is shown, the first to reach the tables."],
     [PGN + PGN, numbered(1), "The text has several games. Only game 1 is shown, the first to reach the tables."],
     [PGN + PGN, numbered(2), "The text has several games. Only game 2 is shown, the first to reach the tables."],
-    [PGN, [first, last, { error: "illegal move <b>Ke9</b>", fen: AFTER_QD5, game: 1 }], "Part of the text could not be read. Illegal move <b>Ke9</b>."],
+    [PGN, [{ error: "illegal move Ke9", fen: "Ke9", game: 1 }, ...numbered(2)], "The text has several games. Only game 2 is shown, the first to reach the tables. Part of the text could not be read. Illegal move Ke9."],
   ])) {
     await replyWith(page, records);
     assert.equal(await paste(page, text), QUEEN);
@@ -102,7 +142,7 @@ pageTest("the page says when it shows only a part of the text", "", async (page)
   }
 });
 
-pageTest("a game that cannot be opened says why, and leaves the line", `?fen=${QUEEN}`, async (page) => {
+pageTest("a game that cannot be opened says why, in place of the last answer", `?fen=${QUEEN}`, async (page) => {
   await press(page, "ArrowRight");
   const [outside] = await hungQueen();
   for (const [text, records, expected] of /** @type {[string, object[], string][]} */ ([
@@ -116,10 +156,14 @@ pageTest("a game that cannot be opened says why, and leaves the line", `?fen=${Q
     await replyWith(page, records);
     assert.equal(await paste(page, text), text);
     assert.equal(await page.innerText("#error"), expected);
+    assert.equal(await page.innerText("#answer"), "");
+    assert.equal(await page.getAttribute("#board", "aria-label"), "An empty board");
+    assert.equal(await travel(page, -1), AFTER_QD5);
   }
   await refuseOnce(page, BATCH, 404, "batches are turned off on this server\n");
   await paste(page, PGN);
   assert.equal(await page.innerText("#error"), "This server does not read games. Paste a FEN, or set up the position.");
+  await travel(page, -1);
   assert.equal(await line(page), "1. Qd5");
 });
 

@@ -102,6 +102,21 @@ export async function press(page, ...keys) {
   return page.inputValue("#fen");
 }
 
+/** Chooses a variant as a mouse does, which first gives the selector the focus. @param {Page} page @param {string} variant */
+export async function choose(page, variant) {
+  await page.focus("#variant");
+  await page.selectOption("#variant", variant);
+  return settled(page);
+}
+
+/** Presses the browser's Back or Forward, which may pass over entries. @param {Page} page @param {number} step */
+export async function travel(page, step) {
+  const left = await page.inputValue("#fen");
+  await page.evaluate((it) => history.go(it), step);
+  await page.waitForFunction((fen) => document.querySelector("textarea")?.value !== fen, left);
+  return settled(page);
+}
+
 /** @param {Page} page @param {string} selector */
 export async function click(page, selector) {
   await page.click(selector);

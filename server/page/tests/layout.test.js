@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 
-import { PHONE, QUEEN, click, lookUp, pageTest, press, settled } from "./harness.js";
+import { PHONE, PROBES, QUEEN, click, hold, lookUp, pageTest, press, settled } from "./harness.js";
 
 /** @import { Page } from "playwright-core" */
 
@@ -55,6 +55,23 @@ for (const [width, height] of [[320, 568], [390, 664], [667, 320], [844, 340]]) 
     await page.locator("#moves button").last().tap();
     await settled(page);
     await assertInView(page, "#board", "#back", "#verdict", "#moves .best");
+  }, { ...PHONE, viewport: { width, height } });
+}
+
+for (const [width, height] of [[320, 568], [320, 480], [568, 320]]) {
+  pageTest(`a slip that is tapped is explained in view at ${width} by ${height}`, "", async (page) => {
+    await lookUp(page, `[FEN "${QUEEN.replace("0 1", "90 60")}"] 60. Qh8 Kd3 61. Qh1`);
+    // The second tap is on the move that is already on the board.
+    for (const slip of ["#line .slip", "#line .slip", "#game-links .slip"]) {
+      await page.evaluate(() => scrollTo(0, 0));
+      // The answer comes after the tap, and pushes the explanation down.
+      const release = await hold(page, PROBES);
+      await page.locator(slip).dispatchEvent("click");
+      release();
+      await settled(page);
+      assert.match(await page.innerText("#game-note"), /throws away the win/);
+      await assertInView(page, "#board", "#game-note");
+    }
   }, { ...PHONE, viewport: { width, height } });
 }
 

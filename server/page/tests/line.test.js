@@ -4,19 +4,9 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 
 import { parseFen, play, writeFen } from "../assets/position.js";
-import { AFTER_QD5, PHONE, QUEEN, centre, click, drag, line, lookUp, origin, pageTest, press, probe, settled, square } from "./harness.js";
-
-/** @import { Page } from "playwright-core" */
+import { AFTER_QD5, PHONE, QUEEN, centre, choose, click, drag, line, lookUp, origin, pageTest, press, probe, settled, square, travel } from "./harness.js";
 
 const PROMOTING = "?fen=8/1P6/k7/8/1K6/8/8/8";
-
-/** Presses the browser's Back or Forward, which may pass over entries. @param {Page} page @param {1 | -1} step */
-async function travel(page, step) {
-  const left = await page.inputValue("#fen");
-  await page.evaluate((it) => history.go(it), step);
-  await page.waitForFunction((fen) => document.querySelector("textarea")?.value !== fen, left);
-  return settled(page);
-}
 
 pageTest("a line can be walked, reloaded and shared", `?fen=${QUEEN}`, async (page) => {
   assert.equal(await click(page, "#moves .best"), AFTER_QD5);
@@ -49,6 +39,48 @@ pageTest("the browser's Back never goes forward in the game", "", async (page) =
   assert.equal(await travel(page, -1), example);
 });
 
+for (const keys of [
+  "ArrowRight ArrowRight ArrowRight",
+  "ArrowRight ArrowRight ArrowRight ArrowRight ArrowRight ArrowLeft ArrowLeft ArrowLeft",
+  "ArrowRight ArrowRight ArrowRight ArrowLeft ArrowLeft ArrowUp Enter ArrowRight",
+  "ArrowRight l End",
+]) {
+  pageTest(`the browser's Forward retraces its Back after: ${keys}`, "", async (page) => {
+    const example = await settled(page);
+    await lookUp(page, QUEEN);
+    await press(page, ...keys.split(" "));
+    const played = await line(page);
+    const seen = [[await lookUp(page, "8/8/8/8/8/4k3/8/5K1R"), ""]];
+    while (seen[0][0] !== example) seen.unshift([await travel(page, -1), await line(page)]);
+    assert.deepEqual(seen[1], [QUEEN, played]);
+    for (const place of seen.slice(1)) assert.deepEqual([await travel(page, 1), await line(page)], place);
+  });
+}
+
+pageTest("the line stays whole after a jump back to its start", `?fen=${QUEEN}`, async (page) => {
+  const end = await press(page, "ArrowRight", "ArrowRight", "ArrowRight");
+  const played = await line(page);
+  assert.equal(await travel(page, -3), QUEEN);
+  for (let ply = 1; ply <= 3; ply++) {
+    await travel(page, 1);
+    assert.equal(await line(page), played);
+  }
+  assert.equal(await settled(page), end);
+});
+
+pageTest("after a variant is chosen the keys play moves", `?fen=${QUEEN}&variant=atomic`, async (page) => {
+  await choose(page, "standard");
+  assert.equal(await press(page, "ArrowDown", "Enter"), AFTER_QD5);
+  // The selector keeps the focus if it is closed without a change, or stepped through by key.
+  await page.focus("#variant");
+  assert.match(await press(page, "ArrowRight"), / w - - 2 2$/);
+  assert.equal(await page.inputValue("#variant"), "standard");
+  await page.focus("#variant");
+  await press(page, "ArrowDown", "ArrowDown");
+  assert.equal(await page.inputValue("#variant"), "antichess");
+  assert.match(await press(page, "ArrowUp", "ArrowUp", "ArrowRight"), / b - - 3 2$/);
+});
+
 pageTest("the keyboard is enough", "", async (page) => {
   await page.keyboard.press("/");
   await page.keyboard.type(QUEEN);
@@ -63,18 +95,21 @@ pageTest("the keyboard is enough", "", async (page) => {
   assert.equal(await page.locator("#line button").count(), 9);
 }, { colorScheme: "dark" });
 
-pageTest("a double click plays one move", `?fen=${QUEEN}`, async (page) => {
-  const { x, y } = await centre(page, "#moves .best");
-  await page.mouse.move(x, y);
-  // The answer comes between the two clicks, so the second lands on a new move.
-  for (const clickCount of [1, 2]) {
-    await page.mouse.down({ clickCount });
-    await page.mouse.up({ clickCount });
-    assert.equal(await settled(page), AFTER_QD5);
-  }
-  await page.mouse.click(x, y);
-  assert.equal(await line(page), "1. Qd5 Kf4");
-});
+for (const [what, clicks, gapMs, plies] of /** @type {const} */ ([["a double click plays one move", 2, 120, 1], ["each of six quick clicks plays a move", 6, 400, 6]])) {
+  pageTest(what, `?fen=${QUEEN}`, async (page) => {
+    const point = await centre(page, "#moves .best");
+    const mouse = await page.context().newCDPSession(page);
+    const startMs = Date.now();
+    // The events carry their own times. The answer comes between two clicks, so each lands on a new move.
+    for (let clickCount = 1; clickCount <= clicks; clickCount++) {
+      for (const type of /** @type {const} */ (["mousePressed", "mouseReleased"])) {
+        await mouse.send("Input.dispatchMouseEvent", { type, ...point, button: "left", clickCount, timestamp: (startMs + clickCount * gapMs) / 1000 });
+      }
+      await settled(page);
+    }
+    assert.equal(await page.locator("#line button").count(), plies);
+  });
+}
 
 pageTest("on a phone, taps on the board move and promote", PROMOTING, async (page) => {
   await page.tap("#flip");
@@ -131,6 +166,6 @@ test("special moves are played by the rules", async () => {
     ["antichess", "7R/8/8/8/8/8/p7/8 b - - 0 1", "a1=K", "7R/8/8/8/8/8/8/k7 w - - 0 2"],
   ]) {
     const move = (await probe(variant, fen)).moves.find((it) => it.san === san) ?? assert.fail(san);
-    assert.equal(writeFen(play(parseFen(fen) ?? assert.fail(fen), move, variant)), expected);
+    assert.equal(writeFen(play(parseFen(fen) ?? assert.fail(fen), move.uci, variant)), expected);
   }
 });

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 
-import { AFTER_QD5, PROBES, QUEEN, ask, click, drag, hold, line, lookUp, pageTest, press, refuseOnce, replyOnce, settled, square } from "./harness.js";
+import { AFTER_QD5, PHONE, PROBES, QUEEN, ask, centre, click, drag, hold, line, lookUp, pageTest, press, refuseOnce, replyOnce, settled, square } from "./harness.js";
 
 /** @import { Page } from "playwright-core" */
 
@@ -70,6 +70,102 @@ pageTest("a move can be dragged before its answer comes, or while it does", "", 
   await ask(page, QUEEN);
   await drag(page, square("h1"), square("d5"), () => (release(), settled(page)));
   assert.equal(await settled(page), AFTER_QD5);
+});
+
+for (const [tool, options] of Object.entries({ "the mouse": {}, "a finger": PHONE })) {
+  pageTest(`the top move is played again and again during a wait with ${tool}`, START, async (page) => {
+    const { x, y } = await centre(page, "#moves .best");
+    const release = await hold(page, PROBES);
+    const screen = await page.context().newCDPSession(page);
+    const startMs = Date.now();
+    for (let clicks = 0; clicks < 4; clicks++) {
+      const timestamp = (startMs + clicks * 1000) / 1000;
+      if (options === PHONE) {
+        await screen.send("Input.dispatchTouchEvent", { type: "touchStart", touchPoints: [{ x, y }], timestamp });
+        await screen.send("Input.dispatchTouchEvent", { type: "touchEnd", touchPoints: [], timestamp });
+      } else await page.mouse.click(x, y);
+    }
+    release();
+    assert.match(await settled(page), / w - - 4 3$/);
+  }, options);
+
+  pageTest(`several moves are dragged during a wait with ${tool}`, START, async (page) => {
+    const release = await hold(page, PROBES);
+    for (const [from, to] of [["h1", "d5"], ["e3", "f4"], ["d5", "d4"]]) await drag(page, square(from), square(to));
+    assert.equal(await page.getAttribute("#board", "aria-label"), "white king on f1, black king on f4, white queen on d4");
+    // The answers come in the middle of the last drag.
+    await drag(page, square("f4"), square("f5"), () => (release(), settled(page)));
+    await settled(page);
+    assert.equal(await line(page), "1. Qd5 Kf4 2. Qd4+ Kf5");
+  }, options);
+}
+
+pageTest("an answer in the middle of a click does not lose it", START, async (page) => {
+  const release = await hold(page, PROBES);
+  await page.click("#moves .best");
+  await page.mouse.down();
+  release();
+  await settled(page);
+  await page.mouse.up();
+  await settled(page);
+  assert.equal(await line(page), "1. Qd5 Kf4");
+});
+
+pageTest("a pawn is promoted during a wait", "?fen=8/1P6/k7/8/1K6/8/8/8 b", async (page) => {
+  const release = await hold(page, PROBES);
+  await drag(page, square("a6"), square("b6"));
+  await drag(page, square("b7"), square("b8"));
+  await page.getByRole("button", { name: "rook: Unknown" }).click();
+  await drag(page, square("b6"), square("c7"));
+  release();
+  await settled(page);
+  assert.equal(await line(page), "1… Kb6 2. b8=R+ Kc7");
+});
+
+pageTest("a move made during a wait goes if it is taken back, or is illegal", START, async (page) => {
+  const release = await hold(page, PROBES);
+  await page.click("#moves .best");
+  const board = await page.getAttribute("#board", "aria-label");
+  await drag(page, square("e3"), square("f4"));
+  assert.notEqual(await page.getAttribute("#board", "aria-label"), board);
+  await hurry(page, "ArrowLeft");
+  assert.equal(await page.getAttribute("#board", "aria-label"), board);
+  await drag(page, square("e3"), square("e4"));
+  await hurry(page, "ArrowRight");
+  release();
+  assert.equal(await settled(page), AFTER_QD5);
+  assert.equal(await page.getAttribute("#board", "aria-label"), board);
+});
+
+for (const [what, url, act, plies] of /** @type {[string, RegExp, (page: Page) => Promise<void>, number][]} */ ([
+  ["a position", PROBES, (page) => hurry(page, "ArrowRight", "ArrowRight"), 2],
+  ["the best line", /mainline/, (page) => hurry(page, "l"), 9],
+  ["a game", /batch/, (page) => ask(page, `[FEN "${QUEEN}"] 1. Qd5 Kf4 2. Kf2`), 3],
+])) {
+  pageTest(`a reply for ${what} that never comes can be asked for again`, START, async (page) => {
+    await page.clock.install();
+    const sent = new Promise((resolve) => page.route(url, resolve, { times: 1 }));
+    await act(page);
+    await sent;
+    await page.clock.fastForward(10_000);
+    assert.equal(await page.innerText("#error"), "The server has not answered yet.");
+    assert.equal(await page.innerText("#wait"), "");
+    await click(page, "#retry");
+    assert.equal(await page.locator("#line button").count(), plies);
+    await page.clock.fastForward(10_000);
+    assert.equal(await page.innerText("#error"), "");
+  });
+}
+
+pageTest("a reply that is overdue is still taken", START, async (page) => {
+  await page.clock.install();
+  const release = await hold(page, PROBES);
+  await hurry(page, "ArrowRight");
+  await page.clock.fastForward(10_000);
+  assert.ok(await page.isVisible("#retry"));
+  release();
+  await page.locator("#moves .best").waitFor();
+  assert.equal(await page.innerText("#failure"), "");
 });
 
 pageTest("a late answer does not replace a newer one", "", async (page) => {

@@ -32,7 +32,7 @@ macro_rules! file_in {
 
 pub static OPENAPI: File = file_in!("./", "openapi.json");
 pub static PAGE: File = file_in!("../../page/", "index.html");
-static ASSETS: [File; 23] = [
+static ASSETS: [File; 24] = [
     file_in!("../../page/assets/", "address.js"),
     file_in!("../../page/assets/", "api.js"),
     file_in!("../../page/assets/", "board.js"),
@@ -41,6 +41,7 @@ static ASSETS: [File; 23] = [
     file_in!("../../page/assets/", "explorer.js"),
     file_in!("../../page/assets/", "failures.js"),
     file_in!("../../page/assets/", "game.js"),
+    file_in!("../../page/assets/", "gaps.js"),
     file_in!("../../page/assets/", "gestures.js"),
     file_in!("../../page/assets/", "icon.svg"),
     file_in!("../../page/assets/", "input.js"),
