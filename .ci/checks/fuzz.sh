@@ -24,10 +24,11 @@ printf '// note\n```json\n[\177 "\177x"]\n```\n' >fuzz/corpus/reader/fenced
 printf '\377\376[\0"\0\76\330\0\336"\0]\0' >fuzz/corpus/reader/utf-16
 fen='8/8/4k3/8/8/4K3/4P3/8 b - - 0 1'
 printf 'Title;\nid;FEN\n"a\n""b";%s\n' "$fen" >fuzz/corpus/reader/table
+printf 'fen,hmvc,variant\n%s,0,atomic\n#1,"a \\"b, c"\n' "$fen" >fuzz/corpus/reader/beside
 printf '{"FEN": "%s", "cp": NaN}\n{}' "$fen" >fuzz/corpus/reader/objects
 printf 'position fen %s moves e6e5\na.b/atomic/%s?fen=%%20\n%s | 1 | tb_wdl=0\n' "$fen" "$fen" "$fen" >fuzz/corpus/reader/script
 # shellcheck disable=SC2016 # $4 is a glyph.
-printf '[Event "a"]\n[FEN "%s"]\n\n1... Kd5 $4 {tb: a.} (1... Ke5) ;b\n2.Kf4!? 1-0\n' "$fen" >fuzz/corpus/reader/game
+printf '[Event "a"]\n[FEN "%s"]\n\n1... Kd5 $4 {tb: draw; Ke5 would have held. a} (1... Ke5) ;b\n2.Kf4!? 1-0\n' "$fen" >fuzz/corpus/reader/game
 printf '<a href="../">..</a><A HREF=6%%20WDL/><a href="./KRvK.rtbw?a=&amp;">' >fuzz/corpus/remote/page
 printf '[::1]:80/a:b:s3://c/d:/e' >fuzz/corpus/remote/list
 printf 'a/KRvK.rtbw\t208\t"tag"\nKRvK.rtbz\n' >fuzz/corpus/remote/note

@@ -155,12 +155,13 @@ impl Source {
             if self.limit == Some(requests.len()) {
                 break;
             }
-            match Request::parse(&line?, &self.variant) {
+            let line = line?;
+            match Request::parse(&line, &self.variant) {
                 Some(request) => {
                     found += 1;
                     requests.extend((found > self.skip).then_some(request));
                 }
-                None => ignored += 1,
+                None => ignored += u64::from(!line.is_empty()),
             }
         }
         if ignored > 0 {

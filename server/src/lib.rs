@@ -40,7 +40,8 @@ pub mod internals {
     };
     pub use crate::{
         commands::flags::ReadArgs,
-        observe::access_log::{Entry, read_lines, read_lines_and_blanks},
+        input::file::read_lines,
+        observe::access_log::Entry,
         util::{
             descriptors::raise_limit as raise_descriptor_limit,
             disks::{BlockDevice, DiskStat, Stack},

@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use clap::builder::RangedU64ValueParser;
 use shakmaty::{Chess, EnPassantMode, fen::Fen, variant::VariantPosition};
-use syzring::internals::{Entry, read_lines_and_blanks};
+use syzring::internals::{Entry, read_lines};
 use syzring_benches::walks::Endgames;
 
 use crate::{position, workload::Request};
@@ -88,7 +88,7 @@ impl GamesArgs {
         let name = path.display();
         let (part, parts) = self.part.unwrap_or((1, 1));
         let limit = self.requests.unwrap_or(MAX_REQUESTS).saturating_mul(parts).min(MAX_REQUESTS);
-        let read = || self.gather(read_lines_and_blanks(path)?.map(|it| Ok(it?)), limit);
+        let read = || self.gather(read_lines(path)?.map(|it| Ok(it?)), limit);
         let mut questions = read().with_context(|| format!("cannot read {name}"))?;
         ensure!(!questions.is_empty(), "{name} holds no legal FEN and no logged probe of chess");
         let length = questions.len() / parts;

@@ -1,5 +1,6 @@
 //! The input is a file of positions, in any format. Where it is cut makes no difference, its
-//! records hold all its bytes, and a JSON array has the elements that serde_json finds in it.
+//! records hold all its bytes, and a JSON array has the elements that serde_json finds in it. A note
+//! that goes into a game comes out again.
 
 #![no_main]
 
@@ -7,11 +8,21 @@
 #[allow(dead_code, unused_imports)]
 #[path = "../../../server/src/input/reader/mod.rs"]
 mod reader;
+#[path = "../../../server/src/commands/label/notes.rs"]
+mod notes;
+
+/// Where the notes look for the reader.
+mod input {
+    pub(crate) use crate::reader;
+}
 
 use std::iter;
 
 use libfuzzer_sys::fuzz_target;
-use reader::{Content, Encoding, Format, InputError, Options, Piece, Splitter, line, pgn::Game};
+use reader::{
+    Content, Format, InputError, Options, Piece, Splitter, line,
+    pgn::{Game, Variations},
+};
 use serde_json::Value;
 use syzring_engine::Variant;
 
@@ -29,8 +40,9 @@ fuzz_target!(|input: &[u8]| {
     let contents = describe(&pieces);
     assert_eq!((&contents, &ending), (&describe(&small), &same));
 
-    if ending.is_ok() && pieces.iter().all(|piece| piece.encoding == Encoding::Bytes) {
-        assert!(small.iter().flat_map(Piece::records).flat_map(|it| it.text).eq(&text));
+    if ending.is_ok() {
+        let bytes = |piece: &Piece| piece.encoding.restore(piece.records().flat_map(|it| it.text).copied().collect());
+        assert!(small.iter().flat_map(bytes).eq(text.iter().copied()));
     }
     if format.is_none() && text == input && let Ok(values) = serde_json::from_slice::<Vec<Value>>(&text) {
         let is_ambiguous = matches!(ending, Err(InputError::Ambiguous(_)));
@@ -55,7 +67,7 @@ fn split(
     format: Option<Format>,
     mut part_bytes: impl FnMut() -> usize,
 ) -> (Vec<Piece>, Result<(), InputError>) {
-    let (mut splitter, mut pieces) = (Splitter::new(Options { format, column: None }), Vec::new());
+    let (mut splitter, mut pieces) = (Splitter::new(Options { format, ..Options::default() }), Vec::new());
     let mut parts = iter::from_fn(|| {
         text.first()?;
         text.split_off(..part_bytes().min(text.len()))
@@ -67,25 +79,35 @@ fn split(
 }
 
 fn describe(pieces: &[Piece]) -> Vec<String> {
-    let contents = pieces.iter().flat_map(Piece::contents).filter_map(|(record, content)| {
+    let contents = pieces.iter().flat_map(|piece| piece.contents(Variant::Standard));
+    let contents = contents.filter_map(|(record, content)| {
         let content = match content {
             Content::Nothing => return None,
             Content::Header => "header".into(),
-            Content::Position(text) => {
+            Content::Position(text, variant) => {
                 let _ = (line::separator(&text), line::has_open_operation(&text));
-                format!("{:?}", line::position(&text, Variant::Standard))
+                format!("{:?}", line::position(&text, variant))
             }
             Content::Game => {
-                // Labels are written from the front to the back.
-                let game = Game::read(record.text, Variant::Standard);
-                let spots = game.plies.iter().map(|ply| &ply.spot);
-                let offsets = spots.flat_map(|it| it.move_end.into_iter().chain([it.note.start, it.note.end]));
-                assert!(offsets.chain([record.text.len()]).is_sorted());
-                format!("{} {:?}", game.plies.len(), game.fault)
+                let game = Game::read(record.text, Variant::Standard, Variations::Read);
+                assert!(game.plies.iter().map(|ply| ply.spot).is_sorted());
+                game.plies.iter().for_each(|ply| check_note(record.text, ply.spot, ply.spot == game.start));
+                format!("{} {:?} {:?}", game.plies.len(), game.fault, game.faults_in_variations)
             }
             Content::Lacking(bad) | Content::Broken(bad) => bad.0,
         };
         Some(format!("{}: {content}", record.line))
     });
     contents.collect()
+}
+
+fn check_note(game: &[u8], spot: usize, is_start: bool) {
+    let end = spot + notes::remarks_len(&game[spot..]);
+    let (remarks, earlier) = notes::remove(&game[spot..end], is_start);
+    let subject = if is_start { notes::Subject::Start } else { notes::Subject::Move(&game[..spot]) };
+    let note = notes::Note { result: "draw".into(), held: Some("Ke5".into()), ..Default::default() };
+    let mut labelled = Vec::new();
+    notes::insert(&note, subject, (&remarks, end == game.len()), b"\n", &mut labelled);
+    let (back, found) = notes::remove(&labelled, is_start);
+    assert!(found.is_some() && (back == remarks || earlier.is_some()), "{}", labelled.escape_ascii());
 }

@@ -100,7 +100,7 @@ pub async fn respond(
     };
     let (engine, sources) = (app.engine.clone(), app.shared.sources.clone());
     let patience = Some(Arc::clone(&app.shared.batch_patience));
-    let batch = Batch { engine, sources, variant, question, patience };
+    let batch = Batch { engine, sources, question, patience };
     let shared = Arc::clone(&app.shared);
     let pieces = batch.run(stream::iter(entries), move || shared.batches.running(), write);
 
@@ -163,7 +163,7 @@ async fn read_entries(
             Some(piece) if piece.len_bytes() >= LONG_RECORD_BYTES => {
                 entries.extend(parse_aside(piece, variant).await?);
             }
-            Some(piece) => Entry::append_all(&piece, variant, &mut entries),
+            Some(piece) => _ = Entry::append_all(&piece, variant, &mut entries),
             None => {}
         }
         check_size(entries.len(), max_positions, "positions")?;

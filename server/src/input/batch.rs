@@ -17,19 +17,20 @@ use futures_util::{
     stream::{self, Fuse, FuturesOrdered},
 };
 use serde_json::json;
-use syzring_engine::{LocalEngine, ProbeError, Variant};
+use shakmaty::uci::UciMove;
+use syzring_engine::{LocalEngine, ProbeError};
 use tokio::time;
 
 use super::{
     entry::{self, Entry, Origin},
     patience::Patience,
+    review::{self, Clock},
     turns,
 };
 use crate::query::{
     document::{self, Format},
     error::QueryError,
     question::{Answer, Question},
-    review,
     sources::Sources,
 };
 
@@ -47,7 +48,12 @@ const OVERLOAD_PAUSE: Duration = Duration::from_millis(250);
 pub struct Outcome {
     pub entry: Entry,
     pub result: Result<Answer, QueryError>,
+    /// Whether the move that a game went on with is a slip, if that was judged.
+    slip: Option<bool>,
 }
+
+/// The answer for an entry, and its `slip`.
+type Found = Result<(Answer, Option<bool>), QueryError>;
 
 impl Outcome {
     /// Appends the document that a single request would get, or an error, and a line end. For a
@@ -69,17 +75,11 @@ impl Outcome {
     fn about_game(&self) -> Option<serde_json::Value> {
         let Entry { text, place, origin } = &self.entry;
         let Some(("game", game)) = place.record else { return None };
-        let (Ok(answer), Origin::Game { variant, played }) = (&self.result, origin) else {
+        let (Ok(_), Origin::Game { variant, played, .. }) = (&self.result, origin) else {
             return Some(json!({ "game": game }));
         };
-        let slip = match answer {
-            Answer::Probe(report, scope) if scope.moves => {
-                Some(played.and_then(|mv| review::held_instead(report, scope.metric, mv)).is_some())
-            }
-            _ => None,
-        };
-        let (fen, played) =
-            (String::from_utf8_lossy(text), played.map(|mv| document::uci(mv).to_string()));
+        let (fen, slip) = (String::from_utf8_lossy(text), self.slip);
+        let played = played.map(|mv| mv.to_string());
         Some(
             json!({ "game": game, "variant": variant.name(), "fen": fen, "played": played, "slip": slip }),
         )
@@ -90,7 +90,6 @@ impl Outcome {
 pub struct Batch {
     pub engine: LocalEngine,
     pub sources: Sources,
-    pub variant: Variant,
     pub question: Question,
     /// How long one position may wait. Only a server sets a limit.
     pub patience: Option<Arc<Patience>>,
@@ -148,27 +147,42 @@ impl Prober {
                 None => Box::pin(self.wait(work)).await,
             }
         };
-        Outcome { entry, result }
+        let slip = result.as_ref().ok().and_then(|&(_, slip)| slip);
+        Outcome { entry, result: result.map(|(answer, _)| answer), slip }
     }
 
     /// In a server, a position that meets overload, as when descriptors are short, is tried again
     /// until it times out. The batch then slows down, where it would produce errors at full speed.
-    async fn answer(&self, entry: &Entry) -> Result<Answer, QueryError> {
-        let Batch { engine, sources, variant, question, patience } = &self.batch;
-        let position = entry.position(*variant)?;
+    async fn answer(&self, entry: &Entry) -> Found {
         loop {
-            match sources.answer(*question, &mut engine.request().batch(), &position).await {
-                Err(QueryError::Probe(ProbeError::Overloaded)) if patience.is_some() => {}
+            match self.attempt(entry).await {
+                Err(QueryError::Probe(ProbeError::Overloaded)) if self.batch.patience.is_some() => {
+                }
                 result => return result,
             }
             Box::pin(time::sleep(OVERLOAD_PAUSE)).await;
         }
     }
 
-    async fn wait(
-        &self,
-        mut work: Pin<&mut impl Future<Output = Result<Answer, QueryError>>>,
-    ) -> Result<Answer, QueryError> {
+    async fn attempt(&self, entry: &Entry) -> Found {
+        let Batch { engine, sources, question, .. } = &self.batch;
+        let (position, request) = (entry.position()?, &mut engine.request().batch());
+        let answer = sources.answer(*question, request, &position.clone().try_into()?).await?;
+        let slip = match (&answer, &entry.origin) {
+            (Answer::Probe(report, scope), Origin::Game { played, is_sound: true, .. })
+                if scope.moves =>
+            {
+                let (clock, played) = (Clock::of(scope.metric), played.unwrap_or(UciMove::Null));
+                let held =
+                    Box::pin(review::held_instead(request, clock, &position, report, played));
+                Some(held.await?.is_some())
+            }
+            _ => None,
+        };
+        Ok((answer, slip))
+    }
+
+    async fn wait(&self, mut work: Pin<&mut impl Future<Output = Found>>) -> Found {
         let Some(patience) = &self.batch.patience else { return work.await };
         let (since, paused_before) = (time::Instant::now(), self.paused.get());
         let deadline = || patience.deadline(since) + (self.paused.get() - paused_before);
@@ -234,8 +248,10 @@ mod tests {
 
     #[tokio::test]
     async fn a_batch_yields_after_each_line_that_uses_up_its_time_slice() {
+        let origin = || Origin::Text(syzring_engine::Variant::Standard);
         let outcomes = stream::iter(1..=3).map(|_| Outcome {
-            entry: Entry { text: [].into(), place: Default::default(), origin: Origin::Text },
+            entry: Entry { text: [].into(), place: Default::default(), origin: origin() },
+            slip: None,
             result: Err(QueryError::TimedOut(Duration::ZERO)),
         });
         let written = Cell::new(0);

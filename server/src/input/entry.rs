@@ -2,10 +2,13 @@
 
 use std::fmt;
 
-use shakmaty::{EnPassantMode, Move, fen::Fen};
+use shakmaty::{EnPassantMode, fen::Fen, uci::UciMove, variant::VariantPosition};
 use syzring_engine::{Variant, fen::MAX_FEN_BYTES};
 
-use super::reader::{BadRecord, Content, Layout, Piece, Record, line, pgn::Game};
+use super::reader::{
+    BadRecord, Content, Layout, Piece, Record, line,
+    pgn::{Fault, Game, Variations},
+};
 use crate::query::{error::QueryError, position::AnyPosition};
 
 /// The text that should be one position.
@@ -16,11 +19,13 @@ pub struct Entry {
 }
 
 pub enum Origin {
-    Text,
-    /// The text is the FEN of a position in a game.
+    Text(Variant),
+    /// The text is the FEN of a position in a game's main line.
     Game {
         variant: Variant,
-        played: Option<Move>,
+        played: Option<UciMove>,
+        /// Whether the game could be read to its end.
+        is_sound: bool,
     },
     /// The text is the start of a record that has no position.
     Bad(BadRecord),
@@ -58,44 +63,56 @@ impl fmt::Display for Place {
 }
 
 impl Entry {
-    /// Appends the entries of a piece, in which games are of this `variant` unless they name another.
-    pub fn append_all(piece: &Piece, variant: Variant, entries: &mut Vec<Entry>) {
+    /// Appends the entries of a piece, which are of this `variant` unless they name another. Tells
+    /// whether it has any record, if only a game that never reaches the tables.
+    pub fn append_all(piece: &Piece, variant: Variant, entries: &mut Vec<Entry>) -> bool {
+        let (earlier, mut has_game) = (entries.len(), false);
         let bad = |text: &[u8], place, bad| {
             let line = text.split(|byte| b"\r\n".contains(byte)).next().unwrap_or_default();
             Entry { text: shown(line).into(), place, origin: Origin::Bad(bad) }
         };
-        for (record, content) in piece.contents() {
+        for (record, content) in piece.contents(variant) {
             let place = Place::of(record, &piece.layout);
             match content {
                 Content::Nothing | Content::Header => {}
-                Content::Position(text) => {
-                    entries.push(Entry { text: text.into(), place, origin: Origin::Text });
+                Content::Position(text, variant) => {
+                    entries.push(Entry { text: text.into(), place, origin: Origin::Text(variant) });
                 }
                 Content::Lacking(why) | Content::Broken(why) => {
                     entries.push(bad(record.text, place, why));
                 }
                 Content::Game => {
-                    let Game { plies, variant, fault, .. } = Game::read(record.text, variant);
-                    entries.extend(plies.iter().map(|ply| {
+                    let game = Game::read(record.text, variant, Variations::Skip);
+                    let Game { plies, variant, fault, is_game, .. } = game;
+                    has_game |= is_game;
+                    entries.extend(plies.iter().enumerate().map(|(number, ply)| {
                         let fen = Fen::from_position(&ply.position, EnPassantMode::Legal);
-                        let origin = Origin::Game { variant, played: ply.played };
+                        let played = plies.get(number + 1).and_then(|next| Some(next.from?.1));
+                        let origin = Origin::Game { variant, played, is_sound: ply.is_sound };
                         Entry { text: fen.to_string().into_bytes().into(), place, origin }
                     }));
-                    entries.extend(fault.map(|(why, at)| {
+                    entries.extend(fault.map(|Fault { why, at, .. }| {
                         bad(&record.text[at..], place.after(&record.text[..at]), why)
                     }));
                 }
             }
         }
+        has_game || entries.len() > earlier
     }
 
-    /// The position, which is of this `variant` unless the input names another.
-    pub fn position(&self, variant: Variant) -> Result<AnyPosition, QueryError> {
+    pub fn position(&self) -> Result<VariantPosition, QueryError> {
         match &self.origin {
-            Origin::Text => position(&self.text, variant),
-            Origin::Game { variant, .. } => position(&self.text, *variant),
-            Origin::Bad(BadRecord(why)) => Err(QueryError::Record(why.clone())),
+            Origin::Text(variant) | Origin::Game { variant, .. } => {
+                Ok(line::position(&self.text, *variant)?)
+            }
+            Origin::Bad(bad) => Err(bad.clone().into()),
         }
+    }
+}
+
+impl From<BadRecord> for QueryError {
+    fn from(BadRecord(why): BadRecord) -> QueryError {
+        QueryError::Record(why)
     }
 }
 
@@ -106,5 +123,5 @@ pub fn shown(text: &[u8]) -> &[u8] {
 
 /// Reads a position in any form that a line may have.
 pub fn position(text: &[u8], variant: Variant) -> Result<AnyPosition, QueryError> {
-    line::position(text, variant).map_err(|BadRecord(why)| QueryError::Record(why))?.try_into()
+    line::position(text, variant)?.try_into()
 }

@@ -1,21 +1,23 @@
-//! A file of positions, or standard input. Either may be compressed.
+//! A file of text, or standard input. Either may be compressed, and in UTF-16.
 
 use std::{
     fs::File,
     io::{self, BufRead, BufReader, IsTerminal, Read, Seek},
+    iter,
     os::fd::AsFd,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use anyhow::Context;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use flate2::bufread::MultiGzDecoder;
 
-use super::reader::{Format, Options, Piece, Splitter};
+use super::reader::{Format, Options, Piece, Record, Splitter};
 
 const READ_BYTES: usize = 64 << 10;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(next_help_heading = "Input")]
 pub struct InputArgs {
     /// How the input is laid out [default: by its extension, or else by its first lines]
@@ -52,7 +54,7 @@ impl Compression {
 
 pub struct Input {
     pub name: String,
-    file: File,
+    pub file: Arc<File>,
     options: Options,
 }
 
@@ -68,22 +70,40 @@ impl Input {
         let by_name = inner.extension().and_then(|extension| Format::named(extension.to_str()?));
         // Somebody who types wants an answer to each line, however little it tells of a layout.
         let format = args.format.or(by_name).or(file.is_terminal().then_some(Format::Lines));
-        Ok(Input { name, file, options: Options { format, column: args.column.clone() } })
+        let options = Options { format, column: args.column.clone(), is_patient: true };
+        Ok(Input { name, file: Arc::new(file), options })
+    }
+
+    /// Whether its name or a flag has said what it is.
+    pub fn has_named_format(&self) -> bool {
+        self.options.format.is_some()
     }
 
     /// How much of the file has been read, if it has a size.
     pub fn percent_read(&self) -> Option<u64> {
-        let (read, len) = ((&self.file).stream_position().ok()?, self.file.metadata().ok()?.len());
+        let (read, len) = ((&*self.file).stream_position().ok()?, self.file.metadata().ok()?.len());
         (100 * read).checked_div(len)
     }
 
     /// Hands out the records for as long as `wants_more` says so.
-    pub fn read(&self, wants_more: impl FnMut(Piece) -> bool) -> anyhow::Result<()> {
-        self.split(wants_more).with_context(|| format!("cannot read {}", self.name))
+    pub fn read(&self, mut wants_more: impl FnMut(Piece) -> bool) -> anyhow::Result<()> {
+        let mut read = || {
+            for piece in self.pieces(Splitter::new(self.options.clone()))? {
+                if !wants_more(piece?) {
+                    break;
+                }
+            }
+            io::Result::Ok(())
+        };
+        read().with_context(|| format!("cannot read {}", self.name))
     }
 
-    fn split(&self, mut wants_more: impl FnMut(Piece) -> bool) -> anyhow::Result<()> {
-        let mut file = BufReader::with_capacity(READ_BYTES, &self.file);
+    /// They end with the first error.
+    fn pieces(
+        &self,
+        mut splitter: Splitter,
+    ) -> io::Result<impl Iterator<Item = io::Result<Piece>> + use<>> {
+        let mut file = BufReader::with_capacity(READ_BYTES, Arc::clone(&self.file));
         let mut text: Box<dyn Read> = match file.fill_buf()? {
             [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(file)),
             // The parallel compressor, which public dumps come from, begins with a skippable frame.
@@ -92,16 +112,56 @@ impl Input {
             }
             _ => Box::new(file),
         };
-        let (mut splitter, mut buffer) = (Splitter::new(self.options.clone()), vec![0; READ_BYTES]);
-        loop {
-            let len = match text.read(&mut buffer) {
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-                len => len?,
+        let (mut buffer, mut has_ended) = (vec![0; READ_BYTES], false);
+        let steps = iter::from_fn(move || {
+            let read = (!has_ended).then(|| text.read(&mut buffer))?;
+            has_ended = matches!(read, Ok(0));
+            let error = match read {
+                Ok(0) => splitter.finish().err().map(io::Error::other),
+                Ok(len) => splitter.feed(&buffer[..len]).err().map(io::Error::other),
+                Err(error) => (error.kind() != io::ErrorKind::Interrupted).then_some(error),
             };
-            let outcome = if len == 0 { splitter.finish() } else { splitter.feed(&buffer[..len]) };
-            if !splitter.take().is_none_or(&mut wants_more) || len == 0 || outcome.is_err() {
-                return Ok(outcome?);
-            }
+            has_ended |= error.is_some();
+            Some(splitter.take().map(Ok).into_iter().chain(error.map(Err)))
+        });
+        Ok(steps.flatten())
+    }
+}
+
+/// The lines of any text, such as a log, without the space around them. One of more than 1 MiB comes
+/// in parts, so that a file without line ends cannot fill the memory.
+pub fn read_lines(path: &Path) -> io::Result<impl Iterator<Item = io::Result<String>> + use<>> {
+    let line = |record: Record<'_>| {
+        // Files that have been joined keep the byte order mark of each.
+        Ok(String::from_utf8_lossy(record.text).trim_start_matches('\u{feff}').trim().to_owned())
+    };
+    let pieces = Input::open(path, &InputArgs::default())?.pieces(Splitter::of_lines())?;
+    Ok(pieces.flat_map(move |piece| match piece {
+        Ok(piece) => piece.records().map(line).collect(),
+        Err(error) => vec![Err(error)],
+    }))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use flate2::write::GzEncoder;
+
+    use super::*;
+
+    #[test]
+    fn lines_may_be_compressed_and_in_utf_16_with_any_ends() {
+        let text = "\u{feff}one\r\n\r\n twö\rthree\r";
+        let utf_16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let mut gzipped = GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        gzipped.write_all(&utf_16).unwrap();
+        let zstd = zstd::encode_all(text.as_bytes(), 0).unwrap();
+        let file = tempfile::NamedTempFile::new().unwrap();
+        for bytes in [text.into(), utf_16, gzipped.finish().unwrap(), zstd] {
+            std::fs::write(&file, bytes).unwrap();
+            let lines: io::Result<Vec<_>> = read_lines(file.path()).unwrap().collect();
+            assert_eq!(lines.unwrap(), ["one", "", "twö", "three"]);
         }
     }
 }

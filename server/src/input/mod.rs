@@ -5,4 +5,5 @@ pub mod entry;
 pub mod file;
 pub mod patience;
 pub mod reader;
+pub mod review;
 pub mod turns;

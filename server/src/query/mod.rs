@@ -6,5 +6,4 @@ pub mod error;
 pub mod missing;
 pub mod position;
 pub mod question;
-pub mod review;
 pub mod sources;

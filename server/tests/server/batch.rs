@@ -47,7 +47,8 @@ fn a_body_may_be_a_table_or_objects() {
 #[test]
 fn the_positions_of_a_game_come_with_the_moves_played() {
     let server = Server::with_flags(&[]);
-    let body = format!("1. e4 e5 *\n\n[FEN \"{ONE_DRAW}\"]\n\n1... Kd5 2. Kf4 Kf5 *");
+    let body = format!("1. e4 e5 *\n\n[FEN \"{ONE_DRAW}\"]\n\n1... Kd5 2. Kf4 (2. Kd3) -- *");
+    let broken = json_lines(server.post("/standard/batch", body.replace("--", "Kf5")).text());
     let lines = json_lines(server.post("/standard/batch", body).text());
     let mut first = server.probe(ONE_DRAW).json();
     let more =
@@ -55,9 +56,10 @@ fn the_positions_of_a_game_come_with_the_moves_played() {
     first.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     assert_eq!(lines[0], first);
     assert_eq!((&lines[1]["played"], &lines[1]["slip"]), (&json!("e3f4"), &json!(false)));
-    assert_eq!(lines[2]["played"], json!(null));
-    assert_eq!(lines[3]["error"], "\"Kf5\" is not a legal move, or is ambiguous");
-    assert_eq!((lines.len(), &lines[3]["game"]), (4, &json!(2)));
+    assert_eq!((&lines[2]["played"], &lines[3]["played"]), (&json!("0000"), &json!(null)));
+    assert_eq!(broken[3]["error"], "\"Kf5\" is not a legal move, or is ambiguous");
+    assert_eq!((lines.len(), broken.len(), &broken[3]["game"]), (4, 4, &json!(2)));
+    assert!(broken.iter().all(|line| line["slip"].is_null()));
 }
 
 #[test]

@@ -1,11 +1,6 @@
 //! `syzring label`, on files of positions.
 
-use std::{
-    fs,
-    io::Read,
-    os::unix::fs::{PermissionsExt, symlink},
-    path::Path,
-};
+use std::{fs, io::Read, path::Path};
 
 use tempfile::TempDir;
 
@@ -13,7 +8,7 @@ use crate::harness::{
     BINARY, CASTLING, FOUR_PIECES, Finished, ONE_DRAW, QUEEN, ROOK, command, finish, folder_with,
 };
 
-fn run(input: &Path, out: &Path, flags: &[&str]) -> Finished {
+pub fn run(input: &Path, out: &Path, flags: &[&str]) -> Finished {
     finish(command(BINARY).arg("label").arg(input).arg("--out").arg(out).args(flags), b"")
 }
 
@@ -38,7 +33,7 @@ pub fn label(name: &str, text: &str, flags: &[&str]) -> (String, Finished) {
     (String::from_utf8(out).unwrap().replace(QUEEN, "{Q}").replace(ONE_DRAW, "{D}"), run)
 }
 
-const WDL: &[&str] = &["--fields", "wdl"];
+pub const WDL: &[&str] = &["--fields", "wdl"];
 
 #[test]
 fn each_format_gets_its_labels_and_keeps_all_else() {
@@ -159,46 +154,6 @@ fn files_may_be_compressed() {
 }
 
 #[test]
-fn a_run_that_fails_leaves_the_old_output() {
-    let folder = TempDir::new().unwrap();
-    let out = folder.path().join("out");
-    fs::write(&out, "old").unwrap();
-    let packed = zstd::encode_all(format!("{QUEEN}\n").repeat(9000).as_bytes(), 0).unwrap();
-    for (name, text, cause) in [
-        ("empty.epd", &b"# a\n"[..], "has no positions"),
-        ("cut.epd.zst", &packed[..packed.len() - 2], "incomplete"),
-        ("cut.json", format!("[\"{QUEEN}\",").as_bytes(), "closing ]"),
-        ("out.part", QUEEN.as_bytes(), "which is the input"),
-    ] {
-        let input = folder.path().join(name);
-        fs::write(&input, text).unwrap();
-        let run = run(&input, &out, &[]);
-        assert!(run.code == Some(1) && run.stderr.contains(cause), "{}", run.stderr);
-        assert_eq!((run.stderr.lines().count(), fs::read(&input).unwrap()), (1, text.to_vec()));
-        fs::remove_file(input).unwrap();
-        assert_eq!(fs::read(&out).unwrap(), b"old");
-        assert_eq!(folder.path().read_dir().unwrap().count(), 1);
-    }
-}
-
-#[test]
-fn the_output_keeps_its_link_and_its_mode_or_is_a_stream() {
-    let folder = TempDir::new().unwrap();
-    let [file, link] = ["file", "link"].map(|it| folder.path().join(it));
-    fs::write(&file, QUEEN).unwrap();
-    fs::set_permissions(&file, fs::Permissions::from_mode(0o600)).unwrap();
-    symlink(&file, &link).unwrap();
-    run(&link, &link, WDL);
-    assert!(link.is_symlink() && fs::read_to_string(&file).unwrap().ends_with("tb_wdl 2;"));
-    assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
-    for stream in ["-", "/dev/stdout"] {
-        let piped =
-            finish(command(BINARY).args(["label", "-", "-o", stream]).args(WDL), QUEEN.as_bytes());
-        assert_eq!(piped.stdout, format!("{QUEEN} tb_wdl 2;"));
-    }
-}
-
-#[test]
 fn records_keep_their_order_across_threads_and_windows() {
     let mut random = fastrand::Rng::with_seed(1);
     let kinds = [(QUEEN, 2), (ONE_DRAW, 0), (ROOK, 2), ("8/8/8/8/8/4k3/8/5K1R b", -2)];
@@ -234,5 +189,117 @@ fn labelling_odd_records_twice_changes_nothing() {
         let (out, _) = label(name, &text, WDL);
         assert!(out.lines().all(|line| line.contains("tb_") || name == "a.csv"));
         assert_eq!(out.lines().count(), text.lines().count());
+    }
+}
+
+#[test]
+fn labels_stay_under_their_names_in_the_widest_table() {
+    let (names, cells) = (",a_long_name".repeat(8000), ",0".repeat(8000));
+    let (out, _) = label("a.csv", &format!("fen{names}\n{{Q}}{cells}\n"), WDL);
+    assert!(out == format!("fen{names},tb_wdl,tb_error\n{{Q}}{cells},2,\n"));
+}
+
+#[test]
+fn a_record_in_doubt_is_left_unchanged_and_counted() {
+    let doubtful = "8/8/4k3/8/8/4K3/4P3/8,False";
+    let (out, run) = label("a.csv", &format!("fen,white\n{doubtful}\n{{Q}},True"), WDL);
+    assert_eq!(out, format!("fen,white,tb_wdl,tb_error\n{doubtful}\n{{Q}},True,2,"));
+    for message in ["a.csv:2: the board lacks the side to move", "skipped: 1 record"] {
+        assert!(run.code == Some(1) && run.stderr.contains(message), "{}", run.stderr);
+    }
+}
+
+#[test]
+fn a_run_with_fewer_tables_keeps_the_labels_that_it_cannot_give() {
+    let (other, wdl_only) = (folder_with("KRvK"), folder_with("KQvK"));
+    fs::remove_file(wdl_only.path().join("KQvK.rtbz")).unwrap();
+    let fen = "8/8/8/8/8/4k3/8/5K1Q w - - 90 60";
+    for (name, text) in [
+        ("a.epd", format!("{fen} id \"a\";\n")),
+        ("a.csv", format!("fen,a\n{fen},1\n")),
+        ("a.csv", format!("1,{fen}\n")),
+        ("a.jsonl", format!("{{\"fen\": \"{fen}\"}}\n")),
+        ("a.pgn", format!("[FEN \"{fen}\"]\n\n60. Qh4 {{a}} (60. Qd5) Kd3 *\n")),
+    ] {
+        let (full, _) = label(name, &text, &[]);
+        for fewer in [&other, &wdl_only] {
+            let (again, run) = label(name, &full, &["--standard", fewer.path().to_str().unwrap()]);
+            assert_eq!(again, full);
+            assert!(run.stderr.contains("left with an earlier label"), "{}", run.stderr);
+        }
+    }
+    // What is left of the tables shows that these labels were for another position.
+    let flags = ["--standard", wdl_only.path().to_str().unwrap(), "--fields", "wdl,dtz"];
+    let (out, _) = label("a.csv", "fen,tb_wdl,tb_dtz\n{Q},-2,-8", &flags);
+    assert_eq!(out, "fen,tb_wdl,tb_dtz,tb_error\n{Q},2,,KQvK.rtbz is missing");
+}
+
+#[test]
+fn without_distances_only_a_move_that_makes_progress_is_best() {
+    let folder = folder_with("KQvK");
+    fs::remove_file(folder.path().join("KQvK.rtbz")).unwrap();
+    let flags = ["--standard", folder.path().to_str().unwrap(), "--fields", "best"];
+    let (out, _) = label("a.csv", "fen\n{Q}\n7k/8/6K1/8/8/8/8/2Q5 w", &flags);
+    assert!(out.contains("{Q},,KQvK.rtbz") && out.contains("w,c1c8,"), "{out}");
+}
+
+#[test]
+fn the_clock_can_be_ignored() {
+    let late = "fen\n8/8/8/8/8/4k3/8/5K1Q w - - 95 60";
+    assert!(label("a.csv", late, &[]).0.ends_with("60,cursed-win,2,9,h1d5,"));
+    assert!(label("a.csv", late, &["--ignore-clock"]).0.ends_with("60,win,2,9,h1d5,"));
+}
+
+#[test]
+fn probe_and_label_agree_on_whether_an_input_is_empty() {
+    for (text, code) in [("", 1), ("# a\n", 1), ("fen\n", 1), ("[]", 1), ("1. e4 e5 *", 0)] {
+        for arguments in [&["probe", "-"][..], &["label", "-", "--out", "-"]] {
+            let run = finish(command(BINARY).args(arguments), text.as_bytes());
+            assert_eq!(run.code, Some(code), "{arguments:?} {text}: {}", run.stderr);
+        }
+    }
+}
+
+#[test]
+fn taking_the_labels_out_gives_the_input_back() {
+    let mut random = fastrand::Rng::with_seed(3);
+    let cells = ["", "a", " é ", "\"b,\"\"c\"\"\"", "\"d\r\ne\"", "\"C:\\\"", "=1", "#2", "7"];
+    let members = ["", ", \"a\": 1e400", ",\"b\":[{\"c\":\"}\\\"\"}]", " , \"é\" : NaN"];
+    for name in ["a.csv", "a.epd", "a.jsonl"] {
+        let mut text = String::from(if name == "a.csv" { "\u{feff}a,fen,b\n" } else { "" });
+        for _ in 0..500 {
+            let mut any = |all: &[&'static str]| all[random.usize(..all.len())];
+            let fen = any(&[QUEEN, ONE_DRAW, ROOK]);
+            text += &match name {
+                "a.csv" => format!("{},{fen},{}", any(&cells), any(&cells)),
+                "a.epd" => {
+                    format!("{fen}{}", any(&["", " id \"é;\";", " [0.5]", " bm a1; ", "\t"]))
+                }
+                _ => format!("{{\"fen\":\"{fen}\"{}}}", any(&members)),
+            };
+            text += any(&["\n", "\r\n", "\r", "\n\n", "\n# a\n"]);
+        }
+        let (out, run) = label_bytes(name, text.as_bytes(), WDL);
+        assert_eq!(run.stderr, "500 positions labelled\n");
+        let mut out = String::from_utf8(out).unwrap().replace(",tb_wdl,tb_error", "");
+        for wdl in [-2, 0, 2] {
+            for label in [
+                ",@,\n",
+                ",@,\r",
+                " tb_wdl @;",
+                ", \"tb_wdl\": @",
+                " \"tb_wdl\" : @",
+                "\"tb_wdl\":@",
+            ] {
+                let label = label.replace('@', &wdl.to_string());
+                let ending = label.trim_start_matches(|it| !"\r\n".contains(it));
+                out = out.replace(
+                    &format!(",{label}"),
+                    &format!("{}{ending}", if ending.is_empty() { "" } else { "," }),
+                );
+                out = out.replace(&label, ending);
+            }
+        }
+        assert_eq!(out, text);
     }
 }

@@ -9,6 +9,7 @@ mod harness;
 mod http2;
 mod label_command;
 mod label_games;
+mod label_output;
 mod library;
 mod lifetime;
 mod limits;

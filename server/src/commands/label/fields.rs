@@ -2,14 +2,17 @@
 
 use std::fmt;
 
-use shakmaty::{Move, san::SanPlus, variant::VariantPosition};
+use shakmaty::{Move, san::SanPlus, uci::UciMove, variant::VariantPosition};
 use syzring_engine::{
     Category, Metric, MoveReport, ProbeError, Report, Request, Scope, Uncovered, Wdl,
 };
 
 use crate::{
-    input::reader::{BadRecord, Layout},
-    query::{document::unknown, error::QueryError, review},
+    input::{
+        reader::{BadRecord, Layout},
+        review::{self, Clock},
+    },
+    query::{document::unknown, error::QueryError},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -28,7 +31,8 @@ pub enum Field {
 }
 
 impl Field {
-    const ALL: [Field; 5] = [Field::Category, Field::Wdl, Field::Dtz, Field::Best, Field::Error];
+    pub const ALL: [Field; 5] =
+        [Field::Category, Field::Wdl, Field::Dtz, Field::Best, Field::Error];
 
     pub fn name(self) -> &'static str {
         ["tb_category", "tb_wdl", "tb_dtz", "tb_best", "tb_error"][self as usize]
@@ -40,10 +44,11 @@ pub struct Fields {
     /// Each once, and in the same order however they were asked for.
     pub list: Vec<Field>,
     pub scope: Scope,
+    pub clock: Clock,
 }
 
 impl Fields {
-    pub fn new(chosen: &[Field], layout: &Layout) -> Fields {
+    pub fn new(chosen: &[Field], layout: &Layout, ignores_clock: bool) -> Fields {
         let for_games = matches!(layout, Layout::Games);
         let chosen = match chosen {
             [] if for_games => &[Field::Category, Field::Dtz],
@@ -54,7 +59,8 @@ impl Fields {
         let is_wdl = chosen.iter().all(|&field| field == Field::Wdl);
         let metric = if is_wdl { Metric::Wdl } else { Metric::Dtz };
         let moves = for_games || chosen.contains(&Field::Best);
-        Fields { list: list.collect(), scope: Scope { moves, metric } }
+        let clock = if ignores_clock { Clock::Ignored } else { Clock::of(metric) };
+        Fields { list: list.collect(), scope: Scope { moves, metric }, clock }
     }
 
     pub fn has(&self, field: Field) -> bool {
@@ -69,9 +75,15 @@ pub struct Label {
     pub wdl: Option<Wdl>,
     pub dtz: Option<i32>,
     pub best: Box<[(Move, SanPlus)]>,
-    /// If the move that was played throws the result away, those that would not have.
-    pub held: Option<Box<[SanPlus]>>,
+    pub slips: Box<[Slip]>,
     pub gap: Option<Gap>,
+}
+
+/// A move that was played and throws the result away.
+pub struct Slip {
+    pub played: UciMove,
+    /// The moves that would not have.
+    pub held: Box<[SanPlus]>,
 }
 
 /// Why a label lacks something.
@@ -91,38 +103,44 @@ impl Label {
     pub async fn look_up(
         request: &mut Request,
         position: &VariantPosition,
-        played: Option<Move>,
+        played: &[UciMove],
         fields: &Fields,
     ) -> Result<Label, ProbeError> {
-        match fields.scope {
-            Scope { moves: false, metric: Metric::Wdl } => {
-                request.wdl(position).await.map(|wdl| Label { wdl: Some(wdl), ..Label::default() })
-            }
-            scope => {
-                let report = request.probe(position, scope).await;
-                report.map(|report| Label::of(&report, played, fields))
-            }
+        let Fields { scope, clock, .. } = *fields;
+        if let Scope { moves: false, metric: Metric::Wdl } = scope {
+            let wdl = clock.wdl(request.wdl(position).await?);
+            return Ok(Label { wdl: Some(wdl), ..Label::default() });
         }
+        let (report, mut slips) = (request.probe(position, scope).await?, Vec::new());
+        for &played in played {
+            let held = review::held_instead(request, clock, position, &report, played).await?;
+            slips.extend(held.map(|held| Slip { played, held }));
+        }
+        Ok(Label { slips: slips.into(), ..Label::of(&report, fields) })
     }
 
     pub fn for_error(error: ProbeError) -> Label {
         Label { gap: Some(error.into()), ..Label::default() }
     }
 
-    fn of(report: &Report, played: Option<Move>, fields: &Fields) -> Label {
+    /// Whether a run with other tables could know more.
+    pub fn lacks_table(&self) -> bool {
+        matches!(self.gap, Some(Gap::Uncovered(Uncovered::MissingTable(_)) | Gap::Failure(_)))
+    }
+
+    fn of(report: &Report, fields: &Fields) -> Label {
         let Report { position, moves, .. } = report;
         let best = review::best_moves(report).filter(|_| fields.has(Field::Best));
-        let held = played.and_then(|mv| review::held_instead(report, fields.scope.metric, mv));
         // A move that is unknown might have been among the best.
         let of_moves =
             moves.iter().filter(|_| fields.has(Field::Best)).find_map(|it| it.after.uncovered);
         let uncovered = position.uncovered.or(unknown::of_position(report)).or(of_moves);
         Label {
-            category: Some(position.category),
-            wdl: position.wdl,
+            category: Some(fields.clock.category(position)),
+            wdl: position.wdl.map(|wdl| fields.clock.wdl(wdl)),
             dtz: position.dtz.map(|dtz| dtz.plies),
             best: best.map(|&MoveReport { mv, san, .. }| (mv, san)).collect(),
-            held: held.map(|moves| moves.iter().map(|it| it.san).collect()),
+            slips: Box::default(),
             gap: uncovered.map(Gap::Uncovered),
         }
     }

@@ -1,20 +1,19 @@
-//! Writes a game with a comment on each position of its main line that the tables have.
+//! Writes a game with a note on each position that the tables have.
 
-use std::fmt::Write;
+use std::{collections::BTreeMap, fmt::Write};
 
 use shakmaty::{Color, KnownOutcome, Position, san::SanPlus, variant::VariantPosition};
-use syzring_engine::{Category, Metric, Wdl};
+use syzring_engine::Category;
 
 use super::{
-    fields::{Field, Fields, Label},
-    summary::Summary,
+    fields::{Field, Fields, Gap, Label},
+    notes::{self, NOT_LOOKED_UP, NOT_READ, Note, Subject},
+    summary::{Summary, Tally},
 };
-use crate::{
-    input::{
-        entry::Place,
-        reader::pgn::{Game, NOTE_PREFIX, Ply, Spot},
-    },
-    query::review,
+use crate::input::{
+    entry::Place,
+    reader::pgn::{Fault, Game, Ply},
+    review,
 };
 
 pub struct Review<'a> {
@@ -29,37 +28,59 @@ impl Review<'_> {
     pub fn count(&self, place: Place, summary: &mut Summary) {
         let Review { text, game, labels, .. } = self;
         labels.iter().for_each(|label| summary.count(label, place));
-        summary.games += u64::from(game.is_game);
-        let slips = labels.iter().filter(|label| label.held.is_some()).count() as u64;
-        summary.slips += slips;
-        summary.games_with_slips += u64::from(slips > 0);
-        if let Some((bad, at)) = game.fault.as_ref().filter(|_| !game.is_of_other_variant) {
-            summary.fail(place.after(&text[..*at]), bad);
+        let slips = || game.plies.iter().filter(|ply| self.held(ply).is_some());
+        let in_main_line = slips().filter(|ply| ply.is_main).count();
+        let is_beyond = labels.iter().all(|label| label.wdl.is_none());
+        for (tally, count) in [
+            (Tally::Games, game.is_game.into()),
+            (Tally::Slips, in_main_line),
+            (Tally::GamesWithSlips, (in_main_line > 0).into()),
+            (Tally::SlipsInVariations, slips().count() - in_main_line),
+            (Tally::OtherVariants, game.is_of_other_variant.into()),
+            (Tally::BrokenGames, (game.fault.is_some() && !game.is_of_other_variant).into()),
+            (Tally::GamesBeyondTables, (game.is_game && game.fault.is_none() && is_beyond).into()),
+            (Tally::BrokenVariations, game.faults_in_variations.len()),
+        ] {
+            summary[tally] += count as u64;
         }
-        if let (Some(tag), Some(label), Some(ply)) =
-            (self.wrong_result(), labels.last(), game.plies.last())
-        {
-            summary.contradict(place, tag, &self.result(label, &ply.position));
+        let mut last = (place, 0);
+        for Fault { why, at, .. } in self.faults().filter(|_| !game.is_of_other_variant) {
+            let (from, done) = if *at < last.1 { (place, 0) } else { last };
+            last = (from.after(&text[done..*at]), *at);
+            summary.fail(last.0, why);
+        }
+        if let Some((last, tag)) = self.wrong_result() {
+            summary.contradict(place, tag, &self.result(labels[last], &game.plies[last].position));
         }
     }
 
-    /// The Result tag, if the game's last position cannot have that result.
-    fn wrong_result(&self) -> Option<KnownOutcome> {
-        let Game { plies, result, fault, .. } = self.game;
-        let (tag, label) = (result.filter(|_| fault.is_none())?, self.labels.last()?);
-        let last = &plies.last()?.position;
-        let is_same =
-            |it: &&Ply| it.position.board() == last.board() && it.position.turn() == last.turn();
+    fn faults(&self) -> impl Iterator<Item = &Fault> {
+        self.game.faults_in_variations.iter().chain(&self.game.fault)
+    }
+
+    /// If the move to this ply is a slip, those that would not have been.
+    fn held(&self, ply: &Ply) -> Option<&[SanPlus]> {
+        let (before, played) = ply.from.filter(|_| ply.is_sound)?;
+        self.labels[before].slips.iter().find(|slip| slip.played == played).map(|slip| &*slip.held)
+    }
+
+    /// The last ply and the Result tag, if that position cannot have that result.
+    fn wrong_result(&self) -> Option<(usize, KnownOutcome)> {
+        let game = self.game;
+        let tag = game.result.filter(|_| game.fault.is_none())?;
+        let (number, Ply { position: last, .. }) = game.main_line().last()?;
+        let is_same = |(_, it): &(_, &Ply)| {
+            it.position.board() == last.board() && it.position.turn() == last.turn()
+        };
         let is_possible = match (last.outcome().known(), tag.winner()) {
             (Some(outcome), _) => outcome == tag,
-            (None, None) if plies.iter().filter(is_same).count() >= 3 => true,
+            (None, None) if game.main_line().filter(is_same).count() >= 3 => true,
             (None, winner) => {
                 let score = winner.map_or(0, |winner| if winner == last.turn() { 1 } else { -1 });
-                review::prospects(label.category?, label.wdl, self.fields.scope.metric)
-                    .contains(&score)
+                review::prospects(self.labels[number].category?).contains(&score)
             }
         };
-        (!is_possible).then_some(tag)
+        (!is_possible).then_some((number, tag))
     }
 
     /// As in `win for White, DTZ 9`. Empty if the result is not known.
@@ -73,18 +94,11 @@ impl Review<'_> {
             Some(None) if position.is_stalemate() => return "draw by stalemate".into(),
             _ => {}
         }
-        let category = match label.wdl.filter(|_| self.fields.scope.metric == Metric::Wdl) {
-            Some(Wdl::Win) => Category::Win,
-            Some(Wdl::Loss) => Category::Loss,
-            _ => label.category.unwrap_or(Category::Unknown),
-        };
-        let mut words = match category {
+        let mut words = match label.category.unwrap_or(Category::Unknown) {
             Category::Unknown => return String::new(),
             Category::Draw => return "draw".into(),
-            _ if category < Category::Draw => {
-                format!("{} {}", -category, for_side(!position.turn()))
-            }
-            _ => format!("{category} {}", for_side(position.turn())),
+            lost if lost < Category::Draw => format!("{} {}", -lost, for_side(!position.turn())),
+            won => format!("{won} {}", for_side(position.turn())),
         };
         if let Some(dtz) = label.dtz.filter(|_| self.fields.has(Field::Dtz)) {
             let _ = write!(words, ", DTZ {}", dtz.abs());
@@ -92,77 +106,95 @@ impl Review<'_> {
         words
     }
 
-    pub fn write(&self, out: &mut Vec<u8>) {
-        let Review { text, game, labels, .. } = self;
-        let mut notes = Vec::new();
-        for (number, (ply, label)) in game.plies.iter().zip(*labels).enumerate() {
-            let held = number.checked_sub(1).and_then(|before| labels[before].held.as_deref());
-            let mut clauses = vec![self.result(label, &ply.position)];
+    /// The notes of this run by their spots, each with its ply if it has one.
+    fn notes(&self) -> BTreeMap<usize, (Note, Option<usize>)> {
+        let Review { game, labels, .. } = self;
+        let mut goes_on = vec![false; labels.len()];
+        game.plies.iter().filter_map(|ply| ply.from).for_each(|(before, _)| goes_on[before] = true);
+        let wrong_result = self.wrong_result();
+        let note = |(number, ply): (usize, &Ply)| {
+            let label = labels[number];
+            let tag = wrong_result.filter(|it| it.0 == number);
             // To give the reason at every move would bury the game.
-            let is_last = number + 1 == labels.len();
-            clauses.extend(label.gap.iter().filter(|_| is_last).map(ToString::to_string));
-            clauses.extend(
-                held.filter(|it| !it.is_empty()).map(|it| format!("{} would have held", list(it))),
-            );
-            if !label.best.is_empty() {
-                clauses.push(format!(
-                    "best is {}",
-                    list(&Vec::from_iter(label.best.iter().map(|it| it.1)))
-                ));
-            }
-            notes.push((&ply.spot, held.is_some(), clauses));
-        }
-        let fault = game.fault.as_ref().map(|(bad, _)| format!("not read further: {bad}"));
-        if let Some(clause) =
-            fault.or(self.wrong_result().map(|tag| format!("the Result tag says {tag}")))
-        {
-            match notes.last_mut() {
-                Some((_, _, clauses)) => clauses.push(clause),
-                None => notes.push((&game.end, false, vec![clause])),
-            }
-        }
-
-        let mut done = 0;
-        for (Spot { move_end, has_blunder_mark, note }, is_slip, mut clauses) in notes {
-            if let Some(end) = move_end.filter(|_| is_slip && !has_blunder_mark) {
-                out.extend_from_slice(&text[std::mem::replace(&mut done, end)..end]);
-                out.extend_from_slice(b" $4");
-            }
-            clauses.retain(|clause| !clause.is_empty());
-            if clauses.is_empty() {
-                continue;
-            }
-            // Only its last full stop may end the sentence, and only its brace the comment.
-            let sentence = clauses.join("; ").replace(['{', '}'], "").replace(". ", ".");
-            let (before, after) = match move_end {
-                _ if !note.is_empty() => ("", ""),
-                Some(_) => (" ", ""),
-                None if note.start == text.len() || text[note.start].is_ascii_whitespace() => {
-                    (" ", "")
-                }
-                None => ("", " "),
+            let reason = label.gap.as_ref().filter(|_| !goes_on[number]).map(|gap| match gap {
+                Gap::Uncovered(why) => why.to_string(),
+                failure => format!("{NOT_LOOKED_UP} {failure}"),
+            });
+            let note = Note {
+                result: self.result(label, &ply.position),
+                held: self
+                    .held(ply)
+                    .map(|moves| list(moves.iter()).unwrap_or("another move".into())),
+                best: list(label.best.iter().map(|(_, san)| san)),
+                remarks: tag
+                    .map(|it| format!("the Result tag says {}", it.1))
+                    .into_iter()
+                    .chain(reason)
+                    .collect(),
             };
-            out.extend_from_slice(&text[done..note.start]);
-            out.extend_from_slice(format!("{before}{NOTE_PREFIX}{sentence}.}}{after}").as_bytes());
-            done = note.end;
-            // Some programs read no line of more than 255 bytes, so the next move begins another.
-            if let (true, [b' ', b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'h', ..]) =
-                (note.is_empty(), &text[done..])
-            {
-                out.extend_from_slice(line_ending(text));
-                done += 1;
-            }
+            (ply.spot, (note, Some(number)))
+        };
+        let mut notes = BTreeMap::from_iter(game.plies.iter().enumerate().map(note));
+        for Fault { why, spot, .. } in self.faults() {
+            notes.entry(*spot).or_default().0.remarks.push(format!("{NOT_READ} {why}"));
         }
-        out.extend_from_slice(&text[done..]);
+        notes
+    }
+
+    /// Keeps what an earlier run knew and this one lacks the tables for, unless the game is
+    /// evidently another now. Tells whether it kept anything.
+    fn keep_earlier(&self, number: usize, note: &mut Note, earlier: Note) -> bool {
+        let ply = &self.game.plies[number];
+        let winner = |result: &str| ["for White", "for Black"].map(|it| result.contains(it));
+        if !note.result.is_empty() && winner(&note.result) != winner(&earlier.result) {
+            return false;
+        }
+        let before = ply.from.map(|(before, _)| self.labels[before]);
+        let lacks_table = self.labels[number].lacks_table();
+        if ply.is_sound && before.is_some_and(|it| lacks_table || it.lacks_table()) {
+            note.held = note.held.take().or(earlier.held);
+        }
+        let keeps_result = lacks_table && !earlier.result.is_empty();
+        if keeps_result {
+            // The reason would only say that the result is not known.
+            let reason = self.labels[number].gap.as_ref().map(Gap::to_string);
+            note.remarks.retain(|it| Some(it) != reason.as_ref());
+            (note.result, note.best) = (earlier.result, earlier.best.or(note.best.take()));
+        }
+        keeps_result
+    }
+
+    /// Returns how many notes of an earlier run were kept for lack of tables.
+    pub fn write(&self, out: &mut Vec<u8>) -> u64 {
+        let Review { text, game, .. } = self;
+        let (mut done, mut kept, line_ending) = (game.start, 0, line_ending(text));
+        out.extend_from_slice(&text[..done]);
+        for (spot, (mut note, ply)) in self.notes() {
+            out.extend(notes::remove(&text[done..spot], done == game.start).0);
+            let is_start = spot == game.start;
+            let subject = if is_start { Subject::Start } else { Subject::Move(&text[..spot]) };
+            done = spot + notes::remarks_len(&text[spot..]);
+            let (remarks, earlier) = notes::remove(&text[spot..done], is_start);
+            if let (Some(ply), Some(earlier)) = (ply, earlier) {
+                kept += u64::from(self.keep_earlier(ply, &mut note, earlier));
+            }
+            notes::insert(&note, subject, (&remarks, done == text.len()), line_ending, out);
+        }
+        // What comes after a fault may be right, and is left for the run after the mend.
+        match game.fault {
+            Some(_) => out.extend_from_slice(&text[done..]),
+            None => out.extend(notes::remove(&text[done..], done == game.start).0),
+        }
+        kept
     }
 }
 
 /// As in `Ke5, Kd6 or Kf6`.
-fn list(moves: &[SanPlus]) -> String {
-    let names = Vec::from_iter(moves.iter().map(SanPlus::to_string));
-    match names.as_slice() {
-        [others @ .., last] if !others.is_empty() => format!("{} or {last}", others.join(", ")),
-        _ => names.concat(),
+fn list<'a>(moves: impl Iterator<Item = &'a SanPlus>) -> Option<String> {
+    match Vec::from_iter(moves.map(SanPlus::to_string)).as_slice() {
+        [] => None,
+        [only] => Some(only.clone()),
+        [others @ .., last] => Some(format!("{} or {last}", others.join(", "))),
     }
 }
 

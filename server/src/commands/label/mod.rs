@@ -3,8 +3,11 @@
 //! The file is taken in *windows*. All cores parse a window's pieces and label what is cached. They
 //! then look up the other positions in the order in which the tables store them, and write the rest.
 
+mod access;
+mod earlier;
 mod fields;
 mod game;
+mod notes;
 mod output;
 mod records;
 mod sheet;
@@ -17,7 +20,7 @@ use std::{
     num::NonZeroUsize,
     ops::ControlFlow,
     path::PathBuf,
-    sync::mpsc,
+    sync::{Arc, mpsc},
     thread,
 };
 
@@ -27,8 +30,9 @@ use syzring_engine::{Tablebase, Variant};
 
 use self::{
     fields::{Field, Fields},
+    output::Output,
     sheet::Sheet,
-    summary::Summary,
+    summary::{Summary, Tally},
     sweep::Cores,
 };
 use super::{
@@ -73,6 +77,10 @@ pub struct Args {
     #[arg(long, value_parser = variant_named)]
     variant: Option<Variant>,
 
+    /// Judge without the 50-move rule, as correspondence chess does: a cursed win is a win
+    #[arg(long)]
+    ignore_clock: bool,
+
     /// How many threads to work on [default: one for each core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
@@ -92,10 +100,12 @@ struct Window {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
+    let output = Output::at(&args.out);
     let input = Input::open(&args.input, &args.layout);
     let input = input.with_context(|| format!("cannot open {}", args.input.display()))?;
+    let (file, is_in_place) = (Arc::clone(&input.file), output.is(&input.file));
     let summary = flags::with_tablebase(&args.engine, |tablebase| {
-        output::write(&args.out, &args.input, |out| label(args, tablebase, input, out))
+        output.write(&file, |out| label(args, tablebase, input, is_in_place, out))
     })?;
     let _ = write!(io::stderr(), "{summary}");
     summary.verdict()
@@ -105,11 +115,13 @@ fn label(
     args: &Args,
     tablebase: &Tablebase,
     input: Input,
+    is_in_place: bool,
     out: &mut dyn Write,
 ) -> anyhow::Result<Summary> {
     let threads =
         args.threads.or(thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
     let (cores, name) = (Cores { tablebase, threads }, input.name.clone());
+    let has_named_format = input.has_named_format();
     let (sender, windows) = mpsc::sync_channel(0);
     let reader = thread::Builder::new().name("input".to_owned());
     let reader =
@@ -126,7 +138,7 @@ fn label(
             bar.set_message(format!("past {percent}% of {name}: "));
         }
         for (text, part) in label_window(args, &cores, &pieces, &bar)? {
-            out.write_all(&text)?;
+            out.write_all(&text).with_context(|| format!("cannot write {}", args.out.display()))?;
             for message in summary.add(part) {
                 let _ = bar.suspend(|| writeln!(io::stderr(), "{name}:{message}"));
             }
@@ -134,12 +146,16 @@ fn label(
     }
     reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
     drop(bar);
-    ensure!(!summary.is_empty(), "{name} has no positions");
-    // An error would take the place of a label that an earlier run has made.
-    let [input, output] = [&args.input, &args.out].map(|path| path.canonicalize().ok());
-    let is_in_place = input.is_some() && input == output;
+    let (read, bad) = (summary.read(), summary[Tally::BadRecords]);
+    // Any text can be taken for lines, as a program or a pickle with a FEN in it would be.
+    let is_other_text = !has_named_format && bad > read && (read == 0 || is_in_place);
     ensure!(
-        !(is_in_place && summary.has_table_failed),
+        !is_other_text,
+        "most of {name} is not positions, so nothing is written; --format overrides this"
+    );
+    ensure!(read + bad + summary[Tally::BrokenGames] > 0, "{name} has no positions");
+    ensure!(
+        !is_in_place || summary[Tally::Failed] == 0,
         "a table has failed, so {name} is left as it was"
     );
     let _bar = progress::anywhere(|_: &ProgressState| "verifying the tables that were used".into());
@@ -174,10 +190,10 @@ fn label_window(
     bar: &ProgressBar,
 ) -> anyhow::Result<Vec<(Vec<u8>, Summary)>> {
     let Some(first) = pieces.first() else { return Ok(Vec::new()) };
-    let fields = Fields::new(&args.fields, &first.layout);
+    let fields = Fields::new(&args.fields, &first.layout, args.ignore_clock);
     let variant = args.engine.tables.variant_or(args.variant);
     let read = cores.map(pieces, async |engine, piece| {
-        let mut sheet = Sheet::read(piece, variant);
+        let mut sheet = Sheet::read(piece, variant, fields.clock);
         sheet.look_up_cached(engine, &fields).await;
         let (all, left) = (sheet.queries.len(), sheet.unlabelled().count());
         bar.inc_length(all as u64);

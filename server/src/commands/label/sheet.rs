@@ -2,18 +2,23 @@
 
 use std::{sync::OnceLock, time::Instant};
 
-use shakmaty::{Move, variant::VariantPosition};
+use shakmaty::{uci::UciMove, variant::VariantPosition};
 use syzring_engine::{LocalEngine, ProbeError, Variant};
 
 use super::{
     fields::{Fields, Label},
     game,
     records::Writer,
-    summary::Summary,
+    summary::{Summary, Tally},
 };
 use crate::input::{
     entry::Place,
-    reader::{BadRecord, Content, Piece, Record, line, pgn::Game},
+    reader::{
+        BadRecord, Content, Piece, Record, line,
+        pgn::{Game, Variations},
+        variant::altered,
+    },
+    review::Clock,
 };
 
 pub struct Sheet<'a> {
@@ -26,7 +31,8 @@ pub struct Sheet<'a> {
 
 pub struct Query {
     pub position: VariantPosition,
-    pub played: Option<Move>,
+    /// The moves that a game and its variations go on with, each once.
+    pub played: Vec<UciMove>,
     pub disk_order: u128,
     pub label: OnceLock<Label>,
 }
@@ -39,35 +45,44 @@ enum Plan {
     Game(Box<Game>),
     /// With only the reason for its label.
     Bad(BadRecord),
-    /// Unchanged, since it has no place for a label.
+    /// Unchanged.
     Broken(BadRecord),
 }
 
 impl<'a> Sheet<'a> {
-    pub fn read(piece: &'a Piece, variant: Variant) -> Sheet<'a> {
+    pub fn read(piece: &'a Piece, variant: Variant, clock: Clock) -> Sheet<'a> {
         let mut queries = Vec::with_capacity(piece.records().len());
-        let mut ask = |position, played| {
-            queries.push(Query { position, played, disk_order: 0, label: OnceLock::new() });
+        let query = |mut position| {
+            // The order of the moves depends on the clock too.
+            if clock == Clock::Ignored {
+                position = altered(&position, |setup| setup.halfmoves = 0).unwrap_or(position);
+            }
+            Query { position, played: Vec::new(), disk_order: 0, label: OnceLock::new() }
         };
         let plan = |(record, content): (Record<'_>, _)| match content {
             Content::Nothing => Plan::Copy,
             Content::Header => Plan::Header,
-            Content::Position(text) => match line::position(&text, variant) {
+            Content::Position(text, variant) => match line::position(&text, variant) {
                 Ok(position) => {
-                    ask(position, None);
+                    queries.push(query(position));
                     Plan::Position
                 }
                 Err(bad) => Plan::Bad(bad),
             },
             Content::Game => {
-                let game = Game::read(record.text, variant);
-                game.plies.iter().for_each(|ply| ask(ply.position.clone(), ply.played));
+                let (game, first) =
+                    (Game::read(record.text, variant, Variations::Read), queries.len());
+                queries.extend(game.plies.iter().map(|ply| query(ply.position.clone())));
+                for (before, mv) in game.plies.iter().filter_map(|ply| ply.from) {
+                    let played = &mut queries[first + before].played;
+                    played.extend((!played.contains(&mv)).then_some(mv));
+                }
                 Plan::Game(Box::new(game))
             }
             Content::Lacking(bad) => Plan::Bad(bad),
             Content::Broken(bad) => Plan::Broken(bad),
         };
-        let plans = piece.contents().map(plan).collect();
+        let plans = piece.contents(variant).map(plan).collect();
         Sheet { piece, plans, queries }
     }
 
@@ -78,7 +93,7 @@ impl<'a> Sheet<'a> {
         let mut misses = 0;
         for (number, query) in self.queries.iter_mut().enumerate() {
             if misses + at_once.cost().peeks as usize <= 8 + number / 4 {
-                match Label::look_up(&mut at_once, &query.position, query.played, fields).await {
+                match Label::look_up(&mut at_once, &query.position, &query.played, fields).await {
                     Err(ProbeError::TimedOut) => misses += 1,
                     found => query.label = found.unwrap_or_else(Label::for_error).into(),
                 }
@@ -111,20 +126,20 @@ impl<'a> Sheet<'a> {
                 Plan::Position => {
                     let label = labels.next().expect("each position has a query");
                     summary.count(label, place);
-                    writer.record(record, label, &mut out);
+                    summary[Tally::Kept] += u64::from(writer.record(record, label, &mut out));
                 }
                 Plan::Game(game) => {
                     let labels = Vec::from_iter(labels.by_ref().take(game.plies.len()));
                     let review = game::Review { text: record.text, game, labels: &labels, fields };
                     review.count(place, &mut summary);
-                    review.write(&mut out);
+                    summary[Tally::Kept] += review.write(&mut out);
                 }
                 Plan::Bad(bad) => {
-                    summary.fail(place, bad);
+                    summary.skip(place, bad);
                     writer.record(record, &Label::for_bad(bad), &mut out);
                 }
                 Plan::Broken(bad) => {
-                    summary.fail(place, bad);
+                    summary.skip(place, bad);
                     out.extend_from_slice(record.text);
                 }
             }

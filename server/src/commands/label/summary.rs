@@ -1,6 +1,10 @@
 //! What a run has to report, besides the file.
 
-use std::{collections::BTreeSet, fmt};
+use std::{
+    collections::BTreeSet,
+    fmt,
+    ops::{Index, IndexMut},
+};
 
 use anyhow::ensure;
 use shakmaty::KnownOutcome;
@@ -14,17 +18,45 @@ const MAX_SHOWN: u64 = 20;
 
 #[derive(Default)]
 pub struct Summary {
-    labelled: u64,
-    uncovered: u64,
+    tallies: [u64; Tally::BrokenVariations as usize + 1],
     missing: BTreeSet<TableName>,
     /// The tables that gave values which nothing has checked.
     pub unchecked: Vec<TableName>,
-    pub has_table_failed: bool,
-    pub games: u64,
-    pub games_with_slips: u64,
-    pub slips: u64,
     failures: Messages,
     wrong_results: Messages,
+}
+
+#[derive(Clone, Copy)]
+pub enum Tally {
+    Labelled,
+    Uncovered,
+    /// Positions that keep a label of an earlier run, since this one lacks a table.
+    Kept,
+    /// Positions for which a table could not be read.
+    Failed,
+    BadRecords,
+    Games,
+    Slips,
+    GamesWithSlips,
+    SlipsInVariations,
+    OtherVariants,
+    GamesBeyondTables,
+    BrokenGames,
+    BrokenVariations,
+}
+
+impl Index<Tally> for Summary {
+    type Output = u64;
+
+    fn index(&self, tally: Tally) -> &u64 {
+        &self.tallies[tally as usize]
+    }
+}
+
+impl IndexMut<Tally> for Summary {
+    fn index_mut(&mut self, tally: Tally) -> &mut u64 {
+        &mut self.tallies[tally as usize]
+    }
 }
 
 #[derive(Default)]
@@ -51,15 +83,19 @@ impl Messages {
 impl Summary {
     pub fn count(&mut self, label: &Label, place: Place) {
         match &label.gap {
-            Some(Gap::BadRecord(why)) => return self.fail(place, why),
             Some(Gap::Failure(why)) => {
-                self.has_table_failed = true;
+                self[Tally::Failed] += 1;
                 return self.fail(place, why);
             }
             Some(Gap::Uncovered(Uncovered::MissingTable(table))) => _ = self.missing.insert(*table),
             _ => {}
         }
-        *(if label.wdl.is_some() { &mut self.labelled } else { &mut self.uncovered }) += 1;
+        self[if label.wdl.is_some() { Tally::Labelled } else { Tally::Uncovered }] += 1;
+    }
+
+    pub fn skip(&mut self, place: Place, why: &impl fmt::Display) {
+        self[Tally::BadRecords] += 1;
+        self.fail(place, why);
     }
 
     pub fn fail(&mut self, place: Place, why: &impl fmt::Display) {
@@ -74,18 +110,17 @@ impl Summary {
 
     /// Adds that of a later part of the file, and returns the messages to show for it.
     pub fn add(&mut self, later: Summary) -> impl Iterator<Item = String> + use<> {
-        self.labelled += later.labelled;
-        self.uncovered += later.uncovered;
+        self.tallies.iter_mut().zip(later.tallies).for_each(|(tally, more)| *tally += more);
         self.missing.extend(later.missing);
-        self.has_table_failed |= later.has_table_failed;
-        self.games += later.games;
-        self.games_with_slips += later.games_with_slips;
-        self.slips += later.slips;
         self.failures.add(later.failures).chain(self.wrong_results.add(later.wrong_results))
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.labelled + self.uncovered + self.games + self.failures.count == 0
+    /// How many positions and games were understood.
+    pub fn read(&self) -> u64 {
+        [Tally::Labelled, Tally::Uncovered, Tally::Failed, Tally::Games]
+            .map(|it| self[it])
+            .iter()
+            .sum()
     }
 
     pub fn verdict(&self) -> anyhow::Result<()> {
@@ -97,9 +132,14 @@ impl Summary {
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} labelled", Count(self.labelled, "position"))?;
-        if self.uncovered > 0 {
-            write!(f, ", {} not in the tables", self.uncovered)?;
+        let count = |tally, noun| Count(self[tally], noun);
+        write!(f, "{} labelled", count(Tally::Labelled, "position"))?;
+        for (tally, words) in
+            [(Tally::Uncovered, "not in the tables"), (Tally::Kept, "left with an earlier label")]
+        {
+            if self[tally] > 0 {
+                write!(f, ", {} {words}", self[tally])?;
+            }
         }
         writeln!(f)?;
         if !self.missing.is_empty() {
@@ -109,16 +149,27 @@ impl fmt::Display for Summary {
             let names = Vec::from_iter(self.unchecked.iter().map(TableName::to_string)).join(", ");
             writeln!(f, "unchecked, for lack of a checksum file from `syzring seal`: {names}")?;
         }
-        if self.games > 0 {
-            let (games, slips) = (Count(self.games, "game"), Count(self.slips, "slip"));
+        if self[Tally::Games] > 0 {
+            let (games, slips) = (count(Tally::Games, "game"), count(Tally::Slips, "slip"));
             let tags = Count(self.wrong_results.count, "Result tag");
-            let with_slips = self.games_with_slips;
+            let with_slips = self[Tally::GamesWithSlips];
             writeln!(
                 f,
                 "{games}: {slips} in {with_slips} of them, {tags} that the tables contradict"
             )?;
         }
-        Ok(())
+        if self[Tally::SlipsInVariations] > 0 {
+            writeln!(f, "{} in variations", count(Tally::SlipsInVariations, "slip"))?;
+        }
+        let skipped = [
+            (count(Tally::BadRecords, "record"), "that could not be read"),
+            (count(Tally::BrokenGames, "game"), "that could not be read to the end"),
+            (count(Tally::BrokenVariations, "variation"), "that could not be read to the end"),
+            (count(Tally::OtherVariants, "game"), "of a variant without tables"),
+            (count(Tally::GamesBeyondTables, "game"), "that never reached the tables"),
+        ];
+        let mut skipped = skipped.iter().filter(|(count, _)| count.0 > 0);
+        skipped.try_for_each(|(count, why)| writeln!(f, "skipped: {count} {why}"))
     }
 }
 

@@ -44,7 +44,7 @@ impl Cores<'_> {
         self.for_each(queries.len(), lanes, async |engine, number| {
             let Query { position, played, label, .. } = queries[number];
             let request = &mut engine.request().batch().never_refused();
-            let found = Label::look_up(request, position, *played, fields).await;
+            let found = Label::look_up(request, position, played, fields).await;
             let _ = label.set(found.unwrap_or_else(Label::for_error));
             bar.inc(1);
         })

@@ -5,11 +5,10 @@ use serde::Serialize;
 use syzring_engine::Dtz;
 
 use crate::{
-    input::{batch::Outcome, entry},
+    input::{batch::Outcome, entry, review},
     query::{
         document::{uci, unknown},
         question::Answer,
-        review,
     },
 };
 

@@ -85,14 +85,18 @@ impl Source {
             match self {
                 Source::Fen(fen) => {
                     let place = Place { line: 1, record: None };
-                    send(vec![Entry { text: fen.into(), place, origin: Origin::Text }]);
-                    Ok(())
+                    send(vec![Entry { text: fen.into(), place, origin: Origin::Text(variant) }]);
+                    Ok(true)
                 }
-                Source::File(input) => input.read(|piece| {
-                    let mut entries = Vec::new();
-                    Entry::append_all(&piece, variant, &mut entries);
-                    send(entries)
-                }),
+                Source::File(input) => {
+                    let mut has_records = false;
+                    input.read(|piece| {
+                        let mut entries = Vec::new();
+                        has_records |= Entry::append_all(&piece, variant, &mut entries);
+                        send(entries)
+                    })?;
+                    Ok(has_records)
+                }
             }
         })?;
         let entries = stream::poll_fn(move |cx| receiver.poll_recv(cx)).flat_map(stream::iter);
@@ -100,11 +104,12 @@ impl Source {
     }
 }
 
-pub struct Reader(JoinHandle<anyhow::Result<()>>);
+pub struct Reader(JoinHandle<anyhow::Result<bool>>);
 
 impl Reader {
-    /// Call it once the entries have ended. It fails if they ended because of an error.
-    pub fn finish(self) -> anyhow::Result<()> {
+    /// Call it once the entries have ended. It fails if they ended because of an error, and else
+    /// tells whether there was any record.
+    pub fn finish(self) -> anyhow::Result<bool> {
         self.0.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 }

@@ -170,7 +170,7 @@ async fn probe_list(
     if args.csv {
         out.write_all(csv::HEADER.as_bytes())?;
     }
-    let (mut positions, mut failures) = (0_u64, 0);
+    let (mut positions, mut failures, mut empty) = (0_u64, 0, Vec::new());
     for source in sources {
         let (name, earlier_positions, bar) = (source.name(), positions, progress_bar());
         let (entries, reader) = source.clone().read(args.variant())?;
@@ -192,14 +192,15 @@ async fn probe_list(
             if args.csv { csv::append_row(outcome, piece) } else { outcome.append_json_line(piece) }
         };
         let (engine, sources) = (engine.clone(), others.clone());
-        let (variant, question) = (args.variant(), args.question());
-        let batch = Batch { engine, sources, variant, question, patience: None };
+        let batch = Batch { engine, sources, question: args.question(), patience: None };
         print(batch.run(entries, || 1, write), &mut out).await?;
-        reader.finish()?;
-        if positions == earlier_positions {
-            tracing::warn!("{name} has no positions");
+        if !reader.finish()? {
+            empty.push(name);
+        } else if positions == earlier_positions {
+            tracing::warn!("no game in {name} reaches the tables");
         }
     }
+    ensure!(empty.is_empty(), "{} has no positions", empty.join(" has no positions, and "));
     ensure!(failures == 0, "{failures} of {positions} positions have no answer");
     Ok(())
 }

@@ -18,10 +18,7 @@ use self::{
     missing::MissingTables,
 };
 use super::progress;
-use crate::{
-    http::Route,
-    observe::access_log::{Entry, read_lines},
-};
+use crate::{http::Route, input::file::read_lines, observe::access_log::Entry};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -110,9 +107,10 @@ impl Totals {
         let name = path.display().to_string();
         let bar = progress::anywhere(move |state| format!("{name}: {} lines so far", state.pos()));
         for line in read_lines(path)? {
-            match Entry::parse(&line?) {
+            let line = line?;
+            match Entry::parse(&line) {
                 Some(entry) if entry.status.is_some() => self.add(&entry),
-                _ => self.ignored_lines += 1,
+                _ => self.ignored_lines += u64::from(!line.is_empty()),
             }
             bar.inc(1);
         }

@@ -3,7 +3,7 @@
 use std::{
     fs::{self, File},
     io::{self, Seek, SeekFrom, Write},
-    os::unix::fs::MetadataExt,
+    os::unix::fs::{MetadataExt, OpenOptionsExt},
     path::{Path, PathBuf},
 };
 
@@ -30,8 +30,13 @@ impl Partial {
     /// Takes over what an earlier run wrote, if anything, and locks other runs out.
     pub fn open(target: &Path) -> anyhow::Result<Partial> {
         let path = Partial::path_for(target);
-        let file = File::options().write(true).create(true).truncate(false).open(&path);
-        let mut file = file.with_context(|| cannot_write(&path))?;
+        // To cut it or add to it would change another file too.
+        let is_link = fs::symlink_metadata(&path)
+            .is_ok_and(|it| it.is_symlink() || (it.is_file() && it.nlink() > 1));
+        ensure!(!is_link, "{} is a link; remove it, or put a copy in its place", path.display());
+        let mut options = File::options();
+        options.write(true).create(true).truncate(false).custom_flags(libc::O_NOFOLLOW);
+        let mut file = options.open(&path).with_context(|| cannot_write(&path))?;
         // Only a lock that somebody else holds is an obstacle, and not a file system without locks.
         // The inode is compared because the last holder may have renamed the file after we opened
         // it.
@@ -76,18 +81,6 @@ impl Partial {
     /// Removes what is not worth resuming.
     pub fn discard(self) {
         let _ = fs::remove_file(&self.path);
-    }
-}
-
-impl Write for Partial {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.append(bytes)
-            .map(|()| bytes.len())
-            .map_err(|error| io::Error::other(format!("{error:#}")))
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
     }
 }
 
@@ -145,5 +138,17 @@ mod tests {
         second.commit().unwrap();
         assert_eq!(fs::read(&target).unwrap(), b"half and half");
         assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+    }
+
+    #[test]
+    fn no_other_file_is_written_through_a_link() {
+        let folder = tempfile::tempdir().unwrap();
+        let [other, soft, hard] = ["other", "soft", "hard"].map(|it| folder.path().join(it));
+        fs::write(&other, "theirs").unwrap();
+        std::os::unix::fs::symlink(&other, Partial::path_for(&soft)).unwrap();
+        fs::hard_link(&other, Partial::path_for(&hard)).unwrap();
+        for target in [soft, hard] {
+            assert!(Partial::open(&target).is_err_and(|it| it.to_string().contains("is a link")));
+        }
     }
 }

@@ -1,11 +1,11 @@
 //! A list of published hashes, as `sha256sum` writes it.
 
-use std::{collections::HashMap, fs::File, io, path::PathBuf};
+use std::{collections::HashMap, io, path::PathBuf};
 
 use anyhow::{Context, ensure};
-use encoding_rs_io::DecodeReaderBytes;
 
 use super::files::is_unrounded_folder;
+use crate::input::file::read_lines;
 
 pub type Sum = [u8; 32];
 
@@ -28,8 +28,7 @@ type Key = (String, bool);
 impl Sha256Args {
     pub fn load(&self) -> anyhow::Result<Sums> {
         let Some(path) = &self.sha256 else { return Ok(Sums(None)) };
-        let text = File::open(path).map(DecodeReaderBytes::new).and_then(io::read_to_string);
-        let sums = text.map_err(Into::into).and_then(|text| parse(&text));
+        let sums = read_lines(path).map_err(Into::into).and_then(parse);
         Ok(Sums(Some(sums.with_context(|| format!("cannot read {}", path.display()))?)))
     }
 }
@@ -49,9 +48,10 @@ impl Sums {
     }
 }
 
-fn parse(text: &str) -> anyhow::Result<HashMap<Key, Sum>> {
+fn parse(lines: impl Iterator<Item = io::Result<String>>) -> anyhow::Result<HashMap<Key, Sum>> {
     let mut sums = HashMap::new();
-    for (line, number) in text.lines().map(str::trim).zip(1..) {
+    for (line, number) in lines.zip(1..) {
+        let line = line?;
         if line.is_empty() || line.starts_with('#') {
             continue;
         }
@@ -75,6 +75,7 @@ mod tests {
 
     #[test]
     fn lists_are_read_as_people_have_them() {
+        let parse = |text: &str| parse(text.lines().map(|line| Ok(line.into())));
         let (a, b) = ("0a".repeat(32), "FF".repeat(32));
         let sums = parse(&format!("# mine\r\n{a}  KRvK.rtbw\r\n\n{b} *./3 4/KRvK.rtbz\n")).unwrap();
         let sum = |name: &str| sums[&(name.to_owned(), false)];

@@ -8,7 +8,9 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
-use super::{BadRecord, InputError, labels, line, quoted, table::is_named};
+use super::{BadRecord, InputError, beside::Meaning, labels, line, quoted, table::is_named};
+
+type Text<'a> = Cow<'a, [u8]>;
 
 /// Whether an input's first line is JSON, and not a PGN tag or comment.
 pub(super) fn begins(line: &[u8]) -> bool {
@@ -111,25 +113,39 @@ fn strict_members(object: &[u8]) -> Result<Vec<Member<'_>>, BadRecord> {
     parser.end().map(|()| members).map_err(invalid)
 }
 
-/// The text that should be the position in a value. In an object, that is the member named `key`.
-/// Without a `key`, it is the one named `fen`, or else the only one that has a FEN.
-pub(super) fn position_text<'a>(
-    value: &'a [u8],
+/// The text that should be the position in an object, and the values beside it. It is the member
+/// named `key`. Without a `key`, it is the one named `fen`, or else the only one that has a FEN.
+pub(super) fn position<'m, 'a>(
+    object: &'a [u8],
+    members: &'m [Member<'m>],
     key: Option<&str>,
-) -> Result<Cow<'a, [u8]>, BadRecord> {
-    if !value.starts_with(b"{") {
-        return text(value);
+) -> Result<(Text<'a>, impl Iterator<Item = (Meaning, Text<'a>)> + use<'m, 'a>), BadRecord> {
+    let member = match candidates(object, members, key).as_slice() {
+        [member] => *member,
+        [] => return Err(BadRecord(format!("the object has no key {:?}", key.unwrap_or("fen")))),
+        several => return Err(BadRecord(ambiguity(several).to_string())),
+    };
+    let others = members.iter().filter(move |it| it.value != member.value);
+    let others =
+        others.map(|it| meaning(Meaning::of(it.key.as_bytes()), &object[it.value.clone()]));
+    Ok((text(&object[member.value.clone()])?, others))
+}
+
+/// Lichess has its variant in `"variant": {"key": …}`, and that may lie within `"game": {…}`.
+fn meaning(by_name: Meaning, value: &[u8]) -> (Meaning, Text<'_>) {
+    fn inner<'a>(value: &'a [u8], key: &str) -> Option<&'a [u8]> {
+        let members = value.starts_with(b"{").then(|| members(value))?.ok()?;
+        members
+            .iter()
+            .find(|it| is_named(it.key.as_bytes(), key))
+            .map(|it| &value[it.value.clone()])
     }
-    let members = members(value)?;
-    match candidates(value, &members, key).as_slice() {
-        [member] => {
-            let others = members.iter().filter_map(|it| text(&value[it.value.clone()]).ok());
-            let text = text(&value[member.value.clone()])?;
-            if line::is_spread(&text, others) { Err(line::spread()) } else { Ok(text) }
-        }
-        [] => Err(BadRecord(format!("the object has no key {:?}", key.unwrap_or("fen")))),
-        several => Err(BadRecord(ambiguity(several).to_string())),
-    }
+    let (meaning, value) =
+        match inner(value, "variant").or((by_name == Meaning::Variant).then_some(value)) {
+            Some(variant) => (Meaning::Variant, inner(variant, "key").unwrap_or(variant)),
+            None => (by_name, value),
+        };
+    (meaning, text(value).unwrap_or(value.into()))
 }
 
 /// Fails if an input's first value shows that the key of the positions is in doubt.
@@ -170,7 +186,7 @@ fn ambiguity(members: &[&Member<'_>]) -> InputError {
 }
 
 /// A string's text. Any other value stays as it is written, for the FEN parser to refuse.
-fn text(value: &[u8]) -> Result<Cow<'_, [u8]>, BadRecord> {
+pub(super) fn text(value: &[u8]) -> Result<Text<'_>, BadRecord> {
     match value {
         [b'"', inner @ .., b'"'] if memchr::memchr2(b'\\', b'"', inner).is_none() => {
             Ok(inner.into())

@@ -7,9 +7,12 @@ use super::line::SEPARATORS;
 /// What their names begin with.
 pub const PREFIX: &str = "tb_";
 
-/// Removes the labels whose names, after the prefix, are `chosen`. A label is an EPD operation such
-/// as ` tb_wdl 2;`, or a column such as `,tb_wdl=2`. What stands between quotes is none.
-pub fn without(line: &[u8], chosen: impl Fn(&[u8]) -> bool) -> Cow<'_, [u8]> {
+/// Removes the labels that are `chosen` by their name and value. A label is an EPD operation such as
+/// ` tb_wdl 2;`, or a column such as `,tb_wdl=2`. What stands between quotes is none.
+pub fn without<'a>(
+    line: &'a [u8],
+    mut chosen: impl FnMut(&[u8], &'a [u8]) -> bool,
+) -> Cow<'a, [u8]> {
     if memchr::memchr(b'_', line).is_none() {
         return line.into();
     }
@@ -23,7 +26,6 @@ pub fn without(line: &[u8], chosen: impl Fn(&[u8]) -> bool) -> Cow<'_, [u8]> {
             let rest = &part[at + PREFIX.len()..];
             let name = rest.iter().take_while(|byte| byte.is_ascii_lowercase()).count();
             let label = match (&line[done..start + at], rest.get(name), line.get(end)) {
-                _ if !chosen(&rest[..name]) => continue,
                 ([before @ .., b' '], Some(b' '), Some(b';')) => (before, end + 1),
                 ([before @ .., b' ', b'|', b' '], Some(b'='), _) => {
                     (before, start + part.trim_ascii_end().len())
@@ -31,7 +33,8 @@ pub fn without(line: &[u8], chosen: impl Fn(&[u8]) -> bool) -> Cow<'_, [u8]> {
                 ([before @ .., _], Some(b'='), _) if at == 0 => (before, end),
                 _ => continue,
             };
-            if !(is_balanced && is_quoted ^ (quotes(&part[..at]) % 2 == 1)) {
+            let is_text = is_balanced && is_quoted ^ (quotes(&part[..at]) % 2 == 1);
+            if !is_text && chosen(&part[at..][..PREFIX.len() + name], &rest[name + 1..]) {
                 kept.extend_from_slice(label.0);
                 done = label.1;
             }

@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use super::{
-    InputError, json,
+    InputError, MAX_RECORD_BYTES, json,
     line::{self, BYTE_ORDER_MARK},
     pgn,
-    table::Table,
+    table::{self, Table},
 };
 
-/// No more than this is looked at.
+/// No more than this is looked at, unless the input [may take longer](Options::is_patient).
 pub const HEAD_BYTES: usize = 64 << 10;
 const HEAD_LINES: usize = 200;
 
@@ -25,6 +25,9 @@ const PACKED: [(&str, usize, &[u8]); 9] = [
     ("tar", 257, b"ustar\0"),
     ("tar", 257, b"ustar  \0"),
 ];
+
+/// How the files of data frames begin.
+const COLUMNAR: [(&str, &[u8]); 2] = [("Parquet", b"PAR1\x15"), ("Arrow", b"ARROW1\0")];
 
 /// What a file's name or a flag says of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,6 +63,8 @@ pub struct Options {
     pub format: Option<Format>,
     /// The name of the column or key that has the position, or the column's number.
     pub column: Option<String>,
+    /// Whether there is time to look through the widest header and row. A server has none.
+    pub is_patient: bool,
 }
 
 #[derive(Debug)]
@@ -81,6 +86,7 @@ pub enum Layout {
 /// The lines that have arrived. A decision rests only on the lines up to the one that tells, so it
 /// does not change when more arrive.
 pub struct Head<'a> {
+    text: &'a [u8],
     /// Each line without its ending, and where it starts.
     lines: Vec<(usize, &'a [u8])>,
     /// Whether there will be no more.
@@ -88,15 +94,15 @@ pub struct Head<'a> {
 }
 
 impl<'a> Head<'a> {
-    pub fn new(text: &'a [u8], has_ended: bool) -> Head<'a> {
-        let is_full = has_ended || text.len() >= HEAD_BYTES;
-        let text = &text[..text.len().min(HEAD_BYTES)];
+    pub fn new(text: &'a [u8], has_ended: bool, options: &Options) -> Head<'a> {
+        let limit = if options.is_patient { 2 * MAX_RECORD_BYTES } else { HEAD_BYTES };
+        let (is_full, text) = (has_ended || text.len() >= limit, &text[..text.len().min(limit)]);
         let mut start = if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
         let ends = memchr::memchr2_iter(b'\n', b'\r', text).chain(is_full.then_some(text.len()));
         let spans = ends.map(|end| std::mem::replace(&mut start, end + 1)..end);
         let line = |span: Range<usize>| (span.start, &text[span]);
         let lines = Vec::from_iter(spans.take(HEAD_LINES).map(line));
-        Head { is_full: is_full || lines.len() == HEAD_LINES, lines }
+        Head { text, is_full: is_full || lines.len() == HEAD_LINES, lines }
     }
 
     /// The lines that are neither blank nor comments.
@@ -106,15 +112,34 @@ impl<'a> Head<'a> {
     }
 
     /// The layout and where its first record starts, or `None` if it takes more lines to tell.
-    pub fn layout(&self, options: &Options) -> Result<Option<(Layout, usize)>, InputError> {
-        let Some(&(text_start, first_line)) = self.lines.first() else { return Ok(None) };
+    pub fn layout(mut self, options: &Options) -> Result<Option<(Layout, usize)>, InputError> {
+        let Some(&(_, first_line)) = self.lines.first() else { return Ok(None) };
         let begins = |at, magic| first_line.get(at..).is_some_and(|it| it.starts_with(magic));
         if let Some((name, ..)) = PACKED.iter().find(|(_, at, magic)| begins(*at, magic)) {
             return Err(InputError::Packed(name));
+        } else if let Some((name, _)) = COLUMNAR.iter().find(|(_, magic)| begins(0, magic)) {
+            return Err(InputError::Columnar(name));
         }
-        let Options { format, column } = options;
+        // A binary file may well have a FEN in it, so the text before its first odd byte must tell.
+        let Some(binary) = self.lines.iter().position(|(_, line)| is_binary(line)) else {
+            return self.layout_of_text(options);
+        };
+        self.lines.truncate(binary);
+        self.is_full = false;
+        self.layout_of_text(options)?.ok_or(InputError::Binary).map(Some)
+    }
+
+    fn layout_of_text(&self, options: &Options) -> Result<Option<(Layout, usize)>, InputError> {
+        let Options { format, column, .. } = options;
+        let Some(&(text_start, _)) = self.lines.first() else { return Ok(None) };
         let Some((start, first)) = self.entries().next() else {
-            return Ok(self.is_full.then(|| (Layout::assumed(*format), text_start)));
+            let table = match format {
+                None | Some(Format::Csv | Format::Tsv) => {
+                    Layout::table(&self.lines, self.is_full, options)?
+                }
+                _ => None,
+            };
+            return Ok(table.or(self.is_full.then(|| (Layout::assumed(*format), text_start))));
         };
         let second = self.entries().nth(1).map(|(_, line)| line);
 
@@ -139,17 +164,19 @@ impl<'a> Head<'a> {
                 let game = self.first_game().filter(|_| format.is_none());
                 let before =
                     self.lines.partition_point(|&(at, _)| game.is_none_or(|game| at < game));
-                match (Table::find(&self.lines[..before], options)?, game) {
-                    (Some((table, start)), _) => return Ok(Some((Layout::Table(table), start))),
+                let is_full = self.is_full || game.is_some();
+                let rows = table::joined(self.text, &self.lines[..before], is_full);
+                match (Layout::table(&rows, is_full, options)?, game) {
+                    (Some(table), _) => return Ok(Some(table)),
                     (None, Some(start)) => return Ok(Some((Layout::Games, start))),
-                    (None, None) if self.has_position() => Layout::Lines,
+                    (None, None) if has_position(&rows) => Layout::Lines,
                     (None, None) => return self.without_positions(options, text_start),
                 }
             }
             Some(Format::Pgn) if self.first_game().is_some() => {
                 return Ok(self.first_game().map(|start| (Layout::Games, start)));
             }
-            Some(_) if self.has_position() => Layout::Lines,
+            Some(_) if has_position(&self.lines) => Layout::Lines,
             Some(_) => return self.without_positions(options, text_start),
         };
         if column.is_some() {
@@ -165,21 +192,13 @@ impl<'a> Head<'a> {
         first.filter(|(_, line)| is_game(line)).map(|(start, _)| start)
     }
 
-    fn has_position(&self) -> bool {
-        self.entries().any(|(_, line)| line::looks_like_position(line))
-    }
-
     fn without_positions(
         &self,
-        Options { format, column }: &Options,
+        Options { format, column, .. }: &Options,
         start: usize,
     ) -> Result<Option<(Layout, usize)>, InputError> {
-        let is_binary = |byte: &u8| matches!(byte, 0..=8 | 14..=25);
         match (format, column) {
             _ if !self.is_full => Ok(None),
-            _ if self.lines.iter().any(|(_, line)| line.iter().any(is_binary)) => {
-                Err(InputError::Binary)
-            }
             (_, Some(name)) => Err(InputError::NoSuchColumn(name.clone())),
             (Some(Format::Csv | Format::Tsv), _) => Err(InputError::NoPositions),
             _ => Ok(Some((Layout::assumed(*format), start))),
@@ -187,7 +206,25 @@ impl<'a> Head<'a> {
     }
 }
 
+fn has_position(lines: &[(usize, &[u8])]) -> bool {
+    lines.iter().any(|(_, line)| !line::is_remark(line) && line::looks_like_position(line))
+}
+
+/// Old programs end a line with NUL, which may then stand at the start of the next.
+fn is_binary(line: &[u8]) -> bool {
+    let mut bytes = line::trim_end(line).iter().skip_while(|&&byte| byte == 0);
+    bytes.any(|byte| matches!(byte, 0..=8 | 14..=25))
+}
+
 impl Layout {
+    fn table(
+        rows: &[(usize, &[u8])],
+        is_full: bool,
+        options: &Options,
+    ) -> Result<Option<(Layout, usize)>, InputError> {
+        Ok(Table::find(rows, is_full, options)?.map(|(table, start)| (Layout::Table(table), start)))
+    }
+
     /// The layout of an input whose first lines tell nothing.
     fn assumed(format: Option<Format>) -> Layout {
         match format {

@@ -35,10 +35,22 @@ pub fn trim_end(line: &[u8]) -> &[u8] {
     &line[..line.iter().rposition(is_text).map_or(0, |last| last + 1)]
 }
 
+pub fn trim_ending(line: &[u8]) -> &[u8] {
+    let line = line.strip_suffix(b"\n").unwrap_or(line);
+    line.strip_suffix(b"\r").unwrap_or(line)
+}
+
 /// Whether a line of a [script](super::Layout::Script) is one of those without a position.
 pub fn has_keyword(line: &[u8]) -> bool {
     let word = first_word(line.trim_ascii());
     KEYWORDS.split(' ').any(|keyword| keyword.as_bytes() == word)
+}
+
+/// The variant that a line of a script switches to.
+pub fn variant_option(line: &[u8]) -> Option<&[u8]> {
+    const COMMAND: &[u8] = b"setoption name UCI_Variant value ";
+    let (command, name) = trim(line).split_at_checked(COMMAND.len())?;
+    command.eq_ignore_ascii_case(COMMAND).then_some(name)
 }
 
 pub fn begins_script(line: &[u8]) -> bool {
@@ -56,7 +68,7 @@ pub fn looks_like_position(text: &[u8]) -> bool {
 
 /// Reads a position. It is of this `variant`, unless it is in a link that names another.
 pub fn position(text: &[u8], variant: Variant) -> Result<VariantPosition, BadRecord> {
-    let text = labels::without(text, |_| true);
+    let text = labels::without(text, |_, _| true);
     let text = match trim(&text) {
         // It was copied from a list in source code.
         text @ [b'"', .., b'"', b','] => &text[..text.len() - 1],
@@ -68,28 +80,11 @@ pub fn position(text: &[u8], variant: Variant) -> Result<VariantPosition, BadRec
         b"fen" | b"FEN" | b"fen:" | b"FEN:" => after_moves(text, variant),
         _ if memchr::memchr2(b'.', b':', first_word).is_some() => match link::fen_in(text, variant)
         {
-            Some((fen, variant)) => from_fen(&fen, variant?),
+            Some(found) => found.and_then(|(fen, variant)| from_fen(&fen, variant)),
             None => from_fen(text, variant),
         },
         _ => from_fen(text, variant),
     }
-}
-
-/// Whether a cell or a member has the board alone, while one of the `others` has the side to move.
-/// To take White as on the move would then be a guess.
-pub fn is_spread<T: AsRef<[u8]>>(text: &[u8], mut others: impl Iterator<Item = T>) -> bool {
-    let is_side = |other: T| {
-        ["w", "b", "white", "black"]
-            .iter()
-            .any(|it| other.as_ref().eq_ignore_ascii_case(it.as_bytes()))
-    };
-    memchr::memchr3(b' ', b'_', b'%', text).is_none()
-        && looks_like_position(text)
-        && others.any(is_side)
-}
-
-pub fn spread() -> BadRecord {
-    BadRecord("the board and the side to move are apart; join them into one FEN".into())
 }
 
 fn from_fen(text: &[u8], variant: Variant) -> Result<VariantPosition, BadRecord> {

@@ -3,27 +3,34 @@
 use percent_encoding::percent_decode;
 use syzring_engine::Variant;
 
-use super::{BadRecord, line::looks_like_position, variant};
+use super::{
+    BadRecord,
+    beside::{self, Meaning},
+    line::looks_like_position,
+    variant,
+};
 
-/// The FEN in a link's `fen` parameter or at the end of its path, and the variant that it names.
-pub fn fen_in(link: &[u8], default: Variant) -> Option<(Vec<u8>, Result<Variant, BadRecord>)> {
+/// The FEN in a link's `fen` parameter, straight after its `?` or at the end of its path, and the
+/// variant that it names.
+pub fn fen_in(link: &[u8], default: Variant) -> Option<Result<(Vec<u8>, Variant), BadRecord>> {
     let link = link.split(|byte| b"#\"<>)".contains(byte)).find(|it| looks_like_position(it))?;
     let (path, query) = link.split_at(memchr::memchr(b'?', link).unwrap_or(link.len()));
-    let parameter = |name| {
-        let mut pairs = form_urlencoded::parse(query.get(1..)?);
-        pairs.find(|(key, _)| key == name).map(|(_, value)| value.into_owned().into_bytes())
-    };
+    let mut parameters = Vec::from_iter(form_urlencoded::parse(query.get(1..).unwrap_or_default()));
     let path = Vec::from_iter(percent_decode(path));
-    let (folders, fen) = match parameter("fen") {
-        Some(fen) => (&path[..], fen),
+    let has_fen = |key: &str| key == "fen" || looks_like_position(key.as_bytes());
+    let (folders, fen) = match parameters.iter().position(|(key, _)| has_fen(key)) {
+        Some(at) => {
+            let (key, value) = parameters.remove(at);
+            (&path[..], if key == "fen" { value } else { key }.into_owned().into_bytes())
+        }
         None => {
             let board = memchr::memrchr_iter(b'/', &path).nth(7)?;
             (&path[..board], path[board + 1..].to_vec())
         }
     };
-    let named = match parameter("variant") {
-        Some(name) => Some(variant::named(&name).unwrap_or_else(|| Err(variant::no_tables(&name)))),
-        None => folders.split(|&byte| byte == b'/').filter_map(variant::named).next_back(),
-    };
-    Some((fen, named.unwrap_or(Ok(default))))
+    let in_path = folders.split(|&byte| byte == b'/').filter_map(variant::known).next_back();
+    let others = parameters.iter().map(|(key, it)| (Meaning::of(key.as_bytes()), it.as_bytes()));
+    let read =
+        in_path.unwrap_or(Ok(default)).and_then(|it| beside::complete(fen.into(), others, it));
+    Some(read.map(|(fen, variant)| (fen.into_owned(), variant)))
 }

@@ -9,6 +9,7 @@
 //!
 //! Nothing here imports from the rest of the crate, so that the fuzzer can build it alone.
 
+mod beside;
 mod encoding;
 pub mod json;
 pub mod labels;
@@ -21,7 +22,9 @@ mod splitter;
 pub mod table;
 #[cfg(test)]
 mod tests;
-mod variant;
+pub mod variant;
+
+use arrayvec::ArrayVec;
 
 pub use self::{
     encoding::Encoding,
@@ -38,8 +41,18 @@ pub const MAX_RECORD_BYTES: usize = 1 << 20;
 pub enum InputError {
     #[error("the input is in {0} format; unpack it first, or save a spreadsheet as CSV")]
     Packed(&'static str),
-    #[error("the input is binary, not text with positions")]
+    #[error("the input is in {0} format; probe its column with syzring's Python package instead")]
+    Columnar(&'static str),
+    #[error("the input is binary, not text with positions; UTF-16 needs its byte order mark")]
     Binary,
+    #[error("the input begins as UTF-16, but is cut off or goes on as something else")]
+    InvalidUtf16,
+    #[error("the header has a quote that is not closed, or is longer than 1 MiB")]
+    BrokenHeader,
+    #[error("the rows have more cells than the header has names; in R, write row.names = FALSE")]
+    UnnamedColumn,
+    #[error(transparent)]
+    Variant(BadRecord),
     #[error("no column in the first lines is named fen or has a FEN")]
     NoPositions,
     #[error("no column is named {0:?}")]
@@ -60,6 +73,12 @@ pub enum InputError {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct BadRecord(pub String);
+
+/// A name without its case and punctuation. `None` if it is longer than any that we know.
+fn letters(name: &[u8]) -> Option<ArrayVec<u8, 32>> {
+    let letters = name.iter().filter(|it| it.is_ascii_alphanumeric()).map(u8::to_ascii_lowercase);
+    (name.len() <= 32).then(|| letters.collect())
+}
 
 /// The start of a user's text, quoted and escaped for a message.
 fn quoted(text: &[u8]) -> String {

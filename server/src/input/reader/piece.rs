@@ -2,8 +2,12 @@
 
 use std::{borrow::Cow, ops::Range, sync::Arc};
 
+use syzring_engine::Variant;
+
 use super::{
-    BadRecord, Encoding, Layout, json,
+    BadRecord, Encoding, Layout,
+    beside::{self, Meaning},
+    json, labels,
     line::{self, BYTE_ORDER_MARK},
     table::{self, Cells, Table},
 };
@@ -15,6 +19,8 @@ pub(super) struct Cut {
     pub line: u64,
     pub number: u64,
     pub kind: Kind,
+    /// The variant that a script has switched to.
+    pub variant: Option<Variant>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,13 +55,13 @@ pub enum Content<'a> {
     Nothing,
     /// The names of a table's columns. Files that were joined have these more than once.
     Header,
-    /// The text for [`line::position`].
-    Position(Cow<'a, [u8]>),
+    /// The text and the variant for [`line::position`].
+    Position(Cow<'a, [u8]>, Variant),
     /// All of the record is for [`Game::read`](super::pgn::Game::read).
     Game,
     /// It has no such text, but is sound enough to take a label.
     Lacking(BadRecord),
-    /// It cannot take a label either.
+    /// It has no place for a label, or its position is in doubt.
     Broken(BadRecord),
 }
 
@@ -74,49 +80,50 @@ impl Piece {
 
     pub fn records(&self) -> impl ExactSizeIterator<Item = Record<'_>> {
         let mut start = 0;
-        self.cuts.iter().map(move |&Cut { end, line, number, kind }| {
+        self.cuts.iter().map(move |&Cut { end, line, number, kind, .. }| {
             let text = &self.text[std::mem::replace(&mut start, end)..end];
             Record { text, line, number, kind }
         })
     }
 
-    /// Each record with what it holds.
-    pub fn contents(&self) -> impl Iterator<Item = (Record<'_>, Content<'_>)> {
+    /// Each record with what it holds. Positions are of this `variant` unless the input names another.
+    pub fn contents(&self, variant: Variant) -> impl Iterator<Item = (Record<'_>, Content<'_>)> {
         let mut cells = None;
-        self.records().map(move |record| (record, record.content(&self.layout, &mut cells)))
+        self.records().zip(&self.cuts).map(move |(record, cut)| {
+            let content = record.content(&self.layout, cut.variant.unwrap_or(variant), &mut cells);
+            (record, content.unwrap_or_else(Content::Broken))
+        })
     }
 }
 
 impl<'a> Record<'a> {
     /// Its bytes without the line ending.
     pub fn body(self) -> &'a [u8] {
-        let body = self.text.strip_suffix(b"\n").unwrap_or(self.text);
-        body.strip_suffix(b"\r").unwrap_or(body)
+        line::trim_ending(self.text)
     }
 
-    fn content(self, layout: &Layout, cells: &mut Option<Cells>) -> Content<'a> {
-        let broken = |problem: &str| Content::Broken(BadRecord(problem.to_owned()));
+    fn content(
+        self,
+        layout: &Layout,
+        variant: Variant,
+        cells: &mut Option<Cells>,
+    ) -> Result<Content<'a>, BadRecord> {
         let body = self.body();
-        match (self.kind, layout) {
+        Ok(match (self.kind, layout) {
             (Kind::Filler, _) => Content::Nothing,
-            (Kind::TooLong, _) => broken("the record is longer than 1 MiB"),
-            (Kind::OpenQuote, _) => broken("a quote is not closed"),
+            (Kind::TooLong, _) => return Err(BadRecord("the record is longer than 1 MiB".into())),
+            (Kind::OpenQuote, _) => return Err(BadRecord("a quote is not closed".into())),
             (_, Layout::Games) => Content::Game,
             (_, Layout::Table(table)) => {
-                row(body, table, cells.get_or_insert_with(|| Cells::new(table.separator)))
+                row(body, table, variant, cells.get_or_insert_with(|| Cells::new(table.separator)))?
             }
             _ if line::is_remark(body) => Content::Nothing,
             (_, Layout::Script) if line::has_keyword(body) => Content::Nothing,
-            (_, Layout::Lines | Layout::Script) => Content::Position(body.into()),
-            (_, Layout::Json { key, .. }) => {
-                let value = self.json_value();
-                match json::position_text(value, key.as_deref()) {
-                    Ok(text) => Content::Position(text),
-                    Err(bad) if json::members(value).is_ok() => Content::Lacking(bad),
-                    Err(bad) => Content::Broken(bad),
-                }
+            (_, Layout::Lines | Layout::Script) => {
+                Content::Position(body.into(), beside::variant_of_line(body, variant)?)
             }
-        }
+            (_, Layout::Json { key, .. }) => value(self.json_value(), key.as_deref(), variant)?,
+        })
     }
 
     /// Its bytes without what may stand around a JSON value on its line.
@@ -126,7 +133,28 @@ impl<'a> Record<'a> {
     }
 }
 
-fn row<'a>(row: &'a [u8], Table { column, names, .. }: &Table, cells: &mut Cells) -> Content<'a> {
+fn value<'a>(
+    value: &'a [u8],
+    key: Option<&str>,
+    variant: Variant,
+) -> Result<Content<'a>, BadRecord> {
+    if !value.starts_with(b"{") {
+        return Ok(Content::Position(json::text(value)?, variant));
+    }
+    let members = json::members(value)?;
+    let (text, variant) = match json::position(value, &members, key) {
+        Ok((text, others)) => beside::complete(text, others, variant)?,
+        Err(bad) => return Ok(Content::Lacking(bad)),
+    };
+    Ok(Content::Position(text, variant))
+}
+
+fn row<'a>(
+    row: &'a [u8],
+    Table { column, names, meanings, .. }: &Table,
+    variant: Variant,
+    cells: &mut Cells,
+) -> Result<Content<'a>, BadRecord> {
     let text = |cell: &Range<usize>| {
         let cell = &row[cell.clone()];
         table::unquoted(cell.strip_prefix(BYTE_ORDER_MARK).unwrap_or(cell))
@@ -136,15 +164,28 @@ fn row<'a>(row: &'a [u8], Table { column, names, .. }: &Table, cells: &mut Cells
         (cells.get(*column).map(text).unwrap_or_default(), || cells.iter().map(text));
     let is_name = names.get(*column).is_some_and(|name| *name == *position);
     if is_name && (!position.is_empty() || all().eq(names.iter().map(Cow::from))) {
-        Content::Header
+        return Ok(Content::Header);
     } else if all().all(|cell| cell.is_empty())
         // A first cell such as `#12` does not make a row a comment.
         || (line::is_remark(row) && (*column == 0 || !line::looks_like_position(&position)))
     {
-        Content::Nothing
-    } else if line::is_spread(&position, all()) {
-        Content::Lacking(line::spread())
-    } else {
-        Content::Position(position)
+        return Ok(Content::Nothing);
+    } else if table::is_torn(row, cells) {
+        // The labels would land within a cell.
+        let problem =
+            r#"the quotes leave it open where the cells end; write "" for a quote in one"#;
+        return Err(BadRecord(problem.into()));
     }
+    let others = cells.iter().enumerate().filter(|(at, _)| at != column).map(|(at, cell)| {
+        let value = text(cell);
+        // Without a header, a label carries its name.
+        let unnamed = if value.starts_with(labels::PREFIX.as_bytes()) {
+            Meaning::Label
+        } else {
+            Meaning::Unknown
+        };
+        (meanings.get(at).copied().unwrap_or(unnamed), value)
+    });
+    let (text, variant) = beside::complete(position, others, variant)?;
+    Ok(Content::Position(text, variant))
 }

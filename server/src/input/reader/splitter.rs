@@ -2,7 +2,8 @@
 
 use std::{mem, ops::Range, sync::Arc};
 
-use encoding_rs::Decoder;
+use encoding_rs::{Decoder, DecoderResult};
+use syzring_engine::Variant;
 
 use super::{
     Encoding, InputError, Layout, MAX_RECORD_BYTES, Options, Piece,
@@ -10,7 +11,7 @@ use super::{
     layout::{HEAD_BYTES, Head},
     line, pgn,
     piece::{Cut, Kind},
-    table,
+    table, variant,
 };
 
 /// An incremental reader of one input. Call `feed` with each part of it and then `finish`, and
@@ -35,6 +36,8 @@ pub struct Splitter {
     lines: u64,
     records: u64,
     after_carriage_return: bool,
+    /// The variant that a script has switched to.
+    variant: Option<Variant>,
     /// Whether the record under way has been reported as too long, and is only passed on.
     is_skipping: bool,
 }
@@ -76,24 +79,28 @@ impl Splitter {
         Splitter { options, ..Splitter::default() }
     }
 
+    /// For a text that need not have positions. Each line is a record.
+    pub fn of_lines() -> Splitter {
+        Splitter { layout: Some(Arc::new(Layout::Lines)), ..Splitter::default() }
+    }
+
     pub fn feed(&mut self, input: &[u8]) -> Result<(), InputError> {
         let earlier = self.text.len();
-        self.append(input, false);
+        let appended = self.append(input, false);
         let new = self.text.get(earlier..).filter(|_| earlier >= Encoding::TELLING_BYTES);
         let has_line = memchr::memchr2(b'\n', b'\r', new.unwrap_or(&self.text)).is_some();
         // To look at a long head again for each new line would take quadratic time.
         let len = self.text.len();
         let is_due = if len < 4 << 10 { has_line } else { len.ilog2() > earlier.max(1).ilog2() };
-        if self.layout.is_some() || (self.encoding.is_some() && is_due) {
-            self.split(false)
-        } else {
-            Ok(())
+        if self.encoding.is_some() && (self.layout.is_some() || is_due || appended.is_err()) {
+            self.split(false)?;
         }
+        appended
     }
 
     /// Ends the last record, which needs no line ending.
     pub fn finish(&mut self) -> Result<(), InputError> {
-        self.append(&[], true);
+        self.append(&[], true).or_else(|invalid| self.split(false).and(Err(invalid)))?;
         self.split(true)?;
         match self.state {
             State::BeforeValue { array } | State::InValue { array, .. }
@@ -116,24 +123,31 @@ impl Splitter {
         Some(Piece { layout, encoding: self.encoding?, text, cuts })
     }
 
-    fn append(&mut self, input: &[u8], has_ended: bool) {
+    fn append(&mut self, input: &[u8], has_ended: bool) -> Result<(), InputError> {
         if let Some(decoder) = &mut self.decoder {
             let room = decoder.max_utf8_buffer_length(input.len()).unwrap_or_default();
             let mut text = String::with_capacity(room);
-            let _all_read = decoder.decode_to_string(input, &mut text, has_ended);
-            return self.text.extend_from_slice(text.as_bytes());
+            let (end, _) =
+                decoder.decode_to_string_without_replacement(input, &mut text, has_ended);
+            self.text.extend_from_slice(text.as_bytes());
+            return if end == DecoderResult::InputEmpty {
+                Ok(())
+            } else {
+                Err(InputError::InvalidUtf16)
+            };
         }
         self.text.extend_from_slice(input);
         if self.encoding.is_none() && (has_ended || self.text.len() >= Encoding::TELLING_BYTES) {
             self.decoder = self.encoding.insert(Encoding::of(&self.text)).decoder();
             let start = mem::take(&mut self.text);
-            self.append(&start, has_ended);
+            self.append(&start, has_ended)?;
         }
+        Ok(())
     }
 
     fn split(&mut self, has_ended: bool) -> Result<(), InputError> {
         if self.layout.is_none() {
-            let head = Head::new(&self.text, has_ended);
+            let head = Head::new(&self.text, has_ended, &self.options);
             let Some((layout, start)) = head.layout(&self.options)? else { return Ok(()) };
             self.state = match &layout {
                 Layout::Table(table) => {
@@ -278,13 +292,24 @@ impl Splitter {
     fn cut(&mut self, end: usize, kind: Kind) -> Result<(), InputError> {
         let text = &self.text[self.start..end];
         let Some(&last) = text.last() else { return Ok(()) };
-        if let (0, Kind::Whole, Some(Layout::Json { key, .. })) =
-            (self.records, kind, self.layout.as_deref())
-        {
-            json::check_first(text, key.as_deref())?;
+        match (self.layout.as_deref(), self.records, kind) {
+            (_, _, Kind::Filler) => {}
+            (Some(Layout::Json { key, .. }), 0, Kind::Whole) => {
+                json::check_first(text, key.as_deref())?;
+            }
+            (Some(Layout::Table(table)), 0, _) if !table.names.is_empty() => match kind {
+                Kind::Whole => self.layout = Some(Layout::Table(table.with_header(text)).into()),
+                _ => return Err(InputError::BrokenHeader),
+            },
+            (Some(Layout::Script), ..) => {
+                let named = line::variant_option(text).map(variant::named).transpose();
+                self.variant = named.map_err(InputError::Variant)?.or(self.variant);
+            }
+            _ => {}
         }
         self.records += u64::from(kind != Kind::Filler);
-        self.cuts.push(Cut { end, line: self.lines + 1, number: self.records, kind });
+        let (line, number, variant) = (self.lines + 1, self.records, self.variant);
+        self.cuts.push(Cut { end, line, number, kind, variant });
         let completes_ending = self.after_carriage_return && text[0] == b'\n';
         self.lines += line::count(text) - u64::from(completes_ending);
         (self.start, self.after_carriage_return) = (end, last == b'\r');

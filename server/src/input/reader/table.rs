@@ -5,13 +5,15 @@ use std::{borrow::Cow, cmp::Reverse, mem, ops::Range};
 use csv_core::{ReadFieldResult, ReaderBuilder};
 
 use super::{
-    Format, InputError, Options, labels,
+    Format, InputError, Options,
+    beside::Meaning,
+    labels,
     line::{self, SEPARATORS},
     quoted,
 };
 
-/// What people call a column of positions, besides `fen`.
-const OTHER_NAMES: [&str; 4] = ["epd", "position", "fens", "positions"];
+/// What people call a column of positions.
+const KNOWN_NAMES: [&str; 5] = ["fen", "epd", "position", "fens", "positions"];
 
 #[derive(Debug)]
 pub struct Table {
@@ -20,6 +22,8 @@ pub struct Table {
     pub column: usize,
     /// The names of the columns. Empty if there is no header.
     pub names: Vec<Vec<u8>>,
+    /// One for each name.
+    pub(super) meanings: Vec<Meaning>,
 }
 
 /// The first lines, as they look if this is the separator.
@@ -34,10 +38,19 @@ impl Table {
     /// `None` if more lines are needed, or if the lines are better read as plain lines.
     pub(super) fn find(
         lines: &[(usize, &[u8])],
-        Options { format, column }: &Options,
+        is_full: bool,
+        Options { format, column, .. }: &Options,
     ) -> Result<Option<(Table, usize)>, InputError> {
         let is_data = |line: &[u8]| !line::is_remark(line) && line::looks_like_position(line);
-        let first_data = lines.iter().position(|(_, line)| is_data(line));
+        // In a list of mates, every row may begin with a score such as `#5`.
+        let may_be_data = |line: &[u8]| {
+            matches!(line, [b'#', next, ..] if *next != b' ') && line::looks_like_position(line)
+        };
+        let first_data = match lines.iter().position(|(_, line)| is_data(line)) {
+            None if !is_full => return Ok(None),
+            None => lines.iter().position(|(_, line)| may_be_data(line)),
+            first => first,
+        };
         let lines = &lines[..first_data.map_or(lines.len(), |at| at + 1)];
         // The first of equally good readings wins, as in a table of one column.
         let usual = if *format == Some(Format::Tsv) { b'\t' } else { b',' };
@@ -50,7 +63,8 @@ impl Table {
             let fits = |it: &&Reading| it.rows[row].iter().any(|cell| is_named(cell, name));
             // A comment that lists the columns is no header, but `#,FEN` is.
             let is_comment = line.starts_with(b"# ") || line.starts_with(b"//");
-            if let Some(reading) = readings.iter().find(fits).filter(|_| !is_comment) {
+            let is_header = !is_comment && first_data != Some(row);
+            if let Some(reading) = readings.iter().find(fits).filter(|_| is_header) {
                 let names = &reading.rows[row];
                 let columns =
                     Vec::from_iter((0..names.len()).filter(|&it| is_named(&names[it], name)));
@@ -85,23 +99,31 @@ impl Table {
         // Tabs may part the fields of a FEN.
         let is_spread = header.is_none()
             && first == 0
-            && line::is_spread(&cells[0], cells.iter().skip(1).take(1));
+            && !cells[0].contains(&b' ')
+            && cells.get(1).is_some_and(|it| is_named(it, "w") || is_named(it, "b"));
         let is_plain = format.is_none() && column.is_none() && header.is_none() && first == 0;
         if is_spread || is_plain {
             return Ok(None);
         }
-        let first_row = lines.iter().position(|(_, line)| !line::is_remark(line));
-        Ok(Some((reading.table(header, &columns)?, lines[header.or(first_row).unwrap_or(0)].0)))
+        Ok(Some((reading.table(header, &columns)?, lines[header.unwrap_or(0)].0)))
+    }
+
+    /// Takes the names from the whole header, of which the first lines may have had only a part.
+    pub(super) fn with_header(&self, header: &[u8]) -> Table {
+        let names = Cells::new(self.separator).texts(line::trim_ending(header));
+        Table::new(self.separator, self.column, names)
+    }
+
+    fn new(separator: u8, column: usize, names: Vec<Vec<u8>>) -> Table {
+        let meanings = names.iter().map(|name| Meaning::of(name)).collect();
+        Table { separator, column, names, meanings }
     }
 }
 
 impl Reading {
     fn new(separator: u8, lines: &[(usize, &[u8])]) -> Reading {
         let mut cells = Cells::new(separator);
-        let row = |&(_, line): &(usize, &[u8])| {
-            cells.of(line).iter().map(|cell| unquoted(&line[cell.clone()]).into_owned()).collect()
-        };
-        Reading { separator, rows: lines.iter().map(row).collect() }
+        Reading { separator, rows: lines.iter().map(|(_, line)| cells.texts(line)).collect() }
     }
 
     fn last_row(&self) -> &[Vec<u8>] {
@@ -164,7 +186,17 @@ impl Reading {
             let first_few = Vec::from_iter(columns.iter().take(4).map(describe));
             return Err(InputError::Ambiguous(first_few.join(" and ")));
         };
-        Ok(Table { separator: self.separator, column, names })
+        // R leaves out the name of its first column, so that every other name stands too far left.
+        let (row, positions) = (self.last_row(), self.positions());
+        let is_wider = header.is_some() && row.len() > names.len();
+        let is_shifted = match positions.contains(&column) {
+            true => column > 0 && named.is_empty() && row.last().is_some_and(|it| !it.is_empty()),
+            false => positions.contains(&(column + 1)) && !row.iter().any(|it| it.contains(&b'"')),
+        };
+        if is_wider && is_shifted {
+            return Err(InputError::UnnamedColumn);
+        }
+        Ok(Table::new(self.separator, column, names))
     }
 }
 
@@ -173,7 +205,7 @@ pub fn is_named(cell: &[u8], name: &str) -> bool {
 }
 
 fn has_known_name(cell: &[u8]) -> bool {
-    OTHER_NAMES.iter().any(|name| is_named(cell, name))
+    KNOWN_NAMES.iter().any(|name| is_named(cell, name))
 }
 
 /// Finds the cells of rows.
@@ -202,6 +234,27 @@ impl Cells {
         self.spans.push(start..row.len());
         &self.spans
     }
+
+    fn texts(&mut self, row: &[u8]) -> Vec<Vec<u8>> {
+        self.of(row).iter().map(|cell| unquoted(&row[cell.clone()]).into_owned()).collect()
+    }
+}
+
+/// Whether a quoted cell may have been torn apart at a separator, because the quotes within it were
+/// not doubled. The row's width cannot tell, since labels change that.
+pub(super) fn is_torn(row: &[u8], cells: &[Range<usize>]) -> bool {
+    let has_stray_quote = |cell: &[u8]| match cell {
+        [b'"', inner @ .., b'"'] => {
+            inner.chunk_by(|a, b| a == b).any(|run| run[0] == b'"' && run.len() % 2 == 1)
+        }
+        plain => plain.contains(&b'"'),
+    };
+    let mut cells = cells.iter().map(|cell| line::trim_end(&row[cell.clone()]));
+    let may_go_on = |cell: &[u8]| {
+        cell.trim_ascii_start().starts_with(b"\"")
+            && (has_stray_quote(cell) || cell.ends_with(b"\\\""))
+    };
+    cells.any(may_go_on) && cells.any(|cell| cell.ends_with(b"\"") && has_stray_quote(cell))
 }
 
 /// A cell's text, without the space and the quotes around it.
@@ -215,18 +268,52 @@ pub fn unquoted(cell: &[u8]) -> Cow<'_, [u8]> {
     }
 }
 
+/// The `lines` of a `text` as rows: those that a quoted cell spans become one. Unless the text
+/// `is_full`, a row that has not ended is left out.
+pub(super) fn joined<'a>(
+    text: &'a [u8],
+    mut lines: &[(usize, &'a [u8])],
+    is_full: bool,
+) -> Vec<(usize, &'a [u8])> {
+    let mut rows = Vec::new();
+    while let [(start, line), later @ ..] = lines {
+        let opens = |&separator: &u8| is_open_after(line, separator, false) == Some(true);
+        let Some(separator) = SEPARATORS.into_iter().find(opens) else {
+            rows.push((*start, *line));
+            lines = later;
+            continue;
+        };
+        let states = later.iter().map(|(_, line)| is_open_after(line, separator, true));
+        match states.enumerate().find(|(_, state)| *state != Some(true)) {
+            Some((last, Some(_))) => {
+                rows.push((*start, &text[*start..later[last].0 + later[last].1.len()]));
+                lines = &later[last + 1..];
+            }
+            None if !is_full => break,
+            // The quote is a stray. To search on from each later line would take quadratic time.
+            _ => return [&rows, lines].concat(),
+        }
+    }
+    rows
+}
+
 /// Whether a quoted cell is open at the end of this line, given whether one was at its start.
 ///
 /// `None` if that one ends in the middle of a cell. Its opening quote was then a stray, and the
 /// lines since are rows of their own.
 pub(super) fn is_open_after(line: &[u8], separator: u8, was_open: bool) -> Option<bool> {
-    let (mut is_open, mut is_continued) = (was_open, was_open);
+    let (mut is_open, mut is_continued, mut has_escapes) = (was_open, was_open, false);
     let mut quotes = memchr::memchr_iter(b'"', line);
     while let Some(at) = quotes.next() {
-        match line.get(at + 1).copied().unwrap_or(separator) {
-            _ if !is_open => is_open = at == 0 || line[at - 1] == separator,
+        let next = line.get(at + 1).copied().unwrap_or(separator);
+        let is_amid_cell = ![separator, b'\r', b'\n', b'"'].contains(&next);
+        let has_backslash = line[..at].ends_with(b"\\") && !line[..at].ends_with(b"\\\\");
+        match next {
+            _ if !is_open => (is_open, has_escapes) = (at == 0 || line[at - 1] == separator, false),
+            // Spark writes `\"`, but that is also how a path may end.
+            _ if has_backslash && (is_amid_cell || has_escapes) => has_escapes = true,
             b'"' => _ = quotes.next(),
-            next if is_continued && ![separator, b'\r', b'\n'].contains(&next) => return None,
+            _ if is_continued && is_amid_cell => return None,
             _ => (is_open, is_continued) = (false, false),
         }
     }

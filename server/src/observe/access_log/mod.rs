@@ -6,10 +6,8 @@ mod writer;
 
 use serde::Serialize;
 
-#[cfg(feature = "internals")]
-pub use self::reader::read_lines_and_blanks;
 pub use self::{
-    reader::{Entry, read_lines},
+    reader::Entry,
     traffic::read_traffic,
     writer::{AccessLog, Buffer},
 };

@@ -2,67 +2,15 @@
 //!
 //! Each line is recognised on its own, so a file may mix these formats with plain FENs.
 
-use std::{
-    collections::BTreeSet,
-    fs::File,
-    io::{self, BufRead, BufReader, Read},
-    iter,
-    path::Path,
-    time::Duration,
-};
+use std::{collections::BTreeSet, time::Duration};
 
-use encoding_rs_io::DecodeReaderBytes;
-use flate2::bufread::MultiGzDecoder;
 use serde_json::Value;
 use syzring_engine::{TableName, Variant, fen};
 
 use crate::query::position::variant_named;
 
-/// A longer line is read in pieces, so that a file without line ends cannot fill the memory.
-const MAX_LINE_BYTES: u64 = 1 << 20;
-
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
-
 /// What nginx configurations commonly call `$request_time`.
 const DURATION_KEYS: [&str; 2] = ["rt=", "request_time="];
-
-/// Reads the lines of a text file that are not blank. It may be gzipped, and `-` is standard input.
-pub fn read_lines(path: &Path) -> io::Result<impl Iterator<Item = io::Result<String>> + use<>> {
-    Ok(read_lines_and_blanks(path)?.filter(|line| !line.as_ref().is_ok_and(String::is_empty)))
-}
-
-/// Like [`read_lines`], but gives an empty string for each blank line.
-pub fn read_lines_and_blanks(
-    path: &Path,
-) -> io::Result<impl Iterator<Item = io::Result<String>> + use<>> {
-    let mut bytes: Box<dyn BufRead> = if path == Path::new("-") {
-        Box::new(io::stdin().lock())
-    } else {
-        Box::new(BufReader::new(File::open(path)?))
-    };
-    if bytes.fill_buf()?.starts_with(&GZIP_MAGIC) {
-        bytes = Box::new(BufReader::new(MultiGzDecoder::new(bytes)));
-    }
-    let mut text = BufReader::new(DecodeReaderBytes::new(bytes));
-    let mut rest = Vec::new().into_iter();
-    Ok(iter::from_fn(move || {
-        if let Some(line) = rest.next() {
-            return Some(Ok(line));
-        }
-        let mut line = Vec::new();
-        match text.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line) {
-            Ok(0) => None,
-            Err(error) => Some(Err(error)),
-            Ok(_) => {
-                // A carriage return alone ends a line too.
-                let text = String::from_utf8_lossy(&line);
-                let lines = text.trim().split('\r').map(|line| line.trim().to_owned());
-                rest = Vec::from_iter(lines).into_iter();
-                rest.next().map(Ok)
-            }
-        }
-    }))
-}
 
 /// One logged request. Formats differ in what they say about it, and only the target is certain.
 #[derive(Debug, Default, PartialEq)]
@@ -186,8 +134,7 @@ fn parse_seconds(field: &str) -> Option<Duration> {
 
 /// Reads a bare FEN. A faulty one counts too, as long as it starts with something like a board.
 fn parse_fen(line: &str, variant: &str) -> Option<Entry> {
-    // Files that have been joined keep the byte order mark of each.
-    let fen = line.trim_start_matches('\u{feff}').replace(' ', "_");
+    let fen = line.replace(' ', "_");
     let has_ranks = fen.split('_').next()?.matches('/').count() >= 7;
     if !has_ranks && fen::parse(fen.as_bytes()).is_err() {
         return None;
@@ -208,10 +155,6 @@ fn find_probe(line: &str) -> Option<Entry> {
 
 #[cfg(test)]
 mod tests {
-    use std::io::Write;
-
-    use flate2::{Compression, write::GzEncoder};
-
     use super::{super::Line, *};
 
     fn entry(time: &str, millis: Option<u64>) -> Option<Entry> {
@@ -277,20 +220,6 @@ mod tests {
             let entry = Entry::parse_or_fen(&line, "atomic").expect(&line);
             assert_eq!(entry.variant(), Some(Variant::Atomic), "{line}");
             assert_eq!(fen::parse(entry.fen().unwrap().as_bytes()), Ok(expected.clone()), "{line}");
-        }
-    }
-
-    #[test]
-    fn files_may_be_gzipped_and_in_utf_16_with_any_line_ends() {
-        let text = "\u{feff}one\r\n\r\n twö\rthree\r";
-        let utf_16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
-        let mut gzipped = GzEncoder::new(Vec::new(), Compression::fast());
-        gzipped.write_all(&utf_16).unwrap();
-        let file = tempfile::NamedTempFile::new().unwrap();
-        for bytes in [text.into(), utf_16, gzipped.finish().unwrap()] {
-            std::fs::write(&file, bytes).unwrap();
-            let lines: io::Result<Vec<_>> = read_lines(file.path()).unwrap().collect();
-            assert_eq!(lines.unwrap(), ["one", "twö", "three"]);
         }
     }
 

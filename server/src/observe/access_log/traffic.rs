@@ -5,7 +5,8 @@ use std::path::Path;
 use anyhow::Context;
 use syzring_engine::{Metric, Scope, Variant};
 
-use super::{Entry, read_lines};
+use super::Entry;
+use crate::input::file::read_lines;
 use crate::query::{
     position::AnyPosition,
     question::{DtcMode, Question},
@@ -21,9 +22,10 @@ pub fn read_traffic(
     let unreadable = || format!("cannot read {}", path.display());
     let mut other_lines = 0;
     for line in read_lines(path).with_context(unreadable)? {
-        match request_in(&line.with_context(unreadable)?, variant) {
+        let line = line.with_context(unreadable)?;
+        match request_in(&line, variant) {
             Some((position, question)) => visit(position, question),
-            None => other_lines += 1,
+            None => other_lines += u64::from(!line.is_empty()),
         }
     }
     Ok(other_lines)

@@ -1,18 +1,9 @@
-//! Plays through one game.
-//!
-//! pgn-reader says what the tags and words mean. But it does not say where they stand, which labels
-//! need, and it passes over a word that it cannot read, which would shift all later moves to the
-//! other player. So it is given the game with an empty comment after each word. Its call for that
-//! comment tells which word it has come to, and whether that was a move.
+//! Plays through one game, and notes where in its text each position arises.
 
-use std::{
-    ops::{ControlFlow, Range},
-    slice,
-};
+use std::ops::Range;
 
-use pgn_reader::{Nag, Outcome, RawComment, RawTag, Reader, SanPlus, Skip, Visitor};
 use shakmaty::{
-    CastlingMode, KnownOutcome, Move, Position, Role, Square, san::San, uci::UciMove,
+    CastlingMode, Color, KnownOutcome, Move, Position, Role, Setup, Square, san::San, uci::UciMove,
     variant::VariantPosition,
 };
 use syzring_engine::{Variant, fen};
@@ -21,11 +12,8 @@ use super::{
     super::{BadRecord, line, quoted, variant},
     tag_name,
     tokens::{Token, tokens},
-    words,
+    words::{self, Word},
 };
-
-/// How our own comments begin. Each is one sentence.
-pub const NOTE_PREFIX: &str = "{tb: ";
 
 /// The most pieces in any table.
 const MAX_PIECES: usize = 7;
@@ -33,298 +21,333 @@ const MAX_PIECES: usize = 7;
 /// The 75-move rule ends every game sooner.
 const MAX_PLIES: usize = 20_000;
 
-/// The end of a game's main line, from where it has few enough pieces.
+/// How many variations may be open at once.
+const MAX_DEPTH: usize = 1000;
+
 pub struct Game {
     pub variant: Variant,
+    /// The positions that have few enough pieces, in the order of the text.
     pub plies: Vec<Ply>,
     /// What its Result tag says.
     pub result: Option<KnownOutcome>,
-    /// Why it could not be read to its end, and the offset of the text at fault.
-    pub fault: Option<(BadRecord, usize)>,
+    /// Why its main line could not be read to its end.
+    pub fault: Option<Fault>,
     /// Whether that is only because its variant has no tables.
     pub is_of_other_variant: bool,
-    /// The spot of the last position that was read, however many pieces that has.
-    pub end: Spot,
+    pub faults_in_variations: Vec<Fault>,
+    /// Where its tags end.
+    pub start: usize,
     /// Whether it has any tag or move. Text between games has none.
     pub is_game: bool,
 }
 
 pub struct Ply {
     pub position: VariantPosition,
-    pub played: Option<Move>,
-    pub spot: Spot,
+    /// The end of the move that led here, or else the game's start.
+    pub spot: usize,
+    /// The ply at which that move was played, and the move.
+    pub from: Option<(usize, UciMove)>,
+    pub is_main: bool,
+    /// Whether its line was read to its end. If not, even its legal moves may have been misread.
+    pub is_sound: bool,
 }
 
-/// Where in the text to remark on a position: after the move that led to it, or before the first.
-#[derive(Clone, Default)]
-pub struct Spot {
-    /// The end of the move and of the glyphs after it. `None` at the start of the game.
-    pub move_end: Option<usize>,
-    /// Whether the move has `$4` or `??`.
-    pub has_blunder_mark: bool,
-    /// Our comment from an earlier run, or else the empty place for one.
-    pub note: Range<usize>,
+#[derive(Debug)]
+pub struct Fault {
+    pub why: BadRecord,
+    /// Where the text at fault is.
+    pub at: usize,
+    /// The spot of the last position that was read, however many pieces that has.
+    pub spot: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Variations {
+    Read,
+    Skip,
 }
 
 impl Game {
     /// The game is of this `variant` unless a tag names another.
-    pub fn read(text: &[u8], variant: Variant) -> Game {
+    pub fn read(text: &[u8], variant: Variant, variations: Variations) -> Game {
         let tokens = Vec::from_iter(tokens(text));
-        let head = tokens.split(|(token, _)| *token == Token::Word).next().unwrap_or_default();
-        let is_tag = |(it, span): &(_, Range<usize>)| {
-            *it == Token::Tag && tag_name(&text[span.clone()]).is_some()
+        // What is left of a broken tag does not end the tags.
+        let is_move = |(token, span): &(Token, Range<usize>)| {
+            *token == Token::Word
+                && matches!(Word::read(&text[span.clone()]).0, Word::Move(_) | Word::Result)
         };
-        let (tags, words) =
-            tokens.split_at(head.iter().rposition(is_tag).map_or(0, |last| last + 1));
-        let tags_end = tags.last().map_or(0, |(_, span)| span.end);
-        // A `%` makes a comment only at the start of a line, so nothing may be put before it.
-        let start = words.iter().map(|(_, span)| span.start).find(|&at| text[at] != b'%');
-        let start = start.unwrap_or(tags_end);
-        let (end, is_game) = (Spot { note: start..start, ..Spot::default() }, !tags.is_empty());
+        let is_tag = |(token, span): &(Token, Range<usize>)| {
+            *token == Token::Tag
+                && (tag_name(&text[span.clone()]).is_some()
+                    || Tag::of(&text[span.clone()]).is_some())
+        };
+        let head = tokens.split(is_move).next().unwrap_or_default();
+        let (tags, moves) = tokens.split_at(head.iter().rposition(is_tag).map_or(0, |it| it + 1));
+        let start = tags.last().map_or(0, |(_, span)| span.end);
+        let mut game = Game {
+            variant,
+            plies: Vec::new(),
+            result: None,
+            fault: None,
+            is_of_other_variant: false,
+            faults_in_variations: Vec::new(),
+            start,
+            is_game: !tags.is_empty(),
+        };
+        let tags = tags.iter().filter(|(token, _)| *token == Token::Tag);
+        match game.set_up(tags.map(|(_, span)| &text[span.clone()])) {
+            Ok(position) => Player::new(&mut game, position, variations).play(text, moves),
+            Err(why) => game.fault = Some(Fault { why, at: 0, spot: start }),
+        }
+        game
+    }
 
-        let mut player = Player {
-            text,
-            words: words.iter(),
-            last_end: 0,
-            game: Game {
-                variant,
-                plies: Vec::new(),
-                result: None,
-                fault: None,
-                is_of_other_variant: false,
-                end,
-                is_game,
-            },
-            fen: None,
-            position: variant::initial_position(variant),
-            plies: 0,
-            depth: 0,
-            seen: Seen::Nothing,
-            has_ended: false,
-        };
-        let marked = marked(text, tags, words);
-        let read = Reader::new(marked.as_slice()).read_game(&mut player);
-        let unreadable = |error| Some(Err(BadRecord(format!("invalid PGN: {error}"))));
-        player.finish(read.unwrap_or_else(unreadable).unwrap_or(Ok(())))
+    pub fn main_line(&self) -> impl Iterator<Item = (usize, &Ply)> {
+        self.plies.iter().enumerate().filter(|(_, ply)| ply.is_main)
+    }
+
+    fn set_up<'a>(
+        &mut self,
+        tags: impl Iterator<Item = &'a [u8]>,
+    ) -> Result<VariantPosition, BadRecord> {
+        let mut values = [None; 3];
+        for (tag, value) in tags.filter_map(Tag::of).filter(|it| !matches!(it.1, b"" | b"?")) {
+            if values[tag as usize].replace(value).is_some_and(|it| it != value)
+                && tag != Tag::Result
+            {
+                return Err(BadRecord(format!("a second tag says {}", quoted(value))));
+            }
+        }
+        let [text, variant, result] = values;
+        self.result = result.and_then(|it| KnownOutcome::from_ascii(it).ok());
+        if let Some(name) = variant {
+            self.variant = variant::named(name).inspect_err(|_| self.is_of_other_variant = true)?;
+        }
+        let initial = variant::initial_position(self.variant);
+        let Some(text) = text else { return Ok(initial) };
+        // Chess960 has castling rights that the FEN parser would drop as stale.
+        let exact = fen::parse(text).ok().and_then(|setup| {
+            let mode = CastlingMode::detect(&setup);
+            VariantPosition::from_setup(initial.variant(), setup, mode).ok()
+        });
+        exact.map_or_else(|| line::position(text, self.variant), Ok)
     }
 }
 
-/// The text for pgn-reader: the tags that matter, and then an empty comment for each other token,
-/// after its text if it is a word.
-fn marked(text: &[u8], tags: &[(Token, Range<usize>)], words: &[(Token, Range<usize>)]) -> Vec<u8> {
-    let mut marked = Vec::with_capacity(2 * text.len());
-    for tag in tags.iter().map(|(_, span)| &text[span.clone()]) {
-        let is_wanted = |name: &[u8]| {
-            ["FEN", "Variant", "Result"].iter().any(|it| name.eq_ignore_ascii_case(it.as_bytes()))
-        };
-        if let Some(name) = tag_name(tag).filter(|name| is_wanted(name)) {
-            let value = tag.split(|&byte| byte == b'"').nth(1).unwrap_or_default();
-            marked.extend([b"[", name, b" \"", value, b"\"]\n"].concat());
-        }
-    }
-    marked.push(b' ');
-    for (token, span) in words {
-        if *token == Token::Word {
-            words::append_standard(&text[span.clone()], &mut marked);
-        }
-        marked.extend_from_slice(b" {}");
-    }
-    marked
-}
-
-/// What pgn-reader has found in the word that it is reading.
+/// The tags that matter.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Seen {
-    Nothing,
-    Move,
-    Glyph,
+enum Tag {
+    Fen,
+    Variant,
+    Result,
+}
+
+impl Tag {
+    /// Which it is and its value, even if the quotes are missing or typographic.
+    fn of(text: &[u8]) -> Option<(Tag, &[u8])> {
+        let text = text.strip_prefix(b"[")?.trim_ascii_start();
+        let is_of_name = |byte: &&u8| byte.is_ascii_alphanumeric() || **byte == b'_';
+        let (name, value) = text.split_at(text.iter().take_while(is_of_name).count());
+        let known = [("FEN", Tag::Fen), ("Variant", Tag::Variant), ("Result", Tag::Result)];
+        let (_, tag) = known.into_iter().find(|it| name.eq_ignore_ascii_case(it.0.as_bytes()))?;
+        let unquoted = value.strip_suffix(b"]").unwrap_or(value);
+        Some((tag, value.split(|&byte| byte == b'"').nth(1).unwrap_or(unquoted).trim_ascii()))
+    }
+}
+
+/// A position, and which ply it is if it was kept.
+#[derive(Clone)]
+struct Node {
+    position: VariantPosition,
+    ply: Option<usize>,
+}
+
+/// The main line, or a variation.
+struct Line {
+    now: Node,
+    /// The position before the last move, from which a variation starts.
+    before: Option<Node>,
+    spot: usize,
+    moves: usize,
+    first_ply: usize,
 }
 
 struct Player<'a> {
-    text: &'a [u8],
-    /// The first of these is being read.
-    words: slice::Iter<'a, (Token, Range<usize>)>,
-    /// Where the token before that ends.
-    last_end: usize,
-    game: Game,
-    fen: Option<Vec<u8>>,
-    position: VariantPosition,
-    plies: usize,
-    /// How many variations are open.
-    depth: usize,
-    seen: Seen,
+    game: &'a mut Game,
+    variations: Variations,
+    line: Line,
+    /// The lines that `line` has branched from.
+    outer: Vec<Line>,
+    /// How many of the open variations are being passed over.
+    skipped: usize,
+    /// Whose move the last dots have announced.
+    announced: Option<Color>,
     has_ended: bool,
+    /// The first ply that an `R` led to, and whether any word began with `K`.
+    first_rook_ply: Option<usize>,
+    has_english_king: bool,
 }
 
-type Flow<T = ()> = ControlFlow<Result<(), BadRecord>, T>;
+impl<'a> Player<'a> {
+    fn new(game: &'a mut Game, position: VariantPosition, variations: Variations) -> Player<'a> {
+        let now = Node { position, ply: None };
+        let mut player = Player {
+            line: Line { now, before: None, spot: game.start, moves: 0, first_ply: 0 },
+            game,
+            variations,
+            outer: Vec::new(),
+            skipped: 0,
+            announced: None,
+            has_ended: false,
+            first_rook_ply: None,
+            has_english_king: false,
+        };
+        player.keep(None);
+        player
+    }
 
-fn flow<T>(result: Result<T, BadRecord>) -> Flow<T> {
-    result.map_or_else(|bad| Flow::Break(Err(bad)), Flow::Continue)
-}
-
-impl Player<'_> {
-    fn set_up(&mut self) -> Result<(), BadRecord> {
-        self.position = variant::initial_position(self.game.variant);
-        if let Some(text) = &self.fen {
-            // Chess960 has castling rights that the FEN parser would drop as stale.
-            let exact = fen::parse(text).ok().and_then(|setup| {
-                let (variant, mode) = (self.position.variant(), CastlingMode::detect(&setup));
-                VariantPosition::from_setup(variant, setup, mode).ok()
-            });
-            self.position = exact.map_or_else(|| line::position(text, self.game.variant), Ok)?;
+    fn play(mut self, text: &[u8], tokens: &[(Token, Range<usize>)]) {
+        for (token, span) in tokens {
+            let word = &text[span.clone()];
+            let taken = match token {
+                Token::Word => self.take_word(word, span.end),
+                Token::Tag => self.take_tag(word),
+                Token::Comment => Ok(()),
+                Token::Unclosed => return self.fail("a comment is not closed".into(), span.start),
+            };
+            let Err(problem) = taken else { continue };
+            let why = format!("{} {problem}", quoted(word));
+            if self.outer.is_empty() {
+                // In French, Spanish and Italian, R is the king.
+                let misread = self.first_rook_ply.filter(|_| !self.has_english_king);
+                self.game.plies.truncate(misread.unwrap_or(usize::MAX));
+                return self.fail(why, span.start);
+            }
+            self.drop_variation(why, span.start, word == b"(");
         }
-        self.plies = 1;
+        if self.skipped + self.outer.len() > 0 {
+            self.fail("a variation is not closed".into(), 0);
+        }
+    }
+
+    fn take_word(&mut self, text: &[u8], end: usize) -> Result<(), &'static str> {
+        let (word, announced) = Word::read(text);
+        self.announced = announced.or(self.announced);
+        match word {
+            Word::Open if self.skipped > 0 || self.has_ended => self.skipped += 1,
+            Word::Open if self.variations == Variations::Skip => self.skipped += 1,
+            Word::Open if self.outer.len() == MAX_DEPTH => return Err("is nested too deeply"),
+            Word::Open => self.branch(),
+            Word::Close if self.skipped > 0 => self.skipped -= 1,
+            Word::Close => self.end_variation(),
+            _ if self.skipped > 0 => {}
+            Word::Result => self.has_ended |= self.outer.is_empty(),
+            Word::Move(_) if self.has_ended => return Err("comes after the result"),
+            Word::Move(san) => self.take_move(san, end)?,
+            Word::Faulty(problem) if !self.has_ended => return Err(problem),
+            Word::Faulty(_) | Word::Number | Word::Sign => {}
+        }
         Ok(())
     }
 
-    /// Two squares alone, as in UCI, may be the move of any piece.
-    fn legal_move(&self, san: San) -> Option<Move> {
-        san.to_move(&self.position).ok().or_else(|| {
-            let San::Normal { role: Role::Pawn, file, rank, to, promotion, .. } = san else {
-                return None;
-            };
-            let from = Square::from_coords(file?, rank?);
-            UciMove::Normal { from, to, promotion }.to_move(&self.position).ok()
-        })
+    fn take_tag(&self, text: &[u8]) -> Result<(), &'static str> {
+        match Tag::of(text) {
+            Some((Tag::Fen | Tag::Variant, _)) => Err("stands among the moves"),
+            _ if self.skipped == 0 && !self.has_ended && words::is_algebraic(text) => {
+                Err("is not a move in standard notation")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn take_move(&mut self, san: San, end: usize) -> Result<(), &'static str> {
+        match san {
+            San::Normal { role: Role::King, .. } => self.has_english_king = true,
+            San::Normal { role: Role::Rook, .. } => {
+                self.first_rook_ply.get_or_insert(self.game.plies.len());
+            }
+            _ => {}
+        }
+        let Line { now, moves, .. } = &self.line;
+        // People do begin a game with `1.` where Black is to move.
+        let announced = self.announced.take().filter(|it| it.is_black() || !self.outer.is_empty());
+        if *moves == 0 && announced.is_some_and(|side| side != now.position.turn()) {
+            return Err("is numbered as a move of the side that is not to move");
+        } else if *moves == MAX_PLIES {
+            return Err("makes the game too long");
+        }
+        let (position, played) = if san == San::Null {
+            (variant::altered(&now.position, pass).ok_or("leaves a king in check")?, UciMove::Null)
+        } else {
+            let mv =
+                legal_move(&now.position, san).ok_or("is not a legal move, or is ambiguous")?;
+            let mut position = now.position.clone();
+            position.play_unchecked(mv);
+            (position, UciMove::from_standard(mv))
+        };
+        let from = now.ply.map(|ply| (ply, played));
+        self.line.before =
+            Some(std::mem::replace(&mut self.line.now, Node { position, ply: None }));
+        (self.line.spot, self.line.moves, self.game.is_game) = (end, self.line.moves + 1, true);
+        self.keep(from);
+        Ok(())
     }
 
     /// Keeps the position now on the board, if tables could have it.
-    fn keep(&mut self, played: Option<Move>) {
-        if self.position.board().occupied().count() <= MAX_PIECES {
-            let (position, spot) = (self.position.clone(), self.game.end.clone());
-            self.game.plies.push(Ply { position, played, spot });
+    fn keep(&mut self, from: Option<(usize, UciMove)>) {
+        let Line { now, spot, .. } = &mut self.line;
+        if now.position.board().occupied().count() <= MAX_PIECES {
+            now.ply = Some(self.game.plies.len());
+            let (position, is_main) = (now.position.clone(), self.outer.is_empty());
+            self.game.plies.push(Ply { position, spot: *spot, from, is_main, is_sound: true });
         }
     }
 
-    fn bad_word(&self, problem: &str) -> BadRecord {
-        let word = self.words.as_slice().first().map_or(0..0, |(_, span)| span.clone());
-        BadRecord(format!("{} {problem}", quoted(&self.text[word])))
+    fn branch(&mut self) {
+        let Line { now, before, spot, .. } = &self.line;
+        let (now, first_ply) = (before.as_ref().unwrap_or(now).clone(), self.game.plies.len());
+        let variation = Line { now, before: None, spot: *spot, moves: 0, first_ply };
+        self.outer.push(std::mem::replace(&mut self.line, variation));
+        self.announced = None;
     }
 
-    fn finish(mut self, mut ending: Result<(), BadRecord>) -> Game {
-        if self.plies > 0 {
-            self.keep(None);
+    fn end_variation(&mut self) {
+        if let Some(outer) = self.outer.pop() {
+            self.line = outer;
         }
-        if ending.is_ok() && self.depth > 0 {
-            ending = Err(BadRecord("a variation is not closed".into()));
-        }
-        // The note of an earlier run comes before the first word, at which a bad tag has stopped us.
-        let next = self.words.find(|(_, span)| self.text[span.start] != b'%');
-        if let (0, Some((Token::Comment, span))) = (self.plies, next) {
-            self.adopt_note(span);
-        }
-        let at = next.filter(|_| self.plies > 0).map_or(0, |(_, span)| span.start);
-        self.game.fault = ending.err().map(|bad| (bad, at));
-        self.game
     }
 
-    /// Takes a comment for our own if it stands in that place and has that form. One to which
-    /// somebody has added is theirs.
-    fn adopt_note(&mut self, span: &Range<usize>) {
-        let sentence = self.text[span.clone()].strip_prefix(NOTE_PREFIX.as_bytes());
-        let sentence = sentence.and_then(|it| it.strip_suffix(b".}"));
-        let ends_sentence = |pair: &[u8]| pair[0] == b'.' && pair[1].is_ascii_whitespace();
-        if sentence.is_some_and(|it| !it.windows(2).any(ends_sentence))
-            && self.game.end.note.is_empty()
-        {
-            self.game.end.note = span.clone();
-        }
+    /// Passes over the rest of this variation, and over the one that it `opens` at its fault.
+    fn drop_variation(&mut self, why: String, at: usize, opens: bool) {
+        let Line { spot, first_ply, .. } = self.line;
+        self.game.plies[first_ply..].iter_mut().for_each(|ply| ply.is_sound = false);
+        let why = BadRecord(format!("in a variation, {why}"));
+        self.game.faults_in_variations.push(Fault { why, at, spot });
+        self.skipped += 1 + usize::from(opens);
+        self.end_variation();
+    }
+
+    fn fail(self, why: String, at: usize) {
+        self.game.plies.iter_mut().for_each(|ply| ply.is_sound = false);
+        let spot = self.outer.first().unwrap_or(&self.line).spot;
+        self.game.fault = Some(Fault { why: BadRecord(why), at, spot });
     }
 }
 
-impl Visitor for Player<'_> {
-    type Tags = ();
-    type Movetext = ();
-    type Output = Result<(), BadRecord>;
+/// Two squares alone, as in UCI, may be the move of any piece.
+fn legal_move(position: &VariantPosition, san: San) -> Option<Move> {
+    san.to_move(position).ok().or_else(|| {
+        let San::Normal { role: Role::Pawn, file, rank, to, promotion, .. } = san else {
+            return None;
+        };
+        let from = Square::from_coords(file?, rank?);
+        UciMove::Normal { from, to, promotion }.to_move(position).ok()
+    })
+}
 
-    fn begin_tags(&mut self) -> Flow {
-        Flow::Continue(())
-    }
-
-    fn tag(&mut self, (): &mut (), name: &[u8], RawTag(value): RawTag<'_>) -> Flow {
-        match name.to_ascii_lowercase().as_slice() {
-            b"fen" => self.fen = Some(value.to_vec()),
-            b"result" => self.game.result = KnownOutcome::from_ascii(value).ok(),
-            _ if matches!(value, b"" | b"?") => {}
-            _ => {
-                let named = variant::named(value).unwrap_or_else(|| Err(variant::no_tables(value)));
-                self.game.is_of_other_variant = named.is_err();
-                self.game.variant = flow(named)?;
-            }
-        }
-        Flow::Continue(())
-    }
-
-    fn begin_movetext(&mut self, (): ()) -> Flow {
-        flow(self.set_up())
-    }
-
-    fn san(&mut self, (): &mut (), SanPlus { san, .. }: SanPlus) -> Flow {
-        if self.depth > 0 {
-            return Flow::Continue(());
-        }
-        let mv = flow(match self.legal_move(san) {
-            _ if self.has_ended => Err(self.bad_word("comes after the result")),
-            _ if self.plies > MAX_PLIES => Err(self.bad_word("makes the game too long")),
-            _ if self.seen != Seen::Nothing => Err(self.bad_word("lacks a space")),
-            _ if san == San::Null => Err(self.bad_word("is a null move")),
-            mv => mv.ok_or_else(|| self.bad_word("is not a legal move, or is ambiguous")),
-        })?;
-        self.keep(Some(mv));
-        self.position.play_unchecked(mv);
-        let end = self.words.as_slice().first().map_or(0, |(_, span)| span.end);
-        self.game.end = Spot { move_end: Some(end), has_blunder_mark: false, note: end..end };
-        (self.plies, self.seen, self.game.is_game) = (self.plies + 1, Seen::Move, true);
-        Flow::Continue(())
-    }
-
-    fn nag(&mut self, (): &mut (), nag: Nag) -> Flow {
-        if self.depth == 0 {
-            self.game.end.has_blunder_mark |= nag == Nag::BLUNDER;
-            self.seen = if self.seen == Seen::Move { Seen::Move } else { Seen::Glyph };
-        }
-        Flow::Continue(())
-    }
-
-    /// The end of a token.
-    fn comment(&mut self, (): &mut (), _: RawComment<'_>) -> Flow {
-        let Some((token, span)) = self.words.as_slice().first() else { return Flow::Continue(()) };
-        let seen = std::mem::replace(&mut self.seen, Seen::Nothing);
-        let is_like_move = || words::is_like_move(&self.text[span.clone()]);
-        match token {
-            Token::Unclosed => return flow(Err(BadRecord("a comment is not closed".into()))),
-            _ if self.depth > 0 => {}
-            Token::Word if seen != Seen::Move && !self.has_ended && is_like_move() => {
-                return flow(Err(self.bad_word("is not a move in standard notation")));
-            }
-            // Glyphs that follow a move at once belong to it.
-            Token::Word if seen == Seen::Glyph && self.game.end.move_end == Some(self.last_end) => {
-                (self.game.end.move_end, self.game.end.note) = (Some(span.end), span.end..span.end);
-            }
-            Token::Comment => self.adopt_note(span),
-            _ => {}
-        }
-        self.last_end = span.end;
-        self.words.next();
-        Flow::Continue(())
-    }
-
-    fn begin_variation(&mut self, (): &mut ()) -> Flow<Skip> {
-        self.depth += 1;
-        Flow::Continue(Skip(false))
-    }
-
-    fn end_variation(&mut self, (): &mut ()) -> Flow {
-        self.depth = self.depth.saturating_sub(1);
-        Flow::Continue(())
-    }
-
-    fn outcome(&mut self, (): &mut (), _: Outcome) -> Flow {
-        self.has_ended |= self.depth == 0;
-        Flow::Continue(())
-    }
-
-    fn end_game(&mut self, (): ()) -> Self::Output {
-        Ok(())
-    }
+/// A null move counts as a ply on both clocks.
+fn pass(setup: &mut Setup) {
+    setup.halfmoves = setup.halfmoves.saturating_add(1);
+    setup.fullmoves = setup.fullmoves.saturating_add(setup.turn.is_black().into());
+    setup.swap_turn();
 }

@@ -1,30 +1,36 @@
-//! PGN: where a game ends, and the positions of its main line that tables could have.
+//! PGN: where a game ends, and its positions that tables could have.
 
 mod game;
 mod tokens;
 mod words;
 
-pub use self::game::{Game, NOTE_PREFIX, Ply, Spot};
+use self::words::RESULTS;
+pub use self::{
+    game::{Fault, Game, Ply, Variations},
+    tokens::{Token, WORD_ENDS, tokens},
+    words::Word,
+};
 use super::{
     labels,
     line::{self, BYTE_ORDER_MARK},
 };
 
-const RESULTS: [&str; 4] = ["1-0", "0-1", "1/2-1/2", "*"];
+/// How our own sentence in a comment begins.
+pub const NOTE_PREFIX: &str = "tb:";
 
 /// Whether a line begins as a game does: with a tag, our comment, or a numbered move.
 pub(super) fn begins(line: &[u8]) -> bool {
     let digits = line.iter().take_while(|byte| byte.is_ascii_digit()).count();
     let is_numbered = digits > 0 && line[digits..].starts_with(b".");
     let mut words = line[digits..].split(|byte| b". ".contains(byte)).filter(|it| !it.is_empty());
-    let has_move = is_numbered && words.next().is_some_and(words::is_like_move);
+    let has_move = is_numbered && words.next().is_some_and(words::is_algebraic);
     tag_name(line).is_some()
-        || line.starts_with(NOTE_PREFIX.as_bytes())
+        || line.strip_prefix(b"{").is_some_and(|it| it.starts_with(NOTE_PREFIX.as_bytes()))
         || (has_move && !line::looks_like_position(line))
 }
 
 pub(super) fn is_only_fen_tag(line: &[u8]) -> bool {
-    let line = labels::without(line, |_| true);
+    let line = labels::without(line, |_, _| true);
     let is_one = memchr::memchr(b']', &line).is_none_or(|end| end + 1 == line.len());
     is_one && tag_name(&line).is_some_and(|name| name.eq_ignore_ascii_case(b"FEN"))
 }
@@ -46,6 +52,7 @@ fn tag_name(line: &[u8]) -> Option<&[u8]> {
 /// Tells line by line where games begin.
 #[derive(Default)]
 pub(super) struct Boundaries {
+    first_tag: Vec<u8>,
     has_event: bool,
     has_fen: bool,
     has_moves: bool,
@@ -61,11 +68,16 @@ impl Boundaries {
         let tag = tag_name(line).filter(|&name| !self.in_comment || name == b"Event");
         let (is_event, is_fen) = (tag == Some(b"Event"), tag == Some(b"FEN"));
         let begins = match tag {
-            Some(_) => self.has_moves || (is_event && self.has_event) || (is_fen && self.has_fen),
+            // Diagrams may follow each other without moves.
+            Some(name) if self.has_fen && (is_fen || name == self.first_tag) => true,
+            Some(_) => self.has_moves || (is_event && self.has_event),
             None => self.has_result && begins(line),
         };
         if begins {
             *self = Boundaries::default();
+        }
+        if self.first_tag.is_empty() {
+            self.first_tag.extend(tag.unwrap_or_default());
         }
         self.has_event |= is_event;
         self.has_fen |= is_fen;
@@ -90,8 +102,9 @@ impl Boundaries {
             };
             let (text, rest) = line.split_at(end.unwrap_or(line.len()));
             if let (false, text @ [_, ..]) = (self.in_comment, text.trim_ascii()) {
-                self.has_moves = true;
                 self.has_result = RESULTS.iter().any(|result| text.ends_with(result.as_bytes()));
+                // Nor does the rest of a tag that was wrapped.
+                self.has_moves |= !text.ends_with(b"\"]");
             }
             let [b'{' | b'}', rest @ ..] = rest else { return };
             (self.in_comment, line) = (!self.in_comment, rest);

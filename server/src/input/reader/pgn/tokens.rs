@@ -2,8 +2,16 @@
 
 use std::ops::Range;
 
+use super::tag_name;
+
 /// What parts words, besides plain white space.
-const GAPS: [&str; 5] = ["\u{a0}", "\u{feff}", "\u{2026}", "\0", "\x1a"];
+const GAPS: [&str; 4] = ["\u{a0}", "\u{feff}", "\0", "\x1a"];
+
+/// What ends a word without a gap.
+pub const WORD_ENDS: &[u8] = b"{();$*";
+
+/// The longest value that PGN allows a tag.
+const MAX_VALUE_BYTES: usize = 255;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Token {
@@ -32,9 +40,10 @@ pub fn tokens(text: &[u8]) -> impl Iterator<Item = (Token, Range<usize>)> {
                 (Token::Comment, line().len())
             }
             b'[' => (Token::Tag, tag_len(rest)),
-            b'(' | b')' => (Token::Word, 1),
+            b'(' | b')' | b'*' => (Token::Word, 1),
             _ => {
-                let ends = |&len: &usize| b"{();".contains(&rest[len]) || gap_len(&rest[len..]) > 0;
+                let ends =
+                    |&len: &usize| WORD_ENDS.contains(&rest[len]) || gap_len(&rest[len..]) > 0;
                 (Token::Word, (1..rest.len()).find(ends).unwrap_or(rest.len()))
             }
         };
@@ -51,12 +60,25 @@ fn gap_len(text: &[u8]) -> usize {
     }
 }
 
-/// A tag ends at the first bracket after a quote, or else with its line. People do not escape the
-/// quotes within.
+/// A tag with quotes ends at the first bracket after one, or else with its line. People do not escape
+/// the quotes within. Nor do they escape a backslash, so `\"]` ends it if nothing later does.
 fn tag_len(text: &[u8]) -> usize {
-    let ends = |&at: &usize| text[at] != b']' || text[..at].trim_ascii_end().ends_with(b"\"");
-    match memchr::memchr3_iter(b']', b'\n', b'\r', text).find(ends) {
-        Some(at) => at + usize::from(text[at] == b']'),
-        None => text.len(),
+    if let Some(at) =
+        text.iter().position(|it| b"\"]\r\n".contains(it)).filter(|&at| text[at] == b']')
+    {
+        return at + 1;
     }
+    let mut escaped_end = None;
+    for at in memchr::memchr3_iter(b']', b'\n', b'\r', text) {
+        if text[at] != b']' || escaped_end.is_some_and(|end| at > end + MAX_VALUE_BYTES) {
+            return escaped_end.unwrap_or(at);
+        }
+        let Some(value) = text[..at].trim_ascii_end().strip_suffix(b"\"") else { continue };
+        let is_escaped = value.iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1;
+        if !is_escaped || tag_name(text[at + 1..].trim_ascii_start()).is_some() {
+            return at + 1;
+        }
+        escaped_end.get_or_insert(at + 1);
+    }
+    escaped_end.unwrap_or(text.len())
 }

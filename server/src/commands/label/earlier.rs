@@ -1,0 +1,71 @@
+//! The label that a record has from an earlier run, which may have had more tables than this one.
+
+use syzring_engine::Category;
+
+use super::fields::{Field, Label};
+use crate::input::reader::table;
+
+/// The text of each field that says something.
+#[derive(Default)]
+pub struct Earlier<'a>([Option<&'a [u8]>; Field::ALL.len()]);
+
+impl<'a> Earlier<'a> {
+    /// Takes any cell, member or operation of the record.
+    pub fn note(&mut self, name: &[u8], value: &'a [u8]) {
+        let value = match value.trim_ascii() {
+            [b'"', inner @ .., b'"'] => inner,
+            plain => plain,
+        };
+        // pandas and R have their own words for an empty cell.
+        let is_empty = matches!(value, b"" | b"unknown" | b"null" | b"[]" | b"NaN" | b"NA");
+        if let Some(field) = Field::ALL.into_iter().find(|it| table::is_named(name, it.name())) {
+            self.0[field as usize] = (!is_empty).then_some(value);
+        }
+    }
+
+    /// Those of the `fields` that a `label` which lacks a table should be written to.
+    pub fn outdated(&self, fields: &[Field], label: &Label) -> Vec<Field> {
+        let earlier = |field: Field| self.0[field as usize];
+        // Somebody has changed the position since.
+        let is_contradicted = label.wdl.is_some_and(|wdl| {
+            let mut values =
+                [Field::Category, Field::Wdl, Field::Dtz].into_iter().filter_map(earlier);
+            values.any(|value| sign(value) != i32::from(wdl).signum())
+        });
+        let is_known = |field| match field {
+            Field::Category => !matches!(
+                label.category,
+                None | Some(Category::Unknown | Category::MaybeWin | Category::MaybeLoss)
+            ),
+            Field::Wdl => label.wdl.is_some(),
+            Field::Dtz => label.dtz.is_some(),
+            Field::Best | Field::Error => false,
+        };
+        let is_same = |field| match (field, earlier(field)) {
+            (Field::Category, text) => text == label.category.map(|it| it.name().as_bytes()),
+            (Field::Wdl, Some(text)) => number(text) == label.wdl.map(i32::from),
+            (Field::Dtz, Some(text)) => number(text) == label.dtz,
+            _ => false,
+        };
+        let stays = |field| earlier(field).is_some() && (!is_known(field) || is_same(field));
+        let values = || fields.iter().copied().filter(|&field| field != Field::Error);
+        if is_contradicted || !values().any(|field| stays(field) && !is_known(field)) {
+            return fields.to_vec();
+        }
+        let has_gap = values().any(|field| !stays(field) && !is_known(field));
+        values().filter(|&field| !stays(field)).chain(has_gap.then_some(Field::Error)).collect()
+    }
+}
+
+fn sign(value: &[u8]) -> i32 {
+    match value {
+        _ if value.ends_with(b"win") => 1,
+        _ if value.ends_with(b"loss") => -1,
+        _ => number(value).unwrap_or_default().signum(),
+    }
+}
+
+/// pandas writes `2.0` if the column has gaps.
+fn number(text: &[u8]) -> Option<i32> {
+    str::from_utf8(text.strip_suffix(b".0").unwrap_or(text)).ok()?.parse().ok()
+}
