@@ -248,9 +248,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_batch_yields_after_each_line_that_uses_up_its_time_slice() {
-        let origin = || Origin::Text(syzring_engine::Variant::Standard);
         let outcomes = stream::iter(1..=3).map(|_| Outcome {
-            entry: Entry { text: [].into(), place: Default::default(), origin: origin() },
+            entry: Entry::of_line(b"", syzring_engine::Variant::Standard),
             slip: None,
             result: Err(QueryError::TimedOut(Duration::ZERO)),
         });

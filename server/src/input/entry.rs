@@ -6,7 +6,7 @@ use shakmaty::{EnPassantMode, fen::Fen, uci::UciMove, variant::VariantPosition};
 use syzring_engine::{Variant, fen::MAX_FEN_BYTES};
 
 use super::reader::{
-    BadRecord, Content, Layout, Piece, Record, line,
+    BadRecord, Content, Layout, Piece, Record, beside, line,
     pgn::{Fault, Game, Variations},
 };
 use crate::query::{error::QueryError, position::AnyPosition};
@@ -63,6 +63,15 @@ impl fmt::Display for Place {
 }
 
 impl Entry {
+    /// For a position that is given by itself.
+    pub fn of_line(text: &[u8], variant: Variant) -> Entry {
+        let (text, origin) = match beside::alone(text.into(), variant) {
+            Ok((text, variant)) => (text.into(), Origin::Text(variant)),
+            Err(bad) => (text.into(), Origin::Bad(bad)),
+        };
+        Entry { text, place: Place { line: 1, record: None }, origin }
+    }
+
     /// Appends the entries of a piece, which are of this `variant` unless they name another. Tells
     /// whether it has any record, if only a game that never reaches the tables.
     pub fn append_all(piece: &Piece, variant: Variant, entries: &mut Vec<Entry>) -> bool {
@@ -123,5 +132,5 @@ pub fn shown(text: &[u8]) -> &[u8] {
 
 /// Reads a position in any form that a line may have.
 pub fn position(text: &[u8], variant: Variant) -> Result<AnyPosition, QueryError> {
-    line::position(text, variant)?.try_into()
+    Entry::of_line(text, variant).position()?.try_into()
 }

@@ -219,7 +219,7 @@ fn a_run_with_fewer_tables_keeps_the_labels_that_it_cannot_give() {
         ("a.csv", format!("fen,a\n{fen},1\n")),
         ("a.csv", format!("1,{fen}\n")),
         ("a.jsonl", format!("{{\"fen\": \"{fen}\"}}\n")),
-        ("a.pgn", format!("[FEN \"{fen}\"]\n\n60. Qh4 {{a}} (60. Qd5) Kd3 *\n")),
+        ("a.pgn", format!("[Result \"1-0\"]\n[FEN \"{fen}\"]\n\n60. Qh4 {{a}} (60. Qd5) Kd3 *\n")),
     ] {
         let (full, _) = label(name, &text, &[]);
         for fewer in [&other, &wdl_only] {
@@ -228,6 +228,15 @@ fn a_run_with_fewer_tables_keeps_the_labels_that_it_cannot_give() {
             assert!(run.stderr.contains("left with an earlier label"), "{}", run.stderr);
         }
     }
+    // `label` checks that a second run with these same tables changes nothing.
+    let flags = ["--standard", wdl_only.path().to_str().unwrap()];
+    for (name, text) in [("a.csv", "1,7k/8/6K1/8/8/8/8/2Q5 w"), ("a.pgn", "[FEN \"{Q}\"] 1. Qd5 *")]
+    {
+        assert!(label(name, text, &flags).0.contains("KQvK.rtbz is missing"));
+    }
+    let (slip, _) = label("a.pgn", &format!("[FEN \"{fen}\"] 60. Qh4 *"), &[]);
+    let (out, _) = label("a.pgn", &slip, &[flags[0], flags[1], "--ignore-clock"]);
+    assert!(slip.contains("$4") && !out.contains("$4") && !out.contains("cursed"), "{out}");
     // What is left of the tables shows that these labels were for another position.
     let flags = ["--standard", wdl_only.path().to_str().unwrap(), "--fields", "wdl,dtz"];
     let (out, _) = label("a.csv", "fen,tb_wdl,tb_dtz\n{Q},-2,-8", &flags);
@@ -264,42 +273,30 @@ fn probe_and_label_agree_on_whether_an_input_is_empty() {
 fn taking_the_labels_out_gives_the_input_back() {
     let mut random = fastrand::Rng::with_seed(3);
     let cells = ["", "a", " é ", "\"b,\"\"c\"\"\"", "\"d\r\ne\"", "\"C:\\\"", "=1", "#2", "7"];
-    let members = ["", ", \"a\": 1e400", ",\"b\":[{\"c\":\"}\\\"\"}]", " , \"é\" : NaN"];
-    for name in ["a.csv", "a.epd", "a.jsonl"] {
-        let mut text = String::from(if name == "a.csv" { "\u{feff}a,fen,b\n" } else { "" });
+    let members = ["", ", \"a\": 1e400", ",\"b\":[{\"c\":\"}\\\"\"}]", " , \"é\": NaN "];
+    // Every position is a win, so these are all the forms that a label has.
+    for (name, header, labels) in [
+        ("a.csv", "\u{feff}a,fen,b\n", &[",tb_wdl,tb_error", ",2,"][..]),
+        ("b.csv", "", &[",tb_wdl=2,tb_error="]),
+        ("a.epd", "", &[" tb_wdl 2;"]),
+        ("a.jsonl", "", &[",\"tb_wdl\":2", ", \"tb_wdl\": 2"]),
+    ] {
+        let mut text = header.to_owned();
         for _ in 0..500 {
             let mut any = |all: &[&'static str]| all[random.usize(..all.len())];
-            let fen = any(&[QUEEN, ONE_DRAW, ROOK]);
+            let fen = any(&[QUEEN, ROOK]);
             text += &match name {
-                "a.csv" => format!("{},{fen},{}", any(&cells), any(&cells)),
                 "a.epd" => {
                     format!("{fen}{}", any(&["", " id \"é;\";", " [0.5]", " bm a1; ", "\t"]))
                 }
-                _ => format!("{{\"fen\":\"{fen}\"{}}}", any(&members)),
+                "a.jsonl" => format!("{{\"fen\":\"{fen}\"{}}}", any(&members)),
+                _ => format!("{},{fen},{}", any(&cells), any(&cells)),
             };
             text += any(&["\n", "\r\n", "\r", "\n\n", "\n# a\n"]);
         }
         let (out, run) = label_bytes(name, text.as_bytes(), WDL);
         assert_eq!(run.stderr, "500 positions labelled\n");
-        let mut out = String::from_utf8(out).unwrap().replace(",tb_wdl,tb_error", "");
-        for wdl in [-2, 0, 2] {
-            for label in [
-                ",@,\n",
-                ",@,\r",
-                " tb_wdl @;",
-                ", \"tb_wdl\": @",
-                " \"tb_wdl\" : @",
-                "\"tb_wdl\":@",
-            ] {
-                let label = label.replace('@', &wdl.to_string());
-                let ending = label.trim_start_matches(|it| !"\r\n".contains(it));
-                out = out.replace(
-                    &format!(",{label}"),
-                    &format!("{}{ending}", if ending.is_empty() { "" } else { "," }),
-                );
-                out = out.replace(&label, ending);
-            }
-        }
-        assert_eq!(out, text);
+        let out = String::from_utf8(out).unwrap();
+        assert_eq!(labels.iter().fold(out, |out, label| out.replace(label, "")), text);
     }
 }

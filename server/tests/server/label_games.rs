@@ -79,6 +79,9 @@ fn a_note_joins_the_comment_that_is_there() {
             "{tb: draw. Hold it.} 1... Ke5{tb: draw. [%clk 0:01:02]}",
         ),
         ("1... Ke5 ;a\r\n*", "{tb: draw.} 1... Ke5 {tb: draw. ;a}/*"),
+        ("1... Ke5 {tb: see KPvK.rtbw.}", "{tb: draw.} 1... Ke5 {tb: draw. tb: see KPvK.rtbw.}"),
+        ("1... Ke5 {Not tb: draw.}", "{tb: draw.} 1... Ke5 {tb: draw. Not tb: draw.}"),
+        ("1... Ke5 {As in\r\n[Event \"a\"]\r\nb} *", "1... Ke5 {As in/[Event \"a\"]/b} *"),
         ("1... Ke5 {tb: nice.}", "{tb: draw.} 1... Ke5 {tb: draw. tb: nice.}"),
         ("1... Ke5 {tb: draw, I hope.}", "{tb: draw.} 1... Ke5 {tb: draw. tb: draw, I hope.}"),
     ] {
@@ -135,6 +138,8 @@ fn no_slip_is_marked_in_a_line_that_cannot_be_read_to_its_end() {
         out.contains("1. Rf4 {tb: not read further") && run.stderr.contains("0 slips"),
         "{out}"
     );
+    let (out, _) = label("a.pgn", &french.replace("Rf4 Rd5", "-- (1. Rf4 Rd5)"), &[]);
+    assert!(out.contains("(1. Rf4 {tb: not read further"), "{out}");
     let probed = finish(command(BINARY).arg("probe"), french.replace("Rd5", "Kxf4").as_bytes());
     assert_eq!(probed.stdout.matches("\"slip\":null").count(), 2, "{}", probed.stdout);
 }
@@ -156,7 +161,7 @@ fn taking_the_notes_out_gives_the_games_back() {
     for _ in 0..300 {
         let ending = any(&["\n", "\r\n"]);
         let mut game = format!("[Event \"\"]\n[FEN \"{ONE_DRAW}\"]");
-        game += any(&["\n", "\n\n", "\n\n%a\n", "\n\n{b} ", "\n\n;c\n"]);
+        game += any(&["\n", " \n", "\n\n", "\n\n%a\n", "\n\n{b} ", "\n\n;c\n"]);
         let words =
             any(&["", "1...Kd5 ( Ke5 ) ( 1...Kf5 ( -- ) Kd4 ) 2. Kf4 Kd4 e3+ Kd5 e4+ Kd6 *"]);
         for word in words.split_whitespace() {

@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File},
-    io::Write,
+    io::{Read, Write},
     os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink},
     path::{Path, PathBuf},
     process::Stdio,
@@ -61,6 +61,10 @@ fn the_output_keeps_its_link_and_its_mode_or_is_a_stream() {
     run(&link, &link, WDL);
     assert!(link.is_symlink() && fs::read_to_string(&file).unwrap().ends_with("tb_wdl 2;"));
     assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    let dangling = folder.path().join("dangling");
+    symlink("new", &dangling).unwrap();
+    run(&file, &dangling, WDL);
+    assert!(dangling.is_symlink() && folder.path().join("new").is_file());
     for stream in ["-", "/dev/stdout"] {
         let piped =
             finish(command(BINARY).args(["label", "-", "-o", stream]).args(WDL), QUEEN.as_bytes());
@@ -75,7 +79,7 @@ fn text_that_merely_has_a_position_in_it_is_left_alone() {
     for old in [format!("(lp0\nV{QUEEN}\np1\na."), format!("fens = [\n\"{QUEEN}\",\n]\n")] {
         fs::write(&file, &old).unwrap();
         let run = run(&file, &file, &[]);
-        assert!(run.code == Some(1) && run.stderr.contains("nothing is written"), "{}", run.stderr);
+        assert!(run.code == Some(1) && run.stderr.contains("is not positions"), "{}", run.stderr);
         assert_eq!(fs::read_to_string(&file).unwrap(), old);
     }
 }
@@ -122,6 +126,25 @@ fn an_output_that_changes_during_the_run_is_left_as_it_is() {
 }
 
 #[test]
+fn an_input_that_is_cut_while_it_is_read_is_an_error() {
+    let (_folder, file) = input(0o644);
+    // The run cannot get to its end while nobody takes its output.
+    fs::write(&file, format!("{QUEEN}\n{}", "\n".repeat(1 << 20))).unwrap();
+    let mut label = command(BINARY);
+    label
+        .arg("label")
+        .arg(&file)
+        .args(["--out", "-"])
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+    let mut label = label.spawn().unwrap();
+    label.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    fs::write(&file, "").unwrap();
+    let run = label.wait_with_output().unwrap();
+    assert!(!run.status.success() && String::from_utf8_lossy(&run.stderr).contains("has changed"));
+}
+
+#[test]
 fn an_input_that_is_being_written_is_not_replaced() {
     let (_folder, file) = input(0o644);
     let logger = File::options().append(true).open(&file).unwrap();
@@ -150,7 +173,7 @@ fn in_place_the_owner_and_the_attributes_stay() {
 
 #[test]
 fn the_output_is_as_private_as_the_input() {
-    for (mode, expected) in [(0o600, 0o600), (0o640, 0o660), (0o644, 0o666)] {
+    for (mode, expected) in [(0o600, 0o600), (0o640, 0o660), (0o604, 0o600), (0o644, 0o666)] {
         let (folder, file) = input(mode);
         let [new, old] = ["new", "old"].map(|it| folder.path().join(it));
         fs::write(&old, "").unwrap();

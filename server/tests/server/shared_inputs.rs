@@ -70,7 +70,7 @@ fn every_misread_sample_is_right_or_refused() {
     for (name, expected) in [
         ("binary.parquet", Err("Python package")),
         ("side-apart.csv", Err("side to move")),
-        ("backslash.csv", Err("quotes")),
+        ("backslash.csv", Err("where a cell ends")),
         ("row-names.csv", Err("row.names")),
         ("clock-apart.csv", Ok(json!([["cursed-win", 27]]))),
         ("variant-key.jsonl", Ok(json!([["draw", 0]]))),

@@ -44,23 +44,22 @@ pub fn as_before(target: &Path) -> io::Result<AtomicWriteFile> {
 /// A file for `target` that nobody else can read who cannot read the `input`. Within that limit it
 /// is like the one that it replaces, if we may make it so.
 pub fn no_wider_than(input: &File, target: &Path) -> io::Result<AtomicWriteFile> {
-    let source = input.metadata()?;
-    let is_public = !source.is_file() || source.mode() & 0o004 != 0;
     let fresh = || match target.metadata() {
         Ok(old) => create(target, old.mode() & 0o666),
         Err(_) => create(target, 0o666),
     };
     let new = as_before(target).or_else(|_| fresh())?;
-    if !is_public {
-        // With an access list, the group's bits are a limit for those whom it names.
-        let has_list = |file: &File| file.get_xattr(ACCESS_LIST).is_ok_and(|it| it.is_some());
-        let made = new.metadata()?;
-        let is_shared = source.mode() & 0o040 != 0
-            && source.gid() == made.gid()
-            && !(has_list(input) || has_list(&new));
-        let mode = made.mode() & if is_shared { 0o770 } else { 0o700 };
-        new.set_permissions(Permissions::from_mode(mode))?;
-    }
+    let (source, made) = (input.metadata()?, new.metadata()?);
+    // An access list may shut somebody out, and makes the group's bits a limit for those in it.
+    let [list, new_list] =
+        [input, &new].map(|file| file.get_xattr(ACCESS_LIST).unwrap_or_default());
+    let limit = match source.mode() & 0o044 {
+        _ if !source.is_file() => return Ok(new),
+        0o044 if list.is_none() || list == new_list => return Ok(new),
+        0o040 if list == new_list && source.gid() == made.gid() => 0o770,
+        _ => 0o700,
+    };
+    new.set_permissions(Permissions::from_mode(made.mode() & limit))?;
     Ok(new)
 }
 

@@ -1,9 +1,10 @@
 //! The label that a record has from an earlier run, which may have had more tables than this one.
 
-use syzring_engine::Category;
-
 use super::fields::{Field, Label};
-use crate::input::reader::table;
+use crate::input::reader::{
+    beside::{is_absent, whole_number},
+    table,
+};
 
 /// The text of each field that says something.
 #[derive(Default)]
@@ -16,8 +17,7 @@ impl<'a> Earlier<'a> {
             [b'"', inner @ .., b'"'] => inner,
             plain => plain,
         };
-        // pandas and R have their own words for an empty cell.
-        let is_empty = matches!(value, b"" | b"unknown" | b"null" | b"[]" | b"NaN" | b"NA");
+        let is_empty = is_absent(value) || value == b"unknown";
         if let Some(field) = Field::ALL.into_iter().find(|it| table::is_named(name, it.name())) {
             self.0[field as usize] = (!is_empty).then_some(value);
         }
@@ -33,23 +33,24 @@ impl<'a> Earlier<'a> {
             values.any(|value| sign(value) != i32::from(wdl).signum())
         });
         let is_known = |field| match field {
-            Field::Category => !matches!(
-                label.category,
-                None | Some(Category::Unknown | Category::MaybeWin | Category::MaybeLoss)
-            ),
+            Field::Category => label.is_sure(),
             Field::Wdl => label.wdl.is_some(),
             Field::Dtz => label.dtz.is_some(),
             Field::Best | Field::Error => false,
         };
         let is_same = |field| match (field, earlier(field)) {
             (Field::Category, text) => text == label.category.map(|it| it.name().as_bytes()),
-            (Field::Wdl, Some(text)) => number(text) == label.wdl.map(i32::from),
-            (Field::Dtz, Some(text)) => number(text) == label.dtz,
+            (Field::Wdl, Some(text)) => whole_number(text) == label.wdl.map(i32::from),
+            (Field::Dtz, Some(text)) => whole_number(text) == label.dtz,
+            (Field::Best, Some(text)) => {
+                let moves = text.split(|byte| b" ,".contains(byte)).filter(|it| it.len() > 1);
+                moves.count() <= label.best.len()
+            }
             _ => false,
         };
         let stays = |field| earlier(field).is_some() && (!is_known(field) || is_same(field));
         let values = || fields.iter().copied().filter(|&field| field != Field::Error);
-        if is_contradicted || !values().any(|field| stays(field) && !is_known(field)) {
+        if is_contradicted || !values().any(|field| stays(field) && !is_same(field)) {
             return fields.to_vec();
         }
         let has_gap = values().any(|field| !stays(field) && !is_known(field));
@@ -61,11 +62,6 @@ fn sign(value: &[u8]) -> i32 {
     match value {
         _ if value.ends_with(b"win") => 1,
         _ if value.ends_with(b"loss") => -1,
-        _ => number(value).unwrap_or_default().signum(),
+        _ => whole_number(value).unwrap_or_default().signum(),
     }
-}
-
-/// pandas writes `2.0` if the column has gaps.
-fn number(text: &[u8]) -> Option<i32> {
-    str::from_utf8(text.strip_suffix(b".0").unwrap_or(text)).ok()?.parse().ok()
 }

@@ -123,6 +123,14 @@ impl Label {
         Label { gap: Some(error.into()), ..Label::default() }
     }
 
+    /// Whether its category is as certain as any tables could make it.
+    pub fn is_sure(&self) -> bool {
+        !matches!(
+            self.category,
+            None | Some(Category::Unknown | Category::MaybeWin | Category::MaybeLoss)
+        )
+    }
+
     /// Whether a run with other tables could know more.
     pub fn lacks_table(&self) -> bool {
         matches!(self.gap, Some(Gap::Uncovered(Uncovered::MissingTable(_)) | Gap::Failure(_)))

@@ -25,13 +25,15 @@ pub struct Review<'a> {
 }
 
 impl Review<'_> {
-    pub fn count(&self, place: Place, summary: &mut Summary) {
+    pub fn write(&self, place: Place, summary: &mut Summary, out: &mut Vec<u8>) {
         let Review { text, game, labels, .. } = self;
+        let kept = self.write_notes(out);
         labels.iter().for_each(|label| summary.count(label, place));
         let slips = || game.plies.iter().filter(|ply| self.held(ply).is_some());
         let in_main_line = slips().filter(|ply| ply.is_main).count();
-        let is_beyond = labels.iter().all(|label| label.wdl.is_none());
+        let is_beyond = kept == 0 && labels.iter().all(|label| label.wdl.is_none());
         for (tally, count) in [
+            (Tally::Kept, kept),
             (Tally::Games, game.is_game.into()),
             (Tally::Slips, in_main_line),
             (Tally::GamesWithSlips, (in_main_line > 0).into()),
@@ -126,11 +128,8 @@ impl Review<'_> {
                     .held(ply)
                     .map(|moves| list(moves.iter()).unwrap_or("another move".into())),
                 best: list(label.best.iter().map(|(_, san)| san)),
-                remarks: tag
-                    .map(|it| format!("the Result tag says {}", it.1))
-                    .into_iter()
-                    .chain(reason)
-                    .collect(),
+                wrong_tag: tag.map(|(_, tag)| tag.to_string()),
+                remarks: reason.into_iter().collect(),
             };
             (ply.spot, (note, Some(number)))
         };
@@ -144,29 +143,39 @@ impl Review<'_> {
     /// Keeps what an earlier run knew and this one lacks the tables for, unless the game is
     /// evidently another now. Tells whether it kept anything.
     fn keep_earlier(&self, number: usize, note: &mut Note, earlier: Note) -> bool {
-        let ply = &self.game.plies[number];
+        let (ply, label) = (&self.game.plies[number], self.labels[number]);
         let winner = |result: &str| ["for White", "for Black"].map(|it| result.contains(it));
-        if !note.result.is_empty() && winner(&note.result) != winner(&earlier.result) {
+        let agrees = match label.is_sure() {
+            true => earlier.result.starts_with(&note.result),
+            false => note.result.is_empty() || winner(&note.result) == winner(&earlier.result),
+        };
+        let lacks_table_before = ply.from.is_some_and(|(it, _)| self.labels[it].lacks_table());
+        if agrees && ply.is_sound && (lacks_table_before || label.lacks_table()) {
+            note.held = earlier.held.or(note.held.take());
+        }
+        if !agrees || !label.lacks_table() {
             return false;
         }
-        let before = ply.from.map(|(before, _)| self.labels[before]);
-        let lacks_table = self.labels[number].lacks_table();
-        if ply.is_sound && before.is_some_and(|it| lacks_table || it.lacks_table()) {
-            note.held = note.held.take().or(earlier.held);
-        }
-        let keeps_result = lacks_table && !earlier.result.is_empty();
-        if keeps_result {
+        note.best = earlier.best.or(note.best.take());
+        let says_more = !earlier.result.is_empty() && earlier.result != note.result;
+        if says_more {
             // The reason would only say that the result is not known.
-            let reason = self.labels[number].gap.as_ref().map(Gap::to_string);
+            let reason = label.gap.as_ref().map(Gap::to_string);
             note.remarks.retain(|it| Some(it) != reason.as_ref());
-            (note.result, note.best) = (earlier.result, earlier.best.or(note.best.take()));
+            let tag = self.game.result.map(|tag| tag.to_string());
+            let still_wrong = earlier.wrong_tag.filter(|it| Some(it) == tag.as_ref());
+            (note.result, note.wrong_tag) = (earlier.result, note.wrong_tag.take().or(still_wrong));
         }
-        keeps_result
+        says_more
     }
 
     /// Returns how many notes of an earlier run were kept for lack of tables.
-    pub fn write(&self, out: &mut Vec<u8>) -> u64 {
+    fn write_notes(&self, out: &mut Vec<u8>) -> usize {
         let Review { text, game, .. } = self;
+        if game.has_odd_brace {
+            out.extend_from_slice(text);
+            return 0;
+        }
         let (mut done, mut kept, line_ending) = (game.start, 0, line_ending(text));
         out.extend_from_slice(&text[..done]);
         for (spot, (mut note, ply)) in self.notes() {
@@ -176,7 +185,7 @@ impl Review<'_> {
             done = spot + notes::remarks_len(&text[spot..]);
             let (remarks, earlier) = notes::remove(&text[spot..done], is_start);
             if let (Some(ply), Some(earlier)) = (ply, earlier) {
-                kept += u64::from(self.keep_earlier(ply, &mut note, earlier));
+                kept += usize::from(self.keep_earlier(ply, &mut note, earlier));
             }
             notes::insert(&note, subject, (&remarks, done == text.len()), line_ending, out);
         }

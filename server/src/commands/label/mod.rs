@@ -15,6 +15,7 @@ mod summary;
 mod sweep;
 
 use std::{
+    fs::Metadata,
     io::{self, Write},
     mem,
     num::NonZeroUsize,
@@ -149,10 +150,7 @@ fn label(
     let (read, bad) = (summary.read(), summary[Tally::BadRecords]);
     // Any text can be taken for lines, as a program or a pickle with a FEN in it would be.
     let is_other_text = !has_named_format && bad > read && (read == 0 || is_in_place);
-    ensure!(
-        !is_other_text,
-        "most of {name} is not positions, so nothing is written; --format overrides this"
-    );
+    ensure!(!is_other_text, "most of {name} is not positions; if it is meant to be, give --format");
     ensure!(read + bad + summary[Tally::BrokenGames] > 0, "{name} has no positions");
     ensure!(
         !is_in_place || summary[Tally::Failed] == 0,
@@ -166,6 +164,15 @@ fn label(
 /// Sends the input's windows for as long as `send` says that they are wanted.
 fn read_windows(input: &Input, send: impl Fn(Window) -> bool) -> anyhow::Result<()> {
     let (mut window, mut positions, mut bytes) = (Window::default(), 0, 0);
+    let state = || {
+        input
+            .file
+            .metadata()
+            .ok()
+            .filter(Metadata::is_file)
+            .map(|it| (it.len(), it.modified().ok()))
+    };
+    let before = state();
     input.read(|piece| {
         (positions, bytes) = (positions + piece.max_positions(), bytes + piece.len_bytes());
         window.pieces.push(piece);
@@ -178,6 +185,8 @@ fn read_windows(input: &Input, send: impl Fn(Window) -> bool) -> anyhow::Result<
             Window { pieces: Vec::new(), percent: input.percent_read() },
         ))
     })?;
+    // Its last record might be cut off, and still look like a position.
+    ensure!(state() == before, "{} has changed while it was read", input.name);
     send(window);
     Ok(())
 }

@@ -30,7 +30,9 @@ pub struct Note {
     /// If the move is a slip, those that would not have been.
     pub held: Option<String>,
     pub best: Option<String>,
-    /// Why there is no more, or what is wrong.
+    /// The Result tag, if the position cannot have that result.
+    pub wrong_tag: Option<String>,
+    /// Why there is no more.
     pub remarks: Vec<String>,
 }
 
@@ -63,12 +65,17 @@ impl Note {
                     note.best = Some(moves.join(" "))
                 }
                 ["castling", "rights"] | ["too", "many", "pieces"] => {}
-                ["the", "Result", "tag", "says", _] => {}
+                ["the", "Result", "tag", "says", tag] => note.wrong_tag = Some(tag.into()),
                 [table, "is", "missing"] if names_table(table) => {}
                 _ if clause == MARKED_BEFORE => is_marked_before = true,
                 _ if clause.starts_with(NOT_READ) || clause.starts_with(NOT_LOOKED_UP) => break,
                 // In stored files, the failure of a table may have no such beginning.
-                _ if names_table(&clause) => break,
+                [table, "is", "damaged", "at", "offset", ..]
+                | ["cannot", "read" | "reach", table, ..]
+                    if names_table(table) =>
+                {
+                    break;
+                }
                 _ => return None,
             }
         }
@@ -79,8 +86,11 @@ impl Note {
     fn sentence(&self, is_marked_before: bool) -> Option<String> {
         let held = self.held.as_ref().map(|moves| format!("{moves} {HELD}"));
         let best = self.best.as_ref().map(|moves| format!("best is {moves}"));
+        let tag = self.wrong_tag.as_ref().map(|tag| format!("the Result tag says {tag}"));
         let marked = (held.is_some() && is_marked_before).then_some(MARKED_BEFORE);
-        let clauses = [Some(&*self.result), held.as_deref(), marked, best.as_deref()].into_iter();
+        let clauses =
+            [Some(&*self.result), held.as_deref(), marked, best.as_deref(), tag.as_deref()]
+                .into_iter();
         let clauses = clauses.flatten().chain(self.remarks.iter().map(String::as_str));
         let text = Vec::from_iter(clauses.filter(|it| !it.is_empty())).join("; ");
         // Only its last full stop may end the sentence, and no brace the comment.
@@ -148,7 +158,8 @@ pub fn insert(
         }
         // On the line of a tag, it would hide that tag from some programs.
         _ if is_last && visible().next().is_none() => {
-            (0..0, &[line_ending, line_ending, b"{", sentence, b"}"])
+            let end = rest.iter().take_while(|&&byte| byte == b' ').count();
+            (end..end, &[line_ending, line_ending, b"{", sentence, b"}"])
         }
         _ => {
             let start = visible().next().map_or(rest.len(), |(_, span)| span.start);
@@ -173,7 +184,7 @@ pub fn remove(text: &[u8], is_start: bool) -> (Vec<u8>, Option<Note>) {
         kept.extend(&text[done..span.start]);
         let (mut token_text, after) = (text[span.clone()].to_vec(), &text[span.end..]);
         done = span.end;
-        while let Some((note, has_our_mark)) = take_note(&mut token_text, after) {
+        if let Some((note, has_our_mark)) = take_note(&mut token_text, after) {
             first.get_or_insert(note);
             if let Some(end) = mark_end.take().filter(|_| has_our_mark) {
                 kept.drain(kept[..end - "$4".len()].trim_ascii_end().len()..end);
@@ -200,10 +211,10 @@ fn take_note(comment: &mut Vec<u8>, after: &[u8]) -> Option<(Note, bool)> {
     let inner = comment.strip_prefix(b"{")?.strip_suffix(b"}")?;
     let start = memmem::find(inner, NOTE_PREFIX.as_bytes())?;
     let (before, rest) = (&inner[..start], &inner[start + NOTE_PREFIX.len()..]);
+    let begins_sentence = before.trim_ascii().last().is_none_or(|last| b".!?]".contains(last));
     let is_end = |&at: &usize| rest.get(at + 1).is_none_or(u8::is_ascii_whitespace);
     let end = memchr::memchr_iter(b'.', rest).find(is_end)?;
-    let note =
-        Note::parse(&rest[..end]).filter(|_| before.last().is_none_or(u8::is_ascii_whitespace))?;
+    let note = Note::parse(&rest[..end]).filter(|_| begins_sentence)?;
     let theirs = [before.trim_ascii_start(), rest.get(end + 2..).unwrap_or_default()].concat();
     let has_line_end = |text: &[u8]| text.iter().any(|it| b"\r\n".contains(it));
     *comment = match theirs.as_slice() {

@@ -12,7 +12,7 @@ use anyhow::{Context, bail, ensure};
 use flate2::write::GzEncoder;
 
 use super::access;
-use crate::{commands::upkeep::version::Version, input::file::Compression};
+use crate::{commands::upkeep::version::Version, input::file::Compression, util::permission};
 
 pub struct Output<'a> {
     path: &'a Path,
@@ -53,7 +53,10 @@ impl Output<'_> {
             return compressed(File::create(path).with_context(cannot_write)?, compression, fill);
         }
 
-        let target = fs::canonicalize(path).unwrap_or_else(|_| path.into());
+        // A link that leads nowhere has its target made.
+        let target = fs::canonicalize(path)
+            .or_else(|_| fs::read_link(path).map(|it| path.with_file_name(it)));
+        let target = target.unwrap_or_else(|_| path.into());
         let is_left_alone = || {
             let is_unchanged = old.as_ref().map(Version::of) == Version::at(&target).ok();
             ensure!(is_unchanged, "{name} has changed meanwhile, so it is left as it is now");
@@ -68,7 +71,9 @@ impl Output<'_> {
             true => access::as_before(&target).with_context(|| {
                 format!("cannot replace {name} with its owner and attributes; give another --out")
             })?,
-            false => access::no_wider_than(input, &target).with_context(cannot_write)?,
+            false => permission::may_append_to(&target)
+                .and_then(|()| access::no_wider_than(input, &target))
+                .with_context(cannot_write)?,
         };
         let filled = compressed(&mut file, compression, fill)?;
         // This takes long, so it comes before the last look.

@@ -131,8 +131,7 @@ impl<'a> Sheet<'a> {
                 Plan::Game(game) => {
                     let labels = Vec::from_iter(labels.by_ref().take(game.plies.len()));
                     let review = game::Review { text: record.text, game, labels: &labels, fields };
-                    review.count(place, &mut summary);
-                    summary[Tally::Kept] += review.write(&mut out);
+                    review.write(place, &mut summary, &mut out);
                 }
                 Plan::Bad(bad) => {
                     summary.skip(place, bad);

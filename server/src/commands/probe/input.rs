@@ -15,7 +15,7 @@ use syzring_engine::Variant;
 use tokio::sync::mpsc;
 
 use crate::input::{
-    entry::{Entry, Origin, Place},
+    entry::Entry,
     file::{Input, InputArgs},
     reader::line,
 };
@@ -84,8 +84,7 @@ impl Source {
             let send = |entries| sender.blocking_send(entries).is_ok();
             match self {
                 Source::Fen(fen) => {
-                    let place = Place { line: 1, record: None };
-                    send(vec![Entry { text: fen.into(), place, origin: Origin::Text(variant) }]);
+                    send(vec![Entry::of_line(&fen, variant)]);
                     Ok(true)
                 }
                 Source::File(input) => {

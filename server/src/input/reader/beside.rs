@@ -1,4 +1,5 @@
-//! What a record says of its position outside the FEN: in other columns, members or parameters.
+//! What a record says of its position outside the FEN: in other columns, members, operations or
+//! parameters.
 //!
 //! A value is taken if its name leaves no doubt. If it only might change the answer, the record is
 //! refused.
@@ -6,7 +7,7 @@
 use std::borrow::Cow;
 
 use memchr::memmem;
-use shakmaty::Position;
+use shakmaty::{Color, Position};
 use syzring_engine::Variant;
 
 use super::{
@@ -19,37 +20,66 @@ use super::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Meaning {
     Variant,
+    /// Whether the position is of this variant.
+    IsOf(Variant),
     Clock,
     /// It may as well be a player's time, or the number of the ply.
     PerhapsClock,
+    Side,
+    IsToMove(Color),
     /// The right to castle, or to take en passant.
     Rights,
-    Label,
+    /// A player may be called Atomic.
+    Player,
+    /// The record's number, or our own label.
+    Irrelevant,
     Unknown,
 }
 
 impl Meaning {
     pub fn of(name: &[u8]) -> Meaning {
-        let Some(letters) = letters(name) else { return Meaning::Unknown };
+        if name.starts_with(labels::PREFIX.as_bytes()) {
+            return Meaning::Irrelevant;
+        }
+        let letters = letters(name);
         let has = |parts: &[&str]| {
             parts.iter().any(|part| letters.windows(part.len()).any(|it| it == part.as_bytes()))
         };
         match &*letters {
-            _ if name.starts_with(labels::PREFIX.as_bytes()) => Meaning::Label,
+            b"id" | b"index" | b"unnamed0" => Meaning::Irrelevant,
+            b"white" | b"black" | b"player" | b"username" | b"winner" => Meaning::Player,
             b"variant" | b"variantkey" | b"variantname" | b"gamevariant" | b"chessvariant"
             | b"ucivariant" => Meaning::Variant,
+            b"atomic" | b"isatomic" => Meaning::IsOf(Variant::Atomic),
+            b"antichess" | b"isantichess" => Meaning::IsOf(Variant::Antichess),
+            b"turn" | b"stm" | b"tomove" | b"sidetomove" | b"activecolor" => Meaning::Side,
+            b"whitetomove" => Meaning::IsToMove(Color::White),
+            b"blacktomove" => Meaning::IsToMove(Color::Black),
             b"halfmoveclock" | b"hmvc" | b"rule50" | b"rule50count" | b"fiftymoveclock"
             | b"fiftymovecounter" | b"50moveclock" | b"50movecounter" => Meaning::Clock,
-            b"clock" | b"hm" | b"hmc" | b"r50" => Meaning::PerhapsClock,
+            b"clock" | b"hm" | b"hmc" | b"r50" | b"50mr" | b"move50" | b"drawcounter" => {
+                Meaning::PerhapsClock
+            }
             b"ep" | b"epsquare" => Meaning::Rights,
             // Most names are too short for the searches below.
             short if short.len() < 5 => Meaning::Unknown,
-            _ if has(&["halfmove", "fifty", "50move", "rule50", "progress", "since"]) => {
+            _ if has(&[
+                "halfmove", "fifty", "50move", "rule50", "progress", "since", "reversib",
+            ]) =>
+            {
                 Meaning::PerhapsClock
             }
             _ if has(&["castl", "passant"]) => Meaning::Rights,
             _ => Meaning::Unknown,
         }
+    }
+}
+
+/// The text of a position that has nothing beside it but what follows its FEN, and its variant.
+pub fn alone(text: Cow<'_, [u8]>, default: Variant) -> Result<(Cow<'_, [u8]>, Variant), BadRecord> {
+    match has_words(&text) {
+        true => complete(text, std::iter::empty::<(_, &[u8])>(), default),
+        false => Ok((text, default)),
     }
 }
 
@@ -59,106 +89,158 @@ pub fn complete<'a, T: AsRef<[u8]>>(
     others: impl Iterator<Item = (Meaning, T)>,
     default: Variant,
 ) -> Result<(Cow<'a, [u8]>, Variant), BadRecord> {
-    let (mut variants, mut clock, fields) = (Variants::default(), None, fields(&text));
+    let mut found = Found::of_fen(&text);
     for (meaning, value) in others {
         let value = value.as_ref();
-        if meaning == Meaning::Label || is_absent(value) {
-            continue;
+        let is_telling = !matches!(meaning, Meaning::Variant | Meaning::Irrelevant);
+        if found.fields == 1 && is_telling && !is_absent(value) {
+            return Err(doubt("the board lacks the side to move, which may stand", value));
         }
-        let problem = match (meaning, fields) {
-            (Meaning::Variant, _) => None,
-            (_, 1) if line::looks_like_position(&text) => {
-                Some("the board lacks the side to move, which may stand beside it")
-            }
-            (Meaning::Rights, 2 | 3) if !matches!(value, b"0" | b"false" | b"False" | b"FALSE") => {
-                Some("the FEN lacks the castling or en passant rights that stand beside it")
-            }
-            (Meaning::PerhapsClock, 2..=4) if matches!(whole_number(value), Some(1..=150)) => {
-                Some("the FEN lacks the halfmove clock, which may stand beside it")
-            }
-            _ => None,
-        };
-        if let Some(problem) = problem {
-            return Err(BadRecord(format!("{problem} as {}; give a whole FEN", quoted(value))));
-        } else if meaning == Meaning::Clock {
-            clock = clock.or(whole_number(value));
-        }
-        variants.take(meaning, value)?;
+        found.take(meaning, value)?;
     }
-    let variant = variants.choose(default)?;
-    if let Some(clock) = clock {
-        if let (1.., Some(rights)) = (clock, " - -".get(2 * fields.saturating_sub(2)..)) {
-            text.to_mut().extend(format!("{rights} {clock} 1").bytes());
+    if has_words(&text) {
+        let mut parts = text.split(|byte| SEPARATORS.contains(byte)).map(named_part);
+        parts.try_for_each(|(meaning, value)| found.take(meaning, value))?;
+    }
+    let variant = match (found.variant, found.mentioned) {
+        (None, Some((variant, text))) if variant != Some(default) => {
+            let advice = "say which it is in a column named variant";
+            return Err(BadRecord(format!("{text} may be the variant; {advice}")));
         }
-        if line::position(&text, variant).is_ok_and(|it| it.halfmoves() != clock) {
-            return Err(BadRecord(format!(
-                "the FEN lacks the halfmove clock of {clock} beside it"
-            )));
+        (named, _) => named.unwrap_or(default),
+    };
+    if let Some(clock) = found.clock {
+        let has_clock =
+            |text: &[u8]| line::position(text, variant).map(|it| it.halfmoves() == clock);
+        if has_clock(&text) == Ok(false) {
+            let rights = " - -".get(2 * found.fields.saturating_sub(2)..).unwrap_or_default();
+            text.to_mut().extend(format!("{rights} {clock} 1").bytes());
+            if has_clock(&text) != Ok(true) {
+                let value = clock.to_string();
+                return Err(doubt(
+                    "the FEN lacks the halfmove clock that stands",
+                    value.as_bytes(),
+                ));
+            }
         }
     }
     Ok((text, variant))
 }
 
-/// The variant of a line, which may have columns or an EPD operation such as `variant atomic;`.
-pub fn variant_of_line(line: &[u8], default: Variant) -> Result<Variant, BadRecord> {
-    // Each name of a variant has one of these letters, and no FEN has.
-    if !line.iter().fold(false, |has, byte| has | matches!(byte | 32, b'i' | b'o' | b'h' | b's')) {
-        return Ok(default);
-    }
-    let mut variants = Variants::default();
-    for part in line.split(|byte| SEPARATORS.contains(byte)) {
-        let operand = memmem::rfind(part, b"variant").map(|at| &part[at + "variant".len()..]);
-        match operand.filter(|name| variant::known(name).is_some()) {
-            Some(name) => variants.take(Meaning::Variant, name)?,
-            None => variants.take(Meaning::Unknown, part)?,
-        }
-    }
-    variants.choose(default)
+fn doubt(problem: &str, value: &[u8]) -> BadRecord {
+    BadRecord(format!("{problem} beside it as {}; put that into the FEN", quoted(value)))
 }
 
 #[derive(Default)]
-struct Variants {
-    named: Option<Variant>,
-    /// One besides standard chess, in a place that may as well have a player or a theme.
+struct Found {
+    /// How many fields the FEN has, up to the halfmove clock. 0 without a board.
+    fields: usize,
+    turn: Option<Color>,
+    clock: Option<u32>,
+    variant: Option<Variant>,
+    /// One besides standard chess, in a place that may as well have a theme.
     mentioned: Option<(Option<Variant>, String)>,
 }
 
-impl Variants {
+impl Found {
+    /// The FEN may have been pasted in any way.
+    fn of_fen(text: &[u8]) -> Found {
+        let words = text.split(|byte| matches!(byte, b' ' | b'\t' | b'_' | b'+' | b'%' | 0xa0));
+        let is_board = |word: &&[u8]| memchr::memchr_iter(b'/', word).count() >= 7;
+        let words = words.skip_while(|word| !is_board(word));
+        let words: arrayvec::ArrayVec<_, 5> = words.filter(|it| !it.is_empty()).take(5).collect();
+        let lacks_clock = words
+            .get(4)
+            .is_some_and(|word| !word[0].is_ascii_digit() && memmem::find(text, b"hmvc").is_none());
+        let turn = words.get(1).and_then(|word| side(word));
+        Found { fields: words.len() - usize::from(lacks_clock), turn, ..Found::default() }
+    }
+
     fn take(&mut self, meaning: Meaning, value: &[u8]) -> Result<(), BadRecord> {
-        if meaning == Meaning::Variant {
-            self.named = Some(variant::named(value)?);
-        } else if let Some(other) = variant::known(value).filter(|it| *it != Ok(Variant::Standard))
-        {
-            self.mentioned = Some((other.ok(), quoted(value.trim_ascii())));
-        }
-        Ok(())
-    }
-
-    fn choose(self, default: Variant) -> Result<Variant, BadRecord> {
-        match (self.named, self.mentioned) {
-            (None, Some((variant, text))) if variant != Some(default) => Err(BadRecord(format!(
-                "{text} may be the variant; give that with --variant, or in a column named variant"
-            ))),
-            (named, _) => Ok(named.unwrap_or(default)),
-        }
+        let lacks_clock = (2..=4).contains(&self.fields);
+        let contradicts = |side: Option<Color>| side.is_some() && self.turn == side.map(|it| !it);
+        let problem = match meaning {
+            _ if is_absent(value) => None,
+            Meaning::Variant => {
+                let variant = variant::named(value)?;
+                if self.variant.replace(variant).is_some_and(|other| other != variant) {
+                    return Err(BadRecord("the record names two variants".into()));
+                }
+                None
+            }
+            Meaning::IsOf(variant) if truth(value) == Some(true) => {
+                self.mentioned = Some((Some(variant), variant.name().into()));
+                None
+            }
+            Meaning::Unknown => {
+                if let Some(other) = variant::mentioned(value) {
+                    self.mentioned = Some((other.ok(), quoted(value.trim_ascii())));
+                }
+                None
+            }
+            Meaning::Clock => match whole_number(value).and_then(|it| u32::try_from(it).ok()) {
+                Some(clock) => self.clock.replace(clock).is_some_and(|other| other != clock),
+                None => lacks_clock,
+            }
+            .then_some("the FEN lacks the halfmove clock, which may stand"),
+            Meaning::PerhapsClock
+                if lacks_clock && matches!(whole_number(value), Some(1..=150)) =>
+            {
+                Some("the FEN lacks the halfmove clock, which may stand")
+            }
+            Meaning::Side if contradicts(side(value)) => Some("another side to move stands"),
+            Meaning::IsToMove(side) if contradicts(truth(value).map(|it| side ^ !it)) => {
+                Some("another side to move stands")
+            }
+            Meaning::Rights if (2..=3).contains(&self.fields) && truth(value) != Some(false) => {
+                Some("the FEN lacks the castling or en passant rights that stand")
+            }
+            _ => None,
+        };
+        problem.map_or(Ok(()), |problem| Err(doubt(problem, value)))
     }
 }
 
-/// How many fields a FEN has, however it was pasted. Its fifth is the halfmove clock.
-fn fields(text: &[u8]) -> usize {
-    let words = text.split(|byte| matches!(byte, b' ' | b'\t' | b'_' | b'+' | b'%' | 0xa0));
-    let mut words = words.filter(|word| !word.is_empty());
-    match (words.by_ref().take(4).count(), words.next()) {
-        (_, Some(word)) if word[0].is_ascii_digit() || memmem::find(text, b"hmvc").is_some() => 5,
-        (count, _) => count,
+/// Whether there is more than a FEN and numbers. No FEN has these letters, and few words lack them.
+fn has_words(text: &[u8]) -> bool {
+    text.iter().fold(false, |has, byte| has | matches!(byte | 32, b'i' | b'l' | b'o' | b't'))
+}
+
+/// What a part of a line ends with, such as `variant atomic` or `rule50=95`.
+fn named_part(part: &[u8]) -> (Meaning, &[u8]) {
+    let mut words = part.trim_ascii().rsplitn(3, |byte| b" =".contains(byte));
+    let [value, name, before] = [(); 3].map(|()| words.next().unwrap_or_default());
+    match Meaning::of(name) {
+        // It is within a comment.
+        _ if before.contains(&b'"') || name.contains(&b'"') => (Meaning::Irrelevant, value),
+        Meaning::Unknown if !line::looks_like_position(part) => (Meaning::Unknown, part),
+        meaning => (meaning, value),
     }
 }
 
-fn is_absent(value: &[u8]) -> bool {
-    matches!(value, b"" | b"-" | b"?" | b"null" | b"None" | b"NaN" | b"nan" | b"NA")
+fn side(value: &[u8]) -> Option<Color> {
+    match &*letters(value) {
+        b"w" | b"white" => Some(Color::White),
+        b"b" | b"black" => Some(Color::Black),
+        _ => None,
+    }
 }
 
-/// pandas writes `95.0` if the column has gaps.
-fn whole_number(value: &[u8]) -> Option<u32> {
-    str::from_utf8(value.strip_suffix(b".0").unwrap_or(value)).ok()?.parse().ok()
+fn truth(value: &[u8]) -> Option<bool> {
+    match &*letters(value) {
+        b"1" | b"t" | b"true" | b"yes" => Some(true),
+        b"0" | b"f" | b"false" | b"no" => Some(false),
+        _ => None,
+    }
+}
+
+/// Whether a value is what some program writes for none.
+pub fn is_absent(value: &[u8]) -> bool {
+    matches!(value, b"" | b"-" | b"?" | b"null" | b"None" | b"NaN" | b"nan" | b"NA" | b"[]")
+}
+
+/// Programs write 95 as `95.0`, `95,00` or `9.5e+01` too.
+pub fn whole_number(value: &[u8]) -> Option<i32> {
+    let number: f64 = str::from_utf8(value).ok()?.replace(',', ".").parse().ok()?;
+    (number.fract() == 0.0).then_some(number as i32)
 }

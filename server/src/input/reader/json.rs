@@ -113,39 +113,43 @@ fn strict_members(object: &[u8]) -> Result<Vec<Member<'_>>, BadRecord> {
     parser.end().map(|()| members).map_err(invalid)
 }
 
-/// The text that should be the position in an object, and the values beside it. It is the member
-/// named `key`. Without a `key`, it is the one named `fen`, or else the only one that has a FEN.
-pub(super) fn position<'m, 'a>(
-    object: &'a [u8],
-    members: &'m [Member<'m>],
+/// Which member should be the position. That is the one named `key`. Without a `key`, it is the one
+/// named `fen`, or else the only one that has a FEN.
+pub(super) fn position<'a>(
+    object: &[u8],
+    members: &'a [Member<'a>],
     key: Option<&str>,
-) -> Result<(Text<'a>, impl Iterator<Item = (Meaning, Text<'a>)> + use<'m, 'a>), BadRecord> {
-    let member = match candidates(object, members, key).as_slice() {
-        [member] => *member,
-        [] => return Err(BadRecord(format!("the object has no key {:?}", key.unwrap_or("fen")))),
-        several => return Err(BadRecord(ambiguity(several).to_string())),
-    };
-    let others = members.iter().filter(move |it| it.value != member.value);
-    let others =
-        others.map(|it| meaning(Meaning::of(it.key.as_bytes()), &object[it.value.clone()]));
-    Ok((text(&object[member.value.clone()])?, others))
+) -> Result<&'a Member<'a>, BadRecord> {
+    match candidates(object, members, key).as_slice() {
+        [member] => Ok(member),
+        [] => Err(BadRecord(format!("the object has no key {:?}", key.unwrap_or("fen")))),
+        several => Err(BadRecord(ambiguity(several).to_string())),
+    }
 }
 
-/// Lichess has its variant in `"variant": {"key": …}`, and that may lie within `"game": {…}`.
-fn meaning(by_name: Meaning, value: &[u8]) -> (Meaning, Text<'_>) {
-    fn inner<'a>(value: &'a [u8], key: &str) -> Option<&'a [u8]> {
-        let members = value.starts_with(b"{").then(|| members(value))?.ok()?;
-        members
-            .iter()
-            .find(|it| is_named(it.key.as_bytes(), key))
-            .map(|it| &value[it.value.clone()])
-    }
-    let (meaning, value) =
-        match inner(value, "variant").or((by_name == Meaning::Variant).then_some(value)) {
-            Some(variant) => (Meaning::Variant, inner(variant, "key").unwrap_or(variant)),
-            None => (by_name, value),
+/// Appends a value with its meaning. An object stands for its members, down to this `depth`, since
+/// Lichess has its variant in `"game": {"variant": {"key": …}}`.
+pub(super) fn flatten<'a>(
+    meaning: Meaning,
+    value: &'a [u8],
+    depth: u8,
+    all: &mut Vec<(Meaning, Text<'a>)>,
+) {
+    let inner = (depth > 0 && value.starts_with(b"{")).then(|| members(value));
+    let Some(Ok(inner)) = inner else {
+        return all.push((meaning, text(value).unwrap_or(value.into())));
+    };
+    for Member { key, value: span } in inner {
+        let meaning = match (meaning, Meaning::of(key.as_bytes())) {
+            (Meaning::Variant, _) if key == "key" || key == "name" => Meaning::Variant,
+            (Meaning::Player | Meaning::Irrelevant, _) => meaning,
+            // It may be that of another position.
+            (Meaning::Clock, _) | (_, Meaning::Clock) => Meaning::PerhapsClock,
+            (_, Meaning::Side | Meaning::IsToMove(_)) => Meaning::Unknown,
+            (_, own) => own,
         };
-    (meaning, text(value).unwrap_or(value.into()))
+        flatten(meaning, &value[span], depth - 1, all);
+    }
 }
 
 /// Fails if an input's first value shows that the key of the positions is in doubt.

@@ -105,12 +105,6 @@ impl<'a> Head<'a> {
         Head { text, is_full: is_full || lines.len() == HEAD_LINES, lines }
     }
 
-    /// The lines that are neither blank nor comments.
-    fn entries(&self) -> impl Iterator<Item = (usize, &'a [u8])> {
-        let lines = self.lines.iter().filter(|(_, line)| !line::is_remark(line));
-        lines.map(|&(start, line)| (start, line.trim_ascii()))
-    }
-
     /// The layout and where its first record starts, or `None` if it takes more lines to tell.
     pub fn layout(mut self, options: &Options) -> Result<Option<(Layout, usize)>, InputError> {
         let Some(&(_, first_line)) = self.lines.first() else { return Ok(None) };
@@ -120,7 +114,10 @@ impl<'a> Head<'a> {
         } else if let Some((name, _)) = COLUMNAR.iter().find(|(_, magic)| begins(0, magic)) {
             return Err(InputError::Columnar(name));
         }
-        // A binary file may well have a FEN in it, so the text before its first odd byte must tell.
+        if first_line.iter().take(8).any(is_control) {
+            return Err(InputError::Binary);
+        }
+        // A binary file may well have a FEN in it, so the text before the first such line must tell.
         let Some(binary) = self.lines.iter().position(|(_, line)| is_binary(line)) else {
             return self.layout_of_text(options);
         };
@@ -132,7 +129,7 @@ impl<'a> Head<'a> {
     fn layout_of_text(&self, options: &Options) -> Result<Option<(Layout, usize)>, InputError> {
         let Options { format, column, .. } = options;
         let Some(&(text_start, _)) = self.lines.first() else { return Ok(None) };
-        let Some((start, first)) = self.entries().next() else {
+        let Some((start, first)) = entries(&self.lines).next() else {
             let table = match format {
                 None | Some(Format::Csv | Format::Tsv) => {
                     Layout::table(&self.lines, self.is_full, options)?
@@ -141,7 +138,7 @@ impl<'a> Head<'a> {
             };
             return Ok(table.or(self.is_full.then(|| (Layout::assumed(*format), text_start))));
         };
-        let second = self.entries().nth(1).map(|(_, line)| line);
+        let second = entries(&self.lines).nth(1).map(|(_, line)| line);
 
         let layout = match format {
             None | Some(Format::Lines | Format::Json) if json::begins(first) => {
@@ -161,20 +158,21 @@ impl<'a> Head<'a> {
             }
             None | Some(Format::Lines) if line::begins_script(first) => Layout::Script,
             None | Some(Format::Csv | Format::Tsv) => {
-                let game = self.first_game().filter(|_| format.is_none());
-                let before =
-                    self.lines.partition_point(|&(at, _)| game.is_none_or(|game| at < game));
-                let is_full = self.is_full || game.is_some();
-                let rows = table::joined(self.text, &self.lines[..before], is_full);
-                match (Layout::table(&rows, is_full, options)?, game) {
+                let rows = table::joined(self.text, &self.lines, self.is_full);
+                let game = first_game(&rows).filter(|_| format.is_none());
+                let before = rows.partition_point(|&(at, _)| game.is_none_or(|game| at < game));
+                match (
+                    Layout::table(&rows[..before], self.is_full || game.is_some(), options)?,
+                    game,
+                ) {
                     (Some(table), _) => return Ok(Some(table)),
                     (None, Some(start)) => return Ok(Some((Layout::Games, start))),
                     (None, None) if has_position(&rows) => Layout::Lines,
                     (None, None) => return self.without_positions(options, text_start),
                 }
             }
-            Some(Format::Pgn) if self.first_game().is_some() => {
-                return Ok(self.first_game().map(|start| (Layout::Games, start)));
+            Some(Format::Pgn) if first_game(&self.lines).is_some() => {
+                return Ok(first_game(&self.lines).map(|start| (Layout::Games, start)));
             }
             Some(_) if has_position(&self.lines) => Layout::Lines,
             Some(_) => return self.without_positions(options, text_start),
@@ -183,13 +181,6 @@ impl<'a> Head<'a> {
             return Err(InputError::NoColumns);
         }
         Ok(Some((layout, start)))
-    }
-
-    /// Where a game begins below a title, unless a bare position comes first.
-    fn first_game(&self) -> Option<usize> {
-        let is_game = |line| pgn::begins(line) && !pgn::is_only_fen_tag(line);
-        let first = self.entries().find(|(_, it)| is_game(it) || line::looks_like_position(it));
-        first.filter(|(_, line)| is_game(line)).map(|(start, _)| start)
     }
 
     fn without_positions(
@@ -206,14 +197,32 @@ impl<'a> Head<'a> {
     }
 }
 
-fn has_position(lines: &[(usize, &[u8])]) -> bool {
-    lines.iter().any(|(_, line)| !line::is_remark(line) && line::looks_like_position(line))
+/// The lines that are neither blank nor comments.
+fn entries<'a>(lines: &[(usize, &'a [u8])]) -> impl Iterator<Item = (usize, &'a [u8])> {
+    let lines = lines.iter().filter(|(_, line)| !line::is_remark(line));
+    lines.map(|&(start, line)| (start, line.trim_ascii()))
 }
 
-/// Old programs end a line with NUL, which may then stand at the start of the next.
+/// Where a game begins below a title, unless a bare position comes first.
+fn first_game(lines: &[(usize, &[u8])]) -> Option<usize> {
+    let is_game = |line| pgn::begins(line) && !pgn::is_only_fen_tag(line);
+    let first = entries(lines).find(|(_, it)| is_game(it) || line::looks_like_position(it));
+    first.filter(|(_, line)| is_game(line)).map(|(start, _)| start)
+}
+
+fn has_position(lines: &[(usize, &[u8])]) -> bool {
+    entries(lines).any(|(_, line)| line::looks_like_position(line))
+}
+
+/// Text may have a stray control character. Old programs end a line with NUL, which may then stand at
+/// the start of the next.
 fn is_binary(line: &[u8]) -> bool {
-    let mut bytes = line::trim_end(line).iter().skip_while(|&&byte| byte == 0);
-    bytes.any(|byte| matches!(byte, 0..=8 | 14..=25))
+    let bytes = || line::trim_end(line).iter().skip_while(|&&byte| byte == 0);
+    bytes().any(|&byte| byte == 0) || bytes().filter(|byte| is_control(byte)).count() > 1
+}
+
+fn is_control(byte: &u8) -> bool {
+    matches!(byte, 1..=8 | 14..=25)
 }
 
 impl Layout {

@@ -9,7 +9,7 @@
 //!
 //! Nothing here imports from the rest of the crate, so that the fuzzer can build it alone.
 
-mod beside;
+pub mod beside;
 mod encoding;
 pub mod json;
 pub mod labels;
@@ -49,7 +49,9 @@ pub enum InputError {
     InvalidUtf16,
     #[error("the header has a quote that is not closed, or is longer than 1 MiB")]
     BrokenHeader,
-    #[error("the rows have more cells than the header has names; in R, write row.names = FALSE")]
+    #[error(
+        "the first row has more cells than the header has names; in R, write row.names = FALSE"
+    )]
     UnnamedColumn,
     #[error(transparent)]
     Variant(BadRecord),
@@ -61,7 +63,9 @@ pub enum InputError {
     NoColumns,
     #[error("{0} each have a FEN; choose one with --column, or name only one of them fen")]
     Ambiguous(String),
-    #[error("the positions are nested; give each an object of its own, as orient=\"records\" does")]
+    #[error(
+        "the positions are nested; give each an object of its own, as jq or pandas' orient=\"records\" does"
+    )]
     Nested,
     #[error("invalid JSON array at element {element}: {problem}")]
     Element { element: u64, problem: &'static str },
@@ -74,10 +78,13 @@ pub enum InputError {
 #[error("{0}")]
 pub struct BadRecord(pub String);
 
-/// A name without its case and punctuation. `None` if it is longer than any that we know.
-fn letters(name: &[u8]) -> Option<ArrayVec<u8, 32>> {
-    let letters = name.iter().filter(|it| it.is_ascii_alphanumeric()).map(u8::to_ascii_lowercase);
-    (name.len() <= 32).then(|| letters.collect())
+/// The start of a name, without its case and punctuation.
+fn letters(name: &[u8]) -> ArrayVec<u8, 64> {
+    name.iter()
+        .take(64)
+        .filter(|it| it.is_ascii_alphanumeric())
+        .map(u8::to_ascii_lowercase)
+        .collect()
 }
 
 /// The start of a user's text, quoted and escaped for a message.

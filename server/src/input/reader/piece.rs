@@ -65,6 +65,12 @@ pub enum Content<'a> {
     Broken(BadRecord),
 }
 
+impl<'a> From<(Cow<'a, [u8]>, Variant)> for Content<'a> {
+    fn from((text, variant): (Cow<'a, [u8]>, Variant)) -> Content<'a> {
+        Content::Position(text, variant)
+    }
+}
+
 impl Piece {
     pub fn len_bytes(&self) -> usize {
         self.text.len()
@@ -119,9 +125,7 @@ impl<'a> Record<'a> {
             }
             _ if line::is_remark(body) => Content::Nothing,
             (_, Layout::Script) if line::has_keyword(body) => Content::Nothing,
-            (_, Layout::Lines | Layout::Script) => {
-                Content::Position(body.into(), beside::variant_of_line(body, variant)?)
-            }
+            (_, Layout::Lines | Layout::Script) => beside::alone(body.into(), variant)?.into(),
             (_, Layout::Json { key, .. }) => value(self.json_value(), key.as_deref(), variant)?,
         })
     }
@@ -139,14 +143,24 @@ fn value<'a>(
     variant: Variant,
 ) -> Result<Content<'a>, BadRecord> {
     if !value.starts_with(b"{") {
-        return Ok(Content::Position(json::text(value)?, variant));
+        return beside::alone(json::text(value)?, variant).map(Content::from);
     }
     let members = json::members(value)?;
-    let (text, variant) = match json::position(value, &members, key) {
-        Ok((text, others)) => beside::complete(text, others, variant)?,
+    let position = match json::position(value, &members, key) {
+        Ok(member) => &member.value,
         Err(bad) => return Ok(Content::Lacking(bad)),
     };
-    Ok(Content::Position(text, variant))
+    let mut others = Vec::with_capacity(members.len());
+    for member in members.iter().filter(|it| it.value != *position) {
+        json::flatten(
+            Meaning::of(member.key.as_bytes()),
+            &value[member.value.clone()],
+            2,
+            &mut others,
+        );
+    }
+    let text = json::text(&value[position.clone()])?;
+    beside::complete(text, others.into_iter(), variant).map(Content::from)
 }
 
 fn row<'a>(
@@ -170,22 +184,21 @@ fn row<'a>(
         || (line::is_remark(row) && (*column == 0 || !line::looks_like_position(&position)))
     {
         return Ok(Content::Nothing);
-    } else if table::is_torn(row, cells) {
+    } else if !names.is_empty() && table::is_torn(row, cells) {
         // The labels would land within a cell.
         let problem =
-            r#"the quotes leave it open where the cells end; write "" for a quote in one"#;
+            r#"it is open where a cell ends; begin it with ", and write "" for quotes within"#;
         return Err(BadRecord(problem.into()));
     }
     let others = cells.iter().enumerate().filter(|(at, _)| at != column).map(|(at, cell)| {
         let value = text(cell);
         // Without a header, a label carries its name.
         let unnamed = if value.starts_with(labels::PREFIX.as_bytes()) {
-            Meaning::Label
+            Meaning::Irrelevant
         } else {
             Meaning::Unknown
         };
         (meanings.get(at).copied().unwrap_or(unnamed), value)
     });
-    let (text, variant) = beside::complete(position, others, variant)?;
-    Ok(Content::Position(text, variant))
+    beside::complete(position, others, variant).map(Content::from)
 }

@@ -115,7 +115,11 @@ impl Table {
     }
 
     fn new(separator: u8, column: usize, names: Vec<Vec<u8>>) -> Table {
-        let meanings = names.iter().map(|name| Meaning::of(name)).collect();
+        // pandas gives its index no name.
+        let meaning = |(at, name): (usize, &Vec<u8>)| {
+            if at == 0 && name.is_empty() { Meaning::Irrelevant } else { Meaning::of(name) }
+        };
+        let meanings = names.iter().enumerate().map(meaning).collect();
         Table { separator, column, names, meanings }
     }
 }
@@ -154,6 +158,7 @@ impl Reading {
         // pandas numbers the columns that have no names.
         let is_numbered = |cells: &[Vec<u8>]| {
             let names = cells.iter().skip_while(|it| it.is_empty());
+            let names = names.take_while(|it| !it.starts_with(labels::PREFIX.as_bytes()));
             names.zip(0..).all(|(name, number)| *name == number.to_string().as_bytes())
         };
         let column = self.positions().first().copied().unwrap_or(0);
@@ -187,13 +192,11 @@ impl Reading {
             return Err(InputError::Ambiguous(first_few.join(" and ")));
         };
         // R leaves out the name of its first column, so that every other name stands too far left.
-        let (row, positions) = (self.last_row(), self.positions());
-        let is_wider = header.is_some() && row.len() > names.len();
-        let is_shifted = match positions.contains(&column) {
-            true => column > 0 && named.is_empty() && row.last().is_some_and(|it| !it.is_empty()),
-            false => positions.contains(&(column + 1)) && !row.iter().any(|it| it.contains(&b'"')),
-        };
-        if is_wider && is_shifted {
+        let row = self.last_row();
+        let has_surplus = header.is_some() && row.len() > names.len();
+        let is_misnamed =
+            column > 0 && named.is_empty() && row.last().is_some_and(|it| !it.is_empty());
+        if has_surplus && (is_misnamed || self.positions().contains(&(column + 1))) {
             return Err(InputError::UnnamedColumn);
         }
         Ok(Table::new(self.separator, column, names))
@@ -240,21 +243,30 @@ impl Cells {
     }
 }
 
-/// Whether a quoted cell may have been torn apart at a separator, because the quotes within it were
-/// not doubled. The row's width cannot tell, since labels change that.
+/// Whether a cell may have been torn apart at a separator, because it was quoted or escaped in some
+/// other way than ours. The row's width cannot tell, since labels change that.
 pub(super) fn is_torn(row: &[u8], cells: &[Range<usize>]) -> bool {
-    let has_stray_quote = |cell: &[u8]| match cell {
-        [b'"', inner @ .., b'"'] => {
-            inner.chunk_by(|a, b| a == b).any(|run| run[0] == b'"' && run.len() % 2 == 1)
-        }
-        plain => plain.contains(&b'"'),
+    let cells = || cells.iter().map(|cell| line::trim_end(&row[cell.clone()]));
+    let is_torn_within = |quote: u8| {
+        let has_stray = |cell: &[u8]| match cell {
+            [first, inner @ .., last] if [*first, *last] == [quote; 2] => {
+                inner.chunk_by(|a, b| a == b).any(|run| run[0] == quote && run.len() % 2 == 1)
+            }
+            plain => plain.contains(&quote),
+        };
+        let mut cells = cells();
+        cells.any(|cell| {
+            cell.trim_ascii_start().starts_with(&[quote])
+                && (has_stray(cell) || cell.ends_with(&[b'\\', quote]))
+        }) && cells.any(|cell| cell.ends_with(&[quote]) && has_stray(cell))
     };
-    let mut cells = cells.iter().map(|cell| line::trim_end(&row[cell.clone()]));
-    let may_go_on = |cell: &[u8]| {
-        cell.trim_ascii_start().starts_with(b"\"")
-            && (has_stray_quote(cell) || cell.ends_with(b"\\\""))
-    };
-    cells.any(may_go_on) && cells.any(|cell| cell.ends_with(b"\"") && has_stray_quote(cell))
+    // A path has more backslashes than its last.
+    let escapes_separator =
+        |cell: &[u8]| cell.strip_suffix(b"\\").is_some_and(|it| !it.contains(&b'\\'));
+    memchr::memchr3(b'"', b'\'', b'\\', row).is_some()
+        && (is_torn_within(b'"')
+            || is_torn_within(b'\'')
+            || cells().rev().skip(1).any(escapes_separator))
 }
 
 /// A cell's text, without the space and the quotes around it.
@@ -277,22 +289,23 @@ pub(super) fn joined<'a>(
 ) -> Vec<(usize, &'a [u8])> {
     let mut rows = Vec::new();
     while let [(start, line), later @ ..] = lines {
-        let opens = |&separator: &u8| is_open_after(line, separator, false) == Some(true);
-        let Some(separator) = SEPARATORS.into_iter().find(opens) else {
-            rows.push((*start, *line));
-            lines = later;
-            continue;
+        let opens = |separator: &u8| is_open_after(line, *separator, false) == Some(true);
+        // The line on which the quote closes, and whether a cell ends there.
+        let end = |separator| {
+            let states = later.iter().map(|(_, line)| is_open_after(line, separator, true));
+            states.enumerate().find(|(_, state)| *state != Some(true))
         };
-        let states = later.iter().map(|(_, line)| is_open_after(line, separator, true));
-        match states.enumerate().find(|(_, state)| *state != Some(true)) {
-            Some((last, Some(_))) => {
-                rows.push((*start, &text[*start..later[last].0 + later[last].1.len()]));
-                lines = &later[last + 1..];
-            }
-            None if !is_full => break,
+        let ends = Vec::from_iter(SEPARATORS.into_iter().filter(opens).map(end));
+        let last = ends.iter().flatten().filter(|it| it.1.is_some()).map(|it| it.0).min();
+        let (end, rest) = match last {
+            Some(last) => (later[last].0 + later[last].1.len(), &later[last + 1..]),
+            None if ends.is_empty() => (start + line.len(), later),
+            None if !is_full && ends.contains(&None) => break,
             // The quote is a stray. To search on from each later line would take quadratic time.
-            _ => return [&rows, lines].concat(),
-        }
+            None => return [&rows, lines].concat(),
+        };
+        rows.push((*start, &text[*start..end]));
+        lines = rest;
     }
     rows
 }

@@ -208,6 +208,17 @@ fn what_stands_beside_a_fen_is_read_if_its_name_is_clear() {
         ("fen,note,tb_wdl\n@,,2", "@"),
         ("fen,Variant,black\n@ w,Atomic,horde", "atomic @ w"),
         ("fen,variant\n@,From Position", "@"),
+        (",fen\n0,@", "@"),
+        ("fen,white,turn\n@ b,Atomic,Black", "@ b"),
+        ("fen;hmvc\n@ w;95,00", "@ w - - 95 1"),
+        ("fen,hmvc\n@ w,9.5e+01", "@ w - - 95 1"),
+        ("a,fen\n1,@ w - - variant atomic;", "atomic @ w - - variant atomic;"),
+        ("[\"@ w - - variant atomic;\"]", "atomic @ w - - variant atomic;"),
+        (
+            "@ w - - c0 \"the variant Lucena\"; hmvc 5;",
+            "@ w - - c0 \"the variant Lucena\"; hmvc 5;",
+        ),
+        ("a,fen\nb\x08,@ w", "@ w"),
         (r#"{"fen": "@ w", "halfMoveClock": 7}"#, "@ w - - 7 1"),
         (r#"{"variant": "antichess", "lastFen": "@ w"}"#, "antichess @ w"),
         (r#"{"game": {"variant": {"key": "atomic"}}, "fen": "@ w"}"#, "atomic @ w"),
@@ -227,10 +238,24 @@ fn what_might_change_the_answer_from_beside_a_fen_is_refused() {
         ("board,white_to_move\n@,False", "side to move"),
         ("0,@", "side to move"),
         (r#"{"am Zug": "Schwarz", "fen": "@"}"#, "side to move"),
+        ("fen,side\nFEN: @,b", "side to move"),
+        ("fen,turn\n@ w - - 0 1,black", "another side"),
+        ("fen,white_to_move\n@ w,False", "another side"),
+        ("fen,hmvc\n@ w,-1", "halfmove clock"),
+        ("fen,hmvc,rule50\n@ w,0,95", "halfmove clock"),
+        ("fen,plies_since_the_last_capture_or_pawn_move\n@ w,95", "halfmove clock"),
+        (r#"{"fen": "@ w", "state": {"halfmove_clock": 95}}"#, "halfmove clock"),
+        ("@ w - - | rule50=95", "halfmove clock"),
+        (r#"{"fen": "@ w", "game": {"perf": {"key": "atomic"}}}"#, "may be the variant"),
+        ("fen,event\n@ w,Rated Atomic game", "may be the variant"),
+        ("fen,is_atomic\n@ w,True", "may be the variant"),
+        ("@ w - - 0 1 atomic", "may be the variant"),
+        ("@ w - - variant duck;", "no tables"),
+        ("fen,variant,game_variant\n@ w,atomic,standard", "two variants"),
         ("fen,ep\n@ w,e6", "en passant"),
         ("fen,halfmoves\n@ w - -,95", "halfmove clock"),
-        ("fen,halfmove_clock\n@ w - - 0 1,95", "clock of 95"),
-        ("fen,halfmove_clock\n@ w - - bm Qd5;,95", "clock of 95"),
+        ("fen,halfmove_clock\n@ w - - 0 1,95", "halfmove clock"),
+        ("fen,halfmove_clock\n@ w - - bm Qd5;,95", "halfmove clock"),
         ("fen,perf\n@ w,atomic", "may be the variant"),
         ("@ w - - 0 1 | Antichess", "may be the variant"),
         ("fen,variant\n@ w,duck", "no tables for the variant"),
@@ -254,7 +279,9 @@ fn a_row_may_begin_with_a_hash() {
 
 #[test]
 fn a_table_whose_labels_would_land_in_the_wrong_place_is_refused() {
-    for input in ["\"fen\",\"a\"\n\"1\",\"@ w\",5", "board,a\n1,@ w,5", "a,fen\n1,5,@ w"] {
+    for input in
+        ["\"fen\",\"a\"\n\"1\",\"@ w\",5", "board,a\n1,@ w,5", "a,fen\n1,5,@ w", "a,fen\n1,@ b,@ w"]
+    {
         assert_eq!(read_as("csv", None, input), InputError::UnnamedColumn.to_string(), "{input}");
     }
     for cell in [
@@ -262,11 +289,13 @@ fn a_table_whose_labels_would_land_in_the_wrong_place_is_refused() {
         "\"a \\\"b\\\"\nc\"",
         r#""a "b, c" d""#,
         r#" "a, b""#,
+        "'a, b'",
+        r"a\, b",
         r#""a \", b""#,
         r#""["a","b"]""#,
     ] {
         let read = read(&format!("fen,note\n@ w,{cell}\n@ b,"));
-        assert!(read.starts_with("1:header / 2:the quotes") && read.ends_with(":@ b"), "{read}");
+        assert!(read.starts_with("1:header / 2:it is open") && read.ends_with(":@ b"), "{read}");
         assert_eq!(read.matches(" / ").count(), 2, "{read}");
     }
     for cell in [r#""a \"b\" c""#, r#""C:\a\""#, r#""a, ""b""",c"#, "5\""] {
@@ -278,6 +307,8 @@ fn a_table_whose_labels_would_land_in_the_wrong_place_is_refused() {
 fn a_header_is_read_whole_however_wide_or_tall() {
     assert_eq!(read("a,\"b\nc\",fen\n1,2,@ w"), "1:header / 3:@ w");
     assert_eq!(read("a,b,board\n1,\"c\nd\",@ w"), "1:header / 2:@ w");
+    assert_eq!(read("a,board\n\"1\n[Site \"\"x\"\"]\",@ w"), "1:header / 2:@ w");
+    assert_eq!(read_as("csv", None, "0,1,tb_wdl\n@ w,3,2"), "1:header / 2:@ w");
     let (names, cells) = ("feature,".repeat(20_000), ",".repeat(20_000));
     assert_eq!(read(&format!("{names}fen\n{cells}@ w")), "1:header / 2:@ w");
     // A server looks at less before it decides.
@@ -306,6 +337,7 @@ fn odd_records_take_linear_time() {
             format!("1. e4 {}a1{}", many("x"), many("+")),
             format!("1. e4 {} x{}", many("  "), many(" $1")),
             format!("1. e4 {}", many("(")),
+            format!("fen,a\n{}{}", many("xxxx"), many(",1")),
             format!("1. e4 {}", many("[\\\"] x")),
         ] {
             let pieces = split(input.as_bytes(), &Options::default(), 1 << 16).unwrap();
@@ -425,6 +457,9 @@ fn no_odd_tag_hides_the_fen() {
         assert_eq!(read(&format!("{tags} 1. Qd5 *")), "1:2 plies", "{tags}");
     }
     assert_eq!(read(&"[White \"\"]\n[FEN \"@\"]\n\n".repeat(2)), "1:1 plies / 4:1 plies");
+    let diagrams = "[White \"\"]\n[FEN \"@\"]\n\n[Variant \"Horde\"]\n[FEN \"@\"]";
+    assert!(read(diagrams).starts_with("1:1 plies / 4:0 plies"));
+    assert_eq!(read("[Event \"\"]\n\n[FEN \"@\"]\n\n[White \"\"]\n\n1. Qd5$1Kf4 ½-½"), "1:3 plies");
 }
 
 #[test]
@@ -463,6 +498,11 @@ fn a_bad_game_ends_at_its_fault_and_the_next_survives() {
         ("1. Qd5 {a", "2 plies, a comment is not closed"),
         ("1. Qd5 (1. Qh4 Kd3", "4 plies, a variation is not closed"),
         ("1. Qd5 1-0 Kf4", "2 plies, \"Kf4\" comes after the result"),
+        ("1. Qd9 Kf4", "1 plies, \"Qd9\" is not a move in standard notation"),
+        ("1. Qd5 fg", "2 plies, \"fg\" is not a move in standard notation"),
+        ("1. 8145", "1 plies, \"8145\" is not a move in standard notation"),
+        ("1. Qd5 a}", "2 plies, a comment is closed that was not opened"),
+        ("[Rules \"horde\"]", "0 plies, there are no tables for the variant \"horde\""),
         ("1. QD5 Kf4", "1 plies, \"QD5\" is not a move in standard notation"),
         ("1. Q-Q5 Kf4", "1 plies, \"Q-Q5\" is not a move in standard notation"),
         ("1. Qd5 [1. Qh4] Kf4", "2 plies, \"[1. Qh4]\" is not a move in standard notation"),

@@ -29,35 +29,9 @@ pub fn altered(
 
 /// The variant of this name, which is an error if it has no tables. `None` if we know of none.
 pub fn known(name: &[u8]) -> Option<Result<Variant, BadRecord>> {
-    Some(Ok(match &*letters(name)? {
-        b"standard"
-        | b"standardchess"
-        | b"chess"
-        | b"normal"
-        | b"classical"
-        | b"classic"
-        | b"orthodox"
-        | b"regular"
-        | b"fromposition"
-        | b"custom"
-        | b"illegal"
-        | b"odds"
-        | b"oddschess"
-        | b"chess960"
-        | b"960"
-        | b"fischerandom"
-        | b"fischerrandom"
-        | b"fischerrandomchess"
-        | b"frc"
-        | b"dfrc"
-        | b"freestyle"
-        | b"freestylechess"
-        | b"nocastle"
-        | b"wildcastle" => Variant::Standard,
-        // The Internet chess servers' other ways to set up the board, and their speeds.
-        b"wild0" | b"wild1" | b"wild2" | b"wild3" | b"wild4" | b"wild5" | b"wild6" | b"wild7"
-        | b"wild8" | b"wild8a" | b"wildfr" | b"lightning" | b"bullet" | b"blitz" | b"rapid"
-        | b"untimed" | b"correspondence" => Variant::Standard,
+    Some(Ok(match &*letters(name) {
+        b"standard" | b"chess" | b"normal" | b"fromposition" | b"oddschess" => Variant::Standard,
+        b"chess960" | b"fischerandom" | b"fischerrandom" | b"freestyle" => Variant::Standard,
         b"atomic" | b"atomicchess" | b"atom" => Variant::Atomic,
         b"antichess" | b"giveaway" | b"giveawaychess" => Variant::Antichess,
         // Suicide chess scores a stalemate in its own way.
@@ -67,9 +41,27 @@ pub fn known(name: &[u8]) -> Option<Result<Variant, BadRecord>> {
     }))
 }
 
-/// The variant in a place that can only mean one.
+/// The variant in a place that can only mean one. Servers put a speed or a way to set up the board
+/// there too.
 pub fn named(name: &[u8]) -> Result<Variant, BadRecord> {
-    known(name).unwrap_or_else(|| Err(no_tables(name)))
+    const STANDARD: &str = "standardchess classic classical orthodox regular custom illegal odds \
+        960 fischerrandomchess frc dfrc freestylechess nocastle wildcastle wild0 wild1 wild2 wild3 \
+        wild4 wild5 wild6 wild7 wild8 wild8a wildfr lightning bullet blitz rapid untimed correspondence";
+    known(name).unwrap_or_else(|| {
+        let letters = letters(name);
+        let is_standard = STANDARD.split(' ').any(|it| *it.as_bytes() == *letters);
+        if is_standard { Ok(Variant::Standard) } else { Err(no_tables(name)) }
+    })
+}
+
+/// A variant other than standard chess, if that is all that a text says, or Lichess's
+/// `Rated Atomic game`.
+pub fn mentioned(text: &[u8]) -> Option<Result<Variant, BadRecord>> {
+    let name = match text.strip_prefix(b"Rated ").or(text.strip_prefix(b"Casual ")) {
+        Some(event) => event.split(|&byte| byte == b' ').next()?,
+        None => Some(text).filter(|it| (4..24).contains(&it.len()))?,
+    };
+    known(name).filter(|it| *it != Ok(Variant::Standard))
 }
 
 fn no_tables(variant: &[u8]) -> BadRecord {

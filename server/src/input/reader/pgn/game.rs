@@ -9,7 +9,7 @@ use shakmaty::{
 use syzring_engine::{Variant, fen};
 
 use super::{
-    super::{BadRecord, line, quoted, variant},
+    super::{BadRecord, letters, line, quoted, variant},
     tag_name,
     tokens::{Token, tokens},
     words::{self, Word},
@@ -34,6 +34,8 @@ pub struct Game {
     pub fault: Option<Fault>,
     /// Whether that is only because its variant has no tables.
     pub is_of_other_variant: bool,
+    /// Whether a brace lacks its partner, which leaves open what is comment.
+    pub has_odd_brace: bool,
     pub faults_in_variations: Vec<Fault>,
     /// Where its tags end.
     pub start: usize,
@@ -90,6 +92,10 @@ impl Game {
             result: None,
             fault: None,
             is_of_other_variant: false,
+            has_odd_brace: tokens.iter().any(|(token, span)| {
+                *token == Token::Unclosed
+                    || (*token == Token::Word && text[span.clone()].contains(&b'}'))
+            }),
             faults_in_variations: Vec::new(),
             start,
             is_game: !tags.is_empty(),
@@ -99,6 +105,8 @@ impl Game {
             Ok(position) => Player::new(&mut game, position, variations).play(text, moves),
             Err(why) => game.fault = Some(Fault { why, at: 0, spot: start }),
         }
+        // One among the tags does no harm.
+        game.has_odd_brace &= game.fault.is_some();
         game
     }
 
@@ -148,10 +156,15 @@ impl Tag {
         let text = text.strip_prefix(b"[")?.trim_ascii_start();
         let is_of_name = |byte: &&u8| byte.is_ascii_alphanumeric() || **byte == b'_';
         let (name, value) = text.split_at(text.iter().take_while(is_of_name).count());
-        let known = [("FEN", Tag::Fen), ("Variant", Tag::Variant), ("Result", Tag::Result)];
-        let (_, tag) = known.into_iter().find(|it| name.eq_ignore_ascii_case(it.0.as_bytes()))?;
         let unquoted = value.strip_suffix(b"]").unwrap_or(value);
-        Some((tag, value.split(|&byte| byte == b'"').nth(1).unwrap_or(unquoted).trim_ascii()))
+        let value = value.split(|&byte| byte == b'"').nth(1).unwrap_or(unquoted).trim_ascii();
+        match &*letters(name) {
+            b"fen" => Some((Tag::Fen, value)),
+            b"variant" => Some((Tag::Variant, value)),
+            b"rules" => variant::mentioned(value).map(|_| (Tag::Variant, value)),
+            b"result" => Some((Tag::Result, value)),
+            _ => None,
+        }
     }
 }
 
@@ -210,6 +223,9 @@ impl<'a> Player<'a> {
         for (token, span) in tokens {
             let word = &text[span.clone()];
             let taken = match token {
+                Token::Word if word.contains(&b'}') => {
+                    return self.fail("a comment is closed that was not opened".into(), span.start);
+                }
                 Token::Word => self.take_word(word, span.end),
                 Token::Tag => self.take_tag(word),
                 Token::Comment => Ok(()),
@@ -217,10 +233,12 @@ impl<'a> Player<'a> {
             };
             let Err(problem) = taken else { continue };
             let why = format!("{} {problem}", quoted(word));
+            // In French, Spanish and Italian, R is the king.
+            let misread = self
+                .first_rook_ply
+                .take_if(|ply| !self.has_english_king && *ply >= self.line.first_ply);
+            self.game.plies.truncate(misread.unwrap_or(usize::MAX));
             if self.outer.is_empty() {
-                // In French, Spanish and Italian, R is the king.
-                let misread = self.first_rook_ply.filter(|_| !self.has_english_king);
-                self.game.plies.truncate(misread.unwrap_or(usize::MAX));
                 return self.fail(why, span.start);
             }
             self.drop_variation(why, span.start, word == b"(");

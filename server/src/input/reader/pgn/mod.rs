@@ -55,6 +55,9 @@ pub(super) struct Boundaries {
     first_tag: Vec<u8>,
     has_event: bool,
     has_fen: bool,
+    /// Whether a blank line or a comment has come since the first tag, and whether before the FEN.
+    has_gap: bool,
+    is_spaced: bool,
     has_moves: bool,
     has_result: bool,
     in_comment: bool,
@@ -70,6 +73,7 @@ impl Boundaries {
         let begins = match tag {
             // Diagrams may follow each other without moves.
             Some(name) if self.has_fen && (is_fen || name == self.first_tag) => true,
+            Some(_) if self.has_fen && self.has_gap && !self.is_spaced => true,
             Some(_) => self.has_moves || (is_event && self.has_event),
             None => self.has_result && begins(line),
         };
@@ -81,6 +85,8 @@ impl Boundaries {
         }
         self.has_event |= is_event;
         self.has_fen |= is_fen;
+        self.has_gap |= !self.first_tag.is_empty() && (line.is_empty() || line.starts_with(b"{"));
+        self.is_spaced |= is_fen && self.has_gap;
         match tag {
             Some(_) if line.ends_with(b"]") => {}
             Some(_) => self.take_moves(line.rsplit(|&byte| byte == b']').next().unwrap_or(line)),

@@ -41,6 +41,9 @@ pub fn tokens(text: &[u8]) -> impl Iterator<Item = (Token, Range<usize>)> {
             }
             b'[' => (Token::Tag, tag_len(rest)),
             b'(' | b')' | b'*' => (Token::Word, 1),
+            b'$' => {
+                (Token::Word, 1 + rest[1..].iter().take_while(|it| it.is_ascii_digit()).count())
+            }
             _ => {
                 let ends =
                     |&len: &usize| WORD_ENDS.contains(&rest[len]) || gap_len(&rest[len..]) > 0;

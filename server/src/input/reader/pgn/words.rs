@@ -5,7 +5,7 @@ use shakmaty::{
     san::{San, SanPlus},
 };
 
-pub const RESULTS: [&str; 4] = ["1-0", "0-1", "1/2-1/2", "*"];
+pub const RESULTS: [&str; 9] = ["1-0", "0-1", "1/2-1/2", "*", "1–0", "0–1", "1/2", "½-½", "½–½"];
 
 #[derive(PartialEq, Eq)]
 pub enum Word {
@@ -34,7 +34,7 @@ impl Word {
             b"(" => Word::Open,
             b")" => Word::Close,
             _ if is_result(word) => Word::Result,
-            [] if word != b"0000" => Word::Number,
+            [] if dots > 0 || digits < 4 => Word::Number,
             [] | [b'-', ..] if dots == 0 => Word::after_number(word),
             _ => Word::after_number(rest),
         };
@@ -42,7 +42,7 @@ impl Word {
     }
 
     fn after_number(word: &[u8]) -> Word {
-        if matches!(word, b"--" | b"Z0" | b"0000" | b"@@@@") {
+        if matches!(word, b"--" | b"Z0" | b"0000" | b"null" | b"@@@@") {
             return Word::Move(San::Null);
         } else if !is_like_move(word) {
             return Word::Sign;
@@ -78,11 +78,19 @@ pub fn is_algebraic(text: &[u8]) -> bool {
 /// Whether a word may be a move in any alphabet or notation. To pass over one would give all later
 /// moves to the other player.
 fn is_like_move(word: &[u8]) -> bool {
-    let is_square = |it: &[u8]| matches!(it, [b'a'..=b'z' | b'A'..=b'Z' | 0x80.., b'2'..=b'8']);
+    let is_square = |it: &[u8]| matches!(it, [b'a'..=b'z' | b'A'..=b'Z' | 0x80.., b'0'..=b'9']);
     let is_descriptive = |it: &[u8]| matches!(it, [b'A'..=b'Z', b'x' | b'-', b'A'..=b'Z']);
-    is_algebraic(word)
+    let len = word.iter().rposition(u8::is_ascii_alphanumeric).map_or(0, |last| last + 1);
+    let is_short = match word[..len] {
+        [b'A'..=b'Z', b'a'..=b'h'] | [_, b'x', b'a'..=b'h'] | [.., b'O'] => true,
+        [from @ b'a'..=b'h', to @ b'a'..=b'h'] => from.abs_diff(to) == 1,
+        // Correspondence players write a move as four digits.
+        [b'1'..=b'8', b'1'..=b'8', b'1'..=b'8', b'1'..=b'8', ..] => true,
+        _ => false,
+    };
+    is_short
+        || is_castling(word)
         || word.windows(2).any(is_square)
-        || matches!(word, [.., b'A'..=b'Z' | 0x80.., b'1'] | [.., b'O'])
         || word.windows(3).any(is_descriptive)
 }
 
