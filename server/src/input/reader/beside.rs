@@ -42,9 +42,6 @@ impl Meaning {
             return Meaning::Irrelevant;
         }
         let letters = letters(name);
-        let has = |parts: &[&str]| {
-            parts.iter().any(|part| letters.windows(part.len()).any(|it| it == part.as_bytes()))
-        };
         match &*letters {
             b"id" | b"index" | b"unnamed0" => Meaning::Irrelevant,
             b"white" | b"black" | b"player" | b"username" | b"winner" => Meaning::Player,
@@ -61,16 +58,19 @@ impl Meaning {
                 Meaning::PerhapsClock
             }
             b"ep" | b"epsquare" => Meaning::Rights,
-            // Most names are too short for the searches below.
-            short if short.len() < 5 => Meaning::Unknown,
-            _ if has(&[
-                "halfmove", "fifty", "50move", "rule50", "progress", "since", "reversib",
-            ]) =>
-            {
-                Meaning::PerhapsClock
+            longer => longer.windows(5).find_map(Meaning::of_part).unwrap_or(Meaning::Unknown),
+        }
+    }
+
+    /// Five letters anywhere in a name, as in `plies_since_capture`. JSON has its names in every
+    /// record, so this must be quick.
+    fn of_part(letters: &[u8]) -> Option<Meaning> {
+        match letters {
+            b"halfm" | b"fifty" | b"50mov" | b"ule50" | b"ogres" | b"since" | b"ersib" => {
+                Some(Meaning::PerhapsClock)
             }
-            _ if has(&["castl", "passant"]) => Meaning::Rights,
-            _ => Meaning::Unknown,
+            b"castl" | b"ssant" => Some(Meaning::Rights),
+            _ => None,
         }
     }
 }
@@ -145,9 +145,11 @@ struct Found {
 impl Found {
     /// The FEN may have been pasted in any way.
     fn of_fen(text: &[u8]) -> Found {
-        let words = text.split(|byte| matches!(byte, b' ' | b'\t' | b'_' | b'+' | b'%' | 0xa0));
-        let is_board = |word: &&[u8]| memchr::memchr_iter(b'/', word).count() >= 7;
-        let words = words.skip_while(|word| !is_board(word));
+        let Some(last_rank) = memchr::memchr_iter(b'/', text).nth(6) else {
+            return Found::default();
+        };
+        let is_gap = |byte: &u8| matches!(byte, b' ' | b'\t' | b'_' | b'+' | b'%' | 0xa0);
+        let words = text[last_rank..].split(is_gap);
         let words: arrayvec::ArrayVec<_, 5> = words.filter(|it| !it.is_empty()).take(5).collect();
         let lacks_clock = words
             .get(4)
@@ -210,10 +212,12 @@ fn has_words(text: &[u8]) -> bool {
 fn named_part(part: &[u8]) -> (Meaning, &[u8]) {
     let mut words = part.trim_ascii().rsplitn(3, |byte| b" =".contains(byte));
     let [value, name, before] = [(); 3].map(|()| words.next().unwrap_or_default());
+    // It is within a comment.
+    if before.contains(&b'"') || name.contains(&b'"') {
+        return (Meaning::Irrelevant, value);
+    }
     match Meaning::of(name) {
-        // It is within a comment.
-        _ if before.contains(&b'"') || name.contains(&b'"') => (Meaning::Irrelevant, value),
-        Meaning::Unknown if !line::looks_like_position(part) => (Meaning::Unknown, part),
+        Meaning::Unknown if !part.contains(&b'/') => (Meaning::Unknown, part),
         meaning => (meaning, value),
     }
 }

@@ -75,21 +75,22 @@ pub struct Member<'a> {
 
 /// The members of an object, in order.
 pub fn members(object: &[u8]) -> Result<Vec<Member<'_>>, BadRecord> {
-    strict_members(object).or_else(|invalid| {
+    let text =
+        str::from_utf8(object).map_err(|_| BadRecord("invalid JSON: it is not UTF-8".into()))?;
+    strict_members(text).or_else(|_| {
         // Python writes these as numbers. Zeros of the same length leave every value in its place.
-        let text = str::from_utf8(object).map_err(|_| invalid)?;
         let text = text.replace("NaN", "0.0").replace("Infinity", "0.000000");
         let own =
             |Member { key, value }: Member<'_>| Member { key: key.into_owned().into(), value };
-        Ok(strict_members(text.as_bytes())?.into_iter().map(own).collect())
+        Ok(strict_members(&text)?.into_iter().map(own).collect())
     })
 }
 
-fn strict_members(object: &[u8]) -> Result<Vec<Member<'_>>, BadRecord> {
+fn strict_members(object: &str) -> Result<Vec<Member<'_>>, BadRecord> {
     #[derive(Deserialize)]
     struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
 
-    struct Members<'a>(&'a [u8]);
+    struct Members<'a>(&'a str);
 
     impl<'a> Visitor<'a> for Members<'a> {
         type Value = Vec<Member<'a>>;
@@ -108,7 +109,7 @@ fn strict_members(object: &[u8]) -> Result<Vec<Member<'_>>, BadRecord> {
         }
     }
 
-    let mut parser = serde_json::Deserializer::from_slice(object);
+    let mut parser = serde_json::Deserializer::from_str(object);
     let members = parser.deserialize_map(Members(object)).map_err(invalid)?;
     parser.end().map(|()| members).map_err(invalid)
 }

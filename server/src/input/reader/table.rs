@@ -213,13 +213,18 @@ fn has_known_name(cell: &[u8]) -> bool {
 
 /// Finds the cells of rows.
 pub struct Cells {
+    separator: u8,
     parser: csv_core::Reader,
     spans: Vec<Range<usize>>,
 }
 
 impl Cells {
     pub fn new(separator: u8) -> Cells {
-        Cells { parser: ReaderBuilder::new().delimiter(separator).build(), spans: Vec::new() }
+        Cells {
+            separator,
+            parser: ReaderBuilder::new().delimiter(separator).build(),
+            spans: Vec::new(),
+        }
     }
 
     /// Where each cell is, with its quotes, in a row that has no line ending.
@@ -227,6 +232,12 @@ impl Cells {
         self.parser.reset();
         self.spans.clear();
         let (mut start, mut at, mut decoded) = (0, 0, [0; 128]);
+        // Most rows have no quote, and are cut many times faster so.
+        if memchr::memchr(b'"', row).is_none() {
+            let ends = memchr::memchr_iter(self.separator, row);
+            self.spans.extend(ends.map(|end| mem::replace(&mut start, end + 1)..end));
+            at = row.len();
+        }
         while at < row.len() {
             let (result, taken, _) = self.parser.read_field(&row[at..], &mut decoded);
             at += taken;

@@ -59,7 +59,8 @@ pub fn named(name: &[u8]) -> Result<Variant, BadRecord> {
 pub fn mentioned(text: &[u8]) -> Option<Result<Variant, BadRecord>> {
     let name = match text.strip_prefix(b"Rated ").or(text.strip_prefix(b"Casual ")) {
         Some(event) => event.split(|&byte| byte == b' ').next()?,
-        None => Some(text).filter(|it| (4..24).contains(&it.len()))?,
+        None => Some(text)
+            .filter(|it| (4..24).contains(&it.len()) && !it[it.len() - 1].is_ascii_digit())?,
     };
     known(name).filter(|it| *it != Ok(Variant::Standard))
 }
