@@ -103,11 +103,13 @@ fn describe(pieces: &[Piece]) -> Vec<String> {
 
 fn check_note(game: &[u8], spot: usize, is_start: bool) {
     let end = spot + notes::remarks_len(&game[spot..]);
-    let (remarks, earlier) = notes::remove(&game[spot..end], is_start);
+    let (remarks, earlier) = notes::remove(game, spot..end, is_start);
     let subject = if is_start { notes::Subject::Start } else { notes::Subject::Move(&game[..spot]) };
     let note = notes::Note { result: "draw".into(), held: Some("Ke5".into()), ..Default::default() };
     let mut labelled = Vec::new();
     notes::insert(&note, subject, (&remarks, end == game.len()), b"\n", &mut labelled);
-    let (back, found) = notes::remove(&labelled, is_start);
+    let part = 0..labelled.len();
+    labelled.extend(&game[end..]);
+    let (back, found) = notes::remove(&labelled, part, is_start);
     assert!(found.is_some() && (back == remarks || earlier.is_some()), "{}", labelled.escape_ascii());
 }

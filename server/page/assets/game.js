@@ -88,6 +88,7 @@ function steps(positions) {
 function tally(positions, line) {
   if (line.length === 1) return "The game reaches the tables only in its last position.";
   const slips = line.filter(({ slip }) => slip).length;
-  const gaps = positions.some(({ category }) => category === "unknown") ? " Some of its moves cannot be judged, for lack of tables." : "";
+  // Without a distance, a win that is thrown away may have been too slow anyway.
+  const gaps = positions.some(({ category }) => category === "unknown" || category.startsWith("maybe")) ? " Some of its moves cannot be judged, for lack of tables." : "";
   return `The game has ${slips > 0 ? count(slips, "slip") : "no slips"} within the tables.${gaps}`;
 }

@@ -24,6 +24,9 @@ const HOST = String.raw`(?:https?://[^\s/?#]+|(?<![\w.-])(?:localhost|[\w-]+(?:\
 const LINK = new RegExp(String.raw`${HOST}(\S*[?&]pgn=(?:\[\w+|\d+\.+\w*) .*|\S*(?: [wb]\b(?: (?:-|[kq]+|[a-h][36]|\d+)(?!\w))*\S*)?)`, "gi");
 /** A board, and what follows it up to the next punctuation. */
 const FEN = /(?<![a-z\d])(?:[kqrbnp1-8]+\/){7}[\w/ ;\u00a0\u2010-\u2015\u2212-]*/gi;
+const WHOLE_FEN = /^(\S+\s+){4}\d+\s+\d+(?!\w|\s+moves\b)/;
+/** It lacks its clocks, and only words follow. A number might be a clock or a move. */
+const SHORT_FEN = /^\S+ [wb]( (-|[KQkq]+)( (-|[a-h][36]))?)?(?=( [a-zA-Z]+)* ?$)/;
 
 /** @param {string} text @returns {Input} */
 export function readInput(text) {
@@ -33,8 +36,10 @@ export function readInput(text) {
   const links = [...text.matchAll(LINK)].filter(({ index }) => index < gameStart).map(([, rest]) => readLink(rest));
   const linked = links.find(({ kind }) => kind !== "empty link");
   if (linked) return linked;
-  if ([PGN_TAG, NUMBERED_MOVE, FIRST_MOVE].some((sign) => sign.test(text.trim()))) return { kind: "game", text };
   const [fen = "", another] = fensIn(text);
+  // Moves that come before a FEN only tell how it arose.
+  const rest = text.slice(gameStart === text.length ? text.indexOf(fen) : 0);
+  if ([PGN_TAG, NUMBERED_MOVE, FIRST_MOVE].some((sign) => sign.test(rest.trim()))) return { kind: "game", text };
   // A sentence may give the side to move in words, so there a board alone is not enough.
   if (!another && /[\s_]/.test(fen) && parseFen(fen)) return { kind: "position", text: fen };
   return { kind: links.length > 0 ? "empty link" : "other", text };
@@ -42,7 +47,7 @@ export function readInput(text) {
 
 /** What may be FENs, without the words that follow them. @param {string} text */
 function fensIn(text) {
-  return (text.match(FEN) ?? []).map((fen) => fen.match(/^(\S+\s+){4}\d+\s+\d+(?!\w|\s+moves\b)/)?.[0] ?? fen.replace(/[\s/_]+$/, ""));
+  return (text.match(FEN) ?? []).map((fen) => (fen.match(WHOLE_FEN) ?? fen.match(SHORT_FEN))?.[0] ?? fen.replace(/[\s/_]+$/, ""));
 }
 
 /**

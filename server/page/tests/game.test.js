@@ -125,6 +125,12 @@ pageTest("a game that cannot be read to its end is not judged", "", async (page)
   assert.equal(await note(page), "The game is not judged, since it cannot be read to its end. Illegal move <b>Ke9</b>.");
 });
 
+pageTest("a game whose wins are in doubt is not said to be flawless", "", async (page) => {
+  await replyWith(page, (await hungQueen()).map((it, ply) => ({ ...it, slip: false, category: ply === 0 ? "maybe-win" : "draw" })));
+  await paste(page, PGN);
+  assert.match(await note(page), /cannot be judged/);
+});
+
 pageTest("the page says when it shows only a part of the text", "", async (page) => {
   const [first, last] = [await record(QUEEN, "h1d5"), await record(AFTER_QD5, null)];
   /** @param {number} game */

@@ -42,6 +42,7 @@ pageTest("a position is found wherever a link or a sentence has it", "", async (
     `After 1. Qd5, as in https://example.org/a1B2c3D4, we get <https://example.org/?fen=${escaped}>.`,
     `See [here](localhost:8888/?fen=${inPath}&variant=standard).`,
     `What about ${AFTER_QD5}? Black to move.`,
+    `After 57. Qd5 we had ${AFTER_QD5}. Lost?`,
     `FEN:${AFTER_QD5} - lost, I fear`,
   ]) {
     await lookUp(page, QUEEN);
@@ -54,6 +55,12 @@ pageTest("a position is found wherever a link or a sentence has it", "", async (
   for (const [own, fen] of [[search, QUEEN], [`?${inPath}`, AFTER_QD5]]) {
     await page.goto(`${origin}/${own}`);
     assert.equal(await settled(page), fen);
+  }
+});
+
+test("a FEN without its clocks is found among words", () => {
+  for (const fen of [`${BOARD} b`, `${BOARD} w - -`, "4k3/8/8/8/8/8/8/4K2R w K"]) {
+    for (const text of [`Is ${fen} won?`, `Try ${fen}.`]) assert.deepEqual(readInput(text), { kind: "position", text: fen });
   }
 });
 

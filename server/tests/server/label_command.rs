@@ -234,6 +234,16 @@ fn a_run_with_fewer_tables_keeps_the_labels_that_it_cannot_give() {
     {
         assert!(label(name, text, &flags).0.contains("KQvK.rtbz is missing"));
     }
+    let pawn = folder_with("KPvK");
+    fs::remove_file(pawn.path().join("KPvK.rtbz")).unwrap();
+    let promotion = "8/4P3/8/8/8/8/k7/4K3 w - - 0 1";
+    for (name, text) in [
+        ("a.csv", format!("fen\n{promotion}")),
+        ("a.pgn", format!("[FEN \"{promotion}\"] 1. e8=N")),
+    ] {
+        let (full, _) = label(name, &text, &[]);
+        assert_eq!(label(name, &full, &["--standard", pawn.path().to_str().unwrap()]).0, full);
+    }
     let (slip, _) = label("a.pgn", &format!("[FEN \"{fen}\"] 60. Qh4 *"), &[]);
     let (out, _) = label("a.pgn", &slip, &[flags[0], flags[1], "--ignore-clock"]);
     assert!(slip.contains("$4") && !out.contains("$4") && !out.contains("cursed"), "{out}");

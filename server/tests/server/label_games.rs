@@ -96,6 +96,8 @@ fn an_earlier_note_is_replaced_however_it_was_saved() {
         ("{ tb: win for\r\nWhite, DTZ\r\n3. }", "{tb: draw.}"),
         ("{tb: too many pieces. I saw it.}", "{tb: draw. I saw it.}"),
         ("{tb: cannot read KPvK.rtbw at offset 5: I/O error; again.}", "{tb: draw.}"),
+        ("{tb: draw. ;a}2.", "{tb: draw. ;a}2."),
+        ("$4 {Early tb: win for White; Kd5 would have held.}", "{tb: draw. Early }"),
         ("{tb: draw.} {Theirs.}", "{tb: draw. Theirs.}"),
         ("{Theirs. tb: win for Black.}", "{tb: draw. Theirs. }"),
         ("$4 {tb: win for White; Kd5 would have held.}", "{tb: draw.}"),
@@ -105,6 +107,8 @@ fn an_earlier_note_is_replaced_however_it_was_saved() {
         let (out, _) = review("{D}", "*", &format!("1... Ke5 {moves} *"), &[]);
         assert_eq!(out, format!("{{tb: draw.}} 1... Ke5 {expected} *"));
     }
+    let glued = "[FEN \"r7/8/8/8/8/4k3/8/5KQ1 b\"] 1... Kd3 {tb: too many pieces.}Kf2 *";
+    assert!(label("a.pgn", glued, &[]).0.contains("Kd3 Kf2"));
     let (out, _) = label(
         "a.pgn",
         "[Event \"\"]\n[FEN \"{D}\"] {tb: draw.}\n\n[Event \"\"]\n\n1. e4 {tb: draw.} *",

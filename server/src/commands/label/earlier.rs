@@ -50,7 +50,9 @@ impl<'a> Earlier<'a> {
         };
         let stays = |field| earlier(field).is_some() && (!is_known(field) || is_same(field));
         let values = || fields.iter().copied().filter(|&field| field != Field::Error);
-        if is_contradicted || !values().any(|field| stays(field) && !is_same(field)) {
+        let says_more =
+            values().all(stays) || values().any(|field| stays(field) && !is_same(field));
+        if is_contradicted || !says_more {
             return fields.to_vec();
         }
         let has_gap = values().any(|field| !stays(field) && !is_known(field));

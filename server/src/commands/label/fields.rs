@@ -76,6 +76,8 @@ pub struct Label {
     pub dtz: Option<i32>,
     pub best: Box<[(Move, SanPlus)]>,
     pub slips: Box<[Slip]>,
+    /// Whether a table is missing for any of its moves.
+    pub has_open_move: bool,
     pub gap: Option<Gap>,
 }
 
@@ -149,6 +151,9 @@ impl Label {
             dtz: position.dtz.map(|dtz| dtz.plies),
             best: best.map(|&MoveReport { mv, san, .. }| (mv, san)).collect(),
             slips: Box::default(),
+            has_open_move: moves
+                .iter()
+                .any(|it| matches!(it.after.uncovered, Some(Uncovered::MissingTable(_)))),
             gap: uncovered.map(Gap::Uncovered),
         }
     }

@@ -118,10 +118,14 @@ impl Review<'_> {
             let label = labels[number];
             let tag = wrong_result.filter(|it| it.0 == number);
             // To give the reason at every move would bury the game.
-            let reason = label.gap.as_ref().filter(|_| !goes_on[number]).map(|gap| match gap {
-                Gap::Uncovered(why) => why.to_string(),
-                failure => format!("{NOT_LOOKED_UP} {failure}"),
-            });
+            let reason = label
+                .gap
+                .as_ref()
+                .filter(|_| !goes_on[number] && !ply.position.is_game_over())
+                .map(|gap| match gap {
+                    Gap::Uncovered(why) => why.to_string(),
+                    failure => format!("{NOT_LOOKED_UP} {failure}"),
+                });
             let note = Note {
                 result: self.result(label, &ply.position),
                 held: self
@@ -149,7 +153,9 @@ impl Review<'_> {
             true => earlier.result.starts_with(&note.result),
             false => note.result.is_empty() || winner(&note.result) == winner(&earlier.result),
         };
-        let lacks_table_before = ply.from.is_some_and(|(it, _)| self.labels[it].lacks_table());
+        let before = ply.from.map(|(before, _)| self.labels[before]);
+        let lacks_table_before =
+            before.is_some_and(|it| it.lacks_table() || (it.has_open_move && note.held.is_some()));
         if agrees && ply.is_sound && (lacks_table_before || label.lacks_table()) {
             note.held = earlier.held.or(note.held.take());
         }
@@ -179,11 +185,11 @@ impl Review<'_> {
         let (mut done, mut kept, line_ending) = (game.start, 0, line_ending(text));
         out.extend_from_slice(&text[..done]);
         for (spot, (mut note, ply)) in self.notes() {
-            out.extend(notes::remove(&text[done..spot], done == game.start).0);
+            out.extend(notes::remove(text, done..spot, done == game.start).0);
             let is_start = spot == game.start;
             let subject = if is_start { Subject::Start } else { Subject::Move(&text[..spot]) };
             done = spot + notes::remarks_len(&text[spot..]);
-            let (remarks, earlier) = notes::remove(&text[spot..done], is_start);
+            let (remarks, earlier) = notes::remove(text, spot..done, is_start);
             if let (Some(ply), Some(earlier)) = (ply, earlier) {
                 kept += usize::from(self.keep_earlier(ply, &mut note, earlier));
             }
@@ -192,7 +198,7 @@ impl Review<'_> {
         // What comes after a fault may be right, and is left for the run after the mend.
         match game.fault {
             Some(_) => out.extend_from_slice(&text[done..]),
-            None => out.extend(notes::remove(&text[done..], done == game.start).0),
+            None => out.extend(notes::remove(text, done..text.len(), done == game.start).0),
         }
         kept
     }

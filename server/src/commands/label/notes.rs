@@ -171,9 +171,10 @@ pub fn insert(
     out.extend(&rest[span.end..]);
 }
 
-/// A part of a game without our notes and marks, and the first of those notes. The part begins
+/// A `part` of a game without our notes and marks, and the first of those notes. The part begins
 /// after a move, unless it `is_start` of the moves.
-pub fn remove(text: &[u8], is_start: bool) -> (Vec<u8>, Option<Note>) {
+pub fn remove(game: &[u8], part: Range<usize>, is_start: bool) -> (Vec<u8>, Option<Note>) {
+    let text = &game[part.clone()];
     if memmem::find(text, NOTE_PREFIX.as_bytes()).is_none() {
         return (text.to_vec(), None);
     }
@@ -182,7 +183,7 @@ pub fn remove(text: &[u8], is_start: bool) -> (Vec<u8>, Option<Note>) {
     let (mut mark_end, mut follows_word) = (None, !is_start);
     for (token, span) in tokens(text) {
         kept.extend(&text[done..span.start]);
-        let (mut token_text, after) = (text[span.clone()].to_vec(), &text[span.end..]);
+        let (mut token_text, after) = (text[span.clone()].to_vec(), &game[part.start + span.end..]);
         done = span.end;
         if let Some((note, has_our_mark)) = take_note(&mut token_text, after) {
             first.get_or_insert(note);
@@ -211,10 +212,12 @@ fn take_note(comment: &mut Vec<u8>, after: &[u8]) -> Option<(Note, bool)> {
     let inner = comment.strip_prefix(b"{")?.strip_suffix(b"}")?;
     let start = memmem::find(inner, NOTE_PREFIX.as_bytes())?;
     let (before, rest) = (&inner[..start], &inner[start + NOTE_PREFIX.len()..]);
-    let begins_sentence = before.trim_ascii().last().is_none_or(|last| b".!?]".contains(last));
+    // Within a sentence of the user's, only the note on a slip is sure to be ours.
+    let is_within =
+        before.trim_ascii().last().is_some_and(|&it| it.is_ascii_alphanumeric() || it == b',');
     let is_end = |&at: &usize| rest.get(at + 1).is_none_or(u8::is_ascii_whitespace);
     let end = memchr::memchr_iter(b'.', rest).find(is_end)?;
-    let note = Note::parse(&rest[..end]).filter(|_| begins_sentence)?;
+    let note = Note::parse(&rest[..end]).filter(|(note, _)| !is_within || note.held.is_some())?;
     let theirs = [before.trim_ascii_start(), rest.get(end + 2..).unwrap_or_default()].concat();
     let has_line_end = |text: &[u8]| text.iter().any(|it| b"\r\n".contains(it));
     *comment = match theirs.as_slice() {
@@ -228,9 +231,18 @@ fn take_note(comment: &mut Vec<u8>, after: &[u8]) -> Option<(Note, bool)> {
 
 /// Removes the space that came with a comment of ours. Returns how much of that is `after` it.
 fn remove_space(before: &mut Vec<u8>, after: &[u8], follows_word: bool) -> usize {
+    let follows_glyph =
+        before.trim_ascii_end().iter().rfind(|it| !it.is_ascii_digit()) == Some(&b'$');
+    let would_join = |next: &u8| {
+        if follows_glyph {
+            next.is_ascii_digit()
+        } else {
+            next.is_ascii_graphic() && !WORD_ENDS.contains(next)
+        }
+    };
     let times = match after.first() {
         Some(b' ') if !follows_word => return 1,
-        Some(next) if follows_word && next.is_ascii_graphic() && !WORD_ENDS.contains(next) => 0,
+        Some(next) if follows_word && would_join(next) => 0,
         _ if follows_word => 1,
         // It stood below the tags, unless a line that is a comment needs that ending.
         _ if before.trim_ascii().is_empty() => 2,

@@ -43,8 +43,8 @@ impl Meaning {
         }
         let letters = letters(name);
         match &*letters {
-            b"id" | b"index" | b"unnamed0" => Meaning::Irrelevant,
-            b"white" | b"black" | b"player" | b"username" | b"winner" => Meaning::Player,
+            [.., b'i', b'd'] | b"index" | b"unnamed0" => Meaning::Irrelevant,
+            b"white" | b"black" | b"whitename" | b"blackname" | b"winner" => Meaning::Player,
             b"variant" | b"variantkey" | b"variantname" | b"gamevariant" | b"chessvariant"
             | b"ucivariant" => Meaning::Variant,
             b"atomic" | b"isatomic" => Meaning::IsOf(Variant::Atomic),
@@ -66,9 +66,10 @@ impl Meaning {
     /// record, so this must be quick.
     fn of_part(letters: &[u8]) -> Option<Meaning> {
         match letters {
-            b"halfm" | b"fifty" | b"50mov" | b"ule50" | b"ogres" | b"since" | b"ersib" => {
-                Some(Meaning::PerhapsClock)
-            }
+            b"halfm" | b"fifty" | b"50mov" | b"ule50" | b"nopro" => Some(Meaning::PerhapsClock),
+            // Plies since a capture, and reversible plies or moves.
+            b"since" | b"blepl" | b"blemo" => Some(Meaning::PerhapsClock),
+            b"playe" | b"usern" | b"oppon" => Some(Meaning::Player),
             b"castl" | b"ssant" => Some(Meaning::Rights),
             _ => None,
         }
@@ -99,7 +100,12 @@ pub fn complete<'a, T: AsRef<[u8]>>(
         found.take(meaning, value)?;
     }
     if has_words(&text) {
-        let mut parts = text.split(|byte| SEPARATORS.contains(byte)).map(named_part);
+        let mut is_quoted = false;
+        let ends_part = |byte: &u8| {
+            is_quoted ^= *byte == b'"';
+            !is_quoted && SEPARATORS.contains(byte)
+        };
+        let mut parts = text.split(ends_part).map(named_part);
         parts.try_for_each(|(meaning, value)| found.take(meaning, value))?;
     }
     let variant = match (found.variant, found.mentioned) {
@@ -118,7 +124,7 @@ pub fn complete<'a, T: AsRef<[u8]>>(
             if has_clock(&text) != Ok(true) {
                 let value = clock.to_string();
                 return Err(doubt(
-                    "the FEN lacks the halfmove clock that stands",
+                    "the FEN does not have the halfmove clock that stands",
                     value.as_bytes(),
                 ));
             }
@@ -208,16 +214,18 @@ fn has_words(text: &[u8]) -> bool {
     text.iter().fold(false, |has, byte| has | matches!(byte | 32, b'i' | b'l' | b'o' | b't'))
 }
 
-/// What a part of a line ends with, such as `variant atomic` or `rule50=95`.
+/// What a part of a line says, such as `variant "atomic"` or `rule50=95`. In the first part, that
+/// follows the FEN. Prose says nothing.
 fn named_part(part: &[u8]) -> (Meaning, &[u8]) {
-    let mut words = part.trim_ascii().rsplitn(3, |byte| b" =".contains(byte));
-    let [value, name, before] = [(); 3].map(|()| words.next().unwrap_or_default());
-    // It is within a comment.
-    if before.contains(&b'"') || name.contains(&b'"') {
-        return (Meaning::Irrelevant, value);
-    }
-    match Meaning::of(name) {
-        Meaning::Unknown if !part.contains(&b'/') => (Meaning::Unknown, part),
+    let part = part.trim_ascii();
+    let quote = memchr::memchr(b'"', part);
+    let start = quote.or(memchr::memrchr2(b' ', b'=', part)).unwrap_or(0);
+    let (before, value) = (part[..start].trim_ascii_end(), &part[start..]);
+    let value = value.strip_prefix(b"=").unwrap_or(value).trim_ascii_start();
+    let (has_fen, name) = (before.contains(&b'/'), before.rsplit(|&byte| byte == b' ').next());
+    match Meaning::of(name.filter(|_| has_fen).unwrap_or(before)) {
+        Meaning::Unknown if quote.is_some() && start > 0 => (Meaning::Irrelevant, value),
+        Meaning::Unknown if !has_fen => (Meaning::Unknown, part),
         meaning => (meaning, value),
     }
 }

@@ -8,7 +8,9 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
-use super::{BadRecord, InputError, beside::Meaning, labels, line, quoted, table::is_named};
+use super::{
+    BadRecord, InputError, beside::Meaning, labels, line, quoted, table::is_named, variant,
+};
 
 type Text<'a> = Cow<'a, [u8]>;
 
@@ -141,15 +143,22 @@ pub(super) fn flatten<'a>(
         return all.push((meaning, text(value).unwrap_or(value.into())));
     };
     for Member { key, value: span } in inner {
+        let inner = &value[span];
         let meaning = match (meaning, Meaning::of(key.as_bytes())) {
-            (Meaning::Variant, _) if key == "key" || key == "name" => Meaning::Variant,
+            (Meaning::Variant, _) if key == "key" => Meaning::Variant,
+            // It may be that of an opening.
+            (_, Meaning::Variant)
+                if inner.starts_with(b"\"") && variant::known(inner).is_none() =>
+            {
+                Meaning::Unknown
+            }
             (Meaning::Player | Meaning::Irrelevant, _) => meaning,
             // It may be that of another position.
             (Meaning::Clock, _) | (_, Meaning::Clock) => Meaning::PerhapsClock,
             (_, Meaning::Side | Meaning::IsToMove(_)) => Meaning::Unknown,
             (_, own) => own,
         };
-        flatten(meaning, &value[span], depth - 1, all);
+        flatten(meaning, inner, depth - 1, all);
     }
 }
 

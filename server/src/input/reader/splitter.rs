@@ -213,8 +213,8 @@ impl Splitter {
                 !*is_open
             }
             State::Games(boundaries) => {
-                if boundaries.begins_game(line) {
-                    self.end_record(span.start)?;
+                if let Some(earlier) = boundaries.begins_game(line) {
+                    self.end_record(span.start.saturating_sub(earlier).max(self.start))?;
                 }
                 false
             }

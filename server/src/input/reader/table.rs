@@ -271,9 +271,10 @@ pub(super) fn is_torn(row: &[u8], cells: &[Range<usize>]) -> bool {
                 && (has_stray(cell) || cell.ends_with(&[b'\\', quote]))
         }) && cells.any(|cell| cell.ends_with(&[quote]) && has_stray(cell))
     };
-    // A path has more backslashes than its last.
-    let escapes_separator =
-        |cell: &[u8]| cell.strip_suffix(b"\\").is_some_and(|it| !it.contains(&b'\\'));
+    // A path has a drive or another backslash before its last.
+    let escapes_separator = |cell: &[u8]| {
+        cell.strip_suffix(b"\\").is_some_and(|it| !it.contains(&b'\\') && !it.ends_with(b":"))
+    };
     memchr::memchr3(b'"', b'\'', b'\\', row).is_some()
         && (is_torn_within(b'"')
             || is_torn_within(b'\'')

@@ -208,7 +208,15 @@ fn what_stands_beside_a_fen_is_read_if_its_name_is_clear() {
         ("fen,note,tb_wdl\n@,,2", "@"),
         ("fen,Variant,black\n@ w,Atomic,horde", "atomic @ w"),
         ("fen,variant\n@,From Position", "@"),
-        (",fen\n0,@", "@"),
+        (",fen,puzzle_id\n0,@,7", "@"),
+        ("fen,white_player,progress\n@ w,Horde,50", "@ w"),
+        (r#"{"fen": "@ w", "opening": {"variant": "Najdorf"}}"#, "@ w"),
+        (
+            r#"@ w - - c0 "a; variant atomic, b"; c1 "Suicide";"#,
+            r#"@ w - - c0 "a; variant atomic, b"; c1 "Suicide";"#,
+        ),
+        ("@ w - - 0 1 ; not the variant atomic", "@ w - - 0 1 ; not the variant atomic"),
+        ("@ w - - id \"a\"; variant \"atomic\";", "atomic @ w - - id \"a\"; variant \"atomic\";"),
         ("fen,white,turn\n@ b,Atomic,Black", "@ b"),
         ("fen;hmvc\n@ w;95,00", "@ w - - 95 1"),
         ("fen,hmvc\n@ w,9.5e+01", "@ w - - 95 1"),
@@ -421,6 +429,7 @@ fn a_game_is_read_as_people_write_it() {
         "1. Qd5 Kf4 2. Kf2 1-0",
         "1.Qd5!? $14 {a\n\n[b] (} (x (y) z) 1\u{2026}Kf4+- = ;Kd3\r2.\u{a0}Kf2{c}*",
         "1. Qh1-d5 e3f4 2.Kf1f2",
+        "1. Qd5 He wins (1858) C42 +M5 Kf4 2. Kf2 * }",
         "\n\n1. Qd5\n\n%Kd3\nKf4 2. Kf2",
     ] {
         for gap in ["\n\n", " "] {
@@ -451,6 +460,7 @@ fn no_odd_tag_hides_the_fen() {
         "[FEN \"@\"]\n[Event \"a long\nname\"]\n[Round \"1\"]",
         "[Event \"\"]\n[FEN \u{201c}@\u{201d}]",
         "[Event \"\"]\n[FEN @]",
+        "[FEN \"@\"]\n\n[Event \"\"]\n{a}\n[SetUp \"1\"]",
         "[Variant \"wild/2\"]\n[FEN \"@\"]",
         "[Variant \"Classical\"]\n[FEN \"@\"]",
     ] {

@@ -223,7 +223,7 @@ impl<'a> Player<'a> {
         for (token, span) in tokens {
             let word = &text[span.clone()];
             let taken = match token {
-                Token::Word if word.contains(&b'}') => {
+                Token::Word if word.contains(&b'}') && !self.has_ended => {
                     return self.fail("a comment is closed that was not opened".into(), span.start);
                 }
                 Token::Word => self.take_word(word, span.end),
@@ -263,6 +263,10 @@ impl<'a> Player<'a> {
             Word::Move(_) if self.has_ended => return Err("comes after the result"),
             Word::Move(san) => self.take_move(san, end)?,
             Word::Faulty(problem) if !self.has_ended => return Err(problem),
+            // Correspondence players write a move as four digits.
+            Word::Number if text.len() == 4 && announced.is_none() && self.announced.is_some() => {
+                return Err("is not a move in standard notation");
+            }
             Word::Faulty(_) | Word::Number | Word::Sign => {}
         }
         Ok(())

@@ -55,28 +55,27 @@ pub(super) struct Boundaries {
     first_tag: Vec<u8>,
     has_event: bool,
     has_fen: bool,
-    /// Whether a blank line or a comment has come since the first tag, and whether before the FEN.
-    has_gap: bool,
-    is_spaced: bool,
+    /// How many bytes have come since the last blank line after the FEN, if there was one.
+    bytes_since_gap: Option<usize>,
     has_moves: bool,
     has_result: bool,
     in_comment: bool,
 }
 
 impl Boundaries {
-    /// Takes the next line, and tells whether it is the first of another game.
-    pub fn begins_game(&mut self, line: &[u8]) -> bool {
-        let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line).trim_ascii();
+    /// Takes the next line. If that shows that another game has begun, tells how many bytes before it.
+    pub fn begins_game(&mut self, whole: &[u8]) -> Option<usize> {
+        let line = whole.strip_prefix(BYTE_ORDER_MARK).unwrap_or(whole).trim_ascii();
         // An Event tag counts even in a comment, lest a missing brace swallow all later games.
         let tag = tag_name(line).filter(|&name| !self.in_comment || name == b"Event");
         let (is_event, is_fen) = (tag == Some(b"Event"), tag == Some(b"FEN"));
         let begins = match tag {
             // Diagrams may follow each other without moves.
             Some(name) if self.has_fen && (is_fen || name == self.first_tag) => true,
-            Some(_) if self.has_fen && self.has_gap && !self.is_spaced => true,
             Some(_) => self.has_moves || (is_event && self.has_event),
             None => self.has_result && begins(line),
         };
+        let earlier = self.bytes_since_gap.filter(|_| is_fen && !self.has_moves).unwrap_or(0);
         if begins {
             *self = Boundaries::default();
         }
@@ -85,15 +84,17 @@ impl Boundaries {
         }
         self.has_event |= is_event;
         self.has_fen |= is_fen;
-        self.has_gap |= !self.first_tag.is_empty() && (line.is_empty() || line.starts_with(b"{"));
-        self.is_spaced |= is_fen && self.has_gap;
+        self.bytes_since_gap = match line {
+            [] if self.has_fen => Some(0),
+            _ => self.bytes_since_gap.filter(|_| tag.is_some()).map(|bytes| bytes + whole.len()),
+        };
         match tag {
             Some(_) if line.ends_with(b"]") => {}
             Some(_) => self.take_moves(line.rsplit(|&byte| byte == b']').next().unwrap_or(line)),
             None if line.starts_with(b"%") && !self.in_comment => {}
             None => self.take_moves(line),
         }
-        begins
+        begins.then_some(earlier)
     }
 
     fn take_moves(&mut self, mut line: &[u8]) {

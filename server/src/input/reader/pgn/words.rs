@@ -34,7 +34,7 @@ impl Word {
             b"(" => Word::Open,
             b")" => Word::Close,
             _ if is_result(word) => Word::Result,
-            [] if dots > 0 || digits < 4 => Word::Number,
+            [] if word != b"0000" => Word::Number,
             [] | [b'-', ..] if dots == 0 => Word::after_number(word),
             _ => Word::after_number(rest),
         };
@@ -78,20 +78,17 @@ pub fn is_algebraic(text: &[u8]) -> bool {
 /// Whether a word may be a move in any alphabet or notation. To pass over one would give all later
 /// moves to the other player.
 fn is_like_move(word: &[u8]) -> bool {
-    let is_square = |it: &[u8]| matches!(it, [b'a'..=b'z' | b'A'..=b'Z' | 0x80.., b'0'..=b'9']);
     let is_descriptive = |it: &[u8]| matches!(it, [b'A'..=b'Z', b'x' | b'-', b'A'..=b'Z']);
     let len = word.iter().rposition(u8::is_ascii_alphanumeric).map_or(0, |last| last + 1);
     let is_short = match word[..len] {
-        [b'A'..=b'Z', b'a'..=b'h'] | [_, b'x', b'a'..=b'h'] | [.., b'O'] => true,
+        [b'+' | b'-', ..] => false,
+        [.., b'a'..=b'z' | b'A'..=b'Z', b'0'..=b'9'] | [.., 0x80..=0xff, b'1'..=b'8'] => true,
+        [b'K' | b'Q' | b'R' | b'N', b'a'..=b'h'] | [_, b'x', b'a'..=b'h'] | [.., b'O'] => true,
         [from @ b'a'..=b'h', to @ b'a'..=b'h'] => from.abs_diff(to) == 1,
-        // Correspondence players write a move as four digits.
-        [b'1'..=b'8', b'1'..=b'8', b'1'..=b'8', b'1'..=b'8', ..] => true,
+        [b'1'..=b'8', b'1'..=b'8', b'1'..=b'8', b'1'..=b'8'] => true,
         _ => false,
     };
-    is_short
-        || is_castling(word)
-        || word.windows(2).any(is_square)
-        || word.windows(3).any(is_descriptive)
+    is_short || is_algebraic(word) || word.windows(3).any(is_descriptive)
 }
 
 /// Turns `Kf2-e3`, `e8Q`, `0-0` and `Rh1+-` into standard notation.
