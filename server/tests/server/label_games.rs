@@ -108,7 +108,9 @@ fn an_earlier_note_is_replaced_however_it_was_saved() {
         assert_eq!(out, format!("{{tb: draw.}} 1... Ke5 {expected} *"));
     }
     let glued = "[FEN \"r7/8/8/8/8/4k3/8/5KQ1 b\"] 1... Kd3 {tb: too many pieces.}Kf2 *";
-    assert!(label("a.pgn", glued, &[]).0.contains("Kd3 Kf2"));
+    for text in [glued, &glued.replace(" {", "{")] {
+        assert!(label("a.pgn", text, &[]).0.contains("Kd3 Kf2"));
+    }
     let (out, _) = label(
         "a.pgn",
         "[Event \"\"]\n[FEN \"{D}\"] {tb: draw.}\n\n[Event \"\"]\n\n1. e4 {tb: draw.} *",

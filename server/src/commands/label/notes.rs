@@ -188,7 +188,8 @@ pub fn remove(game: &[u8], part: Range<usize>, is_start: bool) -> (Vec<u8>, Opti
         if let Some((note, has_our_mark)) = take_note(&mut token_text, after) {
             first.get_or_insert(note);
             if let Some(end) = mark_end.take().filter(|_| has_our_mark) {
-                kept.drain(kept[..end - "$4".len()].trim_ascii_end().len()..end);
+                let len = if kept[..end].ends_with(b" $4") { " $4".len() } else { "$4".len() };
+                kept.drain(end - len..end);
             }
         }
         if token_text.is_empty() {
@@ -231,8 +232,9 @@ fn take_note(comment: &mut Vec<u8>, after: &[u8]) -> Option<(Note, bool)> {
 
 /// Removes the space that came with a comment of ours. Returns how much of that is `after` it.
 fn remove_space(before: &mut Vec<u8>, after: &[u8], follows_word: bool) -> usize {
+    let tail = &before[before.len().saturating_sub(LINE_BYTES)..];
     let follows_glyph =
-        before.trim_ascii_end().iter().rfind(|it| !it.is_ascii_digit()) == Some(&b'$');
+        tail.trim_ascii_end().iter().rfind(|it| !it.is_ascii_digit()) == Some(&b'$');
     let would_join = |next: &u8| {
         if follows_glyph {
             next.is_ascii_digit()
@@ -242,10 +244,13 @@ fn remove_space(before: &mut Vec<u8>, after: &[u8], follows_word: bool) -> usize
     };
     let times = match after.first() {
         Some(b' ') if !follows_word => return 1,
-        Some(next) if follows_word && would_join(next) => 0,
+        Some(next) if follows_word && would_join(next) => {
+            before.extend((!tail.last().is_some_and(u8::is_ascii_whitespace)).then_some(b' '));
+            0
+        }
         _ if follows_word => 1,
         // It stood below the tags, unless a line that is a comment needs that ending.
-        _ if before.trim_ascii().is_empty() => 2,
+        _ if tail.trim_ascii().is_empty() => 2,
         _ => 0,
     };
     for _ in 0..times {

@@ -187,7 +187,7 @@ fn row<'a>(
     } else if !names.is_empty() && table::is_torn(row, cells) {
         // The labels would land within a cell.
         let problem =
-            r#"it is open where a cell ends; begin it with ", and write "" for quotes within"#;
+            r#"it is unclear where a cell ends; put it between ", with "" for a quote in it"#;
         return Err(BadRecord(problem.into()));
     }
     let others = cells.iter().enumerate().filter(|(at, _)| at != column).map(|(at, cell)| {

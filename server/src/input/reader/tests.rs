@@ -303,7 +303,7 @@ fn a_table_whose_labels_would_land_in_the_wrong_place_is_refused() {
         r#""["a","b"]""#,
     ] {
         let read = read(&format!("fen,note\n@ w,{cell}\n@ b,"));
-        assert!(read.starts_with("1:header / 2:it is open") && read.ends_with(":@ b"), "{read}");
+        assert!(read.starts_with("1:header / 2:it is unclear") && read.ends_with(":@ b"), "{read}");
         assert_eq!(read.matches(" / ").count(), 2, "{read}");
     }
     for cell in [r#""a \"b\" c""#, r#""C:\a\""#, r#""a, ""b""",c"#, "5\""] {
