@@ -16,7 +16,7 @@ use crate::{
     child::in_child,
     disk::Disk,
     questions::random_position,
-    simulation::{allocated_bytes, simulate, together, with_engine},
+    simulation::{allocated_bytes, eventually, simulate, together, with_engine},
     tables::{Extras, MADE_UP, catalog_of, config, material},
 };
 
@@ -70,9 +70,11 @@ fn thousands_of_files_are_served_with_few_descriptors() {
                 .await;
             });
             assert_eq!(tablebase.statistics().devices[0].reads, 3022);
-            // Files that are opened at the same time can each take the last place.
-            let open = fs::read_dir("/proc/self/fd").unwrap().count();
-            assert!(open <= max_open_files.unwrap_or(512) + CLIENTS + 16, "{open} open on {io}");
+            // Files that are opened at the same time can each take the last place. Other threads
+            // close them, and may still be at those of the round before.
+            let most = max_open_files.unwrap_or(512) + CLIENTS + 16;
+            let are_few_open = || fs::read_dir("/proc/self/fd").unwrap().count() <= most;
+            with_engine(&tablebase, async |_| eventually(are_few_open).await);
         }
     });
 }
