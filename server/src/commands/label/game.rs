@@ -16,6 +16,9 @@ use crate::input::{
     review,
 };
 
+/// The notes of this run by their spots, each with its ply if it has one.
+type Notes = BTreeMap<usize, (Note, Option<usize>)>;
+
 pub struct Review<'a> {
     pub text: &'a [u8],
     pub game: &'a Game,
@@ -27,7 +30,8 @@ pub struct Review<'a> {
 impl Review<'_> {
     pub fn write(&self, place: Place, summary: &mut Summary, out: &mut Vec<u8>) {
         let Review { text, game, labels, .. } = self;
-        let kept = self.write_notes(out);
+        let wrong_result = self.wrong_result();
+        let kept = self.write_notes(self.notes(wrong_result), out);
         labels.iter().for_each(|label| summary.count(label, place));
         let slips = || game.plies.iter().filter(|ply| self.held(ply).is_some());
         let in_main_line = slips().filter(|ply| ply.is_main).count();
@@ -51,7 +55,7 @@ impl Review<'_> {
             last = (from.after(&text[done..*at]), *at);
             summary.fail(last.0, why);
         }
-        if let Some((last, tag)) = self.wrong_result() {
+        if let Some((last, tag)) = wrong_result {
             summary.contradict(place, tag, &self.result(labels[last], &game.plies[last].position));
         }
     }
@@ -108,12 +112,10 @@ impl Review<'_> {
         words
     }
 
-    /// The notes of this run by their spots, each with its ply if it has one.
-    fn notes(&self) -> BTreeMap<usize, (Note, Option<usize>)> {
+    fn notes(&self, wrong_result: Option<(usize, KnownOutcome)>) -> Notes {
         let Review { game, labels, .. } = self;
         let mut goes_on = vec![false; labels.len()];
         game.plies.iter().filter_map(|ply| ply.from).for_each(|(before, _)| goes_on[before] = true);
-        let wrong_result = self.wrong_result();
         let note = |(number, ply): (usize, &Ply)| {
             let label = labels[number];
             let tag = wrong_result.filter(|it| it.0 == number);
@@ -176,7 +178,7 @@ impl Review<'_> {
     }
 
     /// Returns how many notes of an earlier run were kept for lack of tables.
-    fn write_notes(&self, out: &mut Vec<u8>) -> usize {
+    fn write_notes(&self, new: Notes, out: &mut Vec<u8>) -> usize {
         let Review { text, game, .. } = self;
         if game.has_odd_brace {
             out.extend_from_slice(text);
@@ -184,7 +186,7 @@ impl Review<'_> {
         }
         let (mut done, mut kept, line_ending) = (game.start, 0, line_ending(text));
         out.extend_from_slice(&text[..done]);
-        for (spot, (mut note, ply)) in self.notes() {
+        for (spot, (mut note, ply)) in new {
             out.extend(notes::remove(text, done..spot, done == game.start).0);
             let is_start = spot == game.start;
             let subject = if is_start { Subject::Start } else { Subject::Move(&text[..spot]) };

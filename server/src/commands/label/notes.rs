@@ -18,12 +18,10 @@ pub const NOT_LOOKED_UP: &str = "not looked up:";
 /// Tells a later run that the move's `$4` is not ours to take away.
 const MARKED_BEFORE: &str = "marked before";
 
-const HELD: &str = "would have held";
-
 /// Some programs read no line of more than 255 bytes. This leaves room for the moves that follow.
 const LINE_BYTES: usize = 160;
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Note {
     /// As in `win for White, DTZ 9`. Empty if it is not known.
     pub result: String,
@@ -84,7 +82,7 @@ impl Note {
     }
 
     fn sentence(&self, is_marked_before: bool) -> Option<String> {
-        let held = self.held.as_ref().map(|moves| format!("{moves} {HELD}"));
+        let held = self.held.as_ref().map(|moves| format!("{moves} would have held"));
         let best = self.best.as_ref().map(|moves| format!("best is {moves}"));
         let tag = self.wrong_tag.as_ref().map(|tag| format!("the Result tag says {tag}"));
         let marked = (held.is_some() && is_marked_before).then_some(MARKED_BEFORE);

@@ -10,7 +10,7 @@ use syzring_engine::{Variant, fen};
 
 use super::{
     super::{BadRecord, letters, line, quoted, variant},
-    tag_name,
+    split_tag, tag_name,
     tokens::{Token, tokens},
     words::{self, Word},
 };
@@ -92,10 +92,7 @@ impl Game {
             result: None,
             fault: None,
             is_of_other_variant: false,
-            has_odd_brace: tokens.iter().any(|(token, span)| {
-                *token == Token::Unclosed
-                    || (*token == Token::Word && text[span.clone()].contains(&b'}'))
-            }),
+            has_odd_brace: false,
             faults_in_variations: Vec::new(),
             start,
             is_game: !tags.is_empty(),
@@ -105,8 +102,12 @@ impl Game {
             Ok(position) => Player::new(&mut game, position, variations).play(text, moves),
             Err(why) => game.fault = Some(Fault { why, at: 0, spot: start }),
         }
-        // One among the tags does no harm.
-        game.has_odd_brace &= game.fault.is_some();
+        // In a game that could be read, it stands among the tags or after the result.
+        let is_odd = |(token, span): &(Token, Range<usize>)| {
+            *token == Token::Unclosed
+                || (*token == Token::Word && text[span.clone()].contains(&b'}'))
+        };
+        game.has_odd_brace = game.fault.is_some() && tokens.iter().any(is_odd);
         game
     }
 
@@ -153,9 +154,7 @@ enum Tag {
 impl Tag {
     /// Which it is and its value, even if the quotes are missing or typographic.
     fn of(text: &[u8]) -> Option<(Tag, &[u8])> {
-        let text = text.strip_prefix(b"[")?.trim_ascii_start();
-        let is_of_name = |byte: &&u8| byte.is_ascii_alphanumeric() || **byte == b'_';
-        let (name, value) = text.split_at(text.iter().take_while(is_of_name).count());
+        let (name, value) = split_tag(text)?;
         let unquoted = value.strip_suffix(b"]").unwrap_or(value);
         let value = value.split(|&byte| byte == b'"').nth(1).unwrap_or(unquoted).trim_ascii();
         match &*letters(name) {

@@ -41,12 +41,18 @@ pub(super) fn continues(line: &[u8]) -> bool {
     (begins(line) && !is_only_fen_tag(line)) || is_result || line.starts_with(b"{")
 }
 
+/// A tag's name, if a quote follows it as it should.
 fn tag_name(line: &[u8]) -> Option<&[u8]> {
-    let rest = line.strip_prefix(b"[")?.trim_ascii_start();
+    let (name, rest) = split_tag(line)?;
+    let is_tag = name.first()?.is_ascii_alphabetic() && rest.trim_ascii_start().starts_with(b"\"");
+    is_tag.then_some(name)
+}
+
+/// The name after an opening bracket, and what follows it.
+fn split_tag(text: &[u8]) -> Option<(&[u8], &[u8])> {
+    let rest = text.strip_prefix(b"[")?.trim_ascii_start();
     let len = rest.iter().take_while(|&&byte| byte.is_ascii_alphanumeric() || byte == b'_').count();
-    let is_tag =
-        rest.first()?.is_ascii_alphabetic() && rest[len..].trim_ascii_start().starts_with(b"\"");
-    is_tag.then(|| &rest[..len])
+    Some(rest.split_at(len))
 }
 
 /// Tells line by line where games begin.
