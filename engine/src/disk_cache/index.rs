@@ -8,6 +8,7 @@ use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128};
 use crate::table::SEGMENT_BYTES;
 
 pub const RECORD_BYTES: u64 = 16;
+pub const EPOCH_BYTES: u64 = 4;
 
 /// The search for a slot to reuse holds the lock, so it passes over at most this many.
 const MAX_SECOND_CHANCES: usize = 256;
@@ -77,7 +78,7 @@ impl Entry {
 #[derive(Clone, Copy, Default)]
 struct Slot {
     record: Record,
-    /// The epoch in which its bytes were read from their file. It is 0 for those of an earlier run.
+    /// The epoch in which its bytes were read from their file.
     epoch: u32,
     used_lately: bool,
 }
@@ -104,6 +105,20 @@ impl Index {
         // If it always began at 0, a series of short runs would keep replacing each other's entries.
         let hand = fastrand::usize(..=slots.len());
         Index { slots, by_tag, capacity, hand, hits: 0, damaged: 0 }
+    }
+
+    /// Gives the slots their epochs, and returns the latest. One that is later still is damaged, and
+    /// counts as old.
+    pub fn read_epochs(&mut self, mut file: impl Read) -> u32 {
+        let mut next = || {
+            let mut bytes = [0; _];
+            file.read_exact(&mut bytes).map_or(0, |()| u32::from_le_bytes(bytes))
+        };
+        let latest = next();
+        self.slots
+            .iter_mut()
+            .for_each(|slot| slot.epoch = Some(next()).filter(|&it| it <= latest).unwrap_or(0));
+        latest
     }
 
     pub fn entries(&self) -> u64 {

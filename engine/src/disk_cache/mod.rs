@@ -15,9 +15,11 @@
 //! |---|---|
 //! | `syzring-1.segments` | slots of 8 KiB, each with one segment, padded with zeros |
 //! | `syzring-1.index` | 16 bytes for each slot: the entry's tag, or 0 if it has none, and its checksum |
+//! | `syzring-1.epochs` | 4 bytes for the latest epoch, then 4 for each slot's. What is missing is 0. |
 //! | `syzring-1.HASH.note` | the XXH3-64 of a text, and that text. `HASH` is the XXH3-128 of its name. |
 //!
-//! [`Key`] says how tags and checksums are made.
+//! [`Key`] says how tags and checksums are made. An *epoch* begins when the tables are replaced, and
+//! tells the entries that were read since from those that are in doubt.
 
 mod index;
 mod notes;
@@ -38,13 +40,13 @@ use std::{
 pub use index::{Entry, Key};
 
 use self::{
-    index::{Index, RECORD_BYTES},
+    index::{EPOCH_BYTES, Index, RECORD_BYTES},
     notes::Notes,
     writer::Writer,
 };
 use crate::{error::SetupError, sync::Mutex, table::SEGMENT_BYTES};
 
-/// How much of the cache's size each slot takes, with its record and a share for the notes.
+/// How much of the cache's size each slot takes, with its record, its epoch and a share for the notes.
 const SLOT_BYTES: u64 = SEGMENT_BYTES + 128;
 const MIN_BYTES: u64 = 1 << 20;
 const DEFAULT_BYTES: u64 = 4 << 30;
@@ -68,8 +70,10 @@ struct Shared {
     folder: PathBuf,
     index: Mutex<Index>,
     notes: Notes,
-    /// The epoch of the segments that are offered now. It is not stored.
+    /// The epoch of the segments that are offered now.
     epoch: AtomicU32,
+    /// The epoch in which an earlier run has ended.
+    first_epoch: u32,
 }
 
 // A panic can at worst leave the index wrong, which the entries' checksums show.
@@ -118,7 +122,14 @@ impl DiskCache {
 
     /// Begins an epoch that is later than those of all entries.
     pub(crate) fn new_epoch(&self) -> u32 {
-        self.0.shared.epoch.fetch_add(1, Relaxed).wrapping_add(1)
+        let epoch = self.0.shared.epoch.fetch_add(1, Relaxed).wrapping_add(1);
+        self.0.writer.wake();
+        epoch
+    }
+
+    /// What is older than this was in doubt when the cache was opened.
+    pub(crate) fn first_epoch(&self) -> u32 {
+        self.0.shared.first_epoch
     }
 
     /// Has all entries of a file with this many segments dropped for good. This never waits for a disk.
@@ -178,7 +189,7 @@ impl Open {
             let mut options = File::options();
             options.read(true).write(true).create(true).open(file_in(folder, kind))
         };
-        let (segments, records) = (open("segments")?, open("index")?);
+        let (segments, records, epochs) = (open("segments")?, open("index")?, open("epochs")?);
 
         let present = segments.metadata()?.len() / SEGMENT_BYTES;
         let by_default = present.max(DEFAULT_BYTES / SLOT_BYTES);
@@ -187,11 +198,14 @@ impl Open {
         let slots = present.min(capacity).min(records.metadata()?.len() / RECORD_BYTES);
         segments.set_len(slots * SEGMENT_BYTES)?;
         records.set_len(slots * RECORD_BYTES)?;
-        let index = Index::read(io::BufReader::new(&records), capacity as usize);
+        epochs.set_len((slots + 1) * EPOCH_BYTES)?;
+        let mut index = Index::read(io::BufReader::new(&records), capacity as usize);
+        let first_epoch = index.read_epochs(io::BufReader::new(&epochs));
 
         let (folder, notes) = (folder.to_owned(), Notes::default());
-        let shared = Arc::new(Shared { folder, index: Mutex::new(index), notes, epoch: 0.into() });
-        let writer = Writer::start(Arc::clone(&shared), segments, records)?;
+        let (index, epoch) = (Mutex::new(index), first_epoch.into());
+        let shared = Arc::new(Shared { folder, index, notes, epoch, first_epoch });
+        let writer = Writer::start(Arc::clone(&shared), segments, records, epochs)?;
         Ok(Open { writer, shared, _lock: lock })
     }
 }

@@ -13,7 +13,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Key, Shared, index::RECORD_BYTES};
+use super::{
+    Key, Shared,
+    index::{EPOCH_BYTES, RECORD_BYTES},
+};
 use crate::table::SEGMENT_BYTES;
 
 /// How many segments may wait to be written: 32 MiB.
@@ -33,7 +36,7 @@ enum Job {
         fingerprint: u128,
         segments: u64,
     },
-    /// Only the notes, which are written before every job.
+    /// Only the notes and the latest epoch, which are written before every job.
     Notes,
     /// The sender is dropped when its turn has come.
     Flush(mpsc::Sender<()>),
@@ -47,13 +50,26 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn start(shared: Arc<Shared>, segments: File, records: File) -> io::Result<Writer> {
+    pub fn start(
+        shared: Arc<Shared>,
+        segments: File,
+        records: File,
+        epochs: File,
+    ) -> io::Result<Writer> {
         let (jobs, queue) = mpsc::sync_channel(QUEUE_LENGTH);
         let unwritten = Arc::<AtomicU64>::default();
         let (now, failures) = (Instant::now(), Arc::clone(&unwritten));
-        let mut files = Files { shared, segments, records, grows_from: now, writes_from: now };
+        let mut files =
+            Files { shared, segments, records, epochs, grows_from: now, writes_from: now };
         let work = move || {
+            let mut noted_epoch = files.shared.first_epoch;
             for job in queue {
+                let epoch = files.shared.epoch.load(Relaxed);
+                if epoch != noted_epoch
+                    && files.epochs.write_all_at(&epoch.to_le_bytes(), 0).is_ok()
+                {
+                    noted_epoch = epoch;
+                }
                 files.shared.notes.write(&files.shared.folder);
                 match job {
                     Job::Segment { key, bytes, epoch } => {
@@ -111,6 +127,7 @@ struct Files {
     shared: Arc<Shared>,
     segments: File,
     records: File,
+    epochs: File,
     grows_from: Instant,
     writes_from: Instant,
 }
@@ -121,6 +138,7 @@ impl Files {
         let (index, now, record) = (&self.shared.index, Instant::now(), key.record(&bytes));
         let may_grow = self.grows_from <= now;
         if index.lock().revive(key, Some(record), epoch) {
+            self.note_epoch(key, epoch);
             return true;
         }
         self.erase(key);
@@ -142,7 +160,16 @@ impl Files {
             }
             Err(_) => self.writes_from = now + REST,
         }
+        self.note_epoch(key, epoch);
         written.is_ok()
+    }
+
+    /// If this is lost, the entry is only read again after a restart.
+    fn note_epoch(&self, key: Key, epoch: u32) {
+        let Some(slot) = self.shared.index.lock().slot_of(key).filter(|_| epoch > 0) else {
+            return;
+        };
+        let _ = self.epochs.write_all_at(&epoch.to_le_bytes(), (slot as u64 + 1) * EPOCH_BYTES);
     }
 
     /// Drops an entry from the index file too, so that a restart does not bring it back.

@@ -266,11 +266,14 @@ impl Store {
         let is_slow = role == Role::Table || listing.is_remote();
         let disk_cache = self.disk_cache.clone().filter(|_| is_slow);
         // What a host has sent unchecked is used until the tables are next replaced.
-        let is_in_doubt = listing.is_remote()
-            && self.tables.generation() > 0
-            && trust.as_ref().is_some_and(|it| it.is_unchecked());
-        let epoch =
-            disk_cache.as_ref().filter(|_| is_in_doubt).map_or(0, |it| it.cache.new_epoch());
+        let is_unchecked =
+            listing.is_remote() && trust.as_ref().is_some_and(|it| it.is_unchecked());
+        let epoch = disk_cache.as_ref().filter(|_| is_unchecked).map_or(0, |it| {
+            match self.tables.generation() {
+                0 => it.cache.first_epoch(),
+                _ => it.cache.new_epoch(),
+            }
+        });
         // The pages of a checksum file check themselves, so it may be written anew at any time.
         let version = trust.as_ref().and_then(|trust| trust.version(listing).or(listing.version));
         Arc::new(File {

@@ -228,6 +228,30 @@ fn a_reload_reads_unchecked_entries_again_while_the_mirror_is_up() {
 }
 
 #[test]
+fn a_restart_does_not_forget_what_a_reload_has_put_in_doubt() {
+    let (mirror, (cache, folder)) = (Mirror::of(MADE_UP.folder()), new_cache(None));
+    let fetched = |tablebase: &Tablebase| {
+        table_reads(tablebase);
+        mirror.take_requests().iter().map(|asked| asked.bytes).sum::<usize>()
+    };
+    let tablebase = in_front_of(&mirror, &cache);
+    let cold = fetched(&tablebase);
+    tablebase.reload(remote_catalog(&network(|_| ()), &mirror.address));
+    let (cache, folder) = restart(&cache, folder.path(), None);
+    assert!(2 * fetched(&in_front_of(&mirror, &cache)) > cold);
+
+    // Once they have been read again they stay, and so do those of a cache without the file.
+    for has_epochs in [true, false] {
+        cache.flush();
+        if !has_epochs {
+            fs::remove_file(folder.path().join("syzring-1.epochs")).unwrap();
+        }
+        let (cache, _folder) = restart(&cache, folder.path(), None);
+        assert!(20 * fetched(&in_front_of(&mirror, &cache)) < cold);
+    }
+}
+
+#[test]
 fn what_is_read_again_takes_the_place_of_a_bad_entry() {
     let (mirror, (cache, folder)) = (Mirror::of(MADE_UP.folder()), new_cache(None));
     let holds_sound_header = |cache: &DiskCache| {
