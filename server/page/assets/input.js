@@ -61,10 +61,18 @@ export function readLink(link) {
   // The full stop or bracket of a sentence is no part of the name.
   const variant = variantNamed(query.get("variant")?.replace(/^(\w+)[^\w -].*/, "$1") ?? inPath ?? "");
   const [fen, pgn] = [query.get("fen"), query.get("pgn")];
-  if (fen) return { kind: "position", text: parseFen(fen) ? fen : (fensIn(fen)[0] ?? fen), variant };
+  if (fen) return { kind: "position", text: completed(parseFen(fen) ? fen : (fensIn(fen)[0] ?? fen), query), variant };
   if (pgn) return { kind: parseFen(pgn) ? "position" : "game", text: pgn, variant };
   const [found] = fensIn(link.replace(/%([\da-f]{2})/gi, (_, code) => String.fromCharCode(parseInt(code, 16))).replaceAll("+", " "));
   return { kind: found ? "position" : "empty link", text: found ?? link, variant };
+}
+
+/** A link may give the side to move and the clock beside a FEN that lacks them. @param {string} fen @param {URLSearchParams} query */
+function completed(fen, query) {
+  const side = ["turn", "stm", "side_to_move"].map((name) => query.get(name)).find(Boolean)?.replace(/^(w)hite$|^(b)lack$/i, "$1$2");
+  const plies = ["halfmove_clock", "hmvc", "rule50"].map((name) => query.get(name)).find(Boolean);
+  const [board, turn = side ?? "w", castling = "-", enPassant = "-", ...rest] = fen.trim().split(/[\s_]+/);
+  return (side || plies) && rest.length === 0 ? [board, turn, castling, enPassant, plies ?? 0, 1].join(" ") : fen;
 }
 
 /** The server's name for a variant. An unknown name is kept, to be refused in words. @param {string} name */

@@ -58,6 +58,12 @@ pageTest("a position is found wherever a link or a sentence has it", "", async (
   }
 });
 
+test("a link's parameters give what its FEN lacks", () => {
+  for (const [query, fen] of [[`${BOARD}&turn=black`, `${BOARD} b - - 0 1`], [`${BOARD}_w&halfmove_clock=95`, `${BOARD} w - - 95 1`]]) {
+    assert.equal(readInput(`https://example.org/?fen=${query}`).text, fen);
+  }
+});
+
 test("a FEN without its clocks is found among words", () => {
   for (const fen of [`${BOARD} b`, `${BOARD} w - -`, "4k3/8/8/8/8/8/8/4K2R w K"]) {
     for (const text of [`Is ${fen} won?`, `Try ${fen}.`]) assert.deepEqual(readInput(text), { kind: "position", text: fen });

@@ -14,7 +14,7 @@ use crate::query::document::uci;
 const MAX_PROBES: u32 = 128;
 
 /// The halfmove clock at which a draw can be claimed.
-const CLOCK_LIMIT: u32 = 100;
+pub const CLOCK_LIMIT: u32 = 100;
 
 /// The least and the most that the side to move can get, from -1 for a loss to 1 for a win.
 pub type Prospects = RangeInclusive<i8>;

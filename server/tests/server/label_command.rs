@@ -254,6 +254,23 @@ fn a_run_with_fewer_tables_keeps_the_labels_that_it_cannot_give() {
 }
 
 #[test]
+fn a_label_that_the_position_rules_out_is_not_kept_for_lack_of_a_table() {
+    let other = folder_with("KRvK");
+    let flags = ["--standard", other.path().to_str().unwrap()];
+    for (name, text) in [("a.csv", "fen\n{Q}"), ("a.epd", "{Q}"), ("a.jsonl", "{\"fen\":\"{Q}\"}")]
+    {
+        let (full, _) = label(name, text, &[]);
+        for (edited, keeps_distance) in
+            [("8/8/8/8/8/4k3/8/Q4K2 w - - 0 1", false), ("8/8/8/8/8/4k3/8/5K1Q w - - 98 60", true)]
+        {
+            let (out, _) = label(name, &full.replace("{Q}", edited), &flags);
+            assert!(!out.contains("win") && out.contains("KQvK.rtbw is missing"), "{out}");
+            assert_eq!(out.replace(edited, "").contains('9'), keeps_distance, "{out}");
+        }
+    }
+}
+
+#[test]
 fn without_distances_only_a_move_that_makes_progress_is_best() {
     let folder = folder_with("KQvK");
     fs::remove_file(folder.path().join("KQvK.rtbz")).unwrap();

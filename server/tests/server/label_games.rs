@@ -137,6 +137,8 @@ fn no_slip_is_marked_in_a_line_that_cannot_be_read_to_its_end() {
     assert!(moves.contains("Kd5 $4") && !moves.contains("Kf5 $4"), "{moves}");
     assert!(moves.contains("in a variation, \"Ka1\"") && report.contains("skipped: 1 variation"));
     assert!(!review("{D}", "*", "1... Kd5 2. Ka1", &[]).0.contains("$4"));
+    let stored = "1... Kd5 $4 {tb: win for White, DTZ 7; Ke5 would have held.} 2. Ka1";
+    assert!(review("{D}", "*", stored, &[]).0.contains("Kd5 $4 {"));
     // In French, it is the king that moves, and so nothing is known of the position after it.
     let french = "[FEN \"8/8/8/4k3/R7/6K1/8/8 w\"]\n\n1. Rf4 Rd5 *";
     let (out, run) = label("a.pgn", french, &[]);

@@ -158,7 +158,8 @@ impl Review<'_> {
         let before = ply.from.map(|(before, _)| self.labels[before]);
         let lacks_table_before =
             before.is_some_and(|it| it.lacks_table() || (it.has_open_move && note.held.is_some()));
-        if agrees && ply.is_sound && (lacks_table_before || label.lacks_table()) {
+        // A line with a fault is not judged, so a `$4` in it stays, whoever has put it there.
+        if agrees && (!ply.is_sound || lacks_table_before || label.lacks_table()) {
             note.held = earlier.held.or(note.held.take());
         }
         if !agrees || !label.lacks_table() {

@@ -3,6 +3,8 @@
 
 use std::ops::Range;
 
+use shakmaty::variant::VariantPosition;
+
 use super::{
     earlier::Earlier,
     fields::{Field, Fields, Gap, Label},
@@ -53,8 +55,15 @@ impl<'a> Writer<'a> {
     }
 
     /// Tells whether it has left any field of an earlier label, for lack of a table.
-    pub fn record(&mut self, record: Record<'_>, label: &Label, out: &mut Vec<u8>) -> bool {
-        let fewer = label.lacks_table().then(|| self.earlier(record).outdated(self.fields, label));
+    pub fn record(
+        &mut self,
+        record: Record<'_>,
+        label: &Label,
+        position: Option<&VariantPosition>,
+        out: &mut Vec<u8>,
+    ) -> bool {
+        let position = position.filter(|_| label.lacks_table());
+        let fewer = position.map(|it| self.earlier(record).outdated(self.fields, label, it));
         let fields = fewer.as_deref().unwrap_or(self.fields);
         match self.layout {
             Layout::Table(_) if self.columns.is_some() => {

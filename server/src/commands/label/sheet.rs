@@ -113,8 +113,9 @@ impl<'a> Sheet<'a> {
     /// Call it once every query has its label.
     pub fn write(&self, fields: &Fields) -> (Vec<u8>, Summary) {
         let Sheet { piece, plans, queries } = self;
-        let mut labels =
-            queries.iter().map(|it| it.label.get().expect("the sweep leaves none out"));
+        let mut labels = queries
+            .iter()
+            .map(|it| (it.label.get().expect("the sweep leaves none out"), &it.position));
         let mut out =
             Vec::with_capacity(piece.len_bytes() + 16 * fields.list.len() * queries.len());
         let (mut writer, mut summary) = (Writer::new(&piece.layout, fields), Summary::default());
@@ -124,18 +125,20 @@ impl<'a> Sheet<'a> {
                 Plan::Copy => out.extend_from_slice(record.text),
                 Plan::Header => writer.header(record, &mut out),
                 Plan::Position => {
-                    let label = labels.next().expect("each position has a query");
+                    let (label, position) = labels.next().expect("each position has a query");
                     summary.count(label, place);
-                    summary[Tally::Kept] += u64::from(writer.record(record, label, &mut out));
+                    summary[Tally::Kept] +=
+                        u64::from(writer.record(record, label, Some(position), &mut out));
                 }
                 Plan::Game(game) => {
-                    let labels = Vec::from_iter(labels.by_ref().take(game.plies.len()));
+                    let labels =
+                        Vec::from_iter(labels.by_ref().take(game.plies.len()).map(|it| it.0));
                     let review = game::Review { text: record.text, game, labels: &labels, fields };
                     review.write(place, &mut summary, &mut out);
                 }
                 Plan::Bad(bad) => {
                     summary.skip(place, bad);
-                    writer.record(record, &Label::for_bad(bad), &mut out);
+                    writer.record(record, &Label::for_bad(bad), None, &mut out);
                 }
                 Plan::Broken(bad) => {
                     summary.skip(place, bad);

@@ -43,6 +43,8 @@ impl Meaning {
         }
         let letters = letters(name);
         match &*letters {
+            b"variantid" => Meaning::Variant,
+            b"sideid" | b"turnid" | b"colorid" | b"colourid" | b"playerid" => Meaning::Unknown,
             [.., b'i', b'd'] | b"index" | b"unnamed0" => Meaning::Irrelevant,
             b"white" | b"black" | b"whitename" | b"blackname" | b"winner" => Meaning::Player,
             b"variant" | b"variantkey" | b"variantname" | b"gamevariant" | b"chessvariant"

@@ -50,6 +50,8 @@ fn what_might_change_the_answer_from_beside_a_fen_is_refused() {
         ("fen,side\n@,b", "side to move"),
         ("board,white_to_move\n@,False", "side to move"),
         ("0,@", "side to move"),
+        ("fen,color_id\n@,1", "side to move"),
+        ("fen,variant_id\n@ w,7", "no tables"),
         (r#"{"am Zug": "Schwarz", "fen": "@"}"#, "side to move"),
         ("fen,side\nFEN: @,b", "side to move"),
         ("fen,turn\n@ w - - 0 1,black", "another side"),
