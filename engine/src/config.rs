@@ -1,13 +1,11 @@
 //! The engine's settings.
 
-use std::{env, fmt, path::PathBuf, str::FromStr, time::Duration};
+use std::{fmt, path::PathBuf, str::FromStr, time::Duration};
 
-use crate::{
-    disk_cache::DiskCache,
-    error::{ParseSettingError, SetupError},
-    schedule::Order,
-    table::SEGMENT_BYTES,
-};
+use syzring_files::{disk_cache::DiskCache, error::SetupError, verify::SealFolder};
+use syzring_syzygy::table::SEGMENT_BYTES;
+
+use crate::schedule::Order;
 
 /// How a [`Tablebase`](crate::Tablebase) reads and caches. Start from [`Config::default`].
 #[derive(Clone, Debug)]
@@ -97,15 +95,9 @@ impl Default for Config {
             max_open_files: None,
             disk_cache: None,
             trust: false,
-            seal_folder: cache_home().map(|home| home.join("syzring/checksums")),
+            seal_folder: SealFolder::usual().map(|folder| folder.0),
         }
     }
-}
-
-/// The XDG specification has relative paths ignored.
-fn cache_home() -> Option<PathBuf> {
-    let named = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
-    named.or_else(|| Some(env::home_dir()?.join(".cache")))
 }
 
 impl Config {
@@ -130,6 +122,11 @@ impl Config {
         }
     }
 }
+
+/// A word that names no value of a setting.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("expected {0}")]
+pub struct ParseSettingError(pub(crate) &'static str);
 
 /// Declares a setting whose values are words.
 macro_rules! words {

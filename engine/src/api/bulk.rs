@@ -16,6 +16,7 @@ use std::{
 
 use futures_util::{FutureExt, Stream, StreamExt, stream::Collect};
 use shakmaty::variant::VariantPosition;
+use syzring_syzygy::{ProbeError, table::Probeable};
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore, oneshot},
     task::{JoinSet, unconstrained},
@@ -23,11 +24,7 @@ use tokio::{
 };
 
 use super::{Engine, LocalEngine, call::reply_with};
-use crate::{
-    error::ProbeError,
-    request::{Question, Request, Turn},
-    table::Probeable,
-};
+use crate::request::{Question, Request, Turn};
 
 const CHUNK_POSITIONS: usize = 256;
 

@@ -10,10 +10,11 @@ use std::{
 };
 
 use futures_util::FutureExt;
+use syzring_syzygy::ProbeError;
 use tokio::{sync::oneshot, task::unconstrained};
 
 use super::{Engine, LocalEngine, LocalFuture};
-use crate::{error::ProbeError, request::Request};
+use crate::request::Request;
 
 /// A question for an [`Engine`]. Await it on any runtime, or [wait](Call::wait) for it.
 ///

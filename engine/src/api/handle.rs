@@ -10,18 +10,18 @@ use std::{
 };
 
 use shakmaty::Outcome;
+use syzring_files::{error::SetupError, sync::Mutex};
+use syzring_syzygy::{
+    ProbeError,
+    probe::{Mainline, Report, Scope},
+    table::{Dtz, Probeable, Wdl},
+};
 use tokio::{sync::mpsc, task::JoinSet};
 
 use super::{
     Bulk, Call, LocalEngine, LocalFuture, Prober, Tablebase, bulk::SharedRoom, wishes::Wishes,
 };
-use crate::{
-    error::{ProbeError, SetupError},
-    probe::{Mainline, Report, Scope},
-    request::{ForDtz, ForMainline, ForOutcome, ForReport, ForWdl, Question, Request},
-    sync::Mutex,
-    table::{Dtz, Probeable, Wdl},
-};
+use crate::request::{ForDtz, ForMainline, ForOutcome, ForReport, ForWdl, Question, Request};
 
 /// How many questions one thread works on at once. As many again can wait in its queue.
 const QUESTIONS_PER_THREAD: usize = 4096;

@@ -18,9 +18,7 @@ pub use call::Call;
 pub use handle::Engine;
 pub use local::LocalEngine;
 pub use prober::{Prober, Wait};
-pub use tablebase::Tablebase;
-#[cfg(feature = "internals")]
-pub use tablebase::check_settings;
+pub use tablebase::{Tablebase, check_settings};
 
 /// A future that cannot leave its thread.
 type LocalFuture<T> = Pin<Box<dyn Future<Output = T>>>;

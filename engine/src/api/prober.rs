@@ -9,15 +9,17 @@ use std::{
 };
 
 use shakmaty::Outcome;
+use syzring_files::{catalog::Catalog, error::SetupError};
+use syzring_syzygy::{
+    ProbeError,
+    probe::{Mainline, Report, Scope},
+    table::{Dtz, Metric, Probeable, Wdl},
+};
 
 use super::{Engine, Tablebase, seats::Seats};
 use crate::{
-    catalog::Catalog,
     config::Config,
-    error::{ProbeError, SetupError},
-    probe::{Mainline, Report, Scope},
     request::{ForDtz, ForMainline, ForOutcome, ForReport, ForWdl, Question},
-    table::{Dtz, Metric, Probeable, Wdl},
 };
 
 /// What a [`Prober`] does when an answer needs bytes that are not in memory.

@@ -1,15 +1,17 @@
 //! A seat for each thread that uses a prober. All of them go when the prober does.
 //!
 //! The thread_local crate would do this, but it numbers threads under a static lock, which
-//! [a forked child](crate::sync) may find taken.
+//! [a forked child](syzring_files::sync) may find taken.
 
 use std::{
     cell::RefCell,
     sync::{Arc, Weak},
 };
 
+use syzring_files::sync::Mutex;
+
 use super::Tablebase;
-use crate::{request::Seat, sync::Mutex};
+use crate::request::Seat;
 
 /// A place is taken for as long as there is a weak reference to it.
 #[derive(Default)]
@@ -73,8 +75,10 @@ impl Seats {
 mod tests {
     use std::{ptr, thread};
 
+    use syzring_files::catalog::Catalog;
+
     use super::*;
-    use crate::{catalog::Catalog, config::Config};
+    use crate::config::Config;
 
     #[test]
     fn a_seat_is_one_threads_own_until_that_ends() {

@@ -2,16 +2,18 @@
 
 use std::{fmt, rc::Rc, sync::Arc, thread};
 
+use syzring_files::{catalog::Catalog, error::SetupError, sync::Mutex};
+use syzring_syzygy::{
+    ProbeError,
+    table::{Metric, Probeable, TableName, Variant},
+};
+
 use super::{Engine, LocalEngine};
 use crate::{
-    catalog::Catalog,
     config::{Backend, Config},
-    error::{ProbeError, SetupError},
     io::{self, Storage, StorageDriver},
     request::{Seat, ThreadTotals, Worker},
     store::{Driver, Statistics, Store},
-    sync::Mutex,
-    table::{Metric, Probeable, TableName, Variant},
 };
 
 /// Makes a thread's driver for the caller's [`Storage`], whose type it hides.
@@ -206,8 +208,6 @@ impl Tablebase {
 
     /// Asks whether the scrub may now read from the device with this `st_dev`. The read is `late` by
     /// the scrub's own schedule.
-    #[cfg(feature = "internals")]
-    #[doc(hidden)]
     pub fn scrub_turn(
         &self,
         device: u64,
@@ -217,15 +217,11 @@ impl Tablebase {
     }
 
     /// Takes the scrub's word that the table at `path` fails its embedded checksum. This blocks.
-    #[cfg(feature = "internals")]
-    #[doc(hidden)]
     pub fn report_damage(&self, path: &std::path::Path) -> std::io::Result<()> {
         self.0.store.report_damage(path)
     }
 
     /// The `st_dev` of each file system on the device with this number.
-    #[cfg(feature = "internals")]
-    #[doc(hidden)]
     pub fn file_systems(&self, device: u64) -> Vec<u64> {
         self.0.store.file_systems(device)
     }

@@ -10,14 +10,12 @@ use std::{
 };
 
 use shakmaty::variant::VariantPosition;
+use syzring_files::sync::Mutex;
+use syzring_syzygy::ProbeError;
 use tokio::sync::watch;
 
 use super::{LocalEngine, LocalFuture};
-use crate::{
-    error::ProbeError,
-    request::{Question, Request, Turn},
-    sync::Mutex,
-};
+use crate::request::{Question, Request, Turn};
 
 const MAX_WAITING: usize = 1024;
 

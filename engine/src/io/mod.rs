@@ -19,9 +19,8 @@ use std::{any::Any, io, os::fd::RawFd, rc::Rc};
 
 pub use descriptor::{Descriptor, OpenOptions};
 pub use kernel::{check_priority, descriptor_limit};
-#[cfg(feature = "internals")]
 pub use peek::hides_its_cache;
-pub use read::{ALIGNMENT, Buffer, Read, ReadOwner};
+pub use read::{Read, ReadOwner};
 pub use storage::{Storage, StorageDriver};
 pub use threads::{ThreadDriver, Threads};
 pub use trial::check_backend;

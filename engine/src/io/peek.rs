@@ -20,9 +20,9 @@ use rustix::{
     io::{Errno, ReadWriteFlags, preadv2},
     param::page_size,
 };
+use syzring_syzygy::lazy::Lazy;
 
 use super::kernel;
-use crate::sync::Lazy;
 
 /// Whether this kernel starts to read the pages that an `RWF_NOWAIT` read finds absent.
 static NOWAIT_STARTS_READS: Lazy<bool> = Lazy::new(|| {
@@ -37,7 +37,6 @@ fn is_before_6_12(release: &str) -> bool {
 
 /// Whether peeking into this file is unsafe, because the kernel will not tell this process which of
 /// its pages are cached. Even cached bytes must then be read through the back end.
-#[cfg(feature = "internals")]
 pub fn hides_its_cache(file: &File) -> bool {
     static MAY_CALL: Lazy<bool> = Lazy::new(|| kernel::check_cachestat_call().is_ok());
     *NOWAIT_STARTS_READS && !can_ask(file, *MAY_CALL)

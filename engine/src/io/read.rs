@@ -9,40 +9,12 @@ use std::{
     sync::Arc,
 };
 
-use super::{Descriptor, RingRead, Threads};
+use syzring_files::buffer::{ALIGNMENT, Buffer};
 
-/// `O_DIRECT` needs addresses, offsets and lengths that are multiples of the device's block size.
-pub const ALIGNMENT: usize = 4096;
+use super::{Descriptor, RingRead, Threads};
 
 /// How often a read may be interrupted without progress before that counts as a failure.
 const MAX_RETRIES: u8 = 16;
-
-/// Memory that is aligned for `O_DIRECT`. It is on the heap, so it stays in place when this value
-/// moves.
-#[derive(Default)]
-pub struct Buffer {
-    memory: Vec<u8>,
-    /// Where the aligned part of `memory` begins.
-    start: usize,
-}
-
-impl Buffer {
-    /// Makes room for at least `len` bytes, and returns all the room there is. If the buffer has to
-    /// grow, its contents are lost.
-    pub fn reserve(&mut self, len: usize) -> &mut [u8] {
-        let needed = len.next_multiple_of(ALIGNMENT) + ALIGNMENT;
-        if self.memory.len() < needed {
-            self.memory = vec![0; needed];
-            self.start = self.memory.as_ptr().addr().wrapping_neg() % ALIGNMENT;
-        }
-        &mut self.memory[self.start..]
-    }
-
-    /// All the room there is.
-    pub fn bytes(&self) -> &[u8] {
-        &self.memory[self.start..]
-    }
-}
 
 /// Whoever wants a [`Read`] done. It says what to read, and is handed the result.
 ///
@@ -112,7 +84,7 @@ impl<O: ReadOwner> Read<O> {
     pub fn unfilled(&mut self) -> &mut [u8] {
         let direct = self.owner.descriptor().is_some_and(|open| open.is_direct());
         let len = if direct { self.len().next_multiple_of(ALIGNMENT) } else { self.len() };
-        &mut self.buffer.memory[self.buffer.start..][self.filled..len]
+        &mut self.buffer.bytes_mut()[self.filled..len]
     }
 
     /// Takes the result of one system call, and adds to `next` the reads that should start now.

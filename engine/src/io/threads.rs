@@ -9,8 +9,10 @@ use std::{
     time::Duration,
 };
 
+use syzring_files::sync::Mutex;
+
 use super::{Driver, Read, ReadOwner, kernel};
-use crate::{config::IoPriority, sync::Mutex};
+use crate::config::IoPriority;
 
 /// A thread ends when it has had nothing to do for this long.
 const IDLE_LIFETIME: Duration = Duration::from_secs(10);

@@ -4,12 +4,12 @@
 use std::{sync::Arc, time::Instant};
 
 use rustc_hash::FxHashMap;
+use syzring_syzygy::table::Purpose;
 
 use super::needs::{Needs, Reason, Wanted};
 use crate::{
     schedule::{Class, FileId, Order, SegmentKey, Standing, Want},
     store::{Device, DeviceState, Inbox, Outbox, Role},
-    table::Purpose,
 };
 
 /// The request as devices see it.

@@ -19,6 +19,10 @@ use std::{
     time::Duration,
 };
 
+use syzring_syzygy::{
+    probe::{MoveReport, Report, Scope},
+    table::{Material, Metric, TablePosition},
+};
 use tokio::{
     task::{self, AbortHandle, JoinSet},
     time,
@@ -26,10 +30,8 @@ use tokio::{
 
 use super::{Request, Worker};
 use crate::{
-    probe::{MoveReport, Report, Scope},
     schedule::{Class, QUIET},
     store::{Device, Outbox, Stamp},
-    table::{Material, Metric, TablePosition},
 };
 
 /// After a probe has waited for a slow device, this many positions of its endgame get a look-ahead.

@@ -7,14 +7,14 @@ use std::ops::Range;
 
 use arrayvec::ArrayVec;
 use shakmaty::Move;
-
-use super::{lookup::Attempt, source::TableSource};
-use crate::{
-    probe::{AtHand, MOVES_AT_ONCE},
+use syzring_syzygy::{
+    probe::{MOVES_AT_ONCE, MoveValues},
     table::{
         Content, Marks, Metric, Placement, Purpose, Selection, Source, Stop, Subtable, Variant,
     },
 };
+
+use super::{lookup::Attempt, source::TableSource};
 
 impl Attempt<'_> {
     /// Looks up what is cached of the positions after the quiet moves, and gives each stored number
@@ -26,7 +26,7 @@ impl Attempt<'_> {
         moves: impl Iterator<Item = Move>,
         metric: Metric,
         meaning: impl Fn(&Subtable, &mut CachedOnly, u16) -> Option<T>,
-    ) -> Option<AtHand<T>> {
+    ) -> Option<MoveValues<T>> {
         let at = Placement { turn: !before.turn, ..before };
         let endgame = self.endgames.get(&at.material).filter(|_| self.variant == Variant::Standard);
         let table = endgame?.table(metric)?;
@@ -52,7 +52,7 @@ impl Attempt<'_> {
         let (fetcher, prefix_bytes) = (&mut self.fetcher, header.prefix_bytes);
         let source = &mut CachedOnly(TableSource { fetcher, table, prefix_bytes });
         self.recent.locate_all(source, id, blocks, indices.iter().map(|&(index, _)| index));
-        let mut values = AtHand::NOTHING;
+        let mut values = MoveValues::NOTHING;
         for &(index, number) in &indices {
             let stored = source.0.fetcher.decoded_earlier(id, index).or_else(|| {
                 let (place, visit) = self.recent.locate(source, id, blocks, index).ok()?;

@@ -5,11 +5,10 @@ use std::{
     time::{Duration, Instant},
 };
 
+use syzring_syzygy::table::{Purpose, TableName};
+
 use super::{Request, account::Queued};
-use crate::{
-    store::{FinishedRead, Role, Statistics},
-    table::{Purpose, TableName},
-};
+use crate::store::{FinishedRead, Role, Statistics};
 
 /// A read that takes this long is worth making ahead of time. One from flash memory is not.
 const SLOW_READ: Duration = Duration::from_millis(2);

@@ -7,16 +7,20 @@
 
 use std::{ops::Range, sync::Arc};
 
+use syzring_files::buffer::Buffer;
+use syzring_syzygy::{
+    ProbeError,
+    table::{Purpose, SEGMENT_BYTES, Stop, TableName, seal},
+};
+
 use super::{
     Cost,
     needs::{Needs, Parts, Reason},
 };
 use crate::{
-    error::ProbeError,
-    io::{Buffer, Descriptor},
+    io::Descriptor,
     schedule::SegmentKey,
     store::{Basis, Fault, File, OpenFile, SEGMENT_WORDS, Stamp, Store, Table},
-    table::{Purpose, SEGMENT_BYTES, Stop, TableName, seal},
 };
 
 /// Fetches bytes during one attempt at a question.

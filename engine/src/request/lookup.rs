@@ -3,21 +3,21 @@
 use std::mem;
 
 use shakmaty::Move;
+use syzring_syzygy::{
+    ProbeError,
+    probe::{Lookups, MoveValues, Uncovered},
+    table::{
+        Code, Content, Dtz, Material, Metric, Placement, RecentBlocks, Selection, Source, Stop,
+        TableName, Variant, Wdl,
+    },
+};
 
 use super::{
     fetch::Fetcher,
     needs::{ROOT, part_of_move},
     source::TableSource,
 };
-use crate::{
-    error::ProbeError,
-    probe::{AtHand, Lookups, Uncovered},
-    store::{CodeId, Endgames, Header, LocalCodes, Table},
-    table::{
-        Code, Content, Dtz, Material, Metric, Placement, RecentBlocks, Selection, Source, Stop,
-        TableName, Variant, Wdl,
-    },
-};
+use crate::store::{CodeId, Endgames, Header, LocalCodes, Table};
 
 /// One attempt at a question, with the bytes that are at hand now.
 pub struct Attempt<'a> {
@@ -77,7 +77,6 @@ impl<'a> Attempt<'a> {
     }
 
     /// The subtable's id and then the index. A table's subtables have their ids in file order.
-    #[cfg(feature = "internals")]
     pub fn disk_order(&mut self, at: Placement<'_>) -> Result<u128, Stop> {
         let header = self.table(at.material, Metric::Wdl)?.header;
         let Selection { subtable, number, swap } =
@@ -193,22 +192,22 @@ impl Lookups for Attempt<'_> {
         &mut self,
         before: Placement<'_>,
         moves: impl Iterator<Item = Move>,
-    ) -> AtHand<Wdl> {
+    ) -> MoveValues<Wdl> {
         self.after_quiet_moves(before, moves, Metric::Wdl, |_, _, value| {
             Wdl::ALL.get(usize::from(value)).copied()
         })
-        .unwrap_or(AtHand::NOTHING)
+        .unwrap_or(MoveValues::NOTHING)
     }
 
     fn winning_dtz_after(
         &mut self,
         before: Placement<'_>,
         moves: impl Iterator<Item = Move>,
-    ) -> AtHand<Dtz> {
+    ) -> MoveValues<Dtz> {
         self.after_quiet_moves(before, moves, Metric::Dtz, |subtable, source, value| {
             subtable.dtz(source, value, Wdl::Win).ok()
         })
-        .unwrap_or(AtHand::NOTHING)
+        .unwrap_or(MoveValues::NOTHING)
     }
 
     #[inline]
@@ -270,8 +269,9 @@ impl Lookups for Attempt<'_> {
 #[cfg(test)]
 mod tests {
     use shakmaty::{CastlingMode, Chess, fen::Fen};
+    use syzring_syzygy::table::generate::three_piece_tables;
 
-    use crate::{Catalog, Config, Tablebase, Variant, table::generate::three_piece_tables};
+    use crate::{Catalog, Config, Tablebase, Variant};
 
     #[test]
     fn the_count_of_lookups_stops_at_its_largest_value() {

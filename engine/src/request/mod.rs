@@ -42,19 +42,18 @@ pub use seat::Seat;
 use shakmaty::Outcome;
 pub use worker::{Turn, Worker};
 
+use syzring_syzygy::{
+    ProbeError,
+    probe::{Lookups, Mainline, Node, Report, Scope},
+    table::{Dtz, Probeable, Stop, TablePosition, Variant, Wdl},
+    with_typed,
+};
+
 use self::{cost::Trace, lookup::Attempt, seat::Asker, waits::Waits};
 use crate::{
     config::Speculate,
-    error::ProbeError,
-    probe::{Mainline, Report, Scope},
     schedule::Class,
     store::{Device, Tables, now},
-    table::{Dtz, Probeable, Stop, Variant, Wdl, with_typed},
-};
-#[cfg(feature = "internals")]
-use crate::{
-    probe::{Lookups, Node},
-    table::TablePosition,
 };
 
 /// Asks questions on a [`LocalEngine`](crate::LocalEngine), and accounts for what they cost.
@@ -216,8 +215,6 @@ impl Request {
 
     /// A key by which positions sort as their values lie in the WDL tables, so that probing them in
     /// that order sweeps each file once. It reads only the table's header.
-    #[cfg(feature = "internals")]
-    #[doc(hidden)]
     pub async fn disk_order(&mut self, position: &impl Probeable) -> Result<u128, ProbeError> {
         async fn of<P: TablePosition>(request: &mut Request, at: &P) -> Result<u128, ProbeError> {
             let node = Node::new(at);
@@ -232,16 +229,12 @@ impl Request {
     }
 
     /// One raw lookup in a WDL table, with no search.
-    #[cfg(feature = "internals")]
-    #[doc(hidden)]
     pub async fn stored_wdl<P: TablePosition>(&mut self, position: &P) -> Result<Wdl, ProbeError> {
         let node = Node::new(position);
         self.answer(P::VARIANT, |tables| tables.stored_wdl(node.placement())).await
     }
 
     /// One raw lookup in a DTZ table, with no search. `None` if the side to move is not stored.
-    #[cfg(feature = "internals")]
-    #[doc(hidden)]
     pub async fn stored_dtz<P: TablePosition>(
         &mut self,
         position: &P,

@@ -13,12 +13,12 @@
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use syzring_syzygy::table::{Purpose, TableName};
 
 use super::openings::Openings;
 use crate::{
     schedule::SegmentKey,
     store::{CodeId, OpenFile, Received},
-    table::{Purpose, TableName},
 };
 
 /// A set of parts of a search, with one bit for each. Each move of a list is a part, and all that

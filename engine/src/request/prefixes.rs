@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
+use syzring_files::catalog::Files;
+use syzring_syzygy::table::{Stop, Variant};
+
 use super::Request;
-use crate::{
-    catalog::Files,
-    store::Table,
-    table::{Stop, Variant},
-};
+use crate::store::Table;
 
 /// How many tables are checked together, if there are descriptors enough.
 const AT_ONCE: usize = 32;

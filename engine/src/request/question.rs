@@ -3,13 +3,13 @@
 use std::{future::poll_fn, mem, task::Poll};
 
 use shakmaty::Outcome;
-
-use super::Request;
-use crate::{
-    error::ProbeError,
+use syzring_syzygy::{
+    ProbeError,
     probe::{self, LineSearch, Lookups, Mainline, MoveSearch, Node, Report, Scope},
     table::{Dtz, Stop, TablePosition, Wdl},
 };
+
+use super::Request;
 
 pub trait Question: Copy + Send + Sync + 'static {
     type Answer: Send + 'static;

@@ -6,18 +6,20 @@ use std::{
     sync::{Arc, Weak},
 };
 
+use syzring_files::buffer::Buffer;
+use syzring_syzygy::{
+    ProbeError,
+    table::{Probeable, RecentBlocks, Stop, TablePosition, Variant},
+    with_typed,
+};
+
 use super::{
     Cost, Question, ThreadTotals,
     fetch::Fetcher,
     lookup::Attempt,
     needs::{Needs, ROOT},
 };
-use crate::{
-    error::ProbeError,
-    io::Buffer,
-    store::{LocalCodes, Stamp, Store, Tables},
-    table::{Probeable, RecentBlocks, Stop, TablePosition, Variant, with_typed},
-};
+use crate::store::{LocalCodes, Stamp, Store, Tables};
 
 /// Working memory that a thread's requests take turns with. A request borrows it for one attempt,
 /// and never across a wait.

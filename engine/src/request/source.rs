@@ -5,15 +5,18 @@
 
 use std::{iter, mem, ops::Range, sync::Arc};
 
-use super::{fetch::Fetcher, needs::Reason};
-use crate::{
-    error::ProbeError,
-    schedule::SegmentKey,
-    store::{Fault, File, Header, Role, SEGMENT_WORDS, Stamp, Table},
+use syzring_syzygy::{
+    ProbeError,
     table::{
         Blocks, LINE_BYTES, Layout, Marks, Purpose, SEGMENT_BYTES, Source, Stop, TRAILER_OF_ZEROS,
         checksum::Checksum, is_table_size,
     },
+};
+
+use super::{fetch::Fetcher, needs::Reason};
+use crate::{
+    schedule::SegmentKey,
+    store::{Fault, File, Header, Role, SEGMENT_WORDS, Stamp, Table},
 };
 
 /// One table, as the decoder sees it.

@@ -3,6 +3,8 @@
 
 use std::sync::Arc;
 
+use syzring_syzygy::ProbeError;
+
 use super::{
     Request,
     account::{Account, Client, Queued},
@@ -10,7 +12,6 @@ use super::{
     openings::Closed,
 };
 use crate::{
-    error::ProbeError,
     schedule::SegmentKey,
     store::{Arrival, Device, FinishedRead, Inbox, Outbox, now},
 };

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::table::SEGMENT_BYTES;
+use syzring_syzygy::table::SEGMENT_BYTES;
 
 /// Identifies one version of one file. A table that is replaced gets a new id, so the cached
 /// segments of the old file are never mistaken for the new one's.

@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::error::ParseSettingError;
+use crate::config::ParseSettingError;
 
 /// What a policy knows of a request that wants more segments.
 #[derive(Clone, Copy)]

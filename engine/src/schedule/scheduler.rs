@@ -98,7 +98,6 @@ impl<F: Clone, W: Waiter> Scheduler<F, W> {
         self.in_flight.iter().sum()
     }
 
-    #[cfg(feature = "internals")]
     pub fn waiting_requests(&self) -> usize {
         self.needed.requests() + self.batches.requests()
     }

@@ -36,12 +36,13 @@ use std::{
     sync::atomic::Ordering::{Acquire, Relaxed, Release},
 };
 
+use syzring_syzygy::table::{LINE_BYTES, warm};
+
 use super::{
     SEGMENT_BYTES, SEGMENT_WORDS, SegmentKey,
     parts::{AtomicU32, AtomicU64, BLOCK_LINES, Marks, Mutex, fence, store_words},
     zeroed::{Zeroable, Zeroed},
 };
-use crate::table::{LINE_BYTES, warm};
 
 /// The number of frames in a set. With 13, a [`Set`] fills exactly two of the processor's cache
 /// lines.

@@ -18,7 +18,7 @@ use loom::{model::Builder, thread};
 use self::cache::{SegmentCache, Stamp};
 use super::SegmentKey;
 
-const SEGMENT_BYTES: u64 = crate::table::LINE_BYTES;
+const SEGMENT_BYTES: u64 = syzring_syzygy::table::LINE_BYTES;
 const SEGMENT_WORDS: usize = SEGMENT_BYTES as usize / 8;
 
 mod parts {

@@ -2,8 +2,9 @@
 
 use std::{array, cell::Cell, ops::Range};
 
+use syzring_syzygy::table::{BLOCK_LINES, LINE_BYTES};
+
 use super::{FileId, SEGMENT_BYTES, SEGMENT_WORDS, SegmentCache, SegmentKey, Stamp};
-use crate::table::{BLOCK_LINES, LINE_BYTES};
 
 /// How many segments a set holds.
 const WAYS: u64 = 13;

@@ -2,11 +2,10 @@
 
 use std::{io, sync::Arc};
 
+use syzring_files::disk_cache::DiskCache;
+
 use super::{Device, Store};
-use crate::{
-    disk_cache::DiskCache,
-    io::{Descriptor, OpenOptions},
-};
+use crate::io::{Descriptor, OpenOptions};
 
 /// The number of the disk cache's device, which no `st_dev` has.
 pub const CACHE_DEVICE: u64 = u64::MAX;

@@ -3,15 +3,19 @@
 
 use std::{io, iter::zip, mem, ops::Range, path::Path, sync::Arc, time::Instant};
 
+use syzring_files::{
+    buffer::Buffer,
+    catalog::{Remote, UNREACHABLE},
+};
+use syzring_syzygy::table::SEGMENT_BYTES;
+
 use super::{
     Arrival, Fault, File, FinishedRead, Inbox, Mailbox, OpenFile, Outbox, Read, Role, Stamp,
     device::State, identity::VersionCheck,
 };
 use crate::{
-    catalog::{Remote, UNREACHABLE},
-    io::{Buffer, Descriptor, ReadOwner, Threads},
+    io::{Descriptor, ReadOwner, Threads},
     schedule::{Class, Segment, SegmentKey, Start},
-    table::SEGMENT_BYTES,
 };
 
 /// Some neighbouring segments that a device has released for reading, as one read.

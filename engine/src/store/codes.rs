@@ -9,9 +9,9 @@ use std::{sync::Arc, thread};
 
 use quick_cache::{Weighter, sync::Cache};
 use rustc_hash::FxHashSet;
+use syzring_syzygy::table::{Code, Stop};
 
 use super::{Header, Tables};
-use crate::table::{Code, Stop};
 
 /// Identifies the code of one subtable. Ids are given out as the tables' headers are parsed.
 pub type CodeId = u64;

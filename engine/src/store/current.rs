@@ -12,8 +12,9 @@ use std::{
     },
 };
 
+use syzring_files::sync::Mutex;
+
 use super::Tables;
-use crate::sync::Mutex;
 
 #[derive(Default)]
 pub struct CurrentTables {

@@ -2,8 +2,10 @@
 
 use std::{collections::VecDeque, io, path::Path, sync::Arc};
 
+use syzring_files::sync::Mutex;
+use syzring_syzygy::table::checksum::Checksum;
+
 use super::{Damage, Statistics};
-use crate::{sync::Mutex, table::checksum::Checksum};
 
 /// How many different places are remembered.
 const PLACES: usize = 64;

@@ -10,17 +10,21 @@ use std::{
     time::{Duration, Instant},
 };
 
+use syzring_files::{
+    buffer::Buffer,
+    catalog::{HostStatus, MAX_REMOTE_READ_BYTES},
+    sync::Mutex,
+};
+use syzring_syzygy::table::SEGMENT_BYTES;
+
 use super::{
     Claim, DamageLog, DeviceStatistics, Inbox, OpenFile, Outbox, Read, RemoteStatistics,
     SegmentCache, Stamp, Store, now, sealer::SealerState, watchdog::Watchdog,
 };
 use crate::{
-    catalog::{HostStatus, MAX_REMOTE_READ_BYTES},
     config::{Config, Speculate},
-    io::{Buffer, Threads},
+    io::Threads,
     schedule::{self, Limits, SegmentKey},
-    sync::Mutex,
-    table::SEGMENT_BYTES,
 };
 
 /// How many more threads a device may have than reads in flight. These let a file be opened even
@@ -112,7 +116,6 @@ impl Device {
         let State { scheduler, statistics } = &*self.state.lock();
         DeviceStatistics {
             in_flight: scheduler.in_flight() as u64,
-            #[cfg(feature = "internals")]
             waiting_requests: scheduler.waiting_requests() as u64,
             queued: scheduler.queued() as u64,
             expected_wait: scheduler.expected_wait(0),

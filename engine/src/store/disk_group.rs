@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::{
-    catalog::disks::{BlockDevice, Stack},
-    config::Config,
-};
+use syzring_files::catalog::disks::{BlockDevice, Stack};
+
+use crate::config::Config;
 
 /// File systems that compete for the same disks, and so share one scheduler.
 #[derive(Debug)]

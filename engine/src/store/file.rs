@@ -2,18 +2,23 @@
 
 use std::{io, sync::Arc};
 
+use syzring_files::{
+    catalog::{Listing, Remote, UNREACHABLE, Version},
+    disk_cache::{Entry, Key},
+};
+use syzring_syzygy::{
+    ProbeError,
+    table::{SEGMENT_BYTES, TableName, seal},
+};
+
 use super::{
     CacheDevice, Condemned, DamageLog, Device, Fault, FileIds, Trust,
     identity::{self, Identity, VersionCheck},
     opener::{DescriptorSlot, is_shortage},
 };
 use crate::{
-    catalog::{Listing, Remote, UNREACHABLE, Version},
-    disk_cache::{Entry, Key},
-    error::ProbeError,
     io::Descriptor,
     schedule::{FileId, SegmentKey},
-    table::{SEGMENT_BYTES, TableName, seal},
 };
 
 /// What a file is for.

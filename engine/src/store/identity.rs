@@ -8,7 +8,7 @@
 
 use std::{fs::File, io, mem, os::unix::fs::FileExt};
 
-use crate::{catalog::Version, io::Buffer, sync::Mutex};
+use syzring_files::{buffer::Buffer, catalog::Version, sync::Mutex};
 
 /// The end of a file is its last aligned piece of this size, which one read can fetch even with
 /// `O_DIRECT`.

@@ -7,9 +7,10 @@
 use std::mem;
 
 use rustc_hash::FxHashSet;
+use syzring_files::sync::Mutex;
 
 use super::SegmentCache;
-use crate::{schedule::FileId, sync::Mutex};
+use crate::schedule::FileId;
 
 /// Removing segments means walking the whole cache, so it is put off until it frees this many ids.
 const CLEARED_TOGETHER: usize = 1024;

@@ -8,11 +8,12 @@ use std::{
     time::Instant,
 };
 
+use syzring_files::sync::Mutex;
+
 use super::{Fault, Mailbox, Stamp};
 use crate::{
     io::Descriptor,
     schedule::{FileId, SegmentKey, Ticket, Waiter},
-    sync::Mutex,
 };
 
 /// The result of an I/O operation, in a form that can be cloned for each request that waited for

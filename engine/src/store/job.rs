@@ -2,15 +2,15 @@
 
 use std::{fs, io, sync::Arc};
 
+use syzring_files::{
+    catalog::Version,
+    verify::{Sealing, first_difference, key, open_uncached},
+};
+use syzring_syzygy::{ProbeError, table::seal};
+
 use super::{
     Basis, Condemned, Store, Table,
     trust::{self, Known},
-};
-use crate::{
-    catalog::Version,
-    error::ProbeError,
-    table::seal,
-    verify::{Sealing, first_difference, open_uncached},
 };
 
 /// Seals that cannot be written are held in memory, up to about this much. It is enough for all
@@ -41,7 +41,7 @@ impl Store {
             return Ok(None);
         }
         if !trust.is_small() {
-            let key = trust::key(trust.name, version);
+            let key = key(trust.name, version);
             match self.in_seal_folder(|folder| folder.journal(trust.name, version.bytes, key)) {
                 Some(journal) => sealing.resume(journal),
                 None if is_suspect || self.can_hold(seal::file_bytes(version.bytes)) => {}

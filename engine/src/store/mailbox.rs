@@ -11,13 +11,11 @@ use std::{
     sync::Arc,
 };
 
+use syzring_files::sync::Mutex;
 use tokio::sync::Notify;
 
 use super::{Driver, Read};
-use crate::{
-    io::{Driver as _, ThreadDriver},
-    sync::Mutex,
-};
+use crate::io::{Driver as _, ThreadDriver};
 
 /// Where any thread can leave reads for one thread's driver.
 #[derive(Clone)]

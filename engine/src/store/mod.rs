@@ -51,8 +51,8 @@ mod parts {
     pub use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 
     pub use crate::store::words::store_words;
-    pub use crate::sync::Mutex;
-    pub use crate::table::{BLOCK_LINES, Marks};
+    pub use syzring_files::sync::Mutex;
+    pub use syzring_syzygy::table::{BLOCK_LINES, Marks};
 }
 
 use std::{
@@ -72,12 +72,9 @@ pub use disk_group::DiskGroup;
 pub use file::{File, OpenFile, Role};
 pub use inbox::{Arrival, FinishedRead, Inbox, Received, SharedResult};
 pub use mailbox::{Mailbox, Outbox, Reader};
-#[cfg(feature = "internals")]
 pub use scrub::ScrubTurn;
 pub use statistics::{Damage, DeviceStatistics, RemoteStatistics, Statistics};
 pub use tables::{Endgames, Header, Table, Tables};
-#[cfg(feature = "internals")]
-pub use trust::put_in_doubt;
 pub use trust::{Basis, Trust};
 
 use self::{
@@ -90,18 +87,21 @@ use self::{
 };
 #[cfg(test)]
 use crate::schedule::FileId;
-use crate::{
+use syzring_files::{
     catalog::{
         Catalog, Listing,
         disks::{Stack, device_number},
     },
+    error::SetupError,
+    sync::Mutex,
+    verify::SealFolder,
+};
+use syzring_syzygy::{ProbeError, table::SEGMENT_BYTES};
+
+use crate::{
     config::Config,
-    error::{ProbeError, SetupError},
     io,
     schedule::{Allowance, SegmentKey, Ticket},
-    sync::Mutex,
-    table::SEGMENT_BYTES,
-    verify::SealFolder,
 };
 
 /// How many 64-bit words a segment has.
@@ -249,7 +249,6 @@ impl Store {
     }
 
     /// The `st_dev` of each file system on the device with this number.
-    #[cfg(feature = "internals")]
     pub fn file_systems(&self, number: u64) -> Vec<u64> {
         let devices = self.devices.lock();
         devices.iter().filter(|(_, device)| device.number == number).map(|(&it, _)| it).collect()

@@ -13,12 +13,10 @@ use std::{
 };
 
 use rustix::io::Errno;
+use syzring_files::sync::Mutex;
 
 use super::{Arrival, File, Inbox, Store};
-use crate::{
-    io::{Descriptor, OpenOptions},
-    sync::Mutex,
-};
+use crate::io::{Descriptor, OpenOptions};
 
 /// How long to keep trying when the process has run out of descriptors. Waiting helps, because
 /// reads in flight keep their files open and release them as they end.

@@ -23,7 +23,6 @@ impl Device {
     }
 }
 
-#[cfg(feature = "internals")]
 impl super::Store {
     /// See [`Tablebase::scrub_turn`](crate::Tablebase::scrub_turn).
     pub fn scrub_turn(&self, device: u64, late: Duration) -> Option<ScrubTurn> {

@@ -2,7 +2,8 @@
 
 use std::{path::Path, sync::Arc, time::Duration};
 
-use crate::{disk_cache::DiskCacheStatistics, table::TableName};
+use syzring_files::disk_cache::DiskCacheStatistics;
+use syzring_syzygy::table::TableName;
 
 /// Totals since a [`Tablebase`](crate::Tablebase) was made.
 #[derive(Clone, Debug, Default)]
@@ -97,8 +98,6 @@ pub struct DeviceStatistics {
     /// Reads in flight now.
     pub in_flight: u64,
     /// Requests that wait for it now, including those of batches.
-    #[cfg(feature = "internals")]
-    #[doc(hidden)]
     pub waiting_requests: u64,
     /// Segments that now wait for their read to start.
     pub queued: u64,

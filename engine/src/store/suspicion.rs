@@ -7,12 +7,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Basis, Fault, Store, Table, Trust, sealer::Urgency};
-use crate::{
-    catalog::reachable,
-    error::ProbeError,
+use syzring_files::catalog::reachable;
+use syzring_syzygy::{
+    ProbeError,
     table::{Metric, TableName},
 };
+
+use super::{Basis, Fault, Store, Table, Trust, sealer::Urgency};
 
 /// What was read of a remote table is dropped at most this often. If the host's file is itself
 /// damaged, reading it again does not help.
@@ -144,10 +145,10 @@ impl Store {
     }
 
     /// See [`Tablebase::report_damage`](crate::Tablebase::report_damage).
-    #[cfg(feature = "internals")]
     pub fn report_damage(self: &Arc<Self>, path: &std::path::Path) -> io::Result<()> {
+        use syzring_files::{catalog::Version, verify::Sealing};
+
         use super::trust::Known;
-        use crate::{catalog::Version, verify::Sealing};
 
         let (tables, file) = (self.tables.get(), std::fs::File::open(path)?);
         let name = path.file_name().and_then(|name| TableName::from_file_name(name.to_str()?));

@@ -6,12 +6,13 @@ use std::sync::{
 };
 
 use rustc_hash::FxHashMap;
+use syzring_files::catalog::{Catalog, Files};
+use syzring_syzygy::{
+    table::{Layout, Material, Metric, Probeable, TableName, TablePosition, Variant},
+    with_typed,
+};
 
 use super::{CodeId, File, Role, Store, Trust};
-use crate::{
-    catalog::{Catalog, Files},
-    table::{Layout, Material, Metric, Probeable, TableName, TablePosition, Variant, with_typed},
-};
 
 /// A table's lookups are counted up to this many. After that, threads only read the count.
 const MOST_ASKED: u32 = 1 << 20;

@@ -18,20 +18,21 @@ use std::{
     time::Instant,
 };
 
+use syzring_files::{
+    catalog::{Files, Listing, Version},
+    sync::Mutex,
+    verify::{Sealing, key},
+};
+use syzring_syzygy::table::{
+    SEGMENT_BYTES, TRAILER_OF_ZEROS, TableName, WRONG_SIZE,
+    checksum::Checksum,
+    is_table_size,
+    seal::{self, Subject},
+};
+
 use super::{
     Condemned, File, Role, Store, identity,
     sealer::{Errand, Urgency},
-};
-use crate::{
-    catalog::{Files, Listing, Version},
-    sync::Mutex,
-    table::{
-        SEGMENT_BYTES, TRAILER_OF_ZEROS, TableName, WRONG_SIZE,
-        checksum::Checksum,
-        is_table_size,
-        seal::{self, Subject},
-    },
-    verify::Sealing,
 };
 
 /// What is expected of a damaged table, for error messages.
@@ -179,23 +180,6 @@ impl Trust {
 
 const ON_RECORD: &str =
     "it has failed its checksum before. If `syzring verify` passes it, touch it";
-
-/// Names one version of a table in the seal folder.
-pub fn key(name: TableName, version: Version) -> u128 {
-    version.fingerprint(name.to_string().as_bytes())
-}
-
-/// Has every program doubt a table that a command has found damaged, until it has passed.
-///
-/// # Errors
-///
-/// If the table or the seal folder is out of reach.
-#[cfg(feature = "internals")]
-pub fn put_in_doubt(name: TableName, table: &Path) -> io::Result<()> {
-    let key = key(name, Version::listed(&table.metadata()?).size_alone());
-    let folder = crate::config::Config::default().seal_folder.map(crate::verify::SealFolder);
-    folder.map_or(Ok(()), |folder| folder.keep_damaged(name, &[key]))
-}
 
 impl Store {
     /// Whether this process can read all of a table by itself.

@@ -6,8 +6,7 @@ use std::{
 };
 
 use slab::Slab;
-
-use crate::sync::Mutex;
+use syzring_files::sync::Mutex;
 
 /// The value of `silent_since` while no read is in flight. It lies in the far future, so the length
 /// of the silence comes out as zero.

@@ -12,7 +12,7 @@ use syzring_engine::{
     Metric, Wdl,
     internals::{
         Material, reachable,
-        testing::{Durability, Place, SubtableFormat, TableWriter},
+        testing::{Address, Durability, SubtableFormat, TableWriter},
     },
 };
 use tempfile::TempDir;
@@ -25,7 +25,7 @@ struct Endgame {
     wdl: TableWriter,
     dtz: TableWriter,
     /// The results that have been set so far.
-    results: HashMap<Place, Wdl>,
+    results: HashMap<Address, Wdl>,
 }
 
 pub struct InventedTables {

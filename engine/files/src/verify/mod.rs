@@ -1,0 +1,13 @@
+//! The one pass over a table that verifies and seals it, and the folder that remembers the outcome.
+//!
+//! Everything here blocks, and none of it knows who is waiting. The store decides when a table gets
+//! its pass.
+
+mod folder;
+mod journal;
+mod pass;
+mod sealing;
+
+pub use folder::{SealFolder, key, put_in_doubt};
+pub use pass::{Pass, open_uncached, read_aligned};
+pub use sealing::{Sealing, first_difference};
