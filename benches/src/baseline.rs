@@ -20,7 +20,7 @@ use shakmaty_syzygy::{
     SyzygyError, Tablebase,
     filesystem::{Filesystem, OsFilesystem, RandomAccessFile, ReadHint},
 };
-use syzring::internals::Entry;
+use syzring_positions::access_log::Entry;
 use tokio::{net::TcpListener, task};
 
 use crate::position;

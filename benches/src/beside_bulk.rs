@@ -11,7 +11,7 @@ use bytes::Bytes;
 use futures_util::future::try_join_all;
 use hyper::http::uri::PathAndQuery;
 use itertools::Itertools;
-use syzring::internals::Entry;
+use syzring_positions::access_log::Entry;
 use tokio::{select, time};
 
 use crate::{client::Client, output, process::Process, workload::Request};

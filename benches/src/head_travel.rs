@@ -13,8 +13,8 @@
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use syzring::internals::read_lines;
 use syzring_benches::model::{QueueSettings, TraceEvent, issue_order};
+use syzring_positions::file::read_lines;
 
 use crate::output;
 

@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use futures_util::future::try_join_all;
-use syzring::internals::units;
+use syzring_upkeep::units;
 
 use crate::{
     beside_bulk,

@@ -58,7 +58,7 @@ enum Command {
 
 fn run(command: Command) -> Result<()> {
     // Each client takes a descriptor, and so does each table that the baseline opens.
-    syzring::internals::raise_descriptor_limit();
+    syzring::raise_descriptor_limit();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     match command {
         Command::Walks(args) => workload::print_walks(&args),

@@ -6,8 +6,8 @@ use shakmaty::{
     fen::Fen,
     variant::{Antichess, Atomic, VariantPosition},
 };
-use syzring::internals::Entry;
 use syzring_engine::Variant;
+use syzring_positions::access_log::Entry;
 
 /// Parses a FEN with the tolerance that lila-tablebase has. syzring itself accepts more.
 pub fn parse<P: FromSetup + Position>(fen: &str) -> Result<P> {

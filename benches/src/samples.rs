@@ -8,7 +8,7 @@ use std::{fmt, fs::File, io::Write, path::Path, time::Duration};
 use anyhow::{Context, Result, ensure};
 use csv::{QuoteStyle, WriterBuilder};
 use serde::Deserialize;
-use syzring::internals::Latencies;
+use syzring::Latencies;
 
 const CSV_COLUMNS: [&str; 4] = ["due_ms", "latency_ms", "status", "path"];
 

@@ -13,8 +13,8 @@ use anyhow::{Context, Result, ensure};
 use chrono::DateTime;
 use hyper::http::uri::PathAndQuery;
 use shakmaty::{Board, EnPassantMode, Position, fen::Fen};
-use syzring::internals::{Entry, read_lines};
 use syzring_benches::walks::{DEFAULT_COUNT, Endgames};
+use syzring_positions::{access_log::Entry, file::read_lines};
 
 use crate::{output, position};
 

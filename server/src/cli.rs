@@ -7,10 +7,11 @@ use std::{
 };
 
 use clap::{CommandFactory, Parser, Subcommand};
+use syzring_upkeep::{download, prefix, seal, verify};
 use tracing::Level;
 
 use crate::{
-    commands::{doctor, download, label, manual, prefix, probe, report, seal, serve, verify},
+    commands::{doctor, label, manual, probe, report, serve},
     observe::log,
     query::sources,
 };

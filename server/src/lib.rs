@@ -1,15 +1,14 @@
 //! A Syzygy chess tablebase server on io_uring, and its command line.
 //!
-//! This is a library only so that its parsers can be fuzzed and shared with the benchmarks. To
-//! probe tables from Rust, use `syzring-engine`.
+//! This is a library only so that the benchmarks can run it. To probe tables from Rust, use `syzring-engine`.
 //!
 //! Each module imports only those that stand above it here:
 //!
 //! | Module | Its job |
 //! |---|---|
-//! | `util` | small tools that know nothing of chess: sizes, times, permissions, disks |
+//! | `util` | small tools that know nothing of chess: percentiles, limits |
 //! | `query` | from a position to the document that answers it, without HTTP |
-//! | `input` | files and bodies of positions: reading them, and answering them in order |
+//! | `input` | answering a list of positions in order |
 //! | `observe` | the log, the access log and the metrics |
 //! | `http` | from a request to a reply, without sockets |
 //! | `serve` | listeners, workers, connections and signals |
@@ -26,37 +25,20 @@ mod serve;
 mod util;
 
 pub use cli::run;
-pub use syzring_engine::fen;
+pub use commands::flags::ReadArgs;
+use query::{
+    document::{Format, encode},
+    question::{Answer, DtcMode, Question},
+};
+use syzring_engine::{Report, Scope};
+pub use util::{descriptors::raise_limit as raise_descriptor_limit, latencies::Latencies};
 
-/// What only syzring's own benchmarks need. It may change in any release.
-#[cfg(feature = "internals")]
-#[doc(hidden)]
-pub mod internals {
-    use syzring_engine::{Report, Scope};
+/// The body of the reply to a probe of a position and all its moves.
+pub fn report_json(report: Report) -> Vec<u8> {
+    encode(&Answer::Probe(report, Scope::FULL), Format::Json)
+}
 
-    use crate::query::{
-        document::{Format, encode},
-        question::{Answer, DtcMode, Question},
-    };
-    pub use crate::{
-        commands::flags::ReadArgs,
-        input::file::read_lines,
-        observe::access_log::Entry,
-        util::{
-            descriptors::raise_limit as raise_descriptor_limit,
-            disks::{BlockDevice, DiskStat, Stack},
-            latencies::Latencies,
-            units,
-        },
-    };
-
-    /// The body of the reply to a probe of a position and all its moves.
-    pub fn report_json(report: Report) -> Vec<u8> {
-        encode(&Answer::Probe(report, Scope::FULL), Format::Json)
-    }
-
-    /// How many such probes all running batches make at once.
-    pub fn batch_window() -> usize {
-        crate::input::batch::window(Question::Probe { scope: Scope::FULL, dtc: DtcMode::Never })
-    }
+/// How many probes of a position and all its moves the running batches make at once.
+pub fn batch_window() -> usize {
+    input::batch::window(Question::Probe { scope: Scope::FULL, dtc: DtcMode::Never })
 }

@@ -13,8 +13,8 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use rustix::fs::{Mode, OFlags};
-use syzring::internals::Stack;
 use syzring_benches::model::{Array, Priority, Settings};
+use syzring_engine::internals::disks::Stack;
 
 /// The size of a small read, and the alignment of all.
 pub const PAGE: u64 = 4096;

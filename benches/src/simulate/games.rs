@@ -8,8 +8,8 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use clap::builder::RangedU64ValueParser;
 use shakmaty::{Chess, EnPassantMode, fen::Fen, variant::VariantPosition};
-use syzring::internals::{Entry, read_lines};
 use syzring_benches::walks::Endgames;
+use syzring_positions::{access_log::Entry, file::read_lines};
 
 use crate::{position, workload::Request};
 

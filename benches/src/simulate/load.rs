@@ -11,8 +11,9 @@ use std::{
 
 use anyhow::{Context, Result};
 use shakmaty::Chess;
-use syzring::internals::{batch_window, report_json, units};
+use syzring::{batch_window, report_json};
 use syzring_engine::{Cost, LocalEngine, ProbeError, Scope};
+use syzring_upkeep::units;
 use tokio::{
     task::JoinSet,
     time::{self, Instant},

@@ -25,7 +25,7 @@ use std::{
 
 use anyhow::Result;
 use serde::Serialize;
-use syzring::internals::ReadArgs;
+use syzring::ReadArgs;
 use syzring_benches::model::{Array, Counters, HeadPosition, Medium, Priority, Settings};
 use syzring_engine::{Config, Tablebase, internals::disks::DiskGroup};
 

@@ -4,27 +4,18 @@
 
 #![no_main]
 
-// The server's own source: building all of the server for this would take many minutes.
-#[allow(dead_code, unused_imports)]
-#[path = "../../../server/src/input/reader/mod.rs"]
-mod reader;
-#[path = "../../../server/src/commands/label/notes.rs"]
-mod notes;
-
-/// Where the notes look for the reader.
-mod input {
-    pub(crate) use crate::reader;
-}
-
 use std::iter;
 
 use libfuzzer_sys::fuzz_target;
-use reader::{
-    Content, Format, InputError, Options, Piece, Splitter, line,
-    pgn::{Game, Variations},
-};
 use serde_json::Value;
 use syzring_engine::Variant;
+use syzring_positions::{
+    label::notes,
+    reader::{
+        self, Content, Format, InputError, Options, Piece, Splitter, line,
+        pgn::{Game, Variations},
+    },
+};
 
 /// Stands for a long run of the next byte. A fuzzer would never reach the limits without it.
 const RUN: u8 = 0x7f;

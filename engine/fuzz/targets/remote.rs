@@ -3,18 +3,14 @@
 
 #![no_main]
 
-#[path = "../../../server/src/commands/flags/places.rs"]
-#[allow(dead_code)]
-mod places;
-
 use std::{fs, sync::LazyLock};
 
 use libfuzzer_sys::fuzz_target;
-use places::Place;
 use syzring_engine::{
     DiskCache,
     internals::remote::{Address, entries, from_note, login_entry, to_note, without_login},
 };
+use syzring_upkeep::folders::places::{self, Place};
 
 static FOLDER: LazyLock<Address> = LazyLock::new(|| "http://host/tables/".parse().unwrap());
 

@@ -14,6 +14,10 @@ use hyper::{
     http::request::Parts,
 };
 use syzring_engine::Variant;
+use syzring_positions::{
+    entry::Entry,
+    reader::{Piece, Splitter},
+};
 use tokio::{
     sync::{Semaphore, oneshot},
     task,
@@ -31,8 +35,6 @@ use super::{
 use crate::{
     input::{
         batch::{Batch, Outcome},
-        entry::Entry,
-        reader::{Piece, Splitter},
         turns::{self, Turns},
     },
     observe::metrics::Kind,

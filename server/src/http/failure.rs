@@ -2,11 +2,9 @@
 
 use hyper::StatusCode;
 use syzring_engine::ProbeError;
+use syzring_positions::reader::InputError;
 
-use crate::{
-    input::reader::InputError,
-    query::error::{QueryError, SourceError},
-};
+use crate::query::error::{QueryError, SourceError};
 
 /// The message of a failure goes to the client, so it never holds the path of a file.
 #[derive(Debug, thiserror::Error)]

@@ -12,7 +12,7 @@ use hyper::{
     body::Incoming,
     header::{HeaderName, HeaderValue},
 };
-use syzring_engine::{Cost, Variant};
+use syzring_engine::{Cost, Variant, fen};
 use tokio::time;
 
 use super::{
@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     observe::metrics::Kind,
-    query::{error::QueryError, missing, position::AnyPosition, question::Question},
+    query::{error::QueryError, missing, position::Identity, question::Question},
 };
 
 const SERVER_TIMING: HeaderName = HeaderName::from_static("server-timing");
@@ -42,7 +42,8 @@ pub async fn respond(
     let (question, position) = {
         let query = Query::parse(request.uri())?;
         let question = if is_mainline { Question::Mainline } else { query.probe() };
-        (question, AnyPosition::parse(variant, query.fen()?.as_bytes())?)
+        let position = fen::variant_position(variant, query.fen()?.as_bytes());
+        (question, position.map_err(QueryError::from)?)
     };
 
     let cache = &app.shared.cache;
@@ -59,7 +60,7 @@ pub async fn respond(
         });
         if is_mainline { Box::pin(app.mainline_turns.run(work)).await } else { work.await }
     };
-    let key = || (position.identity(), question, format);
+    let key = || (Identity::of(&position), question, format);
     let encoded = {
         let mut work = pin!(cache.get_or_produce(key, produce));
         // Only a request that must wait pays for a timer.

@@ -11,12 +11,10 @@ use std::{
 use futures_util::{StreamExt, stream};
 use hyper::{Method, Request, Uri, body::Incoming};
 use syzring_engine::{Cost, TableName};
+use syzring_positions::access_log::Line;
 
 use super::{App, Body, Response, body::Pieces, encoded::Encoded, query};
-use crate::observe::{
-    access_log::Line,
-    metrics::{ABANDONED, Kind},
-};
+use crate::observe::metrics::{ABANDONED, Kind};
 
 /// How much of a path and its query goes into the access log.
 const MAX_LOGGED_BYTES: usize = 2048;

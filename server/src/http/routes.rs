@@ -2,9 +2,10 @@
 
 use hyper::Method;
 use syzring_engine::Variant;
+use syzring_positions::variant_named;
 
 use super::{failure::Failure, files::File};
-use crate::{observe::metrics::Kind, query::position::variant_named};
+use crate::{observe::metrics::Kind, query::error::QueryError};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Route {
@@ -47,6 +48,7 @@ impl Audience {
 impl Route {
     pub fn find(path: &str) -> Result<Route, Failure> {
         let path = path.strip_prefix('/').ok_or(Failure::NoRoute)?;
+        let named = |name| variant_named(name).map_err(QueryError::from);
         match path.split_once('/').map_or((path, None), |(first, rest)| (first, Some(rest))) {
             ("monitor", None) => Ok(Route::Monitor),
             ("health", None) => Ok(Route::Health),
@@ -56,10 +58,10 @@ impl Route {
             ("assets", Some(name)) => File::asset(name).map(Route::Asset).ok_or(Failure::NoRoute),
             ("openapi.json", None) => Ok(Route::OpenApi),
             ("", _) => Err(Failure::NoRoute),
-            (variant, None) => Ok(Route::Probe(variant_named(variant)?)),
-            (variant, Some("mainline")) => Ok(Route::Mainline(variant_named(variant)?)),
-            (variant, Some("batch")) => Ok(Route::Batch(variant_named(variant)?)),
-            (variant, Some("endgames")) => Ok(Route::Endgames(variant_named(variant)?)),
+            (variant, None) => Ok(Route::Probe(named(variant)?)),
+            (variant, Some("mainline")) => Ok(Route::Mainline(named(variant)?)),
+            (variant, Some("batch")) => Ok(Route::Batch(named(variant)?)),
+            (variant, Some("endgames")) => Ok(Route::Endgames(named(variant)?)),
             _ => Err(Failure::NoRoute),
         }
     }

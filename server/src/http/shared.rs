@@ -3,6 +3,7 @@
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use parking_lot::RwLock;
+use syzring_upkeep::units;
 use tokio::sync::Notify;
 
 use super::{
@@ -19,7 +20,6 @@ use crate::{
         metrics::{Gauges, Metrics},
     },
     query::sources::Sources,
-    util::units,
 };
 
 const SEND_TIMEOUT: Duration = Duration::from_secs(20);

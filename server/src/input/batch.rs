@@ -19,14 +19,13 @@ use futures_util::{
 use serde_json::json;
 use shakmaty::uci::UciMove;
 use syzring_engine::{LocalEngine, ProbeError};
+use syzring_positions::{
+    entry::{self, Entry, Origin},
+    review::{self, Clock},
+};
 use tokio::time;
 
-use super::{
-    entry::{self, Entry, Origin},
-    patience::Patience,
-    review::{self, Clock},
-    turns,
-};
+use super::{patience::Patience, turns};
 use crate::query::{
     document::{self, Format},
     error::QueryError,
@@ -167,7 +166,7 @@ impl Prober {
     async fn attempt(&self, entry: &Entry) -> Found {
         let Batch { engine, sources, question, .. } = &self.batch;
         let (position, request) = (entry.position()?, &mut engine.request().batch());
-        let answer = sources.answer(*question, request, &position.clone().try_into()?).await?;
+        let answer = sources.answer(*question, request, &position).await?;
         let slip = match (&answer, &entry.origin) {
             (Answer::Probe(report, scope), Origin::Game { played, is_sound: true, .. })
                 if scope.moves =>

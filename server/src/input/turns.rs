@@ -7,8 +7,6 @@
 use std::{
     cell::{Cell, RefCell},
     collections::VecDeque,
-    future::poll_fn,
-    mem,
     pin::pin,
     rc::Rc,
     sync::Arc,
@@ -17,6 +15,7 @@ use std::{
 };
 
 use futures_util::FutureExt;
+pub use syzring_positions::pause;
 use tokio::{
     sync::{Notify, oneshot},
     task,
@@ -105,19 +104,6 @@ impl Wake for Alarm {
     fn wake(self: Arc<Self>) {
         self.0.notify_one();
     }
-}
-
-/// A point at which the turn may end. Unlike tokio's `yield_now`, it is ready again at once.
-pub async fn pause() {
-    let mut has_paused = false;
-    poll_fn(|cx| {
-        if mem::replace(&mut has_paused, true) {
-            return Poll::Ready(());
-        }
-        cx.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
 }
 
 #[cfg(test)]

@@ -6,16 +6,17 @@
 use std::time::Duration;
 
 use syzring_engine::{ProbeError, fen::InvalidPosition};
+use syzring_positions::{UnknownVariant, for_operator, reader::BadRecord};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum QueryError {
-    #[error("unknown variant {0:?}; expected standard, atomic or antichess")]
-    UnknownVariant(String),
+    #[error(transparent)]
+    UnknownVariant(#[from] UnknownVariant),
     #[error(transparent)]
     Position(#[from] InvalidPosition),
     /// A record of a list has no position, for this reason.
-    #[error("{0}")]
-    Record(String),
+    #[error(transparent)]
+    Record(#[from] BadRecord),
     #[error("the disks did not answer within {0:?}")]
     TimedOut(Duration),
     #[error(transparent)]
@@ -36,11 +37,9 @@ pub enum SourceError {
 impl QueryError {
     /// The message, with the path of the file at fault if there is one.
     pub fn for_operator(&self) -> String {
-        if let QueryError::Probe(error) = self
-            && let Some(path) = error.path()
-        {
-            return format!("{self} ({})", path.display());
+        match self {
+            QueryError::Probe(error) => for_operator(error),
+            _ => self.to_string(),
         }
-        self.to_string()
     }
 }

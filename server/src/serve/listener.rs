@@ -12,8 +12,9 @@ use anyhow::{Context, ensure};
 use listenfd::ListenFd;
 use rustix::io::Errno;
 use socket2::{SockAddr, Socket, Type};
+use syzring_positions::permission::may_create_in;
 
-use crate::{http::Audience, util::permission::may_create_in};
+use crate::http::Audience;
 
 /// The kernel lowers this to `net.core.somaxconn`.
 pub const BACKLOG: i32 = 4096;

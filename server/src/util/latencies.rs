@@ -32,7 +32,6 @@ impl Latencies {
     }
 
     /// Adds a request that counts as infinitely slow.
-    #[cfg(any(test, feature = "internals"))]
     pub fn record_failure(&mut self) {
         self.failures += 1;
     }

@@ -1,9 +1,6 @@
 //! Small tools that know nothing of chess or of the server.
 
 pub mod descriptors;
-pub mod disks;
 pub mod http_client;
 pub mod latencies;
 pub mod memory;
-pub mod permission;
-pub mod units;

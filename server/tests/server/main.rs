@@ -10,7 +10,6 @@ mod http2;
 mod label_command;
 mod label_games;
 mod label_output;
-mod library;
 mod lifetime;
 mod limits;
 mod log;

@@ -7,8 +7,7 @@
 use std::{cell, fs, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use syzring::internals::BlockDevice;
-use syzring_engine::internals::list_tables;
+use syzring_engine::internals::{disks::BlockDevice, list_tables};
 
 use super::{
     Counters, KIB, Kind, Measurement, READS, Rig,

@@ -1,25 +1,13 @@
 //! From flags to an open tablebase. Every command that probes shares these flags.
 
-mod lister;
-mod places;
 mod reads;
-mod remote;
-mod tables;
 
-use std::path::PathBuf;
+use syzring_engine::{Config, DiskCache, LocalEngine, Tablebase};
+use syzring_positions::{abridged, verify_used};
+use syzring_upkeep::folders::{Lister, TableArgs};
 
-use anyhow::anyhow;
-use clap::builder::{PathBufValueParser, TypedValueParser};
-use syzring_engine::{Config, DiskCache, LocalEngine, TableName, Tablebase};
-
-pub use self::{
-    lister::{Added, Kind, Lister},
-    places::{Place, places},
-    reads::ReadArgs,
-    remote::RemoteArgs,
-    tables::{TableArgs, abridged, data_folder},
-};
-use crate::{query::error::QueryError, util::descriptors};
+pub use self::reads::ReadArgs;
+use crate::util::descriptors;
 
 #[derive(clap::Args)]
 pub struct EngineArgs {
@@ -38,11 +26,6 @@ impl EngineArgs {
     }
 }
 
-/// The parser for a flag whose folder cannot be remote.
-pub fn local_folder() -> impl TypedValueParser<Value = PathBuf> {
-    PathBufValueParser::new().try_map(places::local)
-}
-
 /// Opens the tables, and does `work` with them on this thread.
 pub fn with_engine(
     args: &EngineArgs,
@@ -57,17 +40,6 @@ pub fn with_engine(
             tracing::warn!("unchecked, for lack of a checksum file: {}", abridged(&unchecked));
         }
         Ok(())
-    })
-}
-
-/// [`Tablebase::verify_used`], with an error that says what it means for the command's `results`.
-pub fn verify_used(
-    tablebase: &Tablebase,
-    max_pieces: usize,
-    results: &str,
-) -> anyhow::Result<Vec<TableName>> {
-    tablebase.verify_used(max_pieces).map_err(|error| {
-        anyhow!("the {results} cannot be relied on: {}", QueryError::from(error).for_operator())
     })
 }
 

@@ -7,8 +7,9 @@ use bytesize::ByteSize;
 use syzring_engine::{
     Backend, Catalog, Config, IoPriority, Order, Speculate, internals::catalog_files,
 };
+use syzring_upkeep::units;
 
-use crate::util::{memory, units};
+use crate::util::memory;
 
 #[doc(hidden)]
 #[derive(clap::Args)]

@@ -3,13 +3,11 @@
 use csv::WriterBuilder;
 use serde::Serialize;
 use syzring_engine::Dtz;
+use syzring_positions::{entry, review};
 
 use crate::{
-    input::{batch::Outcome, entry, review},
-    query::{
-        document::{uci, unknown},
-        question::Answer,
-    },
+    input::batch::Outcome,
+    query::{document::uci, question::Answer},
 };
 
 pub const HEADER: &str =
@@ -49,7 +47,7 @@ pub fn append_row(outcome: &Outcome, out: &mut Vec<u8>) {
                 best_uci: best.map(|best| uci(best.mv).to_string()),
                 best_san: best.map(|best| best.san.to_string()),
                 error: None,
-                why_unknown: unknown::of_position(report).map(|cause| cause.to_string()),
+                why_unknown: review::why_unknown(report).map(|cause| cause.to_string()),
             }
         }
         Ok(Answer::Mainline(_)) => unreachable!("--csv conflicts with --mainline"),

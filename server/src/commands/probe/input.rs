@@ -12,13 +12,12 @@ use std::{
 use anyhow::{Context, ensure};
 use futures_util::{Stream, StreamExt, stream};
 use syzring_engine::Variant;
-use tokio::sync::mpsc;
-
-use crate::input::{
+use syzring_positions::{
     entry::Entry,
     file::{Input, InputArgs},
     reader::line,
 };
+use tokio::sync::mpsc;
 
 /// How many reads the reading thread may be ahead.
 const READ_AHEAD: usize = 4;

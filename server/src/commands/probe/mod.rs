@@ -18,22 +18,16 @@ use anyhow::{Context, anyhow, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use futures_util::{Stream, StreamExt};
 use indicatif::{ProgressBar, ProgressState};
+use shakmaty::{Position, variant::VariantPosition};
 use syzring_engine::{LocalEngine, Metric, Scope, Variant};
+use syzring_positions::{entry::Entry, file::InputArgs, progress, variant_named};
 
 use self::input::Source;
-use super::{
-    flags::{self, EngineArgs},
-    progress,
-};
+use super::flags::{self, EngineArgs};
 use crate::{
-    input::{
-        batch::{Batch, Outcome},
-        entry,
-        file::InputArgs,
-    },
+    input::batch::{Batch, Outcome},
     query::{
         document::{self, Format},
-        position::{AnyPosition, variant_named},
         question::{DtcMode, Question},
         sources::{SourceArgs, Sources},
     },
@@ -117,7 +111,7 @@ pub fn run(mut args: Args) -> anyhow::Result<()> {
     let others = args.others.open()?;
     match sources.as_slice() {
         [Source::Fen(fen)] if !args.csv => {
-            let position = entry::position(fen, args.variant())?;
+            let position = Entry::of_line(fen, args.variant()).position()?;
             flags::with_engine(&args.engine, async |it| {
                 probe_one(&args, it, &others, &position).await
             })
@@ -133,7 +127,7 @@ async fn probe_one(
     args: &Args,
     engine: LocalEngine,
     others: &Sources,
-    position: &AnyPosition,
+    position: &VariantPosition,
 ) -> anyhow::Result<()> {
     let start = Instant::now();
     let mut request = engine.request().traced();

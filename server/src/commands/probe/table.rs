@@ -11,11 +11,9 @@ use std::{
 
 use shakmaty::Color;
 use syzring_engine::{Category, Dtz, Evaluation, Mainline, Report, Wdl};
+use syzring_positions::review;
 
-use crate::query::{
-    document::{uci, unknown},
-    question::Answer,
-};
+use crate::query::{document::uci, question::Answer};
 
 pub fn write(answer: &Answer, turn: Color, out: &mut impl Write) -> io::Result<()> {
     match answer {
@@ -27,7 +25,7 @@ pub fn write(answer: &Answer, turn: Color, out: &mut impl Write) -> io::Result<(
 fn write_report(report: &Report, turn: Color, out: &mut impl Write) -> io::Result<()> {
     let root = &report.position;
     let mut summary = vec![root.category.to_string()];
-    summary.extend(unknown::of_position(report).map(|cause| cause.to_string()));
+    summary.extend(review::why_unknown(report).map(|cause| cause.to_string()));
     // An unknown move hides the category, but the position's own value still tells much.
     match (root.category, root.wdl) {
         (Category::Unknown, Some(Wdl::Win)) => summary.push("WDL win".to_owned()),
@@ -45,7 +43,7 @@ fn write_report(report: &Report, turn: Color, out: &mut impl Write) -> io::Resul
         let after = &child.after;
         let mut notes = remarks(after);
         notes.extend(child.mv.is_zeroing().then(|| "zeroing".to_owned()));
-        notes.extend(unknown::of_move(after).map(|cause| cause.to_string()));
+        notes.extend(review::why_move_unknown(after).map(|cause| cause.to_string()));
         let row = format!(
             "{:<8} {:<6} {:<13} {:>5}  {}",
             child.san.to_string(),

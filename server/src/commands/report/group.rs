@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use serde::Serialize;
+use syzring_positions::access_log::Entry;
 
-use crate::{observe::access_log::Entry, util::latencies::Latencies};
+use crate::util::latencies::Latencies;
 
 /// How many significant digits the percentiles have.
 const DIGITS: u8 = 3;

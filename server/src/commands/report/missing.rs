@@ -8,8 +8,7 @@ use std::{
 
 use serde::Serialize;
 use syzring_engine::TableName;
-
-use crate::observe::access_log::Entry;
+use syzring_positions::access_log::Entry;
 
 /// It cannot outgrow the number of tables that exist.
 #[derive(Default)]

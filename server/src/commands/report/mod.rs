@@ -12,13 +12,13 @@ use std::{
 use anyhow::{Context, ensure};
 use serde::Serialize;
 use syzring_engine::{Variant, fen, internals::Material};
+use syzring_positions::{access_log::Entry, file::read_lines, progress};
 
 use self::{
     group::{Group, Summary},
     missing::MissingTables,
 };
-use super::progress;
-use crate::{http::Route, input::file::read_lines, observe::access_log::Entry};
+use crate::http::Route;
 
 #[derive(clap::Args)]
 pub struct Args {

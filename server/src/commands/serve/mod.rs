@@ -6,15 +6,17 @@ use std::{num::NonZeroUsize, sync::Arc, thread};
 
 use anyhow::Context;
 use syzring_engine::{Config, Tablebase};
+use syzring_positions::abridged;
+use syzring_upkeep::{
+    folders::{Lister, TableArgs},
+    scrub::{self, ScrubArgs},
+};
 use tokio::{
     runtime::{self, Runtime},
     signal::unix::{SignalKind, signal},
 };
 
-use super::{
-    flags::{EngineArgs, Lister, TableArgs, abridged},
-    scrub::{self, ScrubArgs},
-};
+use super::flags::EngineArgs;
 use crate::{
     http::{HttpArgs, Shared},
     observe::{log, metrics::Metrics},

@@ -10,11 +10,9 @@ use std::{fs, sync::Arc, time::SystemTime};
 
 use parking_lot::Mutex;
 use syzring_engine::Tablebase;
+use syzring_upkeep::scrub::ScrubStatus;
 
-pub use self::{
-    storage::ScrubStatus,
-    tally::{ABANDONED, Closing, Kind, Tally},
-};
+pub use self::tally::{ABANDONED, Closing, Kind, Tally};
 use self::{
     tally::{Count, DURATION_BOUNDS_MICROS, Histogram, READ_BOUNDS, ROUND_BOUNDS, STATUSES},
     text::{Family, Label, Text},

@@ -2,10 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use syzring_engine::{DeviceStatistics, DiskCacheStatistics, RemoteStatistics, Tablebase};
+use syzring_engine::{
+    DeviceStatistics, DiskCacheStatistics, RemoteStatistics, Tablebase,
+    internals::disks::{DiskStat, Stack},
+};
+use syzring_upkeep::scrub::ScrubStatus;
 
 use super::text::Text;
-use crate::util::disks::{DiskStat, Stack};
 
 /// The name, the help and the value of a metric that has a sample for each `T`.
 type Column<T> = (&'static str, &'static str, fn(&T) -> f64);
@@ -137,21 +140,6 @@ fn write_disks(text: &mut Text, tablebase: &Tablebase, devices: &[DeviceStatisti
         let mut family = text.family(name, help);
         stats.iter().for_each(|(disk, stat)| family.sample(&[("disk", disk)], value(stat)));
     }
-}
-
-/// How the scrub is getting on.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct ScrubStatus {
-    /// The bytes read since the server started.
-    pub read_bytes: u64,
-    /// How far this round has come.
-    pub round_done_bytes: u64,
-    pub round_total_bytes: u64,
-    /// Completed rounds, including those before a restart.
-    pub rounds: u64,
-    pub last_round_unix_seconds: Option<u64>,
-    /// Tables that were damaged or unreadable when the scrub last came to them.
-    pub damaged_tables: u64,
 }
 
 pub fn write_scrub(text: &mut Text, status: ScrubStatus) {

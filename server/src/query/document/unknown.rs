@@ -4,24 +4,10 @@
 use std::fmt::Write;
 
 use shakmaty::Move;
-use syzring_engine::{Category, Evaluation, Report, Uncovered};
+use syzring_engine::{Report, Uncovered};
+use syzring_positions::review;
 
 use super::uci;
-
-/// Why the position after a move is unknown, if it is.
-pub fn of_move(after: &Evaluation) -> Option<Uncovered> {
-    after.uncovered.filter(|_| after.category == Category::Unknown)
-}
-
-/// Why the position itself is unknown, if it is. A position whose own WDL value is known can still
-/// be unknown, because it takes its category from its first move.
-pub fn of_position(report: &Report) -> Option<Uncovered> {
-    match report.position.wdl {
-        _ if report.position.category != Category::Unknown => None,
-        None => report.position.uncovered,
-        Some(_) => of_move(&report.moves.first()?.after),
-    }
-}
 
 /// All the causes in one report, in words.
 pub struct WhyUnknown {
@@ -41,7 +27,7 @@ impl WhyUnknown {
         if !report.lacks_table {
             return None;
         }
-        let (position, groups) = (of_position(report), moves_by_cause(report));
+        let (position, groups) = (review::why_unknown(report), moves_by_cause(report));
         let first = position.or(groups.first().map(|&(cause, _)| cause))?;
         let mut list = format!("\"{first}\"");
         for (cause, moves) in groups.iter().filter(|&&(cause, _)| cause != first) {
@@ -56,7 +42,7 @@ impl WhyUnknown {
 fn moves_by_cause(report: &Report) -> Vec<(Uncovered, Vec<Move>)> {
     let mut groups: Vec<(Uncovered, Vec<Move>)> = Vec::new();
     for child in &report.moves {
-        let Some(cause) = of_move(&child.after) else { continue };
+        let Some(cause) = review::why_move_unknown(&child.after) else { continue };
         match groups.iter_mut().find(|group| group.0 == cause) {
             Some((_, moves)) => moves.push(child.mv),
             None => groups.push((cause, vec![child.mv])),

@@ -9,19 +9,19 @@ mod op1;
 use std::{path::PathBuf, sync::Arc};
 
 use futures_util::{TryFutureExt, future::try_join3};
-use shakmaty::{Move, Position};
-use syzring_engine::{Evaluation, Metric, Report, Request, Scope, TablePosition};
+use shakmaty::{Move, Position, variant::VariantPosition};
+use syzring_engine::{Evaluation, Metric, Report, Request, Scope};
 
-pub use self::native::{HelperArgs, run_helper};
 use self::{
     native::{Library, Native},
     op1::Op1,
 };
 use super::{
     error::{QueryError, SourceError},
-    position::{AnyPosition, with_position},
     question::{Answer, DtcMode, Question},
 };
+
+pub use self::native::{HelperArgs, run_helper};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Other distances")]
@@ -78,69 +78,59 @@ impl Sources {
         &self,
         question: Question,
         request: &mut Request,
-        position: &AnyPosition,
+        position: &VariantPosition,
     ) -> Result<Answer, QueryError> {
         let Question::Probe { scope, dtc } = question else {
-            let line = async { with_position!(position, |typed| request.mainline(typed).await) };
-            return Ok(Answer::Mainline(Box::pin(line).await?));
+            return Ok(Answer::Mainline(Box::pin(request.mainline(position)).await?));
         };
         let report = match &self.0 {
             Some(sources) if scope.metric == Metric::Dtz => {
                 Box::pin(sources.probe(request, position, scope, dtc)).await?
             }
-            _ => with_position!(position, |typed| request.probe(typed, scope).await)?,
+            _ => request.probe(position, scope).await?,
         };
         Ok(Answer::Probe(report, scope))
     }
 }
 
 impl Configured {
+    /// Probes the Syzygy tables and the other sources at the same time, and merges their answers.
     async fn probe(
         &self,
         request: &mut Request,
-        position: &AnyPosition,
+        position: &VariantPosition,
         scope: Scope,
         mode: DtcMode,
     ) -> Result<Report, QueryError> {
         let dtc = async {
             match (&self.op1, position) {
-                (Some(op1), AnyPosition::Standard(chess)) => op1.ask(chess, scope, mode).await,
+                (Some(op1), VariantPosition::Chess(chess)) => op1.ask(chess, scope, mode).await,
                 _ => Ok(Distances::default()),
             }
         };
         let native = match position {
-            AnyPosition::Standard(_) => self.prophet.as_ref(),
-            AnyPosition::Antichess(_) => self.antichess_tb.as_ref(),
-            AnyPosition::Atomic(_) => None,
+            VariantPosition::Chess(_) => self.prophet.as_ref(),
+            VariantPosition::Antichess(_) => self.antichess_tb.as_ref(),
+            _ => None,
         };
-        with_position!(position, |typed| combine(request, typed, scope, dtc, native).await)
-    }
-}
+        let to_end = async {
+            match native {
+                Some(native) => native.ask(position, scope).await,
+                None => Ok(Distances::default()),
+            }
+        };
+        // The engine is polled last, so that the other lookups are under way while it decodes.
+        let syzygy = request.probe(position, scope).err_into::<QueryError>();
+        let (dtc, to_end, mut report) =
+            try_join3(dtc.err_into(), to_end.err_into(), syzygy).await?;
 
-/// Probes the Syzygy tables and the other sources at the same time, and merges their answers.
-async fn combine<P: TablePosition>(
-    request: &mut Request,
-    position: &P,
-    scope: Scope,
-    dtc: impl Future<Output = Result<Distances, SourceError>>,
-    native: Option<&Native>,
-) -> Result<Report, QueryError> {
-    let to_end = async {
-        match native {
-            Some(native) => native.ask(position, scope).await,
-            None => Ok(Distances::default()),
+        dtc.fill(&mut report, |it| &mut it.dtc);
+        if let Some(native) = native {
+            to_end.fill(&mut report, |it| native.library().field(it));
         }
-    };
-    // The engine is polled last, so that the other lookups are under way while it decodes.
-    let syzygy = request.probe(position, scope).err_into::<QueryError>();
-    let (dtc, to_end, mut report) = try_join3(dtc.err_into(), to_end.err_into(), syzygy).await?;
-
-    dtc.fill(&mut report, |it| &mut it.dtc);
-    if let Some(native) = native {
-        to_end.fill(&mut report, |it| native.library().field(it));
+        report.rank(position);
+        Ok(report)
     }
-    report.rank(position);
-    Ok(report)
 }
 
 /// The position itself, and then each move that `scope` asks for with the position after it.

@@ -1,0 +1,97 @@
+//! The label that a record has from an earlier run, which may have had more tables than this one.
+
+use shakmaty::{Position, san::SanPlus, uci::UciMove, variant::VariantPosition};
+
+use super::fields::{Field, Label};
+use crate::{
+    reader::{
+        beside::{is_absent, whole_number},
+        table,
+    },
+    review::CLOCK_LIMIT,
+};
+
+/// The text of each field that says something.
+#[derive(Default)]
+pub struct Earlier<'a>([Option<&'a [u8]>; Field::ALL.len()]);
+
+impl<'a> Earlier<'a> {
+    /// Takes any cell, member or operation of the record.
+    pub fn note(&mut self, name: &[u8], value: &'a [u8]) {
+        let value = match value.trim_ascii() {
+            [b'"', inner @ .., b'"'] => inner,
+            plain => plain,
+        };
+        let is_empty = is_absent(value) || value == b"unknown";
+        if let Some(field) = Field::ALL.into_iter().find(|it| table::is_named(name, it.name())) {
+            self.0[field as usize] = (!is_empty).then_some(value);
+        }
+    }
+
+    /// Those of the `fields` that a `label` which lacks a table should be written to.
+    pub fn outdated(
+        &self,
+        fields: &[Field],
+        label: &Label,
+        position: &VariantPosition,
+    ) -> Vec<Field> {
+        let earlier = |field: Field| self.0[field as usize];
+        let best = || {
+            let words =
+                earlier(Field::Best).unwrap_or_default().split(|byte| b" ,[]\"'".contains(byte));
+            words.filter(|word| !word.is_empty())
+        };
+        // Somebody has changed the position since.
+        let is_contradicted = best().any(|mv| is_illegal(mv, position))
+            || label.wdl.is_some_and(|wdl| {
+                let mut values =
+                    [Field::Category, Field::Wdl, Field::Dtz].into_iter().filter_map(earlier);
+                values.any(|value| sign(value) != i32::from(wdl).signum())
+            });
+        let is_known = |field| match field {
+            Field::Category => label.is_sure(),
+            Field::Wdl => label.wdl.is_some(),
+            Field::Dtz => label.dtz.is_some(),
+            Field::Best | Field::Error => false,
+        };
+        let is_same = |field| match (field, earlier(field)) {
+            (Field::Category, text) => text == label.category.map(|it| it.name().as_bytes()),
+            (Field::Wdl, Some(text)) => whole_number(text) == label.wdl.map(i32::from),
+            (Field::Dtz, Some(text)) => whole_number(text) == label.dtz,
+            (Field::Best, Some(_)) => best().count() <= label.best.len(),
+            _ => false,
+        };
+        // Or only its clock, so that the distance no longer fits.
+        let plies = earlier(Field::Dtz).and_then(whole_number).map_or(0, i32::unsigned_abs);
+        let is_too_slow = matches!(earlier(Field::Category), Some(b"win" | b"loss"))
+            && position.halfmoves() > 0
+            && position.halfmoves().saturating_add(plies) > CLOCK_LIMIT;
+        let stays = |field| match field {
+            Field::Category if is_too_slow => is_same(field),
+            _ => earlier(field).is_some() && (!is_known(field) || is_same(field)),
+        };
+        let values = || fields.iter().copied().filter(|&field| field != Field::Error);
+        let says_more =
+            values().all(stays) || values().any(|field| stays(field) && !is_same(field));
+        if is_contradicted || !says_more {
+            return fields.to_vec();
+        }
+        let has_gap = values().any(|field| !stays(field) && !is_known(field));
+        values().filter(|&field| !stays(field)).chain(has_gap.then_some(Field::Error)).collect()
+    }
+}
+
+fn is_illegal(mv: &[u8], position: &VariantPosition) -> bool {
+    match UciMove::from_ascii(mv) {
+        Ok(uci) => uci.to_move(position).is_err(),
+        Err(_) => SanPlus::from_ascii(mv).is_ok_and(|it| it.san.to_move(position).is_err()),
+    }
+}
+
+fn sign(value: &[u8]) -> i32 {
+    match value {
+        _ if value.ends_with(b"win") => 1,
+        _ if value.ends_with(b"loss") => -1,
+        _ => whole_number(value).unwrap_or_default().signum(),
+    }
+}

@@ -1,0 +1,151 @@
+//! One piece of the input, from when it is parsed until it is written.
+
+use std::{sync::OnceLock, time::Instant};
+
+use shakmaty::{uci::UciMove, variant::VariantPosition};
+use syzring_engine::{LocalEngine, ProbeError, Variant};
+
+use super::{
+    fields::{Fields, Label},
+    game,
+    records::Writer,
+    summary::{Summary, Tally},
+};
+use crate::{
+    entry::Place,
+    reader::{
+        BadRecord, Content, Piece, Record, line,
+        pgn::{Game, Variations},
+        variant::altered,
+    },
+    review::Clock,
+};
+
+pub struct Sheet<'a> {
+    piece: &'a Piece,
+    /// One for each record.
+    plans: Vec<Plan>,
+    /// The positions of all records, in order.
+    pub queries: Vec<Query>,
+}
+
+pub struct Query {
+    pub position: VariantPosition,
+    /// The moves that a game and its variations go on with, each once.
+    pub played: Vec<UciMove>,
+    pub disk_order: u128,
+    pub label: OnceLock<Label>,
+}
+
+/// How a record is written.
+enum Plan {
+    Copy,
+    Header,
+    Position,
+    Game(Box<Game>),
+    /// With only the reason for its label.
+    Bad(BadRecord),
+    /// Unchanged.
+    Broken(BadRecord),
+}
+
+impl<'a> Sheet<'a> {
+    pub fn read(piece: &'a Piece, variant: Variant, clock: Clock) -> Sheet<'a> {
+        let mut queries = Vec::with_capacity(piece.records().len());
+        let query = |mut position| {
+            // The order of the moves depends on the clock too.
+            if clock == Clock::Ignored {
+                position = altered(&position, |setup| setup.halfmoves = 0).unwrap_or(position);
+            }
+            Query { position, played: Vec::new(), disk_order: 0, label: OnceLock::new() }
+        };
+        let plan = |(record, content): (Record<'_>, _)| match content {
+            Content::Nothing => Plan::Copy,
+            Content::Header => Plan::Header,
+            Content::Position(text, variant) => match line::position(&text, variant) {
+                Ok(position) => {
+                    queries.push(query(position));
+                    Plan::Position
+                }
+                Err(bad) => Plan::Bad(bad),
+            },
+            Content::Game => {
+                let (game, first) =
+                    (Game::read(record.text, variant, Variations::Read), queries.len());
+                queries.extend(game.plies.iter().map(|ply| query(ply.position.clone())));
+                for (before, mv) in game.plies.iter().filter_map(|ply| ply.from) {
+                    let played = &mut queries[first + before].played;
+                    played.extend((!played.contains(&mv)).then_some(mv));
+                }
+                Plan::Game(Box::new(game))
+            }
+            Content::Lacking(bad) => Plan::Bad(bad),
+            Content::Broken(bad) => Plan::Broken(bad),
+        };
+        let plans = piece.contents(variant).map(plan).collect();
+        Sheet { piece, plans, queries }
+    }
+
+    /// Labels positions from memory, for as long as the block cache has most of what they need. That
+    /// is quicker than sorting them. The others get their place in the sweep.
+    pub async fn look_up_cached(&mut self, engine: &LocalEngine, fields: &Fields) {
+        let mut at_once = engine.request().batch().deadline(Instant::now());
+        let mut misses = 0;
+        for (number, query) in self.queries.iter_mut().enumerate() {
+            if misses + at_once.cost().peeks as usize <= 8 + number / 4 {
+                match Label::look_up(&mut at_once, &query.position, &query.played, fields).await {
+                    Err(ProbeError::TimedOut) => misses += 1,
+                    found => query.label = found.unwrap_or_else(Label::for_error).into(),
+                }
+            }
+            if query.label.get().is_none() {
+                // If this fails, the lookup will meet the same error, and report it.
+                let mut request = engine.request().batch().never_refused();
+                query.disk_order = request.disk_order(&query.position).await.unwrap_or_default();
+            }
+        }
+    }
+
+    pub fn unlabelled(&self) -> impl Iterator<Item = &Query> {
+        self.queries.iter().filter(|query| query.label.get().is_none())
+    }
+
+    /// Call it once every query has its label.
+    pub fn write(&self, fields: &Fields) -> (Vec<u8>, Summary) {
+        let Sheet { piece, plans, queries } = self;
+        let mut labels = queries
+            .iter()
+            .map(|it| (it.label.get().expect("the sweep leaves none out"), &it.position));
+        let mut out =
+            Vec::with_capacity(piece.len_bytes() + 16 * fields.list.len() * queries.len());
+        let (mut writer, mut summary) = (Writer::new(&piece.layout, fields), Summary::default());
+        for (record, plan) in piece.records().zip(plans) {
+            let place = Place::of(record, &piece.layout);
+            match plan {
+                Plan::Copy => out.extend_from_slice(record.text),
+                Plan::Header => writer.header(record, &mut out),
+                Plan::Position => {
+                    let (label, position) = labels.next().expect("each position has a query");
+                    summary.count(label, place);
+                    summary[Tally::Kept] +=
+                        u64::from(writer.record(record, label, Some(position), &mut out));
+                }
+                Plan::Game(game) => {
+                    let labels =
+                        Vec::from_iter(labels.by_ref().take(game.plies.len()).map(|it| it.0));
+                    let review = game::Review { text: record.text, game, labels: &labels, fields };
+                    review.write(place, &mut summary, &mut out);
+                }
+                Plan::Bad(bad) => {
+                    summary.skip(place, bad);
+                    writer.record(record, &Label::for_bad(bad), None, &mut out);
+                }
+                Plan::Broken(bad) => {
+                    summary.skip(place, bad);
+                    out.extend_from_slice(record.text);
+                }
+            }
+        }
+        (piece.encoding.restore(out), summary)
+    }
+}

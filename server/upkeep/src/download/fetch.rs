@@ -1,0 +1,195 @@
+//! Carries out the plan for one table: verifies the folder's file, or fetches the mirror's.
+//!
+//! A file is verified by reading it back from the disk, so what counts is what was stored. The same
+//! pass makes its checksum file, which is put beside it.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, anyhow, bail};
+use rustix::io::Errno;
+use syzring_engine::{TableName, internals::seal::path_beside};
+use syzring_positions::permission::may_make_and_fill;
+
+use super::{
+    layout::{Layout, Source},
+    mirror::Mirror,
+    names,
+};
+use crate::{
+    check::{self, Check, Finding},
+    jobs::{Job, Progress},
+    ledger::Ledger,
+    partial::{self, Partial},
+    sealing,
+    sha256::Sums,
+    version,
+};
+
+pub enum Plan {
+    /// The folder has a file that may be the published one.
+    Verify,
+    Fetch(Source),
+    Unavailable(anyhow::Error),
+}
+
+pub struct Wanted {
+    pub name: TableName,
+    /// The file that the folder has for it, in whatever state.
+    pub existing: Option<PathBuf>,
+    /// Both a rounded and an unrounded table are published under this name, and `--unrounded` was
+    /// not given, so the folder may rightly hold either.
+    pub is_ambiguous: bool,
+    /// Whether a fetch is to take the unrounded table, if there is one.
+    pub unrounded: bool,
+    pub plan: Plan,
+}
+
+pub type Table = Job<Wanted>;
+
+pub struct Download<'a> {
+    pub mirror: &'a Mirror,
+    pub layout: &'a Layout<'a>,
+    pub sums: Sums,
+    pub ledger: Ledger,
+}
+
+impl Download<'_> {
+    pub fn carry_out(&self, job: &Table, progress: &mut Progress) -> anyhow::Result<&'static str> {
+        match &job.input.plan {
+            Plan::Unavailable(error) => Err(anyhow!("{error:#}")),
+            Plan::Fetch(source) => {
+                self.fetch(&job.file, &job.input, source, progress).map(|()| "downloaded")
+            }
+            Plan::Verify => self.verify_or_replace(job, progress),
+        }
+    }
+
+    fn verify_or_replace(
+        &self,
+        job: &Table,
+        progress: &mut Progress,
+    ) -> anyhow::Result<&'static str> {
+        let Job { file, input: wanted, .. } = job;
+        let verdict = self.verify_and_seal(wanted.name, file, file, Some(progress));
+        check::remember(wanted.name, file, &verdict);
+        let Err(fault) = verdict else { return Ok("present") };
+        match fault.downcast_ref() {
+            Some(Finding::Unlisted(_)) if wanted.is_ambiguous => bail!(
+                "{fault}. It may be the unrounded table, so it is kept. \
+                 Remove it to fetch the listed one"
+            ),
+            Some(Finding::Damaged(_) | Finding::Unlisted(_)) => {}
+            _ if is_bad_sector(&fault) => {}
+            _ => return Err(fault),
+        }
+        tracing::warn!("{}: {fault:#}; downloading it again", file.display());
+        let source = self.layout.find(wanted.name, wanted.unrounded)?;
+        self.sums.expected(&source.file_name)?;
+        let file = &file.with_file_name(&source.file_name);
+        partial::require_room(file.parent().unwrap_or(file), lacking_bytes(file, source.bytes))?;
+        self.fetch(file, wanted, &source, progress).map(|()| "replaced")
+    }
+
+    /// Checks the file at `path`, and writes the checksum file of `table` if it passes. The two differ
+    /// for a download that does not have its final name yet.
+    fn verify_and_seal(
+        &self,
+        name: TableName,
+        path: &Path,
+        table: &Path,
+        progress: Option<&mut Progress>,
+    ) -> anyhow::Result<()> {
+        let file_name = table.file_name().unwrap_or_default().to_string_lossy();
+        let (mut check, target) =
+            (Check::open(path, self.sums.expected(&file_name)?)?, path_beside(table));
+        if self.ledger.has_passed(table, &check) {
+            return Ok(());
+        }
+        // A table that is already there may lie in a folder that is not ours to write in.
+        let seal = if may_make_and_fill(table.parent().unwrap_or(table)).is_ok() {
+            Some(sealing::compute(name, &mut check, &target, progress)?)
+        } else {
+            None
+        };
+        while check.next_chunk()?.is_some() {}
+        let verdict = check.finish().and_then(|()| check::header(name, path));
+        match seal {
+            Some(seal) if verdict.is_ok() => seal.commit()?,
+            seal => seal.into_iter().for_each(Partial::discard),
+        }
+        self.ledger.note_end(table, &check, verdict.is_ok());
+        verdict
+    }
+
+    /// Downloads a table and verifies it. An existing file of that name stays until the new one has
+    /// passed. A partial download is kept for the next run, unless it has been found to be wrong.
+    fn fetch(
+        &self,
+        target: &Path,
+        wanted: &Wanted,
+        source: &Source,
+        progress: &mut Progress,
+    ) -> anyhow::Result<()> {
+        let (mut file, path) = (Partial::open(target)?, Partial::path_for(target));
+        if file.len_bytes() > source.bytes {
+            file.truncate(0)?;
+        }
+        // Count only transfers from the first byte. If a resumed file is bad, the fault may lie in
+        // what an earlier run left, and not with the mirror.
+        let mut whole_transfers = u32::from(file.len_bytes() == 0);
+        loop {
+            if let Err(error) = self.mirror.complete(&source.url, source.bytes, &mut file, progress)
+            {
+                if partial::existing_bytes(&path) == 0 {
+                    file.discard();
+                }
+                return Err(error);
+            }
+            file.sync()?;
+            let Err(fault) = self.verify_and_seal(wanted.name, &path, target, None) else {
+                file.commit()?;
+                self.ledger.note_rename(target);
+                version::confirm(target, &path_beside(target));
+                // The bad copy of an antichess table may have had its other name.
+                let Some(old) = wanted.existing.as_ref().filter(|old| *old != target) else {
+                    return Ok(());
+                };
+                return fs::remove_file(old)
+                    .with_context(|| format!("cannot remove {}", old.display()));
+            };
+            // A damaged file gets a second transfer before the mirror is blamed. An intact file
+            // that is not the listed one gets none, since a bad transfer cannot produce an intact
+            // table.
+            let (most_transfers, complaint) = match fault.downcast_ref() {
+                Some(Finding::Damaged(_)) => (2, "the mirror's file is bad"),
+                Some(Finding::Unlisted(_)) if names::has_unrounded_twin(wanted.name) => {
+                    (1, "the mirror's file is bad, or the list and --unrounded disagree")
+                }
+                Some(Finding::Unlisted(_)) => (1, "the mirror's file is bad"),
+                _ => return Err(fault.context(format!("cannot verify {}", path.display()))),
+            };
+            if whole_transfers >= most_transfers {
+                file.discard();
+                return Err(fault.context(complaint));
+            }
+            tracing::warn!("{} arrived {fault:#}; downloading it again", wanted.name);
+            file.truncate(0)?;
+            whole_transfers += 1;
+        }
+    }
+}
+
+/// How much of a table of this size has yet to arrive.
+pub fn lacking_bytes(table: &Path, bytes: u64) -> u64 {
+    bytes.saturating_sub(partial::existing_bytes(&Partial::path_for(table)))
+}
+
+/// Whether the disk, dm-integrity or the file system has lost part of the file, which a new copy
+/// mends.
+fn is_bad_sector(error: &anyhow::Error) -> bool {
+    let errno = error.downcast_ref::<io::Error>().and_then(Errno::from_io_error);
+    matches!(errno, Some(Errno::IO | Errno::ILSEQ | Errno::NODATA | Errno::BADMSG | Errno::UCLEAN))
+}

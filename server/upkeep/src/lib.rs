@@ -1,0 +1,27 @@
+//! Looks after table files: `download`, `prefix`, `seal`, `verify`, the scrub and the findings of
+//! `doctor`. It serves nothing.
+//!
+//! This crate is a part of the `syzring` program, and has no stable interface.
+//!
+//! Any of these commands may be killed at any moment. A file gets its final name only when it is
+//! whole, and running the same command again goes on from what the last run left.
+
+#![allow(missing_docs, reason = "only syzring uses this crate")]
+
+mod check;
+pub mod doctor;
+pub mod download;
+mod files;
+pub mod folders;
+mod jobs;
+mod ledger;
+mod partial;
+pub mod prefix;
+pub mod scrub;
+pub mod seal;
+mod sealing;
+mod sha256;
+mod state;
+pub mod units;
+pub mod verify;
+mod version;
