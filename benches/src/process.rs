@@ -17,7 +17,6 @@ use crate::client::BaseUrl;
 /// Listing thousands of tables on cold disks takes a while.
 const START_TIMEOUT: Duration = Duration::from_secs(300);
 
-const HELP_TIMEOUT: Duration = Duration::from_secs(10);
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// Runs the reset command, with `variables` in its environment, and waits for it.
@@ -29,19 +28,6 @@ pub fn reset(script: &str, variables: &[(&str, &str)]) -> Result<()> {
     let status = status.context("cannot start sh")?;
     ensure!(status.success(), "the reset command failed ({status})");
     Ok(())
-}
-
-/// What a program prints for `--help`. A script that serves whatever its flags are is stopped.
-pub async fn help(program: &Path) -> Result<String> {
-    let output = tempfile::NamedTempFile::new().context("cannot make a temporary file")?;
-    let mut command = Command::new(program);
-    command.arg("--help").stdin(Stdio::null()).stdout(output.reopen()?).stderr(Stdio::null());
-    let child = command.spawn().with_context(|| format!("cannot start {}", program.display()))?;
-    let (mut process, started) = (Process { child, stop: Signal::KILL }, Instant::now());
-    while process.child.try_wait()?.is_none() && started.elapsed() < HELP_TIMEOUT {
-        tokio::time::sleep(POLL_INTERVAL).await;
-    }
-    Ok(String::from_utf8_lossy(&fs::read(output.path())?).into_owned())
 }
 
 /// A running program. Dropping it sends it a signal, and waits for its end.

@@ -36,7 +36,7 @@ pub struct Args {
     #[command(flatten)]
     source: Source,
     /// A folder of tables, whose endgames the generated positions stay within. Repeatable
-    #[arg(long, alias = "tables", value_name = "DIR", conflicts_with = "requests")]
+    #[arg(long, value_name = "DIR", conflicts_with = "requests")]
     standard: Vec<PathBuf>,
     /// Closed loop: each client sends its own consecutive share of the requests, one at a time
     #[arg(long, value_name = "N", default_value = "12", group = "load")]

@@ -50,7 +50,7 @@ pub struct WalksArgs {
     #[arg(long, value_name = "N", default_value_t = DEFAULT_COUNT)]
     count: usize,
     /// A folder of tables, whose endgames the positions stay within. Repeatable
-    #[arg(long, alias = "tables", value_name = "DIR")]
+    #[arg(long, value_name = "DIR")]
     standard: Vec<PathBuf>,
     #[command(flatten)]
     generator: Generator,

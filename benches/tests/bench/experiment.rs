@@ -24,11 +24,10 @@ pub fn laboratory() -> Folder {
     folder.write("sda/queue/scheduler", "none [mq-deadline]\n");
     let reset = r#"echo "reset$DEPTH" >>events; grep -q mq-deadline sda/queue/scheduler"#;
     let server = r#"
-        [ "$1" = --help ] && exec cat help
         cat sda/queue/scheduler >scheduler-at-start
         [ -e pid ] && [ -e pipe ] && mv pipe counters
         echo $$ >pid
-        echo "server $*" | sed 's/ --standard tables//; s/ --bind.*//' >>events
+        echo "server $*" | sed 's/ --max-wait=1h//; s/ --standard tables//; s/ --bind.*//' >>events
         while [ "$1" != --bind ]; do
             [ "$1" = --unknown ] && echo no such flag && exit 2
             shift
@@ -101,7 +100,8 @@ fn a_result_records_its_settings_and_flags_a_run_that_read_nothing() {
             "queue/iosched/fifo_batch": batch.to_string(),
             "queue/scheduler": scheduler,
         } });
-        let setup = json!({ "command": "./server --common --standard tables", "disks": disks });
+        let command = "./server --common --max-wait=1h --standard tables";
+        let setup = json!({ "command": command, "disks": disks });
         assert_eq!(results["rows"][row]["setup"], setup);
         assert_eq!(results["rows"][row]["runs"][0]["cold"], false);
     }
@@ -125,9 +125,8 @@ fn disks_are_set_before_the_server_starts_and_only_if_the_tables_are_there() {
 }
 
 #[test]
-fn a_server_that_knows_max_wait_gets_a_long_one_unless_it_is_given() {
+fn a_server_gets_a_long_max_wait_unless_one_is_given() {
     let folder = laboratory();
-    folder.write("help", "      --max-wait <TIME>");
     folder.succeed(&format!("{EXPERIMENT} --repeats 1 --vary flag:--max-wait=2s"));
     let rows = &folder.json("out/results.json")["rows"];
     for (row, time) in [(0, "1h"), (1, "2s")] {

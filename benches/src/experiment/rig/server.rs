@@ -21,7 +21,7 @@ use crate::{
         plan::{Cell, Load, Plan, Trial},
         provenance::command_line,
     },
-    process::{self, Process},
+    process::Process,
     replay::{self, Outcome},
     simulate,
     workload::Request,
@@ -72,7 +72,7 @@ impl<'a> Server<'a> {
         let with = |url: BaseUrl, command, _process| {
             Ok(Self { args, cell, client: args.timing.client(url), command, _process })
         };
-        let (mut name, mut command) = syzring_command(args, rig, cell, folders.model).await?;
+        let (mut name, mut command) = syzring_command(args, rig, cell, folders.model)?;
         for change in &cell.changes {
             match change {
                 Change::PeerUrl(url) => return with(url.clone(), url.to_string(), None),
@@ -144,7 +144,7 @@ fn own_program(name: &str) -> Result<(&Path, Command)> {
     Ok((Path::new(name), command))
 }
 
-async fn syzring_command<'a>(
+fn syzring_command<'a>(
     args: &'a Args,
     rig: Kind,
     cell: &Cell,
@@ -160,12 +160,7 @@ async fn syzring_command<'a>(
             flags.extend_from_slice(more);
         }
     }
-    let mut defaults = default_flags(&flags, model);
-    if let Some(program) = syzring(args, rig) {
-        // An older syzring may lack some. One that cannot start says so when it is needed.
-        let help = process::help(program).await.unwrap_or_default();
-        defaults.retain(|(flag, _)| help.contains(flag));
-    }
+    let defaults = default_flags(&flags, model);
     command.args(flags).args(defaults.iter().map(|(flag, value)| format!("{flag}={value}")));
     Ok((name, command))
 }
