@@ -12,7 +12,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
-use shakmaty::{Chess, Color, EnPassantMode, Position, Role, fen::Fen};
+use shakmaty::{Chess, Color, Position, Role};
 use syzring_benches::walks::{DEFAULT_COUNT, Endgames};
 use syzring_engine::{
     Metric, Variant, Wdl,
@@ -22,7 +22,7 @@ use syzring_engine::{
     },
 };
 
-use crate::output;
+use crate::{output, position};
 
 /// Of the 7-piece endgames, only one in this many gets positions. Each subtable that is not all
 /// draws takes megabytes for its block lengths.
@@ -76,8 +76,7 @@ pub fn run(args: &Args) -> Result<()> {
         }
         writers.0.remove(&material);
     }
-    let fen = |position| Fen::from_position(position, EnPassantMode::Legal).to_string();
-    output::print_lines(&positions.iter().map(fen).collect_vec())
+    output::print_lines(&positions.into_iter().map(position::fen).collect_vec())
 }
 
 impl Writers {

@@ -20,7 +20,7 @@ use crate::{
     output,
     process::Process,
     replay::{self, Outcome},
-    workload::{Request, Source},
+    workload::{Request, Workload},
 };
 
 const CLIENTS: NonZeroU16 = NonZeroU16::new(32).unwrap();
@@ -35,7 +35,7 @@ const REPEATED: (usize, usize) = (5000, 20);
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    source: Source,
+    workload: Workload,
     /// A folder of tables. Repeatable
     #[arg(long, value_name = "DIR", required = true)]
     standard: Vec<PathBuf>,
@@ -67,10 +67,7 @@ struct Server {
 }
 
 pub async fn run(args: &Args) -> Result<()> {
-    let requests = match args.source.read_file()? {
-        Some(requests) => requests,
-        None => args.source.generate(&args.standard)?,
-    };
+    let requests = args.workload.read_or_generate(&args.standard)?;
     if let Some(length) = args.beside_bulk {
         let Server { process, client, .. } = &start(args).await?[0];
         return beside_bulk::run(process, client, &requests, length).await;

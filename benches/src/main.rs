@@ -17,6 +17,7 @@ mod position;
 mod process;
 mod replay;
 mod samples;
+mod signals;
 mod simulate;
 mod sparse;
 mod workload;

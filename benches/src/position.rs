@@ -1,8 +1,8 @@
-//! Which positions every server has to accept.
+//! Positions as FENs, and which of them every server has to accept.
 
 use anyhow::{Result, anyhow};
 use shakmaty::{
-    CastlingMode, FromSetup, Position, PositionError,
+    CastlingMode, Chess, EnPassantMode, FromSetup, Position, PositionError,
     fen::Fen,
     variant::{Antichess, Atomic, VariantPosition},
 };
@@ -17,6 +17,10 @@ pub fn parse<P: FromSetup + Position>(fen: &str) -> Result<P> {
         .or_else(PositionError::ignore_invalid_ep_square)
         .or_else(PositionError::ignore_impossible_check)
         .map_err(|error| anyhow!("{error}"))
+}
+
+pub fn fen(position: Chess) -> String {
+    Fen::from_position(&position, EnPassantMode::Legal).to_string()
 }
 
 /// The position that a request asks about, if its variant is known and its FEN is legal.

@@ -22,7 +22,7 @@ use crate::{
     client::{BaseUrl, Client},
     output,
     samples::{self, Figure, Sample},
-    workload::{self, Request, Source},
+    workload::{self, Request, Workload},
 };
 
 /// An open loop has at most this many requests in flight. A request that has to wait for one of
@@ -34,7 +34,7 @@ pub struct Args {
     /// The server, such as `http://127.0.0.1:9000`
     url: BaseUrl,
     #[command(flatten)]
-    source: Source,
+    workload: Workload,
     /// A folder of tables, whose endgames the generated positions stay within. Repeatable
     #[arg(long, value_name = "DIR", conflicts_with = "requests")]
     standard: Vec<PathBuf>,
@@ -90,10 +90,7 @@ pub fn positive(text: &str) -> Result<f64> {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let mut requests = match args.source.read_file()? {
-        Some(requests) => requests,
-        None => args.source.generate(&args.standard)?,
-    };
+    let mut requests = args.workload.read_or_generate(&args.standard)?;
     let schedule = match (args.rate, args.speed) {
         (Some(rate), _) => Some(poisson_schedule(requests.len(), rate, 0)),
         (_, Some(speed)) => Some(scale(&workload::logged_schedule(&mut requests)?, speed)?),
@@ -101,7 +98,7 @@ pub async fn run(args: Args) -> Result<()> {
     };
     let client = args.timing.client(args.url);
     client.ping().await?;
-    output::reserve(args.csv.as_slice(), args.source.requests.as_slice())?;
+    output::reserve(args.csv.as_slice(), args.workload.requests.as_slice())?;
 
     let (warm_up, measured) = args.timing.split(&requests);
     let replies = if let Some(schedule) = schedule {

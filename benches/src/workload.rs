@@ -12,7 +12,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use chrono::DateTime;
 use hyper::http::uri::PathAndQuery;
-use shakmaty::{Board, EnPassantMode, Position, fen::Fen};
+use shakmaty::{Board, Position};
 use syzring_benches::walks::{DEFAULT_COUNT, Endgames};
 use syzring_positions::{access_log::Entry, file::read_lines};
 
@@ -39,8 +39,7 @@ impl Generator {
         } else {
             Endgames::three_pieces()
         };
-        let fen = |position| Fen::from_position(&position, EnPassantMode::Legal).to_string();
-        Ok(endgames.walks(self.seed).take(count).map(fen).collect())
+        Ok(endgames.walks(self.seed).take(count).map(position::fen).collect())
     }
 }
 
@@ -62,7 +61,7 @@ pub fn print_walks(args: &WalksArgs) -> Result<()> {
 
 /// Which requests to send.
 #[derive(clap::Args, Clone)]
-pub struct Source {
+pub struct Workload {
     /// A FEN on each line, or an access log of syzring or nginx, plain or gzipped. `-` is standard
     /// input [default: positions as `walks` generates them]
     #[arg(conflicts_with_all = ["seed", "endgames"])]
@@ -130,7 +129,12 @@ fn parse_time(text: &str) -> Option<Duration> {
     (time.ok()?.to_utc() - DateTime::UNIX_EPOCH).to_std().ok()
 }
 
-impl Source {
+impl Workload {
+    /// Returns at least one request.
+    pub fn read_or_generate(&self, table_folders: &[PathBuf]) -> Result<Vec<Request>> {
+        self.read_file()?.map_or_else(|| self.generate(table_folders), Ok)
+    }
+
     /// Returns at least one request, or `None` if no file was given.
     pub fn read_file(&self) -> Result<Option<Vec<Request>>> {
         let Some(path) = &self.requests else { return Ok(None) };

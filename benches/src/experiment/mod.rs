@@ -23,9 +23,8 @@ use std::{
     pin::pin,
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use futures_util::{StreamExt, stream};
-use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use self::{
     plan::{Design, Plan},
@@ -34,7 +33,7 @@ use self::{
     rig::{Kind, Mounted, RealDisks, Rig, Simulated},
 };
 pub use self::{provenance::command_line, rig::BUILT_IN_SERVER};
-use crate::{replay::Timing, samples, workload::Source};
+use crate::{replay::Timing, samples, signals::Signals, workload::Workload};
 
 #[derive(clap::Args)]
 #[command(mut_arg("limit", |limit| limit.help(
@@ -60,7 +59,7 @@ pub struct Args {
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroU16>,
     #[command(flatten)]
-    source: Source,
+    workload: Workload,
     #[command(flatten)]
     timing: Timing,
     /// Flags for every run of syzring, or in virtual time of `simulate`
@@ -156,24 +155,4 @@ fn refuse_to_replace(args: &Args, files: impl IntoIterator<Item = String>) -> Re
         );
     }
     Ok(())
-}
-
-/// The signals after which the disks' settings have to be restored, and the programs stopped.
-struct Signals([Signal; 3]);
-
-impl Signals {
-    fn catch() -> io::Result<Signals> {
-        let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()];
-        let [interrupt, terminate, hang_up] = kinds.map(signal);
-        Ok(Signals([interrupt?, terminate?, hang_up?]))
-    }
-
-    async fn next(&mut self) -> anyhow::Error {
-        let [interrupt, terminate, hang_up] = &mut self.0;
-        tokio::select! {
-            _ = interrupt.recv() => anyhow!("interrupted"),
-            _ = terminate.recv() => anyhow!("terminated"),
-            _ = hang_up.recv() => anyhow!("hung up"),
-        }
-    }
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use super::{Command, Priority, QueueSettings};
 
 /// A held read's offset and serial number, by which reads sort.
-type Place = (u64, u64);
+type SortKey = (u64, u64);
 
 pub struct Deadline {
     fifo_batch: u32,
@@ -20,11 +20,11 @@ pub struct Deadline {
 /// The reads of one priority.
 #[derive(Default)]
 struct Class {
-    by_place: BTreeMap<Place, (Duration, Command)>,
-    by_serial: BTreeMap<u64, Place>,
+    by_offset: BTreeMap<SortKey, (Duration, Command)>,
+    by_serial: BTreeMap<u64, SortKey>,
     /// Where the sweep goes on. It is settled when the read before is issued, so the sweep passes
     /// over one that arrives in between. Later kernels look it up afresh.
-    successor: Option<Place>,
+    successor: Option<SortKey>,
     /// The reads that are held here or are in the drive.
     unfinished: usize,
 }
@@ -44,9 +44,9 @@ impl Deadline {
     pub fn insert(&mut self, now: Duration, command: Command) {
         let class = &mut self.classes[command.priority as usize];
         self.serial += 1;
-        let place = (command.offset, self.serial);
-        class.by_place.insert(place, (now, command));
-        class.by_serial.insert(self.serial, place);
+        let key = (command.offset, self.serial);
+        class.by_offset.insert(key, (now, command));
+        class.by_serial.insert(self.serial, key);
         class.unfinished += 1;
     }
 
@@ -72,9 +72,9 @@ impl Deadline {
     /// Takes out the class's next read, if that has waited for `least_wait`.
     fn take(&mut self, class: usize, now: Duration, least_wait: Duration) -> Option<Command> {
         let class = &mut self.classes[class];
-        let waited = |place| now - class.by_place[&place].0;
+        let waited = |key| now - class.by_offset[&key].0;
         let oldest = *class.by_serial.values().next()?;
-        let place = match class.successor {
+        let key = match class.successor {
             Some(successor) if self.batched < self.fifo_batch => successor,
             successor => {
                 // As in the kernel, this holds even if the read then turns out to be too young.
@@ -82,13 +82,13 @@ impl Deadline {
                 successor.filter(|_| waited(oldest) < self.read_expire).unwrap_or(oldest)
             }
         };
-        if waited(place) < least_wait {
+        if waited(key) < least_wait {
             return None;
         }
         self.batched += 1;
-        class.by_serial.remove(&place.1);
-        let (_, command) = class.by_place.remove(&place)?;
-        class.successor = class.by_place.range(place..).next().map(|(&place, _)| place);
+        class.by_serial.remove(&key.1);
+        let (_, command) = class.by_offset.remove(&key)?;
+        class.successor = class.by_offset.range(key..).next().map(|(&key, _)| key);
         Some(command)
     }
 }

@@ -1,11 +1,11 @@
 //! The flags that describe an array. Their defaults are the reference host.
 
-use anyhow::{Result, anyhow, ensure};
-use bytesize::ByteSize;
+use anyhow::{Error, Result, ensure};
 use clap::{
     ArgAction, Args, Command, FromArgMatches, ValueEnum, builder::BoolishValueParser, value_parser,
 };
 use serde::Serialize;
+use syzring_upkeep::units;
 
 use super::Profile;
 
@@ -111,7 +111,7 @@ fn parse_drive(name: &str) -> Result<Profile, String> {
 }
 
 fn parse_size(text: &str) -> Result<u64> {
-    Ok(text.parse::<ByteSize>().map_err(|error| anyhow!(error))?.0)
+    Ok(units::size(text).map_err(Error::msg)?.0)
 }
 
 fn parse_chunk(text: &str) -> Result<u64> {

@@ -17,16 +17,16 @@ use std::{
 use anyhow::{Context, Result, bail};
 use fuser::{Config, MountOption, Session, SessionUnmounter};
 use syzring_benches::model::{Array, Settings};
-use tokio::{
-    signal::unix::{SignalKind, signal},
-    sync::mpsc,
-};
+use tokio::sync::mpsc;
 
 use self::{
     device::Device,
     files::{Contents, File, Files, STATS},
 };
-use crate::sparse::{SmallFile, Tables, TablesArgs};
+use crate::{
+    signals::Signals,
+    sparse::{SmallFile, Tables, TablesArgs},
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -43,9 +43,7 @@ pub async fn run(args: &Args) -> Result<()> {
     let (array, flash) = (Array::new(&args.model)?, Array::new(&Settings::flash())?);
     let (tables, prefixes) = list(args.tables.load(array.capacity_bytes())?);
 
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut hangup = signal(SignalKind::hangup())?;
+    let mut signals = Signals::catch()?;
     let (report_end, mut ended) = mpsc::channel(2);
     let (hdd, ssd) = (args.dir.join("hdd"), args.dir.join("ssd"));
     let _hdd = Mount::new(&hdd, tables, array, report_end.clone())?;
@@ -54,9 +52,7 @@ pub async fn run(args: &Args) -> Result<()> {
     eprintln!("Serve with: --standard {} --hot-prefix {}", hdd.display(), ssd.display());
 
     tokio::select! {
-        _ = interrupt.recv() => {}
-        _ = terminate.recv() => {}
-        _ = hangup.recv() => {}
+        _ = signals.next() => {}
         Some(end) = ended.recv() => end.context("the connection to the kernel broke")?,
     }
     Ok(())

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::RangedU64ValueParser;
-use shakmaty::{Chess, EnPassantMode, fen::Fen, variant::VariantPosition};
+use shakmaty::{Chess, variant::VariantPosition};
 use syzring_benches::walks::Endgames;
 use syzring_positions::{access_log::Entry, file::read_lines};
 
@@ -75,10 +75,9 @@ impl GamesArgs {
         match &self.file {
             Some(path) => self.read(path),
             None => {
-                let fen =
-                    |position| Fen::from_position(&position, EnPassantMode::Legal).to_string();
                 let walks = endgames.separate_walks(self.seed);
-                let lines = walks.flat_map(|walk| walk.into_iter().map(fen).chain([String::new()]));
+                let lines = walks
+                    .flat_map(|walk| walk.into_iter().map(position::fen).chain([String::new()]));
                 self.gather(lines.map(Ok), self.requests.unwrap_or(DEFAULT_REQUESTS))
             }
         }

@@ -269,7 +269,7 @@ fn bad_profiles_and_flags_name_their_fault() {
     for (flag, cause) in [
         ("--drive=floppy", "none of hdd, hdd-5400"),
         ("--drive=/dev/zero", "too long"),
-        ("--chunk-size=64K", "multiple of 4KiB"),
+        ("--chunk-size=6K", "multiple of 4KiB"),
         ("--queue-depth=0", "not in 1..="),
     ] {
         let error = Settings::from_flags([flag]).unwrap_err().to_string();

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::tables::{self, Entry, Table};
+use super::tables::{self, Field, Table};
 use crate::experiment::results::Summary;
 
 pub fn render(summary: &Summary) -> String {
@@ -19,11 +19,11 @@ fn table(Table { title, explanation, headings, rows }: &Table) -> String {
     let rule = "---|".repeat(headings.len());
     let headings = headings.iter().map(|heading| escape(heading)).join(" | ");
     let rows =
-        rows.iter().map(|row| format!("| {} |", row.iter().map(entry).join(" | "))).join("\n");
+        rows.iter().map(|row| format!("| {} |", row.iter().map(field).join(" | "))).join("\n");
     format!("## {title}\n\n{}\n\n| {headings} |\n|{rule}\n{rows}", escape(explanation))
 }
 
-fn entry(Entry { text, spread, is_strong }: &Entry) -> String {
+fn field(Field { text, spread, is_strong }: &Field) -> String {
     let text = if *is_strong { format!("**{}**", escape(text)) } else { escape(text) };
     [text].iter().chain(spread).join(" ")
 }

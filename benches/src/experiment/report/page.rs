@@ -75,10 +75,10 @@ fn table(table: &Table) -> Markup {
         .wide { table {
             thead { tr { @for heading in &table.headings { th { (heading) } } } }
             tbody { @for row in &table.rows {
-                tr { @for entry in row {
+                tr { @for field in row {
                     td {
-                        @if entry.is_strong { strong { (entry.text) } } @else { (entry.text) }
-                        @if let Some(spread) = &entry.spread { " " small { (spread) } }
+                        @if field.is_strong { strong { (field.text) } } @else { (field.text) }
+                        @if let Some(spread) = &field.spread { " " small { (spread) } }
                     }
                 } }
             } }

@@ -17,20 +17,20 @@ pub struct Table {
     pub title: &'static str,
     pub explanation: String,
     pub headings: Vec<String>,
-    pub rows: Vec<Vec<Entry>>,
+    pub rows: Vec<Vec<Field>>,
 }
 
 #[derive(Default)]
-pub struct Entry {
+pub struct Field {
     pub text: String,
     /// The range or interval that follows the text.
     pub spread: Option<String>,
     pub is_strong: bool,
 }
 
-impl Entry {
-    fn plain(text: impl ToString) -> Entry {
-        Entry { text: text.to_string(), ..Entry::default() }
+impl Field {
+    fn plain(text: impl ToString) -> Field {
+        Field { text: text.to_string(), ..Field::default() }
     }
 }
 
@@ -102,10 +102,10 @@ pub fn ratios(summary: &Summary) -> Option<Table> {
     headings.extend(has_several.then(|| "Divided by".to_owned()));
     headings.extend(metrics.iter().map(|metric| heading(metric).replace(" ms", "")));
     let rows = compared.iter().map(|row| {
-        let mut entries = leading_entries(row);
-        entries.extend(row.reference.filter(|_| has_several).map(Entry::plain));
-        entries.extend(metrics.iter().map(|metric| ratio(row.figures.get(metric))));
-        entries
+        let mut fields = leading_fields(row);
+        fields.extend(row.reference.filter(|_| has_several).map(Field::plain));
+        fields.extend(metrics.iter().map(|metric| ratio(row.figures.get(metric))));
+        fields
     });
     let divisor = if has_several { "another row" } else { reference };
     let method = match summary.provenance.repeats {
@@ -120,12 +120,12 @@ pub fn ratios(summary: &Summary) -> Option<Table> {
     Some(Table { title: "Ratios", explanation, headings, rows: rows.collect() })
 }
 
-fn ratio(estimate: Option<&Estimate>) -> Entry {
+fn ratio(estimate: Option<&Estimate>) -> Field {
     let Some(Estimate { comparison: Some(comparison), thin, .. }) = estimate else {
-        return Entry::plain("–");
+        return Field::plain("–");
     };
     let text = |value| ratio_text(value, comparison.ratio);
-    Entry {
+    Field {
         text: text(comparison.ratio) + if *thin { THIN_MARK } else { "" },
         spread: comparison.interval.map(|[low, high]| format!("({}–{})", text(low), text(high))),
         is_strong: comparison.differs,
@@ -144,17 +144,17 @@ pub fn figures(summary: &Summary) -> Table {
     headings.extend(metrics.iter().map(|metric| heading(metric)));
     headings.push("Answers".into());
     let rows = summary.rows.iter().map(|row| {
-        let mut entries = leading_entries(row);
-        entries.extend(metrics.iter().map(|metric| match (metric, row.figures.get(metric)) {
-            (_, None) => Entry::plain("–"),
-            (Metric::Counter(_), Some(it)) => Entry::plain(Figure(it.mean)),
-            (_, Some(it)) => Entry {
+        let mut fields = leading_fields(row);
+        fields.extend(metrics.iter().map(|metric| match (metric, row.figures.get(metric)) {
+            (_, None) => Field::plain("–"),
+            (Metric::Counter(_), Some(it)) => Field::plain(Figure(it.mean)),
+            (_, Some(it)) => Field {
                 spread: Some(range(it.least, it.greatest)),
-                ..Entry::plain(marked(it.mean, it.thin))
+                ..Field::plain(marked(it.mean, it.thin))
             },
         }));
-        entries.push(Entry::plain(answers(row)));
-        entries
+        fields.push(Field::plain(answers(row)));
+        fields
     });
     let mut explanation = "Each figure is the geometric mean of the runs, with their range in \
                            brackets. The disks' work is for one request."
@@ -182,12 +182,12 @@ fn leading_headings(summary: &Summary) -> Vec<String> {
     vec!["Variant".into(), if is_closed { "Clients" } else { "Clients or rate" }.into()]
 }
 
-fn leading_entries(row: &Row) -> Vec<Entry> {
+fn leading_fields(row: &Row) -> Vec<Field> {
     let load = match row.cell.load {
         Load::Clients(clients) => clients.to_string(),
         Load::Rate(rate) => format!("{rate}/s"),
     };
-    vec![Entry::plain(&row.cell.name), Entry::plain(load)]
+    vec![Field::plain(&row.cell.name), Field::plain(load)]
 }
 
 fn heading(metric: &Metric) -> String {

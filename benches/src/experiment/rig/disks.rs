@@ -64,10 +64,10 @@ impl<'a> RealDisks<'a> {
     pub fn new(args: &'a Args) -> Result<Self> {
         let reset = args.disks.reset.as_deref().context("real disks need a --reset command")?;
         ensure!(!args.standard.is_empty(), "real disks need a --standard folder");
-        let requests = args.source.read_file()?;
+        let requests = args.workload.read_file()?;
         // It may be the reset that mounts the tables.
         process::reset(reset, &[])?;
-        let requests = requests.map_or_else(|| args.source.generate(&args.standard), Ok)?;
+        let requests = requests.map_or_else(|| args.workload.generate(&args.standard), Ok)?;
         Ok(Self { args, reset, requests, first_disks: members(args)?, state: State::Cold.into() })
     }
 

@@ -42,22 +42,22 @@ impl<'a> Mounted<'a> {
         if cfg!(debug_assertions) {
             eprintln!("warning: a debug build is too slow for figures in real time");
         }
-        Ok(Self { args, requests: args.source.read_file()? })
+        Ok(Self { args, requests: args.workload.read_file()? })
     }
 
     /// Walks in the tables that lie on the array, which are those with a prefix file.
     fn generate(&self, prefixes: &Path, seed: u64) -> Result<Vec<Request>> {
-        let mut source = self.args.source.clone();
-        source.generator.seed = seed;
-        source.limit.get_or_insert(modelled::DEFAULT_REQUESTS);
-        if source.generator.endgames.is_empty() {
+        let mut workload = self.args.workload.clone();
+        workload.generator.seed = seed;
+        workload.limit.get_or_insert(modelled::DEFAULT_REQUESTS);
+        if workload.generator.endgames.is_empty() {
             for entry in fs::read_dir(prefixes)? {
                 let name = entry?.file_name();
                 let endgame = name.to_str().and_then(|name| name.strip_suffix(".rtbw.prefix"));
-                source.generator.endgames.extend(endgame.map(String::from));
+                workload.generator.endgames.extend(endgame.map(String::from));
             }
         }
-        source.generate(&[])
+        workload.generate(&[])
     }
 }
 
@@ -88,7 +88,7 @@ impl Rig for Mounted<'_> {
         let mount = Process::start(command, &log, Signal::TERM, || stats.exists()).await;
         let _mount = mount.context("cannot mount the model")?;
 
-        let seed = self.args.source.generator.seed.wrapping_add(trial.seed_offset);
+        let seed = self.args.workload.generator.seed.wrapping_add(trial.seed_offset);
         let requests = match &self.requests {
             Some(requests) => requests,
             None => &self.generate(&ssd, seed)?,

@@ -33,13 +33,13 @@ pub struct Simulated<'a> {
 
 impl<'a> Simulated<'a> {
     pub fn new(args: &'a Args) -> Result<Self> {
-        let source = &args.source;
+        let workload = &args.workload;
         for (flag, is_given) in [
             ("--server", args.server.is_some()),
-            ("--skip", source.skip > 0),
-            ("--endgames", !source.generator.endgames.is_empty()),
-            ("--variant", source.variant != "standard"),
-            ("standard input", source.requests.as_deref() == Some(Path::new("-"))),
+            ("--skip", workload.skip > 0),
+            ("--endgames", !workload.generator.endgames.is_empty()),
+            ("--variant", workload.variant != "standard"),
+            ("standard input", workload.requests.as_deref() == Some(Path::new("-"))),
         ] {
             ensure!(!is_given, "{flag} needs --rig mount, or a --reset command for real disks");
         }
@@ -48,11 +48,11 @@ impl<'a> Simulated<'a> {
     }
 
     fn seed(&self, trial: &Trial) -> u64 {
-        self.args.source.generator.seed.wrapping_add(trial.seed_offset)
+        self.args.workload.generator.seed.wrapping_add(trial.seed_offset)
     }
 
     fn flags(&self, cell: &Cell, trial: &Trial) -> Vec<OsString> {
-        let Args { source, timing, flags: common, .. } = self.args;
+        let Args { workload, timing, flags: common, .. } = self.args;
         let mut words = common.clone();
         for change in &cell.changes {
             match change {
@@ -72,12 +72,12 @@ impl<'a> Simulated<'a> {
         words.push(format!("--seed={}", self.seed(trial)));
         words.push(format!("--timeout={}s", timing.timeout));
         let limit =
-            source.limit.or(source.requests.is_none().then_some(modelled::DEFAULT_REQUESTS));
+            workload.limit.or(workload.requests.is_none().then_some(modelled::DEFAULT_REQUESTS));
         words.extend(limit.map(|limit| format!("--requests={limit}")));
 
         let mut flags = modelled::flags(self.args, cell);
         flags.extend(words.into_iter().map(Into::into));
-        if let Some(file) = &source.requests {
+        if let Some(file) = &workload.requests {
             // The same requests would give the same figures, and so an interval without width.
             let part = format!("--part={}/{}", trial.seed_offset + 1, self.seeds);
             flags.extend([part.into(), "--".into(), file.into()]);
