@@ -14,12 +14,11 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use shakmaty::{Chess, Color, Position, Role};
 use syzring_benches::walks::{DEFAULT_COUNT, Endgames};
-use syzring_engine::{
-    Metric, Variant, Wdl,
-    internals::{
-        Material, reachable,
-        testing::{Durability, SubtableFormat, TableWriter},
-    },
+use syzring_engine::{Metric, Variant, Wdl};
+use syzring_files::catalog::reachable;
+use syzring_syzygy::table::{
+    Material,
+    write::{Durability, SubtableFormat, TableWriter},
 };
 
 use crate::{output, position};

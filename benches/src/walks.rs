@@ -8,10 +8,9 @@ use std::{collections::BTreeSet, iter, path::PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use fastrand::Rng;
 use shakmaty::{Board, CastlingMode, Chess, Color, Position, Setup, Square};
-use syzring_engine::{
-    Variant,
-    internals::{Material, list_tables, table_material},
-};
+use syzring_engine::Variant;
+use syzring_files::catalog::inspect::list_tables;
+use syzring_syzygy::table::Material;
 
 /// How many positions a workload has, unless a number is asked for.
 pub const DEFAULT_COUNT: usize = 20_000;
@@ -62,7 +61,7 @@ impl Endgames {
                     None => bail!("{} holds no standard tables", folder.display()),
                 }
             }
-            materials.extend(tables.into_iter().map(|(name, _)| table_material(name)));
+            materials.extend(tables.into_iter().map(|(name, _)| name.material));
         }
         Endgames::new(materials)
     }

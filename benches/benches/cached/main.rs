@@ -19,10 +19,8 @@ use criterion::{
     BenchmarkGroup, Criterion, criterion_group, criterion_main, measurement::WallTime,
 };
 use shakmaty::{Chess, Position};
-use syzring_engine::{
-    Request, Scope, Variant, Wait,
-    internals::{Material, testing::Encoding},
-};
+use syzring_engine::{Request, Scope, Variant, Wait};
+use syzring_syzygy::table::{Encoding, Material};
 use workload::Workload;
 
 type Group<'a> = BenchmarkGroup<'a, WallTime>;

@@ -8,23 +8,18 @@ use std::{
 
 use shakmaty::{CastlingMode, Chess, fen::Fen};
 use syzring_benches::walks::{DEFAULT_COUNT, Endgames};
-use syzring_engine::{Catalog, Config, Prober, Tablebase, Variant, internals::generate};
-use tempfile::TempDir;
+use syzring_engine::{Catalog, Config, Prober, Tablebase, Variant};
 
 pub struct Workload {
     pub positions: Vec<Chess>,
     pub prober: Prober,
     pub shakmaty: shakmaty_syzygy::Tablebase<Chess>,
-    _generated: TempDir,
 }
 
 impl Workload {
     pub fn from_environment() -> Workload {
-        let generated = TempDir::new().expect("a temporary folder");
-        let folder = env::var_os("SYZRING_TABLES").map(PathBuf::from).unwrap_or_else(|| {
-            generate::three_piece_tables(generated.path()).expect("room for tables");
-            generated.path().into()
-        });
+        let named = env::var_os("SYZRING_TABLES").map(PathBuf::from);
+        let folder = named.unwrap_or_else(syzring_fixtures::generated_tables);
         let positions = match env::var_os("SYZRING_FENS") {
             Some(file) => read_positions(file.as_ref()),
             None => {
@@ -46,7 +41,7 @@ impl Workload {
         shakmaty.add_directory(&folder).expect("SYZRING_TABLES names tables");
         #[cfg(feature = "fathom")]
         crate::fathom::init(&folder);
-        Workload { positions, prober, shakmaty, _generated: generated }
+        Workload { positions, prober, shakmaty }
     }
 }
 

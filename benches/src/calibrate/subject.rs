@@ -14,7 +14,7 @@ use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use rustix::fs::{Mode, OFlags};
 use syzring_benches::model::{Array, Priority, Settings};
-use syzring_engine::internals::disks::Stack;
+use syzring_files::catalog::disks::Stack;
 
 /// The size of a small read, and the alignment of all.
 pub const PAGE: u64 = 4096;

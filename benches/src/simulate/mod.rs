@@ -27,7 +27,7 @@ use anyhow::Result;
 use serde::Serialize;
 use syzring::ReadArgs;
 use syzring_benches::model::{Array, Counters, HeadPosition, Medium, Priority, Settings};
-use syzring_engine::{Config, Tablebase, internals::disks::DiskGroup};
+use syzring_engine::{Config, DiskGroup, Tablebase};
 
 use self::{
     disks::Disks,

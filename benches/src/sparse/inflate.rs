@@ -7,13 +7,8 @@
 use std::{io, ops::Range};
 
 use anyhow::{Context, Result};
-use syzring_engine::{
-    Metric, TableName,
-    internals::{
-        checksum::Checksum,
-        testing::{Unpacker, flag},
-    },
-};
+use syzring_engine::{Metric, TableName};
+use syzring_syzygy::table::{checksum::Checksum, flag, unpack::Unpacker};
 
 use super::{invent, packing::Packing};
 

@@ -12,12 +12,11 @@
 
 use anyhow::Result;
 use shakmaty::{Color, Role};
-use syzring_engine::{
-    Metric, TableName, Variant, Wdl,
-    internals::{
-        Material, reachable, table_material, table_name,
-        testing::{SubtableFormat, TableWriter},
-    },
+use syzring_engine::{Metric, TableName, Variant, Wdl};
+use syzring_files::catalog::reachable;
+use syzring_syzygy::table::{
+    Material,
+    write::{SubtableFormat, TableWriter},
 };
 
 use super::SmallFile;
@@ -38,7 +37,7 @@ pub fn blank_tables() -> Result<Vec<SmallFile>> {
         for metric in [Metric::Wdl, Metric::Dtz] {
             let format = || format(material);
             let table = TableWriter::new(Variant::Standard, material, metric, None, format)?;
-            let name = table_name(Variant::Standard, material, metric);
+            let name = TableName::new(Variant::Standard, material, metric);
             tables.push(SmallFile { name, bytes: table.to_bytes()? });
         }
     }
@@ -57,7 +56,7 @@ pub fn values(name: TableName, subtable: usize, first: u64, values: &mut [u16]) 
     let stored = |wdl: Wdl| (i32::from(wdl) + 2) as u16;
     // A WDL table has a subtable for White to move and then one for Black, for each pawn file.
     let defender_to_move = subtable % 2 == 1;
-    let can_be_won = can_be_won(table_material(name));
+    let can_be_won = can_be_won(name.material);
     for (value, index) in values.iter_mut().zip(first..) {
         let chance = |outcomes: u64| fastrand::Rng::with_seed(index).u64(..outcomes);
         *value = match name.metric() {

@@ -15,10 +15,9 @@ use std::{collections::BTreeMap, fs, io, path::PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 use syzring_benches::walks::Endgames;
-use syzring_engine::{
-    TableName, Variant,
-    internals::{list_tables, table_material, testing::Unpacker},
-};
+use syzring_engine::{TableName, Variant};
+use syzring_files::catalog::inspect::list_tables;
+use syzring_syzygy::table::unpack::Unpacker;
 
 use self::inflate::{Inflated, Values};
 
@@ -111,7 +110,7 @@ impl TablesArgs {
         let (large, small): (Vec<_>, _) =
             sources.into_iter().partition(|source| source.name.pieces() >= least);
 
-        let endgames = Endgames::new(large.iter().map(|file| table_material(file.name)).collect())?;
+        let endgames = Endgames::new(large.iter().map(|file| file.name.material).collect())?;
         let spacing = volume_bytes / 100 * VOLUME_USED_PERCENT / large.len() as u64;
         let (mut sparse, mut end, mut prefix_end) = (Vec::new(), 0_u64, 0_u64);
         for (SmallFile { name, bytes }, number) in large.into_iter().zip(0..) {

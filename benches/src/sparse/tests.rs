@@ -4,10 +4,8 @@ use std::{collections::BTreeSet, path::Path, sync::Arc};
 
 use shakmaty::{Chess, Position};
 use shakmaty_syzygy::filesystem::{Filesystem, RandomAccessFile, ReadHint};
-use syzring_engine::{
-    Catalog, Config, Engine, Metric, Scope, Storage, Tablebase,
-    internals::generate::three_piece_tables,
-};
+use syzring_engine::{Catalog, Config, Engine, Metric, Scope, Storage, Tablebase};
+use syzring_fixtures::{generated_tables, shared};
 
 use super::{packing::Packing, *};
 
@@ -106,16 +104,13 @@ fn compare_with_source(folder: &Path, positions: usize) -> BTreeSet<i32> {
 
 #[test]
 fn both_probers_get_the_values_of_the_source() {
-    let folder = tempfile::tempdir().unwrap();
-    three_piece_tables(folder.path()).unwrap();
-    assert!(compare_with_source(folder.path(), 200).len() > 25);
+    assert!(compare_with_source(&generated_tables(), 200).len() > 25);
 }
 
 #[test]
 #[ignore = "needs ../shared"]
 fn both_probers_get_the_values_of_the_shared_tables() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/tables/standard");
-    assert!(compare_with_source(&folder, 300).len() > 100);
+    assert!(compare_with_source(&shared("tables/standard"), 300).len() > 100);
 }
 
 #[test]
@@ -168,10 +163,8 @@ fn blocks_vary_in_length_and_always_hold_their_values() {
 
 #[test]
 fn a_damaged_source_gives_errors_and_no_panic() {
-    let folder = tempfile::tempdir().unwrap();
-    three_piece_tables(folder.path()).unwrap();
     let name = TableName::from_file_name("KRvK.rtbz").unwrap();
-    let sound = fs::read(folder.path().join(name.to_string())).unwrap();
+    let sound = fs::read(generated_tables().join(name.to_string())).unwrap();
     let mut random = fastrand::Rng::with_seed(1);
     let mut unpack = || {
         let mut bytes = sound.clone();

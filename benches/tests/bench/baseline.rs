@@ -6,7 +6,7 @@ use std::{
 };
 
 use serde_json::{Value, json};
-use syzring_engine::internals::generate;
+use syzring_fixtures::generated_tables;
 
 use crate::Folder;
 
@@ -26,10 +26,8 @@ fn ask(folder: &Folder, flags: &str, fen: &str) -> String {
 #[test]
 fn a_table_starts_in_its_prefix() {
     let folder = Folder::new();
-    let whole = folder.0.path().join("whole");
-    generate::three_piece_tables(&whole).unwrap();
     for name in ["KRvK.rtbw", "KRvK.rtbz"] {
-        let mut table = fs::read(whole.join(name)).unwrap();
+        let mut table = fs::read(generated_tables().join(name)).unwrap();
         folder.write(&format!("fast/{name}.prefix"), &table[..101]);
         // Without its prefix, the table is unreadable.
         table[..101].fill(0);

@@ -1,7 +1,7 @@
 //! `simulate`. Its times are virtual, so no test here depends on the machine's speed.
 
 use serde_json::Value;
-use syzring_engine::internals::generate::three_piece_tables;
+use syzring_fixtures::copy_tables;
 
 use crate::Folder;
 
@@ -144,7 +144,7 @@ fn batches_run_beside_the_load() {
 #[test]
 fn given_tables_are_inflated_and_a_missing_one_is_reported() {
     let folder = Folder::new();
-    three_piece_tables(&folder.0.path().join("tables")).unwrap();
+    copy_tables("K", &folder.0.path().join("tables"));
     folder.write("a.txt", "8/8/8/8/8/4k3/8/5K1Q w - - 0 1\n8/8/8/8/r7/4k3/8/5K1Q w - - 0 1\n");
     let run = figures(&folder, "a.txt --tables tables");
     assert!(run["unknown"] == 1 && number(&run, "commands_each") > 0.0, "{run}");

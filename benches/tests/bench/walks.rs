@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
 use shakmaty::{CastlingMode, Chess, Position, fen::Fen};
-use syzring_engine::internals::Material;
+use syzring_syzygy::table::Material;
 
 use crate::{Folder, Mock};
 

@@ -18,12 +18,12 @@ use fastrand::Rng;
 use libloading::Library;
 use syzring_engine::{
     Catalog, Variant,
-    internals::{Material, table_material},
     shakmaty::{
         Board, CastlingMode, Chess, Color, EnPassantMode, FromSetup, Position, Setup, Square,
         fen::Fen,
     },
 };
+use syzring_syzygy::table::Material;
 
 const FAILED: c_uint = c_uint::MAX;
 
@@ -193,7 +193,7 @@ fn main() -> Result<()> {
 
     let mut catalog = Catalog::new();
     catalog.add_folder(Variant::Standard, tables)?;
-    let endgames = Vec::from_iter(catalog.table_names().map(table_material));
+    let endgames = Vec::from_iter(catalog.table_names().map(|name| name.material));
     let mut random = Rng::with_seed(1);
     let positions = iter::repeat_with(|| random_position(&endgames, &mut random)).flatten();
     let positions = Vec::from_iter(positions.take(count.parse()?));

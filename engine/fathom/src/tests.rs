@@ -11,7 +11,6 @@ use std::{
 
 use syzring_engine::{
     fen,
-    internals::generate::three_piece_tables,
     shakmaty::{Position, Square},
 };
 use tempfile::TempDir;
@@ -25,8 +24,7 @@ const WIN: c_uint = 4;
 /// The tests take turns, because the tables belong to the process.
 fn generated() -> (MutexGuard<'static, ()>, TempDir) {
     static TURN: Mutex<()> = Mutex::new(());
-    let folder = TempDir::new().unwrap();
-    three_piece_tables(folder.path()).unwrap();
+    let folder = syzring_fixtures::folder_with("K");
     let turn = TURN.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
     assert_eq!(init(&[folder.path()]), 3);
     (turn, folder)

@@ -7,10 +7,8 @@ use std::{
 
 use fastrand::Rng;
 use shakmaty::{CastlingMode, Color, FromSetup, Setup, Square};
-use syzring_engine::{
-    Catalog, Config, LocalEngine, Storage, Tablebase, Variant,
-    internals::{Material, generate::three_piece_tables},
-};
+use syzring_engine::{Catalog, Config, LocalEngine, Storage, Tablebase, Variant};
+use syzring_syzygy::table::{Material, generate::three_piece_tables};
 use tokio::{runtime::Runtime, task::LocalSet};
 
 /// A file of `len` bytes that repeats its `content`, so that a short input can be a long table.

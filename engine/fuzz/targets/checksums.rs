@@ -7,11 +7,9 @@ use std::sync::LazyLock;
 
 use libfuzzer_sys::fuzz_target;
 use shakmaty::Chess;
-use syzring_engine::{
-    ProbeError, TableName, Wdl,
-    internals::{Material, seal},
-};
+use syzring_engine::{ProbeError, TableName, Wdl};
 use syzring_fuzz::{File, available_endgame, positions, standard_tables, with_files};
+use syzring_syzygy::table::{Material, SEGMENT_BYTES, seal};
 
 static ENDGAME: LazyLock<Material> = LazyLock::new(|| available_endgame("KRvKN"));
 static NAME: LazyLock<String> = LazyLock::new(|| format!("{}.rtbw", *ENDGAME));
@@ -24,7 +22,7 @@ static SOUND: LazyLock<Vec<u8>> = LazyLock::new(|| {
     let name = TableName::from_file_name(&NAME).unwrap();
     let subject =
         seal::Subject { name, bytes: TABLE.len() as u64, trailer: *TABLE.last_chunk().unwrap() };
-    let crcs: Vec<_> = TABLE.chunks(seal::SEGMENT_BYTES as usize).map(seal::crc).collect();
+    let crcs: Vec<_> = TABLE.chunks(SEGMENT_BYTES as usize).map(seal::crc).collect();
     seal::write_page(&subject, 0, &crcs)
 });
 
@@ -41,7 +39,7 @@ fuzz_target!(|input: &[u8]| {
     file.iter_mut().zip(difference).for_each(|(byte, change)| *byte ^= change);
     // No fuzzer guesses a CRC, so correct it. Otherwise the later checks are never reached.
     if mode & 2 != 0 && file.len() >= 16 {
-        let own = seal::crc(&file[16..file.len().min(seal::SEGMENT_BYTES as usize)]);
+        let own = seal::crc(&file[16..file.len().min(SEGMENT_BYTES as usize)]);
         file[12..16].copy_from_slice(&own.to_le_bytes());
     }
     // A file that nobody has named is judged by this first.

@@ -8,10 +8,9 @@ use std::{future::poll_fn, pin::pin, sync::LazyLock, task::Poll};
 
 use libfuzzer_sys::fuzz_target;
 use shakmaty::Chess;
-use syzring_engine::{
-    Backend, Catalog, Config, LocalEngine, Scope, Tablebase, Variant, internals::Material,
-};
+use syzring_engine::{Backend, Catalog, Config, LocalEngine, Scope, Tablebase, Variant};
 use syzring_fuzz::{available_endgame, positions, standard_tables};
+use syzring_syzygy::table::Material;
 
 static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
     let mut catalog = Catalog::new();

@@ -9,9 +9,9 @@ use shakmaty::{
 };
 use syzring_engine::{
     LocalEngine, Metric, ProbeError, Scope, TableName, TablePosition, Variant, Wdl,
-    internals::Material,
 };
 use syzring_fuzz::{File, positions, with_files};
+use syzring_syzygy::table::Material;
 
 /// Long enough for the header of any 7-piece table.
 const LONG_FILE_BYTES: u64 = 1 << 38;

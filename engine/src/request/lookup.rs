@@ -269,15 +269,13 @@ impl Lookups for Attempt<'_> {
 #[cfg(test)]
 mod tests {
     use shakmaty::{CastlingMode, Chess, fen::Fen};
-    use syzring_syzygy::table::generate::three_piece_tables;
 
     use crate::{Catalog, Config, Tablebase, Variant};
 
     #[test]
     fn the_count_of_lookups_stops_at_its_largest_value() {
-        let (folder, mut catalog) = (tempfile::tempdir().unwrap(), Catalog::new());
-        three_piece_tables(folder.path()).unwrap();
-        catalog.add_folder(Variant::Standard, folder.path()).unwrap();
+        let mut catalog = Catalog::new();
+        catalog.add_folder(Variant::Standard, syzring_fixtures::generated_tables()).unwrap();
         let fen: Fen = "8/8/8/8/8/4k3/8/5K1Q w".parse().unwrap();
         let position: Chess = fen.into_position(CastlingMode::Standard).unwrap();
 

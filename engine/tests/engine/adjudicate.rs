@@ -6,9 +6,9 @@ use fastrand::Rng;
 use shakmaty_syzygy::AmbiguousWdl;
 use syzring_engine::{
     Prober, Variant, Wait,
-    internals::generate::three_piece_tables,
     shakmaty::{CastlingMode, Chess, EnPassantMode, FromSetup, Position, Setup},
 };
+use syzring_fixtures::folder_with;
 
 use crate::{
     common::official_tables,
@@ -18,8 +18,7 @@ use crate::{
 
 #[test]
 fn the_clock_decides_what_a_win_is_worth() {
-    let folder = tempfile::tempdir().unwrap();
-    three_piece_tables(folder.path()).unwrap();
+    let folder = folder_with("K");
     fs::remove_file(folder.path().join("KQvK.rtbz")).unwrap();
     let prober = Prober::open(folder.path()).unwrap();
     for (fen, expected, why) in [

@@ -2,10 +2,8 @@
 
 use std::{cell::RefCell, collections::HashSet, pin::pin, rc::Rc, sync::mpsc, time::Duration};
 
-use syzring_engine::{
-    Config, DeviceStatistics, LocalEngine, ProbeError, Speculate, Tablebase,
-    internals::seal::SEGMENT_BYTES,
-};
+use syzring_engine::{Config, DeviceStatistics, LocalEngine, ProbeError, Speculate, Tablebase};
+use syzring_syzygy::table::SEGMENT_BYTES;
 use tokio::{
     task::LocalSet,
     time::{sleep, timeout},

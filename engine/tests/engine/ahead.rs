@@ -10,9 +10,9 @@ use std::{
 };
 
 use syzring_engine::{
-    Config, LocalEngine, Metric, Request, Scope, Tablebase, Wdl, internals::seal::SEGMENT_BYTES,
-    shakmaty::Position,
+    Config, LocalEngine, Metric, Request, Scope, Tablebase, Wdl, shakmaty::Position,
 };
+use syzring_syzygy::table::SEGMENT_BYTES;
 use tokio::time::sleep;
 
 use crate::{

@@ -8,7 +8,6 @@ use std::{
 
 use syzring_engine::{
     Catalog, CatalogError, Category, Config, Engine, ProbeError, Scope, Tablebase, Variant, Wdl,
-    internals::catalog_files,
 };
 use tempfile::TempDir;
 
@@ -28,7 +27,7 @@ fn folder_with(paths: &[&str]) -> TempDir {
 }
 
 fn paths(catalog: &Catalog) -> Vec<PathBuf> {
-    catalog_files(catalog).map(|(_, files)| files.table.path.to_path_buf()).collect()
+    catalog.tables().map(|(_, files)| files.table.path.to_path_buf()).collect()
 }
 
 fn engine(folder: &TempDir) -> Engine {

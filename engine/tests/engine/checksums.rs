@@ -5,12 +5,11 @@ use std::{fs, ops::Range, path::Path};
 
 use syzring_engine::{
     Catalog, Config, LocalEngine, Metric, ProbeError, Statistics, Tablebase, Variant, Wdl,
-    internals::{
-        catalog_files,
-        seal::SEGMENT_BYTES,
-        testing::{Durability, SubtableFormat, TableWriter},
-    },
     shakmaty::{Color, Position},
+};
+use syzring_syzygy::table::{
+    SEGMENT_BYTES,
+    write::{Durability, SubtableFormat, TableWriter},
 };
 use tempfile::TempDir;
 
@@ -146,7 +145,7 @@ fn a_copy_stands_in_for_a_table_that_has_gone() {
     for config in ways_in() {
         let folder = copy_of(MADE_UP.folder());
         let catalog = sealed(&[MADE_UP.folder(), folder.path()]);
-        assert!(catalog_files(&catalog).all(|(_, files)| files.table.path.starts_with(&folder)));
+        assert!(catalog.tables().all(|(_, files)| files.table.path.starts_with(&folder)));
         drop(folder);
         check_on_two_threads(&MADE_UP, catalog, config);
     }

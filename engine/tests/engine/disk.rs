@@ -7,7 +7,8 @@ use std::{fs::File, io, ops::Range, os::unix::fs::FileExt, path::Path, sync::Arc
 
 use fastrand::Rng;
 use parking_lot::Mutex;
-use syzring_engine::{Catalog, Config, Storage, Tablebase, internals::seal::SEGMENT_BYTES};
+use syzring_engine::{Catalog, Config, Storage, Tablebase};
+use syzring_syzygy::table::SEGMENT_BYTES;
 use tokio::sync::watch;
 
 use crate::tables::is_fast;

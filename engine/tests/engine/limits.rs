@@ -5,12 +5,10 @@ use std::{fs, iter};
 use fastrand::Rng;
 use syzring_engine::{
     Backend, Catalog, Config, Metric, ProbeError, Tablebase, Variant, Wdl,
-    internals::{
-        reachable,
-        testing::{Durability, SubtableFormat, TableWriter},
-    },
     shakmaty::variant::VariantPosition,
 };
+use syzring_files::catalog::reachable;
+use syzring_syzygy::table::write::{Durability, SubtableFormat, TableWriter};
 
 use crate::{
     child::in_child,

@@ -25,6 +25,7 @@ mod planning;
 mod prefixes;
 mod prober;
 mod questions;
+mod ranking;
 mod reach;
 mod remote;
 mod ring;

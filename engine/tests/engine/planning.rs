@@ -2,7 +2,8 @@
 
 use std::{collections::HashSet, sync::OnceLock};
 
-use syzring_engine::{Config, Cost, Purpose, Speculate, internals::seal::SEGMENT_BYTES};
+use syzring_engine::{Config, Cost, Purpose, Speculate};
+use syzring_syzygy::table::SEGMENT_BYTES;
 use tokio::time::{Instant, sleep};
 
 use crate::{

@@ -3,11 +3,11 @@
 use fastrand::Rng;
 use syzring_engine::{
     Dtz, Mainline, Metric, ProbeError, Prober, Report, Request, Scope, Variant, Wait, Wdl,
-    internals::Material,
     shakmaty::{
         self, CastlingMode, Color, EnPassantMode, Setup, Square, fen::Fen, variant::VariantPosition,
     },
 };
+use syzring_syzygy::table::Material;
 
 use crate::simulation::Boxed;
 

@@ -4,9 +4,9 @@ use std::fs;
 
 use syzring_engine::{
     Catalog, CatalogError, Metric, ProbeError, Prober, Scope, Variant, Wait,
-    internals::generate::three_piece_tables,
     shakmaty::variant::{self, VariantPosition},
 };
+use syzring_fixtures::folder_with;
 
 use crate::{
     questions::chess,
@@ -15,8 +15,7 @@ use crate::{
 
 #[test]
 fn a_position_is_covered_if_all_that_it_can_become_has_tables() {
-    let folder = tempfile::tempdir().unwrap();
-    three_piece_tables(folder.path()).unwrap();
+    let folder = folder_with("K");
     let prober = Prober::open(folder.path()).unwrap();
     let covers = |fen| {
         [Metric::Wdl, Metric::Dtz].map(|metric| {

@@ -6,7 +6,7 @@
 use std::io;
 
 use io_uring::{IoUring, Probe, opcode};
-use syzring_engine::{Backend, Config, ProbeError, Tablebase, internals::check_backend};
+use syzring_engine::{Backend, Config, ProbeError, Tablebase, check_backend};
 
 use crate::{
     child::{REFUSE, deny, in_child},

@@ -16,13 +16,13 @@ use std::{
 use fastrand::Rng;
 use syzring_engine::{
     Backend, Catalog, Config, LocalEngine, Metric, TableName, Tablebase, Variant, Wdl,
-    internals::{
-        Files, Material, catalog_files,
-        generate::three_piece_tables,
-        index_ends, reachable, seal, table_material,
-        testing::{DtzMap, Durability, SubtableFormat, TableWriter},
-    },
     shakmaty::{Position, variant::VariantPosition},
+};
+use syzring_files::catalog::{Files, inspect::index_ends, reachable};
+use syzring_fixtures::copy_tables;
+use syzring_syzygy::table::{
+    Material, SEGMENT_BYTES, seal,
+    write::{DtzMap, Durability, SubtableFormat, TableWriter},
 };
 use tempfile::TempDir;
 
@@ -70,12 +70,12 @@ pub static VARIANTS: LazyLock<Tables> = LazyLock::new(|| {
 fn positions_of_every_table(catalog: &Catalog) -> Vec<VariantPosition> {
     let mut random = Rng::with_seed(2);
     let mut positions = Vec::new();
-    for (name, _) in catalog_files(catalog) {
+    for (name, _) in catalog.tables() {
         // Only some antichess tables of four pieces are there.
         let covered = name.variant() != Variant::Antichess || name.pieces() < 4;
         if name.metric() == Metric::Wdl && covered {
             for _ in 0..if name.pieces() == 5 { 8 } else { 1 } {
-                positions.push(random_position(name.variant(), table_material(name), &mut random));
+                positions.push(random_position(name.variant(), name.material, &mut random));
             }
         }
     }
@@ -200,9 +200,9 @@ fn write_extras(catalog: &Catalog, folder: &Path) {
         fs::create_dir(folder.join(name)).unwrap();
         folder.join(name)
     });
-    for (name, Files { table, .. }) in catalog_files(catalog) {
+    for (name, Files { table, .. }) in catalog.tables() {
         let (file, file_name) = (File::open(&table.path).unwrap(), table.path.file_name().unwrap());
-        let len = index_ends(name, &file).unwrap()[1].next_multiple_of(seal::SEGMENT_BYTES);
+        let len = index_ends(name, &file).unwrap()[1].next_multiple_of(SEGMENT_BYTES);
         let prefix = File::create(prefixes.join(format!("{}.prefix", file_name.display())));
         io::copy(&mut file.take(len), &mut prefix.unwrap()).unwrap();
         seal_into(&checksums, &table.path);
@@ -218,13 +218,13 @@ pub fn seal_into(folder: &Path, table: &Path) {
         bytes: bytes.len() as u64,
         trailer: *bytes.last_chunk().unwrap(),
     };
-    let crcs: Vec<_> = bytes.chunks(seal::SEGMENT_BYTES as usize).map(seal::crc).collect();
+    let crcs: Vec<_> = bytes.chunks(SEGMENT_BYTES as usize).map(seal::crc).collect();
     fs::write(folder.join(format!("{name}{}", seal::SUFFIX)), seal::write_file(&subject, &crcs))
         .unwrap();
 }
 
 fn write_made_up(folder: &Path, positions: &[VariantPosition]) {
-    three_piece_tables(folder).unwrap();
+    copy_tables("K", folder);
     let writers = |endgame: Material| {
         let plain = SubtableFormat::plain(endgame);
         let format = || SubtableFormat { block_bytes: 256, map: DtzMap::Narrow, ..plain.clone() };

@@ -10,11 +10,11 @@ use std::{
 use fastrand::Rng;
 use syzring_engine::{
     Catalog, Config, DiskCache, Metric, ProbeError, TableName, Tablebase, Variant, Wdl,
-    internals::{
-        checksum::{CHUNK_BYTES, Checksum, ChunkDigest},
-        seal,
-        testing::{Durability, SubtableFormat, TableWriter},
-    },
+};
+use syzring_syzygy::table::{
+    checksum::{CHUNK_BYTES, Checksum, ChunkDigest},
+    seal,
+    write::{Durability, SubtableFormat, TableWriter},
 };
 use tempfile::TempDir;
 

@@ -8,7 +8,8 @@ use std::{
 };
 
 use fastrand::Rng;
-use syzring_engine::{Config, Speculate, internals::Material};
+use syzring_engine::{Config, Speculate};
+use syzring_syzygy::table::Material;
 use tempfile::TempDir;
 
 use crate::{

@@ -5,19 +5,16 @@ use shakmaty::{
     fen::Fen,
     variant::{Antichess, Atomic},
 };
-use syzring_engine::{
-    Config, Dtz, Metric, ProbeError, Scope, Wdl,
-    internals::{
-        Material, reachable,
-        testing::{Durability, SubtableFormat, TableWriter},
-    },
+use syzring_engine::{Config, Dtz, Metric, ProbeError, Scope, Wdl};
+use syzring_files::catalog::reachable;
+use syzring_fixtures::generated_tables;
+use syzring_syzygy::table::{
+    Material,
+    write::{Durability, SubtableFormat, TableWriter},
 };
 use tempfile::TempDir;
 
-use crate::{
-    generated::generated_tables,
-    probers::{Game, Probers, tablebase},
-};
+use crate::probers::{Game, Probers, tablebase};
 
 /// A position, with the result and the unsigned distance that its tables store.
 type Stored<'a> = (&'a str, Wdl, u32);

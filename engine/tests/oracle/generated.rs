@@ -1,31 +1,19 @@
 //! The 3-piece tables that a first run solves and writes.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::{fs, path::Path};
 
 use shakmaty::{Bitboard, Board, Chess, Color, Role};
-use syzring_engine::{
-    Config, Dtz, Speculate,
-    internals::{
-        Material,
-        generate::{is_generated, three_piece_tables},
-    },
-};
+use syzring_engine::{Config, Dtz, Speculate};
+use syzring_fixtures::generated_tables;
+use syzring_syzygy::table::{Material, write::is_generated};
 
 use crate::{
-    common::{built_once, official_tables},
+    common::official_tables,
     compare::{compare, some_of},
     positions::{self, fen, legal},
     probers::{Probers, cold, tablebase},
     seeded_rng,
 };
-
-/// A folder with the ten files.
-pub fn generated_tables() -> PathBuf {
-    built_once("generated", |folder| assert_eq!(three_piece_tables(folder).unwrap(), 10))
-}
 
 #[test]
 fn both_probers_read_them_alike() {

@@ -8,12 +8,11 @@ use std::collections::{BTreeMap, HashMap};
 
 use fastrand::Rng;
 use shakmaty::{Color, Role};
-use syzring_engine::{
-    Metric, Wdl,
-    internals::{
-        Material, reachable,
-        testing::{Address, Durability, SubtableFormat, TableWriter},
-    },
+use syzring_engine::{Metric, Wdl};
+use syzring_files::catalog::reachable;
+use syzring_syzygy::table::{
+    Material,
+    write::{Address, Durability, SubtableFormat, TableWriter},
 };
 use tempfile::TempDir;
 

@@ -5,7 +5,7 @@ use shakmaty::{
     Bitboard, Board, CastlingMode, Color, EnPassantMode, FromSetup, Piece, Position, Rank, Role,
     Setup, Square, fen::Fen,
 };
-use syzring_engine::internals::Material;
+use syzring_syzygy::table::Material;
 
 pub fn fen(position: &impl Position) -> Fen {
     Fen::from_position(position, EnPassantMode::Legal)

@@ -13,11 +13,11 @@ use syzring_engine::{
     Category::{self, *},
     Config, Metric, Report, Scope, Wdl,
 };
+use syzring_fixtures::generated_tables;
 
 use crate::{
     common::{official_tables, shared},
     compare::{materials, some_of},
-    generated::generated_tables,
     positions::{self, fen},
     probers::{Game, tablebase},
     seeded_rng,

@@ -11,7 +11,8 @@ use shakmaty::{
     Board, Chess, Color, Position, Square,
     variant::{Antichess, Atomic},
 };
-use syzring_engine::{Config, Dtz, Metric, Scope, Speculate, TableName, Wdl, internals::Material};
+use syzring_engine::{Config, Dtz, Metric, Scope, Speculate, TableName, Wdl};
+use syzring_syzygy::table::Material;
 use tempfile::TempDir;
 
 use crate::{

@@ -12,12 +12,10 @@ use shakmaty::{
     Chess, Color, Piece, Role,
     variant::{Antichess, Atomic},
 };
-use syzring_engine::{
-    Config, Dtz, LocalEngine, Metric, Speculate, Variant, Wdl,
-    internals::{
-        Material,
-        testing::{DtzMap, Durability, Encoding, SubtableFormat, TableWriter},
-    },
+use syzring_engine::{Config, Dtz, LocalEngine, Metric, Speculate, Variant, Wdl};
+use syzring_syzygy::table::{
+    Encoding, Material,
+    write::{DtzMap, Durability, SubtableFormat, TableWriter},
 };
 use tempfile::TempDir;
 

@@ -18,7 +18,7 @@ use hyper::{
     client::conn::{http1, http2},
 };
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use syzring_engine::{Catalog, Config, Storage, Tablebase, Variant, internals::generate};
+use syzring_engine::{Catalog, Config, Storage, Tablebase, Variant};
 use tempfile::TempDir;
 use tokio::{
     io::AsyncWriteExt,
@@ -63,8 +63,7 @@ impl Rig {
     }
 
     fn with_config(workers: usize, flags: &[&str], config: Config) -> Rig {
-        let (folder, mut catalog) = (TempDir::new().unwrap(), Catalog::new());
-        generate::three_piece_tables(folder.path()).unwrap();
+        let (folder, mut catalog) = (syzring_fixtures::folder_with("K"), Catalog::new());
         catalog.add_folder(Variant::Standard, folder.path()).unwrap();
         let disk = Arc::new(Semaphore::new(0));
         let tablebase = Tablebase::with_storage(catalog, config, StalledDisk(Arc::clone(&disk)));

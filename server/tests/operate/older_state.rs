@@ -9,7 +9,7 @@ use std::{
     time::{Duration, UNIX_EPOCH},
 };
 
-use syzring_engine::internals::checksum::{CHUNK_BYTES, ChunkDigest};
+use syzring_syzygy::table::checksum::{CHUNK_BYTES, ChunkDigest};
 use tempfile::TempDir;
 
 use crate::{mirror::Mirror, support::*};

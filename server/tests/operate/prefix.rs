@@ -5,12 +5,10 @@ use std::{collections::HashMap, fs, io::Write, mem::MaybeUninit, path::Path};
 use flate2::{Compression, write::GzEncoder};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use shakmaty::{Board, CastlingMode, Chess, FromSetup, Position, Setup, Square};
-use syzring_engine::{
-    Catalog, Config, Metric, Purpose, ReadTrace, Tablebase, Variant, Wdl,
-    internals::{
-        Material,
-        testing::{Durability, SubtableFormat, TableWriter},
-    },
+use syzring_engine::{Catalog, Config, Metric, Purpose, ReadTrace, Tablebase, Variant, Wdl};
+use syzring_syzygy::table::{
+    Material,
+    write::{Durability, SubtableFormat, TableWriter},
 };
 use tempfile::TempDir;
 

@@ -3,7 +3,7 @@
 use std::{
     fs::{self, File},
     os::unix::fs::FileExt,
-    path::{Path, PathBuf},
+    path::Path,
     process::{Command, Stdio},
     thread,
     time::Duration,
@@ -11,7 +11,8 @@ use std::{
 
 use serde_json::Value;
 use sha2::{Digest, Sha256};
-use syzring_engine::internals::checksum::{CHUNK_BYTES, Checksum, ChunkDigest};
+pub use syzring_fixtures::shared;
+use syzring_syzygy::table::checksum::{CHUNK_BYTES, Checksum, ChunkDigest};
 
 use crate::harness::{self, BINARY, Finished, Server, generated_tables, serve};
 
@@ -141,9 +142,4 @@ pub fn kill_when(mut command: Command, ready: impl Fn() -> bool) {
     }
     child.kill().unwrap();
     child.wait().unwrap();
-}
-
-/// A path among the maintainers' files, which only an ignored test with `shared` in its path may use.
-pub fn shared(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared").join(path)
 }

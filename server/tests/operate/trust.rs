@@ -181,7 +181,7 @@ fn official_a_zeroed_page_gives_an_error_that_names_its_table() {
     const DRAW: &str = "3k4/8/6P1/8/6R1/8/2K5/5r2 b";
     let folder = TempDir::new().unwrap();
     let official = official_tables();
-    let (tables, _) = syzring_engine::internals::list_tables(&official);
+    let (tables, _) = syzring_files::catalog::inspect::list_tables(&official);
     let (_, original) = tables.iter().find(|(name, _)| name.to_string() == "KRPvKR.rtbw").unwrap();
     let mut bytes = fs::read(&original.path).unwrap();
     bytes[397_312..][..4096].fill(0);

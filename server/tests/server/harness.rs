@@ -1,24 +1,17 @@
-//! Starts the binary, and makes the folders that it is given.
+//! Starts the binary.
 
 use std::{
-    env,
     ffi::OsStr,
-    fs,
     io::{BufRead, BufReader, Write},
     net::TcpStream,
-    path::{Path, PathBuf},
     process::{Child, Command, Stdio},
-    sync::{
-        LazyLock,
-        mpsc::{self, RecvTimeoutError},
-    },
+    sync::mpsc::{self, RecvTimeoutError},
     thread,
     time::{Duration, Instant},
 };
 
 use rustix::process::{Pid, Signal, kill_process};
-use syzring_engine::internals::generate::three_piece_tables;
-use tempfile::TempDir;
+pub use syzring_fixtures::{copy_tables, folder_with, generated_tables, official_tables};
 
 use crate::client::{Client, Reply};
 
@@ -38,43 +31,6 @@ pub const ONE_DRAW: &str = "8/8/4k3/8/8/4K3/4P3/8 b - - 0 1";
 pub const PROMOTION: &str = "8/4P3/5k2/8/8/8/8/K7 w - - 0 1";
 pub const CASTLING: &str = "4k3/8/8/8/8/8/8/4K2R w K - 0 1";
 
-/// A data folder in which the 3-piece tables have been generated.
-static DATA_HOME: LazyLock<PathBuf> = LazyLock::new(|| {
-    let home = Path::new(env!("CARGO_TARGET_TMPDIR")).join("data-home");
-    // Tables left by an earlier build would hide a fault in this one.
-    let _ = fs::remove_dir_all(&home);
-    three_piece_tables(&home.join("syzring/standard")).unwrap();
-    home
-});
-
-pub fn generated_tables() -> PathBuf {
-    DATA_HOME.join("syzring/standard")
-}
-
-/// The official tables, which only an ignored test with `official` in its path may use. A relative
-/// `SYZRING_TABLES` starts at the root of the repository.
-pub fn official_tables() -> PathBuf {
-    let named = env::var_os("SYZRING_TABLES").filter(|folder| !folder.is_empty());
-    let repository = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
-    repository.join(named.unwrap_or("../shared/tables/standard".into()))
-}
-
-/// Copies the generated tables whose names contain `pattern` into `folder`.
-pub fn copy_tables(pattern: &str, folder: &Path) {
-    fs::create_dir_all(folder).unwrap();
-    for table in fs::read_dir(generated_tables()).unwrap().map(Result::unwrap) {
-        if table.file_name().to_string_lossy().contains(pattern) {
-            fs::copy(table.path(), folder.join(table.file_name())).unwrap();
-        }
-    }
-}
-
-pub fn folder_with(pattern: &str) -> TempDir {
-    let folder = TempDir::new().unwrap();
-    copy_tables(pattern, folder.path());
-    folder
-}
-
 pub fn probe_path(fen: &str) -> String {
     format!("/standard?fen={}", form_urlencoded::byte_serialize(fen.as_bytes()).collect::<String>())
 }
@@ -82,7 +38,10 @@ pub fn probe_path(fen: &str) -> String {
 /// `program`, in surroundings where a plain `syzring` finds the generated tables.
 pub fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
-    command.env("XDG_DATA_HOME", &*DATA_HOME).env_remove("RUST_LOG").stdin(Stdio::null());
+    command
+        .env("XDG_DATA_HOME", syzring_fixtures::data_home())
+        .env_remove("RUST_LOG")
+        .stdin(Stdio::null());
     // No folder can be made here, so no test sees the checksum files of another.
     command.env("XDG_CACHE_HOME", "/dev/null");
     command

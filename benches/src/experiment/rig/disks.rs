@@ -7,7 +7,7 @@
 use std::{cell, fs, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use syzring_engine::internals::{disks::BlockDevice, list_tables};
+use syzring_files::catalog::{disks::BlockDevice, inspect::list_tables};
 
 use super::{
     Counters, KIB, Kind, Measurement, READS, Rig,

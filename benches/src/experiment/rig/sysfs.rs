@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
-use syzring_engine::internals::disks::{BlockDevice, Stack};
+use syzring_files::catalog::disks::{BlockDevice, Stack};
 
 use crate::experiment::factor::{PARAMETERS, SCHEDULER};
 

@@ -150,7 +150,7 @@ fn for_successors(
 mod tests {
     use std::{collections::BTreeMap, os::unix::fs::symlink, path::Path};
 
-    use syzring_engine::{Catalog, Config, Tablebase, internals::generate::three_piece_tables};
+    use syzring_engine::{Catalog, Config, Tablebase};
 
     use syzring_positions::reader::variant::initial_position;
 
@@ -202,15 +202,13 @@ mod tests {
 
     #[test]
     fn the_engine_needs_no_other_table() {
-        let folder = tempfile::tempdir().unwrap();
-        three_piece_tables(folder.path()).unwrap();
-        check_against_the_engine(Variant::Standard, folder.path(), 300);
+        check_against_the_engine(Variant::Standard, &syzring_fixtures::generated_tables(), 300);
     }
 
     #[test]
     #[ignore = "needs ../shared"]
     fn the_engine_needs_no_other_table_in_shared() {
-        let tables = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/tables");
+        let tables = syzring_fixtures::shared("tables");
         check_against_the_engine(Variant::Standard, &tables.join("standard"), 300);
         check_against_the_engine(Variant::Atomic, &tables.join("atomic"), 1000);
         check_against_the_engine(Variant::Antichess, &tables.join("antichess"), 1500);

@@ -5,7 +5,7 @@ use syzring_engine::{
     Wdl,
 };
 
-use crate::reports::{
+use super::reports::{
     Fact::{self, *},
     Line, MANY_MOVES, Root,
 };

@@ -5,7 +5,7 @@
 
 use syzring_engine::{Category, Wdl};
 
-use crate::reports::{Fact::*, Line, MANY_MOVES, Root, moves};
+use super::reports::{Fact::*, Line, MANY_MOVES, Root, moves};
 
 const QUIET: [&str; 10] =
     ["e1a1", "e1b1", "e1c1", "e1d1", "e1f1", "e1g1", "e1e2", "e3d2", "e3c1", "e3f2"];
