@@ -20,7 +20,7 @@ use shakmaty_syzygy::{
     SyzygyError, Tablebase,
     filesystem::{Filesystem, OsFilesystem, RandomAccessFile, ReadHint},
 };
-use syzring_positions::access_log::Entry;
+use syzring_positions::access_log::LoggedRequest;
 use tokio::{net::TcpListener, task};
 
 use crate::position;
@@ -81,7 +81,7 @@ async fn respond(tables: &Arc<Tablebase<Chess>>, uri: Uri) -> Result<Response<St
 }
 
 fn position(uri: &Uri) -> Result<Chess> {
-    let entry = Entry { target: uri.to_string(), ..Entry::default() };
+    let entry = LoggedRequest { target: uri.to_string(), ..LoggedRequest::default() };
     position::parse(&entry.fen().context("no fen")?)
 }
 

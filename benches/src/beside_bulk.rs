@@ -11,7 +11,7 @@ use bytes::Bytes;
 use futures_util::future::try_join_all;
 use hyper::http::uri::PathAndQuery;
 use itertools::Itertools;
-use syzring_positions::access_log::Entry;
+use syzring_positions::access_log::LoggedRequest;
 use tokio::{select, time};
 
 use crate::{client::Client, output, process::Process, workload::Request};
@@ -88,7 +88,7 @@ async fn jobs(client: &Client, requests: &[Request]) -> Result<(Vec<Job>, Vec<Jo
     mainlines.sort_by_key(|(dtz, _)| *dtz);
     mainlines.truncate(requests.len().div_ceil(10));
 
-    let fen = |request: &Request| Entry::parse_or_fen(request.path.as_str(), "")?.fen();
+    let fen = |request: &Request| LoggedRequest::parse_or_fen(request.path.as_str(), "")?.fen();
     let batches = requests.chunks(BATCH_POSITIONS).map(|chunk| {
         let body = chunk.iter().filter_map(fen).join("\n");
         (PathAndQuery::from_static("/standard/batch"), Some(body.into()))

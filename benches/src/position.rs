@@ -7,7 +7,7 @@ use shakmaty::{
     variant::{Antichess, Atomic, VariantPosition},
 };
 use syzring_engine::Variant;
-use syzring_positions::access_log::Entry;
+use syzring_positions::access_log::LoggedRequest;
 
 /// Parses a FEN with the tolerance that lila-tablebase has. syzring itself accepts more.
 pub fn parse<P: FromSetup + Position>(fen: &str) -> Result<P> {
@@ -24,7 +24,7 @@ pub fn fen(position: Chess) -> String {
 }
 
 /// The position that a request asks about, if its variant is known and its FEN is legal.
-pub fn of(entry: &Entry) -> Option<VariantPosition> {
+pub fn of(entry: &LoggedRequest) -> Option<VariantPosition> {
     let fen = entry.fen()?;
     match entry.variant()? {
         Variant::Atomic => parse::<Atomic>(&fen).ok().map(VariantPosition::Atomic),

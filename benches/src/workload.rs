@@ -14,7 +14,7 @@ use chrono::DateTime;
 use hyper::http::uri::PathAndQuery;
 use shakmaty::{Board, Position};
 use syzring_benches::walks::{DEFAULT_COUNT, Endgames};
-use syzring_positions::{access_log::Entry, file::read_lines};
+use syzring_positions::{access_log::LoggedRequest, file::read_lines};
 
 use crate::{output, position};
 
@@ -95,7 +95,7 @@ pub struct Request {
 impl Request {
     /// Returns `None` unless the line is a FEN or shows a GET request for a position.
     pub fn parse(line: &str, variant: &str) -> Option<Request> {
-        let entry = Entry::parse_or_fen(line, variant)?;
+        let entry = LoggedRequest::parse_or_fen(line, variant)?;
         let is_get = entry.method.as_ref().is_none_or(|method| method == "GET");
         if !is_get || !entry.target.starts_with('/') || entry.fen().is_none() {
             return None;

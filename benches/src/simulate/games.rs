@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use clap::builder::RangedU64ValueParser;
 use shakmaty::{Chess, variant::VariantPosition};
 use syzring_benches::walks::Endgames;
-use syzring_positions::{access_log::Entry, file::read_lines};
+use syzring_positions::{access_log::LoggedRequest, file::read_lines};
 
 use crate::{position, workload::Request};
 
@@ -61,7 +61,7 @@ pub struct Question {
 impl Question {
     /// Returns `None` unless the line is a legal FEN or shows a probe of one in standard chess.
     fn parse(line: &str, is_first: bool) -> Option<Question> {
-        let entry = Entry::parse_or_fen(line, "standard")?;
+        let entry = LoggedRequest::parse_or_fen(line, "standard")?;
         let VariantPosition::Chess(position) = position::of(&entry)? else { return None };
         let is_probe = !entry.path().ends_with("/mainline");
         let request = Request::parse(line, "standard").filter(|_| is_probe)?;

@@ -19,7 +19,7 @@ use syzring_positions::{
 
 /// Stands for a long run of the next byte. A fuzzer would never reach the limits without it.
 const RUN: u8 = 0x7f;
-const RUN_BYTES: usize = reader::MAX_RECORD_BYTES / 2 - 4;
+const RUN_BYTES: usize = reader::bytes::MAX_RECORD_BYTES / 2 - 4;
 const MAX_RUNS: usize = 3;
 
 fuzz_target!(|input: &[u8]| {

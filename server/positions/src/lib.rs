@@ -9,6 +9,7 @@ pub mod access_log;
 pub mod entry;
 pub mod file;
 pub mod label;
+pub mod location;
 pub mod permission;
 pub mod progress;
 pub mod reader;

@@ -15,7 +15,7 @@ use hyper::{
 };
 use syzring_engine::Variant;
 use syzring_positions::{
-    entry::Entry,
+    entry::ListEntry,
     reader::{Piece, Splitter},
 };
 use tokio::{
@@ -156,7 +156,7 @@ async fn read_entries(
     memory: &mut Reservation,
     variant: Variant,
     max_positions: usize,
-) -> Result<Vec<Entry>, Failure> {
+) -> Result<Vec<ListEntry>, Failure> {
     let (mut splitter, mut entries) = (Splitter::default(), Vec::new());
     let (mut bytes, mut text_bytes) = (0, 0);
     let mut take = async |splitter: &mut Splitter, bytes: usize, memory: &mut Reservation| {
@@ -165,13 +165,13 @@ async fn read_entries(
             Some(piece) if piece.len_bytes() >= LONG_RECORD_BYTES => {
                 entries.extend(parse_aside(piece, variant).await?);
             }
-            Some(piece) => _ = Entry::append_all(&piece, variant, &mut entries),
+            Some(piece) => _ = ListEntry::append_all(&piece, variant, &mut entries),
             None => {}
         }
         check_size(entries.len(), max_positions, "positions")?;
         // A game's positions take more than its moves did.
         text_bytes += entries[earlier..].iter().map(|entry| entry.text.len()).sum::<usize>();
-        memory.grow_to(bytes.max(text_bytes) + entries.capacity() * size_of::<Entry>())
+        memory.grow_to(bytes.max(text_bytes) + entries.capacity() * size_of::<ListEntry>())
     };
     memory.await_client(0);
     while let Some(data) = body.next().await? {
@@ -199,13 +199,13 @@ async fn read_entries(
 }
 
 /// Parses a piece on a thread of its own. The process has one such thread at a time.
-async fn parse_aside(piece: Piece, variant: Variant) -> Result<Vec<Entry>, Failure> {
+async fn parse_aside(piece: Piece, variant: Variant) -> Result<Vec<ListEntry>, Failure> {
     static THREADS: Semaphore = Semaphore::const_new(1);
     let (permit, (done, parsed)) = (THREADS.acquire().await, oneshot::channel());
     // If the thread cannot be started, `done` is dropped.
     let _ = thread::Builder::new().name("parse".into()).spawn(move || {
         let (_permit, mut entries) = (permit, Vec::new());
-        Entry::append_all(&piece, variant, &mut entries);
+        ListEntry::append_all(&piece, variant, &mut entries);
         let _ = done.send(entries);
     });
     parsed.await.map_err(|_| Failure::Unavailable("cannot start a thread to read a long record"))

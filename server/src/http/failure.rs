@@ -21,7 +21,7 @@ pub enum Failure {
     NotAcceptable,
     #[error("the query parameter {name} {problem}")]
     Parameter { name: &'static str, problem: &'static str },
-    #[error(transparent)]
+    #[error("cannot read the batch: {0}")]
     List(#[from] InputError),
     #[error("cannot read the request's body: {0}")]
     Body(#[from] hyper::Error),

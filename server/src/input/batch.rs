@@ -20,7 +20,7 @@ use serde_json::json;
 use shakmaty::uci::UciMove;
 use syzring_engine::{LocalEngine, ProbeError};
 use syzring_positions::{
-    entry::{self, Entry, Origin},
+    entry::{self, ListEntry, Origin},
     review::{self, Clock},
 };
 use tokio::time;
@@ -45,7 +45,7 @@ const OVERLOAD_PAUSE: Duration = Duration::from_millis(250);
 
 /// One entry of the list, with its answer or its error.
 pub struct Outcome {
-    pub entry: Entry,
+    pub entry: ListEntry,
     pub result: Result<Answer, QueryError>,
     /// Whether the move that a game went on with is a slip, if that was judged.
     slip: Option<bool>,
@@ -72,8 +72,8 @@ impl Outcome {
     }
 
     fn about_game(&self) -> Option<serde_json::Value> {
-        let Entry { text, place, origin } = &self.entry;
-        let Some(("game", game)) = place.record else { return None };
+        let ListEntry { text, location, origin } = &self.entry;
+        let Some(("game", game)) = location.record else { return None };
         let (Ok(_), Origin::Game { variant, played, .. }) = (&self.result, origin) else {
             return Some(json!({ "game": game }));
         };
@@ -100,7 +100,7 @@ impl Batch {
     /// `running_batches` tells how many batches share the [`window`] now, including this one.
     pub fn run(
         self,
-        entries: impl Stream<Item = Entry> + Unpin,
+        entries: impl Stream<Item = ListEntry> + Unpin,
         running_batches: impl Fn() -> usize,
         write: impl FnMut(&Outcome, &mut Vec<u8>),
     ) -> impl Stream<Item = Vec<u8>> {
@@ -137,7 +137,7 @@ struct Prober {
 }
 
 impl Prober {
-    async fn outcome(self: Rc<Self>, entry: Entry) -> Outcome {
+    async fn outcome(self: Rc<Self>, entry: ListEntry) -> Outcome {
         let result = {
             let mut work = pin!(self.answer(&entry));
             // Only a position that must wait pays for a timer.
@@ -152,7 +152,7 @@ impl Prober {
 
     /// In a server, a position that meets overload, as when descriptors are short, is tried again
     /// until it times out. The batch then slows down, where it would produce errors at full speed.
-    async fn answer(&self, entry: &Entry) -> Found {
+    async fn answer(&self, entry: &ListEntry) -> Found {
         loop {
             match self.attempt(entry).await {
                 Err(QueryError::Probe(ProbeError::Overloaded)) if self.batch.patience.is_some() => {
@@ -163,7 +163,7 @@ impl Prober {
         }
     }
 
-    async fn attempt(&self, entry: &Entry) -> Found {
+    async fn attempt(&self, entry: &ListEntry) -> Found {
         let Batch { engine, sources, question, .. } = &self.batch;
         let (position, request) = (entry.position()?, &mut engine.request().batch());
         let answer = sources.answer(*question, request, &position).await?;
@@ -248,7 +248,7 @@ mod tests {
     #[tokio::test]
     async fn a_batch_yields_after_each_line_that_uses_up_its_time_slice() {
         let outcomes = stream::iter(1..=3).map(|_| Outcome {
-            entry: Entry::of_line(b"", syzring_engine::Variant::Standard),
+            entry: ListEntry::of_line(b"", syzring_engine::Variant::Standard),
             slip: None,
             result: Err(QueryError::TimedOut(Duration::ZERO)),
         });

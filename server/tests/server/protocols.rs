@@ -84,7 +84,7 @@ fn curl_and_h2load_get_their_answers() {
     // An offer to upgrade is passed over.
     let (broken, mut upload) = (format!("[1 2, {}", " ".repeat(4 << 20)), Command::new("curl"));
     let upload = upload.args(["-s", "--http2-prior-knowledge", "--data-binary", "@-", &batch]);
-    assert!(finish(upload, broken.as_bytes()).stdout.starts_with("invalid JSON array"));
+    assert!(finish(upload, broken.as_bytes()).stdout.contains("invalid JSON array"));
     assert_eq!(curl(&["--http2", &url]), format!("{document}1.1"));
 
     for flags in [&["-m100"][..], &["-m16", "--h1"]] {

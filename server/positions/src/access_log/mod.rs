@@ -6,7 +6,7 @@ mod traffic;
 use serde::Serialize;
 
 pub use self::{
-    reader::Entry,
+    reader::LoggedRequest,
     traffic::{Asked, read_traffic},
 };
 

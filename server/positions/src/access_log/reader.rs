@@ -14,7 +14,7 @@ const DURATION_KEYS: [&str; 2] = ["rt=", "request_time="];
 
 /// One logged request. Formats differ in what they say about it, and only the target is certain.
 #[derive(Debug, Default, PartialEq)]
-pub struct Entry {
+pub struct LoggedRequest {
     /// The path and the query.
     pub target: String,
     /// Such as `GET`.
@@ -29,16 +29,16 @@ pub struct Entry {
     pub missing_tables: BTreeSet<TableName>,
 }
 
-impl Entry {
+impl LoggedRequest {
     /// Returns `None` for a line that shows no request.
-    pub fn parse(line: &str) -> Option<Entry> {
+    pub fn parse(line: &str) -> Option<LoggedRequest> {
         let known = if line.starts_with('{') { parse_json(line) } else { parse_text(line) };
         known.or_else(|| find_probe(line))
     }
 
-    /// Like [`Entry::parse`], but a line that is a FEN stands for a probe in the given variant.
-    pub fn parse_or_fen(line: &str, variant: &str) -> Option<Entry> {
-        let Some(entry) = Entry::parse(line) else { return parse_fen(line, variant) };
+    /// Like [`LoggedRequest::parse`], but a line that is a FEN stands for a probe in the given variant.
+    pub fn parse_or_fen(line: &str, variant: &str) -> Option<LoggedRequest> {
+        let Some(entry) = LoggedRequest::parse(line) else { return parse_fen(line, variant) };
         if line.starts_with('{') && entry.variant().is_some() && !entry.target.contains('?') {
             // The query may be in a field of the JSON that we do not know.
             return find_probe(line).or(Some(entry));
@@ -68,7 +68,7 @@ impl Entry {
 }
 
 /// Reads our own [`Line`](super::Line), or an object whose keys are named after nginx's variables.
-fn parse_json(line: &str) -> Option<Entry> {
+fn parse_json(line: &str) -> Option<LoggedRequest> {
     let line: Value = serde_json::from_str(line).ok()?;
     // nginx writes its numbers as strings, unless its format leaves out the quotes.
     let text = |key: &str| match &line[key] {
@@ -82,7 +82,7 @@ fn parse_json(line: &str) -> Option<Entry> {
     let targets = ["path", "request_uri", "uri", "url"].map(text).into_iter();
     let target = targets.chain([request_word(1)]).flatten().min_by_key(|it| !it.contains('?'))?;
     let seconds = number("duration_ms").map(|ms| ms / 1e3).or_else(|| number("request_time"));
-    Some(Entry {
+    Some(LoggedRequest {
         target,
         method: text("method").or_else(|| text("request_method")).or_else(|| request_word(0)),
         status: number("status").map(|status| status as u16),
@@ -104,7 +104,7 @@ fn missing_tables(line: &Value) -> BTreeSet<TableName> {
 ///
 /// The duration is the field that one of [`DURATION_KEYS`] names, or else the first with three
 /// decimals. The client chooses what the later quoted fields hold, so they are never searched.
-fn parse_text(line: &str) -> Option<Entry> {
+fn parse_text(line: &str) -> Option<LoggedRequest> {
     let mut parts = line.split('"');
     let before_request = parts.next()?;
     let mut request = parts.next()?.split(' ');
@@ -123,7 +123,7 @@ fn parse_text(line: &str) -> Option<Entry> {
     let time = before_request.rsplit_once('[').and_then(|(_, rest)| rest.split_once(']'));
     let time = time.map(|(time, _)| time.to_owned());
     let (target, method) = (target.into(), Some(method.into()));
-    Some(Entry { target, method, status, time, duration, ..Entry::default() })
+    Some(LoggedRequest { target, method, status, time, duration, ..LoggedRequest::default() })
 }
 
 /// Reads `0.025`. More than six digits before the point would be `$msec`, the time since 1970.
@@ -133,7 +133,7 @@ fn parse_seconds(field: &str) -> Option<Duration> {
 }
 
 /// Reads a bare FEN. A faulty one counts too, as long as it starts with something like a board.
-fn parse_fen(line: &str, variant: &str) -> Option<Entry> {
+fn parse_fen(line: &str, variant: &str) -> Option<LoggedRequest> {
     let fen = line.replace(' ', "_");
     let has_ranks = fen.split('_').next()?.matches('/').count() >= 7;
     if !has_ranks && fen::parse(fen.as_bytes()).is_err() {
@@ -141,30 +141,30 @@ fn parse_fen(line: &str, variant: &str) -> Option<Entry> {
     }
     let escaped: String = form_urlencoded::byte_serialize(fen.as_bytes()).collect();
     let target = format!("/{variant}?fen={}", escaped.replace("%2F", "/"));
-    Some(Entry { target, ..Entry::default() })
+    Some(LoggedRequest { target, ..LoggedRequest::default() })
 }
 
 /// Finds a path or a URL with a `fen` parameter in a line of any other format.
-fn find_probe(line: &str) -> Option<Entry> {
+fn find_probe(line: &str) -> Option<LoggedRequest> {
     let url = line.split([' ', '\t', '"']).find(|it| it.contains('?') && it.contains("fen="))?;
     let (address, query) = url.split_once('?')?;
     let address = address.split_once("://").map_or(address, |(_, host_and_path)| host_and_path);
     let path = address.split_once('/').map_or(address, |(_, path)| path);
-    Some(Entry { target: format!("/{path}?{query}"), ..Entry::default() })
+    Some(LoggedRequest { target: format!("/{path}?{query}"), ..LoggedRequest::default() })
 }
 
 #[cfg(test)]
 mod tests {
     use super::{super::Line, *};
 
-    fn entry(time: &str, millis: Option<u64>) -> Option<Entry> {
-        Some(Entry {
+    fn entry(time: &str, millis: Option<u64>) -> Option<LoggedRequest> {
+        Some(LoggedRequest {
             target: "/a?b".into(),
             method: Some("GET".into()),
             status: Some(200),
             time: Some(time.into()),
             duration: millis.map(Duration::from_millis),
-            ..Entry::default()
+            ..LoggedRequest::default()
         })
     }
 
@@ -173,7 +173,10 @@ mod tests {
         let (method, path) = ("GET", "/a?b");
         let line =
             Line { time: 7.5, method, path, status: 200, duration_ms: 1250.0, ..Line::default() };
-        assert_eq!(Entry::parse(&serde_json::to_string(&line).unwrap()), entry("7.5", Some(1250)));
+        assert_eq!(
+            LoggedRequest::parse(&serde_json::to_string(&line).unwrap()),
+            entry("7.5", Some(1250))
+        );
     }
 
     #[test]
@@ -185,7 +188,7 @@ mod tests {
             (r#""curl" 0.001 urt=0.002 rt=1.250 uct="0.003""#, Some(1250)),
         ] {
             let line = format!(r#"[::1] - - [{time}] "GET /a?b HTTP/1.1" 200 9 "-" {rest}"#);
-            assert_eq!(Entry::parse(&line), entry(time, millis), "{line}");
+            assert_eq!(LoggedRequest::parse(&line), entry(time, millis), "{line}");
         }
         for request in [
             r#""request": "GET /a?b HTTP/2.0""#,
@@ -193,10 +196,10 @@ mod tests {
         ] {
             let line =
                 format!(r#"{{{request}, "status": "200", "msec": "7.5", "request_time": "1.25"}}"#);
-            assert_eq!(Entry::parse(&line), entry("7.5", Some(1250)), "{line}");
+            assert_eq!(LoggedRequest::parse(&line), entry("7.5", Some(1250)), "{line}");
         }
         for line in ["", "{", "{}", "a \"b\" c", r#"::1 - - [] "\x16\x03" 400 0"#] {
-            assert_eq!(Entry::parse(line), None, "{line}");
+            assert_eq!(LoggedRequest::parse(line), None, "{line}");
         }
     }
 
@@ -217,7 +220,7 @@ mod tests {
         ] {
             let line =
                 line.replace("FEN b", &format!("{FEN} b")).replace("=FEN", &format!("={FEN}"));
-            let entry = Entry::parse_or_fen(&line, "atomic").expect(&line);
+            let entry = LoggedRequest::parse_or_fen(&line, "atomic").expect(&line);
             assert_eq!(entry.variant(), Some(Variant::Atomic), "{line}");
             assert_eq!(fen::parse(entry.fen().unwrap().as_bytes()), Ok(expected.clone()), "{line}");
         }
@@ -226,6 +229,6 @@ mod tests {
     #[test]
     fn a_query_is_found_under_an_unknown_key() {
         let line = r#"{"path":"/standard","target":"/standard?fen=a","status":200}"#;
-        assert_eq!(Entry::parse_or_fen(line, "").unwrap().fen().unwrap(), "a");
+        assert_eq!(LoggedRequest::parse_or_fen(line, "").unwrap().fen().unwrap(), "a");
     }
 }

@@ -6,7 +6,7 @@ use anyhow::Context;
 use shakmaty::variant::VariantPosition;
 use syzring_engine::{Metric, Scope, Variant, fen};
 
-use super::Entry;
+use super::LoggedRequest;
 use crate::file::read_lines;
 
 /// What one request has asked.
@@ -37,7 +37,7 @@ pub fn read_traffic(
 }
 
 fn request_in(line: &str, variant: Variant) -> Option<Asked> {
-    let entry = Entry::parse_or_fen(line, variant.name())?;
+    let entry = LoggedRequest::parse_or_fen(line, variant.name())?;
     let variant = entry.variant()?;
     let position = fen::variant_position(variant, entry.fen()?.as_bytes()).ok()?;
     let has = |name, value| entry.parameter(name).is_some_and(|it| it == value);

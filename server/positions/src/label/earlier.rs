@@ -1,11 +1,18 @@
-//! The label that a record has from an earlier run, which may have had more tables than this one.
+//! What stays of the labels of an earlier run, which may have had more tables than this one.
+//!
+//! What this run lacks a table for stays, unless the position is evidently another now. A record
+//! is judged field by field, and a position of a game by the one sentence of its note.
 
 use shakmaty::{Position, san::SanPlus, uci::UciMove, variant::VariantPosition};
 
-use super::fields::{Field, Label};
+use super::{
+    fields::{Field, Gap, Label},
+    notes::Note,
+};
 use crate::{
     reader::{
         beside::{is_absent, whole_number},
+        pgn::Game,
         table,
     },
     review::CLOCK_LIMIT,
@@ -79,6 +86,44 @@ impl<'a> Earlier<'a> {
         let has_gap = values().any(|field| !stays(field) && !is_known(field));
         values().filter(|&field| !stays(field)).chain(has_gap.then_some(Field::Error)).collect()
     }
+}
+
+/// Keeps what an earlier run knew and this one lacks the tables for, unless the game is
+/// evidently another now. Tells whether it kept anything.
+pub fn keep_in_note(
+    game: &Game,
+    labels: &[&Label],
+    number: usize,
+    note: &mut Note,
+    earlier: Note,
+) -> bool {
+    let (ply, label) = (&game.plies[number], labels[number]);
+    let winner = |result: &str| ["for White", "for Black"].map(|it| result.contains(it));
+    let agrees = match label.is_sure() {
+        true => earlier.result.starts_with(&note.result),
+        false => note.result.is_empty() || winner(&note.result) == winner(&earlier.result),
+    };
+    let before = ply.from.map(|(before, _)| labels[before]);
+    let lacks_table_before =
+        before.is_some_and(|it| it.lacks_table() || (it.has_open_move && note.held.is_some()));
+    // A line with a fault is not judged, so a `$4` in it stays, whoever has put it there.
+    if agrees && (!ply.is_sound || lacks_table_before || label.lacks_table()) {
+        note.held = earlier.held.or(note.held.take());
+    }
+    if !agrees || !label.lacks_table() {
+        return false;
+    }
+    note.best = earlier.best.or(note.best.take());
+    let says_more = !earlier.result.is_empty() && earlier.result != note.result;
+    if says_more {
+        // The reason would only say that the result is not known.
+        let reason = label.gap.as_ref().map(Gap::to_string);
+        note.remarks.retain(|it| Some(it) != reason.as_ref());
+        let tag = game.result.map(|tag| tag.to_string());
+        let still_wrong = earlier.wrong_tag.filter(|it| Some(it) == tag.as_ref());
+        (note.result, note.wrong_tag) = (earlier.result, note.wrong_tag.take().or(still_wrong));
+    }
+    says_more
 }
 
 fn is_illegal(mv: &[u8], position: &VariantPosition) -> bool {

@@ -6,12 +6,13 @@ use shakmaty::{Color, KnownOutcome, Position, san::SanPlus, variant::VariantPosi
 use syzring_engine::Category;
 
 use super::{
+    earlier::keep_in_note,
     fields::{Field, Fields, Gap, Label},
     notes::{self, NOT_LOOKED_UP, NOT_READ, Note, Subject},
     summary::{Summary, Tally},
 };
 use crate::{
-    entry::Place,
+    location::Location,
     reader::pgn::{Fault, Game, Ply},
     review,
 };
@@ -28,11 +29,11 @@ pub struct Review<'a> {
 }
 
 impl Review<'_> {
-    pub fn write(&self, place: Place, summary: &mut Summary, out: &mut Vec<u8>) {
+    pub fn write(&self, location: Location, summary: &mut Summary, out: &mut Vec<u8>) {
         let Review { text, game, labels, .. } = self;
         let wrong_result = self.wrong_result();
         let kept = self.write_notes(self.notes(wrong_result), out);
-        labels.iter().for_each(|label| summary.count(label, place));
+        labels.iter().for_each(|label| summary.count(label, location));
         let slips = || game.plies.iter().filter(|ply| self.held(ply).is_some());
         let in_main_line = slips().filter(|ply| ply.is_main).count();
         let is_beyond = kept == 0 && labels.iter().all(|label| label.wdl.is_none());
@@ -49,14 +50,18 @@ impl Review<'_> {
         ] {
             summary[tally] += count as u64;
         }
-        let mut last = (place, 0);
+        let mut last = (location, 0);
         for Fault { why, at, .. } in self.faults().filter(|_| !game.is_of_other_variant) {
-            let (from, done) = if *at < last.1 { (place, 0) } else { last };
+            let (from, done) = if *at < last.1 { (location, 0) } else { last };
             last = (from.after(&text[done..*at]), *at);
             summary.fail(last.0, why);
         }
         if let Some((last, tag)) = wrong_result {
-            summary.contradict(place, tag, &self.result(labels[last], &game.plies[last].position));
+            summary.contradict(
+                location,
+                tag,
+                &self.result(labels[last], &game.plies[last].position),
+            );
         }
     }
 
@@ -146,38 +151,6 @@ impl Review<'_> {
         notes
     }
 
-    /// Keeps what an earlier run knew and this one lacks the tables for, unless the game is
-    /// evidently another now. Tells whether it kept anything.
-    fn keep_earlier(&self, number: usize, note: &mut Note, earlier: Note) -> bool {
-        let (ply, label) = (&self.game.plies[number], self.labels[number]);
-        let winner = |result: &str| ["for White", "for Black"].map(|it| result.contains(it));
-        let agrees = match label.is_sure() {
-            true => earlier.result.starts_with(&note.result),
-            false => note.result.is_empty() || winner(&note.result) == winner(&earlier.result),
-        };
-        let before = ply.from.map(|(before, _)| self.labels[before]);
-        let lacks_table_before =
-            before.is_some_and(|it| it.lacks_table() || (it.has_open_move && note.held.is_some()));
-        // A line with a fault is not judged, so a `$4` in it stays, whoever has put it there.
-        if agrees && (!ply.is_sound || lacks_table_before || label.lacks_table()) {
-            note.held = earlier.held.or(note.held.take());
-        }
-        if !agrees || !label.lacks_table() {
-            return false;
-        }
-        note.best = earlier.best.or(note.best.take());
-        let says_more = !earlier.result.is_empty() && earlier.result != note.result;
-        if says_more {
-            // The reason would only say that the result is not known.
-            let reason = label.gap.as_ref().map(Gap::to_string);
-            note.remarks.retain(|it| Some(it) != reason.as_ref());
-            let tag = self.game.result.map(|tag| tag.to_string());
-            let still_wrong = earlier.wrong_tag.filter(|it| Some(it) == tag.as_ref());
-            (note.result, note.wrong_tag) = (earlier.result, note.wrong_tag.take().or(still_wrong));
-        }
-        says_more
-    }
-
     /// Returns how many notes of an earlier run were kept for lack of tables.
     fn write_notes(&self, new: Notes, out: &mut Vec<u8>) -> usize {
         let Review { text, game, .. } = self;
@@ -194,7 +167,7 @@ impl Review<'_> {
             done = spot + notes::remarks_len(&text[spot..]);
             let (remarks, earlier) = notes::remove(text, spot..done, is_start);
             if let (Some(ply), Some(earlier)) = (ply, earlier) {
-                kept += usize::from(self.keep_earlier(ply, &mut note, earlier));
+                kept += usize::from(keep_in_note(game, self.labels, ply, &mut note, earlier));
             }
             notes::insert(&note, subject, (&remarks, done == text.len()), line_ending, out);
         }

@@ -9,8 +9,8 @@ mod fields;
 mod game;
 pub mod notes;
 mod output;
+mod parsed;
 mod records;
-mod sheet;
 mod summary;
 mod sweep;
 
@@ -32,7 +32,7 @@ use syzring_engine::{Tablebase, Variant};
 use self::{
     fields::{Field, Fields},
     output::Output,
-    sheet::Sheet,
+    parsed::ParsedPiece,
     summary::{Summary, Tally},
     sweep::Cores,
 };
@@ -209,7 +209,7 @@ fn label_window(
     let Some(first) = pieces.first() else { return Ok(Vec::new()) };
     let fields = Fields::new(&args.fields, &first.layout, args.ignore_clock);
     let read = cores.map(pieces, async |engine, piece| {
-        let mut sheet = Sheet::read(piece, variant, fields.clock);
+        let mut sheet = ParsedPiece::read(piece, variant, fields.clock);
         sheet.look_up_cached(engine, &fields).await;
         let (all, left) = (sheet.queries.len(), sheet.unlabelled().count());
         bar.inc_length(all as u64);

@@ -10,8 +10,9 @@ use super::{
     fields::{Field, Fields, Gap, Label},
 };
 use crate::reader::{
-    Layout, Record, json, labels,
-    line::{self, SEPARATORS},
+    Layout, Record,
+    bytes::{self, SEPARATORS},
+    json, labels, line,
     table::{self, Cells, Table},
 };
 
@@ -130,7 +131,7 @@ fn line(
     label: &Label,
     out: &mut Vec<u8>,
 ) {
-    let end = if separator.is_some() { record.body() } else { line::trim_end(record.text) }.len();
+    let end = if separator.is_some() { record.body() } else { bytes::trim_end(record.text) }.len();
     let is_ours = |name: &[u8], _| fields.iter().any(|it| it.name().as_bytes() == name);
     let kept = labels::without(&record.text[..end], is_ours);
     out.extend_from_slice(&kept);

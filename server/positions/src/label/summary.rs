@@ -11,7 +11,7 @@ use shakmaty::KnownOutcome;
 use syzring_engine::{TableName, Uncovered};
 
 use super::fields::{Gap, Label};
-use crate::{abridged, entry::Place};
+use crate::{abridged, location::Location};
 
 /// How many failures are shown, and how many wrong results. The file has them all.
 const MAX_SHOWN: u64 = 20;
@@ -81,11 +81,11 @@ impl Messages {
 }
 
 impl Summary {
-    pub fn count(&mut self, label: &Label, place: Place) {
+    pub fn count(&mut self, label: &Label, location: Location) {
         match &label.gap {
             Some(Gap::Failure(why)) => {
                 self[Tally::Failed] += 1;
-                return self.fail(place, why);
+                return self.fail(location, why);
             }
             Some(Gap::Uncovered(Uncovered::MissingTable(table))) => _ = self.missing.insert(*table),
             _ => {}
@@ -93,18 +93,19 @@ impl Summary {
         self[if label.wdl.is_some() { Tally::Labelled } else { Tally::Uncovered }] += 1;
     }
 
-    pub fn skip(&mut self, place: Place, why: &impl fmt::Display) {
+    pub fn skip(&mut self, location: Location, why: &impl fmt::Display) {
         self[Tally::BadRecords] += 1;
-        self.fail(place, why);
+        self.fail(location, why);
     }
 
-    pub fn fail(&mut self, place: Place, why: &impl fmt::Display) {
-        self.failures.push(format_args!("{place}: {why}"));
+    pub fn fail(&mut self, location: Location, why: &impl fmt::Display) {
+        self.failures.push(format_args!("{location}: {why}"));
     }
 
-    pub fn contradict(&mut self, place: Place, tag: KnownOutcome, result: &str) {
-        let message =
-            format_args!("{place}: the Result tag says {tag}, but the last position is a {result}");
+    pub fn contradict(&mut self, location: Location, tag: KnownOutcome, result: &str) {
+        let message = format_args!(
+            "{location}: the Result tag says {tag}, but the last position is a {result}"
+        );
         self.wrong_results.push(message);
     }
 

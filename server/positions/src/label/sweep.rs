@@ -14,7 +14,7 @@ use syzring_engine::{LocalEngine, Tablebase};
 
 use super::{
     fields::{Fields, Label},
-    sheet::Query,
+    parsed::Query,
 };
 
 /// How many positions wait for the disks at once: more than an array has room for, so that it never

@@ -7,14 +7,16 @@
 use std::borrow::Cow;
 
 use memchr::memmem;
-use shakmaty::{Color, Position};
+use shakmaty::{Color, Position, variant::VariantPosition};
 use syzring_engine::Variant;
 
 use super::{
-    BadRecord, labels, letters,
-    line::{self, SEPARATORS},
-    quoted, variant,
+    bytes::{SEPARATORS, letters, quoted},
+    error::BadRecord,
+    labels, variant,
 };
+
+pub(super) type ReadPosition = fn(&[u8], Variant) -> Result<VariantPosition, BadRecord>;
 
 /// What a value is, going by its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,19 +80,13 @@ impl Meaning {
     }
 }
 
-/// The text of a position that has nothing beside it but what follows its FEN, and its variant.
-pub fn alone(text: Cow<'_, [u8]>, default: Variant) -> Result<(Cow<'_, [u8]>, Variant), BadRecord> {
-    match has_words(&text) {
-        true => complete(text, std::iter::empty::<(_, &[u8])>(), default),
-        false => Ok((text, default)),
-    }
-}
-
-/// The text of a position with what the `others` add to it, and its variant.
+/// The text of a position with what the `others` add to it, and its variant. `read` is
+/// what will be given that text.
 pub fn complete<'a, T: AsRef<[u8]>>(
     mut text: Cow<'a, [u8]>,
     others: impl Iterator<Item = (Meaning, T)>,
     default: Variant,
+    read: ReadPosition,
 ) -> Result<(Cow<'a, [u8]>, Variant), BadRecord> {
     let mut found = Found::of_fen(&text);
     for (meaning, value) in others {
@@ -118,8 +114,7 @@ pub fn complete<'a, T: AsRef<[u8]>>(
         (named, _) => named.unwrap_or(default),
     };
     if let Some(clock) = found.clock {
-        let has_clock =
-            |text: &[u8]| line::position(text, variant).map(|it| it.halfmoves() == clock);
+        let has_clock = |text: &[u8]| read(text, variant).map(|it| it.halfmoves() == clock);
         if has_clock(&text) == Ok(false) {
             let rights = " - -".get(2 * found.fields.saturating_sub(2)..).unwrap_or_default();
             text.to_mut().extend(format!("{rights} {clock} 1").bytes());
@@ -212,7 +207,7 @@ impl Found {
 }
 
 /// Whether there is more than a FEN and numbers. No FEN has these letters, and few words lack them.
-fn has_words(text: &[u8]) -> bool {
+pub(super) fn has_words(text: &[u8]) -> bool {
     text.iter().fold(false, |has, byte| has | matches!(byte | 32, b'i' | b'l' | b'o' | b't'))
 }
 

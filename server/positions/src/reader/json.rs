@@ -9,7 +9,12 @@ use serde::{
 use serde_json::value::RawValue;
 
 use super::{
-    BadRecord, InputError, beside::Meaning, labels, line, quoted, table::is_named, variant,
+    beside::Meaning,
+    bytes::{self, quoted},
+    error::{BadRecord, InputError},
+    labels,
+    table::is_named,
+    variant,
 };
 
 type Text<'a> = Cow<'a, [u8]>;
@@ -167,7 +172,7 @@ pub(super) fn check_first(value: &[u8], key: Option<&str>) -> Result<(), InputEr
     let members = members(value).unwrap_or_default();
     let is_nested = |member: &Member<'_>| {
         let text = String::from_utf8_lossy(&value[member.value.clone()]).replace('\\', "");
-        text.starts_with(['[', '{']) && line::looks_like_position(text.as_bytes())
+        text.starts_with(['[', '{']) && bytes::looks_like_position(text.as_bytes())
     };
     match (candidates(value, &members, key).as_slice(), key) {
         ([member], _) if is_nested(member) => Err(InputError::Nested),
@@ -189,7 +194,7 @@ fn candidates<'a>(object: &[u8], all: &'a [Member<'a>], key: Option<&str>) -> Ve
         let is_label = member.key.starts_with(labels::PREFIX);
         !is_label
             && value.starts_with(b"\"")
-            && text(value).is_ok_and(|it| line::looks_like_position(&it))
+            && text(value).is_ok_and(|it| bytes::looks_like_position(&it))
     };
     all.iter().filter(has_position).collect()
 }

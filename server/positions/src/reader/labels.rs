@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::line::SEPARATORS;
+use super::bytes::SEPARATORS;
 
 /// What their names begin with.
 pub const PREFIX: &str = "tb_";

@@ -3,8 +3,10 @@
 use std::ops::Range;
 
 use super::{
-    InputError, MAX_RECORD_BYTES, json,
-    line::{self, BYTE_ORDER_MARK},
+    bytes::{self, BYTE_ORDER_MARK, MAX_RECORD_BYTES},
+    error::InputError,
+    json, line,
+    options::{Format, Options},
     pgn,
     table::{self, Table},
 };
@@ -28,44 +30,6 @@ const PACKED: [(&str, usize, &[u8]); 9] = [
 
 /// How the files of data frames begin.
 const COLUMNAR: [(&str, &[u8]); 2] = [("Parquet", b"PAR1\x15"), ("Arrow", b"ARROW1\0")];
-
-/// What a file's name or a flag says of it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
-    Lines,
-    Csv,
-    Tsv,
-    Json,
-    Pgn,
-}
-
-impl Format {
-    /// The extensions, which are also the values of `--format`.
-    pub const NAMES: [(&str, Format); 8] = [
-        ("fen", Format::Lines),
-        ("epd", Format::Lines),
-        ("csv", Format::Csv),
-        ("tsv", Format::Tsv),
-        ("json", Format::Json),
-        ("jsonl", Format::Json),
-        ("ndjson", Format::Json),
-        ("pgn", Format::Pgn),
-    ];
-
-    pub fn named(name: &str) -> Option<Format> {
-        Format::NAMES.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|it| it.1)
-    }
-}
-
-/// What the user has said of an input. The rest is found out.
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    pub format: Option<Format>,
-    /// The name of the column or key that has the position, or the column's number.
-    pub column: Option<String>,
-    /// Whether there is time to look through the widest header and row. A server has none.
-    pub is_patient: bool,
-}
 
 #[derive(Debug)]
 pub enum Layout {
@@ -199,25 +163,25 @@ impl<'a> Head<'a> {
 
 /// The lines that are neither blank nor comments.
 fn entries<'a>(lines: &[(usize, &'a [u8])]) -> impl Iterator<Item = (usize, &'a [u8])> {
-    let lines = lines.iter().filter(|(_, line)| !line::is_remark(line));
+    let lines = lines.iter().filter(|(_, line)| !bytes::is_remark(line));
     lines.map(|&(start, line)| (start, line.trim_ascii()))
 }
 
 /// Where a game begins below a title, unless a bare position comes first.
 fn first_game(lines: &[(usize, &[u8])]) -> Option<usize> {
     let is_game = |line| pgn::begins(line) && !pgn::is_only_fen_tag(line);
-    let first = entries(lines).find(|(_, it)| is_game(it) || line::looks_like_position(it));
+    let first = entries(lines).find(|(_, it)| is_game(it) || bytes::looks_like_position(it));
     first.filter(|(_, line)| is_game(line)).map(|(start, _)| start)
 }
 
 fn has_position(lines: &[(usize, &[u8])]) -> bool {
-    entries(lines).any(|(_, line)| line::looks_like_position(line))
+    entries(lines).any(|(_, line)| bytes::looks_like_position(line))
 }
 
 /// Text may have a stray control character. Old programs end a line with NUL, which may then stand at
 /// the start of the next.
 fn is_binary(line: &[u8]) -> bool {
-    let bytes = || line::trim_end(line).iter().skip_while(|&&byte| byte == 0);
+    let bytes = || bytes::trim_end(line).iter().skip_while(|&&byte| byte == 0);
     bytes().any(|&byte| byte == 0) || bytes().filter(|byte| is_control(byte)).count() > 1
 }
 

@@ -1,44 +1,23 @@
 //! The position in one line, cell or string: a FEN with whatever follows it, a UCI command, or a
 //! link.
 
+use std::borrow::Cow;
+
 use memchr::memmem;
 use shakmaty::{Position, uci::UciMove, variant::VariantPosition};
 use syzring_engine::{Variant, fen};
 
-use super::{BadRecord, labels, link, quoted, variant::initial_position};
-
-pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
-
-/// What parts the columns of a line. Labels never contain these.
-pub const SEPARATORS: [u8; 4] = *b"\t;,|";
+use super::{
+    beside,
+    bytes::{SEPARATORS, looks_like_position, quoted, trim},
+    error::BadRecord,
+    labels, link,
+    variant::initial_position,
+};
 
 /// The first words of the other lines in UCI, and in Stockfish's plain training data.
 const KEYWORDS: &str = "uci isready ucinewgame setoption go stop quit d eval uciok readyok id option info bestmove \
      move score ply result e";
-
-/// Whether a line is blank, a comment, or a Markdown fence.
-pub fn is_remark(line: &[u8]) -> bool {
-    match trim(line) {
-        [] | [b'#', ..] | [b'/', b'/', ..] => true,
-        [b'`', b'`', b'`', language @ ..] => language.iter().all(u8::is_ascii_alphabetic),
-        _ => false,
-    }
-}
-
-fn trim(line: &[u8]) -> &[u8] {
-    trim_end(line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line)).trim_ascii_start()
-}
-
-/// Removes white space, and the NUL or Control-Z with which old programs end a line or a file.
-pub fn trim_end(line: &[u8]) -> &[u8] {
-    let is_text = |byte: &u8| !byte.is_ascii_whitespace() && !matches!(byte, 0 | 0x1a);
-    &line[..line.iter().rposition(is_text).map_or(0, |last| last + 1)]
-}
-
-pub fn trim_ending(line: &[u8]) -> &[u8] {
-    let line = line.strip_suffix(b"\n").unwrap_or(line);
-    line.strip_suffix(b"\r").unwrap_or(line)
-}
 
 /// Whether a line of a [script](super::Layout::Script) is one of those without a position.
 pub fn has_keyword(line: &[u8]) -> bool {
@@ -58,12 +37,12 @@ pub fn begins_script(line: &[u8]) -> bool {
     (has_position && looks_like_position(line)) || (line.len() > 2 && has_keyword(line))
 }
 
-/// Whether the text was meant to have a position, even if that is faulty.
-pub fn looks_like_position(text: &[u8]) -> bool {
-    let mut runs = text.split(|byte| !b"12345678pnbrqkPNBRQK/".contains(byte));
-    runs.any(|run| memchr::memchr_iter(b'/', run).count() >= 5)
-        || memmem::find(text, b"fen=").is_some()
-        || text.trim_ascii_start().starts_with(b"position startpos")
+/// The text of a position that has nothing beside it but what follows its FEN, and its variant.
+pub fn alone(text: Cow<'_, [u8]>, default: Variant) -> Result<(Cow<'_, [u8]>, Variant), BadRecord> {
+    match beside::has_words(&text) {
+        true => beside::complete(text, std::iter::empty::<(_, &[u8])>(), default, position),
+        false => Ok((text, default)),
+    }
 }
 
 /// Reads a position. It is of this `variant`, unless it is in a link that names another.
@@ -78,11 +57,12 @@ pub fn position(text: &[u8], variant: Variant) -> Result<VariantPosition, BadRec
     match first_word {
         b"position" => after_moves(text[first_word.len()..].trim_ascii_start(), variant),
         b"fen" | b"FEN" | b"fen:" | b"FEN:" => after_moves(text, variant),
-        _ if memchr::memchr2(b'.', b':', first_word).is_some() => match link::fen_in(text, variant)
-        {
-            Some(found) => found.and_then(|(fen, variant)| from_fen(&fen, variant)),
-            None => from_fen(text, variant),
-        },
+        _ if memchr::memchr2(b'.', b':', first_word).is_some() => {
+            match link::fen_in(text, variant, from_fen) {
+                Some(found) => found.and_then(|(fen, variant)| from_fen(&fen, variant)),
+                None => from_fen(text, variant),
+            }
+        }
         _ => from_fen(text, variant),
     }
 }
@@ -178,10 +158,4 @@ fn play(mut position: VariantPosition, moves: &str) -> Result<VariantPosition, B
         position.play_unchecked(mv.ok_or_else(illegal)?);
     }
     Ok(position)
-}
-
-/// How many lines end in this text.
-pub fn count(text: &[u8]) -> u64 {
-    let is_ending = |&at: &usize| text[at] == b'\r' || at == 0 || text[at - 1] != b'\r';
-    memchr::memchr2_iter(b'\n', b'\r', text).filter(is_ending).count() as u64
 }

@@ -4,15 +4,19 @@ use percent_encoding::percent_decode;
 use syzring_engine::Variant;
 
 use super::{
-    BadRecord,
-    beside::{self, Meaning},
-    line::looks_like_position,
+    beside::{self, Meaning, ReadPosition},
+    bytes::looks_like_position,
+    error::BadRecord,
     variant,
 };
 
 /// The FEN in a link's `fen` parameter, straight after its `?` or at the end of its path, and the
 /// variant that it names.
-pub fn fen_in(link: &[u8], default: Variant) -> Option<Result<(Vec<u8>, Variant), BadRecord>> {
+pub fn fen_in(
+    link: &[u8],
+    default: Variant,
+    read: ReadPosition,
+) -> Option<Result<(Vec<u8>, Variant), BadRecord>> {
     let link = link.split(|byte| b"#\"<>)".contains(byte)).find(|it| looks_like_position(it))?;
     let (path, query) = link.split_at(memchr::memchr(b'?', link).unwrap_or(link.len()));
     let mut parameters = Vec::from_iter(form_urlencoded::parse(query.get(1..).unwrap_or_default()));
@@ -30,7 +34,8 @@ pub fn fen_in(link: &[u8], default: Variant) -> Option<Result<(Vec<u8>, Variant)
     };
     let in_path = folders.split(|&byte| byte == b'/').filter_map(variant::known).next_back();
     let others = parameters.iter().map(|(key, it)| (Meaning::of(key.as_bytes()), it.as_bytes()));
-    let read =
-        in_path.unwrap_or(Ok(default)).and_then(|it| beside::complete(fen.into(), others, it));
-    Some(read.map(|(fen, variant)| (fen.into_owned(), variant)))
+    let found = in_path
+        .unwrap_or(Ok(default))
+        .and_then(|it| beside::complete(fen.into(), others, it, read));
+    Some(found.map(|(fen, variant)| (fen.into_owned(), variant)))
 }

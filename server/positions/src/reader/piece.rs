@@ -5,10 +5,13 @@ use std::{borrow::Cow, ops::Range, sync::Arc};
 use syzring_engine::Variant;
 
 use super::{
-    BadRecord, Encoding, Layout,
     beside::{self, Meaning},
+    bytes::{self, BYTE_ORDER_MARK},
+    encoding::Encoding,
+    error::BadRecord,
     json, labels,
-    line::{self, BYTE_ORDER_MARK},
+    layout::Layout,
+    line,
     table::{self, Cells, Table},
 };
 
@@ -105,7 +108,7 @@ impl Piece {
 impl<'a> Record<'a> {
     /// Its bytes without the line ending.
     pub fn body(self) -> &'a [u8] {
-        line::trim_ending(self.text)
+        bytes::trim_ending(self.text)
     }
 
     fn content(
@@ -123,16 +126,16 @@ impl<'a> Record<'a> {
             (_, Layout::Table(table)) => {
                 row(body, table, variant, cells.get_or_insert_with(|| Cells::new(table.separator)))?
             }
-            _ if line::is_remark(body) => Content::Nothing,
+            _ if bytes::is_remark(body) => Content::Nothing,
             (_, Layout::Script) if line::has_keyword(body) => Content::Nothing,
-            (_, Layout::Lines | Layout::Script) => beside::alone(body.into(), variant)?.into(),
+            (_, Layout::Lines | Layout::Script) => line::alone(body.into(), variant)?.into(),
             (_, Layout::Json { key, .. }) => value(self.json_value(), key.as_deref(), variant)?,
         })
     }
 
     /// Its bytes without what may stand around a JSON value on its line.
     pub fn json_value(self) -> &'a [u8] {
-        let value = line::trim_end(self.text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(self.text));
+        let value = bytes::trim_end(self.text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(self.text));
         value.strip_suffix(b",").unwrap_or(value).trim_ascii()
     }
 }
@@ -143,7 +146,7 @@ fn value<'a>(
     variant: Variant,
 ) -> Result<Content<'a>, BadRecord> {
     if !value.starts_with(b"{") {
-        return beside::alone(json::text(value)?, variant).map(Content::from);
+        return line::alone(json::text(value)?, variant).map(Content::from);
     }
     let members = json::members(value)?;
     let position = match json::position(value, &members, key) {
@@ -160,7 +163,7 @@ fn value<'a>(
         );
     }
     let text = json::text(&value[position.clone()])?;
-    beside::complete(text, others.into_iter(), variant).map(Content::from)
+    beside::complete(text, others.into_iter(), variant, line::position).map(Content::from)
 }
 
 fn row<'a>(
@@ -181,7 +184,7 @@ fn row<'a>(
         return Ok(Content::Header);
     } else if all().all(|cell| cell.is_empty())
         // A first cell such as `#12` does not make a row a comment.
-        || (line::is_remark(row) && (*column == 0 || !line::looks_like_position(&position)))
+        || (bytes::is_remark(row) && (*column == 0 || !bytes::looks_like_position(&position)))
     {
         return Ok(Content::Nothing);
     } else if !names.is_empty() && table::is_torn(row, cells) {
@@ -200,5 +203,5 @@ fn row<'a>(
         };
         (meanings.get(at).copied().unwrap_or(unnamed), value)
     });
-    beside::complete(position, others, variant).map(Content::from)
+    beside::complete(position, others, variant, line::position).map(Content::from)
 }

@@ -6,11 +6,15 @@ use encoding_rs::{Decoder, DecoderResult};
 use syzring_engine::Variant;
 
 use super::{
-    Encoding, InputError, Layout, MAX_RECORD_BYTES, Options, Piece,
+    bytes::{self, MAX_RECORD_BYTES},
+    encoding::Encoding,
+    error::InputError,
     json::{self, Nesting},
-    layout::{HEAD_BYTES, Head},
-    line, pgn,
-    piece::{Cut, Kind},
+    layout::{HEAD_BYTES, Head, Layout},
+    line,
+    options::Options,
+    pgn,
+    piece::{Cut, Kind, Piece},
     table, variant,
 };
 
@@ -198,7 +202,7 @@ impl Splitter {
         let (line, is_first) = (&self.text[span.clone()], span.start == self.start);
         let is_whole = span.len() < MAX_RECORD_BYTES || matches!(line.last(), Some(b'\n' | b'\r'));
         let ends_record = match &mut self.state {
-            State::AfterArray if !line::is_remark(line) => return Err(InputError::TextAfterArray),
+            State::AfterArray if !bytes::is_remark(line) => return Err(InputError::TextAfterArray),
             State::Rows { separator, is_open, plain_bytes }
                 if *is_open || (is_whole && !self.is_skipping) =>
             {
@@ -230,7 +234,7 @@ impl Splitter {
         let end = self.next_line(true).map_or(searched, |line| line.end);
         if let State::Rows { is_open, plain_bytes, .. } = &mut self.state {
             // The last line, which showed the quote to be a stray, may begin a row of several.
-            let lines = line::trim_end(&self.text[end..searched]);
+            let lines = bytes::trim_end(&self.text[end..searched]);
             (*is_open, *plain_bytes) = (false, memchr::memrchr2(b'\n', b'\r', lines).unwrap_or(0));
         }
         self.cut(end, Kind::OpenQuote)
@@ -311,7 +315,7 @@ impl Splitter {
         let (line, number, variant) = (self.lines + 1, self.records, self.variant);
         self.cuts.push(Cut { end, line, number, kind, variant });
         let completes_ending = self.after_carriage_return && text[0] == b'\n';
-        self.lines += line::count(text) - u64::from(completes_ending);
+        self.lines += bytes::count_lines(text) - u64::from(completes_ending);
         (self.start, self.after_carriage_return) = (end, last == b'\r');
         Ok(())
     }

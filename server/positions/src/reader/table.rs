@@ -5,11 +5,11 @@ use std::{borrow::Cow, cmp::Reverse, mem, ops::Range};
 use csv_core::{ReadFieldResult, ReaderBuilder};
 
 use super::{
-    Format, InputError, Options,
     beside::Meaning,
-    labels,
-    line::{self, SEPARATORS},
-    quoted,
+    bytes::{self, SEPARATORS, quoted},
+    error::InputError,
+    labels, line,
+    options::{Format, Options},
 };
 
 /// What people call a column of positions.
@@ -41,10 +41,10 @@ impl Table {
         is_full: bool,
         Options { format, column, .. }: &Options,
     ) -> Result<Option<(Table, usize)>, InputError> {
-        let is_data = |line: &[u8]| !line::is_remark(line) && line::looks_like_position(line);
+        let is_data = |line: &[u8]| !bytes::is_remark(line) && bytes::looks_like_position(line);
         // In a list of mates, every row may begin with a score such as `#5`.
         let may_be_data = |line: &[u8]| {
-            matches!(line, [b'#', next, ..] if *next != b' ') && line::looks_like_position(line)
+            matches!(line, [b'#', next, ..] if *next != b' ') && bytes::looks_like_position(line)
         };
         let first_data = match lines.iter().position(|(_, line)| is_data(line)) {
             None if !is_full => return Ok(None),
@@ -79,7 +79,7 @@ impl Table {
         // The semicolons of an EPD line part its operations.
         let has_operations = |it: &Reading| {
             let [first, others @ ..] = it.last_row() else { return false };
-            line::looks_like_position(first)
+            bytes::looks_like_position(first)
                 && !others.is_empty()
                 && (line::has_open_operation(first)
                     || others.iter().any(|it| it.starts_with(b"hmvc")))
@@ -110,7 +110,7 @@ impl Table {
 
     /// Takes the names from the whole header, of which the first lines may have had only a part.
     pub(super) fn with_header(&self, header: &[u8]) -> Table {
-        let names = Cells::new(self.separator).texts(line::trim_ending(header));
+        let names = Cells::new(self.separator).texts(bytes::trim_ending(header));
         Table::new(self.separator, self.column, names)
     }
 
@@ -137,7 +137,7 @@ impl Reading {
     /// The columns in which the last row has a position.
     fn positions(&self) -> Vec<usize> {
         let cells = self.last_row();
-        (0..cells.len()).filter(|&column| line::looks_like_position(&cells[column])).collect()
+        (0..cells.len()).filter(|&column| bytes::looks_like_position(&cells[column])).collect()
     }
 
     /// The right separator gives the last row as many cells as an earlier one, and leaves the least
@@ -163,14 +163,14 @@ impl Reading {
         };
         let column = self.positions().first().copied().unwrap_or(0);
         let fits = |&row: &usize| match self.rows[row].as_slice() {
-            _ if line::looks_like_position(lines[row].1) => false,
-            cells if line::is_remark(lines[row].1) && cells.len() != width => false,
+            _ if bytes::looks_like_position(lines[row].1) => false,
+            cells if bytes::is_remark(lines[row].1) && cells.len() != width => false,
             cells if cells.iter().all(Vec::is_empty) => false,
             cells if cells.iter().any(is_number) => {
                 is_table && cells.len() == width && is_numbered(cells)
             }
             [name] if width == 1 => {
-                has_known_name(name) || (is_table && !line::is_remark(lines[row].1))
+                has_known_name(name) || (is_table && !bytes::is_remark(lines[row].1))
             }
             cells => cells.len() == width || (is_table && cells.len() > column.max(1)),
         };
@@ -257,7 +257,7 @@ impl Cells {
 /// Whether a cell may have been torn apart at a separator, because it was quoted or escaped in some
 /// other way than ours. The row's width cannot tell, since labels change that.
 pub(super) fn is_torn(row: &[u8], cells: &[Range<usize>]) -> bool {
-    let cells = || cells.iter().map(|cell| line::trim_end(&row[cell.clone()]));
+    let cells = || cells.iter().map(|cell| bytes::trim_end(&row[cell.clone()]));
     let is_torn_within = |quote: u8| {
         let has_stray = |cell: &[u8]| match cell {
             [first, inner @ .., last] if [*first, *last] == [quote; 2] => {
@@ -283,7 +283,7 @@ pub(super) fn is_torn(row: &[u8], cells: &[Range<usize>]) -> bool {
 
 /// A cell's text, without the space and the quotes around it.
 pub fn unquoted(cell: &[u8]) -> Cow<'_, [u8]> {
-    match line::trim_end(cell).trim_ascii_start() {
+    match bytes::trim_end(cell).trim_ascii_start() {
         [b'"', inner @ .., b'"'] if inner.contains(&b'"') => {
             String::from_utf8_lossy(inner).replace("\"\"", "\"").into_bytes().into()
         }

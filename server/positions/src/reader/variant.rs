@@ -6,7 +6,10 @@ use shakmaty::{
 };
 use syzring_engine::Variant;
 
-use super::{BadRecord, letters, quoted};
+use super::{
+    bytes::{letters, quoted},
+    error::BadRecord,
+};
 
 pub fn initial_position(variant: Variant) -> VariantPosition {
     VariantPosition::new(match variant {

@@ -13,9 +13,9 @@ use anyhow::{Context, ensure};
 use futures_util::{Stream, StreamExt, stream};
 use syzring_engine::Variant;
 use syzring_positions::{
-    entry::Entry,
+    entry::ListEntry,
     file::{Input, InputArgs},
-    reader::line,
+    reader::bytes,
 };
 use tokio::sync::mpsc;
 
@@ -63,7 +63,7 @@ fn source(argument: &OsString, args: &InputArgs) -> anyhow::Result<Source> {
 fn is_fen(argument: &OsString) -> bool {
     let bytes = argument.as_bytes();
     let slashes = bytes.iter().filter(|&&byte| byte == b'/').count();
-    (slashes >= 5 || line::looks_like_position(bytes))
+    (slashes >= 5 || bytes::looks_like_position(bytes))
         && !matches!(bytes[0], b'/' | b'.')
         && !Path::new(argument).exists()
 }
@@ -77,20 +77,23 @@ impl Source {
     }
 
     /// Reads on another thread, so that waiting for input never holds up answers.
-    pub fn read(self, variant: Variant) -> io::Result<(impl Stream<Item = Entry> + Unpin, Reader)> {
+    pub fn read(
+        self,
+        variant: Variant,
+    ) -> io::Result<(impl Stream<Item = ListEntry> + Unpin, Reader)> {
         let (sender, mut receiver) = mpsc::channel(READ_AHEAD);
         let thread = thread::Builder::new().name("input".to_owned()).spawn(move || {
             let send = |entries| sender.blocking_send(entries).is_ok();
             match self {
                 Source::Fen(fen) => {
-                    send(vec![Entry::of_line(&fen, variant)]);
+                    send(vec![ListEntry::of_line(&fen, variant)]);
                     Ok(true)
                 }
                 Source::File(input) => {
                     let mut has_records = false;
                     input.read(|piece| {
                         let mut entries = Vec::new();
-                        has_records |= Entry::append_all(&piece, variant, &mut entries);
+                        has_records |= ListEntry::append_all(&piece, variant, &mut entries);
                         send(entries)
                     })?;
                     Ok(has_records)

@@ -20,7 +20,7 @@ use futures_util::{Stream, StreamExt};
 use indicatif::{ProgressBar, ProgressState};
 use shakmaty::{Position, variant::VariantPosition};
 use syzring_engine::{LocalEngine, Metric, Scope, Variant};
-use syzring_positions::{entry::Entry, file::InputArgs, progress, variant_named};
+use syzring_positions::{entry::ListEntry, file::InputArgs, progress, variant_named};
 
 use self::input::Source;
 use super::flags::{self, EngineArgs};
@@ -111,7 +111,7 @@ pub fn run(mut args: Args) -> anyhow::Result<()> {
     let others = args.others.open()?;
     match sources.as_slice() {
         [Source::Fen(fen)] if !args.csv => {
-            let position = Entry::of_line(fen, args.variant()).position()?;
+            let position = ListEntry::of_line(fen, args.variant()).position()?;
             flags::with_engine(&args.engine, async |it| {
                 probe_one(&args, it, &others, &position).await
             })
@@ -179,8 +179,8 @@ async fn probe_list(
             if let Err(error) = &outcome.result {
                 failures += 1;
                 if failures <= MAX_SHOWN_FAILURES {
-                    let (place, error) = (outcome.entry.place, error.for_operator());
-                    let _ = bar.suspend(|| writeln!(io::stderr(), "{name}:{place}: {error}"));
+                    let (location, error) = (outcome.entry.location, error.for_operator());
+                    let _ = bar.suspend(|| writeln!(io::stderr(), "{name}:{location}: {error}"));
                 }
             }
             if args.csv { csv::append_row(outcome, piece) } else { outcome.append_json_line(piece) }

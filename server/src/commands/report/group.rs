@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde::Serialize;
-use syzring_positions::access_log::Entry;
+use syzring_positions::access_log::LoggedRequest;
 
 use crate::util::latencies::Latencies;
 
@@ -37,7 +37,7 @@ impl Default for Group {
 }
 
 impl Group {
-    pub fn add(&mut self, entry: &Entry) {
+    pub fn add(&mut self, entry: &LoggedRequest) {
         self.requests += 1;
         self.errors += u64::from(entry.status >= Some(500));
         if let Some(duration) = entry.duration {

@@ -8,7 +8,7 @@ use std::{
 
 use serde::Serialize;
 use syzring_engine::TableName;
-use syzring_positions::access_log::Entry;
+use syzring_positions::access_log::LoggedRequest;
 
 /// It cannot outgrow the number of tables that exist.
 #[derive(Default)]
@@ -28,7 +28,7 @@ pub struct Row {
 }
 
 impl MissingTables {
-    pub fn add(&mut self, entry: &Entry) {
+    pub fn add(&mut self, entry: &LoggedRequest) {
         self.requests += u64::from(!entry.missing_tables.is_empty());
         for &table in &entry.missing_tables {
             let row = self.tables.entry(table).or_insert_with(|| Row {

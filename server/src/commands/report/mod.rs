@@ -12,7 +12,7 @@ use std::{
 use anyhow::{Context, ensure};
 use serde::Serialize;
 use syzring_engine::{Variant, fen, internals::Material};
-use syzring_positions::{access_log::Entry, file::read_lines, progress};
+use syzring_positions::{access_log::LoggedRequest, file::read_lines, progress};
 
 use self::{
     group::{Group, Summary},
@@ -108,7 +108,7 @@ impl Totals {
         let bar = progress::anywhere(move |state| format!("{name}: {} lines so far", state.pos()));
         for line in read_lines(path)? {
             let line = line?;
-            match Entry::parse(&line) {
+            match LoggedRequest::parse(&line) {
                 Some(entry) if entry.status.is_some() => self.add(&entry),
                 _ => self.ignored_lines += u64::from(!line.is_empty()),
             }
@@ -119,7 +119,7 @@ impl Totals {
 
     /// Only known routes and endgames give a group its name. Whatever else clients have sent, the
     /// groups are therefore few, and their names are safe to print.
-    fn add(&mut self, entry: &Entry) {
+    fn add(&mut self, entry: &LoggedRequest) {
         let path = entry.path();
         let (route, variant) = match Route::find(path) {
             Ok(Route::Probe(variant) | Route::Mainline(variant)) => (path, Some(variant)),

@@ -3,21 +3,23 @@
 //! Their sources are asked while the engine reads, and the moves are then ranked again with the new
 //! distances. If no source is configured, all this costs a probe one branch.
 
+mod distances;
 mod native;
 mod op1;
 
 use std::{path::PathBuf, sync::Arc};
 
 use futures_util::{TryFutureExt, future::try_join3};
-use shakmaty::{Move, Position, variant::VariantPosition};
-use syzring_engine::{Evaluation, Metric, Report, Request, Scope};
+use shakmaty::variant::VariantPosition;
+use syzring_engine::{Metric, Report, Request, Scope};
 
 use self::{
+    distances::Distances,
     native::{Library, Native},
     op1::Op1,
 };
 use super::{
-    error::{QueryError, SourceError},
+    error::QueryError,
     question::{Answer, DtcMode, Question},
 };
 
@@ -130,32 +132,5 @@ impl Configured {
         }
         report.rank(position);
         Ok(report)
-    }
-}
-
-/// The position itself, and then each move that `scope` asks for with the position after it.
-fn wanted<P: Position + Clone>(root: &P, scope: Scope) -> impl Iterator<Item = (Option<Move>, P)> {
-    let moves = scope.moves.then(|| root.legal_moves()).into_iter().flatten();
-    [None].into_iter().chain(moves.map(Some)).map(|mv| {
-        let mut position = root.clone();
-        if let Some(mv) = mv {
-            position.play_unchecked(mv);
-        }
-        (mv, position)
-    })
-}
-
-/// The distances from one source, each with the move that leads to its position. `None` stands for
-/// the probed position itself.
-#[derive(Default)]
-struct Distances(Vec<(Option<Move>, i32)>);
-
-impl Distances {
-    fn fill(&self, report: &mut Report, field: impl Fn(&mut Evaluation) -> &mut Option<i32>) {
-        let find = |mv| self.0.iter().find(|known| known.0 == mv).map(|known| known.1);
-        *field(&mut report.position) = find(None);
-        for child in &mut report.moves {
-            *field(&mut child.after) = find(Some(child.mv));
-        }
     }
 }

@@ -11,9 +11,9 @@ use shakmaty::{Bitboard, Board, Chess, Color, EnPassantMode, Position, fen::Fen}
 use syzring_engine::Scope;
 use tokio::{sync::Semaphore, time};
 
-use super::{Distances, SourceError, wanted};
+use super::distances::{Distances, wanted};
 use crate::{
-    query::{document::uci, question::DtcMode},
+    query::{document::uci, error::SourceError, question::DtcMode},
     util::http_client,
 };
 

@@ -9,8 +9,12 @@ use shakmaty::{
 use syzring_engine::{Variant, fen};
 
 use super::{
-    super::{BadRecord, letters, line, quoted, variant},
-    split_tag, tag_name,
+    super::{
+        bytes::{letters, quoted},
+        error::BadRecord,
+        line, variant,
+    },
+    tags::{split_tag, tag_name},
     tokens::{Token, tokens},
     words::{self, Word},
 };

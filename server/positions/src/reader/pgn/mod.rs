@@ -1,18 +1,20 @@
 //! PGN: where a game ends, and its positions that tables could have.
 
 mod game;
+mod tags;
 mod tokens;
 mod words;
 
-use self::words::RESULTS;
+use self::{tags::tag_name, words::RESULTS};
+use super::{
+    bytes::{self, BYTE_ORDER_MARK},
+    labels,
+};
+
 pub use self::{
     game::{Fault, Game, Ply, Variations},
     tokens::{Token, WORD_ENDS, tokens},
     words::Word,
-};
-use super::{
-    labels,
-    line::{self, BYTE_ORDER_MARK},
 };
 
 /// How our own sentence in a comment begins.
@@ -26,7 +28,7 @@ pub(super) fn begins(line: &[u8]) -> bool {
     let has_move = is_numbered && words.next().is_some_and(words::is_algebraic);
     tag_name(line).is_some()
         || line.strip_prefix(b"{").is_some_and(|it| it.starts_with(NOTE_PREFIX.as_bytes()))
-        || (has_move && !line::looks_like_position(line))
+        || (has_move && !bytes::looks_like_position(line))
 }
 
 pub(super) fn is_only_fen_tag(line: &[u8]) -> bool {
@@ -39,20 +41,6 @@ pub(super) fn is_only_fen_tag(line: &[u8]) -> bool {
 pub(super) fn continues(line: &[u8]) -> bool {
     let is_result = RESULTS.iter().any(|result| line == result.as_bytes());
     (begins(line) && !is_only_fen_tag(line)) || is_result || line.starts_with(b"{")
-}
-
-/// A tag's name, if a quote follows it as it should.
-fn tag_name(line: &[u8]) -> Option<&[u8]> {
-    let (name, rest) = split_tag(line)?;
-    let is_tag = name.first()?.is_ascii_alphabetic() && rest.trim_ascii_start().starts_with(b"\"");
-    is_tag.then_some(name)
-}
-
-/// The name after an opening bracket, and what follows it.
-fn split_tag(text: &[u8]) -> Option<(&[u8], &[u8])> {
-    let rest = text.strip_prefix(b"[")?.trim_ascii_start();
-    let len = rest.iter().take_while(|&&byte| byte.is_ascii_alphanumeric() || byte == b'_').count();
-    Some(rest.split_at(len))
 }
 
 /// Tells line by line where games begin.

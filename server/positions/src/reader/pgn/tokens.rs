@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::tag_name;
+use super::tags::tag_name;
 
 /// What parts words, besides plain white space.
 const GAPS: [&str; 4] = ["\u{a0}", "\u{feff}", "\0", "\x1a"];

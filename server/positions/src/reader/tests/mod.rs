@@ -11,6 +11,7 @@ use shakmaty::{EnPassantMode, fen::Fen, variant::VariantPosition};
 use syzring_engine::Variant;
 
 use super::{
+    bytes::MAX_RECORD_BYTES,
     pgn::{Game, Variations},
     *,
 };

@@ -7,7 +7,7 @@ use anyhow::{Context, ensure};
 use parking_lot::Mutex;
 use shakmaty::{Color, Setup};
 
-use super::helper::Loaded;
+use super::library::Loaded;
 
 const FULL_SET: c_int = 714;
 

@@ -9,10 +9,9 @@ use std::{
 
 use anyhow::Context;
 use parking_lot::Mutex;
-use shakmaty::Setup;
 use syzring_engine::fen;
 
-use super::Library;
+use super::library::{Library, Loaded};
 
 /// Lookups wait for the disk, so it pays to have more threads than cores.
 const THREADS: usize = 16;
@@ -22,13 +21,6 @@ pub struct HelperArgs {
     library: Library,
     #[arg(required = true)]
     folders: Vec<PathBuf>,
-}
-
-/// A library with its tables.
-pub struct Loaded {
-    pub tables: usize,
-    /// Takes a legal position without castling rights.
-    pub distance: fn(&Setup) -> Option<i32>,
 }
 
 pub fn run_helper(args: HelperArgs) -> anyhow::Result<()> {

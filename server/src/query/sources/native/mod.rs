@@ -11,6 +11,7 @@
 #[cfg(feature = "antichess-tb")]
 mod antichess_tb;
 mod helper;
+mod library;
 #[cfg(feature = "prophet")]
 mod prophet;
 mod supervisor;
@@ -19,59 +20,20 @@ use std::{fs, path::PathBuf};
 
 use anyhow::{Context, ensure};
 use shakmaty::{EnPassantMode, Position, fen::Fen};
-use syzring_engine::{Evaluation, Scope};
+use syzring_engine::Scope;
 use tokio::sync::{mpsc, oneshot};
 
-pub use self::helper::{HelperArgs, run_helper};
 use self::supervisor::Lookup;
-use super::{Distances, SourceError, wanted};
+use super::distances::{Distances, wanted};
+use crate::query::error::SourceError;
+
+pub use self::{
+    helper::{HelperArgs, run_helper},
+    library::Library,
+};
 
 /// Lookups that may wait for the helper: those of about 250 requests. More are refused.
 const QUEUE_LOOKUPS: usize = 8192;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Library {
-    Prophet,
-    AntichessTb,
-}
-
-impl Library {
-    /// The library's name, which is also that of its flag and of its cargo feature.
-    fn name(self) -> &'static str {
-        match self {
-            Library::Prophet => "prophet",
-            Library::AntichessTb => "antichess-tb",
-        }
-    }
-
-    fn is_built_in(self) -> bool {
-        match self {
-            Library::Prophet => cfg!(feature = "prophet"),
-            Library::AntichessTb => cfg!(feature = "antichess-tb"),
-        }
-    }
-
-    fn max_pieces(self) -> usize {
-        match self {
-            Library::Prophet => 6,
-            Library::AntichessTb => 4,
-        }
-    }
-
-    fn metric(self) -> &'static str {
-        match self {
-            Library::Prophet => "dtm",
-            Library::AntichessTb => "dtw",
-        }
-    }
-
-    pub fn field(self, evaluation: &mut Evaluation) -> &mut Option<i32> {
-        match self {
-            Library::Prophet => &mut evaluation.dtm,
-            Library::AntichessTb => &mut evaluation.dtw,
-        }
-    }
-}
 
 /// A running helper, which ends when this is dropped.
 pub struct Native {

@@ -11,7 +11,7 @@ use prophet_sys::{
 };
 use shakmaty::Setup;
 
-use super::helper::Loaded;
+use super::library::Loaded;
 
 const DRAW: c_int = 1000;
 

@@ -23,7 +23,7 @@ use tokio::{
     time,
 };
 
-use super::Library;
+use super::library::Library;
 
 /// How many lookups the helper is given at once, which is enough to keep its threads busy. The rest
 /// stay in the queue, where they survive a crash and are skipped if their client has left.

@@ -12,7 +12,7 @@ use super::{
     summary::{Summary, Tally},
 };
 use crate::{
-    entry::Place,
+    location::Location,
     reader::{
         BadRecord, Content, Piece, Record, line,
         pgn::{Game, Variations},
@@ -21,7 +21,7 @@ use crate::{
     review::Clock,
 };
 
-pub struct Sheet<'a> {
+pub struct ParsedPiece<'a> {
     piece: &'a Piece,
     /// One for each record.
     plans: Vec<Plan>,
@@ -49,8 +49,8 @@ enum Plan {
     Broken(BadRecord),
 }
 
-impl<'a> Sheet<'a> {
-    pub fn read(piece: &'a Piece, variant: Variant, clock: Clock) -> Sheet<'a> {
+impl<'a> ParsedPiece<'a> {
+    pub fn read(piece: &'a Piece, variant: Variant, clock: Clock) -> ParsedPiece<'a> {
         let mut queries = Vec::with_capacity(piece.records().len());
         let query = |mut position| {
             // The order of the moves depends on the clock too.
@@ -83,7 +83,7 @@ impl<'a> Sheet<'a> {
             Content::Broken(bad) => Plan::Broken(bad),
         };
         let plans = piece.contents(variant).map(plan).collect();
-        Sheet { piece, plans, queries }
+        ParsedPiece { piece, plans, queries }
     }
 
     /// Labels positions from memory, for as long as the block cache has most of what they need. That
@@ -112,7 +112,7 @@ impl<'a> Sheet<'a> {
 
     /// Call it once every query has its label.
     pub fn write(&self, fields: &Fields) -> (Vec<u8>, Summary) {
-        let Sheet { piece, plans, queries } = self;
+        let ParsedPiece { piece, plans, queries } = self;
         let mut labels = queries
             .iter()
             .map(|it| (it.label.get().expect("the sweep leaves none out"), &it.position));
@@ -120,13 +120,13 @@ impl<'a> Sheet<'a> {
             Vec::with_capacity(piece.len_bytes() + 16 * fields.list.len() * queries.len());
         let (mut writer, mut summary) = (Writer::new(&piece.layout, fields), Summary::default());
         for (record, plan) in piece.records().zip(plans) {
-            let place = Place::of(record, &piece.layout);
+            let location = Location::of(record, &piece.layout);
             match plan {
                 Plan::Copy => out.extend_from_slice(record.text),
                 Plan::Header => writer.header(record, &mut out),
                 Plan::Position => {
                     let (label, position) = labels.next().expect("each position has a query");
-                    summary.count(label, place);
+                    summary.count(label, location);
                     summary[Tally::Kept] +=
                         u64::from(writer.record(record, label, Some(position), &mut out));
                 }
@@ -134,14 +134,14 @@ impl<'a> Sheet<'a> {
                     let labels =
                         Vec::from_iter(labels.by_ref().take(game.plies.len()).map(|it| it.0));
                     let review = game::Review { text: record.text, game, labels: &labels, fields };
-                    review.write(place, &mut summary, &mut out);
+                    review.write(location, &mut summary, &mut out);
                 }
                 Plan::Bad(bad) => {
-                    summary.skip(place, bad);
+                    summary.skip(location, bad);
                     writer.record(record, &Label::for_bad(bad), None, &mut out);
                 }
                 Plan::Broken(bad) => {
-                    summary.skip(place, bad);
+                    summary.skip(location, bad);
                     out.extend_from_slice(record.text);
                 }
             }
