@@ -58,6 +58,10 @@ pub struct Config {
     pub peek: bool,
     /// The most files that stay open while idle. The default is half the process's limit.
     pub max_open_files: Option<usize>,
+    /// Compares each prefix file with its table in the background, at the start and after each reload.
+    /// Otherwise the first question that needs a table waits for that, which takes a read of the
+    /// table's own disk. A program that asks only a few questions has no use for it.
+    pub check_prefixes: bool,
     /// Keeps what is read from tables, local or remote, and looks there before it reads them again.
     /// It has no effect with a [`Storage`](crate::Storage), whose files have no versions.
     pub disk_cache: Option<DiskCache>,
@@ -93,6 +97,7 @@ impl Default for Config {
             sequential: false,
             peek: true,
             max_open_files: None,
+            check_prefixes: true,
             disk_cache: None,
             trust: false,
             seal_folder: SealFolder::usual().map(|folder| folder.0),

@@ -146,7 +146,7 @@ impl<I: Iterator<Item: Probeable>, T: Send + 'static> Bulk<I, T> {
                 return;
             }
             let positions = self.positions.by_ref().take(CHUNK_POSITIONS);
-            let positions = Vec::from_iter(positions.map(|it| it.to_variant_position()));
+            let positions = Vec::from_iter(positions.map(|it| it.variant_position().into_owned()));
             let (count, (reply, mut slots)) = (positions.len(), oneshot::channel());
             if count == 0 {
                 return;
@@ -211,7 +211,7 @@ impl<T: Send + 'static> Chunk<T> {
             if reply.is_closed() {
                 return;
             }
-            let cached = engine.seat().answer_now(question, &position).transpose();
+            let cached = engine.worker().thread.cached(question, &position).transpose();
             slots.push_back(cached.map(Slot::Ready).unwrap_or_else(|| {
                 let (reply, later) = oneshot::channel();
                 let work = terms.clone().ask(engine.request(), question, position);

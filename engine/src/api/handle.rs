@@ -141,7 +141,7 @@ impl Engine {
     }
 
     fn ask<Q: Question>(&self, question: Q, position: &impl Probeable) -> Call<Q::Answer> {
-        let position = position.to_variant_position();
+        let position = position.variant_position().into_owned();
         self.call(async move |mut request| request.ask(question, &position).await)
     }
 
@@ -151,7 +151,7 @@ impl Engine {
         question: impl Question,
         position: &impl Probeable,
     ) -> Result<(), ProbeError> {
-        let runner = self.0.wishes.add(question, position.to_variant_position());
+        let runner = self.0.wishes.add(question, position.variant_position().into_owned());
         match runner.map_or(Ok(()), |runner| self.send(async |local| runner.run(local).await)) {
             // If no thread can take the runner now, the next wish brings another.
             Err(ProbeError::Overloaded) => Ok(()),

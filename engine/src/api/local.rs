@@ -1,9 +1,11 @@
 //! The engine of one thread.
 
-use std::{fmt, rc::Rc};
+use std::{fmt, rc::Rc, sync::Arc};
+
+use tokio::task::JoinSet;
 
 use super::Tablebase;
-use crate::request::{Request, Seat, Worker};
+use crate::request::{Request, Worker, check_after_each_load};
 
 /// Probes on the thread that made it, with that thread's own ring.
 ///
@@ -13,12 +15,23 @@ use crate::request::{Request, Seat, Worker};
 pub struct LocalEngine {
     worker: Rc<Worker>,
     /// Behind an `Rc`, so that cloning an engine touches no count that other threads share.
-    tablebase: Rc<Tablebase>,
+    shared: Rc<Shared>,
+}
+
+struct Shared {
+    tablebase: Tablebase,
+    /// These end with the engine.
+    _tasks: JoinSet<()>,
 }
 
 impl LocalEngine {
     pub(super) fn new(tablebase: Tablebase, worker: Worker) -> LocalEngine {
-        LocalEngine { worker: Rc::new(worker), tablebase: Rc::new(tablebase) }
+        let (worker, mut tasks) = (Rc::new(worker), JoinSet::new());
+        if worker.store().config.check_prefixes {
+            let store = Arc::clone(&worker.thread.store);
+            tasks.spawn_local(check_after_each_load(store, Rc::downgrade(&worker)));
+        }
+        LocalEngine { worker, shared: Rc::new(Shared { tablebase, _tasks: tasks }) }
     }
 
     /// Begins a request. This allocates nothing.
@@ -27,13 +40,13 @@ impl LocalEngine {
         Request::new(Rc::clone(&self.worker))
     }
 
-    pub(super) fn seat(&self) -> &Seat {
-        &self.worker.seat
+    pub(super) fn worker(&self) -> &Rc<Worker> {
+        &self.worker
     }
 
     /// The tables and caches that this engine shares with other threads.
     pub fn tablebase(&self) -> &Tablebase {
-        &self.tablebase
+        &self.shared.tablebase
     }
 }
 

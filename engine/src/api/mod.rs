@@ -6,8 +6,8 @@ mod bulk;
 mod call;
 mod handle;
 mod local;
+mod per_thread;
 mod prober;
-mod seats;
 mod tablebase;
 mod wishes;
 

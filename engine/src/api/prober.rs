@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use shakmaty::Outcome;
+use shakmaty::{Outcome, variant::VariantPosition};
 use syzring_files::{catalog::Catalog, error::SetupError};
 use syzring_syzygy::{
     ProbeError,
@@ -16,10 +16,10 @@ use syzring_syzygy::{
     table::{Dtz, Metric, Probeable, Wdl},
 };
 
-use super::{Engine, Tablebase, seats::Seats};
+use super::{Engine, Tablebase, per_thread::PerThread};
 use crate::{
     config::Config,
-    request::{ForDtz, ForMainline, ForOutcome, ForReport, ForWdl, Question},
+    request::{ForDtz, ForMainline, ForOutcome, ForReport, ForWdl, LookAhead, Question},
 };
 
 /// What a [`Prober`] does when an answer needs bytes that are not in memory.
@@ -47,7 +47,7 @@ pub enum Wait {
 #[derive(Clone)]
 pub struct Prober {
     engine: Engine,
-    seats: Arc<Seats>,
+    threads: Arc<PerThread>,
     leaves_wishes: bool,
 }
 
@@ -68,7 +68,7 @@ impl Prober {
     }
 
     pub(super) fn new(engine: Engine) -> Prober {
-        Prober { engine, seats: Arc::default(), leaves_wishes: true }
+        Prober { engine, threads: Arc::default(), leaves_wishes: true }
     }
 
     /// A clone whose reads do not go on when a [`Wait`] is over. With [`Wait::Never`] it starts none,
@@ -90,8 +90,8 @@ impl Prober {
         self.ask(ForDtz, position, wait)
     }
 
-    /// See [`Request::probe`](crate::Request::probe). Only one that misses the cache starts a
-    /// [look-ahead](Config::look_ahead).
+    /// See [`Request::probe`](crate::Request::probe). On slow disks it may wake one of the engine's
+    /// threads, to [look ahead](Config::look_ahead).
     pub fn probe<P: Probeable>(
         &self,
         position: &P,
@@ -118,7 +118,8 @@ impl Prober {
     /// [`Tablebase::covers`] without its lock, for use in a search.
     #[inline]
     pub fn covers<P: Probeable>(&self, position: &P, metric: Metric) -> bool {
-        self.seats.with(self.tablebase(), |seat| seat.tables().covers(position, metric))
+        let position = position.variant_position();
+        self.threads.with(self.tablebase(), |thread| thread.tables().covers(&position, metric))
     }
 
     /// The threads behind it, which also take [many positions at once](Engine::wdl_all).
@@ -139,34 +140,43 @@ impl Prober {
         position: &impl Probeable,
         wait: Wait,
     ) -> Result<Q::Answer, ProbeError> {
-        match self.seats.with(self.tablebase(), |seat| seat.answer_now(question, position))? {
-            Some(answer) => Ok(answer),
-            None => self.ask_the_engine(question, position, wait),
-        }
+        let position = &*position.variant_position();
+        self.threads.with(self.tablebase(), |thread| {
+            let Some(answer) = thread.cached(question, position)? else {
+                return self.ask_the_engine(question, position, wait);
+            };
+            // What look-ahead has made quick needs a look-ahead too, or the chain would break.
+            let plan = |moves| LookAhead::plan(thread, position, moves, 0, self.leaves_wishes);
+            if let Some(look_ahead) = question.moves(&answer).and_then(plan) {
+                let _ = self.engine.send(async |local| look_ahead.start(local.worker()));
+            }
+            Ok(answer)
+        })
     }
 
     #[cold]
     fn ask_the_engine<Q: Question>(
         &self,
         question: Q,
-        position: &impl Probeable,
+        position: &VariantPosition,
         wait: Wait,
     ) -> Result<Q::Answer, ProbeError> {
-        let now = Instant::now();
-        let deadline = match wait {
-            Wait::Never => Some(now),
-            Wait::For(longest) => now.checked_add(longest),
-            Wait::Until(deadline) => Some(deadline),
-            Wait::Forever => None,
+        // Each of these holds up a thread, which bounds their number.
+        let call = || {
+            let position = position.clone();
+            self.engine.call(async move |it| it.never_refused().ask(question, &position).await)
         };
-        if deadline.is_none_or(|deadline| deadline > now) {
-            let position = position.to_variant_position();
-            // Each of these holds up a thread, which bounds their number.
-            let call = self
-                .engine
-                .call(async move |request| request.never_refused().ask(question, &position).await);
-            let Some(deadline) = deadline else { return call.wait() };
-            match call.wait_until(deadline) {
+        let deadline = match wait {
+            Wait::Never => None,
+            Wait::Until(deadline) => Some(deadline),
+            Wait::For(longest) => match Instant::now().checked_add(longest) {
+                None => return call().wait(),
+                deadline => deadline,
+            },
+            Wait::Forever => return call().wait(),
+        };
+        if let Some(deadline) = deadline.filter(|&deadline| deadline > Instant::now()) {
+            match call().wait_until(deadline) {
                 Err(ProbeError::TimedOut) => {}
                 answer => return answer,
             }

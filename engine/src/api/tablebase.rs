@@ -12,7 +12,7 @@ use super::{Engine, LocalEngine};
 use crate::{
     config::{Backend, Config},
     io::{self, Storage, StorageDriver},
-    request::{Seat, ThreadTotals, Worker},
+    request::{ThreadState, ThreadTotals, Worker},
     store::{Driver, Statistics, Store},
 };
 
@@ -35,9 +35,9 @@ struct Shared {
 /// The costs of all requests that have ended.
 #[derive(Default)]
 struct Totals {
-    /// One for each seat. Those of seats that have gone stay here until the next is made.
+    /// One for each thread. Those of threads that have gone stay here until the next is made.
     live: Vec<Arc<ThreadTotals>>,
-    of_ended_seats: Statistics,
+    of_ended_threads: Statistics,
 }
 
 impl Tablebase {
@@ -141,7 +141,7 @@ impl Tablebase {
     /// A position that is not covered may still have an answer, if the search does not come to a
     /// missing table.
     pub fn covers<P: Probeable>(&self, position: &P, metric: Metric) -> bool {
-        self.0.store.tables.get().covers(position, metric)
+        self.0.store.tables.get().covers(&position.variant_position(), metric)
     }
 
     /// The back end in use.
@@ -173,7 +173,7 @@ impl Tablebase {
             Some(driver) => driver(),
             None => io::driver(&self.0.store.config).map_err(SetupError::trying("make a ring"))?,
         };
-        Ok(LocalEngine::new(self.clone(), Worker::new(self.new_seat(), driver)))
+        Ok(LocalEngine::new(self.clone(), Worker::new(self.new_thread_state(), driver)))
     }
 
     /// Turns the calling thread into the runtime that the back end needs, and runs `work` there
@@ -194,7 +194,7 @@ impl Tablebase {
     /// Totals over all engines of this tablebase.
     pub fn statistics(&self) -> Statistics {
         let totals = self.0.totals.lock();
-        let mut statistics = totals.of_ended_seats.clone();
+        let mut statistics = totals.of_ended_threads.clone();
         totals.live.iter().for_each(|totals| totals.add_to(&mut statistics));
         self.0.store.add_to(&mut statistics);
         statistics
@@ -226,16 +226,16 @@ impl Tablebase {
         self.0.store.file_systems(device)
     }
 
-    /// Makes a seat for one more thread. It also adds up and forgets the totals of seats that have
+    /// Makes the state of one more thread. It also adds up and forgets the totals of threads that have
     /// gone, so that the list does not grow without bound.
     #[cold]
-    pub(super) fn new_seat(&self) -> Seat {
-        let Totals { live, of_ended_seats } = &mut *self.0.totals.lock();
+    pub(super) fn new_thread_state(&self) -> ThreadState {
+        let Totals { live, of_ended_threads } = &mut *self.0.totals.lock();
         let ended = live.extract_if(.., |totals| Arc::strong_count(totals) == 1);
-        ended.for_each(|totals| totals.add_to(of_ended_seats));
+        ended.for_each(|totals| totals.add_to(of_ended_threads));
         let totals = Arc::default();
         live.push(Arc::clone(&totals));
-        Seat::new(Arc::clone(&self.0.store), totals)
+        ThreadState::new(Arc::clone(&self.0.store), totals)
     }
 }
 

@@ -14,21 +14,23 @@
 use std::{
     cell::RefCell,
     collections::VecDeque,
+    num::NonZero,
     rc::Rc,
     sync::{Arc, atomic::Ordering::Relaxed},
     time::Duration,
 };
 
+use shakmaty::{Position, variant::VariantPosition};
 use syzring_syzygy::{
     probe::{MoveReport, Report, Scope},
-    table::{Material, Metric, TablePosition},
+    table::{Material, Metric},
 };
 use tokio::{
     task::{self, AbortHandle, JoinSet},
     time,
 };
 
-use super::{Request, Worker};
+use super::{Request, ThreadState, Worker};
 use crate::{
     schedule::{Class, QUIET},
     store::{Device, Outbox, Stamp},
@@ -64,39 +66,66 @@ impl LookAheads {
     }
 }
 
+/// The positions that are likely to be asked about next.
+pub struct LookAhead {
+    /// The device that holds their endgame.
+    device: Arc<Device>,
+    positions: Vec<VariantPosition>,
+    scope: Scope,
+}
+
 impl Request {
-    /// Starts a look-ahead from a position that has just been probed, if that is worthwhile. The
-    /// probe has waited for this many slow reads.
-    pub(super) fn look_ahead<P: TablePosition>(
+    /// Starts a look-ahead from a position that has just been probed, if that is worthwhile.
+    pub(super) fn look_ahead(
         &self,
-        position: &P,
-        scope: Scope,
+        position: &VariantPosition,
         report: &Report,
+        scope: Scope,
         slow_reads: u32,
     ) {
-        let (store, tables) = (self.worker.store(), self.worker.seat.tables());
-        let endgame = tables.of(P::VARIANT).get(&Material::of(position.board()));
-        let Some(table) = endgame.and_then(|endgame| endgame.table(Metric::Wdl)) else { return };
-        if table.file.listing.is_remote() {
-            return;
+        let is_wanted = self.class == Class::Needed && !self.is_cached_only;
+        let thread = &self.worker.thread;
+        if let Some(it) = LookAhead::plan(thread, position, (report, scope), slow_reads, is_wanted)
+        {
+            it.start(&self.worker);
         }
+    }
+}
+
+impl LookAhead {
+    /// Notes how many slow reads a probe has waited for. If a look-ahead `is_wanted` and worthwhile,
+    /// this says from where.
+    pub fn plan(
+        thread: &ThreadState,
+        position: &VariantPosition,
+        (report, scope): (&Report, Scope),
+        slow_reads: u32,
+        is_wanted: bool,
+    ) -> Option<LookAhead> {
+        let most = NonZero::new(thread.store.config.look_ahead as usize)?;
+        let (tables, material) = (thread.tables(), Material::of(position.board()));
+        let endgame = tables.of(position.variant().try_into().ok()?).get(&material)?;
+        let table = endgame.table(Metric::Wdl).filter(|it| !it.file.listing.is_remote())?;
         if slow_reads > 0 {
             table.coldness.store(COLDNESS, Relaxed);
         }
-        if self.class != Class::Needed
+        if !is_wanted
             || table.coldness.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_err()
-            || !store.allows_look_ahead(slow_reads)
+            || !thread.store.allows_look_ahead(slow_reads)
         {
-            return;
+            return None;
         }
         let after = |report: &MoveReport| {
             let mut child = position.clone();
             child.play_unchecked(report.mv);
             child
         };
-        let children = likely_moves(report).take(store.config.look_ahead as usize).map(after);
-        let (worker, device) = (Rc::clone(&self.worker), Arc::clone(&table.file.device));
-        self.worker.look_aheads.spawn(probe_all(worker, device, children.collect(), scope));
+        let positions = likely_moves(report).take(most.get()).map(after).collect();
+        Some(LookAhead { device: Arc::clone(&table.file.device), positions, scope })
+    }
+
+    pub fn start(self, worker: &Rc<Worker>) {
+        worker.look_aheads.spawn(probe_all(Rc::clone(worker), self));
     }
 }
 
@@ -110,12 +139,7 @@ fn likely_moves(report: &Report) -> impl Iterator<Item = &MoveReport> {
 
 /// Probes the positions, once the device that holds their endgame has become quiet. It stops
 /// short if the allowance runs out.
-async fn probe_all<P: TablePosition>(
-    worker: Rc<Worker>,
-    device: Arc<Device>,
-    positions: Vec<P>,
-    scope: Scope,
-) {
+async fn probe_all(worker: Rc<Worker>, LookAhead { device, positions, scope }: LookAhead) {
     loop {
         time::sleep(QUIET).await;
         if device.update(&mut Outbox::Sending, |state, now| state.scheduler.is_quiet(now)) {
@@ -124,8 +148,9 @@ async fn probe_all<P: TablePosition>(
     }
     let (store, mut probes) = (worker.store(), JoinSet::new());
     for (rank, position) in (0..).zip(positions).take_while(|_| store.allows_look_ahead(0)) {
-        let mut request = Request::new(Rc::clone(&worker)).in_class(Class::LookAhead);
-        (request.asker.stamp, request.handicap) = (Stamp::LOOK_AHEAD, rank * STEP);
+        let mut request = Request::new(Rc::clone(&worker));
+        (request.class, request.delay) = (Class::LookAhead, rank * STEP);
+        request.stamp = Stamp::LOOK_AHEAD;
         probes.spawn_local(async move { drop(request.probe(&position, scope).await) });
         // Let real requests have the thread between one probe's first attempt and the next.
         task::yield_now().await;

@@ -7,7 +7,10 @@ use std::{
 
 use syzring_syzygy::table::{Purpose, TableName};
 
-use super::{Request, account::Queued};
+use super::{
+    Request,
+    miss::{Lacking, Queued},
+};
 use crate::store::{FinishedRead, Role, Statistics};
 
 /// A read that takes this long is worth making ahead of time. One from flash memory is not.
@@ -68,25 +71,23 @@ pub struct Trace {
 }
 
 impl Request {
-    /// Adds a read to the request's cost and trace. Its round counts on from `earlier_rounds`.
-    pub(super) fn count_read(&mut self, read: &FinishedRead, queued: &Queued, earlier_rounds: u32) {
-        let round = earlier_rounds.saturating_add(queued.round);
-        let cost = &mut self.asker.cost;
+    /// Adds a read to the request's cost and trace, under one of the segments that it has brought.
+    pub(super) fn count_read(&mut self, read: &FinishedRead, segment: &Lacking, queued: Queued) {
+        let (cost, round) = (&mut self.cost, queued.round);
         (cost.reads, cost.rounds) = (cost.reads.saturating_add(1), cost.rounds.max(round));
-        let is_of_table = queued.role == Role::Table && !queued.from_disk_cache;
-        let is_slow = is_of_table && read.completed - read.submitted >= SLOW_READ;
+        let is_slow = segment.is_read_from_table() && read.completed - read.submitted >= SLOW_READ;
         self.slow_reads = self.slow_reads.wrapping_add(is_slow.into());
 
         let Some(Trace { start, reads }) = self.trace.as_deref_mut() else { return };
         reads.push(ReadTrace {
-            table: queued.reason.table,
-            purpose: queued.reason.purpose,
+            table: segment.table,
+            purpose: segment.purpose,
             offset: read.bytes.start,
             len_bytes: read.bytes.end - read.bytes.start,
             round,
-            speculative: queued.reason.speculative,
-            from_prefix: queued.role == Role::Prefix,
-            from_disk_cache: queued.from_disk_cache,
+            speculative: queued.began_as_guess,
+            from_prefix: segment.file.file.role == Role::Prefix,
+            from_disk_cache: segment.file.entry.is_some(),
             queued: queued.since - *start,
             submitted: read.submitted - *start,
             completed: read.completed - *start,

@@ -15,7 +15,7 @@ use syzring_syzygy::{
 
 use super::{
     Cost,
-    needs::{Needs, Parts, Reason},
+    miss::{Miss, Parts, Reason, State},
 };
 use crate::{
     io::Descriptor,
@@ -27,11 +27,13 @@ use crate::{
 pub struct Fetcher<'a> {
     pub store: &'a Store,
     pub stamp: Stamp,
+    /// Look-ahead never reads from a remote host.
+    pub is_look_ahead: bool,
     /// The segment that `peek_buffer` holds, if this attempt has copied one from the page cache.
     pub peeked: Option<SegmentKey>,
     pub peek_buffer: &'a mut Buffer,
     /// This stays `None` until the question first has to wait for something.
-    pub needs: &'a mut Option<Box<Needs>>,
+    pub miss: &'a mut Option<Box<Miss>>,
     /// The part of the search that is running.
     pub part: Parts,
     pub cost: &'a mut Cost,
@@ -123,28 +125,24 @@ impl Fetcher<'_> {
                 Fault::Damaged("a longer file"),
             ));
         }
-        if let Some(needs) = self.needs {
-            match needs.received.get(&key) {
-                Some(Ok(bytes)) => {
-                    copy(bytes);
-                    return Ok(());
-                }
-                Some(Err(fault)) => {
-                    let fault = fault.clone();
-                    return Err(self.fail(reason.table, file, key.offset(), fault));
-                }
-                None => {}
+        match self.miss.as_mut().and_then(|miss| miss.ask(key, self.part, reason.speculative)) {
+            Some(State::Arrived(Ok(bytes))) => {
+                copy(bytes);
+                return Ok(());
             }
-            if needs.has_asked(key, self.part, reason.speculative) {
-                return Err(Stop::Pending);
+            Some(State::Arrived(Err(fault))) => {
+                let fault = fault.clone();
+                return Err(self.fail(reason.table, file, key.offset(), fault));
             }
+            Some(State::Lacking(_) | State::GuessFailed) => return Err(Stop::Pending),
+            None => {}
         }
         if self.peeked != Some(key) {
             // Ask for both before returning for either, so that the two waits overlap.
             let (open, crc) = (self.open(file, key, reason), self.crc(file, key, reason));
             let (open, crc) = (open?, crc?);
             if !self.peek(&open, key, crc) {
-                self.needs.get_or_insert_default().ask(open, key, crc, reason, self.part);
+                self.miss.get_or_insert_default().lack(open, key, crc, reason, self.part);
                 return Err(Stop::Pending);
             }
         }
@@ -176,14 +174,14 @@ impl Fetcher<'_> {
         reason: Reason,
     ) -> Result<Option<Arc<Descriptor>>, Stop> {
         Ok(match file.slot.descriptor() {
-            None if file.listing.is_remote() && self.stamp == Stamp::LOOK_AHEAD => {
+            None if file.listing.is_remote() && self.is_look_ahead => {
                 self.error = Some(ProbeError::Overloaded);
                 return Err(Stop::Failed);
             }
             None if file.listing.is_remote() => None,
             None if self.store.opener.is_some() => {
-                let files = &mut self.needs.get_or_insert_default().files;
-                let opened = files.get(file, reason.speculative).ok_or(Stop::Pending)?;
+                let miss = self.miss.get_or_insert_default();
+                let opened = miss.open(file, !reason.speculative).ok_or(Stop::Pending)?;
                 let fail = |error| self.fail(reason.table, file, 0, Fault::Unreadable(error));
                 Some(opened.map_err(fail)?)
             }
@@ -223,8 +221,8 @@ impl Fetcher<'_> {
         if found {
             self.store.cache.insert(key, bytes, self.stamp);
             self.cost.peeks = self.cost.peeks.saturating_add(1);
-            if let Some(needs) = self.needs {
-                needs.keep_peeked(key, bytes);
+            if let Some(miss) = self.miss {
+                miss.keep_peeked(key, bytes);
             }
         }
         self.peeked = found.then_some(key);

@@ -5,16 +5,16 @@ use std::mem;
 use shakmaty::Move;
 use syzring_syzygy::{
     ProbeError,
-    probe::{Lookups, MoveValues, Uncovered},
+    probe::{Lookups, MoveValues, Node, Uncovered},
     table::{
         Code, Content, Dtz, Material, Metric, Placement, RecentBlocks, Selection, Source, Stop,
-        TableName, Variant, Wdl,
+        TableName, TablePosition, Variant, Wdl,
     },
 };
 
 use super::{
     fetch::Fetcher,
-    needs::{ROOT, part_of_move},
+    miss::{ROOT, part_of_move},
     source::TableSource,
 };
 use crate::store::{CodeId, Endgames, Header, LocalCodes, Table};
@@ -77,7 +77,9 @@ impl<'a> Attempt<'a> {
     }
 
     /// The subtable's id and then the index. A table's subtables have their ids in file order.
-    pub fn disk_order(&mut self, at: Placement<'_>) -> Result<u128, Stop> {
+    pub fn disk_order(&mut self, node: &Node<impl TablePosition>) -> Result<u128, Stop> {
+        node.check_reach(self)?;
+        let at = node.placement();
         let header = self.table(at.material, Metric::Wdl)?.header;
         let Selection { subtable, number, swap } =
             header.layout.select(at).expect("a WDL table stores both sides");
@@ -120,13 +122,13 @@ impl<'a> Attempt<'a> {
                 if place.is_err() && self.speculates {
                     source.guess_block(blocks, index);
                 }
-                let (place, visit) = place?;
+                let (place, last) = place?;
                 source.note_used(blocks.extent(place));
                 // Likewise, the block can be read while the code is pending.
                 if matches!(code, Err(Stop::Pending)) {
                     blocks.prefetch(source, place);
                 }
-                blocks.value(source, code?, place, visit)?
+                blocks.value(source, code?, place, last)?
             }
         };
         self.fetcher.note_decoded(id, index, value);
@@ -147,7 +149,7 @@ impl Fetcher<'_> {
     /// The number that an earlier attempt at this question has found at an index of a subtable.
     #[inline]
     pub fn decoded_earlier(&self, id: CodeId, index: u64) -> Option<u16> {
-        self.needs.as_ref()?.values.get(&(id, index)).copied()
+        self.miss.as_ref()?.values.get(&(id, index)).copied()
     }
 
     /// Counts a lookup, and keeps its number if there will be more attempts.
@@ -155,8 +157,8 @@ impl Fetcher<'_> {
     pub fn note_decoded(&mut self, id: CodeId, index: u64, value: u16) {
         self.cost.lookups = self.cost.lookups.saturating_add(1);
         // A guess is not remembered, so that its block is noted as used if it comes to be needed.
-        if let Fetcher { needs: Some(needs), speculating: false, .. } = self {
-            needs.values.insert((id, index), value);
+        if let Fetcher { miss: Some(miss), speculating: false, .. } = self {
+            miss.values.insert((id, index), value);
         }
     }
 }
@@ -233,7 +235,7 @@ impl Lookups for Attempt<'_> {
         let outer = self.fetcher.part;
         if outer == ROOT {
             let part = part_of_move(number);
-            if self.fetcher.needs.as_ref().is_some_and(|needs| needs.asleep & part != 0) {
+            if self.fetcher.miss.as_ref().is_some_and(|miss| miss.asleep & part != 0) {
                 return Err(Stop::Pending);
             }
             self.fetcher.part = part;
@@ -281,7 +283,7 @@ mod tests {
 
         let cost = Tablebase::new(catalog, Config::default()).unwrap().run_local(async |engine| {
             let mut request = engine.request();
-            request.asker.cost.lookups = u32::MAX;
+            request.cost.lookups = u32::MAX;
             request.wdl(&position).await.unwrap();
             request.cost()
         });

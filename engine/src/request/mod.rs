@@ -4,29 +4,27 @@
 //! as far as it can without them. The request then submits all those reads together, sleeps until
 //! something arrives, and makes the next attempt.
 //!
-//! A [`Seat`] can also make one attempt by itself, on any thread, and give up if that lacks bytes.
+//! One miss passes through these files, and back up again:
 //!
-//! Within an attempt, the calls go down through three layers:
-//!
-//! - [`lookup`] turns a position into a value from its table, and [`at_hand`] many at once.
-//! - [`source`] chooses which of the table's files to take bytes from.
-//! - [`fetch`] gets the bytes of one file, or notes in [`needs`] that they are lacking.
-//!
-//! Between attempts, [`waits`] passes those needs on to each device, through an [`account`].
+//! | File | Its part |
+//! |---|---|
+//! | [`question`] | runs the search |
+//! | [`lookup`], [`quiet_moves`] | turn one position into a value from its table, or many at once |
+//! | [`source`] | chooses which of the table's files to take bytes from |
+//! | [`fetch`] | gets the bytes of one file, or notes in the [`Miss`] that they are lacking |
+//! | [`wait`] | tells each [device](crate::store::Device) what is lacking, and takes what arrives |
 
-mod account;
 mod ahead;
-mod at_hand;
 mod cost;
 mod fetch;
 mod lookup;
-mod needs;
-mod openings;
+mod miss;
 mod prefixes;
 mod question;
-mod seat;
+mod quiet_moves;
 mod source;
-mod waits;
+mod thread;
+mod wait;
 mod worker;
 
 use std::{
@@ -36,24 +34,23 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use ahead::LookAhead;
 pub use cost::{Cost, ReadTrace, ThreadTotals};
+pub use prefixes::check_after_each_load;
 pub use question::{ForDtz, ForMainline, ForOutcome, ForReport, ForWdl, Question};
-pub use seat::Seat;
 use shakmaty::Outcome;
-pub use worker::{Turn, Worker};
-
 use syzring_syzygy::{
     ProbeError,
     probe::{Lookups, Mainline, Node, Report, Scope},
     table::{Dtz, Probeable, Stop, TablePosition, Variant, Wdl},
-    with_typed,
 };
+pub use thread::ThreadState;
+pub use worker::{Turn, Worker};
 
-use self::{cost::Trace, lookup::Attempt, seat::Asker, waits::Waits};
+use self::{cost::Trace, lookup::Attempt, miss::Miss, question::ForDiskOrder};
 use crate::{
-    config::Speculate,
     schedule::Class,
-    store::{Device, Tables, now},
+    store::{Inbox, Stamp, Tables, now},
 };
 
 /// Asks questions on a [`LocalEngine`](crate::LocalEngine), and accounts for what they cost.
@@ -72,19 +69,22 @@ use crate::{
 /// [`ProbeError::Castling`], [`ProbeError::TooManyPieces`] or [`ProbeError::MissingTable`].
 pub struct Request {
     worker: Rc<Worker>,
-    asker: Asker,
+    stamp: Stamp,
+    cost: Cost,
     /// The class of the reads that it needs for certain.
     class: Class,
     /// It stands in line as if it had arrived this much later.
-    handicap: Duration,
+    delay: Duration,
     deadline: Option<Instant>,
+    is_cached_only: bool,
     /// This is set if the request must see to it that the thread's other tasks run.
     turn: Option<Turn>,
     /// Whether a mainline returns to its caller before each move.
     is_stepwise: bool,
     /// Whether a busy device may turn it away.
     may_be_refused: bool,
-    admitted_by: Vec<Arc<Device>>,
+    /// The numbers of the devices that have taken it on.
+    admitted_by: Vec<u64>,
     /// How many of its reads were of a table on a slow device.
     slow_reads: u32,
     trace: Option<Box<Trace>>,
@@ -94,10 +94,12 @@ impl Request {
     #[inline]
     pub(crate) fn new(worker: Rc<Worker>) -> Request {
         Request {
-            asker: worker.seat.new_asker(worker.store().config.speculate != Speculate::Never),
+            stamp: worker.thread.next_stamp(),
+            cost: Cost::default(),
             worker,
             class: Class::Needed,
-            handicap: Duration::ZERO,
+            delay: Duration::ZERO,
+            is_cached_only: false,
             deadline: None,
             turn: None,
             is_stepwise: false,
@@ -114,20 +116,14 @@ impl Request {
         self
     }
 
-    fn in_class(mut self, class: Class) -> Request {
-        self.class = class;
-        // Speculation saves rounds at the price of reads, which pays only if somebody is waiting.
-        self.asker.speculates &= class == Class::Needed;
-        self
-    }
-
     /// Marks it as bulk work, for which nobody is waiting.
     ///
     /// While a device has other requests, all those of this kind together get a sixth of it. They
     /// are refused only if thousands are waiting, and never cause another's refusal.
     #[must_use]
-    pub fn batch(self) -> Request {
-        self.in_class(Class::Batch)
+    pub fn batch(mut self) -> Request {
+        self.class = Class::Batch;
+        self
     }
 
     /// Has it wait however busy the devices are. Keep a bounded number of such requests going.
@@ -151,6 +147,14 @@ impl Request {
         self
     }
 
+    /// Answers from memory alone. A question that would need a read starts none, and fails at once
+    /// with [`ProbeError::TimedOut`].
+    #[must_use]
+    pub fn cached_only(mut self) -> Request {
+        self.is_cached_only = true;
+        self
+    }
+
     /// Records each read from now on, for [`Request::trace`].
     #[must_use]
     pub fn traced(mut self) -> Request {
@@ -160,7 +164,7 @@ impl Request {
 
     /// What the questions so far have cost.
     pub fn cost(&self) -> Cost {
-        self.asker.cost
+        self.cost
     }
 
     /// The reads that a [traced](Request::traced) request waited for, in the order they ended.
@@ -203,88 +207,87 @@ impl Request {
         self.ask(ForOutcome, position).await
     }
 
+    /// A key by which positions sort as their values lie in the WDL tables, so that probing them in
+    /// that order sweeps each file once. It reads only the table's header.
+    pub async fn disk_order(&mut self, position: &impl Probeable) -> Result<u128, ProbeError> {
+        self.ask(ForDiskOrder, position).await
+    }
+
+    /// One raw lookup in a WDL table, for tools that examine tables. With no search, this is not the
+    /// position's result.
+    pub async fn stored_wdl<P: TablePosition>(&mut self, position: &P) -> Result<Wdl, ProbeError> {
+        let (node, tables) = (Node::new(position), self.worker.thread.tables());
+        self.step(&tables, P::VARIANT, |tables| tables.stored_wdl(node.placement())).await
+    }
+
+    /// The same in a DTZ table. It is `None` if the side to move is not stored.
+    pub async fn stored_dtz<P: TablePosition>(
+        &mut self,
+        position: &P,
+        wdl: Wdl,
+    ) -> Result<Option<Dtz>, ProbeError> {
+        let (node, tables) = (Node::new(position), self.worker.thread.tables());
+        self.step(&tables, P::VARIANT, |tables| tables.stored_dtz(node.placement(), wdl)).await
+    }
+
+    /// Answers a question from the tables that are current now.
     #[inline]
     pub(crate) async fn ask<Q: Question>(
         &mut self,
         question: Q,
         position: &impl Probeable,
     ) -> Result<Q::Answer, ProbeError> {
-        let typed = position.typed().map_err(ProbeError::Variant)?;
-        with_typed!(typed, |position| question.pursue(self, position).await)
-    }
-
-    /// A key by which positions sort as their values lie in the WDL tables, so that probing them in
-    /// that order sweeps each file once. It reads only the table's header.
-    pub async fn disk_order(&mut self, position: &impl Probeable) -> Result<u128, ProbeError> {
-        async fn of<P: TablePosition>(request: &mut Request, at: &P) -> Result<u128, ProbeError> {
-            let node = Node::new(at);
-            let order = |tables: &mut Attempt<'_>| {
-                node.check_reach(tables)?;
-                tables.disk_order(node.placement())
-            };
-            request.answer(P::VARIANT, order).await
+        let position = &*position.variant_position();
+        let variant = position.variant().try_into().map_err(ProbeError::Variant)?;
+        let (tables, earlier_reads) = (self.worker.thread.tables(), self.slow_reads);
+        let mut search = question.search(position);
+        let answer = loop {
+            match self.step(&tables, variant, &mut search).await? {
+                Some(answer) => break answer,
+                // Unlike tokio's, this yield is ready again at once.
+                None if self.is_stepwise => futures_lite::future::yield_now().await,
+                None => {}
+            }
+        };
+        if let Some((report, scope)) = question.moves(&answer) {
+            self.look_ahead(position, report, scope, self.slow_reads.wrapping_sub(earlier_reads));
         }
-        let typed = position.typed().map_err(ProbeError::Variant)?;
-        with_typed!(typed, |position| of(self, position).await)
+        Ok(answer)
     }
 
-    /// One raw lookup in a WDL table, with no search.
-    pub async fn stored_wdl<P: TablePosition>(&mut self, position: &P) -> Result<Wdl, ProbeError> {
-        let node = Node::new(position);
-        self.answer(P::VARIANT, |tables| tables.stored_wdl(node.placement())).await
-    }
-
-    /// One raw lookup in a DTZ table, with no search. `None` if the side to move is not stored.
-    pub async fn stored_dtz<P: TablePosition>(
-        &mut self,
-        position: &P,
-        wdl: Wdl,
-    ) -> Result<Option<Dtz>, ProbeError> {
-        let node = Node::new(position);
-        self.answer(P::VARIANT, |tables| tables.stored_dtz(node.placement(), wdl)).await
-    }
-
-    /// Answers a question from the tables that are current now.
+    /// Makes attempts at one step of a search, and waits for reads in between, until it is no longer
+    /// pending.
     #[inline]
-    async fn answer<T>(
-        &mut self,
-        variant: Variant,
-        question: impl FnMut(&mut Attempt<'_>) -> Result<T, Stop>,
-    ) -> Result<T, ProbeError> {
-        let tables = self.worker.seat.tables();
-        self.answer_from(&tables, variant, question).await
-    }
-
-    /// Makes attempts at `question`, and waits for reads in between, until it is no longer pending.
-    #[inline]
-    async fn answer_from<T>(
+    async fn step<T>(
         &mut self,
         tables: &Tables,
         variant: Variant,
-        mut question: impl FnMut(&mut Attempt<'_>) -> Result<T, Stop>,
+        mut search: impl FnMut(&mut Attempt<'_>) -> Result<T, Stop>,
     ) -> Result<T, ProbeError> {
         if let Some(turn) = &mut self.turn {
             turn.share().await;
         }
-        let mut attempt = |Request { worker, asker, .. }: &mut Request, needs: &mut _| {
-            worker.seat.attempt(asker, tables, variant, needs, &mut question)
+        let mut attempt = |Request { worker, stamp, class, cost, .. }: &mut Request,
+                           miss: &mut _| {
+            worker.thread.attempt((*stamp, *class), cost, (tables, variant), miss, &mut search)
         };
-        let mut needs = None;
-        if let Some(answer) = attempt(self, &mut needs)? {
-            return Ok(answer);
-        }
-        // Waiting takes a large future. Boxing it keeps this one small, for the common case in which
-        // everything is cached.
-        let keep_trying = async {
-            let mut waits = Waits::new(self, needs);
-            loop {
-                waits.wait(self).await?;
-                if let Some(answer) = attempt(self, &mut waits.needs)? {
-                    return Ok(answer);
-                }
+        let mut miss = None::<Box<Miss>>;
+        loop {
+            match attempt(self, &mut miss)? {
+                Some(found) => return Ok(found),
+                None if self.is_cached_only => return Err(ProbeError::TimedOut),
+                // Waiting takes a large future. Boxing it keeps this one small, for the common case
+                // in which everything is cached.
+                None => Box::pin(miss.get_or_insert_default().wait(self)).await?,
             }
-        };
-        Box::pin(keep_trying).await
+        }
+    }
+
+    /// A new place in the devices' lines.
+    fn new_inbox(&self) -> Arc<Inbox> {
+        let (ticket, home) = (self.worker.store().ticket(), self.worker.reader.mailbox());
+        let arrived = now() + self.delay;
+        Arc::new(Inbox::new(ticket, self.stamp, self.class, home, arrived, self.deadline))
     }
 }
 
@@ -292,7 +295,7 @@ impl Drop for Request {
     #[inline]
     fn drop(&mut self) {
         if self.class != Class::LookAhead {
-            self.worker.seat.totals.count(self.asker.cost);
+            self.worker.thread.totals.count(self.cost);
         }
     }
 }

@@ -1,72 +1,73 @@
 //! The kinds of question as types, so that each way in is written once for all of them.
+//!
+//! Nothing here is generic over the position. So the search is compiled once for each variant, in
+//! this crate, and not again in each program that asks.
 
-use std::{future::poll_fn, mem, task::Poll};
-
-use shakmaty::Outcome;
+use shakmaty::{Outcome, variant::VariantPosition};
 use syzring_syzygy::{
-    ProbeError,
-    probe::{self, LineSearch, Lookups, Mainline, MoveSearch, Node, Report, Scope},
+    probe::{self, LineSearch, Mainline, MoveSearch, Node, Report, Scope},
     table::{Dtz, Stop, TablePosition, Wdl},
 };
 
-use super::Request;
+use super::lookup::Attempt;
 
 pub trait Question: Copy + Send + Sync + 'static {
     type Answer: Send + 'static;
 
-    /// Searches from the start, with the bytes at hand.
-    fn attempt<P: TablePosition>(
-        self,
-        tables: &mut impl Lookups,
-        position: &P,
-    ) -> Result<Self::Answer, Stop>;
+    /// Begins the search for a position of a variant that has tables.
+    fn search(self, position: &VariantPosition) -> impl Search<Self::Answer>;
 
-    /// Makes attempts until there is an answer. A large search replaces this, to keep what it has
-    /// settled from one attempt to the next.
-    #[inline]
-    async fn pursue<P: TablePosition>(
-        self,
-        request: &mut Request,
-        position: &P,
-    ) -> Result<Self::Answer, ProbeError> {
-        request.answer(P::VARIANT, |tables| self.attempt(tables, position)).await
+    /// The report in an answer, if it has moves from which to look ahead.
+    fn moves(self, _: &Self::Answer) -> Option<(&Report, Scope)> {
+        None
     }
 }
 
-#[derive(Clone, Copy)]
-pub struct ForWdl;
+/// Each call is one attempt, which goes on from what the earlier ones have settled. It returns
+/// `None` when a step is done and another follows, such as the next move of a line.
+pub trait Search<T>: FnMut(&mut Attempt<'_>) -> Result<Option<T>, Stop> {}
 
-impl Question for ForWdl {
-    type Answer = Wdl;
+impl<T, F: FnMut(&mut Attempt<'_>) -> Result<Option<T>, Stop>> Search<T> for F {}
 
-    #[inline]
-    fn attempt<P: TablePosition>(self, tables: &mut impl Lookups, at: &P) -> Result<Wdl, Stop> {
-        probe::wdl(tables, &Node::new(at))
-    }
+/// Evaluates an expression with the position in its own type.
+macro_rules! with_own_type {
+    ($position:ident => $body:expr) => {
+        match $position {
+            VariantPosition::Chess($position) => $body,
+            VariantPosition::Atomic($position) => $body,
+            VariantPosition::Antichess($position) => $body,
+            _ => unreachable!("a question is asked only about a variant that has tables"),
+        }
+    };
 }
 
-#[derive(Clone, Copy)]
-pub struct ForDtz;
+/// Declares a question that is so small that each attempt starts afresh.
+macro_rules! small_question {
+    ($name:ident -> $answer:ty = |$tables:ident, $position:ident| $body:expr) => {
+        #[derive(Clone, Copy)]
+        pub struct $name;
 
-impl Question for ForDtz {
-    type Answer = Dtz;
+        impl Question for $name {
+            type Answer = $answer;
 
-    #[inline]
-    fn attempt<P: TablePosition>(self, tables: &mut impl Lookups, at: &P) -> Result<Dtz, Stop> {
-        probe::dtz(tables, &Node::new(at))
-    }
+            #[inline]
+            fn search(self, position: &VariantPosition) -> impl Search<$answer> {
+                fn attempt(
+                    $tables: &mut Attempt<'_>,
+                    $position: &VariantPosition,
+                ) -> Result<$answer, Stop> {
+                    with_own_type!($position => $body)
+                }
+                move |tables: &mut Attempt<'_>| attempt(tables, position).map(Some)
+            }
+        }
+    };
 }
 
-#[derive(Clone, Copy)]
-pub struct ForOutcome;
-
-impl Question for ForOutcome {
-    type Answer = Outcome;
-
-    fn attempt<P: TablePosition>(self, tables: &mut impl Lookups, at: &P) -> Result<Outcome, Stop> {
-        probe::adjudicate(tables, at)
-    }
-}
+small_question!(ForWdl -> Wdl = |tables, at| probe::wdl(tables, &Node::new(at)));
+small_question!(ForDtz -> Dtz = |tables, at| probe::dtz(tables, &Node::new(at)));
+small_question!(ForOutcome -> Outcome = |tables, at| probe::adjudicate(tables, at));
+small_question!(ForDiskOrder -> u128 = |tables, at| tables.disk_order(&Node::new(at)));
 
 #[derive(Clone, Copy)]
 pub struct ForReport(pub Scope);
@@ -74,25 +75,19 @@ pub struct ForReport(pub Scope);
 impl Question for ForReport {
     type Answer = Report;
 
-    fn attempt<P: TablePosition>(self, tables: &mut impl Lookups, at: &P) -> Result<Report, Stop> {
-        let mut search = MoveSearch::new(at, self.0);
-        search.advance(tables).map(|()| search.finish())
+    fn search(self, position: &VariantPosition) -> impl Search<Report> {
+        fn of(position: &impl TablePosition, scope: Scope) -> Box<dyn Search<Report>> {
+            let mut search = Some(MoveSearch::new(position, scope));
+            Box::new(move |tables: &mut Attempt<'_>| {
+                search.iter_mut().try_for_each(|search| search.advance(tables))?;
+                Ok(search.take().map(MoveSearch::finish))
+            })
+        }
+        with_own_type!(position => of(position, self.0))
     }
 
-    async fn pursue<P: TablePosition>(
-        self,
-        request: &mut Request,
-        position: &P,
-    ) -> Result<Report, ProbeError> {
-        let (ForReport(scope), earlier_reads) = (self, request.slow_reads);
-        let mut search = MoveSearch::new(position, scope);
-        request.answer(P::VARIANT, |tables| search.advance(tables)).await?;
-        let report = search.finish();
-        if request.worker.store().config.look_ahead > 0 && scope.moves {
-            let slow_reads = request.slow_reads.wrapping_sub(earlier_reads);
-            request.look_ahead(position, scope, &report, slow_reads);
-        }
-        Ok(report)
+    fn moves(self, report: &Report) -> Option<(&Report, Scope)> {
+        self.0.moves.then_some((report, self.0))
     }
 }
 
@@ -102,39 +97,17 @@ pub struct ForMainline;
 impl Question for ForMainline {
     type Answer = Mainline;
 
-    fn attempt<P: TablePosition>(
-        self,
-        tables: &mut impl Lookups,
-        position: &P,
-    ) -> Result<Mainline, Stop> {
-        let mut line = LineSearch::start(tables, position)?;
-        while line.continues() {
-            line.advance(tables)?;
-        }
-        Ok(line.finish())
-    }
-
-    async fn pursue<P: TablePosition>(
-        self,
-        request: &mut Request,
-        position: &P,
-    ) -> Result<Mainline, ProbeError> {
-        let current = request.worker.seat.tables();
-        let start =
-            request.answer_from(&current, P::VARIANT, |tables| LineSearch::start(tables, position));
-        let mut line = start.await?;
-        while line.continues() {
-            let mut must_pause = request.is_stepwise;
-            poll_fn(|cx| {
-                if mem::take(&mut must_pause) {
-                    cx.waker().wake_by_ref();
-                    return Poll::Pending;
+    fn search(self, position: &VariantPosition) -> impl Search<Mainline> {
+        fn of<P: TablePosition>(position: &P) -> Box<dyn Search<Mainline> + '_> {
+            let mut line = None::<LineSearch<P>>;
+            Box::new(move |tables: &mut Attempt<'_>| {
+                match &mut line {
+                    None => line = Some(LineSearch::start(tables, position)?),
+                    Some(line) => line.advance(tables)?,
                 }
-                Poll::Ready(())
+                Ok(line.take_if(|line| !line.continues()).map(LineSearch::finish))
             })
-            .await;
-            request.answer_from(&current, P::VARIANT, |tables| line.advance(tables)).await?;
         }
-        Ok(line.finish())
+        with_own_type!(position => of(position))
     }
 }

@@ -13,10 +13,10 @@ use syzring_syzygy::{
     },
 };
 
-use super::{fetch::Fetcher, needs::Reason};
+use super::{fetch::Fetcher, miss::Reason};
 use crate::{
     schedule::SegmentKey,
-    store::{Fault, File, Header, Role, SEGMENT_WORDS, Stamp, Table},
+    store::{Fault, File, Header, Role, SEGMENT_WORDS, Table},
 };
 
 /// One table, as the decoder sees it.
@@ -90,7 +90,7 @@ impl<'a> TableSource<'a, '_> {
         let mut sizes = iter::once(&table.file).chain(table.copies()).map(size);
         let table_bytes = sizes.find(|size| *size != Err(Stop::Failed)).ok_or(Stop::Failed)??;
         match prefix_bytes {
-            Err(stop) if stop == Stop::Pending || fetcher.stamp == Stamp::LOOK_AHEAD => Err(stop),
+            Err(stop) if stop == Stop::Pending || fetcher.is_look_ahead => Err(stop),
             known => Ok((table_bytes, known.unwrap_or(0))),
         }
     }
@@ -135,8 +135,10 @@ impl<'a> TableSource<'a, '_> {
     #[inline]
     pub fn note_used(&mut self, block: Range<u64>) {
         let file = self.file_for(block.end);
-        if let Fetcher { needs: Some(needs), speculating: false, .. } = self.fetcher {
-            needs.used.extend([block.start, block.end - 1].map(|at| SegmentKey::new(file.id, at)));
+        if let Fetcher { miss: Some(miss), speculating: false, .. } = self.fetcher {
+            for at in [block.start, block.end - 1] {
+                miss.note_used(SegmentKey::new(file.id, at));
+            }
         }
     }
 

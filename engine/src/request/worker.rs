@@ -5,24 +5,24 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Seat, ahead::LookAheads};
+use super::{ThreadState, ahead::LookAheads};
 use crate::store::{Driver, Reader, Store};
 
 /// One thread's part of the engine.
 pub struct Worker {
-    pub seat: Seat,
+    pub thread: ThreadState,
     pub reader: Reader,
     pub look_aheads: LookAheads,
 }
 
 impl Worker {
-    pub fn new(seat: Seat, driver: Rc<Driver>) -> Worker {
-        Worker { seat, reader: Reader::new(driver), look_aheads: LookAheads::default() }
+    pub fn new(thread: ThreadState, driver: Rc<Driver>) -> Worker {
+        Worker { thread, reader: Reader::new(driver), look_aheads: LookAheads::default() }
     }
 
     #[inline]
     pub fn store(&self) -> &Store {
-        &self.seat.store
+        &self.thread.store
     }
 }
 

@@ -23,6 +23,6 @@ mod want;
 pub use allowance::Allowance;
 pub use key::{FileId, SegmentKey};
 pub use order::{Order, Standing};
-pub use queue::{Segment, Start};
+pub use queue::{Start, Waiting};
 pub use scheduler::{Limits, QUIET, Scheduler};
 pub use want::{Class, Ticket, Waiter, Want};

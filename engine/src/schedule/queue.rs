@@ -10,8 +10,8 @@ use rustc_hash::FxHashMap;
 
 use super::{Class, Limits, SegmentKey, Ticket, Waiter, Want};
 
-/// A segment that is wanted, or that a read covers to bridge a gap between wanted ones.
-pub struct Segment<W> {
+/// Who waits for one segment. Nobody does if a read covers it only to bridge a gap.
+pub struct Waiting<W> {
     /// The checksum that its bytes should have. The queue only carries this along.
     pub crc: Option<u32>,
     pub wants: Vec<Want<W>>,
@@ -29,8 +29,8 @@ pub struct Start<F, W> {
     pub segments: Vec<(Option<u32>, Option<W>)>,
 }
 
-struct Entry<F, W> {
-    segment: Segment<W>,
+struct Segment<F, W> {
+    waiting: Waiting<W>,
     file: F,
     queued: Instant,
     state: State,
@@ -38,18 +38,18 @@ struct Entry<F, W> {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
-    Waiting,
+    Queued,
     /// It must get a read of its own. That is so after a read that covered it came to nothing,
     /// since a neighbouring segment may have been the cause.
-    WaitingAlone,
+    QueuedAlone,
     Started,
 }
 
-type Place = (Instant, Ticket, SegmentKey);
+type Rank = (Instant, Ticket, SegmentKey);
 
 /// The wants whose reads have not started.
 #[derive(Default)]
-struct Lines([BTreeSet<Place>; Class::COUNT]);
+struct Lines([BTreeSet<Rank>; Class::COUNT]);
 
 impl Lines {
     fn enter(&mut self, key: SegmentKey, want: &Want<impl Waiter>) {
@@ -63,7 +63,7 @@ impl Lines {
 
 /// `F` is a handle to an open file, and `W` a handle to a waiting request.
 pub struct Queue<F, W> {
-    entries: FxHashMap<SegmentKey, Entry<F, W>>,
+    entries: FxHashMap<SegmentKey, Segment<F, W>>,
     lines: Lines,
     /// How many of the entries are being read.
     started: usize,
@@ -87,7 +87,7 @@ impl<F: Clone, W: Waiter> Queue<F, W> {
     /// The want at the head of a class's line.
     pub fn first(&self, class: Class) -> Option<(SegmentKey, &Want<W>)> {
         let &(_, ticket, key) = self.lines.0[class as usize].first()?;
-        let mut wants = self.entries[&key].segment.wants.iter();
+        let mut wants = self.entries[&key].waiting.wants.iter();
         Some((key, wants.find(|want| want.waiter.ticket() == ticket)?))
     }
 
@@ -100,18 +100,18 @@ impl<F: Clone, W: Waiter> Queue<F, W> {
         want: Want<W>,
         now: Instant,
     ) {
-        let entry = self.entries.entry(key).or_insert_with(|| Entry::new(file.clone(), now));
+        let entry = self.entries.entry(key).or_insert_with(|| Segment::new(file.clone(), now));
         if entry.state != State::Started {
             self.lines.enter(key, &want);
         }
-        entry.segment.crc = crc;
-        entry.segment.wants.push(want);
+        entry.waiting.crc = crc;
+        entry.waiting.wants.push(want);
     }
 
     /// Takes back a request's want. The segment is dropped if nobody else wants it and its read has
     /// not started.
     pub fn remove(&mut self, key: SegmentKey, ticket: Ticket) -> Option<Want<W>> {
-        let Entry { segment: Segment { wants, .. }, state, .. } = self.entries.get_mut(&key)?;
+        let Segment { waiting: Waiting { wants, .. }, state, .. } = self.entries.get_mut(&key)?;
         let want = wants.remove(wants.iter().position(|want| want.waiter.ticket() == ticket)?);
         self.lines.leave(key, &want);
         if wants.is_empty() && *state != State::Started {
@@ -127,18 +127,19 @@ impl<F: Clone, W: Waiter> Queue<F, W> {
     /// segments 10, 13 and 17 are waiting and 13 is first in line, the read covers 10 to 13.
     pub fn start(&mut self, first: SegmentKey, lead: Want<W>, limits: Limits) -> Start<F, W> {
         let Limits { window_segments: window, max_gap_segments: gap, .. } = limits;
-        let Entry { ref file, queued, state, .. } = self.entries[&first];
-        let (file, window) = (file.clone(), if state == State::Waiting { window } else { 1 });
+        let Segment { ref file, queued, state, .. } = self.entries[&first];
+        let (file, window) = (file.clone(), if state == State::Queued { window } else { 1 });
         let before = first.segment() % window;
         let start = self.furthest((1..=before).map(|n| first.minus(n)), gap).unwrap_or(first);
         let last = self.furthest((1..window - before).map(|n| first.plus(n)), gap).unwrap_or(first);
 
         let keys = start..last.plus(1);
         let start_segment = |key| {
-            let entry = self.entries.entry(key).or_insert_with(|| Entry::new(file.clone(), queued));
+            let entry =
+                self.entries.entry(key).or_insert_with(|| Segment::new(file.clone(), queued));
             entry.state = State::Started;
             self.started += 1;
-            let Segment { crc, wants } = &entry.segment;
+            let Waiting { crc, wants } = &entry.waiting;
             wants.iter().for_each(|want| self.lines.leave(key, want));
             (*crc, wants.iter().min_by_key(|want| want.class).map(|want| want.waiter.clone()))
         };
@@ -157,7 +158,7 @@ impl<F: Clone, W: Waiter> Queue<F, W> {
         let (mut last, mut gap) = (None, 0);
         for key in keys {
             match self.entries.get(&key) {
-                Some(entry) if entry.state == State::Waiting => (last, gap) = (Some(key), 0),
+                Some(entry) if entry.state == State::Queued => (last, gap) = (Some(key), 0),
                 None if gap < max_gap => gap += 1,
                 _ => break,
             }
@@ -166,8 +167,8 @@ impl<F: Clone, W: Waiter> Queue<F, W> {
     }
 
     /// Ends a read, and returns each of its segments.
-    pub fn finish(&mut self, keys: Range<SegmentKey>) -> Vec<Segment<W>> {
-        SegmentKey::each(keys).map(|key| self.take_started(key).segment).collect()
+    pub fn finish(&mut self, keys: Range<SegmentKey>) -> Vec<Waiting<W>> {
+        SegmentKey::each(keys).map(|key| self.take_started(key).waiting).collect()
     }
 
     /// Ends a read that brought no usable result. Those of its segments that are still wanted go
@@ -175,23 +176,23 @@ impl<F: Clone, W: Waiter> Queue<F, W> {
     pub fn retry(&mut self, keys: Range<SegmentKey>, now: Instant) {
         for key in SegmentKey::each(keys) {
             let entry = self.take_started(key);
-            if !entry.segment.wants.is_empty() {
-                entry.segment.wants.iter().for_each(|want| self.lines.enter(key, want));
+            if !entry.waiting.wants.is_empty() {
+                entry.waiting.wants.iter().for_each(|want| self.lines.enter(key, want));
                 self.entries
-                    .insert(key, Entry { state: State::WaitingAlone, queued: now, ..entry });
+                    .insert(key, Segment { state: State::QueuedAlone, queued: now, ..entry });
             }
         }
     }
 
-    fn take_started(&mut self, key: SegmentKey) -> Entry<F, W> {
+    fn take_started(&mut self, key: SegmentKey) -> Segment<F, W> {
         self.started -= 1;
         self.entries.remove(&key).expect("a segment stays until its read ends, which it does once")
     }
 }
 
-impl<F, W> Entry<F, W> {
+impl<F, W> Segment<F, W> {
     fn new(file: F, queued: Instant) -> Self {
-        let segment = Segment { crc: None, wants: Vec::new() };
-        Entry { segment, file, queued, state: State::Waiting }
+        let waiting = Waiting { crc: None, wants: Vec::new() };
+        Segment { waiting, file, queued, state: State::Queued }
     }
 }

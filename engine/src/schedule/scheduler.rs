@@ -20,7 +20,7 @@ use std::{
 };
 
 use super::{
-    Class, Segment, SegmentKey, Start, Ticket, Waiter, Want,
+    Class, SegmentKey, Start, Ticket, Waiter, Waiting, Want,
     backlog::{Backlog, Forecast},
     queue::Queue,
 };
@@ -242,7 +242,7 @@ impl<F: Clone, W: Waiter> Scheduler<F, W> {
         keys: Range<SegmentKey>,
         class: Class,
         now: Instant,
-    ) -> Vec<Segment<W>> {
+    ) -> Vec<Waiting<W>> {
         self.in_flight[class as usize] -= 1;
         let (segments, mut needed) = (self.queue.finish(keys), 0);
         for want in segments.iter().flat_map(|segment| &segment.wants) {

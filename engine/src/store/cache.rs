@@ -67,6 +67,12 @@ impl Stamp {
     /// Like [`Stamp::LOOK_AHEAD`], for a segment whose first use by a request is to be counted.
     pub const READ_AHEAD: Stamp = Stamp(255);
 
+    /// The stamp for the request after this one.
+    #[inline]
+    pub fn next(self) -> Stamp {
+        Stamp(if self.0 + 1 < Stamp::LOOK_AHEAD.0 { self.0 + 1 } else { 0 })
+    }
+
     #[inline]
     fn is_of_a_request(self) -> bool {
         self.0 < Stamp::LOOK_AHEAD.0

@@ -15,16 +15,16 @@ use syzring_files::{
     catalog::{HostStatus, MAX_REMOTE_READ_BYTES},
     sync::Mutex,
 };
-use syzring_syzygy::table::SEGMENT_BYTES;
+use syzring_syzygy::{ProbeError, table::SEGMENT_BYTES};
 
 use super::{
-    Claim, DamageLog, DeviceStatistics, Inbox, OpenFile, Outbox, Read, RemoteStatistics,
-    SegmentCache, Stamp, Store, now, sealer::SealerState, watchdog::Watchdog,
+    DamageLog, DeviceStatistics, Inbox, OpenFile, Outbox, Read, RemoteStatistics, SegmentCache,
+    Stamp, StartedRead, Store, now, sealer::SealerState, watchdog::Watchdog,
 };
 use crate::{
     config::{Config, Speculate},
     io::Threads,
-    schedule::{self, Limits, SegmentKey},
+    schedule::{self, Class, Limits, SegmentKey},
 };
 
 /// How many more threads a device may have than reads in flight. These let a file be opened even
@@ -148,6 +148,15 @@ impl Device {
         self.cache.contains(key, stamp)
     }
 
+    /// Takes on a request that needs this many segments at first, unless it is too busy.
+    pub fn admit(&self, class: Class, segments: usize) -> Result<(), ProbeError> {
+        self.update(&mut Outbox::Sending, |State { scheduler, statistics }, now| {
+            let admitted = scheduler.admits(class, segments, now);
+            statistics.refusals += u64::from(!admitted);
+            admitted.then_some(()).ok_or(ProbeError::Overloaded)
+        })
+    }
+
     /// Tells the scheduler of an event, and puts the reads that can then start into `outbox`.
     pub fn update<T>(
         &self,
@@ -168,10 +177,10 @@ impl Device {
         for start in starts {
             let buffer = self.spare_buffers.lock().pop().unwrap_or_default();
             let (home, remote) = (start.lead.waiter.home.clone(), start.file.remote().cloned());
-            let claim = Claim::new(start, now);
+            let read = StartedRead::new(start, now);
             match remote {
-                Some(file) => claim.read_remotely(file, buffer),
-                None => outbox.put(Read::new(claim, buffer), &home),
+                Some(file) => read.read_remotely(file, buffer),
+                None => outbox.put(Read::new(read, buffer), &home),
             }
         }
         result

@@ -13,15 +13,14 @@ use syzring_files::sync::Mutex;
 use super::{Fault, Mailbox, Stamp};
 use crate::{
     io::Descriptor,
-    schedule::{FileId, SegmentKey, Ticket, Waiter},
+    schedule::{Class, FileId, SegmentKey, Ticket, Waiter},
 };
 
 /// The result of an I/O operation, in a form that can be cloned for each request that waited for
 /// it.
 pub type SharedResult<T> = Result<Arc<T>, Arc<io::Error>>;
 
-/// A segment's bytes, or why there are none.
-pub type Received = Result<Arc<[u8]>, Fault>;
+pub type SegmentBytes = Result<Arc<[u8]>, Fault>;
 
 /// A read that has ended.
 pub struct FinishedRead {
@@ -33,7 +32,7 @@ pub struct FinishedRead {
     pub completed: Instant,
     /// Those of the read's segments that some request was waiting for. One that has no outcome must
     /// be asked for again, and will then be found elsewhere or be known not to exist.
-    pub segments: Vec<(SegmentKey, Option<Received>)>,
+    pub segments: Vec<(SegmentKey, Option<SegmentBytes>)>,
 }
 
 /// A message to a waiting request.
@@ -48,6 +47,8 @@ pub enum Arrival {
 pub struct Inbox {
     pub ticket: Ticket,
     pub stamp: Stamp,
+    /// The class of the reads that it needs for certain.
+    pub class: Class,
     /// Where its reads are sent to be made.
     pub home: Mailbox,
     pub arrived: Instant,
@@ -74,11 +75,12 @@ impl Inbox {
     pub fn new(
         ticket: Ticket,
         stamp: Stamp,
+        class: Class,
         home: Mailbox,
         arrived: Instant,
         deadline: Option<Instant>,
     ) -> Inbox {
-        Inbox { ticket, stamp, home, arrived, deadline, state: Mutex::default() }
+        Inbox { ticket, stamp, class, home, arrived, deadline, state: Mutex::default() }
     }
 
     /// Adds a message, and wakes the request.

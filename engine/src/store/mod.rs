@@ -7,10 +7,10 @@
 //! - The request has the [`File`] opened by the [`Opener`], if it is local and closed.
 //! - It tries to copy the segment from the kernel's page cache, with [`OpenFile::peek`].
 //! - Failing that, it tells the scheduler of the file's [`Device`] that it wants the segment.
-//! - When its turn has come, the device makes a [`Claim`] on it and its wanted neighbours. That
+//! - When its turn has come, the device starts one [`StartedRead`] of it and its wanted neighbours. That
 //!   goes to the [`Mailbox`] of the request's thread, whose back end reads them, or to the
 //!   threads of a remote file's network.
-//! - The claim verifies the bytes, caches them, and delivers them to the [`Inbox`] of each request
+//! - When it ends, it verifies the bytes, caches them, and delivers them to the [`Inbox`] of each request
 //!   that waits for them.
 //!
 //! [`trust`] says what they are verified against, [`sealer`] makes that for large tables, and
@@ -22,7 +22,6 @@ mod cache_model;
 #[cfg(test)]
 mod cache_tests;
 mod cached;
-mod claim;
 mod codes;
 mod current;
 mod damage;
@@ -35,6 +34,7 @@ mod inbox;
 mod job;
 mod mailbox;
 mod opener;
+mod read;
 mod scrub;
 mod sealer;
 mod statistics;
@@ -64,13 +64,15 @@ use std::{
     time::Instant,
 };
 
+use tokio::sync::watch;
+
 pub use cache::{SegmentCache, Stamp};
 pub use codes::{CodeId, LocalCodes, SharedCodes};
 pub use damage::{Condemned, DamageLog, Fault};
 pub use device::{Device, State as DeviceState};
 pub use disk_group::DiskGroup;
 pub use file::{File, OpenFile, Role};
-pub use inbox::{Arrival, FinishedRead, Inbox, Received, SharedResult};
+pub use inbox::{Arrival, FinishedRead, Inbox, SegmentBytes, SharedResult};
 pub use mailbox::{Mailbox, Outbox, Reader};
 pub use scrub::ScrubTurn;
 pub use statistics::{Damage, DeviceStatistics, RemoteStatistics, Statistics};
@@ -79,11 +81,11 @@ pub use trust::{Basis, Trust};
 
 use self::{
     cached::{CACHE_DEVICE, CacheDevice},
-    claim::Claim,
     current::CurrentTables,
     identity::Identity,
     ids::FileIds,
     opener::{Opener, is_shortage},
+    read::StartedRead,
 };
 #[cfg(test)]
 use crate::schedule::FileId;
@@ -111,7 +113,7 @@ pub const SEGMENT_WORDS: usize = SEGMENT_BYTES as usize / 8;
 const CODES_SHARE: u64 = 8;
 
 /// A read of some segments, which the store has admitted and a back end is to carry out.
-pub type Read = io::Read<Claim>;
+pub type Read = io::Read<StartedRead>;
 
 /// One thread's way to the back end that carries out the store's reads.
 pub type Driver = dyn io::Driver<Read>;
@@ -134,6 +136,10 @@ pub struct Store {
     pub tables: CurrentTables,
     /// Held by whoever makes the next set of tables from the current one.
     loading: Mutex<()>,
+    /// Changes whenever a catalog has been loaded.
+    pub loads: watch::Sender<()>,
+    /// Held by the one engine that checks prefix files.
+    pub prefix_checker: tokio::sync::Mutex<()>,
     seal_folder: Option<SealFolder>,
     seals_when_idle: AtomicBool,
     /// Whether the log has said that the seal folder cannot be written.
@@ -170,6 +176,8 @@ impl Store {
             disk_cache: None,
             tables: CurrentTables::default(),
             loading: Mutex::default(),
+            loads: watch::Sender::default(),
+            prefix_checker: Default::default(),
             seals_when_idle: AtomicBool::new(false),
             has_told_of_folder: AtomicBool::new(false),
             misled: Mutex::default(),
@@ -194,6 +202,7 @@ impl Store {
         self.add_devices(catalog.tables().flat_map(|(_, it)| Vec::from_iter(it.all().cloned())));
         self.switch_to(Tables::new(catalog, &self.tables.get(), self));
         drop(alone);
+        self.loads.send_replace(());
         if self.seals_when_idle.load(Relaxed) {
             self.seal_when_idle();
         }

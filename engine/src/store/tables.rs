@@ -6,11 +6,9 @@ use std::sync::{
 };
 
 use rustc_hash::FxHashMap;
+use shakmaty::{Position, variant::VariantPosition};
 use syzring_files::catalog::{Catalog, Files};
-use syzring_syzygy::{
-    table::{Layout, Material, Metric, Probeable, TableName, TablePosition, Variant},
-    with_typed,
-};
+use syzring_syzygy::table::{Layout, Material, Metric, TableName, Variant};
 
 use super::{CodeId, File, Role, Store, Trust};
 
@@ -192,22 +190,18 @@ impl Tables {
 
     /// See [`Tablebase::covers`](crate::Tablebase::covers).
     #[inline]
-    pub fn covers(&self, position: &impl Probeable, metric: Metric) -> bool {
-        position.typed().is_ok_and(|typed| with_typed!(typed, |it| self.covers_typed(it, metric)))
-    }
-
-    #[inline]
-    fn covers_typed<P: TablePosition>(&self, position: &P, metric: Metric) -> bool {
+    pub fn covers(&self, position: &VariantPosition, metric: Metric) -> bool {
+        let Ok(variant) = Variant::try_from(position.variant()) else { return false };
         let board = position.board();
-        if board.occupied().count() > P::VARIANT.max_pieces() || position.castles().any() {
+        if board.occupied().count() > variant.max_pieces() || position.castles().any() {
             return false;
         }
         let has_tables = |endgame: &Endgame| match metric {
             Metric::Wdl => endgame.has_all_wdl,
             Metric::Dtz => endgame.complete,
         };
-        self.of(P::VARIANT).get(&Material::of(board)).is_some_and(has_tables)
-            || (P::VARIANT != Variant::Antichess && board.kings() == board.occupied())
+        self.of(variant).get(&Material::of(board)).is_some_and(has_tables)
+            || (variant != Variant::Antichess && board.kings() == board.occupied())
             || position.is_variant_end()
     }
 

@@ -46,7 +46,7 @@ pub use layout::{
 };
 pub use material::Material;
 pub use name::TableName;
-pub use position::{Probeable, TablePosition, Typed};
+pub use position::{Probeable, TablePosition};
 pub use recent::RecentBlocks;
 pub use source::{BLOCK_LINES, LINE_BYTES, Marks, Purpose, SEGMENT_BYTES, Source, Stop};
 pub use value::{Dtz, Metric, Wdl};

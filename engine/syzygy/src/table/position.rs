@@ -1,8 +1,10 @@
 //! The positions that a caller may ask about, and the three types that the search is compiled for.
 
+use std::borrow::Cow;
+
 use shakmaty::{
     Chess, Position,
-    variant::{self, Antichess, Atomic, VariantPosition},
+    variant::{Antichess, Atomic, VariantPosition},
 };
 
 use super::Variant;
@@ -14,23 +16,9 @@ pub trait TablePosition: Position + Clone + Send + 'static + Probeable {
 }
 
 /// What a question takes: a [`TablePosition`], a [`VariantPosition`], or a reference to either.
-///
-/// Only this crate can implement it.
 pub trait Probeable {
-    /// The position in its own type, or else the variant that has no tables.
-    #[doc(hidden)]
-    fn typed(&self) -> Result<Typed<'_>, variant::Variant>;
-
-    /// A copy that can go to another thread.
-    #[doc(hidden)]
-    fn to_variant_position(&self) -> VariantPosition;
-}
-
-/// No other crate can name this, which keeps [`Probeable`] and [`TablePosition`] sealed.
-pub enum Typed<'a> {
-    Standard(&'a Chess),
-    Atomic(&'a Atomic),
-    Antichess(&'a Antichess),
+    /// The position, in the one type that holds any variant.
+    fn variant_position(&self) -> Cow<'_, VariantPosition>;
 }
 
 macro_rules! table_position {
@@ -41,12 +29,8 @@ macro_rules! table_position {
 
         impl Probeable for $position {
             #[inline]
-            fn typed(&self) -> Result<Typed<'_>, variant::Variant> {
-                Ok(Typed::$variant(self))
-            }
-
-            fn to_variant_position(&self) -> VariantPosition {
-                self.clone().into()
+            fn variant_position(&self) -> Cow<'_, VariantPosition> {
+                Cow::Owned(self.clone().into())
             }
         }
     };
@@ -58,39 +42,14 @@ table_position!(Antichess, Antichess);
 
 impl Probeable for VariantPosition {
     #[inline]
-    fn typed(&self) -> Result<Typed<'_>, variant::Variant> {
-        match self {
-            VariantPosition::Chess(position) => position.typed(),
-            VariantPosition::Atomic(position) => position.typed(),
-            VariantPosition::Antichess(position) => position.typed(),
-            other => Err(other.variant()),
-        }
-    }
-
-    fn to_variant_position(&self) -> VariantPosition {
-        self.clone()
+    fn variant_position(&self) -> Cow<'_, VariantPosition> {
+        Cow::Borrowed(self)
     }
 }
 
 impl<P: Probeable> Probeable for &P {
     #[inline]
-    fn typed(&self) -> Result<Typed<'_>, variant::Variant> {
-        P::typed(self)
+    fn variant_position(&self) -> Cow<'_, VariantPosition> {
+        P::variant_position(self)
     }
-
-    fn to_variant_position(&self) -> VariantPosition {
-        P::to_variant_position(self)
-    }
-}
-
-/// Evaluates an expression with a [`Typed`] position in its own type.
-#[macro_export]
-macro_rules! with_typed {
-    ($typed:expr, |$position:ident| $body:expr) => {
-        match $typed {
-            $crate::table::Typed::Standard($position) => $body,
-            $crate::table::Typed::Atomic($position) => $body,
-            $crate::table::Typed::Antichess($position) => $body,
-        }
-    };
 }

@@ -68,6 +68,21 @@ impl Variant {
     }
 }
 
+impl TryFrom<shakmaty::variant::Variant> for Variant {
+    /// The variant itself, which has no tables.
+    type Error = shakmaty::variant::Variant;
+
+    #[inline]
+    fn try_from(variant: Self::Error) -> Result<Variant, Self::Error> {
+        match variant {
+            Self::Error::Chess => Ok(Variant::Standard),
+            Self::Error::Atomic => Ok(Variant::Atomic),
+            Self::Error::Antichess => Ok(Variant::Antichess),
+            other => Err(other),
+        }
+    }
+}
+
 impl fmt::Display for Variant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())

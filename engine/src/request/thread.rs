@@ -1,25 +1,29 @@
 //! What one thread needs to make attempts. That takes no runtime and no ring, so any thread can
-//! have a seat.
+//! have it.
 
 use std::{
     cell::{Cell, RefCell},
     sync::{Arc, Weak},
 };
 
+use shakmaty::variant::VariantPosition;
 use syzring_files::buffer::Buffer;
 use syzring_syzygy::{
     ProbeError,
-    table::{Probeable, RecentBlocks, Stop, TablePosition, Variant},
-    with_typed,
+    table::{RecentBlocks, Stop, Variant},
 };
 
 use super::{
     Cost, Question, ThreadTotals,
     fetch::Fetcher,
     lookup::Attempt,
-    needs::{Needs, ROOT},
+    miss::{Miss, ROOT},
 };
-use crate::store::{LocalCodes, Stamp, Store, Tables};
+use crate::{
+    config::Speculate,
+    schedule::Class,
+    store::{LocalCodes, Stamp, Store, Tables},
+};
 
 /// Working memory that a thread's requests take turns with. A request borrows it for one attempt,
 /// and never across a wait.
@@ -29,32 +33,24 @@ struct Scratch {
     peek_buffer: Buffer,
 }
 
-/// What the attempts of one request have in common.
-pub struct Asker {
-    pub stamp: Stamp,
-    /// Whether to make the lookups that may prove needless.
-    pub speculates: bool,
-    pub cost: Cost,
-}
-
-/// The alignment keeps the seats of different threads out of each other's cache lines.
+/// The alignment keeps those of different threads out of each other's cache lines.
 #[repr(align(128))]
-pub struct Seat {
+pub struct ThreadState {
     pub store: Arc<Store>,
     pub totals: Arc<ThreadTotals>,
     scratch: RefCell<Scratch>,
     /// The generation of this thread's lease of the tables, and the lease itself.
     tables: RefCell<(u64, Weak<Tables>)>,
     /// The stamp for the next request.
-    stamp: Cell<u8>,
+    stamp: Cell<Stamp>,
 }
 
-impl Seat {
-    pub fn new(store: Arc<Store>, totals: Arc<ThreadTotals>) -> Seat {
+impl ThreadState {
+    pub fn new(store: Arc<Store>, totals: Arc<ThreadTotals>) -> ThreadState {
         let (recent, peek_buffer, tables, stamp) = Default::default();
         let scratch =
             RefCell::new(Scratch { codes: LocalCodes::new(&store.codes), recent, peek_buffer });
-        Seat { store, totals, scratch, tables, stamp }
+        ThreadState { store, totals, scratch, tables, stamp }
     }
 
     /// The current tables. This takes no lock, unless they have been reloaded since the last call.
@@ -71,67 +67,65 @@ impl Seat {
     }
 
     #[inline]
-    pub fn new_asker(&self, speculates: bool) -> Asker {
-        let next = self.stamp.get() + 1;
-        let stamp = self.stamp.replace(if Stamp(next) == Stamp::LOOK_AHEAD { 0 } else { next });
-        Asker { stamp: Stamp(stamp), speculates, cost: Cost::default() }
+    pub fn next_stamp(&self) -> Stamp {
+        self.stamp.replace(self.stamp.get().next())
     }
 
     /// Answers from memory. If that cannot be done, it returns `None` and starts no read.
     #[inline]
-    pub fn answer_now<Q: Question>(
+    pub fn cached<Q: Question>(
         &self,
         question: Q,
-        position: &impl Probeable,
+        position: &VariantPosition,
     ) -> Result<Option<Q::Answer>, ProbeError> {
-        let typed = position.typed().map_err(ProbeError::Variant)?;
-        with_typed!(typed, |position| self.answer_typed(question, position))
-    }
-
-    #[inline]
-    fn answer_typed<Q: Question, P: TablePosition>(
-        &self,
-        question: Q,
-        position: &P,
-    ) -> Result<Option<Q::Answer>, ProbeError> {
-        let asker = &mut self.new_asker(false);
-        let answer = self.attempt(asker, &self.tables(), P::VARIANT, &mut None, |tables| {
-            question.attempt(tables, position)
+        let variant = position.variant().try_into().map_err(ProbeError::Variant)?;
+        let (tables, mut cost) = (self.tables(), Cost::default());
+        let (who, mut search) = ((self.next_stamp(), Class::Batch), question.search(position));
+        let answer = self.attempt(who, &mut cost, (&tables, variant), &mut None, |tables| {
+            loop {
+                if let Some(answer) = search(tables)? {
+                    return Ok(answer);
+                }
+            }
         });
         match answer {
             // It will be counted as a request when it is asked again.
-            Ok(None) => self.totals.count_work(asker.cost),
-            _ => self.totals.count(asker.cost),
+            Ok(None) => self.totals.count_work(cost),
+            _ => self.totals.count(cost),
         }
         answer
     }
 
-    /// Runs `question` once. Returns `None` if it lacked bytes, which are then noted in `needs`.
+    /// Runs `search` once, for a request of this stamp and class. Returns `None` if it lacked bytes,
+    /// which are then noted in `miss`.
     #[inline]
     pub(super) fn attempt<T>(
         &self,
-        Asker { stamp, speculates, cost }: &mut Asker,
-        tables: &Tables,
-        variant: Variant,
-        needs: &mut Option<Box<Needs>>,
-        question: impl FnOnce(&mut Attempt<'_>) -> Result<T, Stop>,
+        (stamp, class): (Stamp, Class),
+        cost: &mut Cost,
+        (tables, variant): (&Tables, Variant),
+        miss: &mut Option<Box<Miss>>,
+        search: impl FnOnce(&mut Attempt<'_>) -> Result<T, Stop>,
     ) -> Result<Option<T>, ProbeError> {
         let Scratch { codes, recent, peek_buffer } = &mut *self.scratch.borrow_mut();
         codes.begin_attempt();
         let fetcher = Fetcher {
             store: &self.store,
-            stamp: *stamp,
+            stamp,
+            is_look_ahead: class == Class::LookAhead,
             peeked: None,
             peek_buffer,
-            needs,
+            miss,
             part: ROOT,
             cost,
             speculating: false,
             error: None,
         };
-        let (endgames, speculates) = (tables.of(variant), *speculates);
+        // Speculation saves rounds at the price of reads, which pays only if somebody is waiting.
+        let speculates = class == Class::Needed && self.store.config.speculate != Speculate::Never;
+        let endgames = tables.of(variant);
         let mut attempt = Attempt { variant, endgames, codes, recent, fetcher, speculates };
-        match question(&mut attempt) {
+        match search(&mut attempt) {
             Ok(answer) => Ok(Some(answer)),
             Err(Stop::Pending) => Ok(None),
             Err(_) => {

@@ -15,14 +15,14 @@ use super::{
 };
 use crate::{
     io::{Descriptor, ReadOwner, Threads},
-    schedule::{Class, Segment, SegmentKey, Start},
+    schedule::{Class, SegmentKey, Start, Waiting},
 };
 
 /// Some neighbouring segments that a device has released for reading, as one read.
 ///
-/// Whoever holds a claim must finish it. If it is dropped instead, for example because its thread
+/// Whoever holds it must finish it. If it is dropped instead, for example because its thread
 /// is shutting down, the segments go back into the device's queue.
-pub struct Claim {
+pub struct StartedRead {
     file: OpenFile,
     keys: Range<SegmentKey>,
     /// For each segment, its checksum and the stamp under which to cache it. This is empty once the
@@ -34,7 +34,7 @@ pub struct Claim {
     submitted: Instant,
 }
 
-impl ReadOwner for Claim {
+impl ReadOwner for StartedRead {
     fn bytes(&self) -> Range<u64> {
         let (start, within_file) = (self.file.offset(self.keys.start), self.extent());
         start..start + (within_file.end - within_file.start)
@@ -60,8 +60,8 @@ impl ReadOwner for Claim {
         match result.and_then(|()| self.file.check_version()) {
             Ok(VersionCheck::Unchanged) => self.deliver(Ok(Some(buffer)), outbox),
             Ok(VersionCheck::Uncertain) => {
-                if let Err((claim, error)) = self.threads().clone().run_with(self, examine_file) {
-                    claim.deliver(Err(error), outbox);
+                if let Err((read, error)) = self.threads().clone().run_with(self, examine_file) {
+                    read.deliver(Err(error), outbox);
                 }
             }
             Err(error) => self.deliver(Err(error), outbox),
@@ -69,23 +69,32 @@ impl ReadOwner for Claim {
     }
 }
 
-/// Finds out whether a claim's file has really changed, which may wait for the disk. If it has, the
-/// read fails. If not, the claim is dropped, so that the segments are read again.
-fn examine_file(claim: Claim) {
-    if let Err(error) = claim.file.examine() {
-        claim.deliver(Err(error), &mut Outbox::Sending);
+/// Finds out whether a read's file has really changed, which may wait for the disk. If it has, the
+/// read fails. If not, it is dropped, so that the segments are read again.
+fn examine_file(read: StartedRead) {
+    if let Err(error) = read.file.examine() {
+        read.deliver(Err(error), &mut Outbox::Sending);
     }
 }
 
-impl Claim {
-    pub(super) fn new(start: Start<OpenFile, Arc<Inbox>>, submitted: Instant) -> Claim {
+impl StartedRead {
+    pub(super) fn new(start: Start<OpenFile, Arc<Inbox>>, submitted: Instant) -> StartedRead {
         let Start { file, keys, lead, segments, .. } = start;
-        let stamp = |inbox: Option<Arc<Inbox>>| match inbox.map(|inbox| inbox.stamp) {
-            Some(Stamp::LOOK_AHEAD) if file.file.role == Role::Table => Stamp::READ_AHEAD,
-            stamp => stamp.unwrap_or(lead.waiter.stamp),
+        let stamp = |inbox: Option<Arc<Inbox>>| match inbox {
+            Some(it) if it.class == Class::LookAhead && file.file.role == Role::Table => {
+                Stamp::READ_AHEAD
+            }
+            inbox => inbox.map_or(lead.waiter.stamp, |it| it.stamp),
         };
         let segments = segments.into_iter().map(|(crc, inbox)| (crc, stamp(inbox))).collect();
-        Claim { file, keys, segments, class: lead.class, home: lead.waiter.home.clone(), submitted }
+        StartedRead {
+            file,
+            keys,
+            segments,
+            class: lead.class,
+            home: lead.waiter.home.clone(),
+            submitted,
+        }
     }
 
     /// The part of the file that the segments cover. It is empty if they have turned out to lie
@@ -112,11 +121,11 @@ impl Claim {
     /// buffer, they have to ask again.
     fn deliver(mut self, result: io::Result<Option<Buffer>>, outbox: &mut Outbox) {
         let result = result.map_err(|error| Fault::Unreadable(Arc::new(error)));
-        let keep = |claim: &Claim, key, crc, stamp| match &result {
-            Ok(buffer) => claim.keep(buffer.as_ref()?, key, crc, stamp),
-            Err(_) if claim.file.entry.is_some() => claim.file.discard(),
+        let keep = |read: &StartedRead, key, crc, stamp| match &result {
+            Ok(buffer) => read.keep(buffer.as_ref()?, key, crc, stamp),
+            Err(_) if read.file.entry.is_some() => read.file.discard(),
             Err(Fault::Unreadable(cause))
-                if cause.kind() == UNREACHABLE && claim.file.file.revive(key) =>
+                if cause.kind() == UNREACHABLE && read.file.file.revive(key) =>
             {
                 None
             }
@@ -135,7 +144,7 @@ impl Claim {
             device.update(outbox, |state, now| (self.end(state, outcome, now), now));
 
         let (mut segments, mut waiters) = (Vec::new(), Vec::new());
-        for ((key, bytes), Segment { crc, wants }) in zip(kept, ended) {
+        for ((key, bytes), Waiting { crc, wants }) in zip(kept, ended) {
             // A request that came while the read was in flight has brought the checksum with it.
             let Some(first) = wants.first() else { continue };
             let bytes = bytes.or_else(|| keep(&self, key, crc, first.waiter.stamp));
@@ -158,7 +167,7 @@ impl Claim {
         state: &mut State,
         has_bytes: Option<bool>,
         now: Instant,
-    ) -> Vec<Segment<Arc<Inbox>>> {
+    ) -> Vec<Waiting<Arc<Inbox>>> {
         let (State { scheduler, statistics }, keys) = (state, self.keys.clone());
         let (succeeded, extent) = (has_bytes.is_some(), self.extent());
         statistics.reads += 1;
@@ -202,7 +211,7 @@ impl Claim {
     }
 }
 
-impl Drop for Claim {
+impl Drop for StartedRead {
     /// Puts the segments of an unfinished read back into the queue.
     fn drop(&mut self) {
         if !self.segments.is_empty() {

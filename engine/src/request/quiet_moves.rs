@@ -55,8 +55,8 @@ impl Attempt<'_> {
         let mut values = MoveValues::NOTHING;
         for &(index, number) in &indices {
             let stored = source.0.fetcher.decoded_earlier(id, index).or_else(|| {
-                let (place, visit) = self.recent.locate(source, id, blocks, index).ok()?;
-                let stored = blocks.value(source, code, place, visit).ok()?;
+                let (place, last) = self.recent.locate(source, id, blocks, index).ok()?;
+                let stored = blocks.value(source, code, place, last).ok()?;
                 source.0.note_used(blocks.extent(place));
                 source.0.fetcher.note_decoded(id, index, stored);
                 Some(stored)
