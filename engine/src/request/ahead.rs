@@ -150,7 +150,7 @@ async fn probe_all(worker: Rc<Worker>, LookAhead { device, positions, scope }: L
     for (rank, position) in (0..).zip(positions).take_while(|_| store.allows_look_ahead(0)) {
         let mut request = Request::new(Rc::clone(&worker));
         (request.class, request.delay) = (Class::LookAhead, rank * STEP);
-        request.stamp = Stamp::LOOK_AHEAD;
+        (request.stamp, request.is_background) = (Stamp::LOOK_AHEAD, true);
         probes.spawn_local(async move { drop(request.probe(&position, scope).await) });
         // Let real requests have the thread between one probe's first attempt and the next.
         task::yield_now().await;

@@ -77,6 +77,8 @@ pub struct Request {
     delay: Duration,
     deadline: Option<Instant>,
     is_cached_only: bool,
+    /// Whether the engine makes it by itself, so that the totals leave it out.
+    is_background: bool,
     /// This is set if the request must see to it that the thread's other tasks run.
     turn: Option<Turn>,
     /// Whether a mainline returns to its caller before each move.
@@ -100,6 +102,7 @@ impl Request {
             class: Class::Needed,
             delay: Duration::ZERO,
             is_cached_only: false,
+            is_background: false,
             deadline: None,
             turn: None,
             is_stepwise: false,
@@ -294,7 +297,7 @@ impl Request {
 impl Drop for Request {
     #[inline]
     fn drop(&mut self) {
-        if self.class != Class::LookAhead {
+        if !self.is_background {
             self.worker.thread.totals.count(self.cost);
         }
     }

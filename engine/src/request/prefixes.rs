@@ -19,7 +19,9 @@ pub async fn check_after_each_load(store: Arc<Store>, worker: Weak<Worker>) {
     loop {
         let check = async {
             if store.tables.get().all().any(|table| table.prefix.is_some()) {
-                Request::new(worker.upgrade()?).batch().check_prefixes().await;
+                let mut request = Request::new(worker.upgrade()?).batch();
+                request.is_background = true;
+                request.check_prefixes().await;
                 tracing::debug!("the prefixes are checked");
             }
             pending::<Option<()>>().await

@@ -10,7 +10,8 @@ use std::{
 };
 
 use syzring_engine::{
-    Config, LocalEngine, Metric, Request, Scope, Tablebase, Wdl, shakmaty::Position,
+    Config, LocalEngine, Metric, ProbeError, Request, Scope, Tablebase, Wait, Wdl,
+    shakmaty::Position,
 };
 use syzring_syzygy::table::SEGMENT_BYTES;
 use tokio::time::sleep;
@@ -18,6 +19,7 @@ use tokio::time::sleep;
 use crate::{
     admission::{check, one_read, slow_device},
     disk::{Disk, Fault, SEEK},
+    handle::wait_until,
     questions::{Answer, Case, Kind, Question},
     simulation::{allocated_bytes, simulate, together, with_engine},
     tables::{MADE_UP, config, forget_all},
@@ -108,6 +110,40 @@ fn it_reaches_as_many_moves_as_it_is_told() {
     });
     assert_eq!(totals.map(|(second_best_waits, _)| second_best_waits > 0), [true, false, false]);
     assert!(totals.is_sorted_by(|less, more| less.1 < more.1), "{totals:?}");
+}
+
+#[test]
+fn a_prober_keeps_ahead_of_a_game_although_its_answers_come_from_the_cache() {
+    let disk = Disk::steady();
+    let prober = disk.tablebase(MADE_UP.with_prefixes(), reaching(1)).spawn(1).unwrap().prober();
+    let (mut case, mut reads) = (game().clone(), Vec::new());
+    case.question.put_to(&prober, Wait::Forever).unwrap();
+    for _ in 0..7 {
+        let Some(question) = likely_next(&case).into_iter().next() else { break };
+        let is_cached = |_| question.put_to(&prober.without_wishes(), Wait::Never).is_ok();
+        wait_until(prober.engine(), is_cached);
+        reads.push(disk.log().len());
+        case = Case { answer: question.put_to(&prober, Wait::Never).unwrap(), question };
+    }
+    assert!(reads.first() < reads.last(), "{reads:?}");
+}
+
+#[test]
+fn a_request_to_the_cache_alone_starts_no_read_and_no_look_ahead() {
+    let disk = Disk::steady();
+    simulate(async {
+        let engine = engine(&disk, reaching(1));
+        let ask =
+            async |question: &Question| question.ask(&mut engine.request().cached_only()).await;
+        assert!(matches!(ask(&game().question).await, Err(ProbeError::TimedOut)));
+        assert_eq!((think(&disk).await, disk.log().len()), (0, 0));
+
+        game().check(&mut engine.request().batch()).await;
+        assert_eq!(ask(&game().question).await.unwrap(), game().answer);
+        assert_eq!(think(&disk).await, 0);
+        check(&engine, game()).await;
+        assert!(think(&disk).await > 0);
+    });
 }
 
 #[test]

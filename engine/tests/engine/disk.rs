@@ -107,7 +107,9 @@ impl Disk {
         Disk::new(0, move |access, _| (SEEK * u32::from(!access.is_fast()), fault(access)))
     }
 
-    pub fn tablebase(&self, catalog: Catalog, config: Config) -> Tablebase {
+    /// It checks no prefix file by itself, so that a test can count the reads of its questions.
+    pub fn tablebase(&self, catalog: Catalog, mut config: Config) -> Tablebase {
+        config.check_prefixes = false;
         Tablebase::with_storage(catalog, config, self.clone()).unwrap()
     }
 

@@ -45,6 +45,27 @@ fn after_the_check_no_request_reads_a_header_from_the_slow_device() {
 }
 
 #[test]
+fn by_default_the_check_runs_at_the_start_and_after_a_reload_on_any_engine_that_is_left() {
+    let settle = || tokio::time::sleep(1000 * SEEK);
+    let tablebase = |catalog| Tablebase::with_storage(catalog, Config::default(), Disk::steady());
+    simulate(async {
+        let engine = tablebase(MADE_UP.with_prefixes()).unwrap().local().unwrap();
+        settle().await;
+        assert_eq!(slow_headers(&trace_all(&engine).await), [""; 0]);
+
+        let tablebase = tablebase(MADE_UP.catalog.clone()).unwrap();
+        let [first, second] = [(); 2].map(|()| tablebase.local().unwrap());
+        settle().await;
+        tablebase.reload(MADE_UP.with_prefixes());
+        tokio::time::sleep(SEEK / 2).await;
+        drop(first);
+        settle().await;
+        assert_eq!(tablebase.statistics().requests, 0);
+        assert_eq!(slow_headers(&trace_all(&second).await), [""; 0]);
+    });
+}
+
+#[test]
 fn only_tables_with_an_unchecked_prefix_are_read() {
     let disk = Disk::steady();
     simulate(async {
