@@ -5,7 +5,7 @@ use std::{fmt, path::PathBuf, str::FromStr, time::Duration};
 use syzring_files::{disk_cache::DiskCache, error::SetupError, verify::SealFolder};
 use syzring_syzygy::table::SEGMENT_BYTES;
 
-use crate::schedule::Order;
+use crate::schedule::{Order, ParseSettingError};
 
 /// How a [`Tablebase`](crate::Tablebase) reads and caches. Start from [`Config::default`].
 #[derive(Clone, Debug)]
@@ -127,11 +127,6 @@ impl Config {
         }
     }
 }
-
-/// A word that names no value of a setting.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("expected {0}")]
-pub struct ParseSettingError(pub(crate) &'static str);
 
 /// Declares a setting whose values are words.
 macro_rules! words {

@@ -36,10 +36,10 @@ mod schedule;
 mod store;
 
 pub use api::{Bulk, Call, Engine, LocalEngine, Prober, Tablebase, Wait, check_settings};
-pub use config::{Backend, Config, IoPriority, ParseSettingError, Speculate};
+pub use config::{Backend, Config, IoPriority, Speculate};
 pub use io::{Storage, check_backend, hides_its_cache};
 pub use request::{Cost, ReadTrace, Request};
-pub use schedule::Order;
+pub use schedule::{Order, ParseSettingError};
 pub use shakmaty;
 pub use store::{Damage, DeviceStatistics, DiskGroup, RemoteStatistics, ScrubTurn, Statistics};
 #[cfg(feature = "remote")]

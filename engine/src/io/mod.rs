@@ -4,6 +4,7 @@
 //! here only as a [`ReadOwner`]. Each thread that answers questions has a [`Driver`] of its own, to
 //! which it submits reads.
 
+mod blocking;
 mod descriptor;
 mod kernel;
 mod peek;
@@ -17,12 +18,13 @@ mod trial;
 
 use std::{any::Any, io, os::fd::RawFd, rc::Rc};
 
+pub use blocking::ThreadDriver;
 pub use descriptor::{Descriptor, OpenOptions};
 pub use kernel::{check_priority, descriptor_limit};
 pub use peek::hides_its_cache;
 pub use read::{Read, ReadOwner};
 pub use storage::{Storage, StorageDriver};
-pub use threads::{ThreadDriver, Threads};
+pub use threads::Threads;
 pub use trial::check_backend;
 
 use self::ring::RingDriver;

@@ -1,5 +1,5 @@
-//! A pool of threads for work that blocks, and the `pread` and `mmap` back ends, which read on it.
-//! With every back end, files are also opened and closed on such pools.
+//! A pool of threads for work that blocks.
+//! With every back end, files are opened and closed on such pools.
 
 use std::{
     collections::VecDeque,
@@ -11,7 +11,7 @@ use std::{
 
 use syzring_files::sync::Mutex;
 
-use super::{Driver, Read, ReadOwner, kernel};
+use super::kernel;
 use crate::config::IoPriority;
 
 /// A thread ends when it has had nothing to do for this long.
@@ -109,39 +109,5 @@ impl Pool {
             drop(state);
             job();
         }
-    }
-}
-
-/// Hands each read to the pool of its file's device.
-pub struct ThreadDriver;
-
-impl<O: ReadOwner> Driver<Read<O>> for ThreadDriver {
-    fn submit(&self, mut reads: Vec<Read<O>>) {
-        // A read that gets no thread fails at once, which lets further reads start.
-        while !reads.is_empty() {
-            for read in std::mem::take(&mut reads) {
-                let threads = read.threads().clone();
-                if let Err((read, error)) = threads.run_with(read, read_blocking) {
-                    read.complete(Err(error), &mut reads);
-                }
-            }
-        }
-    }
-
-    fn is_pool(&self) -> bool {
-        true
-    }
-}
-
-/// Carries out a read on this thread. If completing it yields further reads, the thread keeps one
-/// of them for itself, which saves waking another thread.
-fn read_blocking<O: ReadOwner>(first: Read<O>) {
-    let mut current = Some(first);
-    while let Some(mut read) = current {
-        let result = read.descriptor().read_at(read.offset(), read.unfilled());
-        let mut next = Vec::new();
-        read.complete(result, &mut next);
-        current = next.pop();
-        ThreadDriver.submit(next);
     }
 }

@@ -12,8 +12,6 @@
 //! It never reads from a remote host, which may be somebody else's or charge for each request.
 
 use std::{
-    cell::RefCell,
-    collections::VecDeque,
     num::NonZero,
     rc::Rc,
     sync::{Arc, atomic::Ordering::Relaxed},
@@ -26,7 +24,7 @@ use syzring_syzygy::{
     table::{Material, Metric},
 };
 use tokio::{
-    task::{self, AbortHandle, JoinSet},
+    task::{self, JoinSet},
     time,
 };
 
@@ -40,31 +38,9 @@ use crate::{
 /// Those that look-ahead itself has made quick need one too, or the chain would break.
 const COLDNESS: u8 = 8;
 
-/// How many look-aheads one thread has under way. A new one ends the oldest.
-const MAX_UNDER_WAY: usize = 16;
-
-/// By this time the person has moved on, or is in no hurry.
-const STALE_AFTER: Duration = Duration::from_secs(5);
-
 /// Each move is put off by this much more than the one before it. So when several people are
 /// thinking, the best moves of each are read before the lesser moves of any.
 const STEP: Duration = Duration::from_millis(20);
-
-/// The look-aheads of one thread, the oldest first.
-#[derive(Default)]
-pub struct LookAheads(RefCell<VecDeque<AbortHandle>>);
-
-impl LookAheads {
-    fn spawn(&self, look_ahead: impl Future<Output = ()> + 'static) {
-        let mut under_way = self.0.borrow_mut();
-        under_way.retain(|task| !task.is_finished());
-        if under_way.len() == MAX_UNDER_WAY {
-            under_way.pop_front().iter().for_each(AbortHandle::abort);
-        }
-        under_way
-            .push_back(task::spawn_local(time::timeout(STALE_AFTER, look_ahead)).abort_handle());
-    }
-}
 
 /// The positions that are likely to be asked about next.
 pub struct LookAhead {
@@ -125,7 +101,7 @@ impl LookAhead {
     }
 
     pub fn start(self, worker: &Rc<Worker>) {
-        worker.look_aheads.spawn(probe_all(Rc::clone(worker), self));
+        worker.spawn_look_ahead(probe_all(Rc::clone(worker), self));
     }
 }
 

@@ -13,6 +13,7 @@
 mod allowance;
 mod backlog;
 mod key;
+mod limits;
 mod order;
 mod queue;
 mod scheduler;
@@ -22,7 +23,8 @@ mod want;
 
 pub use allowance::Allowance;
 pub use key::{FileId, SegmentKey};
-pub use order::{Order, Standing};
+pub use limits::Limits;
+pub use order::{Order, ParseSettingError, Standing};
 pub use queue::{Start, Waiting};
-pub use scheduler::{Limits, QUIET, Scheduler};
+pub use scheduler::{QUIET, Scheduler};
 pub use want::{Class, Ticket, Waiter, Want};

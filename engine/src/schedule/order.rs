@@ -7,8 +7,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::config::ParseSettingError;
-
 /// What a policy knows of a request that wants more segments.
 #[derive(Clone, Copy)]
 pub struct Standing {
@@ -66,6 +64,11 @@ impl fmt::Debug for Order {
         f.pad(self.name)
     }
 }
+
+/// A word that names no value of a setting.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("expected {0}")]
+pub struct ParseSettingError(pub(crate) &'static str);
 
 impl FromStr for Order {
     type Err = ParseSettingError;

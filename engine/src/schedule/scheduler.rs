@@ -20,7 +20,7 @@ use std::{
 };
 
 use super::{
-    Class, SegmentKey, Start, Ticket, Waiter, Waiting, Want,
+    Class, Limits, SegmentKey, Start, Ticket, Waiter, Waiting, Want,
     backlog::{Backlog, Forecast},
     queue::Queue,
 };
@@ -46,21 +46,6 @@ pub(super) const STUCK_REQUESTS: usize = 128;
 pub(super) const STUCK_AGE: Duration = Duration::from_secs(1);
 /// No more requests of one class wait, however briefly.
 pub(super) const MAX_REQUESTS: usize = 2048;
-
-/// What the settings allow one device.
-#[derive(Clone, Copy)]
-pub struct Limits {
-    /// The most reads in flight.
-    pub depth: usize,
-    /// The most segments that one read covers.
-    pub window_segments: u64,
-    /// The most segments in a row that a read covers although nobody wants them.
-    pub max_gap_segments: usize,
-    /// Speculative reads start while fewer than this many reads are in flight for requests.
-    pub speculation_depth: usize,
-    /// A request is refused if it is expected to wait for longer.
-    pub max_wait: Option<Duration>,
-}
 
 /// `F` is a handle to an open file, and `W` a handle to a waiting request.
 ///

@@ -155,7 +155,7 @@ impl Trust {
 
     /// Whether it gives unchecked answers, or is expected to once it is asked.
     pub(super) fn lacks_seal(&self, store: &Store) -> bool {
-        let will_be_sealed = self.has_seal_to_try || (self.is_small() && !store.config.trust);
+        let will_be_sealed = self.has_seal_to_try || self.takes_a_pass(store);
         self.basis().map_or(!will_be_sealed && !self.is_damaged(), |basis| !basis.is_sealed())
     }
 

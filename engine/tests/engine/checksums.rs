@@ -72,7 +72,7 @@ fn assert_sound(tables: &'static Tables, config: &Config) {
     // Without prefixes, checksum files are all that the fast device has.
     for prefixes in [false, true] {
         let catalog = tables.with(Extras { prefixes, checksums: true, copies: true });
-        assert_eq!(catalog.unsealed(), []);
+        assert!(catalog.tables().all(|(_, files)| files.checksums.is_some()));
         let statistics = check_on_two_threads(tables, catalog, config.clone());
         assert!(config.peek || reads_of(&statistics, FAST_DEVICE) > 0, "{statistics:?}");
         assert_eq!(statistics.checksum_failures, 0);

@@ -347,13 +347,6 @@ impl Catalog {
         };
         self.tables().map(|(_, it)| it.all().count() + usize::from(will_be_sealed(&it))).sum()
     }
-
-    /// The tables for which it has no checksum file. The engine may have one of its
-    /// own.
-    pub fn unsealed(&self) -> Vec<TableName> {
-        let has_none = |files: &Files| files.checksums.is_none() && files.seals.is_empty();
-        self.tables().filter(|(_, files)| has_none(files)).map(|(name, _)| name).collect()
-    }
 }
 
 /// Finds the files that `recognise` accepts, and all checksum files.
