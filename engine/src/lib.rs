@@ -71,10 +71,7 @@ pub mod internals {
             inspect::{catalog_files, index_ends, list_tables, table_material, table_name},
             reachable,
         },
-        verify::{Pass, open_uncached, put_in_doubt, read_aligned},
     };
-    #[cfg(feature = "remote")]
-    pub use syzring_remote::internals as remote;
     pub use syzring_syzygy::table::{Material, checksum, is_table_size};
 
     pub use crate::check_settings;

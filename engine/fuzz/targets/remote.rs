@@ -6,17 +6,15 @@
 use std::{fs, sync::LazyLock};
 
 use libfuzzer_sys::fuzz_target;
-use syzring_engine::{
-    DiskCache,
-    internals::remote::{Address, entries, from_note, login_entry, to_note, without_login},
-};
-use syzring_upkeep::folders::places::{self, Place};
+use syzring_engine::DiskCache;
+use syzring_remote::{Address, from_note, names_on_page, to_note, without_login};
+use syzring_upkeep::folders::location::{self, Location};
 
 static FOLDER: LazyLock<Address> = LazyLock::new(|| "http://host/tables/".parse().unwrap());
 
 fuzz_target!(|input: &[u8]| {
     // No name leads out of its folder, or breaks a line of the cache's note.
-    for name in entries(FOLDER.url(), input) {
+    for name in names_on_page(FOLDER.url(), input) {
         let inner = name.strip_suffix('/').unwrap_or(&name);
         assert!(!inner.contains(['/', '\t', '\n']), "{name:?}");
         let url = FOLDER.join(&name).url().to_string();
@@ -28,24 +26,27 @@ fuzz_target!(|input: &[u8]| {
     let contents = from_note(&text);
     assert_eq!(from_note(&to_note(&contents)), contents);
 
-    // Whatever follows a login's host, the login is for that host or holds no address.
-    if let Some((folder, (_, password))) = login_entry(&format!("http://me:secret@host/{text}")) {
-        assert!(folder.host_str() == Some("host") || text.contains('@'), "{folder}");
-        assert!(!password.contains("://"), "{password}");
+    // Whatever follows a login's host, the login is for that host, or the address is refused.
+    match format!("http://me:secret@host/{text}").parse::<Address>() {
+        Ok(address) => {
+            assert_eq!(address.url().host_str(), Some("host"));
+            assert!(address.login.is_some_and(|login| login.password == "secret"));
+        }
+        Err(why) => assert!(text.contains(['@', '?']), "{why}"),
     }
 
     // Whatever follows a password, it is not shown.
     let list = format!("http://me:\u{1f511}@{}", text.replace('\u{1f511}', ""));
-    for place in places::split(list.as_bytes()) {
-        let shown = match place {
-            Place::Local(path) => path.display().to_string(),
-            Place::Remote(text) => {
+    for folder in location::split(list.as_bytes()) {
+        let shown = match folder {
+            Location::Local(path) => path.display().to_string(),
+            Location::Remote(text) => {
                 text.parse::<Address>().map_or(without_login(&text), |it| it.to_string())
             }
         };
         assert!(!shown.contains('\u{1f511}'), "{shown}");
     }
-    places::split(input);
+    location::split(input);
 
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("syzring-1.index"), input).unwrap();

@@ -1,21 +1,30 @@
 //! The address of a remote folder or file. It may hold a password, which no message shows.
 
-use std::{fmt, io, str::FromStr};
+use std::{fmt, str::FromStr};
 
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use reqwest::Url;
-
-use super::logins::login_for;
 
 /// What would not stand for itself in the path of a URL.
 const SPECIAL: &AsciiSet = &CONTROLS.add(b' ').add(b'#').add(b'%').add(b'?').add(b'@').add(b'\\');
 
+const EXPECTED: &str = "expected the http://, https:// or s3:// address of a folder";
+const UNENCODED: &str =
+    "it is invalid; percent-encode any / ? # \\ or % in its login, and any @ in its path";
+
 /// An `http://`, `https://` or `s3://` address without a query.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Address {
-    /// It has no user name or password.
+    /// It has no login, and no `@` at all.
     url: Url,
-    login: Option<(String, String)>,
+    pub login: Option<Login>,
+}
+
+/// What basic authentication sends.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Login {
+    pub user: String,
+    pub password: String,
 }
 
 impl Address {
@@ -32,21 +41,13 @@ impl Address {
         &self.url
     }
 
-    /// Unless it has a login of its own, gives it the one that `SYZRING_LOGINS` has for it.
-    ///
-    /// # Errors
-    ///
-    /// If that variable is malformed.
-    pub fn with_known_login(mut self) -> io::Result<Address> {
-        if self.login.is_none() {
-            self.login = login_for(&self.url)?;
-        }
-        Ok(self)
+    pub fn is_bucket(&self) -> bool {
+        self.url.scheme() == "s3"
     }
 
-    /// The user name and the password, exactly as they were written.
-    pub fn login(&self) -> Option<(&str, &str)> {
-        self.login.as_ref().map(|(user, password)| (user.as_str(), password.as_str()))
+    /// As in `https://example.org` or `s3://bucket`.
+    pub fn host_name(&self) -> String {
+        format!("{}://{}", self.url.scheme(), self.url.authority())
     }
 }
 
@@ -54,33 +55,42 @@ impl FromStr for Address {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Address, &'static str> {
-        const EXPECTED: &str = "expected the http://, https:// or s3:// address of a folder";
-        const INVALID: &str = "its host or its port is invalid";
-        let (scheme, rest) = text.trim().split_once("://").ok_or(EXPECTED)?;
-        let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
-        let login = authority.rsplit_once('@').map(|(login, _)| login);
-        let rest = &rest[login.map_or(0, |login| login.len() + 1)..];
-        let url = Url::parse(&format!("{scheme}://{rest}")).map_err(|_| INVALID)?;
-        let is_known = matches!(url.scheme(), "http" | "https" | "s3");
-        if !is_known || !url.has_host() {
-            return Err(EXPECTED);
+        let invalid =
+            if text.contains('@') { UNENCODED } else { "its host or its port is invalid" };
+        text.contains("://").then_some(()).ok_or(EXPECTED)?;
+        let mut url = Url::parse(text).map_err(|_| invalid)?;
+        let decode = |part| percent_decode_str(part).decode_utf8().map_err(|_| UNENCODED);
+        let (user, password) = (decode(url.username())?, decode(url.password().unwrap_or(""))?);
+        let login = (!user.is_empty() || !password.is_empty())
+            .then(|| Login { user: user.into(), password: password.into() });
+        // This fails if there is no host.
+        url.set_username("").and(url.set_password(None)).map_err(|()| EXPECTED)?;
+
+        if !matches!(url.scheme(), "http" | "https" | "s3") {
+            Err(EXPECTED)
+        } else if url.as_str().contains('@') {
+            // A slash in a password has made a host of the user name, and a path of the rest.
+            Err(UNENCODED)
         } else if url.query().is_some() {
-            return Err("the address of a folder cannot have a query");
+            Err("the address of a folder cannot have a query")
+        } else if url.scheme() == "s3" && login.is_some() {
+            Err("a bucket takes its credentials from the AWS_ variables")
+        } else {
+            Ok(Address { url, login })
         }
-        let login = login.map(|login| login.split_once(':').unwrap_or((login, "")));
-        Ok(Address { url, login: login.map(|(user, password)| (user.into(), password.into())) })
     }
 }
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mark = if self.login.is_some() { "://@" } else { "://" };
-        f.write_str(&without_login(&self.url.as_str().replacen("://", mark, 1)))
+        let mark = if self.login.is_some() { "://***@" } else { "://" };
+        f.write_str(&self.url.as_str().replacen("://", mark, 1))
     }
 }
 
-/// Hides all before the last `@`, since a user name may be a token and a password may have a slash.
-/// It also leaves out the query, which may be a signature.
+/// Shows text that may not be a valid address. It hides all before the last `@`, since a user name
+/// may be a token and a password may have a slash. It also leaves out the query, which may be a
+/// signature.
 pub fn without_login(address: &str) -> String {
     let (scheme, rest) = address.split_once("://").unwrap_or(("", address));
     let shown = rest.rsplit_once('@').map(|(_, rest)| format!("{scheme}://***@{rest}"));
@@ -92,34 +102,44 @@ mod tests {
     use super::*;
 
     #[test]
-    fn credentials_are_hidden_however_they_are_written() {
-        let shown = |text: &str| text.parse().map(|it: Address| it.join("x").to_string());
-        assert_eq!(shown("http://host:81/a/").unwrap(), "http://host:81/a/x");
-        for login in ["me:secret", "token", "me:se@cret", "me:12/cret", "me:se#cret", "me:s/c"] {
-            let text = format!("https://{login}@host/a");
-            assert_eq!(without_login(&text), "https://***@host/a");
-            assert!(shown(&text).into_iter().all(|it| it == "https://***@host/a/x"), "{login}");
+    fn a_login_is_percent_decoded_and_never_shown() {
+        assert_eq!("http://host:81/a".parse::<Address>().unwrap().to_string(), "http://host:81/a");
+        for (written, user, password) in [
+            ("me:secret", "me", "secret"),
+            ("token", "token", ""),
+            ("me:se@cr:et,;", "me", "se@cr:et,;"),
+            ("m%65:a%2F%23%20%25b%c3%a9", "me", "a/# %b\u{e9}"),
+            ("me:100%", "me", "100%"),
+        ] {
+            let text = format!("https://{written}@host/a");
+            let address: Address = text.parse().unwrap();
+            assert_eq!(address.url.as_str(), "https://host/a");
+            assert_eq!([address.to_string(), without_login(&text)], ["https://***@host/a"; 2]);
+            let login = address.login.unwrap();
+            assert_eq!((&*login.user, &*login.password), (user, password));
         }
     }
 
     #[test]
-    fn credentials_are_taken_as_they_are_written() {
-        for (written, expected) in [
-            ("me:a%41b", ("me", "a%41b")),
-            ("me:50%be:@x", ("me", "50%be:@x")),
-            ("token", ("token", "")),
-        ] {
-            let address: Address = format!("https://{written}@host/@a").parse().unwrap();
-            assert_eq!(
-                (address.url.as_str(), address.login()),
-                ("https://host/@a", Some(expected))
-            );
+    fn a_login_that_could_be_misread_is_refused_and_never_shown() {
+        for login in ["me:12/cret", "me:s/c", "me:se#cret", "me:12?c", "me:12\\c", "me:50%be"] {
+            let text = format!("https://{login}@host/a");
+            assert_eq!(text.parse::<Address>().err(), Some(UNENCODED), "{login}");
+            assert_eq!(without_login(&text), "https://***@host/a");
+        }
+    }
+
+    #[test]
+    fn two_addresses_are_never_taken_for_one() {
+        for between in [",", ":", ";", ""] {
+            let both = ["https://me:secret@one.example", "https://you:b@two.example"].join(between);
+            assert!(both.parse::<Address>().is_err(), "{both}");
         }
     }
 
     #[test]
     fn only_folders_are_addresses() {
-        for text in ["ftp://host/", "host/a", "http://", "s3:///a", "http://host/a?token=1"] {
+        for text in ["ftp://host/", "host/a", "http://", "s3:///a", "s3://me@a", "http://a/b?c=1"] {
             assert!(text.parse::<Address>().is_err(), "{text}");
         }
         let address: Address = "s3://bucket".parse().unwrap();

@@ -10,7 +10,7 @@ use object_store::{
     aws::{AmazonS3Builder, AmazonS3ConfigKey as Key},
 };
 
-use super::Address;
+use crate::address::Address;
 
 /// By their names, without those that are empty.
 type Variables = BTreeMap<String, String>;
@@ -104,7 +104,7 @@ fn identity(builder: &AmazonS3Builder, variables: &Variables) -> Result<Identity
 /// What a value should be, if it is not.
 fn complaint(key: Key, value: &str) -> Option<&'static str> {
     let is_word = value.bytes().all(|byte| byte.is_ascii_graphic());
-    let is_endpoint = |it: Address| it.url().scheme() != "s3" && it.login().is_none();
+    let is_endpoint = |it: Address| !it.is_bucket() && it.login.is_none();
     let (is_sound, expected) = match key {
         Key::Endpoint | Key::S3Endpoint | Key::StsEndpoint | Key::MetadataEndpoint => (
             is_word && value.parse().is_ok_and(is_endpoint),

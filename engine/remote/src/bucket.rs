@@ -10,12 +10,13 @@ use object_store::{
 };
 use syzring_files::catalog::is_catalog_file;
 
-use super::{
-    Failure, NetworkConfig,
+use crate::{
     aws::{self, Identity, Settings},
+    config::{HostRules, NetworkConfig},
     contents::{Contents, Version},
+    failure::Failure,
     host::Host,
-    visitor::{Visitor, no_retries},
+    transport::{Transport, no_retries},
 };
 
 /// A bucket is listed 1,000 objects at a time, whatever they are.
@@ -31,24 +32,24 @@ pub struct Bucket {
 }
 
 impl Bucket {
-    pub fn new(visitor: &Visitor, config: &NetworkConfig) -> io::Result<Bucket> {
+    pub fn new(transport: &Transport, config: &NetworkConfig) -> io::Result<Bucket> {
         let Settings { builder, identity } =
-            aws::settings(visitor.address.url().authority()).map_err(io::Error::other)?;
+            aws::settings(transport.address.url().authority()).map_err(io::Error::other)?;
         let builder = builder.with_retry(no_retries());
         let endpoint =
             [Key::S3Endpoint, Key::Endpoint].iter().find_map(|key| builder.get_config_value(key));
 
         // A proxy would see a local service's credentials in the clear, or fetch those of its own machine.
         let use_proxy = config.use_proxy && identity == Identity::Web;
-        let config = NetworkConfig { connections: 1, use_proxy, ..config.clone() };
-        let name = format!("the source of credentials for {}", visitor.host.status.name);
-        let issuer = Arc::new(Host::new(name, &config)?);
+        let rules = HostRules { connections: 1, use_proxy, ..HostRules::for_probes(config) };
+        let name = format!("the source of credentials for {}", transport.host.status.name);
+        let issuer = Arc::new(Host::new(name, rules)?);
         // object_store makes its providers of credentials only as part of a store.
-        let to_issuer = Visitor::new(Arc::clone(&issuer), visitor.address.clone());
+        let to_issuer = Transport::new(Arc::clone(&issuer), transport.address.clone());
         let provider = builder.clone().with_http_connector(to_issuer).build();
         let credentials = Arc::clone(provider.map_err(io::Error::other)?.credentials());
 
-        let store = builder.with_credentials(credentials).with_http_connector(visitor.clone());
+        let store = builder.with_credentials(credentials).with_http_connector(transport.clone());
         let store = store.build().map_err(io::Error::other)?;
         Ok(Bucket { store, endpoint, issuer, is_public: identity == Identity::Nobody })
     }

@@ -1,20 +1,11 @@
-//! How every HTTP client is set up: its name, its certificates, its proxy and its redirects.
+//! How every HTTP client is set up: its name, its certificates and its proxy.
 
 use std::{env, io, sync::Arc};
 
 use hyper_util::client::proxy::matcher::Matcher;
-use reqwest::{
-    ClientBuilder, StatusCode, Url,
-    header::{HeaderMap, LOCATION},
-    redirect,
-};
+use reqwest::{ClientBuilder, Url, redirect};
 use rustls::{ClientConfig, RootCertStore};
 use syzring_syzygy::lazy::Lazy;
-
-use super::Failure;
-
-/// The most redirects that a request follows.
-pub const MAX_REDIRECTS: usize = 10;
 
 const USER_AGENT: &str = concat!("syzring/", env!("CARGO_PKG_VERSION"));
 
@@ -92,23 +83,4 @@ fn check_proxies() -> io::Result<()> {
 
 fn variable(name: &str) -> Option<String> {
     env::var(name).or_else(|_| env::var(name.to_lowercase())).ok().filter(|it| !it.is_empty())
-}
-
-/// Where a reply from `url` redirects to, if it does.
-///
-/// # Errors
-///
-/// If that is no address, or would give up HTTPS.
-pub fn redirection(
-    url: &Url,
-    status: StatusCode,
-    headers: &HeaderMap,
-) -> Result<Option<Url>, Failure> {
-    let Some(location) = headers.get(LOCATION).filter(|_| status.is_redirection()) else {
-        return Ok(None);
-    };
-    match url.join(&String::from_utf8_lossy(location.as_bytes())) {
-        Ok(next) if [url.scheme(), "https"].contains(&next.scheme()) => Ok(Some(next)),
-        _ => Err(Failure::Misbehaves("redirects to an invalid address, or from HTTPS to HTTP")),
-    }
 }

@@ -9,7 +9,7 @@ use std::{collections::BTreeMap, fmt::Write};
 use object_store::ObjectMeta;
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::Failure;
+use crate::failure::Failure;
 
 /// By their paths within the folder, which have no control characters.
 pub type Contents = BTreeMap<String, Option<Version>>;

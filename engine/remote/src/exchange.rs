@@ -10,11 +10,9 @@ use reqwest::{
 };
 use syzring_files::catalog::MAX_REMOTE_READ_BYTES;
 
-use super::{
-    Failure,
-    client::{MAX_REDIRECTS, redirection},
-    pace::retry_after,
-};
+use crate::{failure::Failure, pace::retry_after};
+
+const MAX_REDIRECTS: usize = 10;
 
 /// Caddy's index page, the wordiest, takes under 5 MiB for all 3,022 tables.
 const MAX_PAGE_BYTES: u64 = 32 << 20;
@@ -31,13 +29,14 @@ pub struct Reply {
     pub body: Bytes,
 }
 
-/// Sends a request, and calls `pause` if the host asks for one.
-pub async fn exchange(
+/// Sends a request, and returns a successful reply as soon as its headers have come. Calls `pause`
+/// if the host asks for one.
+pub async fn open(
     client: &Client,
     request: &Request,
     pause: impl FnOnce(Duration),
-) -> Result<Reply, Failure> {
-    let mut response = follow(client, request).await?;
+) -> Result<Response, Failure> {
+    let response = follow(client, request).await?;
     let status = response.status();
     if !status.is_success() {
         let is_changed = status == StatusCode::PRECONDITION_FAILED;
@@ -46,7 +45,12 @@ pub async fn exchange(
         asked.filter(|_| failure.is_transient()).map(pause);
         return Err(failure);
     }
-    let range = request.headers().get(header::RANGE);
+    Ok(response)
+}
+
+/// Takes the whole of a reply to a request for a page, or for a short range.
+pub async fn take_body(request: &Request, mut response: Response) -> Result<Reply, Failure> {
+    let (range, status) = (request.headers().get(header::RANGE), response.status());
     check(&response, range.is_some()).map_err(Failure::Misbehaves)?;
 
     let is_whole_file = range.is_some() && status != StatusCode::PARTIAL_CONTENT;
@@ -100,7 +104,7 @@ async fn follow(client: &Client, first: &Request) -> Result<Response, Failure> {
         }
         *request.url_mut() = url.clone();
         let response = client.execute(request).await?;
-        let Some(next) = redirection(&url, response.status(), response.headers())? else {
+        let Some(next) = redirection(&url, &response)? else {
             return Ok(response);
         };
         url = next;
@@ -110,6 +114,18 @@ async fn follow(client: &Client, first: &Request) -> Result<Response, Failure> {
         }
     }
     Err(Failure::Misbehaves("redirects too often"))
+}
+
+/// Where a reply from `url` redirects to, if it does. HTTPS is never given up.
+fn redirection(url: &Url, response: &Response) -> Result<Option<Url>, Failure> {
+    let location = response.headers().get(header::LOCATION);
+    let Some(location) = location.filter(|_| response.status().is_redirection()) else {
+        return Ok(None);
+    };
+    match url.join(&String::from_utf8_lossy(location.as_bytes())) {
+        Ok(next) if [url.scheme(), "https"].contains(&next.scheme()) => Ok(Some(next)),
+        _ => Err(Failure::Misbehaves("redirects to an invalid address, or from HTTPS to HTTP")),
+    }
 }
 
 /// Says what the host does wrong, if a reply's headers show it.

@@ -14,7 +14,7 @@ pub enum Failure {
     Connection(String),
     #[error("the remote host did not answer in time")]
     Silent,
-    #[error("the remote host has asked for a pause of {} s", .0.as_secs())]
+    #[error("the remote host has asked for a pause of {}", in_words(*.0))]
     Paused(Duration),
     #[error("the remote host answered {0}")]
     Status(StatusCode),
@@ -45,6 +45,13 @@ impl Failure {
             | Failure::PlainHttp
             | Failure::Malformed(_) => false,
         }
+    }
+}
+
+fn in_words(pause: Duration) -> String {
+    match pause.as_secs() {
+        86_400.. => "more than a day".to_owned(),
+        seconds => format!("{seconds} s"),
     }
 }
 
@@ -81,14 +88,6 @@ impl From<Failure> for io::Error {
     fn from(failure: Failure) -> io::Error {
         let kind = if failure.is_transient() { UNREACHABLE } else { io::ErrorKind::InvalidData };
         io::Error::new(kind, failure)
-    }
-}
-
-/// If the cause of a failed listing is a pause that the host has asked for, how much of it is left.
-pub fn pause_asked(cause: &io::Error) -> Option<Duration> {
-    match cause.get_ref()?.downcast_ref()? {
-        Failure::Paused(time) => Some(*time),
-        _ => None,
     }
 }
 

@@ -13,13 +13,13 @@ use object_store::GetOptions;
 use reqwest::StatusCode;
 use syzring_files::catalog::{HostStatus, ReadDone, RemoteFile};
 
-use super::{Failure, contents::Version, source::Source};
+use crate::{contents::Version, failure::Failure, reader::FolderReader};
 
 /// How long to wait for a host that is down to confirm the version that the disk cache has.
 const BRIEF_WAIT: Duration = Duration::from_millis(500);
 
 pub struct File {
-    source: Arc<Source>,
+    reader: Arc<FolderReader>,
     /// Its path within the folder.
     path: String,
     /// With its fingerprint.
@@ -27,8 +27,8 @@ pub struct File {
 }
 
 impl File {
-    pub fn new(source: Arc<Source>, path: String, listed: Option<Version>) -> File {
-        let file = File { source, path, version: OnceLock::new() };
+    pub fn new(reader: Arc<FolderReader>, path: String, listed: Option<Version>) -> File {
+        let file = File { reader, path, version: OnceLock::new() };
         listed.inspect(|version| _ = file.settle_on(version));
         file
     }
@@ -36,8 +36,8 @@ impl File {
     /// Ties the file to a version, and fails if it is already tied to another.
     fn settle_on(&self, version: &Version) -> Result<(), Failure> {
         let (settled, _) = self.version.get_or_init(|| {
-            self.source.note_version(&self.path, version);
-            (version.clone(), version.fingerprint(&self.source.name, &self.path))
+            self.reader.note_version(&self.path, version);
+            (version.clone(), version.fingerprint(&self.reader.name, &self.path))
         });
         if settled == version { Ok(()) } else { Err(Failure::Changed) }
     }
@@ -45,7 +45,7 @@ impl File {
     /// See [`ReadDone`] for the result.
     async fn fetch(&self, bytes: Range<u64>) -> Result<Option<Bytes>, Failure> {
         let is_new = self.version.get().is_none();
-        if is_new && let Some(cached) = self.source.cached_version(&self.path) {
+        if is_new && let Some(cached) = self.reader.cached_version(&self.path) {
             return self.confirm(&cached).await.map(|()| None);
         }
         // What was wanted before the file's size was known may lie beyond its end. That shows here if
@@ -63,7 +63,7 @@ impl File {
 
     /// Learns the version from a read of one byte. If the host is down, the cached one will do.
     async fn confirm(&self, cached: &Version) -> Result<(), Failure> {
-        let wait = if self.source.visitor.host.is_down() { BRIEF_WAIT } else { Duration::MAX };
+        let wait = if self.reader.transport.host.is_down() { BRIEF_WAIT } else { Duration::MAX };
         match tokio::time::timeout(wait, self.get(0..1)).await {
             Ok(Ok(_)) => {}
             Ok(Err(failure)) if !failure.is_transient() => return Err(failure),
@@ -76,7 +76,7 @@ impl File {
     async fn get(&self, bytes: Range<u64>) -> Result<Bytes, Failure> {
         let if_match = self.version.get().and_then(|(version, _)| version.condition());
         let options = GetOptions { range: Some(bytes.into()), if_match, ..GetOptions::default() };
-        let reply = self.source.store.get_opts(&self.source.location(&self.path)?, options).await?;
+        let reply = self.reader.store.get_opts(&self.reader.location(&self.path)?, options).await?;
         let (version, range) = (Version::of(&reply.meta)?, reply.range.clone());
         let body = reply.bytes().await?;
         if body.len() as u64 != range.end - range.start {
@@ -101,11 +101,11 @@ impl RemoteFile for File {
     }
 
     fn host(&self) -> &Arc<HostStatus> {
-        &self.source.visitor.host.status
+        &self.reader.transport.host.status
     }
 
     fn read(self: Arc<Self>, bytes: Range<u64>, done: ReadDone) {
-        Arc::clone(&self.source).background.spawn(async move {
+        Arc::clone(&self.reader).background.spawn(async move {
             // If a panic ended the task, the read would be started again, and panic again, for ever.
             let outcome = AssertUnwindSafe(self.fetch(bytes)).catch_unwind().await;
             match outcome.unwrap_or_else(|_| Err(Failure::Malformed("it caused a panic".into()))) {

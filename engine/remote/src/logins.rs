@@ -7,46 +7,35 @@ use std::{env, io};
 
 use reqwest::Url;
 
-/// The user name and the password of the first entry of `SYZRING_LOGINS` whose folder has this URL.
+use crate::address::{Address, Login};
+
+const MALFORMED: &str = "SYZRING_LOGINS must be addresses such as https://USER:PASSWORD@HOST, with \
+    spaces between them, and with any / ? # \\ % or space in a login percent-encoded";
+
+/// The login of the first address in `SYZRING_LOGINS` whose folder has this URL.
 ///
 /// # Errors
 ///
-/// If any entry is malformed. The message shows none of it.
-pub fn login_for(url: &Url) -> io::Result<Option<(String, String)>> {
-    const MALFORMED: &str = "SYZRING_LOGINS must be addresses such as https://USER:PASSWORD@HOST, with spaces between them";
+/// If any of them is malformed. The message shows none of it.
+pub fn login_for(url: &Url) -> io::Result<Option<Login>> {
     let text = env::var_os("SYZRING_LOGINS").unwrap_or_default();
-    let entries = text.to_str().and_then(|it| it.split_whitespace().map(login_entry).collect());
-    let entries: Vec<_> = entries.ok_or(io::Error::new(io::ErrorKind::InvalidInput, MALFORMED))?;
+    let parse = |text: &str| text.parse().ok().filter(|it: &Address| it.login.is_some());
+    let folders = text.to_str().and_then(|it| it.split_whitespace().map(parse).collect());
+    let folders: Vec<_> = folders.ok_or(io::Error::new(io::ErrorKind::InvalidInput, MALFORMED))?;
     let as_folder = |url: &Url| format!("{}/", url.path().trim_end_matches('/'));
-    let found = entries.into_iter().find(|(folder, _)| {
-        folder.origin() == url.origin() && as_folder(url).starts_with(&as_folder(folder))
+    let found = folders.into_iter().find(|folder| {
+        folder.url().origin() == url.origin()
+            && as_folder(url).starts_with(&as_folder(folder.url()))
     });
-    Ok(found.map(|(_, (user, password))| (user.to_owned(), password.to_owned())))
+    Ok(found.and_then(|folder| folder.login))
 }
 
-/// One entry's folder, user name and password.
-pub fn login_entry(text: &str) -> Option<(Url, (&str, &str))> {
-    let (scheme, rest) = text.split_once("://")?;
-    // Entries with a comma between them would make the first a part of the second's password.
-    if rest.contains("://") {
-        return None;
-    }
-    let (login, place) = rest.rsplit_once('@')?;
-    let folder = Url::parse(&format!("{scheme}://{place}")).ok()?;
-    let login = login.split_once(':').unwrap_or((login, ""));
-    matches!(folder.scheme(), "http" | "https").then_some((folder, login))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn two_entries_are_never_taken_for_one() {
-        assert_eq!(login_entry("https://me:p@ss,:;@one.example").unwrap().1, ("me", "p@ss,:;"));
-        for between in [",", ":", ";", ""] {
-            let both = ["https://me:secret@one.example", "https://you:b@two.example"].join(between);
-            assert!(login_entry(&both).is_none(), "{both}");
+impl Address {
+    /// Unless it has a login of its own, gives it the one that `SYZRING_LOGINS` has for it.
+    pub(crate) fn with_known_login(mut self) -> io::Result<Address> {
+        if self.login.is_none() {
+            self.login = login_for(self.url())?;
         }
+        Ok(self)
     }
 }

@@ -5,11 +5,10 @@ use std::time::{Duration, Instant, SystemTime};
 use httpdate::parse_http_date;
 use reqwest::header::HeaderMap;
 
+use crate::config::HostRules;
+
 /// After an idle time, this much of the rate may be used at once. A probe's reads come in bursts.
 const BURST: Duration = Duration::from_secs(1);
-
-/// One mistaken header must not shut a server out for days.
-const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 
 /// A request is a straggler after this many times the usual latency. On a new connection, a sound
 /// one takes three round trips.
@@ -20,11 +19,32 @@ const SHORTEST_STRAGGLER: Duration = Duration::from_millis(50);
 const REPLIES_PER_HEDGE: u32 = 20;
 const MAX_CREDIT: u32 = 16 * REPLIES_PER_HEDGE;
 
-pub struct Pace {
-    /// The time between two requests at the full rate.
-    interval: Duration,
-    /// When the turns that were given out would all have come, at the full rate.
+/// A limit on how many requests or bytes there may be in a second.
+pub struct Rate {
+    per_second: f64,
+    /// This much idle time is made up for.
+    burst: Duration,
+    /// When all that has been booked would have been used, at the full rate.
     booked_until: Instant,
+}
+
+impl Rate {
+    /// `per_second` is at least 1.
+    pub fn new(per_second: f64, burst: Duration, booked_until: Instant) -> Rate {
+        Rate { per_second, burst, booked_until }
+    }
+
+    /// Books an amount, and returns how long it is until that is due.
+    pub fn book(&mut self, amount: usize, now: Instant) -> Duration {
+        let time = Duration::from_secs_f64(amount as f64 / self.per_second);
+        self.booked_until = self.booked_until.max(now) + time;
+        (self.booked_until - now).saturating_sub(self.burst)
+    }
+}
+
+pub struct Pace {
+    requests: Rate,
+    longest_pause: Duration,
     paused_until: Instant,
     /// A moving average of how long replies take.
     latency: Option<Duration>,
@@ -33,21 +53,24 @@ pub struct Pace {
 }
 
 impl Pace {
-    /// `rate` is in requests a second, and is not 0.
-    pub fn new(rate: u32, now: Instant) -> Pace {
-        let interval = Duration::from_secs(1) / rate;
-        Pace { interval, booked_until: now, paused_until: now, latency: None, credit: MAX_CREDIT }
+    pub fn new(rules: &HostRules, now: Instant) -> Pace {
+        Pace {
+            requests: Rate::new(rules.requests_per_second.into(), BURST, now),
+            longest_pause: rules.longest_retry_after,
+            paused_until: now,
+            latency: None,
+            credit: MAX_CREDIT,
+        }
     }
 
     /// Books a request's turn, and returns how long it has to wait for it.
     pub fn book(&mut self, now: Instant) -> Duration {
-        self.booked_until = self.booked_until.max(now) + self.interval;
-        (self.booked_until - now).saturating_sub(BURST)
+        self.requests.book(1, now)
     }
 
     /// Makes the pause last at least this much longer.
     pub fn pause(&mut self, time: Duration, now: Instant) {
-        self.paused_until = self.paused_until.max(now + time.min(LONGEST_PAUSE));
+        self.paused_until = self.paused_until.max(now + time.min(self.longest_pause));
     }
 
     pub fn end_pause(&mut self, now: Instant) {
@@ -91,13 +114,31 @@ pub fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::config::NetworkConfig;
 
     const MILLISECOND: Duration = Duration::from_millis(1);
+
+    fn pace(requests_per_second: u32, now: Instant) -> Pace {
+        let config = NetworkConfig { requests_per_second, ..NetworkConfig::default() };
+        Pace::new(&HostRules::for_probes(&config), now)
+    }
+
+    #[test]
+    fn bytes_queue_up_and_little_idle_time_is_saved() {
+        let (start, burst) = (Instant::now(), 100 * MILLISECOND);
+        let mut rate = Rate::new(1000.0, burst, start + burst);
+        for (at_ms, bytes, wait_ms) in
+            [(0, 500, 500), (0, 250, 750), (800, 250, 200), (60_000, 50, 0), (60_000, 1000, 950)]
+        {
+            let wait = rate.book(bytes, start + at_ms * MILLISECOND);
+            assert_eq!(wait, wait_ms * MILLISECOND, "at {at_ms} ms");
+        }
+    }
 
     #[test]
     fn a_burst_of_one_second_is_free_and_no_more_is_saved_up() {
         let start = Instant::now();
-        let mut pace = Pace::new(4, start);
+        let mut pace = pace(4, start);
         for now in [start, start + Duration::from_secs(60)] {
             assert_eq!([(); 6].map(|()| pace.book(now).as_millis()), [0, 0, 0, 0, 250, 500]);
         }
@@ -106,15 +147,15 @@ mod tests {
     #[test]
     fn a_pause_has_a_bound_and_is_never_shortened() {
         let now = Instant::now();
-        let mut pace = Pace::new(1, now);
+        let mut pace = pace(1, now);
         pace.pause(Duration::MAX, now);
         pace.pause(MILLISECOND, now);
-        assert_eq!(pace.pause_left(now), LONGEST_PAUSE);
+        assert_eq!(pace.pause_left(now), Duration::from_secs(3600));
     }
 
     #[test]
     fn second_requests_are_few_and_follow_the_latency() {
-        let mut pace = Pace::new(1, Instant::now());
+        let mut pace = pace(1, Instant::now());
         assert_eq!((0..100).filter(|_| pace.pay_for_hedge()).count(), 16);
         (0..59).for_each(|_| pace.note_reply(40 * MILLISECOND));
         assert_eq!((0..100).filter(|_| pace.pay_for_hedge()).count(), 2);

@@ -9,7 +9,7 @@ use object_store::path::Path;
 use reqwest::Url;
 use syzring_files::catalog::is_catalog_file;
 
-use super::{Failure, contents::Contents, visitor::Visitor};
+use crate::{contents::Contents, failure::Failure, transport::Transport};
 
 /// A symbolic link can make a mirror's folders go on for ever.
 const MAX_DEPTH: usize = 8;
@@ -21,14 +21,14 @@ const AT_ONCE: usize = 16;
 /// The files in a folder and its subfolders, and the subfolders that the mirror refuses to list.
 ///
 /// If a page is merely out of reach, all fails. Its tables would otherwise seem to be missing.
-pub async fn list(visitor: &Visitor) -> Result<(Contents, Vec<(String, Failure)>), Failure> {
+pub async fn list(transport: &Transport) -> Result<(Contents, Vec<(String, Failure)>), Failure> {
     let (mut contents, mut refused) = (Contents::new(), Vec::new());
     let (mut unvisited, mut pages, mut folders) = (vec![String::new()], FuturesUnordered::new(), 1);
     loop {
-        while pages.len() < AT_ONCE.min(visitor.host.status.depth)
+        while pages.len() < AT_ONCE.min(transport.host.status.depth)
             && let Some(folder) = unvisited.pop()
         {
-            pages.push(async move { (visitor.page(&folder).await, folder) });
+            pages.push(async move { (transport.page(&folder).await, folder) });
         }
         let (page, folder) = match pages.next().await {
             None => return Ok((contents, refused)),
@@ -41,7 +41,7 @@ pub async fn list(visitor: &Visitor) -> Result<(Contents, Vec<(String, Failure)>
                 continue;
             }
         };
-        for name in entries(&page.url, &page.body) {
+        for name in names_on_page(&page.url, &page.body) {
             let path = format!("{folder}{name}");
             if is_catalog_file(&name) {
                 contents.insert(path, None);
@@ -58,7 +58,7 @@ pub async fn list(visitor: &Visitor) -> Result<(Contents, Vec<(String, Failure)>
 
 /// The names that the page at `url` lists, each once. Those of folders end with a slash. Links that
 /// sort the page or lead anywhere else are left out.
-pub fn entries(url: &Url, page: &[u8]) -> Vec<String> {
+pub fn names_on_page(url: &Url, page: &[u8]) -> Vec<String> {
     let folder = &url.path()[..url.path().rfind('/').map_or(0, |slash| slash + 1)];
     let folder = Path::from_url_path(folder).ok();
     let name = |token| {
@@ -81,7 +81,7 @@ mod tests {
     use super::*;
 
     fn names(url: &str, page: &str) -> Vec<String> {
-        entries(&url.parse().unwrap(), page.as_bytes())
+        names_on_page(&url.parse().unwrap(), page.as_bytes())
     }
 
     #[test]

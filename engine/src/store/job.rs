@@ -4,7 +4,7 @@ use std::{fs, io, sync::Arc};
 
 use syzring_files::{
     catalog::Version,
-    verify::{Sealing, first_difference, key, open_uncached},
+    verify::{Pass, first_difference, key, open_uncached},
 };
 use syzring_syzygy::{ProbeError, table::seal};
 
@@ -20,7 +20,7 @@ const HELD_BYTES: u64 = 256 << 20;
 /// A pass that is under way.
 pub struct Job {
     pub table: Arc<Table>,
-    pub sealing: Sealing,
+    pub sealing: Pass,
     version: Version,
     /// The seal that the table has, if it is read because it is under suspicion.
     old_seal: Option<Basis>,
@@ -31,7 +31,7 @@ impl Store {
     pub(super) fn begin(&self, table: &Arc<Table>, is_suspect: bool) -> io::Result<Option<Job>> {
         let (trust, file) = (&table.trust, open_uncached(&table.file.listing.path)?);
         let version = trust.version_of(&file)?;
-        let mut sealing = Sealing::new(trust.name, file, version.bytes)?;
+        let mut sealing = Pass::sealing(trust.name, file, version.bytes)?;
         let known = match self.known(trust, version, &sealing.subject())? {
             Known::Basis(basis) => Some(basis),
             Known::Doubt | Known::Nothing => None,
@@ -108,9 +108,8 @@ impl Store {
         let header = table.header.get().filter(|header| header.is_unchecked);
         if let Some((prefix, header)) = table.prefix.as_ref().zip(header)
             && header.prefix_bytes > 0
-            && let [copy, original] =
-                [prefix, &table.file].map(|it| fs::File::open(&it.listing.path))
-            && let Some(offset) = first_difference(&copy?, &original?, header.prefix_bytes)?
+            && let [copy, original] = [prefix, &table.file].map(|it| &it.listing.path)
+            && let Some(offset) = first_difference(copy, original, header.prefix_bytes, drop)?
         {
             let (path, expected) =
                 (Arc::clone(&prefix.listing.path), "a prefix equal to its table");

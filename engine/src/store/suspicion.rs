@@ -146,7 +146,7 @@ impl Store {
 
     /// See [`Tablebase::report_damage`](crate::Tablebase::report_damage).
     pub fn report_damage(self: &Arc<Self>, path: &std::path::Path) -> io::Result<()> {
-        use syzring_files::{catalog::Version, verify::Sealing};
+        use syzring_files::{catalog::Version, verify::Pass};
 
         use super::trust::Known;
 
@@ -160,7 +160,7 @@ impl Store {
         {
             return Ok(());
         }
-        let subject = Sealing::new(trust.name, &file, version.bytes)?.subject();
+        let subject = Pass::verifying(trust.name, &file, version.bytes)?.subject();
         match self.known(trust, version, &subject) {
             Ok(known) if trust.is_sealed() || matches!(known, Known::Basis(_)) => {
                 self.suspect(table)

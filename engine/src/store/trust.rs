@@ -21,7 +21,7 @@ use std::{
 use syzring_files::{
     catalog::{Files, Listing, Version},
     sync::Mutex,
-    verify::{Sealing, key},
+    verify::{Pass, key},
 };
 use syzring_syzygy::table::{
     SEGMENT_BYTES, TRAILER_OF_ZEROS, TableName, WRONG_SIZE,
@@ -201,7 +201,7 @@ impl Store {
         let basis = if self.config.trust {
             Basis::Trusted
         } else {
-            let mut sealing = Sealing::new(trust.name, open, version.bytes)?;
+            let mut sealing = Pass::sealing(trust.name, open, version.bytes)?;
             match self.known(trust, version, &sealing.subject())? {
                 Known::Basis(basis) => basis,
                 Known::Nothing if !trust.is_small() => Basis::Unchecked,

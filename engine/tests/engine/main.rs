@@ -18,8 +18,6 @@ mod faults;
 mod files;
 mod handle;
 mod limits;
-#[path = "../common/mirror.rs"]
-mod mirror;
 mod overload;
 mod planning;
 mod prefixes;
@@ -33,3 +31,5 @@ mod simulation;
 mod tables;
 mod trust;
 mod versions;
+
+use syzring_fixtures::mirror;

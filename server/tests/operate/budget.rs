@@ -1,6 +1,11 @@
 //! `syzring download --budget`, and whether the server then does what it has foretold.
 
-use std::{cell::Cell, collections::BTreeSet, fs, path::Path};
+use std::{
+    collections::BTreeSet,
+    fs,
+    path::Path,
+    sync::atomic::{AtomicUsize, Ordering::SeqCst},
+};
 
 use serde_json::Value;
 use shakmaty::{
@@ -14,7 +19,7 @@ use crate::{
     download::download,
     harness::{PAWN, PROMOTION, QUEEN, ROOK, official_tables, probe_path},
     layouts::site,
-    mirror::Mirror,
+    mirrors::*,
     support::*,
 };
 
@@ -38,7 +43,7 @@ fn download_for(folder: &TempDir, mirror: &Mirror, lines: &[String], flags: &str
 
 #[test]
 fn the_budget_goes_to_the_busiest_tables_and_only_candidates_are_asked_for() {
-    let (folder, mirror) = (TempDir::new().unwrap(), Mirror::start(|_, _| {}));
+    let (folder, mirror) = (TempDir::new().unwrap(), published(|_, _| {}));
     let start = "rnbqkbnr/pppppppp/8/8/8/8/PPPPPPPP/RNBQKBNR w";
     let atomic = probe_path(PAWN).replace("standard", "atomic");
     let lines = [ROOK, QUEEN, ROOK, ROOK, start, &atomic, "hello"].map(str::to_owned);
@@ -52,13 +57,13 @@ fn the_budget_goes_to_the_busiest_tables_and_only_candidates_are_asked_for() {
         let fields = fields.map(|field| forecast[field].as_f64().unwrap());
         assert_eq!(fields, [4.0, 3.0, 0.75, 1.0, added_bytes as f64]);
     }
-    let asked = BTreeSet::from_iter(mirror.requests().into_iter().map(|it| it.name));
+    let asked = BTreeSet::from_iter(mirror.requests().into_iter().map(|it| it.name().to_owned()));
     assert_eq!(Vec::from_iter(asked), ["KQvK.rtbw", "KQvK.rtbz", "KRvK.rtbw", "KRvK.rtbz"]);
 }
 
 #[test]
 fn a_request_gets_only_what_its_question_and_its_legal_moves_need() {
-    let mirror = Mirror::start(|_, _| {});
+    let mirror = published(|_, _| {});
     for (line, flags, files) in [
         (PAWN.to_owned(), "", 2),
         (PAWN.to_owned(), "--wdl-only", 1),
@@ -77,10 +82,11 @@ fn a_request_gets_only_what_its_question_and_its_legal_moves_need() {
 
 #[test]
 fn what_is_in_the_folder_counts_and_stays() {
-    let (folder, mirror) = (TempDir::new().unwrap(), Mirror::start(|_, _| {}));
+    let (folder, mirror) = (TempDir::new().unwrap(), published(|_, _| {}));
     fs::write(folder.path().join("KPvK.rtbw"), another_version("KPvK.rtbw")).unwrap();
     fs::write(folder.path().join("KRvK.rtbw.part"), &another_version("KRvK.rtbw")[..999]).unwrap();
-    let refused = run(&folder, &format!("download --budget 1k --out . --mirror {}", mirror.url), 1);
+    let refused =
+        run(&folder, &format!("download --budget 1k --out . --mirror {}", mirror.address), 1);
     assert!(refused.stderr.contains("already takes"), "{refused:#?}");
 
     let expected = ["KPvK.rtbw", "KRvK.rtbw"];
@@ -92,13 +98,13 @@ fn what_is_in_the_folder_counts_and_stays() {
 #[test]
 fn a_table_that_the_mirror_lacks_is_done_without_but_a_fault_decides_nothing() {
     for (status, code, files) in [(404, 0, 3), (500, 1, 0)] {
-        let mirror = Mirror::start(move |request, reply| {
-            reply.status = (request.name == "KQvK.rtbz").then_some(status);
+        let mirror = published(move |request, reply| {
+            refuse_if(request.name() == "KQvK.rtbz", status, reply);
         });
         let folder = TempDir::new().unwrap();
         fs::write(folder.path().join("log"), format!("{QUEEN}\n{ROOK}")).unwrap();
         let arguments = "download --budget 1G --traffic log --retries 0 --out . --mirror";
-        let finished = run(&folder, &format!("{arguments} {}", mirror.url), code);
+        let finished = run(&folder, &format!("{arguments} {}", mirror.address), code);
         assert!(finished.stderr.contains("KQvK.rtbz"), "{finished:#?}");
         assert_eq!(finished.stdout.contains("at least 50.0% will be answered"), code == 0);
         assert_eq!(downloads_in(&folder).len(), 1 + files);
@@ -107,15 +113,15 @@ fn a_table_that_the_mirror_lacks_is_done_without_but_a_fault_decides_nothing() {
 
 #[test]
 fn without_traffic_results_come_before_distances_and_larger_tables_are_not_asked_for() {
-    let (folder, mirror) = (TempDir::new().unwrap(), Mirror::start(|_, _| {}));
+    let (folder, mirror) = (TempDir::new().unwrap(), published(|_, _| {}));
     let expected = ["KBvK.rtbw", "KNvK.rtbw", "KNvK.rtbz", "KPvK.rtbw", "KQvK.rtbw", "KRvK.rtbw"];
     download(&folder, &mirror, &format!("--budget {}", bytes_of(&expected) + 100), 0);
     assert_eq!(downloads_in(&folder), expected);
-    assert!(mirror.requests().iter().all(|request| request.name.len() == "KRvK.rtbw".len()));
+    assert!(mirror.requests().iter().all(|request| request.name().len() == "KRvK.rtbw".len()));
 
     download(&folder, &mirror, "--budget 1T", 0);
     assert_eq!(downloads_in(&folder).len(), 10);
-    assert!(mirror.requests().iter().all(|request| request.name.len() <= "KRvKR.rtbw".len()));
+    assert!(mirror.requests().iter().all(|request| request.name().len() <= "KRvKR.rtbw".len()));
 }
 
 #[test]
@@ -123,15 +129,15 @@ fn a_403_is_an_absence_only_if_the_mirror_otherwise_works() {
     let site = site(|_| "");
     fs::remove_file(site.path().join("KQvK.rtbz")).unwrap();
     for (refused, code, files) in [(0..0, 0, 9), (8..999, 1, 0), (0..8, 1, 0), (0..999, 1, 0)] {
-        let count = Cell::new(0);
-        let mirror = Mirror::of_bucket(&site, move |_, reply| {
-            if refused.contains(&count.replace(count.get() + 1)) {
-                reply.status = Some(403);
-            }
+        // A bucket that may not be listed answers 403 for all that it lacks.
+        let (mirror, count) = (Mirror::of(site.path()), AtomicUsize::new(0));
+        mirror.change(move |request, reply| {
+            let is_lacking = reply.status == 404 || request.name().is_empty();
+            refuse_if(refused.contains(&count.fetch_add(1, SeqCst)) || is_lacking, 403, reply);
         });
         let folder = TempDir::new().unwrap();
         let arguments =
-            format!("download --pieces 3 --budget 1G -j 1 --out . --mirror {}", mirror.url);
+            format!("download --pieces 3 --budget 1G -j 1 --out . --mirror {}", mirror.address);
         // The second run needs nothing that the mirror has.
         for _ in 0..2 - code {
             let finished = run(&folder, &arguments, code);
@@ -146,9 +152,8 @@ fn a_usual_mirror_needs_no_working_index_and_no_dtz_table_comes_without_its_wdl_
     for (table, dtz) in [("KNvK.rtbw", "KNvK.rtbz"), ("KPvK.rtbw", "KPvK.rtbz")] {
         let (folder, site) = (TempDir::new().unwrap(), site(|_| "3-4-5"));
         fs::remove_file(site.path().join("3-4-5").join(table)).unwrap();
-        let mirror = Mirror::of_folder_with_pages(&site, |request, reply| {
-            reply.status = request.name.is_empty().then_some(500);
-        });
+        let mirror = Mirror::of(site.path());
+        mirror.change(|request, reply| refuse_if(request.name().is_empty(), 500, reply));
         download(&folder, &mirror, "--pieces 3 --budget 1G --retries 0 -j 1", 0);
         assert!(downloads_in(&folder).len() == 8 && !folder.path().join(dtz).exists());
     }
@@ -158,15 +163,15 @@ fn a_usual_mirror_needs_no_working_index_and_no_dtz_table_comes_without_its_wdl_
 fn a_mirror_may_have_only_large_tables() {
     let (folder, site) = (TempDir::new().unwrap(), TempDir::new().unwrap());
     fs::write(site.path().join("KRRvKRR.rtbw"), [0; 80]).unwrap();
-    let report = download(&folder, &Mirror::of_folder(&site), "KRRvKRR --budget 1G --dry-run", 0);
+    let report = download(&folder, &without_pages(&site), "KRRvKRR --budget 1G --dry-run", 0);
     assert_eq!(with_status(&report, "to download"), ["KRRvKRR.rtbw"]);
 }
 
 #[test]
 fn a_truncated_table_is_priced_as_it_will_be_fetched_and_answers_nothing() {
-    let mirror = Mirror::start(|request, reply| {
+    let mirror = published(|request, reply| {
         if request.path.contains("-nr/") {
-            reply.table = vec![0; 1040];
+            *reply = Reply::of_file(request, &[0; 1040]);
         }
     });
     let (folder, lines) = (TempDir::new().unwrap(), [ROOK, QUEEN].map(str::to_owned));
@@ -240,12 +245,12 @@ fn check_forecasts(mirror: &Mirror, requests: &[String], budgets: [u64; 3]) {
 }
 
 fn check_forecasts_in(tables: &Path, variant: Variant, pieces: usize, budgets: [u64; 3]) {
-    check_forecasts(&Mirror::of_folder(tables), &random_requests(variant, pieces), budgets);
+    check_forecasts(&without_pages(tables), &random_requests(variant, pieces), budgets);
 }
 
 #[test]
 fn the_server_answers_what_was_foretold() {
-    let (mirror, requests) = (Mirror::start(|_, _| {}), random_requests(Variant::Chess, 3));
+    let (mirror, requests) = (published(|_, _| {}), random_requests(Variant::Chess, 3));
     check_forecasts(&mirror, &requests, [200 << 10, 600 << 10, 1 << 30]);
 }
 

@@ -3,7 +3,6 @@
 use std::{
     collections::BTreeSet,
     fs,
-    io::{Read, Write},
     net::TcpListener,
     os::unix::fs::MetadataExt,
     path::Path,
@@ -17,7 +16,7 @@ use tempfile::TempDir;
 
 use crate::{
     harness::{self, BINARY, copy_tables, finish},
-    mirror::{Mirror, socks_proxy},
+    mirrors::*,
     support::*,
 };
 
@@ -25,7 +24,7 @@ const TABLE: &str = "KRvK.rtbz";
 
 #[track_caller]
 pub fn download(folder: &TempDir, mirror: &Mirror, arguments: &str, code: i32) -> Value {
-    run_json(folder, &format!("download --out . --mirror {} {arguments}", mirror.url), code)
+    run_json(folder, &format!("download --out . --mirror {} {arguments}", mirror.address), code)
 }
 
 #[track_caller]
@@ -39,10 +38,10 @@ pub fn assert_holds(folder: impl AsRef<Path>, count: usize) {
 
 #[test]
 fn published_tables_replace_generated_ones_in_the_data_folder() {
-    let (home, mirror) = (TempDir::new().unwrap(), Mirror::start(|_, _| {}));
+    let (home, mirror) = (TempDir::new().unwrap(), published(|_, _| {}));
     let folder = home.path().join("syzring/standard");
     copy_tables("KQvK", &folder);
-    let mut command = command(&home, &format!("download --pieces 3 --mirror {}", mirror.url));
+    let mut command = command(&home, &format!("download --pieces 3 --mirror {}", mirror.address));
     let finished = finish(command.env("XDG_DATA_HOME", home.path()), b"");
     assert!(finished.stdout.contains("10 downloaded"), "{finished:#?}");
     assert_holds(folder, 10);
@@ -50,7 +49,7 @@ fn published_tables_replace_generated_ones_in_the_data_folder() {
 
 #[test]
 fn a_second_run_fetches_only_what_is_missing_or_damaged() {
-    let (folder, mirror) = (TempDir::new().unwrap(), Mirror::start(|_, _| {}));
+    let (folder, mirror) = (TempDir::new().unwrap(), published(|_, _| {}));
     assert_eq!(
         with_status(&download(&folder, &mirror, "KPvK --dry-run", 0), "to download").len(),
         10
@@ -68,7 +67,7 @@ fn a_second_run_fetches_only_what_is_missing_or_damaged() {
 
 #[test]
 fn dependencies_can_be_skipped() {
-    let (folder, mirror) = (TempDir::new().unwrap(), Mirror::start(|_, _| {}));
+    let (folder, mirror) = (TempDir::new().unwrap(), published(|_, _| {}));
     download(&folder, &mirror, "KvKP --no-dependencies", 0);
     assert_eq!(downloads_in(&folder), ["KPvK.rtbw", "KPvK.rtbz"]);
 }
@@ -76,7 +75,7 @@ fn dependencies_can_be_skipped() {
 #[test]
 fn all_jobs_share_the_limit_on_bandwidth() {
     const RATE: u64 = 1 << 20;
-    let (folder, mirror) = (TempDir::new().unwrap(), Mirror::start(|_, _| {}));
+    let (folder, mirror) = (TempDir::new().unwrap(), published(|_, _| {}));
     let start = Instant::now();
     let report = download(&folder, &mirror, &format!("--pieces 3 -j 10 --limit-rate {RATE}"), 0);
     assert!(start.elapsed().as_secs_f64() >= report["bytes"].as_f64().unwrap() / RATE as f64);
@@ -85,8 +84,7 @@ fn all_jobs_share_the_limit_on_bandwidth() {
 
 #[test]
 fn cuts_do_not_use_up_the_retries_while_the_file_grows() {
-    let (folder, mirror) =
-        (TempDir::new().unwrap(), Mirror::start(|_, reply| reply.cut_after = 20_000));
+    let (folder, mirror) = (TempDir::new().unwrap(), published(|_, reply| reply.cut_after(20_000)));
     download(&folder, &mirror, "KRvK --retries 1", 0);
     assert_eq!(mirror.gets_of(TABLE), [0, 20_000, 40_000, 60_000]);
     assert_holds(&folder, 2);
@@ -95,9 +93,13 @@ fn cuts_do_not_use_up_the_retries_while_the_file_grows() {
 #[test]
 fn a_later_run_resumes_whether_or_not_the_mirror_honours_range() {
     for honours_range in [true, false] {
-        let mirror = Mirror::start(move |request, reply| {
-            reply.honours_range = honours_range;
-            reply.cut_after = if request.repeat == 0 { 30_000 } else { usize::MAX };
+        let mirror = published(move |request, reply| {
+            if !honours_range {
+                *reply = Reply::new(200, &[], another_version(request.name()));
+            }
+            if request.repeat == 0 {
+                reply.cut_after(30_000);
+            }
         });
         let folder = TempDir::new().unwrap();
         download(&folder, &mirror, "KRvK --retries 0", 1);
@@ -110,7 +112,7 @@ fn a_later_run_resumes_whether_or_not_the_mirror_honours_range() {
 
 #[test]
 fn a_bad_unfinished_file_is_begun_again() {
-    let (folder, mirror) = (TempDir::new().unwrap(), Mirror::start(|_, _| {}));
+    let (folder, mirror) = (TempDir::new().unwrap(), published(|_, _| {}));
     fs::write(folder.path().join("KRvK.rtbz.part"), [7; 1000]).unwrap();
     fs::write(folder.path().join("KRvK.rtbw.part"), [7; 200_000]).unwrap();
     download(&folder, &mirror, "KRvK", 0);
@@ -120,9 +122,11 @@ fn a_bad_unfinished_file_is_begun_again() {
 
 #[test]
 fn a_busy_mirror_that_refuses_head_is_waited_for() {
-    let mirror = Mirror::start(|request, reply| {
-        reply.status =
-            if request.is_get { [503, 429].get(request.repeat).copied() } else { Some(405) };
+    let mirror = published(|request, reply| match (request.is_get, request.repeat) {
+        (false, _) => *reply = Reply::bare(405),
+        (true, 0) => *reply = Reply::bare(503),
+        (true, 1) => *reply = Reply::bare(429),
+        _ => {}
     });
     let folder = TempDir::new().unwrap();
     download(&folder, &mirror, "KRvK", 0);
@@ -131,11 +135,11 @@ fn a_busy_mirror_that_refuses_head_is_waited_for() {
 
 #[test]
 fn what_the_mirror_lacks_or_has_wrong_fails_alone_and_leaves_no_file() {
-    let mirror = Mirror::start(|request, reply| match request.name.as_str() {
-        TABLE => reply.table[5000] ^= 1,
-        "KQvK.rtbw" => reply.status = Some(404),
-        "KQvK.rtbz" => reply.table = b"<html>Please log in</html>".to_vec(),
-        "KBvK.rtbw" => reply.table = another_version("KNvK.rtbw"),
+    let mirror = published(|request, reply| match request.name() {
+        TABLE => reply.body[5000] ^= 1,
+        "KQvK.rtbw" => *reply = Reply::bare(404),
+        "KQvK.rtbz" => *reply = Reply::of_file(request, b"<html>Please log in</html>"),
+        "KBvK.rtbw" => *reply = Reply::of_file(request, &another_version("KNvK.rtbw")),
         _ => {}
     });
     let folder = TempDir::new().unwrap();
@@ -148,7 +152,7 @@ fn what_the_mirror_lacks_or_has_wrong_fails_alone_and_leaves_no_file() {
 
 #[test]
 fn a_file_must_match_the_sha256_list() {
-    let (folder, mirror) = (TempDir::new().unwrap(), Mirror::start(|_, _| {}));
+    let (folder, mirror) = (TempDir::new().unwrap(), published(|_, _| {}));
     fs::write(folder.path().join("list"), format!("{}  KRvK.rtbw\n", "00".repeat(32))).unwrap();
     let report = download(&folder, &mirror, "KRvK --wdl-only --sha256 list", 1);
     assert!(report.to_string().contains("not the file in the list"), "{report}");
@@ -158,17 +162,12 @@ fn a_file_must_match_the_sha256_list() {
 
 /// A mirror that says of every file that it has this size, and sends none of it.
 fn mirror_claiming(bytes: u64) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    thread::spawn(move || {
-        for mut stream in listener.incoming().map(Result::unwrap) {
-            let _ = stream.read(&mut [0; 4096]);
-            let head =
-                format!("HTTP/1.1 200 OK\r\nContent-Length: {bytes}\r\nConnection: close\r\n\r\n");
-            let _ = stream.write_all(head.as_bytes());
-        }
+    let mirror = Mirror::empty();
+    mirror.change(move |_, reply| {
+        *reply =
+            Reply::new(200, &[("content-length", &bytes.to_string()), ("connection", "close")], "");
     });
-    url
+    mirror.address
 }
 
 #[test]
@@ -194,11 +193,9 @@ fn a_replacement_needs_room_only_for_what_has_not_arrived() {
 
 #[test]
 fn bad_usage_and_a_dead_mirror_are_named() {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let start =
-        format!("download --out . --retries 1 --mirror http://{}", listener.local_addr().unwrap());
-    thread::spawn(move || listener.incoming().for_each(drop));
-    let folder = TempDir::new().unwrap();
+    let (folder, mirror) = (TempDir::new().unwrap(), Mirror::empty());
+    mirror.go_down();
+    let start = format!("download --out . --retries 1 --mirror {}", mirror.address);
     for (arguments, code, cause) in [
         ("", 2, "required"),
         ("--pieces 8", 2, "3..=7"),
@@ -222,9 +219,9 @@ fn bad_usage_and_a_dead_mirror_are_named() {
 
 #[test]
 fn a_local_error_costs_no_bytes_that_are_already_there() {
-    let (folder, mirror) = (TempDir::new().unwrap(), Mirror::start(|_, _| {}));
+    let (folder, mirror) = (TempDir::new().unwrap(), published(|_, _| {}));
     fs::write(folder.path().join("KRvK.rtbw.part"), another_version("KRvK.rtbw")).unwrap();
-    let arguments = format!("KRvK --wdl-only --retries 0 --out . --mirror {}", mirror.url);
+    let arguments = format!("KRvK --wdl-only --retries 0 --out . --mirror {}", mirror.address);
     let mut errors = String::new();
     // Each limit on descriptors lets the command get a step further.
     let succeeded = (4..20).any(|limit| {
@@ -242,8 +239,7 @@ fn a_local_error_costs_no_bytes_that_are_already_there() {
 
 #[test]
 fn a_failed_run_remembers_its_downloads_as_they_are_after_their_renaming() {
-    let mirror =
-        Mirror::start(|request, reply| reply.status = (request.name == TABLE).then_some(404));
+    let mirror = published(|request, reply| refuse_if(request.name() == TABLE, 404, reply));
     let folder = TempDir::new().unwrap();
     download(&folder, &mirror, "KRvK", 1);
     let state = fs::read(folder.path().join(".syzring-download")).unwrap();
@@ -258,7 +254,7 @@ fn a_failed_run_remembers_its_downloads_as_they_are_after_their_renaming() {
 
 #[test]
 fn an_intact_unrounded_table_is_kept_whatever_the_list_says() {
-    let (folder, mirror) = (TempDir::new().unwrap(), Mirror::start(|_, _| {}));
+    let (folder, mirror) = (TempDir::new().unwrap(), published(|_, _| {}));
     let at = |name| folder.path().join(name);
     let mut list = ["KRvK.rtbw", TABLE].map(|name| listed(name, &another_version(name))).concat();
     fs::write(at("list"), &list).unwrap();
@@ -281,7 +277,7 @@ fn an_intact_unrounded_table_is_kept_whatever_the_list_says() {
 
 #[test]
 fn unrounded_tables_come_on_request_and_into_their_own_folder() {
-    let (folder, mirror) = (TempDir::new().unwrap(), Mirror::start(|_, _| {}));
+    let (folder, mirror) = (TempDir::new().unwrap(), published(|_, _| {}));
     let at = |name| folder.path().join(name);
     let list = listed("KRvK.rtbw", &another_version("KRvK.rtbw"));
     fs::write(at("list"), list + &listed(TABLE, &unrounded_version(TABLE))).unwrap();
@@ -303,26 +299,27 @@ fn unrounded_tables_come_on_request_and_into_their_own_folder() {
 #[test]
 fn a_password_goes_to_the_mirror_and_nowhere_else() {
     // The other host redirects once more, to itself.
-    let elsewhere = Mirror::start(|request, reply| {
-        if request.name == "KPvK.rtbz" {
-            (reply.status, reply.headers) = (Some(302), format!("Location: {TABLE}\r\n"));
+    let elsewhere = published(|request, reply| {
+        if request.name() == "KPvK.rtbz" {
+            *reply = Reply::new(302, &[("location", TABLE)], "");
         }
     });
-    let moved = format!("Location: {}3-4-5-dtz/KPvK.rtbz\r\n", elsewhere.url);
-    let mirror = Mirror::start(move |request, reply| match request.name.as_str() {
-        TABLE => (reply.status, reply.headers) = (Some(302), moved.clone()),
-        "KQvK.rtbw" => reply.status = Some(404),
-        "KQvK.rtbz" => reply.status = Some(500),
-        _ => reply.cut_after = 50_000,
+    let moved = format!("{}/3-4-5-dtz/KPvK.rtbz", elsewhere.address);
+    let mirror = published(move |request, reply| match request.name() {
+        TABLE => *reply = Reply::new(302, &[("location", &moved)], ""),
+        "KQvK.rtbw" => *reply = Reply::bare(404),
+        "KQvK.rtbz" => *reply = Reply::bare(500),
+        _ => reply.cut_after(50_000),
     });
-    let url = mirror.url.replace("//", "//me:hunter2@");
+    let url = mirror.address.replace("//", "//me:hunter2@");
     for (arguments, code) in [
         (url.clone(), 1),
         (format!("{url} --json"), 1),
         (format!("{url} --dry-run"), 1),
-        (format!("{url}not-there"), 1),
+        (format!("{url}/not-there"), 1),
         (format!("{url}?query"), 2),
         (url.replace("http", "ftp"), 2),
+        (url.replace("me:", "127.0.0.1:1/"), 2),
     ] {
         let arguments = format!("download KRvK KQvK --out . --retries 1 --mirror {arguments}");
         let folder = TempDir::new().unwrap();
@@ -330,24 +327,30 @@ fn a_password_goes_to_the_mirror_and_nowhere_else() {
         assert_eq!(finished.code, Some(code), "{finished:#?}");
         assert!(!format!("{finished:?}").contains("hunter2"), "{finished:#?}");
     }
-    let sent =
-        |to: &Mirror| BTreeSet::from_iter(to.requests().into_iter().map(|it| it.authorization));
+    let sent = |to: &Mirror| {
+        BTreeSet::from_iter(
+            to.requests().into_iter().map(|mut it| it.headers.remove("authorization")),
+        )
+    };
     assert_eq!(sent(&mirror), [Some("Basic bWU6aHVudGVyMg==".to_owned())].into());
     assert_eq!(sent(&elsewhere), [None].into());
-    assert!(elsewhere.requests().iter().any(|request| request.name == TABLE));
+    assert!(elsewhere.requests().iter().any(|request| request.name() == TABLE));
 }
 
 #[test]
 fn no_job_asks_anything_during_the_pause_that_the_mirror_wants() {
     for headers in [
-        "Retry-After: 1\r\n",
-        "Date: Sun, 06 Nov 1994 08:49:37 GMT\r\nRetry-After: Sun, 06 Nov 1994 08:49:38 GMT\r\n",
+        &[("retry-after", "1")][..],
+        &[
+            ("date", "Sun, 06 Nov 1994 08:49:37 GMT"),
+            ("retry-after", "Sun, 06 Nov 1994 08:49:38 GMT"),
+        ],
     ] {
         let refused_at = OnceLock::new();
-        let mirror = Mirror::start(move |_, reply| match refused_at.set(Instant::now()) {
-            Ok(()) => (reply.status, reply.headers) = (Some(429), headers.to_owned()),
+        let mirror = published(move |_, reply| match refused_at.set(Instant::now()) {
+            Ok(()) => *reply = Reply::new(429, headers, ""),
             Err(now) if now < *refused_at.get().unwrap() + Duration::from_secs(1) => {
-                reply.status = Some(403);
+                *reply = Reply::bare(403);
             }
             Err(_) => {}
         });
@@ -360,29 +363,30 @@ fn a_pause_too_long_to_wait_out_ends_all_requests() {
     for (at_get, pause) in
         [(false, "Tue, 31 Dec 2999 23:59:59 GMT"), (true, "99999999999999999999")]
     {
-        let mirror = Mirror::start(move |request, reply| {
-            if request.name == "KBvK.rtbz" && request.is_get == at_get {
-                (reply.status, reply.headers) = (Some(429), format!("Retry-After: {pause}\r\n"));
+        let mirror = published(move |request, reply| {
+            if request.name() == "KBvK.rtbz" && request.is_get == at_get {
+                *reply = Reply::new(429, &[("retry-after", pause)], "");
             }
         });
         let report =
             download(&TempDir::new().unwrap(), &mirror, "--pieces 3 --jobs 1 --retries 1", 1);
         let last = mirror.requests().pop().unwrap();
-        assert_eq!((last.name.as_str(), last.is_get, last.repeat), ("KBvK.rtbz", at_get, 0));
+        assert_eq!((last.name(), last.is_get, last.repeat), ("KBvK.rtbz", at_get, 0));
         assert!(report.to_string().contains("more than a day"), "{report}");
     }
 }
 
 #[test]
 fn a_429_on_head_is_a_failed_try_and_no_reason_for_a_get() {
-    let mirror = Mirror::start(|request, reply| reply.status = (!request.is_get).then_some(429));
-    download(&TempDir::new().unwrap(), &mirror, "KRvK --retries 0", 1);
+    let mirror = published(|request, reply| refuse_if(!request.is_get, 429, reply));
+    let report = download(&TempDir::new().unwrap(), &mirror, "KRvK --retries 0", 1);
+    assert!(report.to_string().contains("answered 429"), "{report}");
     assert!(mirror.requests().iter().all(|request| !request.is_get));
 }
 
 #[test]
 fn a_proxy_is_used_or_refused_but_never_passed_by() {
-    let (direct, proxied) = (Mirror::start(|_, _| {}), Mirror::start(|_, _| {}));
+    let (direct, proxied) = (published(|_, _| {}), published(|_, _| {}));
     let proxy = socks_proxy(&proxied);
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let broken = listener.local_addr().unwrap();
@@ -396,7 +400,7 @@ fn a_proxy_is_used_or_refused_but_never_passed_by() {
         (format!("socks9://me:hunter2@{proxy}"), 1, "ALL_PROXY"),
     ] {
         let folder = TempDir::new().unwrap();
-        let arguments = format!("download KRvK --out . --retries 0 --mirror {}", direct.url);
+        let arguments = format!("download KRvK --out . --retries 0 --mirror {}", direct.address);
         let finished =
             finish(command(&folder, &arguments).env_clear().env("ALL_PROXY", proxy), b"");
         assert_eq!((finished.code, direct.requests().len()), (Some(code), 0), "{finished:#?}");
@@ -407,7 +411,7 @@ fn a_proxy_is_used_or_refused_but_never_passed_by() {
 
 #[test]
 fn each_table_gets_its_checksum_file_whether_it_was_fetched_or_present() {
-    let (mirror, folder) = (Mirror::start(|_, _| {}), TempDir::new().unwrap());
+    let (mirror, folder) = (published(|_, _| {}), TempDir::new().unwrap());
     let seal = || fs::read(folder.path().join("KRvK.rtbz.crc")).unwrap();
     download(&folder, &mirror, "KRvK", 0);
     let fetched = seal();

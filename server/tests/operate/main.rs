@@ -12,7 +12,7 @@ mod doctor;
 mod download;
 mod integrity;
 mod layouts;
-mod mirror;
+mod mirrors;
 mod older_state;
 mod prefix;
 mod scrub;

@@ -12,7 +12,7 @@ use std::{
 use syzring_syzygy::table::checksum::{CHUNK_BYTES, ChunkDigest};
 use tempfile::TempDir;
 
-use crate::{mirror::Mirror, support::*};
+use crate::{mirrors::*, support::*};
 
 const SUBJECT: &str =
     r#"{"bytes":33554448,"modified":[1700000000,0],"trailer":"TRAILER","sha256":null}"#;
@@ -58,9 +58,9 @@ fn download_goes_on_with_what_it_had_verified_and_what_had_arrived() {
     let state =
         r#"{"format":"syzring verify 1","state":{"intact":{"./KRvK.rtbw":SUBJECT},"begun":{}}}"#;
     let (folder, _) = folder_with_state(".syzring-download", state);
-    let (table, mirror) = (another_version("KRvK.rtbz"), Mirror::start(|_, _| {}));
+    let (table, mirror) = (another_version("KRvK.rtbz"), published(|_, _| {}));
     fs::write(folder.path().join("KRvK.rtbz.part"), &table[..1000]).unwrap();
-    run(&folder, &format!("download KRvK --out . --mirror {}", mirror.url), 0);
+    run(&folder, &format!("download KRvK --out . --mirror {}", mirror.address), 0);
     assert_eq!((mirror.gets_of("KRvK.rtbw"), mirror.gets_of("KRvK.rtbz")), (vec![], vec![1000]));
     assert!(fs::read(folder.path().join("KRvK.rtbz")).unwrap() == table);
 }

@@ -3,6 +3,7 @@
 
 use std::{
     fs::File,
+    io,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -10,13 +11,14 @@ use std::{
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256, digest::common::hazmat::SerializableState};
-use syzring_engine::{
-    TableName,
-    internals::{
-        Pass,
-        checksum::{Checksum, ChunkDigest},
-        index_ends, is_table_size, open_uncached, put_in_doubt,
-    },
+use syzring_engine::TableName;
+use syzring_files::{
+    catalog::inspect::index_ends,
+    verify::{Pass, open_uncached, put_in_doubt},
+};
+use syzring_syzygy::table::{
+    checksum::{Checksum, ChunkDigest},
+    is_table_size,
 };
 
 use super::{sha256::Sum, version::Version};
@@ -24,7 +26,7 @@ use super::{sha256::Sum, version::Version};
 /// One pass over one table. Call `next_chunk` until it gives `None`, and then `finish`.
 pub struct Check {
     path: PathBuf,
-    pass: Pass,
+    pub pass: Pass,
     subject: Subject,
     sha256: Option<Sha256>,
 }
@@ -74,7 +76,28 @@ pub struct Checkpoint {
 
 impl Check {
     /// With `sha256`, the table must also have one of those hashes.
-    pub fn open(path: &Path, sha256: Option<Vec<Sum>>) -> anyhow::Result<Check> {
+    pub fn verifying(
+        name: TableName,
+        path: &Path,
+        sha256: Option<Vec<Sum>>,
+    ) -> anyhow::Result<Check> {
+        Check::open(path, sha256, |file, bytes| Pass::verifying(name, file, bytes))
+    }
+
+    /// Likewise, for a pass that also makes the table's checksum file.
+    pub fn sealing(
+        name: TableName,
+        path: &Path,
+        sha256: Option<Vec<Sum>>,
+    ) -> anyhow::Result<Check> {
+        Check::open(path, sha256, |file, bytes| Pass::sealing(name, file, bytes))
+    }
+
+    fn open(
+        path: &Path,
+        sha256: Option<Vec<Sum>>,
+        begin: impl FnOnce(File, u64) -> io::Result<Pass>,
+    ) -> anyhow::Result<Check> {
         let file = open_uncached(path).context("cannot open the table")?;
         let version = Version::of(&file.metadata()?);
         let bytes = version.bytes;
@@ -83,8 +106,8 @@ impl Check {
             Finding::Damaged(format!("truncated or not a table: no table has {bytes} bytes"))
         );
 
-        let pass = Pass::new(file, bytes).context("cannot read the table's end")?;
-        let trailer = pass.trailer().0;
+        let pass = begin(file, bytes).context("cannot read the table's end")?;
+        let trailer = pass.subject().trailer;
         let listed = sha256.map(|sums| Vec::from_iter(sums.iter().map(hex::encode)).join(" "));
         Ok(Check {
             path: path.to_owned(),
@@ -114,18 +137,22 @@ impl Check {
         &mut self,
         mut pace: impl FnMut(usize) -> (usize, T),
     ) -> anyhow::Result<Option<&[u8]>> {
-        while let lacking @ 1.. = self.pass.lacking() {
-            let ((bytes, _turn), at) = (pace(lacking), self.offset());
-            self.pass.read(bytes).with_context(|| format!("cannot read at offset {at}"))?;
+        while !self.pass.is_done() {
+            let ((bytes, turn), at) = (pace(self.pass.lacking()), self.offset());
+            let is_whole = self.pass.advance(bytes, turn);
+            if is_whole.with_context(|| format!("cannot read at offset {at}"))? {
+                let chunk = self.pass.last_chunk();
+                self.sha256.iter_mut().for_each(|sha256| sha256.update(chunk));
+                return Ok(Some(chunk));
+            }
         }
-        let hash = |chunk: &&[u8]| self.sha256.iter_mut().for_each(|sha256| sha256.update(chunk));
-        Ok(self.pass.take_chunk().inspect(hash))
+        Ok(None)
     }
 
     /// The verdict, once every chunk has been read.
     pub fn finish(&self) -> anyhow::Result<()> {
         self.finish_on_trust()?;
-        let (found, stored) = (self.pass.checksum(), self.pass.trailer());
+        let (found, stored) = (self.pass.checksum(), Checksum(self.subject.trailer));
         ensure!(
             found == stored,
             Finding::Damaged(format!("damaged: its checksum is {found}, and should be {stored}"))
@@ -159,14 +186,15 @@ impl Check {
         Duration::from_millis(1000 + 10 * self.pass.digests().len() as u64)
     }
 
-    /// Goes on from a checkpoint, and says whether it could: the file may have changed since.
-    pub fn resume(&mut self, from: &Checkpoint) -> bool {
+    /// Goes on from a checkpoint, and says whether it could: the file may have changed since. A
+    /// pass that seals also needs the [`Pass::crcs`] of that time.
+    pub fn resume(&mut self, from: &Checkpoint, crcs: Vec<u32>) -> bool {
         let digests = from.digests.as_chunks().0.iter().copied().map(ChunkDigest).collect();
         let saved = from.sha256.as_slice().try_into().ok();
         let sha256 = saved.and_then(|saved| Sha256::deserialize(saved).ok());
         let fits = from.subject.is_still(&self.subject)
             && sha256.is_some() == self.sha256.is_some()
-            && self.pass.resume(from.offset, digests);
+            && self.pass.restore(from.offset, digests, crcs);
         if fits {
             self.sha256 = sha256;
         }
@@ -197,7 +225,7 @@ pub fn header(name: TableName, path: &Path) -> anyhow::Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use syzring_engine::internals::checksum::CHUNK_BYTES;
+    use syzring_syzygy::table::checksum::CHUNK_BYTES;
 
     use super::*;
 
@@ -207,18 +235,20 @@ mod tests {
         table.extend(Checksum::of(&table).0);
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, &table).unwrap();
-        let open = || Check::open(file.path(), Some(vec![Sha256::digest(&table).into()])).unwrap();
+        let name = TableName::from_file_name("KRvK.rtbw").unwrap();
+        let sums = Some(vec![Sha256::digest(&table).into()]);
+        let open = || Check::verifying(name, file.path(), sums.clone()).unwrap();
 
         let mut check = open();
         while check.next_chunk_paced(|_| (5_000_000, ())).unwrap().is_some() {
             let saved = serde_json::to_string(&check.checkpoint()).unwrap();
             check = open();
-            assert!(check.resume(&serde_json::from_str(&saved).unwrap()));
+            assert!(check.resume(&serde_json::from_str(&saved).unwrap(), Vec::new()));
         }
         check.finish().unwrap();
 
         file.as_file().set_modified(std::time::UNIX_EPOCH).unwrap();
         assert!(check.finish().is_err());
-        assert!(!open().resume(&check.checkpoint()));
+        assert!(!open().resume(&check.checkpoint(), Vec::new()));
     }
 }

@@ -7,13 +7,12 @@ use std::{
 };
 
 use anyhow::{Context, bail, ensure};
-use syzring_engine::{
-    CatalogError, TableName,
-    internals::{is_table_size, list_tables},
-};
+use syzring_engine::{CatalogError, TableName};
+use syzring_files::catalog::inspect::list_tables;
+use syzring_syzygy::table::is_table_size;
 
 use super::jobs::Job;
-use crate::folders::{Place, places};
+use crate::folders::{Location, locations};
 
 #[derive(Clone)]
 pub struct Table {
@@ -43,8 +42,10 @@ impl Table {
 /// later. A folder that cannot be listed is an error, so that its tables do not seem to be done.
 pub fn find(paths: &[PathBuf]) -> anyhow::Result<Vec<Table>> {
     let mut tables = Vec::new();
-    for place in places(paths) {
-        let Place::Local(path) = place else { bail!("this command works only on local tables") };
+    for location in locations(paths) {
+        let Location::Local(path) = location else {
+            bail!("this command works only on local tables")
+        };
         let metadata = fs::metadata(&path);
         let metadata = metadata.with_context(|| format!("cannot read {}", path.display()))?;
         if metadata.is_dir() {

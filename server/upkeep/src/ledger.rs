@@ -22,18 +22,18 @@ const SAVE_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Ledger {
     state_file: Option<PathBuf>,
-    entries: Mutex<Entries>,
+    verified: Mutex<Verified>,
     saved_at: Mutex<Instant>,
 }
 
 /// The ledger's contents, by path. A faulty table is in neither map, so it is checked again.
 #[derive(Default, Serialize, Deserialize)]
-struct Entries {
+struct Verified {
     intact: BTreeMap<String, Subject>,
     begun: BTreeMap<String, Checkpoint>,
 }
 
-impl State for Entries {
+impl State for Verified {
     const FORMAT: &'static str = "syzring verify 1";
 
     fn versions(&mut self) -> impl Iterator<Item = &mut Version> {
@@ -45,49 +45,49 @@ impl State for Entries {
 impl Ledger {
     /// Loads the ledger from `state_file`. Without a file, the ledger lasts only for this run.
     pub fn open(state_file: Option<PathBuf>) -> anyhow::Result<Ledger> {
-        let mut entries = Entries::default();
+        let mut verified = Verified::default();
         if let Some(path) = &state_file {
-            entries = state::load(path)?.unwrap_or_default();
-            state::save(path, &entries)?;
+            verified = state::load(path)?.unwrap_or_default();
+            state::save(path, &verified)?;
         }
-        Ok(Ledger { state_file, entries: entries.into(), saved_at: Instant::now().into() })
+        Ok(Ledger { state_file, verified: verified.into(), saved_at: Instant::now().into() })
     }
 
     /// Whether the very same check has been passed.
     pub fn has_passed(&self, table: &Path, check: &Check) -> bool {
-        self.entries.lock().intact.get(&key(table)).is_some_and(|it| it.is_still(check.subject()))
+        self.verified.lock().intact.get(&key(table)).is_some_and(|it| it.is_still(check.subject()))
     }
 
     /// Takes `check` to where it last stopped, and says whether it could.
     pub fn resume(&self, table: &Path, check: &mut Check) -> bool {
-        self.entries
+        self.verified
             .lock()
             .begun
             .get(&key(table))
-            .is_some_and(|checkpoint| check.resume(checkpoint))
+            .is_some_and(|checkpoint| check.resume(checkpoint, Vec::new()))
     }
 
     pub fn note_progress(&self, table: &Path, check: &Check) {
-        self.entries.lock().begun.insert(key(table), check.checkpoint());
+        self.verified.lock().begun.insert(key(table), check.checkpoint());
         self.save_after(check.checkpoint_interval());
     }
 
     pub fn note_end(&self, table: &Path, check: &Check, passed: bool) {
-        let mut entries = self.entries.lock();
-        entries.begun.remove(&key(table));
+        let mut verified = self.verified.lock();
+        verified.begun.remove(&key(table));
         if passed {
-            entries.intact.insert(key(table), check.subject().clone());
+            verified.intact.insert(key(table), check.subject().clone());
         } else {
-            entries.intact.remove(&key(table));
+            verified.intact.remove(&key(table));
         }
-        drop(entries);
+        drop(verified);
         self.save_after(SAVE_INTERVAL);
     }
 
     /// Keeps a verdict valid after we have renamed the table, which alters its change time.
     pub fn note_rename(&self, table: &Path) {
         if let Ok(now) = Version::at(table)
-            && let Some(subject) = self.entries.lock().intact.get_mut(&key(table))
+            && let Some(subject) = self.verified.lock().intact.get_mut(&key(table))
         {
             subject.version.follow_rename(now);
         }
@@ -103,7 +103,7 @@ impl Ledger {
     pub fn save(&self) {
         *self.saved_at.lock() = Instant::now();
         if let Some(path) = &self.state_file
-            && let Err(error) = state::save(path, &*self.entries.lock())
+            && let Err(error) = state::save(path, &*self.verified.lock())
         {
             tracing::warn!("{error:#}");
         }

@@ -1,11 +1,9 @@
 //! `syzring seal`: writes a checksum file for each table that proves intact.
-//!
-//! The CRCs come from the very bytes that the embedded checksum vouches for, in a single pass.
 
 use std::{fs, path::PathBuf};
 
 use anyhow::Context;
-use syzring_engine::internals::seal::{self, SUFFIX};
+use syzring_syzygy::table::seal::{self, SUFFIX};
 
 use crate::{
     check::{self, Check},
@@ -13,7 +11,7 @@ use crate::{
     jobs::{self, Job, JobArgs, Progress},
     ledger::Ledger,
     partial::{self, Partial},
-    sealing::{check_file, compute, subject},
+    sealing::{check_file, compute},
     sha256::{Sha256Args, Sums},
     version,
 };
@@ -69,18 +67,18 @@ fn seal_table(
     Job { file: target, input: table, .. }: &Job<&Table>,
     progress: &mut Progress,
 ) -> anyhow::Result<&'static str> {
-    let mut check = Check::open(&table.path, sums.expected(table.file_name())?)?;
+    let mut check = Check::sealing(table.name, &table.path, sums.expected(table.file_name())?)?;
     // A sound checksum file does not always spare us reading the table. It does not record whether
     // a SHA-256 list was checked. And if it was made on trust from a damaged table, it also seems
     // to fit the repaired one, which has the same size and embedded checksum.
-    let was_sealed = check_file(target, &subject(table.name, &check)).is_ok();
+    let was_sealed = check_file(target, &check.pass.subject()).is_ok();
     let needs_reading = sums.is_given() || version::is_newer(&table.path, target).unwrap_or(true);
     if was_sealed && (!needs_reading || ledger.has_passed(&table.path, &check)) {
         return Ok("up to date");
     }
     check::header(table.name, &table.path)?;
 
-    let file = compute(table.name, &mut check, target, Some(progress))?;
+    let file = compute(&mut check, target, Some(progress))?;
     let is_same = was_sealed && fs::read(target)? == fs::read(Partial::path_for(target))?;
     let verdict = match args.trust {
         false => check.finish(),

@@ -1,4 +1,5 @@
-//! Writes a checksum file in the pass that checks its table, and examines one that exists.
+//! Writes down the checksum file that a pass makes, so that a later run can go on with it, and
+//! examines one that exists.
 
 use std::{
     fs::{self, File},
@@ -9,13 +10,13 @@ use std::{
 
 use anyhow::{anyhow, ensure};
 use serde::{Deserialize, Serialize};
-use syzring_engine::{
-    TableName,
-    internals::seal::{self, SEGMENT_BYTES, SEGMENTS_PER_PAGE, Subject},
+use syzring_syzygy::table::{
+    SEGMENT_BYTES,
+    seal::{self, SEGMENTS_PER_PAGE, Subject},
 };
 
 use super::{
-    check::{self, Check, Checkpoint},
+    check::{Check, Checkpoint},
     jobs::Progress,
     partial::Partial,
     state::{self, State},
@@ -39,93 +40,42 @@ impl State for SavedState {
     }
 }
 
-/// Takes `check` to the end of the table, and returns a whole checksum file that is not yet named.
+/// Takes a [`Check::sealing`] to the end of the table, and returns a whole checksum file that is not
+/// yet named.
 pub fn compute(
-    name: TableName,
     check: &mut Check,
     target: &Path,
     mut progress: Option<&mut Progress>,
 ) -> anyhow::Result<Partial> {
-    let subject = subject(name, check);
-    let mut pages = Pages { file: Partial::open(target)?, subject, crcs: Vec::new() };
-    let state_file = target.with_extension("crc.state");
-    match state::load::<SavedState>(&state_file) {
-        Ok(Some(saved)) if pages.can_resume(&saved) && check.resume(&saved.check) => {
-            pages.file.truncate(whole_pages(&saved) * SEGMENT_BYTES)?;
-            pages.crcs = saved.crcs;
-            progress.iter_mut().for_each(|progress| progress.jump_to(check.offset()));
-        }
-        _ => {
-            let _ = fs::remove_file(&state_file);
-            pages.file.truncate(0)?;
-        }
+    let (mut file, state_file) = (Partial::open(target)?, target.with_extension("crc.state"));
+    let saved = state::load::<SavedState>(&state_file).ok().flatten();
+    let kept_bytes = saved.and_then(|saved| {
+        let pages = saved.check.offset.div_ceil(SEGMENT_BYTES) / SEGMENTS_PER_PAGE;
+        let fits = pages * SEGMENT_BYTES <= file.len_bytes()
+            && (saved.crcs.len() as u64) < SEGMENTS_PER_PAGE;
+        (fits && check.resume(&saved.check, saved.crcs)).then_some(pages * SEGMENT_BYTES)
+    });
+    if kept_bytes.is_none() {
+        let _ = fs::remove_file(&state_file);
     }
+    file.truncate(kept_bytes.unwrap_or(0))?;
+    progress.iter_mut().for_each(|progress| progress.jump_to(check.offset()));
 
     let mut saved_at = Instant::now();
     while let Some(chunk) = check.next_chunk()? {
-        pages.add(chunk)?;
         progress.iter_mut().for_each(|progress| progress.advance(chunk.len() as u64));
+        file.append(&check.pass.take_full_pages())?;
         if saved_at.elapsed() >= check.checkpoint_interval() {
-            pages.file.sync()?;
-            state::save(
-                &state_file,
-                &SavedState { check: check.checkpoint(), crcs: pages.crcs.clone() },
-            )?;
+            file.sync()?;
+            let saved = SavedState { check: check.checkpoint(), crcs: check.pass.crcs().to_vec() };
+            state::save(&state_file, &saved)?;
             saved_at = Instant::now();
         }
     }
 
     let _ = fs::remove_file(&state_file);
-    pages.finish()
-}
-
-fn whole_pages(saved: &SavedState) -> u64 {
-    saved.check.offset.div_ceil(SEGMENT_BYTES) / SEGMENTS_PER_PAGE
-}
-
-/// A checksum file in the making.
-struct Pages {
-    file: Partial,
-    subject: Subject,
-    crcs: Vec<u32>,
-}
-
-impl Pages {
-    fn can_resume(&self, saved: &SavedState) -> bool {
-        let left_over = saved.check.offset.div_ceil(SEGMENT_BYTES) % SEGMENTS_PER_PAGE;
-        saved.crcs.len() as u64 == left_over
-            && whole_pages(saved) * SEGMENT_BYTES <= self.file.len_bytes()
-    }
-
-    fn add(&mut self, chunk: &[u8]) -> anyhow::Result<()> {
-        for segment in chunk.chunks(SEGMENT_BYTES as usize) {
-            self.crcs.push(seal::crc(segment));
-            if self.crcs.len() as u64 == SEGMENTS_PER_PAGE {
-                self.end_page()?;
-            }
-        }
-        Ok(())
-    }
-
-    fn end_page(&mut self) -> anyhow::Result<()> {
-        let number = self.file.len_bytes() / SEGMENT_BYTES;
-        let page = seal::write_page(&self.subject, number, &self.crcs);
-        self.crcs.clear();
-        self.file.append(&page)
-    }
-
-    fn finish(mut self) -> anyhow::Result<Partial> {
-        if !self.crcs.is_empty() {
-            self.end_page()?;
-        }
-        Ok(self.file)
-    }
-}
-
-/// What a checksum file for this table must name.
-pub fn subject(name: TableName, check: &Check) -> Subject {
-    let check::Subject { version, trailer, .. } = *check.subject();
-    Subject { name, bytes: version.bytes, trailer }
+    let (last_page, _) = check.pass.finish();
+    file.append(&last_page).map(|()| file)
 }
 
 /// Requires that every page of a checksum file is sound, and was made from `subject`.

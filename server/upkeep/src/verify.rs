@@ -49,7 +49,7 @@ fn verify(
     progress: &mut Progress,
 ) -> anyhow::Result<()> {
     let (path, sha256) = (&table.path, sums.expected(table.file_name())?);
-    let mut check = Check::open(path, sha256)?;
+    let mut check = Check::verifying(table.name, path, sha256)?;
     if ledger.has_passed(path, &check) {
         return Ok(());
     }

@@ -18,7 +18,7 @@ use std::{
 
 pub use gaps::{Gap, reachable};
 pub use remote::{HostStatus, MAX_REMOTE_READ_BYTES, ReadDone, Remote, RemoteFile, UNREACHABLE};
-pub use remote_folder::RemoteFolder;
+pub use remote_folder::{RemoteFolder, precedence};
 pub use scan::{Listing, Scan};
 pub use version::Version;
 

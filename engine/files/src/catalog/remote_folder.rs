@@ -65,7 +65,7 @@ impl RemoteFolder {
 }
 
 /// The order of a local folder: subfolders by name, and then the folder's own files.
-fn precedence(one: &str, other: &str) -> Ordering {
+pub fn precedence(one: &str, other: &str) -> Ordering {
     fn steps(path: &str) -> impl Iterator<Item = (bool, &str)> {
         path.split_inclusive('/').map(|step| (!step.ends_with('/'), step.trim_end_matches('/')))
     }

@@ -6,8 +6,8 @@
 mod folder;
 mod journal;
 mod pass;
-mod sealing;
+mod uncached;
 
 pub use folder::{SealFolder, key, put_in_doubt};
-pub use pass::{Pass, open_uncached, read_aligned};
-pub use sealing::{Sealing, first_difference};
+pub use pass::Pass;
+pub use uncached::{PrefixReader, first_difference, open_uncached};

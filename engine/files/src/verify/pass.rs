@@ -1,61 +1,31 @@
 //! Reads a table from end to end, and computes the checksum that it should end with.
+//!
+//! The same pass can make the table's checksum file. Its CRCs then come from the very bytes that the
+//! embedded checksum vouches for.
 
-use std::{
-    borrow::Borrow,
-    fs::File,
-    io,
-    os::unix::fs::{FileExt, OpenOptionsExt},
-    path::Path,
-};
+use std::{borrow::Borrow, fs::File, io};
 
-use rustix::{fs::OFlags, io::Errno};
 use syzring_syzygy::table::{
+    SEGMENT_BYTES, TableName,
     checksum::{CHUNK_BYTES, Checksum, ChunkDigest},
     is_table_size,
+    seal::{self, SEGMENTS_PER_PAGE, Subject},
 };
 
+use super::{journal::Journal, uncached::read_aligned};
 use crate::buffer::{ALIGNMENT, Buffer};
 
-/// Opens a file past the page cache, so that a pass over terabytes neither evicts what requests need
-/// nor mistakes a cached copy for what the disk holds. Where the file system has no `O_DIRECT`, reads
-/// are ordinary ones.
-///
-/// # Errors
-///
-/// If it cannot be opened.
-pub fn open_uncached(path: &Path) -> io::Result<File> {
-    match File::options().read(true).custom_flags(OFlags::DIRECT.bits() as i32).open(path) {
-        Err(error) if Errno::from_io_error(&error) == Some(Errno::INVAL) => File::open(path),
-        opened => opened,
-    }
-}
-
-/// Reads `len` bytes from an aligned offset into an aligned part of a [`Buffer`].
-///
-/// # Errors
-///
-/// If a read fails, or the file ends sooner.
-pub fn read_aligned(file: &File, offset: u64, len: usize, room: &mut [u8]) -> io::Result<()> {
-    let (room, mut filled) = (&mut room[..len.next_multiple_of(ALIGNMENT)], 0);
-    while filled < len {
-        let at = offset + filled as u64;
-        match file.read_at(&mut room[filled..], at) {
-            Ok(0) => return Err(io::Error::other(format!("the file has shrunk to {at} bytes"))),
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            read => filled += read?,
-        }
-    }
-    Ok(())
-}
-
-/// One pass over one table, chunk by chunk. The caller decides how much of a chunk to
-/// [read](Pass::read) at once, and when.
+/// One pass over one table, chunk by chunk. The caller decides how much of a chunk to read at once,
+/// and when.
 pub struct Pass<F = File> {
     file: F,
-    bytes: u64,
-    trailer: Checksum,
+    subject: Subject,
     /// One for each chunk that is done.
     digests: Vec<ChunkDigest>,
+    is_sealing: bool,
+    /// Those of the segments in the same chunks, but for the pages that have been taken.
+    crcs: Vec<u32>,
+    journal: Option<Journal>,
     /// Where the next chunk starts.
     offset: u64,
     /// Holds the first `filled` bytes of that chunk.
@@ -64,34 +34,40 @@ pub struct Pass<F = File> {
 }
 
 impl<F: Borrow<File>> Pass<F> {
-    /// Reads the end of a table that is `bytes` long.
-    ///
-    /// # Errors
-    ///
-    /// If that fails, or no table has this size.
-    pub fn new(file: F, bytes: u64) -> io::Result<Pass<F>> {
+    /// Reads the end of a table that is `bytes` long, for a pass that only verifies it. Fails if no
+    /// table has this size.
+    pub fn verifying(name: TableName, file: F, bytes: u64) -> io::Result<Pass<F>> {
         if !is_table_size(bytes) {
             return Err(io::Error::other(format!("no table has {bytes} bytes")));
         }
         let (mut buffer, len) = (Buffer::default(), (bytes % ALIGNMENT as u64) as usize);
         read_aligned(file.borrow(), bytes - len as u64, len, buffer.reserve(len))?;
-        let trailer = Checksum(*buffer.bytes()[..len].last_chunk().expect("a table's size"));
-        Ok(Pass { file, bytes, trailer, digests: Vec::new(), offset: 0, buffer, filled: 0 })
+        let trailer = *buffer.bytes()[..len].last_chunk().expect("a table's size");
+        Ok(Pass {
+            file,
+            subject: Subject { name, bytes, trailer },
+            digests: Vec::new(),
+            is_sealing: false,
+            crcs: Vec::new(),
+            journal: None,
+            offset: 0,
+            buffer,
+            filled: 0,
+        })
     }
 
-    /// The table.
+    /// Likewise, for a pass that also makes its checksum file.
+    pub fn sealing(name: TableName, file: F, bytes: u64) -> io::Result<Pass<F>> {
+        Ok(Pass { is_sealing: true, ..Pass::verifying(name, file, bytes)? })
+    }
+
     pub fn file(&self) -> &File {
         self.file.borrow()
     }
 
-    /// Its size.
-    pub fn bytes(&self) -> u64 {
-        self.bytes
-    }
-
-    /// The checksum that it ends with.
-    pub fn trailer(&self) -> Checksum {
-        self.trailer
+    /// What a checksum file for this table must name.
+    pub fn subject(&self) -> Subject {
+        self.subject
     }
 
     /// How many bytes have been read.
@@ -99,62 +75,151 @@ impl<F: Borrow<File>> Pass<F> {
         self.offset + self.filled as u64
     }
 
-    /// The digests of the chunks that are done.
-    pub fn digests(&self) -> &[ChunkDigest] {
-        &self.digests
-    }
-
-    /// Goes on after the chunks with these digests, which end at `offset`. Returns false, and does
-    /// nothing, if they do not.
-    pub fn resume(&mut self, offset: u64, digests: Vec<ChunkDigest>) -> bool {
-        let chunk_end = offset.div_ceil(CHUNK_BYTES as u64).saturating_mul(CHUNK_BYTES as u64);
-        let fits = offset == chunk_end.min(self.bytes)
-            && digests.len() as u64 == self.covered(offset).div_ceil(CHUNK_BYTES as u64);
-        if fits {
-            (self.offset, self.digests, self.filled) = (offset, digests, 0);
-        }
-        fits
-    }
-
-    /// How much of the next chunk has yet to be read. That is 0 once it can be taken, and at the end.
+    /// How much of the next chunk has yet to be read.
     pub fn lacking(&self) -> usize {
-        (self.bytes - self.offset).min(CHUNK_BYTES as u64) as usize - self.filled
+        (self.subject.bytes - self.offset).min(CHUNK_BYTES as u64) as usize - self.filled
     }
 
-    /// Makes one read of about `bytes`, within the next chunk.
-    ///
-    /// # Errors
-    ///
-    /// If the read fails.
-    pub fn read(&mut self, bytes: usize) -> io::Result<()> {
+    pub fn is_done(&self) -> bool {
+        self.offset == self.subject.bytes
+    }
+
+    /// Makes one read of about `bytes`, and drops `turn` as soon as that has ended. Returns whether
+    /// it has completed a chunk.
+    pub fn advance<T>(&mut self, bytes: usize, turn: T) -> io::Result<bool> {
         let (offset, lacking) = (self.offset(), self.lacking());
         let len = bytes.min(lacking).next_multiple_of(ALIGNMENT).min(lacking);
         let room = &mut self.buffer.reserve(self.filled + lacking)[self.filled..];
         read_aligned(self.file.borrow(), offset, len, room)?;
+        drop(turn);
         self.filled += len;
-        Ok(())
+        let is_whole = len > 0 && len == lacking;
+        if is_whole {
+            self.end_chunk();
+        }
+        Ok(is_whole)
     }
 
-    /// Hashes the next chunk and moves past it, if all of it has been read.
-    pub fn take_chunk(&mut self) -> Option<&[u8]> {
-        if self.lacking() > 0 || self.filled == 0 {
-            return None;
-        }
-        let (start, end) = (self.offset, self.offset());
-        let covered = (self.covered(end) - self.covered(start)) as usize;
+    /// The chunk that the last call of [`Pass::advance`] has completed.
+    pub fn last_chunk(&self) -> &[u8] {
+        &self.buffer.bytes()[..((self.offset - 1) % CHUNK_BYTES as u64) as usize + 1]
+    }
+
+    fn end_chunk(&mut self) {
+        let (end, earlier_crcs) = (self.offset(), self.crcs.len());
+        let covered = (self.covered(end) - self.covered(self.offset)) as usize;
         let chunk = &self.buffer.bytes()[..self.filled];
         self.digests.extend((covered > 0).then(|| ChunkDigest::of(&chunk[..covered])));
+        if self.is_sealing {
+            self.crcs.extend(chunk.chunks(SEGMENT_BYTES as usize).map(seal::crc));
+        }
         (self.offset, self.filled) = (end, 0);
-        Some(chunk)
+        if let Some(digest) = self.digests.last().filter(|_| !self.is_done()) {
+            let crcs = &self.crcs[earlier_crcs..];
+            self.journal.take_if(|journal| journal.append(digest, crcs).is_err());
+        }
     }
 
     /// How many of the bytes before `offset` the checksum covers: all but itself.
     fn covered(&self, offset: u64) -> u64 {
-        offset.min(self.bytes - Checksum::BYTES as u64)
+        offset.min(self.subject.bytes - Checksum::BYTES as u64)
     }
 
     /// The checksum of the chunks that are done. At the end, an intact table's is its trailer.
     pub fn checksum(&self) -> Checksum {
         Checksum::of_chunks(&self.digests)
+    }
+
+    /// The next pages of the checksum file, as far as they are full. A caller who takes these spares
+    /// the pass holding all of it.
+    pub fn take_full_pages(&mut self) -> Vec<u8> {
+        self.take_pages(self.crcs.len() - self.crcs.len() % SEGMENTS_PER_PAGE as usize)
+    }
+
+    /// Once it is done: all of the checksum file that has not been taken, and whether the table is
+    /// intact.
+    pub fn finish(&mut self) -> (Vec<u8>, bool) {
+        self.journal.take().into_iter().for_each(Journal::remove);
+        (self.take_pages(self.crcs.len()), self.checksum().0 == self.subject.trailer)
+    }
+
+    fn take_pages(&mut self, segments: usize) -> Vec<u8> {
+        let taken_segments = self.offset.div_ceil(SEGMENT_BYTES) - self.crcs.len() as u64;
+        let pages = self.crcs[..segments].chunks(SEGMENTS_PER_PAGE as usize);
+        let pages = pages.zip(taken_segments / SEGMENTS_PER_PAGE..);
+        let bytes = pages.flat_map(|(crcs, number)| seal::write_page(&self.subject, number, crcs));
+        let bytes = bytes.collect();
+        self.crcs.drain(..segments);
+        bytes
+    }
+
+    /// The digests of the chunks that are done.
+    pub fn digests(&self) -> &[ChunkDigest] {
+        &self.digests
+    }
+
+    /// The CRCs of those chunks that are in no page that has been taken.
+    pub fn crcs(&self) -> &[u32] {
+        &self.crcs
+    }
+
+    /// Goes on from the offset, the digests and the CRCs that an earlier pass had between two chunks.
+    /// Returns false, and does nothing, if they do not fit together.
+    pub fn restore(&mut self, offset: u64, digests: Vec<ChunkDigest>, crcs: Vec<u32>) -> bool {
+        let chunk_end = offset.div_ceil(CHUNK_BYTES as u64).saturating_mul(CHUNK_BYTES as u64);
+        let taken_segments = offset.div_ceil(SEGMENT_BYTES).checked_sub(crcs.len() as u64);
+        let fits = offset == chunk_end.min(self.subject.bytes)
+            && digests.len() as u64 == self.covered(offset).div_ceil(CHUNK_BYTES as u64)
+            && taken_segments.is_some_and(|it| !self.is_sealing || it % SEGMENTS_PER_PAGE == 0);
+        if fits {
+            (self.offset, self.digests, self.crcs, self.filled) = (offset, digests, crcs, 0);
+        }
+        fits
+    }
+
+    /// Goes on from where a journal ends, and keeps it from now on. Call this before any read.
+    pub fn resume(&mut self, mut journal: Journal) {
+        let (digests, crcs) = journal.replay();
+        if self.restore((digests.len() * CHUNK_BYTES) as u64, digests, crcs) {
+            self.journal = Some(journal);
+        }
+    }
+
+    /// Whether it could be dropped and taken up again with little loss.
+    pub fn has_journal(&self) -> bool {
+        self.journal.is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn the_checksum_file_is_the_same_when_it_is_taken_in_parts_by_several_passes() {
+        let mut table = vec![7; CHUNK_BYTES + 64_000];
+        table[CHUNK_BYTES - 9000..][..20_000].fill(8);
+        table.extend(Checksum::of(&table).0);
+        let mut file = tempfile::tempfile().unwrap();
+        file.write_all(&table).unwrap();
+        let name = TableName::from_file_name("KRvK.rtbw").unwrap();
+        let open = || Pass::sealing(name, &file, table.len() as u64).unwrap();
+
+        let (mut pass, mut pages) = (open(), Vec::new());
+        while !pass.is_done() {
+            while !pass.advance(5_000_000, ()).unwrap() {}
+            assert!(table[..pass.offset() as usize].ends_with(pass.last_chunk()));
+            pages.extend(pass.take_full_pages());
+            let earlier = std::mem::replace(&mut pass, open());
+            let (offset, digests, crcs) = (earlier.offset, earlier.digests, earlier.crcs);
+            assert!(!pass.restore(offset, digests.clone(), crcs[1..].to_vec()));
+            assert!(pass.restore(offset, digests, crcs));
+        }
+        let (rest, is_intact) = pass.finish();
+        let crcs = Vec::from_iter(table.chunks(SEGMENT_BYTES as usize).map(seal::crc));
+        assert!(is_intact && pages.len() == SEGMENT_BYTES as usize);
+        assert!([pages, rest].concat() == seal::write_file(&pass.subject(), &crcs));
     }
 }

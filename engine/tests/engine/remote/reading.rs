@@ -5,11 +5,12 @@ use std::{collections::HashSet, fs, os::unix::fs::symlink, thread, time::Duratio
 use syzring_engine::{Config, LocalEngine, Purpose, Scope, Speculate, Tablebase, Variant};
 use tempfile::TempDir;
 
-use super::{check_all, network, remote_catalog, remote_tablebase};
+use super::{check_all, network, remote_catalog, remote_tablebase, when_idle};
 use crate::{
+    disk::Disk,
     mirror::{Asked, Mirror},
     questions::{Case, Kind, chess},
-    simulation::{eventually, with_engine},
+    simulation::{simulate, with_engine},
     tables::{MADE_UP, OFFICIAL, catalog_of, config, copy_of},
 };
 
@@ -98,24 +99,30 @@ fn a_sealed_copy_stands_in_for_a_mirror_that_is_down() {
 
 #[test]
 fn look_ahead_reads_nothing_remote() {
-    let (mirror, local) = (Mirror::of(MADE_UP.folder()), TempDir::new().unwrap());
-    for name in ["KRPvKR.rtbw", "KRPvKR.rtbz"] {
-        symlink(MADE_UP.folder().join(name), local.path().join(name)).unwrap();
-    }
-    mirror.change(|_, _| thread::sleep(Duration::from_millis(5)));
-    let mut catalog = remote_catalog(&network(|_| ()), &mirror.address);
-    catalog.add_folder(Variant::Standard, &local).unwrap();
-    let settings = config(|c| (c.look_ahead, c.peek, c.speculate) = (32, false, Speculate::Never));
-    let tablebase = Tablebase::new(catalog, settings).unwrap();
-    // Taking the rook is slow to look up, which starts a look-ahead. That comes to a promotion.
+    const PROMOTED: &str = "KQRvKR.rtbw";
+    let site = TempDir::new().unwrap();
+    symlink(MADE_UP.folder().join(PROMOTED), site.path().join(PROMOTED)).unwrap();
+    let listed = network(|_| ()).list(&Mirror::of(site.path()).address).unwrap();
+    // Only the look-ahead from this position comes to a promotion.
     let position = chess("7k/1P6/8/8/8/8/r7/R5K1 b - - 0 1");
-    with_engine(&tablebase, async |engine| {
-        engine.request().probe(&position, Scope::FULL).await.unwrap();
-        eventually(|| tablebase.statistics().look_ahead_segments > 0).await;
-        tokio::time::sleep(Duration::from_millis(300)).await;
-    });
-    let paths = HashSet::<String>::from_iter(mirror.take_requests().into_iter().map(|it| it.path));
-    assert!(paths.contains("/KRvKP.rtbw") && !paths.contains("/KQRvKR.rtbw"), "{paths:?}");
+    for is_remote in [false, true] {
+        let (disk, mut catalog) = (Disk::steady(), catalog_of(MADE_UP.folder()));
+        is_remote.then(|| catalog.add_remote_folder(Variant::Standard, &listed).unwrap());
+        let settings = config(|c| (c.look_ahead, c.speculate) = (32, Speculate::Never));
+        let tablebase = disk.tablebase(catalog, settings);
+        simulate(async {
+            let engine = tablebase.local().unwrap();
+            engine.request().probe(&position, Scope::FULL).await.unwrap();
+            // The simulation's clock gets there only once the look-ahead has ended.
+            tokio::time::sleep(Duration::from_secs(120)).await;
+        });
+        assert!(tablebase.statistics().look_ahead_segments > 0);
+        if is_remote {
+            assert_eq!(when_idle(&tablebase).requests, 1, "only the index page is asked for");
+        } else {
+            assert!(disk.log().iter().any(|read| read.is_of(PROMOTED)));
+        }
+    }
 }
 
 /// Real tables have very different numbers of values in neighbouring blocks.

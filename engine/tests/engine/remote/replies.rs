@@ -28,7 +28,7 @@ fn each_wrong_reply_is_named_and_leaves_nothing_behind() {
             send_in_chunks(it);
         }),
         ("far more than was asked", |it| it.set("content-length", 1u64 << 40)),
-        ("empty file", |it| *it = Reply::new(200, &[], "")),
+        ("empty file", |it| *it = Reply::bare(200)),
         ("compressed", |it| it.set("content-encoding", "gzip")),
         ("HTML page", |it| *it = Reply::new(200, &[("content-type", "Text/HTML")], PAGE)),
         ("HTML page", |it| drop(it.body.splice(..PAGE.len(), PAGE.bytes()))),
@@ -102,7 +102,7 @@ fn a_chunked_reply_with_only_a_date_will_do() {
 #[test]
 fn a_changed_file_is_an_error_until_a_reload() {
     let changes: [fn(&mut Reply); _] = [
-        |reply| *reply = Reply::new(412, &[], ""),
+        |reply| *reply = Reply::bare(412),
         |reply| reply.set("etag", "\"other\""),
         |reply| reply.set("content-range", format!("{}0", reply.headers["content-range"])),
     ];

@@ -9,13 +9,11 @@ use reqwest::{Client, Url, header::ACCEPT};
 use serde::Deserialize;
 use shakmaty::{Bitboard, Board, Chess, Color, EnPassantMode, Position, fen::Fen};
 use syzring_engine::Scope;
+use syzring_remote::{Login, client_builder, has_root_certificates, login_for};
 use tokio::{sync::Semaphore, time};
 
 use super::distances::{Distances, wanted};
-use crate::{
-    query::{document::uci, error::SourceError, question::DtcMode},
-    util::http_client,
-};
+use crate::query::{document::uci, error::SourceError, question::DtcMode};
 
 const METRIC: &str = "dtc";
 /// How long one question may take in all, including any wait for a connection.
@@ -30,7 +28,7 @@ pub struct Op1 {
     /// The URL may hold credentials, which reqwest moves to an `Authorization` header.
     endpoint: Url,
     /// From the environment, if the URL has none.
-    login: Option<(String, String)>,
+    login: Option<Login>,
     client: Client,
     questions: Semaphore,
     connections: Semaphore,
@@ -53,13 +51,11 @@ impl Op1 {
             endpoint.context("--op1-endpoint must be a URL such as http://127.0.0.1:9999/probe")?;
         // Redirects are not followed, so plain HTTP never needs a certificate.
         ensure!(
-            endpoint.scheme() == "http" || http_client::has_root_certificates(),
+            endpoint.scheme() == "http" || has_root_certificates(),
             "--op1-endpoint is https, and the system has no root certificates"
         );
-        let login =
-            http_client::login_for(&endpoint)?.filter(|_| !endpoint.authority().contains('@'));
-        let client =
-            http_client::client_builder(false)?.pool_max_idle_per_host(MAX_CONNECTIONS).build()?;
+        let login = login_for(&endpoint)?.filter(|_| !endpoint.authority().contains('@'));
+        let client = client_builder(false)?.pool_max_idle_per_host(MAX_CONNECTIONS).build()?;
         let [questions, connections] = [MAX_QUESTIONS, MAX_CONNECTIONS].map(Semaphore::new);
         Ok(Op1 { endpoint, login, client, questions, connections })
     }
@@ -100,7 +96,7 @@ impl Op1 {
         let fen = Fen::from_position(position, EnPassantMode::Legal);
         url.query_pairs_mut().append_pair("fen", &fen.to_string());
         let mut request = self.client.get(url).header(ACCEPT, "application/json");
-        if let Some((user, password)) = &self.login {
+        if let Some(Login { user, password }) = &self.login {
             request = request.basic_auth(user, Some(password));
         }
         let mut response = request.send().await.map_err(|error| {

@@ -2,12 +2,10 @@
 
 use std::fs;
 
+use syzring_fixtures::mirror::{Mirror, Reply};
 use tempfile::TempDir;
 
-use super::{
-    mirror::{Mirror, Reply},
-    probe,
-};
+use super::probe;
 use crate::harness::*;
 
 type Variables<'a> = &'a [(&'a str, &'a str)];

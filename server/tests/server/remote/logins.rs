@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use syzring_fixtures::mirror::Mirror;
 use tempfile::TempDir;
 
-use super::mirror::Mirror;
 use crate::harness::*;
 
 #[test]
@@ -13,7 +13,8 @@ fn a_login_goes_to_its_own_folder_alone() {
     copy_tables("KQvK", &root.path().join("tables"));
     let mirror = Mirror::of(root.path());
     let host = &mirror.address["http://".len()..];
-    let (plain, with_own) = (format!("http://{host}/tables"), format!("http://a:b@{host}/tables"));
+    let (plain, with_own) =
+        (format!("http://{host}/tables"), format!("http://a:%62@{host}/tables"));
     let sent = Some("Basic bWU6aHVudGVyLyNAMg==");
     for (place, address, expected) in [
         (format!("http://LOGIN@{host}"), &plain, sent),
@@ -25,7 +26,7 @@ fn a_login_goes_to_its_own_folder_alone() {
     ] {
         for words in ["probe --standard", "download KRvK --out . --mirror"] {
             let mut command = command(BINARY);
-            let logins = place.replace("LOGIN", "me:hunter/#@2");
+            let logins = place.replace("LOGIN", "me:hunter%2F%23@2");
             command.env_clear().envs([("SYZRING_LOGINS", &*logins), ("RUST_LOG", "trace")]);
             let run = finish(
                 command.current_dir(&out).args(words.split(' ')).arg(address),
@@ -42,7 +43,12 @@ fn a_login_goes_to_its_own_folder_alone() {
 #[test]
 fn a_malformed_login_is_refused_and_not_shown() {
     let mirror = Mirror::of(&generated_tables());
-    for logins in ["me:hunter2", "http://me:hunter 2@127.0.0.1", "s3://me:hunter2@bucket"] {
+    for logins in [
+        "me:hunter2",
+        "http://me:hunter 2@127.0.0.1",
+        "http://me:hunter/2@127.0.0.1",
+        "s3://me:hunter2@bucket",
+    ] {
         let mut probe = super::probe();
         let run =
             finish(probe.env("SYZRING_LOGINS", logins).args(["--standard", &mirror.address]), b"");

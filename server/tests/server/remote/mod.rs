@@ -2,15 +2,12 @@
 
 mod buckets;
 mod logins;
-#[allow(dead_code, reason = "the engine's tests use the rest")]
-#[path = "../../../../engine/tests/common/mirror.rs"]
-mod mirror;
 mod proxies;
 
 use std::{fs, path::Path, process::Command};
 
-use mirror::{Mirror, Reply};
 use rustix::process::Signal;
+use syzring_fixtures::mirror::{Mirror, Reply};
 use tempfile::TempDir;
 
 use crate::harness::*;

@@ -1,8 +1,8 @@
 //! Which requests the environment sends through a proxy.
 
+use syzring_fixtures::mirror::Mirror;
 use tempfile::TempDir;
 
-use super::mirror::Mirror;
 use crate::harness::*;
 
 #[test]

@@ -9,9 +9,9 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
-use syzring_engine::internals::disks::{BlockDevice, Stack};
+use syzring_files::catalog::disks::{BlockDevice, Stack};
 
-use super::{Findings, Level, storage::names};
+use super::findings::{Findings, Level};
 
 /// How much of a dm device's UUID, after `LVM-`, is that of its volume group.
 const GROUP_ID_CHARS: usize = 32;
@@ -44,6 +44,10 @@ pub fn examine(stack: &Stack, findings: &mut Findings) {
             ),
         }
     }
+}
+
+pub fn names<'a>(disks: impl IntoIterator<Item = &'a BlockDevice>) -> String {
+    disks.into_iter().map(|disk| disk.name.as_str()).collect::<Vec<_>>().join(", ")
 }
 
 fn examine_md(layer: &BlockDevice, findings: &mut Findings) {
@@ -122,7 +126,10 @@ mod tests {
         let report = lines.chain(["  /dev/sdy|other|ef|0|\n".to_owned()]).collect::<String>();
         let mut findings = Findings::default();
         examine_group(volume_disks, &members(&report, "abcd").unwrap(), &mut findings);
-        findings.0[0].level
+        [Level::Fault, Level::Advice, Level::Ok]
+            .into_iter()
+            .find(|&it| findings.count(it) > 0)
+            .unwrap()
     }
 
     #[test]

@@ -5,13 +5,11 @@
 
 use std::collections::BTreeSet;
 
-use syzring_engine::{
-    Catalog, Metric, TableName, Variant,
-    internals::{table_material, table_name},
-};
+use syzring_engine::{Catalog, Metric, TableName, Variant};
+use syzring_files::catalog::inspect::{table_material, table_name};
 use syzring_positions::abridged;
 
-use super::Findings;
+use super::findings::Findings;
 
 pub fn examine(catalog: &Catalog, findings: &mut Findings) {
     let present = BTreeSet::from_iter(catalog.table_names());

@@ -2,13 +2,11 @@
 
 use std::fs::{self, File};
 
-use syzring_engine::{
-    Backend, Config,
-    internals::{Files, check_backend, check_settings, hides_its_cache},
-};
+use syzring_engine::{Backend, Config, check_backend, check_settings, hides_its_cache};
+use syzring_files::catalog::Files;
 use syzring_positions::abridged;
 
-use super::{Findings, Level};
+use super::findings::{Findings, Level};
 
 /// Below this, connections run short even if the files do not.
 const COMFORTABLE_DESCRIPTORS: usize = 4096;

@@ -6,16 +6,17 @@ use std::{
     path::Path,
 };
 
-use syzring_engine::{
-    Config,
-    internals::{
-        Files, Listing,
-        disks::{BlockDevice, DiskGroup, Stack, device_number},
-    },
+use syzring_engine::{Config, DiskGroup};
+use syzring_files::catalog::{
+    Files, Listing,
+    disks::{BlockDevice, Stack, device_number},
 };
 use syzring_positions::permission::may_make_and_fill;
 
-use super::{Findings, Level, array};
+use super::{
+    array::{self, names},
+    findings::{Findings, Level},
+};
 use crate::folders::TableArgs;
 
 pub fn examine(files: &[Files], config: &Config, findings: &mut Findings) {
@@ -82,10 +83,6 @@ fn examine_depths(files: &[Files], config: &Config, findings: &mut Findings) {
         let (device, depth) = (numbers.join(" and "), group.depth(config));
         findings.ok("depth", format!("{depth} reads in flight on device {device}, {why}"));
     }
-}
-
-pub fn names<'a>(disks: impl IntoIterator<Item = &'a BlockDevice>) -> String {
-    disks.into_iter().map(|disk| disk.name.as_str()).collect::<Vec<_>>().join(", ")
 }
 
 /// A virtual disk claims to rotate, whatever hardware is behind it.

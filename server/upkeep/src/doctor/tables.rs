@@ -8,16 +8,23 @@ use std::{fs::File, num::NonZeroUsize};
 use anyhow::ensure;
 use syzring_engine::{
     Backend, Catalog, CatalogError, Config, Statistics, TableName, Tablebase, Variant,
-    internals::{
-        Files, Listing, catalog_files, generate, index_ends, is_table_size, seal::Subject,
+};
+use syzring_files::{
+    catalog::{
+        Files, Listing,
+        inspect::{catalog_files, index_ends},
     },
+    verify::{Pass, open_uncached},
 };
 use syzring_positions::{abridged, permission::may_make_and_fill};
+use syzring_syzygy::table::{generate, is_table_size};
 
-use super::{Findings, Level, gaps};
+use super::{
+    findings::{Findings, Level},
+    gaps,
+};
 use crate::{
-    check::Check,
-    folders::{Added, Kind, Lister, Place, TableArgs, data_folder},
+    folders::{Added, Kind, Lister, Location, TableArgs, data_folder},
     jobs, prefix,
     scrub::ScrubArgs,
     sealing,
@@ -153,29 +160,34 @@ fn list(args: &TableArgs, findings: &mut Findings) -> anyhow::Result<Catalog> {
             findings.fault("tables", message, "set XDG_DATA_HOME, or use --standard DIR");
         }
         if folder.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
-            folders.insert(0, (Kind::Tables(Variant::Standard), Place::Local(folder)));
+            folders.insert(0, (Kind::Tables(Variant::Standard), Location::Local(folder)));
         } else {
             let message = "none yet: the server would generate those of 3 pieces";
             findings.advice("tables", message, "run `syzring download --pieces 5`");
         }
     }
     let mut lister = Lister::new(args, None);
-    for (kind, place) in folders {
-        report_folder(kind, &place, lister.add(&mut catalog, kind, &place), findings);
+    for (kind, location) in folders {
+        report_folder(kind, &location, lister.add(&mut catalog, kind, &location), findings);
     }
     Ok(catalog)
 }
 
 /// Reports what a folder's listing has found and rejected, and tries a read if it is remote.
-fn report_folder(kind: Kind, place: &Place, added: anyhow::Result<Added>, findings: &mut Findings) {
+fn report_folder(
+    kind: Kind,
+    location: &Location,
+    added: anyhow::Result<Added>,
+    findings: &mut Findings,
+) {
     let check = match kind {
         Kind::Tables(_) => "tables",
         Kind::Prefixes => "prefixes",
         Kind::Checksums => "checksums",
     };
-    let remedy = match place {
-        Place::Local(_) => "check the path, its permissions, and that its disk is mounted",
-        Place::Remote(_) => "check the address and the credentials; a mirror needs index pages",
+    let remedy = match location {
+        Location::Local(_) => "check the path, its permissions, and that its disk is mounted",
+        Location::Remote(_) => "check the address and the credentials; a mirror needs index pages",
     };
     let Added { folder, scan, remote } = match added {
         Ok(added) => added,
@@ -216,13 +228,13 @@ fn examine_companions(name: TableName, files: &Files) -> anyhow::Result<[Compani
             Err(error) => Companion::Unusable(format!("{path}: {error}")),
         }
     });
-    let trailer = Check::open(&table.path, None)?.subject().trailer;
-    ensure!(trailer != [0; _], "it ends in zeros, as after an interrupted download");
+    let subject = Pass::verifying(name, open_uncached(&table.path)?, table.bytes)?.subject();
+    ensure!(subject.trailer != [0; _], "it ends in zeros, as after an interrupted download");
     let Some(checksums) = &files.checksums else { return Ok([prefix, Companion::Missing]) };
     if checksums.is_remote() {
         return Ok([prefix, Companion::Unexamined]);
     }
-    match sealing::check_file(&checksums.path, &Subject { name, bytes: table.bytes, trailer }) {
+    match sealing::check_file(&checksums.path, &subject) {
         Ok(()) => Ok([prefix, Companion::Sound]),
         Err(e) => Ok([prefix, Companion::Unusable(format!("{}: {e}", checksums.path.display()))]),
     }

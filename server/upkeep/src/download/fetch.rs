@@ -3,20 +3,19 @@
 //! A file is verified by reading it back from the disk, so what counts is what was stored. The same
 //! pass makes its checksum file, which is put beside it.
 
-use std::{
-    fs, io,
-    path::{Path, PathBuf},
-};
+use std::{fs, io, path::Path};
 
 use anyhow::{Context, anyhow, bail};
 use rustix::io::Errno;
-use syzring_engine::{TableName, internals::seal::path_beside};
+use syzring_engine::TableName;
 use syzring_positions::permission::may_make_and_fill;
+use syzring_remote::Mirror;
+use syzring_syzygy::table::seal::path_beside;
 
 use super::{
-    layout::{Layout, Source},
-    mirror::Mirror,
+    layout::{Layout, MirrorFile},
     names,
+    plan::{Plan, Wanted, lacking_bytes},
 };
 use crate::{
     check::{self, Check, Finding},
@@ -28,27 +27,6 @@ use crate::{
     version,
 };
 
-pub enum Plan {
-    /// The folder has a file that may be the published one.
-    Verify,
-    Fetch(Source),
-    Unavailable(anyhow::Error),
-}
-
-pub struct Wanted {
-    pub name: TableName,
-    /// The file that the folder has for it, in whatever state.
-    pub existing: Option<PathBuf>,
-    /// Both a rounded and an unrounded table are published under this name, and `--unrounded` was
-    /// not given, so the folder may rightly hold either.
-    pub is_ambiguous: bool,
-    /// Whether a fetch is to take the unrounded table, if there is one.
-    pub unrounded: bool,
-    pub plan: Plan,
-}
-
-pub type Table = Job<Wanted>;
-
 pub struct Download<'a> {
     pub mirror: &'a Mirror,
     pub layout: &'a Layout<'a>,
@@ -57,7 +35,11 @@ pub struct Download<'a> {
 }
 
 impl Download<'_> {
-    pub fn carry_out(&self, job: &Table, progress: &mut Progress) -> anyhow::Result<&'static str> {
+    pub fn carry_out(
+        &self,
+        job: &Job<Wanted>,
+        progress: &mut Progress,
+    ) -> anyhow::Result<&'static str> {
         match &job.input.plan {
             Plan::Unavailable(error) => Err(anyhow!("{error:#}")),
             Plan::Fetch(source) => {
@@ -69,7 +51,7 @@ impl Download<'_> {
 
     fn verify_or_replace(
         &self,
-        job: &Table,
+        job: &Job<Wanted>,
         progress: &mut Progress,
     ) -> anyhow::Result<&'static str> {
         let Job { file, input: wanted, .. } = job;
@@ -87,8 +69,8 @@ impl Download<'_> {
         }
         tracing::warn!("{}: {fault:#}; downloading it again", file.display());
         let source = self.layout.find(wanted.name, wanted.unrounded)?;
-        self.sums.expected(&source.file_name)?;
-        let file = &file.with_file_name(&source.file_name);
+        self.sums.expected(source.name())?;
+        let file = &file.with_file_name(source.name());
         partial::require_room(file.parent().unwrap_or(file), lacking_bytes(file, source.bytes))?;
         self.fetch(file, wanted, &source, progress).map(|()| "replaced")
     }
@@ -103,17 +85,15 @@ impl Download<'_> {
         progress: Option<&mut Progress>,
     ) -> anyhow::Result<()> {
         let file_name = table.file_name().unwrap_or_default().to_string_lossy();
-        let (mut check, target) =
-            (Check::open(path, self.sums.expected(&file_name)?)?, path_beside(table));
+        // A table that is already there may lie in a folder that is not ours to write in.
+        let can_seal = may_make_and_fill(table.parent().unwrap_or(table)).is_ok();
+        let open = if can_seal { Check::sealing } else { Check::verifying };
+        let mut check = open(name, path, self.sums.expected(&file_name)?)?;
         if self.ledger.has_passed(table, &check) {
             return Ok(());
         }
-        // A table that is already there may lie in a folder that is not ours to write in.
-        let seal = if may_make_and_fill(table.parent().unwrap_or(table)).is_ok() {
-            Some(sealing::compute(name, &mut check, &target, progress)?)
-        } else {
-            None
-        };
+        let seal = can_seal.then(|| sealing::compute(&mut check, &path_beside(table), progress));
+        let seal = seal.transpose()?;
         while check.next_chunk()?.is_some() {}
         let verdict = check.finish().and_then(|()| check::header(name, path));
         match seal {
@@ -130,7 +110,7 @@ impl Download<'_> {
         &self,
         target: &Path,
         wanted: &Wanted,
-        source: &Source,
+        source: &MirrorFile,
         progress: &mut Progress,
     ) -> anyhow::Result<()> {
         let (mut file, path) = (Partial::open(target)?, Partial::path_for(target));
@@ -141,8 +121,12 @@ impl Download<'_> {
         // what an earlier run left, and not with the mirror.
         let mut whole_transfers = u32::from(file.len_bytes() == 0);
         loop {
-            if let Err(error) = self.mirror.complete(&source.url, source.bytes, &mut file, progress)
-            {
+            progress.jump_to(file.len_bytes());
+            let fetched =
+                self.mirror.fetch(&source.path, file.len_bytes()..source.bytes, |bytes| {
+                    file.append(bytes).inspect(|()| progress.advance(bytes.len() as u64))
+                });
+            if let Err(error) = fetched {
                 if partial::existing_bytes(&path) == 0 {
                     file.discard();
                 }
@@ -180,11 +164,6 @@ impl Download<'_> {
             whole_transfers += 1;
         }
     }
-}
-
-/// How much of a table of this size has yet to arrive.
-pub fn lacking_bytes(table: &Path, bytes: u64) -> u64 {
-    bytes.saturating_sub(partial::existing_bytes(&Partial::path_for(table)))
 }
 
 /// Whether the disk, dm-integrity or the file system has lost part of the file, which a new copy

@@ -6,10 +6,8 @@ use std::{
     path::PathBuf,
 };
 
-use syzring_engine::{
-    TableName,
-    internals::{generate::is_generated, is_table_size},
-};
+use syzring_engine::TableName;
+use syzring_syzygy::table::{is_table_size, write::is_generated};
 
 use crate::{
     files::{self, Table},

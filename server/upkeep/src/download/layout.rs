@@ -4,64 +4,82 @@
 //! that which of two copies is taken does not depend on what other jobs have found. The first table
 //! that is in none of them has the pages read.
 
-use std::{collections::HashMap, mem, num::NonZeroUsize};
+use std::{
+    collections::HashMap,
+    mem,
+    sync::{Once, OnceLock},
+};
 
 use anyhow::{Context, anyhow, bail};
 use parking_lot::Mutex;
-use syzring_engine::{
-    Metric, TableName,
-    internals::{remote::Address, table_material},
-};
+use syzring_engine::{Metric, TableName};
+use syzring_files::catalog::inspect::table_material;
+use syzring_remote::{Mirror, MirrorError};
+use syzring_syzygy::table::is_table_size;
 
-use super::{
-    index::{Index, Pages},
-    mirror::{Absent, Mirror},
-    names,
-    root::Root,
-};
+use super::names;
+use crate::files::is_unrounded_folder;
 
 const SAMPLE: usize = 16;
 
 /// A table's file on the mirror.
 #[derive(Clone)]
-pub struct Source {
-    pub url: Address,
-    pub file_name: String,
+pub struct MirrorFile {
+    pub path: String,
     pub bytes: u64,
 }
 
+impl MirrorFile {
+    pub fn name(&self) -> &str {
+        self.path.rsplit('/').next().unwrap_or(&self.path)
+    }
+}
+
+/// The mirror has answered, but has no table at the address. Another address may do better.
+#[derive(Debug, thiserror::Error)]
+#[error("{why}")]
+pub struct Absent {
+    why: String,
+    /// A passing fault would look the same.
+    is_doubtful: bool,
+}
+
+/// Each table's path, by its name and by whether it lies in a folder of unrounded tables.
+type Index = HashMap<(TableName, bool), String>;
+
 pub struct Layout<'a> {
     mirror: &'a Mirror,
-    root: Root,
-    pages: Mutex<Pages>,
+    /// What the index pages list. It is empty if there are none, and an error if they are out of reach.
+    index: OnceLock<Result<Index, MirrorError>>,
+    warning_of_no_index: Once,
     /// What has been found, by the arguments of [`Layout::find`].
-    found: Mutex<HashMap<(TableName, bool), Source>>,
+    found: Mutex<HashMap<(TableName, bool), MirrorFile>>,
     /// The doubtful absences from before anything was found, by the same arguments.
     doubts: Mutex<Vec<((TableName, bool), anyhow::Error)>>,
 }
 
 impl<'a> Layout<'a> {
-    pub fn new(mirror: &'a Mirror, root: Root, jobs: NonZeroUsize) -> Layout<'a> {
+    pub fn new(mirror: &'a Mirror) -> Layout<'a> {
         Layout {
             mirror,
-            root,
-            pages: Pages::new(jobs).into(),
-            doubts: Mutex::default(),
+            index: OnceLock::new(),
+            warning_of_no_index: Once::new(),
             found: Mutex::default(),
+            doubts: Mutex::default(),
         }
     }
 
     /// Fails soon if the mirror is `needed` for a table, and nothing answers at all.
     pub fn check_reachable(&self, needed: Option<&TableName>) -> anyhow::Result<()> {
         let Some(&name) = needed.filter(|_| self.found.lock().is_empty()) else { return Ok(()) };
-        let url = self.root.address.join(&format!("{}{name}", known_folders(name, false)[0]));
-        self.mirror.check_reachable(&url).context("cannot reach the mirror")
+        let path = format!("{}{name}", known_folders(name, false)[0]);
+        self.mirror.check_reachable(&path).context("cannot reach the mirror")
     }
 
     /// Finds a table. With `unrounded` it finds only its twin, if it has one.
     ///
     /// The error is an [`Absent`] if the mirror has answered, and has the table nowhere.
-    pub fn find(&self, name: TableName, unrounded: bool) -> anyhow::Result<Source> {
+    pub fn find(&self, name: TableName, unrounded: bool) -> anyhow::Result<MirrorFile> {
         let key = (name, unrounded && names::has_unrounded_twin(name));
         if let Some(source) = self.found.lock().get(&key) {
             return Ok(source.clone());
@@ -80,8 +98,8 @@ impl<'a> Layout<'a> {
             Err(error) => return Err(error),
         };
         // A mirror that still gives what it gave before is not refusing everything.
-        let witness = self.found.lock().values().next().map(|source| source.url.clone());
-        match witness.map(|url| self.mirror.size(&url)) {
+        let witness = self.found.lock().values().next().map(|source| source.path.clone());
+        match witness.map(|path| self.at(&path)) {
             Some(Ok(_)) => {}
             Some(Err(error)) => bail!("the mirror now refuses a table that it has: {error:#}"),
             None => self.doubts.lock().push((key, anyhow!("{miss:#}"))),
@@ -97,7 +115,7 @@ impl<'a> Layout<'a> {
         !has_found
             && tables.len() > SAMPLE
             && tables.iter().step_by(tables.len().div_ceil(SAMPLE)).all(lacks)
-            && self.pages.lock().index.as_ref().is_some_and(Index::is_empty)
+            && matches!(self.index.get(), Some(Ok(index)) if index.is_empty())
     }
 
     /// Fails if a table may have seemed [`Absent`] only through a passing fault. If nothing has been
@@ -118,28 +136,28 @@ impl<'a> Layout<'a> {
         Ok(())
     }
 
-    fn search(&self, name: TableName, unrounded: bool) -> anyhow::Result<Source> {
+    fn search(&self, name: TableName, unrounded: bool) -> anyhow::Result<MirrorFile> {
         let miss = match self.in_known_folders(name, unrounded) {
             Err(miss) if miss.is::<Absent>() => miss,
             outcome => return outcome,
         };
         match self.listed(name, unrounded) {
-            Ok(Some(path)) => self.at(&path),
+            Ok(Some(path)) => self.at(path),
             Ok(None) => {
                 Err(miss.context("it is in no usual folder of the mirror, and on no index page"))
             }
             Err(error) => {
                 let why =
-                    format!("it is in no usual folder, and the index is out of reach: {error:#}");
+                    format!("it is in no usual folder, and the index is out of reach: {error}");
                 Err(Absent { why, is_doubtful: true }.into())
             }
         }
     }
 
     /// If the table is in none of them, the error is a doubtful one, or else that of the likeliest.
-    fn in_known_folders(&self, name: TableName, unrounded: bool) -> anyhow::Result<Source> {
+    fn in_known_folders(&self, name: TableName, unrounded: bool) -> anyhow::Result<MirrorFile> {
         let mut folders = known_folders(name, unrounded);
-        folders.extend((unrounded && self.root.is_unrounded()).then(String::new));
+        folders.extend((unrounded && self.is_unrounded()).then(String::new));
         let mut misses = Vec::new();
         for folder in folders {
             for file_name in names::file_names(name) {
@@ -153,29 +171,67 @@ impl<'a> Layout<'a> {
     }
 
     /// The table's path on the index pages.
-    fn listed(&self, name: TableName, unrounded: bool) -> anyhow::Result<Option<String>> {
-        let mut pages = self.pages.lock();
-        match pages.read(self.mirror, &self.root) {
+    fn listed(&self, name: TableName, unrounded: bool) -> Result<Option<&String>, &MirrorError> {
+        match self.index.get_or_init(|| read_index(self.mirror)) {
             Ok(index) => {
-                let in_root = || index.get(&(name, false)).filter(|_| self.root.is_unrounded());
-                Ok(index.get(&(name, unrounded)).or_else(in_root).cloned())
+                let in_root = || index.get(&(name, false)).filter(|_| self.is_unrounded());
+                Ok(index.get(&(name, unrounded)).or_else(in_root))
             }
             Err(error) if self.found.lock().is_empty() => Err(error),
             Err(error) => {
-                tracing::warn!(
-                    "{error:#}; the mirror has the usual folders, so only those are used"
-                );
-                pages.index = Some(Index::new());
+                self.warning_of_no_index.call_once(|| {
+                    tracing::warn!(
+                        "{error}; the mirror has the usual folders, so only those are used"
+                    );
+                });
                 Ok(None)
             }
         }
     }
 
-    fn at(&self, path: &str) -> anyhow::Result<Source> {
-        let url = self.root.address.join(path);
-        let file_name = path.rsplit('/').next().unwrap_or(path).to_owned();
-        Ok(Source { bytes: self.mirror.size(&url)?, url, file_name })
+    /// Whether the mirror's own folder is one of unrounded tables.
+    fn is_unrounded(&self) -> bool {
+        is_unrounded_folder(self.mirror.address().url().path().trim_end_matches('/'))
     }
+
+    fn at(&self, path: &str) -> anyhow::Result<MirrorFile> {
+        let problem = match self.mirror.size(path) {
+            Ok(Some(bytes)) if is_table_size(bytes) => {
+                return Ok(MirrorFile { path: path.to_owned(), bytes });
+            }
+            Ok(Some(bytes)) => {
+                format!("no table has {bytes} bytes; it may be a page, or compressed")
+            }
+            Ok(None) => "the mirror does not give the size".to_owned(),
+            Err(error) => match error.status() {
+                // A bucket that may not be listed answers 403 for what it lacks, but so may a rate
+                // limiter.
+                Some(status @ (403 | 404 | 410)) => {
+                    bail!(Absent { why: error.to_string(), is_doubtful: status == 403 })
+                }
+                _ => bail!(error),
+            },
+        };
+        let why = format!("{}: {problem}", self.mirror.address().join(path));
+        bail!(Absent { why, is_doubtful: false })
+    }
+}
+
+fn read_index(mirror: &Mirror) -> Result<Index, MirrorError> {
+    let paths = match mirror.list() {
+        Err(error) if !error.is_transient() => {
+            tracing::info!("the mirror has no index: {error}");
+            Vec::new()
+        }
+        listed => listed?,
+    };
+    let with_key = |path: String| {
+        let mut steps = path.rsplit('/');
+        let name = TableName::from_file_name(steps.next()?)?;
+        let is_unrounded = steps.any(is_unrounded_folder);
+        Some(((name, is_unrounded), path))
+    };
+    Ok(paths.into_iter().filter_map(with_key).collect())
 }
 
 fn is_doubtful(miss: &anyhow::Error) -> bool {

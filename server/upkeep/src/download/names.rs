@@ -3,10 +3,12 @@
 use std::{collections::BTreeSet, iter::repeat_n};
 
 use shakmaty::Color;
-use syzring_engine::{
-    Metric, TableName, Variant,
-    internals::{Material, reachable, table_material, table_name},
+use syzring_engine::{Metric, TableName, Variant};
+use syzring_files::catalog::{
+    inspect::{table_material, table_name},
+    reachable,
 };
+use syzring_syzygy::table::Material;
 
 /// Reads an endgame's name, such as `KRPvKR`.
 pub fn endgame(text: &str) -> Result<Material, &'static str> {

@@ -1,21 +1,13 @@
 //! From the folders that the flags name to a catalog, at the start and for each reload.
 
-use std::fmt;
-
 use anyhow::{Context, ensure};
-use syzring_engine::{
-    Catalog, DiskCache, Network, RemoteFolder, Scan, Variant, internals::generate,
+use syzring_engine::{Catalog, DiskCache, Network, RemoteFolder, Scan, Variant};
+use syzring_syzygy::table::generate;
+
+use super::{
+    location::Location,
+    tables::{Kind, TableArgs, data_folder},
 };
-
-use super::{Place, TableArgs, data_folder};
-
-/// What a folder is named for.
-#[derive(Clone, Copy)]
-pub enum Kind {
-    Tables(Variant),
-    Prefixes,
-    Checksums,
-}
 
 /// A folder that has been added to a catalog.
 pub struct Added {
@@ -41,8 +33,8 @@ impl Lister {
     pub fn catalog(&mut self) -> anyhow::Result<Catalog> {
         let mut catalog = Catalog::new();
         let data_folder = self.args.are_default().then(prepare_data_folder).transpose()?;
-        for (kind, place) in data_folder.into_iter().chain(self.args.folders()) {
-            let Added { folder, scan, .. } = self.add(&mut catalog, kind, &place)?;
+        for (kind, location) in data_folder.into_iter().chain(self.args.folders()) {
+            let Added { folder, scan, .. } = self.add(&mut catalog, kind, &location)?;
             let plural = if scan.files == 1 { "" } else { "s" };
             tracing::info!("{} {kind} file{plural} in {folder}", scan.files);
             scan.rejected.iter().for_each(|problem| tracing::warn!("{problem}"));
@@ -56,9 +48,14 @@ impl Lister {
         Ok(catalog)
     }
 
-    pub fn add(&mut self, to: &mut Catalog, kind: Kind, place: &Place) -> anyhow::Result<Added> {
-        match place {
-            Place::Local(path) => {
+    pub fn add(
+        &mut self,
+        to: &mut Catalog,
+        kind: Kind,
+        location: &Location,
+    ) -> anyhow::Result<Added> {
+        match location {
+            Location::Local(path) => {
                 // Chess engines on Windows take such lists.
                 ensure!(
                     path.exists() || !path.as_os_str().as_encoded_bytes().contains(&b';'),
@@ -72,7 +69,7 @@ impl Lister {
                 };
                 Ok(Added { folder: path.display().to_string(), scan: scan?, remote: None })
             }
-            Place::Remote(address) => {
+            Location::Remote(address) => {
                 let config = self.args.remote.network_config(self.disk_cache.clone());
                 let network = match &self.network {
                     Some(network) => network,
@@ -90,22 +87,12 @@ impl Lister {
     }
 }
 
-fn prepare_data_folder() -> anyhow::Result<(Kind, Place)> {
+fn prepare_data_folder() -> anyhow::Result<(Kind, Location)> {
     let folder = data_folder()?;
     let generated = generate::three_piece_tables(&folder)
         .context("no --standard DIR was given, and the 3-piece tables cannot be generated")?;
     if generated > 0 {
         tracing::info!("generated the 3-piece tables");
     }
-    Ok((Kind::Tables(Variant::Standard), Place::Local(folder)))
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Kind::Tables(variant) => write!(f, "{variant} table"),
-            Kind::Prefixes => f.write_str("prefix"),
-            Kind::Checksums => f.write_str("checksum"),
-        }
-    }
+    Ok((Kind::Tables(Variant::Standard), Location::Local(folder)))
 }

@@ -32,7 +32,7 @@ pub struct RemoteArgs {
     /// A folder on flash that keeps what is read from tables, remote or local, across restarts
     ///
     /// Only one process can use it at a time.
-    #[arg(long, value_name = "DIR", value_parser = super::local_folder())]
+    #[arg(long, value_name = "DIR", value_parser = super::location::local_folder())]
     pub disk_cache: Option<PathBuf>,
 
     /// The most that the disk cache may take [default: 4GiB, or as much as it has]

@@ -1,11 +1,32 @@
 //! The flags that say where tables are, and the folder that is served when none does.
 
-use std::{env, path::PathBuf};
+use std::{env, fmt, path::PathBuf};
 
 use anyhow::Context;
 use syzring_engine::Variant;
 
-use super::{Kind, Place, RemoteArgs, places};
+use super::{
+    location::{Location, locations},
+    remote::RemoteArgs,
+};
+
+/// What a folder is named for.
+#[derive(Clone, Copy)]
+pub enum Kind {
+    Tables(Variant),
+    Prefixes,
+    Checksums,
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Kind::Tables(variant) => write!(f, "{variant} table"),
+            Kind::Prefixes => f.write_str("prefix"),
+            Kind::Checksums => f.write_str("checksum"),
+        }
+    }
+}
 
 #[allow(rustdoc::bare_urls, reason = "the comments are the text of --help")]
 #[derive(Clone, clap::Args)]
@@ -78,17 +99,17 @@ impl TableArgs {
     }
 
     /// Every folder that is named, in the order in which a catalog takes them.
-    pub fn folders(&self) -> Vec<(Kind, Place)> {
+    pub fn folders(&self) -> Vec<(Kind, Location)> {
         let tables = self.variants().map(|(variant, lists)| (Kind::Tables(variant), lists));
         let companions = [(Kind::Prefixes, &*self.hot_prefix), (Kind::Checksums, &self.checksums)];
-        let split = |(kind, lists)| places(lists).map(move |place| (kind, place));
+        let split = |(kind, lists)| locations(lists).map(move |location| (kind, location));
         tables.chain(companions).flat_map(split).collect()
     }
 
     /// Every folder on this machine that tables are served from.
     pub fn local_table_folders(&self) -> anyhow::Result<Vec<PathBuf>> {
         let named = self.folders().into_iter().filter_map(|folder| match folder {
-            (Kind::Tables(_), Place::Local(path)) => Some(Ok(path)),
+            (Kind::Tables(_), Location::Local(path)) => Some(Ok(path)),
             _ => None,
         });
         named.chain(self.are_default().then(data_folder)).collect()

@@ -5,7 +5,7 @@
 //! same fraction of lookups. So a byte is worth the table's lookups divided by the size of its
 //! part, and the best use of the space is to take parts in the order of that worth.
 
-use syzring_engine::internals::seal::SEGMENT_BYTES;
+use syzring_syzygy::table::SEGMENT_BYTES;
 
 /// How much prefix one table could use, and how busy the table is.
 #[derive(Clone, Copy, Debug)]

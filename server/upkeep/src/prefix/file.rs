@@ -11,16 +11,15 @@ use std::{
 };
 
 use anyhow::Context;
-use syzring_engine::internals::{Buffer, open_uncached, read_aligned};
+use syzring_files::verify::{PrefixReader, first_difference};
 
 use crate::{
     check::Check,
+    files::Table,
     jobs::Progress,
     partial::{self, Partial},
     version,
 };
-
-const READ_BYTES: u64 = 8 << 20;
 
 /// Removes any unfinished copy, and the prefix itself if it is longer than `bytes` or is not wanted
 /// at all. Returns whether a prefix was removed.
@@ -41,14 +40,14 @@ fn remove(prefix: &Path) -> anyhow::Result<bool> {
 
 /// Makes `prefix` hold the first `bytes` of `table`.
 pub fn update(
-    table: &Path,
+    table: &Table,
     prefix: &Path,
     bytes: u64,
     progress: &mut Progress,
 ) -> anyhow::Result<&'static str> {
     if partial::existing_bytes(prefix) == bytes {
-        if is_copy(prefix, table, bytes, |bytes| progress.advance(bytes))? {
-            version::confirm(table, prefix);
+        if first_difference(prefix, &table.path, bytes, |it| progress.advance(it))?.is_none() {
+            version::confirm(&table.path, prefix);
             return Ok("up to date");
         }
         // Either file may be the damaged one. If it is the table, the prefix has the only good copy
@@ -57,20 +56,19 @@ pub fn update(
         progress.jump_to(0);
     }
 
-    let source = open_uncached(table)?;
+    let mut original = PrefixReader::open(&table.path, bytes)?;
     remove(prefix)?;
     let mut file = Partial::open(prefix)?;
     file.truncate(0)?;
-    let mut buffer = Buffer::default();
-    for (offset, len) in pieces(bytes) {
-        file.append(read(&source, offset, len, &mut buffer)?)?;
-        progress.advance(len as u64);
+    while let Some(piece) = original.next_piece()? {
+        file.append(piece)?;
+        progress.advance(piece.len() as u64);
     }
     file.commit().map(|()| "written")
 }
 
-fn require_intact(table: &Path) -> anyhow::Result<()> {
-    let mut check = Check::open(table, None)?;
+fn require_intact(table: &Table) -> anyhow::Result<()> {
+    let mut check = Check::verifying(table.name, &table.path, None)?;
     while check.next_chunk()?.is_some() {}
     check.finish()
 }
@@ -87,7 +85,7 @@ pub fn belongs_to(prefix: &Path, table: &Path) -> anyhow::Result<bool> {
         return Ok(false);
     }
     if version::is_newer(table, prefix)? {
-        return is_copy(prefix, table, bytes, drop);
+        return Ok(first_difference(prefix, table, bytes, drop)?.is_none());
     }
     let len = bytes.min(SAMPLE_BYTES);
     let sample = |file: &File, offset| {
@@ -96,35 +94,4 @@ pub fn belongs_to(prefix: &Path, table: &Path) -> anyhow::Result<bool> {
     };
     let agree = |offset| io::Result::Ok(sample(&files.0, offset)? == sample(&files.1, offset)?);
     Ok(agree(0)? && agree(bytes - len)?)
-}
-
-/// Compares `bytes` of both files as their disks have them. An unreadable prefix is no copy.
-fn is_copy(
-    prefix: &Path,
-    table: &Path,
-    bytes: u64,
-    mut advance: impl FnMut(u64),
-) -> anyhow::Result<bool> {
-    let table = open_uncached(table)?;
-    let Ok(prefix) = open_uncached(prefix) else { return Ok(false) };
-    let [mut original, mut copy] = <[Buffer; 2]>::default();
-    for (offset, len) in pieces(bytes) {
-        let original = read(&table, offset, len, &mut original)?;
-        if !read(&prefix, offset, len, &mut copy).is_ok_and(|copy| copy == original) {
-            return Ok(false);
-        }
-        advance(len as u64);
-    }
-    Ok(true)
-}
-
-fn read<'a>(file: &File, offset: u64, len: usize, to: &'a mut Buffer) -> anyhow::Result<&'a [u8]> {
-    let read = read_aligned(file, offset, len, to.reserve(len));
-    read.map(|()| &to.bytes()[..len]).with_context(|| format!("cannot read at offset {offset}"))
-}
-
-/// The offsets and lengths of the reads that cover `bytes`.
-fn pieces(bytes: u64) -> impl Iterator<Item = (u64, usize)> {
-    let offsets = (0..bytes).step_by(READ_BYTES as usize);
-    offsets.map(move |offset| (offset, (bytes - offset).min(READ_BYTES) as usize))
 }

@@ -8,7 +8,8 @@ use std::{fs::File, io, path::PathBuf};
 
 use anyhow::{Context, anyhow};
 use bytesize::ByteSize;
-use syzring_engine::internals::{index_ends, seal::SEGMENT_BYTES, table_material};
+use syzring_files::catalog::inspect::{index_ends, table_material};
+use syzring_syzygy::table::SEGMENT_BYTES;
 
 use self::{budget::Demand, traffic::Traffic};
 use crate::{
@@ -94,7 +95,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
             (Ok(true), 0) => Ok("removed"),
             (Ok(false), 0) => Ok("left out"),
             _ if args.dry_run => Ok("planned"),
-            _ => file::update(&table.path, file, *bytes, progress),
+            _ => file::update(table, file, *bytes, progress),
         };
         outcome.with_context(|| table.path.display().to_string())
     })

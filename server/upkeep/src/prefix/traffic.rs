@@ -4,8 +4,9 @@ use std::{collections::HashMap, path::Path};
 
 use anyhow::ensure;
 use shakmaty::Position;
-use syzring_engine::{Variant, internals::Material};
+use syzring_engine::Variant;
 use syzring_positions::access_log::{Asked, read_traffic};
+use syzring_syzygy::table::Material;
 
 /// How many lookups each endgame gets.
 pub type Traffic = HashMap<(Variant, Material), u64>;

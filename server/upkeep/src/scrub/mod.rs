@@ -14,23 +14,9 @@ use parking_lot::Mutex;
 use syzring_engine::Tablebase;
 use syzring_positions::permission::may_make_and_fill;
 
+pub use self::scrubber::ScrubStatus;
 use self::scrubber::{SavedState, Scrubber};
 use crate::{folders::TableArgs, state, units};
-
-/// How the scrub is getting on.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct ScrubStatus {
-    /// The bytes read since the server started.
-    pub read_bytes: u64,
-    /// How far this round has come.
-    pub round_done_bytes: u64,
-    pub round_total_bytes: u64,
-    /// Completed rounds, including those before a restart.
-    pub rounds: u64,
-    pub last_round_unix_seconds: Option<u64>,
-    /// Tables that were damaged or unreadable when the scrub last came to them.
-    pub damaged_tables: u64,
-}
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Scrubbing")]

@@ -18,7 +18,7 @@ use anyhow::Context;
 use parking_lot::Mutex;
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
-use syzring_engine::{Tablebase, internals::ScrubTurn};
+use syzring_engine::{ScrubTurn, Tablebase};
 
 use super::{
     listing::Listing,
@@ -26,9 +26,9 @@ use super::{
 };
 use crate::{
     check::{Check, Checkpoint, Finding},
+    files::Table,
     folders::TableArgs,
     partial,
-    scrub::ScrubStatus,
     state::{self, State},
     version::Version,
 };
@@ -38,6 +38,21 @@ const PAUSE_BETWEEN_ROUNDS: Duration = Duration::from_secs(1);
 
 /// After the first round, only rounds this long are logged. Shorter ones would flood the log.
 const NOTABLE_ROUND: Duration = Duration::from_secs(3600);
+
+/// How the scrub is getting on.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ScrubStatus {
+    /// The bytes read since the server started.
+    pub read_bytes: u64,
+    /// How far this round has come.
+    pub round_done_bytes: u64,
+    pub round_total_bytes: u64,
+    /// Completed rounds, including those before a restart.
+    pub rounds: u64,
+    pub last_round_unix_seconds: Option<u64>,
+    /// Tables that were damaged or unreadable when the scrub last came to them.
+    pub damaged_tables: u64,
+}
 
 /// What the scrub keeps in its state file. The names of the fields are part of that file's format.
 #[derive(Default, Serialize, Deserialize)]
@@ -69,9 +84,9 @@ fn open_state(path: &Path) -> anyhow::Result<SavedState> {
 }
 
 /// Opens a table. A shortage of descriptors is waited out, since it says nothing about the table.
-fn open(table: &Path) -> anyhow::Result<Check> {
+fn open(table: &Table) -> anyhow::Result<Check> {
     loop {
-        let opened = Check::open(table, None);
+        let opened = Check::verifying(table.name, &table.path, None);
         let cause = opened.as_ref().err().and_then(|error| error.downcast_ref::<io::Error>());
         match cause.and_then(Errno::from_io_error) {
             Some(Errno::MFILE | Errno::NFILE) => thread::sleep(Duration::from_secs(1)),
@@ -154,7 +169,7 @@ impl Scrubber {
             if *path >= self.state.path {
                 let checkpoint = self.state.checkpoint.take().filter(|_| *path == self.state.path);
                 self.state.path.clone_from(path);
-                self.verify_and_record(&table.path, checkpoint, Some(done_bytes));
+                self.verify_and_record(table, checkpoint, Some(done_bytes));
                 self.revisit_repaired(&listing);
                 self.state.checkpoint = None;
             }
@@ -177,7 +192,7 @@ impl Scrubber {
                 && let Ok(now) = Version::at(&table.path)
                 && self.state.failed_versions.get(&path) != Some(&now)
             {
-                self.verify_and_record(&table.path, None, None);
+                self.verify_and_record(table, None, None);
             }
         }
     }
@@ -186,32 +201,32 @@ impl Scrubber {
     /// it in the round, or `None` if it is read out of turn and so does not count as progress.
     fn verify_and_record(
         &mut self,
-        table: &Path,
+        table: &Table,
         checkpoint: Option<Checkpoint>,
         earlier_bytes: Option<u64>,
     ) {
-        let mut version = Version::at(table).ok();
+        let mut version = Version::at(&table.path).ok();
         let mut verdict = self.verify(table, checkpoint, earlier_bytes);
         // If the table changed while it was read, the verdict is about the old file, so read it
         // again.
-        if let Ok(now) = Version::at(table)
+        if let Ok(now) = Version::at(&table.path)
             && version != Some(now)
         {
             version = Some(now);
             verdict = self.verify(table, None, earlier_bytes);
         }
-        self.record(table, version, verdict);
+        self.record(&table.path, version, verdict);
     }
 
     fn verify(
         &mut self,
-        table: &Path,
+        table: &Table,
         checkpoint: Option<Checkpoint>,
         earlier_bytes: Option<u64>,
     ) -> anyhow::Result<()> {
-        let device = fs::metadata(table)?.dev();
+        let device = fs::metadata(&table.path)?.dev();
         let mut check = open(table)?;
-        if checkpoint.is_some_and(|checkpoint| check.resume(&checkpoint)) {
+        if checkpoint.is_some_and(|checkpoint| check.resume(&checkpoint, Vec::new())) {
             tracing::info!("the scrub goes on at offset {} of {}", check.offset(), self.state.path);
         }
         loop {

@@ -13,19 +13,15 @@ use std::{
 use anyhow::ensure;
 use bytesize::ByteSize;
 use serde::Serialize;
-use syzring_engine::{
-    Metric, TableName,
-    internals::{table_material, table_name},
-};
+use syzring_engine::{Metric, TableName};
+use syzring_files::catalog::inspect::{table_material, table_name};
 use syzring_positions::abridged;
 
 use super::{
-    Args,
-    fetch::{Plan, lacking_bytes},
+    args::Args,
     folder::Folder,
-    layout::Layout,
-    mirror::Absent,
-    plan,
+    layout::{Absent, Layout},
+    plan::{Plan, lacking_bytes, plan},
 };
 
 /// What the folder will be like.

@@ -7,10 +7,9 @@
 use std::collections::BTreeSet;
 
 use shakmaty::{Move, Position, Role, variant::VariantPosition};
-use syzring_engine::{
-    Metric, Scope, TableName, Variant,
-    internals::{Material, table_name},
-};
+use syzring_engine::{Metric, Scope, TableName, Variant};
+use syzring_files::catalog::inspect::table_name;
+use syzring_syzygy::table::Material;
 
 use crate::download::names;
 

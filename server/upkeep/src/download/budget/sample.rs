@@ -9,8 +9,9 @@ use std::{
 use anyhow::ensure;
 use parking_lot::Mutex;
 use shakmaty::{EnPassantMode, Position};
-use syzring_engine::{Metric, Scope, TableName, Variant, internals::Material};
+use syzring_engine::{Metric, Scope, TableName, Variant};
 use syzring_positions::{access_log::read_traffic, progress};
+use syzring_syzygy::table::Material;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{cover::Demands, needs};

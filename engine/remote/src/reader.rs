@@ -5,16 +5,18 @@ use std::{io, sync::Arc};
 use object_store::{ClientOptions, ObjectStore, http::HttpBuilder, path::Path};
 use syzring_files::{disk_cache::DiskCache, sync::Mutex};
 
-use super::{
-    Background, Failure, NetworkConfig,
+use crate::{
+    background::Background,
     bucket::Bucket,
+    config::NetworkConfig,
     contents::{self, Contents, Version},
+    failure::Failure,
     pages,
-    visitor::{Visitor, no_retries},
+    transport::{Transport, no_retries},
 };
 
-pub struct Source {
-    pub visitor: Visitor,
+pub struct FolderReader {
+    pub transport: Transport,
     pub background: Arc<Background>,
     pub store: Box<dyn ObjectStore>,
     /// Tells this folder from all others, now and after a restart.
@@ -28,17 +30,18 @@ pub struct Source {
     known: Mutex<Contents>,
 }
 
-impl Source {
+impl FolderReader {
     /// This waits for the disk cache, but not for the network.
     pub fn new(
-        visitor: Visitor,
+        transport: Transport,
         background: Arc<Background>,
         config: &NetworkConfig,
-    ) -> io::Result<Source> {
-        let url = visitor.address.url();
+    ) -> io::Result<FolderReader> {
+        let url = transport.address.url();
         let folder = Path::from_url_path(url.path()).map_err(io::Error::other)?;
-        let mut name = format!("{}/{folder}", visitor.host.status.name);
-        let bucket = (url.scheme() == "s3").then(|| Bucket::new(&visitor, config)).transpose()?;
+        let mut name = format!("{}/{folder}", transport.host.status.name);
+        let bucket =
+            transport.address.is_bucket().then(|| Bucket::new(&transport, config)).transpose()?;
         let store: Box<dyn ObjectStore> = if let Some(Bucket { store, endpoint, .. }) = &bucket {
             name.extend(endpoint.iter().map(|endpoint| format!(" at {endpoint}")));
             Box::new(store.clone())
@@ -46,14 +49,14 @@ impl Source {
             let mirror = HttpBuilder::new()
                 .with_url(url.origin().ascii_serialization())
                 .with_client_options(ClientOptions::new().with_allow_http(true))
-                .with_http_connector(visitor.clone())
+                .with_http_connector(transport.clone())
                 .with_retry(no_retries());
             Box::new(mirror.build().map_err(io::Error::other)?)
         };
         let disk_cache = config.disk_cache.clone();
         let note = disk_cache.as_ref().and_then(|cache| cache.recall(&name));
         let known = Mutex::new(contents::from_note(&note.unwrap_or_default()));
-        Ok(Source { visitor, background, store, name, folder, bucket, disk_cache, known })
+        Ok(FolderReader { transport, background, store, name, folder, bucket, disk_cache, known })
     }
 
     /// Where a file of the folder is in the store.
@@ -65,12 +68,12 @@ impl Source {
     /// The files, with the versions that the listing gives, and the subfolders that were refused.
     pub async fn list(&self) -> Result<(Contents, Vec<(String, Failure)>), Failure> {
         let listing = match &self.bucket {
-            None => pages::list(&self.visitor).await,
+            None => pages::list(&self.transport).await,
             Some(bucket) => bucket.list(&self.folder).await.map(|listed| (listed, Vec::new())),
         };
         // The next listing would end the pause, so the caller has to know of it.
         let (listed, refused) =
-            listing.map_err(|failure| match self.visitor.host.pause_left() {
+            listing.map_err(|failure| match self.transport.host.pause_left() {
                 pause if failure.is_transient() && !pause.is_zero() => Failure::Paused(pause),
                 _ => failure,
             })?;
@@ -89,7 +92,7 @@ impl Source {
 
     /// Ends the pauses that its hosts have asked for.
     pub fn end_pauses(&self) {
-        self.visitor.host.end_pause();
+        self.transport.host.end_pause();
         self.bucket.iter().for_each(|bucket| bucket.issuer.end_pause());
     }
 

@@ -10,11 +10,17 @@ use object_store::{
     },
 };
 use reqwest::{
-    Method, RequestBuilder,
+    Method, Request, RequestBuilder,
     header::{ACCEPT, ACCEPT_ENCODING, CONTENT_LENGTH},
 };
 
-use super::{Address, Failure, exchange::Reply, host::Host, keys::without_odd_keys};
+use crate::{
+    address::{Address, Login},
+    exchange::Reply,
+    failure::Failure,
+    host::Host,
+    keys::without_odd_keys,
+};
 
 /// object_store must not try again as well. It knows nothing of `Retry-After`, or of the host's
 /// other requests.
@@ -23,17 +29,17 @@ pub fn no_retries() -> RetryConfig {
 }
 
 #[derive(Clone)]
-pub struct Visitor {
+pub struct Transport {
     pub host: Arc<Host>,
-    /// The folder that it has come for.
+    /// The folder whose login it has.
     pub address: Address,
     /// object_store sets this for each of its clients.
     allows_http: bool,
 }
 
-impl Visitor {
-    pub fn new(host: Arc<Host>, address: Address) -> Visitor {
-        Visitor { host, address, allows_http: true }
+impl Transport {
+    pub fn new(host: Arc<Host>, address: Address) -> Transport {
+        Transport { host, address, allows_http: true }
     }
 
     /// Gets the index page of a folder, whose path is empty or ends with a slash.
@@ -43,28 +49,33 @@ impl Visitor {
         self.send(self.host.client.request(Method::GET, url).header(ACCEPT, "text/html")).await
     }
 
-    async fn send(&self, mut request: RequestBuilder) -> Result<Reply, Failure> {
-        if let Some((user, password)) = self.address.login() {
+    async fn send(&self, request: RequestBuilder) -> Result<Reply, Failure> {
+        self.host.send(&self.complete(request)?).await
+    }
+
+    /// Adds the headers that every request has.
+    pub fn complete(&self, mut request: RequestBuilder) -> Result<Request, Failure> {
+        if let Some(Login { user, password }) = &self.address.login {
             request = request.basic_auth(user, Some(password));
         }
         let request = request.header(ACCEPT_ENCODING, "identity").build()?;
         if request.url().scheme() == "http" && !self.allows_http {
             return Err(Failure::PlainHttp);
         }
-        self.host.send(&request).await
+        Ok(request)
     }
 }
 
-impl HttpConnector for Visitor {
+impl HttpConnector for Transport {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
         let allows_http =
             options.get_config_value(&ClientConfigKey::AllowHttp).is_some_and(|it| it == "true");
-        Ok(HttpClient::new(Visitor { allows_http, ..self.clone() }))
+        Ok(HttpClient::new(Transport { allows_http, ..self.clone() }))
     }
 }
 
 #[async_trait::async_trait]
-impl HttpService for Visitor {
+impl HttpService for Transport {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
         let (head, body) = request.into_parts();
         let mut request = self.host.client.request(head.method, head.uri.to_string());
@@ -85,8 +96,8 @@ impl HttpService for Visitor {
     }
 }
 
-impl fmt::Debug for Visitor {
+impl fmt::Debug for Transport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Visitor({})", self.address)
+        write!(f, "Transport({})", self.address)
     }
 }

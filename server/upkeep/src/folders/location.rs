@@ -6,40 +6,45 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use clap::builder::{PathBufValueParser, TypedValueParser};
+
 /// It has no `Display`, because an address may hold a password.
 #[derive(Debug, PartialEq)]
-pub enum Place {
+pub enum Location {
     Local(PathBuf),
     Remote(String),
 }
 
 /// A path that exists is left whole, even if it has a colon in its name.
-pub fn places(lists: &[PathBuf]) -> impl Iterator<Item = Place> {
+pub fn locations(lists: &[PathBuf]) -> impl Iterator<Item = Location> {
     lists.iter().flat_map(|list| {
         let parts = split(list.as_os_str().as_bytes());
-        if list.exists() || parts.is_empty() { vec![Place::Local(list.clone())] } else { parts }
+        if list.exists() || parts.is_empty() { vec![Location::Local(list.clone())] } else { parts }
     })
 }
 
-/// Refuses an address, which would otherwise become a folder named `s3:`.
-pub fn local(path: PathBuf) -> Result<PathBuf, &'static str> {
-    let is_address = address_len(path.as_os_str().as_bytes()).is_some() && !path.exists();
-    if is_address { Err("expected a folder on this machine") } else { Ok(path) }
+/// The parser for a flag whose folder cannot be remote. An address would otherwise become a folder
+/// named `s3:`.
+pub fn local_folder() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().try_map(|path| {
+        let is_address = address_len(path.as_os_str().as_bytes()).is_some() && !path.exists();
+        if is_address { Err("expected a folder on this machine") } else { Ok(path) }
+    })
 }
 
-pub fn split(mut list: &[u8]) -> Vec<Place> {
-    let mut places = Vec::new();
+pub fn split(mut list: &[u8]) -> Vec<Location> {
+    let mut locations = Vec::new();
     while !list.is_empty() {
         let address = address_len(list);
         let (part, rest) = list.split_at(address.unwrap_or_else(|| next_of(b":", list, 0)));
         if address.is_some() {
-            places.push(Place::Remote(String::from_utf8_lossy(part).into_owned()));
+            locations.push(Location::Remote(String::from_utf8_lossy(part).into_owned()));
         } else if !part.is_empty() {
-            places.push(Place::Local(Path::new(OsStr::from_bytes(part)).to_owned()));
+            locations.push(Location::Local(Path::new(OsStr::from_bytes(part)).to_owned()));
         }
         list = rest.get(1..).unwrap_or_default();
     }
-    places
+    locations
 }
 
 /// If the list starts with an address, how long that is. Its own colons are those after the scheme,
@@ -69,7 +74,7 @@ fn address_len(list: &[u8]) -> Option<usize> {
     Some(next_of(b":", list, end))
 }
 
-/// The place of the first of these bytes at or after `from`, or else the list's end.
+/// The index of the first of these bytes at or after `from`, or else the list's end.
 fn next_of(bytes: &[u8], list: &[u8], from: usize) -> usize {
     (from..list.len()).find(|&at| bytes.contains(&list[at])).unwrap_or(list.len())
 }
@@ -79,7 +84,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn any_two_places_can_be_listed_together() {
+    fn any_two_locations_can_be_listed_together() {
         let all = [
             "a",
             "/srv/b",
@@ -94,16 +99,16 @@ mod tests {
             "s3://bucket",
             "s3://bucket/f",
         ];
-        let place = |text: &str| match text.contains("://") {
-            true => Place::Remote(text.into()),
-            false => Place::Local(text.into()),
+        let location = |text: &str| match text.contains("://") {
+            true => Location::Remote(text.into()),
+            false => Location::Local(text.into()),
         };
         for (first, second) in all.iter().flat_map(|first| all.map(|second| (*first, second))) {
             // After a bare host, digits are its port.
             let is_port = second.starts_with('7') && first.matches('/').count() == 2;
             let list = format!("{first}:{}{second}:", if is_port { ":" } else { "" });
-            assert_eq!(split(list.as_bytes()), [place(first), place(second)], "{list}");
+            assert_eq!(split(list.as_bytes()), [location(first), location(second)], "{list}");
         }
-        assert_eq!(split(b"s3://b/t:/home/me@work"), ["s3://b/t", "/home/me@work"].map(place));
+        assert_eq!(split(b"s3://b/t:/home/me@work"), ["s3://b/t", "/home/me@work"].map(location));
     }
 }
