@@ -7,13 +7,20 @@ use syzring_syzygy::table::SEGMENT_BYTES;
 
 use crate::schedule::{Order, ParseSettingError};
 
+const DEFAULT_IN_FLIGHT: u32 = 96;
+
 /// How a [`Tablebase`](crate::Tablebase) reads and caches. Start from [`Config::default`].
+///
+/// The defaults are also the server's. It differs only where it has the process to itself: it sizes
+/// the block cache by the machine's memory, prefaults it, and divides the open files between tables
+/// and connections.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Config {
     /// What carries out the reads.
     pub io: Backend,
     /// Memory for table bytes and for all that is decoded from them. It is taken as it is needed.
+    /// The default is 256 MiB.
     pub block_cache_bytes: u64,
     /// Takes that memory in the background at start instead, as much of it as the tables can fill,
     /// up to 512 MiB. Then fewer requests wait for a page fault, which can take milliseconds in a virtual
@@ -24,21 +31,30 @@ pub struct Config {
     /// The most reads that one ring holds, for all devices together.
     pub ring_depth: u32,
     /// The most reads in flight on one device, from all threads. More let the drives order them
-    /// better, but make an old request wait behind the reads of newer ones.
+    /// better, but make an old request wait behind the reads of newer ones. File systems that share
+    /// a disk are one device.
+    ///
+    /// Any value but the default of 96 holds for every device, whatever sysfs says.
     pub in_flight: u32,
-    /// Takes each device's limit on reads in flight from the command queues of its disks instead.
-    /// [`Config::in_flight`] still applies where sysfs names no disks, as with tmpfs, NFS, ZFS, Btrfs
-    /// and a [`Storage`](crate::Storage).
+    /// Takes each device's limit on reads in flight from the command queues of its disks, unless
+    /// [`Config::in_flight`] has been changed. That also applies where sysfs names no disks, as with
+    /// tmpfs, NFS, ZFS, Btrfs and a [`Storage`](crate::Storage). It is on by default.
     pub depth_from_sysfs: bool,
     /// The order in which waiting reads start.
     pub order: Order,
     /// Refuses a request that is expected to wait for a device for longer than this, unless only a
     /// few others are waiting. In any case a device refuses requests while 2,048 wait for it, or
     /// while 128 do and the oldest has for a second.
+    ///
+    /// The default is a second. A [`Prober`](crate::Prober)'s questions and those for
+    /// [many positions](crate::Engine::wdl_all) are never refused.
     pub max_wait: Option<Duration>,
     /// After a [probe](crate::Request::probe) of all moves on slow disks, reads what the positions
     /// after up to this many of its best moves would need, while the disks are otherwise idle. This
-    /// is for people who step through games. The default of 0 reads nothing.
+    /// is for people who step through games, and it stops by itself while questions do not follow
+    /// each other as moves do. The default is 32, and 0 turns it off.
+    ///
+    /// It runs as a task on the thread that probed. A [batch](crate::Request::batch) starts none.
     pub look_ahead: u32,
     /// Reads that fall within one aligned stretch of this size become one: a power of two from
     /// 8 KiB to 1 MiB.
@@ -85,11 +101,11 @@ impl Default for Config {
             prefault: false,
             advise_random: false,
             ring_depth: 512,
-            in_flight: 96,
-            depth_from_sysfs: false,
+            in_flight: DEFAULT_IN_FLIGHT,
+            depth_from_sysfs: true,
             order: Order::default(),
-            max_wait: None,
-            look_ahead: 0,
+            max_wait: Some(Duration::from_secs(1)),
+            look_ahead: 32,
             read_size_bytes: 64 << 10,
             speculate: Speculate::Idle,
             direct: false,
@@ -106,6 +122,11 @@ impl Default for Config {
 }
 
 impl Config {
+    /// A limit that the caller has chosen is never overruled.
+    pub(crate) fn asks_sysfs(&self) -> bool {
+        self.depth_from_sysfs && self.in_flight == DEFAULT_IN_FLIGHT
+    }
+
     pub(crate) fn validate(&self) -> Result<(), SetupError> {
         let read_size = u64::from(self.read_size_bytes);
         let rules = [

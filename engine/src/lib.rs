@@ -10,7 +10,9 @@
 //! let position: Chess = fen::position("8/8/8/8/8/4k3/8/5K1Q w - - 0 1")?;
 //!
 //! let report = prober.probe(&position, Scope::FULL, Wait::Forever)?;
-//! println!("{} is best: {}", report.moves[0].san, report.position.category);
+//! if let Some(best) = report.moves.first() {
+//!     println!("{} is best: {}", best.san, report.position.category);
+//! }
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
@@ -25,8 +27,14 @@
 //! Tables are checked without being asked, so a damaged one gives errors and not values:
 //! see [`Config::trust`].
 //!
-//! With the feature `remote`, a `Network` lists and reads tables on a web mirror or in an S3 bucket.
-//! A [`DiskCache`] keeps what was read from those, or from slow local disks.
+//! The engine has no global state. Its warnings go to `tracing`, among them the one that says that
+//! io_uring is unusable and `pread` has taken over.
+//!
+//! | Feature | Default | Adds |
+//! |---|---|---|
+//! | `serde` | off | `Serialize` for [`Report`] and [`Mainline`], which gives the server's documents |
+//! | `remote` | off | `Network`, for tables on a web mirror or in an S3 bucket. A [`DiskCache`] keeps what was read from those, or from slow local disks, and needs no feature. |
+//! | `tokio-uring` | on | [`Backend::TokioUring`] |
 
 mod api;
 mod config;

@@ -1,6 +1,8 @@
 //! A Syzygy chess tablebase server on io_uring, and its command line.
 //!
-//! This is a library only so that the benchmarks can run it. To probe tables from Rust, use `syzring-engine`.
+//! [`Routes`] mounts the server's routes in your own axum or hyper program. To probe tables from
+//! Rust, use `syzring-engine`. What this page does not show is for syzring's benchmarks, and may
+//! change in any release.
 //!
 //! Each module imports only those that stand above it here:
 //!
@@ -11,7 +13,7 @@
 //! | `input` | answering a list of positions in order |
 //! | `observe` | the log, the access log and the metrics |
 //! | `http` | from a request to a reply, without sockets |
-//! | `serve` | listeners, workers, connections and signals |
+//! | `serve` | listeners, workers, connections, signals, and the routes as a service |
 //! | `commands` | one file or folder for each command, with its flags |
 //! | `cli` | which command runs, and how it ends |
 
@@ -25,20 +27,28 @@ mod serve;
 mod util;
 
 pub use cli::run;
+#[doc(hidden)]
 pub use commands::flags::ReadArgs;
 use query::{
     document::{Format, encode},
     question::{Answer, DtcMode, Question},
 };
+pub use serve::{
+    mounted::{Routes, RoutesConfig},
+    relay::ReplyBody,
+};
 use syzring_engine::{Report, Scope};
+#[doc(hidden)]
 pub use util::{descriptors::raise_limit as raise_descriptor_limit, latencies::Latencies};
 
 /// The body of the reply to a probe of a position and all its moves.
+#[doc(hidden)]
 pub fn report_json(report: Report) -> Vec<u8> {
     encode(&Answer::Probe(report, Scope::FULL), Format::Json)
 }
 
 /// How many probes of a position and all its moves the running batches make at once.
+#[doc(hidden)]
 pub fn batch_window() -> usize {
     input::batch::window(Question::Probe { scope: Scope::FULL, dtc: DtcMode::Never })
 }

@@ -18,6 +18,8 @@ impl Settings {
         let wait = variable("SYZRING_WAIT", time, parse_wait)?.unwrap_or(Wait::Forever);
         let root_wait = variable("SYZRING_ROOT_WAIT", time, parse_wait)?.unwrap_or(wait);
         let mut config = Config::default();
+        // The positions after the root are the opponent's, and the search needs the disks.
+        config.look_ahead = 0;
         let cache = variable("SYZRING_CACHE", "a size with its unit, such as 512MiB", parse_size)?;
         config.block_cache_bytes = cache.unwrap_or(config.block_cache_bytes);
         config.trust = variable("SYZRING_TRUST", "1 or 0", parse_switch)?.unwrap_or(config.trust);

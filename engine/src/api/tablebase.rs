@@ -1,6 +1,14 @@
 //! The tables, caches and device queues that all threads share.
 
-use std::{fmt, rc::Rc, sync::Arc, thread};
+use std::{
+    fmt,
+    rc::Rc,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    thread,
+};
 
 use syzring_files::{catalog::Catalog, error::SetupError, sync::Mutex};
 use syzring_syzygy::{
@@ -30,6 +38,7 @@ struct Shared {
     store: Arc<Store>,
     storage: Option<MakeDriver>,
     totals: Mutex<Totals>,
+    reloads: AtomicU64,
 }
 
 /// The costs of all requests that have ended.
@@ -98,7 +107,12 @@ impl Tablebase {
             let _ = thread::Builder::new().spawn(move || cache.prefault(bytes));
         }
         store.load(catalog);
-        Ok(Tablebase(Arc::new(Shared { store, storage, totals: Mutex::default() })))
+        Ok(Tablebase(Arc::new(Shared {
+            store,
+            storage,
+            totals: Mutex::default(),
+            reloads: 0.into(),
+        })))
     }
 
     /// Switches to another catalog. Questions under way finish with the old one, whose files close
@@ -106,9 +120,21 @@ impl Tablebase {
     ///
     /// A table keeps all that is cached of it if its files have the same inode, size and times.
     /// A remote one does if it is sealed and its listing gives the same version, which only that of
-    /// a bucket can.
+    /// a bucket can. To replace a table, rename the new file over it, and then reload.
     pub fn reload(&self, catalog: Catalog) {
         self.0.store.load(&catalog);
+        self.0.reloads.fetch_add(1, Ordering::Release);
+    }
+
+    /// How many [reloads](Tablebase::reload) have ended. Answers that you keep are out of date once
+    /// this has changed.
+    pub fn reloads(&self) -> u64 {
+        self.0.reloads.load(Ordering::Acquire)
+    }
+
+    /// The tables that new questions use, in no particular order.
+    pub fn table_names(&self) -> Vec<TableName> {
+        self.0.store.tables.get().all().map(|table| table.name).collect()
     }
 
     /// From now on, verifies and seals all local tables in the background while their disks are idle,

@@ -17,13 +17,14 @@ use super::{Driver, Read, ReadOwner};
 /// List the tables with [`Catalog::add_stored`](crate::Catalog::add_stored), and pass the storage
 /// to [`Tablebase::with_storage`](crate::Tablebase::with_storage). The engine still caches, shares
 /// and merges reads, and keeps at most [`Config::in_flight`](crate::Config::in_flight) of them
-/// going.
+/// going for the tables, and as many for the prefix and checksum files.
 pub trait Storage: Send + Sync + 'static {
     /// Reads from `offset` of the table that was listed as `path`, and says how many bytes that
-    /// gave. After a short read, the engine asks for the rest.
+    /// gave. After a short read, the engine asks for the rest. Other reads start at multiples of 8 KiB.
     ///
-    /// The future runs on an engine's thread, within its tokio runtime. It must not block. If it
-    /// panics, the read has failed.
+    /// The future runs on an engine's thread, within its tokio runtime. It must not block, and should
+    /// have a timeout, since a read that never ends keeps its place for good. If it panics, the read
+    /// has failed.
     fn read_at(
         &self,
         path: &Path,

@@ -46,7 +46,7 @@ impl DiskGroup {
 
     /// The sum of the disks' depths, if `config` asks for that and sysfs tells of every queue.
     pub fn depth_from_sysfs(&self, config: &Config) -> Option<u32> {
-        if !config.depth_from_sysfs || self.disks.is_empty() {
+        if !config.asks_sysfs() || self.disks.is_empty() {
             return None;
         }
         let queue = |disk: &BlockDevice| {
@@ -133,10 +133,6 @@ mod tests {
         groups.iter().map(|group| (group.file_systems.clone(), group.depth(config))).collect()
     }
 
-    fn from_sysfs() -> Config {
-        Config { depth_from_sysfs: true, in_flight: 77, ..Config::default() }
-    }
-
     #[test]
     fn the_depth_is_summed_over_the_disks() {
         for (disks, depth) in [
@@ -149,14 +145,14 @@ mod tests {
             ("nvme", 256),
             ("nvme1 nvme2", 384),
             ("sata1 sata2 nvme", 64),
-            ("zram", 77),
-            ("", 77),
+            ("zram", 96),
+            ("", 96),
         ] {
-            assert_eq!(groups(&[disks], &from_sysfs()), [(vec![0], depth)], "{disks}");
+            assert_eq!(groups(&[disks], &Config::default()), [(vec![0], depth)], "{disks}");
         }
-        for (ring_depth, depth) in [(4096, 512), (1, 77)] {
+        for (ring_depth, depth) in [(4096, 512), (1, 96)] {
             assert_eq!(
-                groups(&["nvme1 nvme2"], &Config { ring_depth, ..from_sysfs() })[0].1,
+                groups(&["nvme1 nvme2"], &Config { ring_depth, ..Config::default() })[0].1,
                 depth
             );
         }
@@ -165,9 +161,15 @@ mod tests {
     #[test]
     fn file_systems_that_share_a_disk_are_one_device() {
         let file_systems = ["sata1", "", "sata2", "", "sata1 sata2 sata3 nvme", "nvme"];
-        let expected = [(vec![1], 77), (vec![3], 77), (vec![0, 2, 4], 96), (vec![5], 256)];
-        assert_eq!(groups(&file_systems, &from_sysfs()), expected);
-        let fixed = Config { depth_from_sysfs: false, ..from_sysfs() };
-        assert_eq!(groups(&["sata", "sata"], &fixed), [(vec![0, 1], 77)]);
+        let expected = [(vec![1], 96), (vec![3], 96), (vec![0, 2, 4], 96), (vec![5], 256)];
+        assert_eq!(groups(&file_systems, &Config::default()), expected);
+        let fixed = Config { depth_from_sysfs: false, ..Config::default() };
+        assert_eq!(groups(&["sata", "sata"], &fixed), [(vec![0, 1], 96)]);
+    }
+
+    #[test]
+    fn a_chosen_limit_wins_over_sysfs() {
+        let chosen = Config { in_flight: 7, ..Config::default() };
+        assert_eq!(groups(&["nvme"], &chosen), [(vec![0], 7)]);
     }
 }

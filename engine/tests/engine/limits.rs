@@ -123,7 +123,8 @@ fn replaced_tables_leave_no_memory_behind() {
     const RELOADS: isize = 50;
     simulate(async {
         // On the simulated disk, all memory is taken and given back on this thread.
-        let tablebase = Disk::steady().tablebase(Catalog::new(), Config::default());
+        // A look-ahead would keep its engine until the simulated clock moves on.
+        let tablebase = Disk::steady().tablebase(Catalog::new(), config(|it| it.look_ahead = 0));
         let held_after_reloads = async || {
             for _ in 0..RELOADS {
                 tablebase.reload(MADE_UP.catalog.clone());

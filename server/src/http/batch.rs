@@ -9,7 +9,7 @@ use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
 use hyper::{
     Request,
-    body::{Body as _, Incoming},
+    body::Body as _,
     header::{CACHE_CONTROL, CONTENT_ENCODING, CONTENT_TYPE, EXPECT, HeaderValue},
     http::request::Parts,
 };
@@ -25,8 +25,8 @@ use tokio::{
 };
 
 use super::{
-    App, Body, Client, Response,
-    body::Pieces,
+    app::{App, Client},
+    body::{Body, Pieces, RequestBody, Response},
     budget::Reservation,
     failure::{self, Failure},
     gzip, negotiate,
@@ -60,7 +60,7 @@ pub async fn respond(
     app: &Rc<App>,
     client: &Client,
     variant: Variant,
-    request: Request<Incoming>,
+    request: Request<RequestBody>,
 ) -> Result<Response, Failure> {
     let (head, body) = request.into_parts();
     let max_positions = app.shared.max_batch_positions;
@@ -138,7 +138,7 @@ fn admit(
     app: &App,
     client: &Client,
     head: &Parts,
-    body: &Incoming,
+    body: &RequestBody,
 ) -> Result<(Question, Reservation), Failure> {
     if !app.shared.batches.allows_any() {
         return Err(Failure::NoBatches);
@@ -221,14 +221,14 @@ fn check_size(size: usize, limit: usize, unit: &'static str) -> Result<(), Failu
 
 /// A request body that times out if it pauses for too long, or arrives too slowly on average.
 struct Upload {
-    body: Incoming,
+    body: RequestBody,
     max_pause: Duration,
     /// How long the next data may take. Waiting uses it up, and each byte adds to it.
     time_left: Duration,
 }
 
 impl Upload {
-    fn new(body: Incoming, max_pause: Duration) -> Upload {
+    fn new(body: RequestBody, max_pause: Duration) -> Upload {
         Upload { body, max_pause, time_left: max_pause }
     }
 

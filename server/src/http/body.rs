@@ -1,15 +1,41 @@
-//! The body of a reply: bytes that are all there, or a stream of them.
+//! The bodies of requests and of replies.
 
 use std::{
+    error::Error,
     mem,
     task::{Context, Poll},
 };
 
 use bytes::Bytes;
 use futures_util::stream::LocalBoxStream;
+use http_body_util::{BodyExt, combinators::UnsyncBoxBody};
+use hyper::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderValue, X_CONTENT_TYPE_OPTIONS};
+
+pub type BodyError = Box<dyn Error + Send + Sync>;
+
+/// A request's body, whichever server has read the request.
+pub trait IncomingBody:
+    hyper::body::Body<Data = Bytes, Error: Into<BodyError>> + Send + 'static
+{
+}
+
+impl<B: hyper::body::Body<Data = Bytes, Error: Into<BodyError>> + Send + 'static> IncomingBody
+    for B
+{
+}
+
+/// The same with its type hidden, which takes an allocation.
+pub type RequestBody = UnsyncBoxBody<Bytes, BodyError>;
+
+pub fn request_body(body: impl IncomingBody) -> RequestBody {
+    body.map_err(Into::into).boxed_unsync()
+}
+
+pub type Response = hyper::Response<Body>;
 
 pub type Pieces = LocalBoxStream<'static, Bytes>;
 
+/// The body of a reply.
 pub enum Body {
     /// Sent with a `Content-Length`.
     Whole(Bytes),
@@ -26,4 +52,13 @@ impl Body {
             Body::Streamed(pieces) => pieces.as_mut().poll_next(cx),
         }
     }
+}
+
+pub fn plain_text(text: String) -> Response {
+    let mut response = Response::new(Body::Whole(text.into()));
+    let headers = response.headers_mut();
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
+    headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    response
 }

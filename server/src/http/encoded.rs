@@ -13,7 +13,10 @@ use hyper::{
 use syzring_engine::TableName;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Body, Response, gzip, negotiate};
+use super::{
+    body::{Body, Response},
+    gzip, negotiate,
+};
 use crate::query::{
     document::{self, Format, unknown::WhyUnknown},
     missing,

@@ -1,28 +1,26 @@
-//! `GET /{variant}/endgames`. The replies are encoded once for each catalog, and not by a worker.
+//! `GET /{variant}/endgames`. The replies are encoded once for each catalog.
 
 use std::collections::HashMap;
 
 use hyper::HeaderMap;
-use syzring_engine::{Catalog, Variant};
+use syzring_engine::{TableName, Variant};
 
-use super::{Response, encoded::Encoded, failure::Failure, negotiate};
+use super::{body::Response, encoded::Encoded, failure::Failure, negotiate};
 use crate::query::document::{Format, endgames};
 
-#[derive(Default)]
 pub struct EndgameLists(HashMap<(Variant, Format), Encoded>);
 
 impl EndgameLists {
-    pub fn of(catalog: &Catalog) -> EndgameLists {
+    pub fn of(tables: &[TableName]) -> EndgameLists {
         let keys = Variant::ALL.iter().flat_map(|&it| [(it, Format::Json), (it, Format::Cbor)]);
         let reply = |variant, format| {
-            Encoded::changeable(endgames::encode(catalog, variant, format).into(), format)
+            Encoded::changeable(endgames::encode(tables, variant, format).into(), format)
         };
         EndgameLists(keys.map(|key| (key, reply(key.0, key.1))).collect())
     }
 
     pub fn respond(&self, variant: Variant, request: &mut HeaderMap) -> Result<Response, Failure> {
         let format = negotiate::format(request).ok_or(Failure::NotAcceptable)?;
-        let list = self.0.get(&(variant, format));
-        Ok(list.ok_or(Failure::Unavailable("the server is starting"))?.respond(request))
+        Ok(self.0[&(variant, format)].respond(request))
     }
 }

@@ -1,9 +1,13 @@
 //! Every way in which a request can fail, with its HTTP status and its log level.
 
-use hyper::StatusCode;
+use hyper::{
+    StatusCode,
+    header::{ALLOW, HeaderValue, RETRY_AFTER},
+};
 use syzring_engine::ProbeError;
 use syzring_positions::reader::InputError;
 
+use super::body::{BodyError, Response, plain_text};
 use crate::query::error::{QueryError, SourceError};
 
 /// The message of a failure goes to the client, so it never holds the path of a file.
@@ -24,7 +28,7 @@ pub enum Failure {
     #[error("cannot read the batch: {0}")]
     List(#[from] InputError),
     #[error("cannot read the request's body: {0}")]
-    Body(#[from] hyper::Error),
+    Body(#[from] BodyError),
     #[error("the request's body must not be compressed")]
     EncodedBody,
     #[error("a batch may have at most {limit} {unit}; split it")]
@@ -40,7 +44,7 @@ pub enum Failure {
 }
 
 impl Failure {
-    pub fn status(&self) -> StatusCode {
+    fn status(&self) -> StatusCode {
         match self {
             Failure::Parameter { .. } | Failure::List(_) | Failure::Body(_) => {
                 StatusCode::BAD_REQUEST
@@ -59,11 +63,20 @@ impl Failure {
         }
     }
 
-    pub fn log(&self) {
-        match self {
+    /// Logs it, and returns the reply that tells the client of it.
+    pub fn into_response(self) -> Response {
+        match &self {
             Failure::Query(error) => log(error),
             _ => tracing::debug!("{self}"),
         }
+        let mut response = plain_text(format!("{self}\n"));
+        *response.status_mut() = self.status();
+        if let Failure::Method { allowed } = self {
+            response.headers_mut().insert(ALLOW, HeaderValue::from_static(allowed));
+        } else if response.status() == StatusCode::SERVICE_UNAVAILABLE {
+            response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
+        }
+        response
     }
 }
 

@@ -10,7 +10,10 @@ use hyper::{
 };
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Body, Response, negotiate};
+use super::{
+    body::{Body, Response},
+    negotiate,
+};
 
 /// The page's content security policy: it loads nothing from another origin, runs nothing inline,
 /// and never takes a string as markup.
@@ -21,7 +24,7 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 #[derive(Debug, PartialEq, Eq)]
 pub struct File {
     name: &'static str,
-    text: &'static str,
+    pub text: &'static str,
 }
 
 macro_rules! file_in {
@@ -97,57 +100,9 @@ impl File {
 
 #[cfg(test)]
 mod tests {
-    use std::{collections::BTreeSet, fs};
-
-    use serde_json::Value;
+    use std::fs;
 
     use super::*;
-    use crate::http::routes::Route;
-
-    /// From one list, this makes a `match` that must cover every route, and the paths that
-    /// openapi.json must have. So a new route does not compile until it is in the list, and then
-    /// fails the test until it is in openapi.json.
-    macro_rules! documented {
-        ($($route:pat => $path:literal,)*) => {
-            const PATHS: &[&str] = &[$($path),*];
-
-            fn documented_path(route: Route) -> &'static str {
-                match route { $($route => $path),* }
-            }
-        };
-    }
-
-    documented! {
-        Route::Probe(_) => "/{variant}",
-        Route::Mainline(_) => "/{variant}/mainline",
-        Route::Batch(_) => "/{variant}/batch",
-        Route::Endgames(_) => "/{variant}/endgames",
-        Route::Monitor => "/monitor",
-        Route::Health => "/health",
-        Route::Ready => "/ready",
-        Route::Metrics => "/metrics",
-        Route::Page => "/",
-        Route::Asset(_) => "/assets/{name}",
-        Route::OpenApi => "/openapi.json",
-    }
-
-    #[test]
-    fn openapi_has_every_route_and_no_other() {
-        let document: Value = serde_json::from_str(OPENAPI.text).unwrap();
-        assert_eq!(document["info"]["version"], env!("CARGO_PKG_VERSION"));
-        let paths = document["paths"].as_object().unwrap();
-        let documented: BTreeSet<_> = paths.keys().map(String::as_str).collect();
-        assert_eq!(documented, PATHS.iter().copied().collect());
-
-        for (path, item) in paths {
-            let example = path.replace("{variant}", "atomic").replace("{name}", "main.js");
-            let route = Route::find(&example).unwrap();
-            assert_eq!(documented_path(route), path);
-            let methods = route.methods().to_lowercase();
-            let methods: Vec<_> = methods.split(", ").filter(|&method| method != "head").collect();
-            assert_eq!(item.as_object().unwrap().keys().collect::<Vec<_>>(), methods, "{path}");
-        }
-    }
 
     #[test]
     fn every_file_of_the_page_is_served() {

@@ -9,14 +9,14 @@ use std::{
 use futures_util::future::poll_immediate;
 use hyper::{
     Request,
-    body::Incoming,
     header::{HeaderName, HeaderValue},
 };
 use syzring_engine::{Cost, Variant, fen};
 use tokio::time;
 
 use super::{
-    App, Response, encoded::Encoded, failure::Failure, negotiate, query::Query, record::Record,
+    app::App, body::Response, encoded::Encoded, failure::Failure, negotiate, query::Query,
+    record::Record,
 };
 use crate::{
     observe::metrics::Kind,
@@ -29,10 +29,10 @@ const SERVER_TIMING: HeaderName = HeaderName::from_static("server-timing");
 /// much sooner, but it does not count those that wait for their turn or for another's reply.
 const MAX_WAITING: usize = 4096;
 
-pub async fn respond(
+pub async fn respond<B>(
     app: &App,
     variant: Variant,
-    mut request: Request<Incoming>,
+    mut request: Request<B>,
     record: &mut Record,
 ) -> Result<Response, Failure> {
     let Some(format) = negotiate::format(request.headers()) else {
@@ -80,7 +80,7 @@ pub async fn respond(
             if let Failure::Query(error) = &failure {
                 record.failed_without = missing::in_error(error);
             }
-            super::refuse(&failure)
+            failure.into_response()
         }
     };
     let elapsed = *record.elapsed.insert(start.elapsed());

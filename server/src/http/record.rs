@@ -9,11 +9,16 @@ use std::{
 };
 
 use futures_util::{StreamExt, stream};
-use hyper::{Method, Request, Uri, body::Incoming};
+use hyper::{Method, Request, Uri};
 use syzring_engine::{Cost, TableName};
 use syzring_positions::access_log::Line;
 
-use super::{App, Body, Response, body::Pieces, encoded::Encoded, query};
+use super::{
+    app::App,
+    body::{Body, Pieces, Response},
+    encoded::Encoded,
+    query,
+};
 use crate::observe::metrics::{ABANDONED, Kind};
 
 /// How much of a path and its query goes into the access log.
@@ -39,7 +44,7 @@ pub struct Record {
 }
 
 impl Record {
-    pub fn begin(app: &Rc<App>, request: &Request<Incoming>) -> Record {
+    pub fn begin<B>(app: &Rc<App>, request: &Request<B>) -> Record {
         let target = || Box::new((request.method().clone(), request.uri().clone()));
         Record {
             app: Rc::clone(app),

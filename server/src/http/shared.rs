@@ -2,9 +2,10 @@
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use parking_lot::RwLock;
+use clap::{Args, Command, FromArgMatches};
+use parking_lot::{Mutex, RwLock};
+use syzring_engine::Tablebase;
 use syzring_upkeep::units;
-use tokio::sync::Notify;
 
 use super::{
     budget::Budget,
@@ -31,7 +32,7 @@ const MAX_BATCH_POSITIONS: u32 = 200_000;
 pub struct HttpArgs {
     /// Replies to keep, at about 4 KiB each. 0 turns the reply cache off
     #[arg(long, value_name = "N", default_value_t = 20_000)]
-    cache: u32,
+    pub cache: u32,
 
     /// Let pages from this origin, or from any with '*', read the replies. Repeatable
     ///
@@ -40,24 +41,31 @@ pub struct HttpArgs {
     cors: Vec<Origin>,
 
     #[command(flatten)]
-    limits: Limits,
+    pub limits: Limits,
 
     /// The most batches that are answered at once. 0 turns batches off
     ///
     /// Further ones get a 503, as they do once all batches together hold 512 MiB.
     #[arg(long, value_name = "N", default_value_t = 512)]
-    max_batches: usize,
+    pub max_batches: usize,
 
     /// The most positions in one batch. A longer one gets a 413
     #[arg(long, value_name = "N", default_value_t = MAX_BATCH_POSITIONS)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_BATCH_POSITIONS)))]
-    max_batch_positions: u32,
+    pub max_batch_positions: u32,
 
     /// Append a line of JSON for each request to this file, or to standard output with -
     ///
     /// A log that cannot keep up loses lines, and never holds up a request.
     #[arg(long, value_name = "FILE")]
     pub access_log: Option<PathBuf>,
+}
+
+impl Default for HttpArgs {
+    fn default() -> HttpArgs {
+        let no_flags = HttpArgs::augment_args(Command::new("")).get_matches_from([""]);
+        HttpArgs::from_arg_matches(&no_flags).expect("each flag has a default")
+    }
 }
 
 #[derive(Clone, Copy, clap::Args)]
@@ -94,15 +102,20 @@ pub struct Shared {
     pub max_batch_positions: usize,
     pub state: State,
     pub endgames: RwLock<EndgameLists>,
-    /// Tells the first worker that there are new tables, whose prefixes it is to check.
-    pub new_tables: Notify,
+    /// The number of the reload that the cache and the lists go by.
+    followed_reload: Mutex<Option<u64>>,
     pub metrics: Metrics,
     pub access_log: Option<AccessLog>,
 }
 
 impl Shared {
-    pub fn new(args: &HttpArgs, sources: Sources, metrics: Metrics) -> anyhow::Result<Shared> {
-        Ok(Shared {
+    pub fn new(
+        args: &HttpArgs,
+        tablebase: &Tablebase,
+        sources: Sources,
+        metrics: Metrics,
+    ) -> anyhow::Result<Shared> {
+        let shared = Shared {
             cache: ReplyCache::new(args.cache as usize),
             cors: Cors::new(args.cors.clone()),
             sources,
@@ -111,11 +124,29 @@ impl Shared {
             batch_patience: Arc::new(Patience::new(args.limits.timeout)),
             max_batch_positions: args.max_batch_positions as usize,
             state: State::default(),
-            endgames: RwLock::default(),
-            new_tables: Notify::new(),
+            endgames: RwLock::new(EndgameLists::of(&[])),
+            followed_reload: Mutex::default(),
             metrics,
             access_log: args.access_log.as_deref().map(AccessLog::open).transpose()?,
-        })
+        };
+        shared.follow_reloads(tablebase);
+        Ok(shared)
+    }
+
+    /// If the tablebase has been reloaded, forgets the replies that were made from its old tables.
+    ///
+    /// A request claims its entry in the reply cache before it takes the tables, so an entry that is
+    /// claimed after this is always filled from the new ones.
+    pub fn follow_reloads(&self, tablebase: &Tablebase) {
+        let (mut followed, reloads) = (self.followed_reload.lock(), tablebase.reloads());
+        if followed.replace(reloads) != Some(reloads) {
+            self.cache.clear();
+            let tables = tablebase.table_names();
+            let lists = EndgameLists::of(&tables);
+            *self.endgames.write() = lists;
+            self.metrics.tables.set(tables.len() as u64);
+            self.metrics.reloads.set(reloads);
+        }
     }
 
     pub fn gauges(&self) -> Gauges {

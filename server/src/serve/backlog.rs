@@ -31,7 +31,7 @@ const PAUSE: Duration = Duration::from_millis(1);
 
 pub struct Backlog {
     /// By serial number, so the oldest is first.
-    entries: RefCell<BTreeMap<u64, Entry>>,
+    entries: RefCell<BTreeMap<u64, Held>>,
     next_serial: Cell<u64>,
     /// Set once the backlog has stayed full through all the pauses. Until the next tick nobody
     /// pauses again, so clients that do not read can delay the others only for part of each second.
@@ -45,7 +45,7 @@ pub struct Backlog {
     tally: Arc<Tally>,
 }
 
-struct Entry {
+struct Held {
     watch: Rc<Watch>,
     bytes: u64,
     since_tick: u32,
@@ -87,7 +87,7 @@ impl Backlog {
         let bytes = bytes as u64;
         self.tally.unread_bytes.add(bytes);
         let serial = self.next_serial.replace(self.next_serial.get() + 1);
-        let entry = Entry { watch: Rc::clone(watch), bytes, since_tick: self.ticks.get() };
+        let entry = Held { watch: Rc::clone(watch), bytes, since_tick: self.ticks.get() };
         self.entries.borrow_mut().insert(serial, entry);
         Unread { backlog: Rc::clone(self), serial }
     }
@@ -111,11 +111,11 @@ impl Backlog {
         old.map(|entry| &entry.watch).find(|it| it.order() == Order::Serve && qualify(it)).cloned()
     }
 
-    fn is_older(&self, entry: &Entry, age: Duration) -> bool {
+    fn is_older(&self, entry: &Held, age: Duration) -> bool {
         watch::exceeds(self.ticks.get().wrapping_sub(entry.since_tick), age)
     }
 
-    fn close_oldest_while(&self, why: Closing, applies: impl Fn(&Entry) -> bool) {
+    fn close_oldest_while(&self, why: Closing, applies: impl Fn(&Held) -> bool) {
         let mut entries = self.entries.borrow_mut();
         while let Some(oldest) = entries.first_entry()
             && applies(oldest.get())
@@ -123,7 +123,7 @@ impl Backlog {
             // The memory is freed only when the connection's task next runs, but it is subtracted
             // now. Otherwise the backlog would still look full, and this loop would close every
             // other connection too.
-            let Entry { watch, bytes, .. } = oldest.remove();
+            let Held { watch, bytes, .. } = oldest.remove();
             self.tally.unread_bytes.subtract(bytes);
             if watch.order() != Order::Close {
                 watch.give(Order::Close);

@@ -16,9 +16,9 @@ use tokio::{
 };
 
 use super::{
+    health::Health,
     listener::{BACKLOG, Listener},
     reload::Reloader,
-    stuck::StuckDevices,
     watch::TICK,
     worker::Message,
     workers::{SURPLUS_CONNECTIONS, Workers},
@@ -165,23 +165,14 @@ impl Server {
     }
 }
 
-/// At every [`TICK`], has the workers age their connections, and looks for stuck devices and
-/// newly damaged tables.
+/// At every [`TICK`], has the workers age their connections, and checks the tables' [`Health`].
 pub async fn send_ticks(workers: &Workers, tablebase: &Tablebase, shared: &Shared) -> Infallible {
-    let (mut ticks, mut devices) = (time::interval(TICK), StuckDevices::default());
-    let mut damaged = Vec::new();
+    let (mut ticks, mut health) = (time::interval(TICK), Health::default());
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         ticks.tick().await;
         workers.tell(|| Message::Tick).await;
-        let statistics = tablebase.statistics();
-        // A checksum file that was made on trust has vouched for the replies from such a table.
-        if statistics.damaged_tables.iter().any(|table| !damaged.contains(table)) {
-            shared.cache.clear();
-        }
-        damaged = statistics.damaged_tables;
-        let stuck = devices.check(tablebase, statistics.devices, shared.limits.timeout);
-        shared.state.set_disk_is_stuck(stuck);
+        health.check(tablebase, shared);
     }
 }
 

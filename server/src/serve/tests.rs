@@ -70,7 +70,9 @@ impl Rig {
         let tablebase = tablebase.unwrap();
         let command = HttpArgs::augment_args(clap::Command::new("").no_binary_name(true));
         let args = HttpArgs::from_arg_matches(&command.get_matches_from(flags)).unwrap();
-        let shared = Arc::new(Shared::new(&args, Default::default(), Metrics::new(None)).unwrap());
+        let shared = Arc::new(
+            Shared::new(&args, &tablebase, Default::default(), Metrics::new(None)).unwrap(),
+        );
         let workers = Workers::start(workers.try_into().unwrap(), &tablebase, &shared).unwrap();
         Rig { workers, tablebase, disk, shared, folder }
     }
@@ -321,9 +323,7 @@ async fn a_request_is_refused_if_the_expected_wait_is_too_long() {
 
 #[tokio::test]
 async fn what_is_read_ahead_serves_the_next_move() {
-    let mut config = Config::default();
-    config.look_ahead = 32;
-    let rig = Rig::with_config(1, &[], config);
+    let rig = Rig::new(1);
     rig.disk.close();
     // Only the position after Black's move needs the DTZ tables of the promotions.
     assert_eq!(rig.text(get("/standard?fen=8/4P3/8/8/8/8/k7/4K3_b")).await.0, 200);

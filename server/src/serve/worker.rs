@@ -12,6 +12,7 @@ use tokio::{
 
 use super::{
     connection::{self, ConnectionServer},
+    relay::Relay,
     watch::{Order, Watch},
 };
 use crate::{
@@ -30,6 +31,9 @@ pub enum Message {
     /// connections. A `surplus` one is beyond the limit, and is served only if an idle one can be
     /// closed for it.
     Connection { socket: Socket, audience: Audience, load: Arc<()>, surplus: bool },
+    /// A request from another program's server. Until it is answered, `load` counts it as a
+    /// connection and `inbox` keeps the worker running.
+    Request { relay: Box<Relay>, audience: Audience, load: Arc<()>, inbox: mpsc::Sender<Message> },
     /// A second has passed. The main thread sends this so that workers need no timer of their own.
     Tick,
     /// Finish the requests under way.
@@ -71,6 +75,13 @@ impl Worker {
                 }
                 Message::Connection { socket, audience, load, .. } => {
                     worker.spawn_connection(socket, audience, load);
+                }
+                Message::Request { relay, audience, load, inbox } => {
+                    let answer = relay.answer(Rc::clone(app), audience);
+                    task::spawn_local(async move {
+                        let _held = (load, inbox);
+                        answer.await;
+                    });
                 }
                 Message::Tick => worker.tick(),
                 Message::Stop => drop(task::spawn_local(Rc::clone(&worker).stop())),

@@ -5,9 +5,11 @@
 //! which spreads the few long connections of a proxy badly, and does not work for Unix sockets.
 
 use std::{
-    cell::Cell,
     num::NonZeroUsize,
-    sync::{self, Arc},
+    sync::{
+        self, Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
     thread,
     time::Duration,
 };
@@ -17,11 +19,11 @@ use socket2::Socket;
 use syzring_engine::{LocalEngine, Tablebase};
 use tokio::{
     sync::{mpsc, oneshot},
-    task, time,
+    time,
 };
 
 use super::{
-    reload,
+    relay::Relay,
     worker::{Message, Worker},
 };
 use crate::http::{App, Audience, Shared};
@@ -43,9 +45,9 @@ const RECOUNT_INTERVAL: Duration = Duration::from_millis(1);
 pub struct Workers {
     handles: Vec<Handle>,
     /// Where the search for the least busy starts, so that idle workers take turns.
-    next: Cell<usize>,
+    next: AtomicUsize,
     /// The worker that gets the next connection to the monitoring address.
-    next_monitor: Cell<usize>,
+    next_monitor: AtomicUsize,
     /// Each connection to the monitoring address holds a clone, so the reference count counts them.
     monitors: Arc<()>,
 }
@@ -87,16 +89,28 @@ impl Workers {
         capacity: usize,
     ) -> anyhow::Result<()> {
         let surplus = self.connections() >= capacity;
-        let in_turn = self.handles.iter().enumerate().cycle().skip(self.next.get());
         // Surplus connections go to each worker in turn, since any of them may have an idle one to
         // close.
-        let (index, handle) = in_turn
-            .take(if surplus { 1 } else { self.handles.len() })
-            .min_by_key(|(_, handle)| handle.connections())
-            .expect("there is at least one worker");
-        self.next.set(index + 1);
+        let (index, handle) = self.least_busy(if surplus { 1 } else { self.handles.len() });
         let load = Arc::clone(&handle.load);
         self.hand_to(index, Message::Connection { socket, audience, load, surplus }).await
+    }
+
+    /// Hands another program's request to the least busy worker.
+    pub async fn relay(&self, relay: Relay, audience: Audience) {
+        let (_, Handle { inbox, load }) = self.least_busy(self.handles.len());
+        let (relay, load) = (Box::new(relay), Arc::clone(load));
+        // If the worker has stopped, the relay is dropped, which answers it with a 503.
+        let _ = inbox.send(Message::Request { relay, audience, load, inbox: inbox.clone() }).await;
+    }
+
+    /// The least busy of the next `count` workers, and its number.
+    fn least_busy(&self, count: usize) -> (usize, &Handle) {
+        let in_turn = self.handles.iter().enumerate().cycle().skip(self.next.load(Relaxed));
+        let chosen = in_turn.take(count).min_by_key(|(_, handle)| handle.connections());
+        let (index, handle) = chosen.expect("there is at least one worker");
+        self.next.store(index + 1, Relaxed);
+        (index, handle)
     }
 
     /// Hands over a connection to the monitoring address. The workers take these in turn, so that
@@ -109,7 +123,7 @@ impl Workers {
         }
         let surplus = Arc::strong_count(&self.monitors) - 1 == MONITORING_CONNECTIONS;
         let (audience, load) = (Audience::Monitors, Arc::clone(&self.monitors));
-        let index = self.next_monitor.replace((self.next_monitor.get() + 1) % self.handles.len());
+        let index = self.next_monitor.fetch_add(1, Relaxed) % self.handles.len();
         self.hand_to(index, Message::Connection { socket, audience, load, surplus }).await
     }
 
@@ -143,9 +157,6 @@ impl Handle {
         thread::Builder::new().name(format!("worker-{number}")).spawn(move || {
             let work = async |engine: LocalEngine| {
                 let _ = report.send(Ok(()));
-                if number == 0 {
-                    task::spawn_local(reload::check_prefixes(engine.clone(), Arc::clone(&shared)));
-                }
                 Worker::run(number, App::new(shared, engine), messages).await;
             };
             if let Err(error) = tablebase.run_local(work) {

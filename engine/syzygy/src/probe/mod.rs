@@ -13,6 +13,8 @@
 mod adjudicate;
 mod antichess;
 mod category;
+#[cfg(feature = "serde")]
+mod document;
 mod dtz;
 mod lookups;
 mod mainline;

@@ -14,7 +14,6 @@ use crate::table::{Dtz, Metric, Stop, TablePosition, Wdl};
 /// The search for a [`Report`]. It keeps what is settled from one attempt to the next.
 pub struct MoveSearch<P> {
     position: P,
-    scope: Scope,
     report: Report,
     /// One bit for each move whose values are final. A list of moves never has as many as 512.
     settled: [u64; 8],
@@ -32,14 +31,14 @@ impl<P: TablePosition> MoveSearch<P> {
                 after: Evaluation::UNKNOWN,
             }));
         }
-        let report = Report { position: describe(&root).0, moves, lacks_table: false };
-        MoveSearch { position: position.clone(), scope, report, settled: [0; _] }
+        let report = Report { position: describe(&root).0, moves, lacks_table: false, scope };
+        MoveSearch { position: position.clone(), report, settled: [0; _] }
     }
 
     /// Settles what can be settled with the bytes at hand.
     pub fn advance(&mut self, tables: &mut impl Lookups) -> Result<(), Stop> {
         let mut siblings = Siblings::default();
-        let (root, metric) = (&Node::new(&self.position), self.scope.metric);
+        let (root, metric) = (&Node::new(&self.position), self.report.scope.metric);
         let verdict = verdict(tables, root, metric, None);
         let verdict = none_if_missing(tables, verdict, &mut self.report.position.uncovered);
         let verdict = siblings.take(verdict)?.flatten();
@@ -47,7 +46,7 @@ impl<P: TablePosition> MoveSearch<P> {
         // Most moves from a draw need no distance, so reading ahead for one only delays the rest.
         let likely = if verdict.is_some_and(|v| v.wdl == Wdl::Draw) { Metric::Wdl } else { metric };
         // This goes through all moves, so it pays only while none is settled.
-        let stored = if known.is_none() && self.scope.moves && self.settled == [0; _] {
+        let stored = if known.is_none() && self.report.scope.moves && self.settled == [0; _] {
             tables.wdl_after(root.placement(), self.report.moves.iter().map(|it| it.mv))
         } else {
             MoveValues::NOTHING
@@ -72,7 +71,7 @@ impl<P: TablePosition> MoveSearch<P> {
         }
 
         if let Some(verdict) = verdict {
-            let dtz = root_dtz(tables, root, verdict, self.scope, &mut self.report, &siblings);
+            let dtz = root_dtz(tables, root, verdict, &mut self.report, &siblings);
             self.report.position.wdl = Some(verdict.wdl);
             self.report.position.dtz = siblings.take(dtz)?.flatten();
         }
@@ -94,11 +93,10 @@ fn root_dtz<P: TablePosition>(
     tables: &mut impl Lookups,
     root: &Node<P>,
     verdict: Verdict,
-    scope: Scope,
     report: &mut Report,
     moves: &Siblings,
 ) -> Result<Option<Dtz>, Stop> {
-    let uncovered = &mut report.position.uncovered;
+    let (scope, uncovered) = (report.scope, &mut report.position.uncovered);
     if scope.metric == Metric::Wdl || !scope.moves {
         return distance(tables, root, scope.metric, verdict, uncovered);
     }

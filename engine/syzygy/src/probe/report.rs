@@ -109,13 +109,15 @@ pub struct MoveReport {
 pub struct Report {
     /// The position itself.
     pub position: Evaluation,
-    /// Best first. Empty if the [`Scope`] left them out.
+    /// Best first. Empty if the game is over, or if the [`Scope`] left them out.
     ///
     /// An [unknown](Category::Unknown) move might win, so it comes before all but the certain wins.
     /// It might also lose, even where the position's own category is certain.
     pub moves: Vec<MoveReport>,
     /// Whether a value that was asked for is left out, because no table at hand covers it.
     pub lacks_table: bool,
+    /// What was asked for.
+    pub scope: Scope,
 }
 
 /// One move of a [`Mainline`].

@@ -52,6 +52,8 @@ pub fn with_tablebase<T>(
     descriptors::raise_limit();
     let (mut config, disk_cache) = (args.config(), args.tables.remote.open_disk_cache()?);
     config.disk_cache = disk_cache.clone();
+    // Nobody steps through a game here.
+    config.look_ahead = 0;
     let catalog = Lister::new(&args.tables, disk_cache.clone()).catalog()?;
     config.block_cache_bytes = args.reads.block_cache_bytes(&catalog);
     let outcome = work(&Tablebase::new(catalog, config)?);

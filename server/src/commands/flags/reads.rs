@@ -1,7 +1,7 @@
-//! The flags that say how tables are read. Their defaults are the engine's, except that a server
-//! refuses sooner, looks ahead, and fits its cache and its devices' depths to the machine.
+//! The flags that say how tables are read. Their defaults are the engine's, except that the block
+//! cache is fitted to the machine.
 
-use std::time::Duration;
+use std::{sync::LazyLock, time::Duration};
 
 use bytesize::ByteSize;
 use syzring_engine::{
@@ -10,6 +10,11 @@ use syzring_engine::{
 use syzring_upkeep::units;
 
 use crate::util::memory;
+
+static MAX_WAIT: LazyLock<String> =
+    LazyLock::new(|| format!("{:?}", Config::default().max_wait.unwrap_or_default()));
+static READ_SIZE: LazyLock<String> =
+    LazyLock::new(|| format!("{}KiB", Config::default().read_size_bytes >> 10));
 
 #[doc(hidden)]
 #[derive(clap::Args)]
@@ -63,21 +68,21 @@ pub struct ReadArgs {
     /// Refuse a request that is expected to wait for the disks for longer than this
     ///
     /// It then gets a 503 at once. None is refused while fewer than 24 are waiting.
-    #[arg(long, value_name = "TIME", value_parser = units::time, default_value = "1s")]
+    #[arg(long, value_name = "TIME", value_parser = units::time, default_value = MAX_WAIT.as_str())]
     max_wait: Duration,
 
     /// After a reply from slow disks, read ahead for up to this many of its best moves
     ///
     /// This uses the disks only while they are otherwise idle, and stops by itself while requests
     /// do not follow each other as the moves of a game do. 0 turns it off.
-    #[arg(long, value_name = "MOVES", default_value_t = 32)]
+    #[arg(long, value_name = "MOVES", default_value_t = Config::default().look_ahead)]
     look_ahead: u32,
 
     /// Reads within one aligned stretch of this size become one
     ///
     /// A power of two from 8KiB to 1MiB. Past a RAID's chunk size, a read occupies two disks.
     #[arg(long, value_name = "SIZE", value_parser = units::size)]
-    #[arg(default_value = "64KiB")]
+    #[arg(default_value = READ_SIZE.as_str())]
     read_size: ByteSize,
 
     /// When to read blocks that may prove needless, to save a round: never, idle or always
@@ -112,7 +117,7 @@ impl ReadArgs {
         config.advise_random = self.advise_random;
         config.ring_depth = self.ring_depth;
         config.in_flight = self.in_flight.unwrap_or(config.in_flight);
-        config.depth_from_sysfs = self.in_flight.is_none();
+        config.depth_from_sysfs &= self.in_flight.is_none();
         config.order = self.order;
         config.max_wait = Some(self.max_wait);
         config.look_ahead = self.look_ahead;
@@ -162,10 +167,7 @@ mod tests {
 
     #[test]
     fn the_defaults_are_the_engines() {
-        let mut config = config("");
-        assert!(config.max_wait.is_some() && config.look_ahead > 0 && config.depth_from_sysfs);
-        (config.max_wait, config.look_ahead, config.depth_from_sysfs) = (None, 0, false);
-        assert_eq!(format!("{config:?}"), format!("{:?}", Config::default()));
+        assert_eq!(format!("{:?}", config("")), format!("{:?}", Config::default()));
     }
 
     #[test]

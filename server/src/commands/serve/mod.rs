@@ -25,7 +25,7 @@ use crate::{
         capacity::{self, Capacity},
         listener::{self, Address, Listener},
         main_thread::{Server, StopSignals},
-        reload::{CatalogSummary, Reloader},
+        reload::Reloader,
         workers::{MONITORING_CONNECTIONS, Workers},
     },
 };
@@ -108,7 +108,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     config.disk_cache = tables.remote.open_disk_cache()?;
     let mut lister = Lister::new(&tables, config.disk_cache.clone());
     let catalog = lister.catalog()?;
-    let summary = CatalogSummary::of(&catalog);
+    let files = catalog.file_count();
     config.block_cache_bytes = args.engine.reads.block_cache_bytes(&catalog);
     // A server will fill its block cache anyway, so it takes the page faults early and not in
     // requests.
@@ -123,13 +123,12 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         );
     }
     let scrub = scrub::start(&args.scrub, &tables, &tablebase)?;
-    let shared = Arc::new(Shared::new(&args.http, sources, Metrics::new(scrub))?);
+    let shared = Arc::new(Shared::new(&args.http, &tablebase, sources, Metrics::new(scrub))?);
     let workers = Workers::start(threads, &tablebase, &shared)?;
 
     let capacity = args.capacity()?;
-    summary.publish(&shared, capacity);
+    shared.state.set_connection_capacity(capacity.max_connections(files));
     tablebase.seal_when_idle();
-    shared.new_tables.notify_one();
     let is_first_run = tables.are_default();
     let list = move || lister.catalog();
     let reloader = Reloader::start(list, tablebase.clone(), Arc::clone(&shared), capacity)?;

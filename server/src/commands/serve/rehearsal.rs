@@ -43,7 +43,7 @@ fn start_workers(args: Args, config: Config) -> anyhow::Result<()> {
     let _runtime = main_runtime()?;
     let sources = args.sources.open()?;
     let tablebase = Tablebase::new(Catalog::new(), config)?;
-    let shared = Arc::new(Shared::new(&args.http, sources, Metrics::new(None))?);
+    let shared = Arc::new(Shared::new(&args.http, &tablebase, sources, Metrics::new(None))?);
     let _workers = Workers::start(args.threads(), &tablebase, &shared)?;
     args.capacity().map(drop)
 }

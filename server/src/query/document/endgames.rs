@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use syzring_engine::{Catalog, Metric, Variant};
+use syzring_engine::{Metric, TableName, Variant};
 
 use super::{Format, serialize};
 
@@ -21,9 +21,9 @@ struct Endgame {
 }
 
 /// Lists the endgames by their number of pieces, and then by name.
-pub fn encode(catalog: &Catalog, variant: Variant, format: Format) -> Vec<u8> {
+pub fn encode(tables: &[TableName], variant: Variant, format: Format) -> Vec<u8> {
     let mut endgames = BTreeMap::new();
-    for table in catalog.table_names().filter(|table| table.variant() == variant) {
+    for table in tables.iter().filter(|table| table.variant() == variant) {
         let name: String = table.to_string().chars().take_while(|&it| it != '.').collect();
         let pieces = table.pieces();
         let endgame = endgames.entry((pieces, name.clone()));

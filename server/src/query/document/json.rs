@@ -1,9 +1,9 @@
 //! Writes the JSON of a report by joining constant fragments. This is by far the most used
 //! encoding, and nearly all of its text is the same for every move. Nothing in it needs escaping.
 
-use syzring_engine::{Dtz, Evaluation, Metric, MoveReport, Report, Scope};
+use syzring_engine::{Dtz, Evaluation, Metric, MoveReport, Report};
 
-use super::{is_conversion, shows_wdl, uci};
+use super::uci;
 
 /// Room for one move with the longest category and every distance, so the buffer never grows.
 pub const POSITION_BYTES: usize = 288;
@@ -11,7 +11,8 @@ pub const POSITION_BYTES: usize = 288;
 /// Room for one step of a mainline.
 pub const STEP_BYTES: usize = 64;
 
-pub fn report(report: &Report, scope: Scope, out: &mut Vec<u8>) {
+pub fn report(report: &Report, out: &mut Vec<u8>) {
+    let scope = report.scope;
     out.push(b'{');
     fields(&report.position, scope.metric, out);
     if scope.moves {
@@ -32,7 +33,7 @@ fn one_move(child: &MoveReport, metric: Metric, out: &mut Vec<u8>) {
     uci(child.mv).append_ascii_to(out);
     out.extend_from_slice(br#"","san":""#);
     child.san.append_ascii_to(out);
-    if is_conversion(child.mv) {
+    if child.mv.is_conversion() {
         out.extend_from_slice(br#"","zeroing":true,"conversion":true,"#);
     } else if child.mv.is_zeroing() {
         out.extend_from_slice(br#"","zeroing":true,"conversion":false,"#);
@@ -57,7 +58,7 @@ fn fields(it: &Evaluation, metric: Metric, out: &mut Vec<u8>) {
     } else {
         out.extend_from_slice(GAME_GOES_ON.as_bytes());
     }
-    if shows_wdl(it, metric) {
+    if metric == Metric::Wdl || (it.wdl.is_some() && it.dtz.is_none()) {
         number(br#""wdl":"#, it.wdl.map(i32::from), out);
     }
     number(br#""dtz":"#, it.dtz.map(|dtz| dtz.plies), out);
@@ -103,9 +104,9 @@ fn number(key: &[u8], value: Option<i32>, out: &mut Vec<u8>) {
 #[cfg(test)]
 mod tests {
     use shakmaty::{CastlingMode, Chess, fen::Fen};
-    use syzring_engine::{Catalog, Category, Config, Tablebase, Wdl};
+    use syzring_engine::{Catalog, Category, Config, Scope, Tablebase, Wdl};
 
-    use super::{super::Root, *};
+    use super::*;
 
     fn scramble(it: &mut Evaluation, random: &mut fastrand::Rng) {
         let mut distance = || {
@@ -137,11 +138,11 @@ mod tests {
             scramble(&mut probed.position, &mut random);
             probed.moves.iter_mut().for_each(|child| scramble(&mut child.after, &mut random));
             let metric = if random.bool() { Metric::Wdl } else { Metric::Dtz };
-            let scope = Scope { moves: random.u8(..4) > 0, metric };
+            probed.scope = Scope { moves: random.u8(..4) > 0, metric };
             let mut written = Vec::new();
-            report(&probed, scope, &mut written);
+            report(&probed, &mut written);
             assert!(written.len() <= POSITION_BYTES * (1 + probed.moves.len()));
-            let expected = serde_json::to_string(&Root::new(&probed, scope)).unwrap();
+            let expected = serde_json::to_string(&probed).unwrap();
             assert_eq!(String::from_utf8(written).unwrap(), expected);
         }
     }
