@@ -10,7 +10,6 @@
 //! |---|---|
 //! | `util` | small tools that know nothing of chess: percentiles, limits |
 //! | `query` | from a position to the document that answers it, without HTTP |
-//! | `input` | answering a list of positions in order |
 //! | `observe` | the log, the access log and the metrics |
 //! | `http` | from a request to a reply, without sockets |
 //! | `serve` | listeners, workers, connections, signals, and the routes as a service |
@@ -20,7 +19,6 @@
 mod cli;
 mod commands;
 mod http;
-mod input;
 mod observe;
 mod query;
 mod serve;
@@ -50,5 +48,5 @@ pub fn report_json(report: Report) -> Vec<u8> {
 /// How many probes of a position and all its moves the running batches make at once.
 #[doc(hidden)]
 pub fn batch_window() -> usize {
-    input::batch::window(Question::Probe { scope: Scope::FULL, dtc: DtcMode::Never })
+    query::list::window(Question::Probe { scope: Scope::FULL, dtc: DtcMode::Never })
 }

@@ -1,36 +1,41 @@
-//! One question about many positions.
+//! The same questions about many items, on all of an engine's threads.
 //!
-//! The positions go to the engine's threads in *chunks*, so that they share the price of the trip.
-//! A thread answers what is cached at once, and makes a task of each miss. It sends the chunk back
-//! with a slot for each position, which the caller empties in order.
+//! The items go to the threads in *chunks*, so that they share the price of the trip. There each is
+//! first tried from the cache alone. Only a miss waits for room, and is then asked again.
 
 use std::{
     collections::VecDeque,
     fmt,
     iter::{self, Fuse},
-    pin::Pin,
+    pin::{Pin, pin},
     sync::Arc,
     task::{Context, Poll, ready},
     time::Instant,
+    vec,
 };
 
-use futures_util::{FutureExt, Stream, StreamExt, stream::Collect};
+use futures_util::{
+    Stream, StreamExt,
+    stream::{self, Collect},
+};
 use shakmaty::variant::VariantPosition;
 use syzring_syzygy::{ProbeError, table::Probeable};
 use tokio::{
-    sync::{OwnedSemaphorePermit, Semaphore, oneshot},
-    task::{JoinSet, unconstrained},
+    sync::{OwnedSemaphorePermit, Semaphore, mpsc},
+    task::unconstrained,
     time::timeout_at,
 };
 
-use super::{Engine, LocalEngine, call::reply_with};
+use super::{Engine, LocalEngine};
 use crate::request::{Question, Request, Turn};
 
-const CHUNK_POSITIONS: usize = 256;
-
-/// How far a call runs ahead of its caller. If misses are rare, it takes this many chunks to find
+/// How far a call runs ahead of its caller. If misses are rare, it takes this many items to find
 /// enough of them for the disks.
-const MAX_CHUNKS: usize = 16;
+const MAX_ITEMS_AHEAD: usize = 4096;
+
+/// Those items make at least this many chunks, and more if that is needed to keep all threads busy.
+const MIN_CHUNKS: usize = 16;
+const CHUNKS_PER_THREAD: usize = 4;
 
 /// How many chunks an engine's calls have under way beyond the one that each needs. A chunk counts
 /// as a question of its thread, so many more would leave no room for other questions.
@@ -42,51 +47,62 @@ const MISSES_PER_CALL: usize = 100;
 /// The same for all of an engine's calls together.
 const MISSES_PER_ENGINE: usize = 1000;
 
-/// The places that the bulk calls of one engine share.
+/// The limits that the bulk calls of one engine share.
 #[derive(Clone)]
 pub struct SharedRoom {
     misses: Arc<Semaphore>,
     spare_chunks: Arc<Semaphore>,
+    chunks_per_call: usize,
 }
 
-impl Default for SharedRoom {
-    fn default() -> SharedRoom {
+impl SharedRoom {
+    pub fn new(threads: usize) -> SharedRoom {
         SharedRoom {
             misses: Arc::new(Semaphore::new(MISSES_PER_ENGINE)),
             spare_chunks: Arc::new(Semaphore::new(SPARE_CHUNKS_PER_ENGINE)),
+            chunks_per_call: (threads * CHUNKS_PER_THREAD)
+                .clamp(MIN_CHUNKS, SPARE_CHUNKS_PER_ENGINE),
         }
     }
 }
 
-/// The answers for many positions, one for each and in their order. There are three ways to get them:
+/// The answers for many positions or other items, one for each and in their order. There are three ways to get them:
 ///
 /// - Await it, for a `Vec`.
 /// - Poll it as a [`Stream`], on any runtime.
 /// - [Wait](Bulk::wait) for them one by one, without a runtime.
 ///
-/// It takes up to 4,096 positions ahead of the answer that was last taken, so the positions must
+/// It takes up to 4,096 items ahead of the answer that was last taken, so the items must
 /// not wait for answers. Busy disks do not refuse it: it waits for room. Dropping it cancels the
 /// reads that have not started.
-#[must_use = "no position is probed until the answers are awaited or waited for"]
-pub struct Bulk<I, T> {
+#[must_use = "nothing is asked until the answers are awaited or waited for"]
+pub struct Bulk<I: Iterator, T> {
     engine: Engine,
-    positions: Fuse<I>,
-    send: SendChunk<T>,
+    items: Fuse<I>,
+    send: SendChunk<I::Item, T>,
     terms: Terms,
-    /// The chunks that have been sent, each with its number of positions.
-    sent: VecDeque<(usize, oneshot::Receiver<Slots<T>>)>,
-    /// What is left of the chunk before those.
-    slots: Slots<T>,
+    sent: VecDeque<Sent<T>>,
+    /// The answers that have come, and that the caller has not taken yet.
+    answers: vec::IntoIter<Result<T, ProbeError>>,
 }
 
-/// Sends a chunk to a thread, with the question whose type it hides.
-type SendChunk<T> = Box<dyn Fn(&Engine, Chunk<T>) -> Result<(), ProbeError> + Send + Sync>;
+/// Sends items to a thread, with the questions whose type it hides.
+type SendChunk<X, T> =
+    Box<dyn Fn(&Engine, Vec<X>, Chunk<T>) -> Result<(), ProbeError> + Send + Sync>;
 
-type Slots<T> = VecDeque<Slot<T>>;
+/// The caller's end of a chunk. Its answers come in runs, each as far as the next that must wait.
+struct Sent<T> {
+    runs: mpsc::Receiver<Vec<Result<T, ProbeError>>>,
+    answers_due: usize,
+    /// What those are, if the runs end without them.
+    error: ProbeError,
+}
 
-enum Slot<T> {
-    Ready(Result<T, ProbeError>),
-    Later(oneshot::Receiver<Result<T, ProbeError>>),
+/// The thread's end of a chunk.
+struct Chunk<T> {
+    runs: mpsc::Sender<Vec<Result<T, ProbeError>>>,
+    terms: Terms,
+    _spare: Option<OwnedSemaphorePermit>,
 }
 
 /// On what terms the misses of a call wait.
@@ -98,17 +114,30 @@ struct Terms {
     shared_room: SharedRoom,
 }
 
-struct Chunk<T> {
-    positions: Vec<VariantPosition>,
-    terms: Terms,
-    reply: oneshot::Sender<Slots<T>>,
-    place: Option<OwnedSemaphorePermit>,
+impl<I: Iterator<Item: Probeable>, T: Send + 'static> Bulk<I, T> {
+    pub(super) fn of_positions(
+        engine: &Engine,
+        question: impl Question<Answer = T>,
+        positions: I,
+    ) -> Self {
+        let ask = async move |request: &mut Request, position: &VariantPosition| {
+            request.ask(question, position).await
+        };
+        Bulk::new(engine, positions, |it| it.variant_position().into_owned(), ask)
+    }
 }
 
-impl<I: Iterator<Item: Probeable>, T: Send + 'static> Bulk<I, T> {
-    pub(super) fn new(engine: &Engine, question: impl Question<Answer = T>, positions: I) -> Self {
-        let send = move |engine: &Engine, chunk: Chunk<T>| {
-            engine.send(async move |local| chunk.answer(question, local).await)
+impl<I: Iterator, T: Send + 'static> Bulk<I, T> {
+    /// `to_owned` makes an item fit for the trip.
+    pub(super) fn new<X: Send + 'static>(
+        engine: &Engine,
+        items: I,
+        to_owned: impl Fn(I::Item) -> X + Send + Sync + 'static,
+        questions: impl AsyncFn(&mut Request, &X) -> Result<T, ProbeError> + Send + Sync + 'static,
+    ) -> Self {
+        let questions = Arc::new(questions);
+        let send = move |engine: &Engine, items: Vec<I::Item>, chunk: Chunk<T>| {
+            chunk.send(engine, items.into_iter().map(&to_owned).collect(), Arc::clone(&questions))
         };
         let terms = Terms {
             deadline: None,
@@ -116,12 +145,11 @@ impl<I: Iterator<Item: Probeable>, T: Send + 'static> Bulk<I, T> {
             own_room: Arc::new(Semaphore::new(MISSES_PER_CALL)),
             shared_room: engine.bulk_room().clone(),
         };
-        let (engine, positions, (sent, slots)) =
-            (engine.clone(), positions.fuse(), Default::default());
-        Bulk { engine, positions, send: Box::new(send), terms, sent, slots }
+        let (engine, items, (sent, answers)) = (engine.clone(), items.fuse(), Default::default());
+        Bulk { engine, items, send: Box::new(send), terms, sent, answers }
     }
 
-    /// Gives up waiting for reads at this time. From then on, a position gets its answer if that is
+    /// Gives up waiting for reads at this time. From then on, an item gets its answer if that is
     /// cached, and [`ProbeError::TimedOut`] if not.
     pub fn deadline(mut self, deadline: Instant) -> Self {
         self.terms.deadline = Some(deadline);
@@ -134,63 +162,65 @@ impl<I: Iterator<Item: Probeable>, T: Send + 'static> Bulk<I, T> {
         self
     }
 
+    /// Has this many misses wait for the disks at once, and not 100. Each keeps what it has read in
+    /// memory until it is answered. All of an engine's calls together have at most 1,000.
+    pub fn max_misses(mut self, misses: usize) -> Self {
+        self.terms.own_room = Arc::new(Semaphore::new(misses.clamp(1, MISSES_PER_ENGINE)));
+        self
+    }
+
     /// An iterator that blocks the calling thread until each answer is there.
     pub fn wait(mut self) -> impl Iterator<Item = Result<T, ProbeError>> {
         iter::from_fn(move || pollster::block_on(unconstrained(self.next())))
     }
 
     fn send_chunks(&mut self) {
-        while self.sent.len() < MAX_CHUNKS {
-            let place = Arc::clone(&self.terms.shared_room.spare_chunks).try_acquire_owned().ok();
-            if place.is_none() && !self.sent.is_empty() {
+        let SharedRoom { spare_chunks, chunks_per_call, .. } = &self.terms.shared_room;
+        while self.sent.len() < *chunks_per_call {
+            let spare = Arc::clone(spare_chunks).try_acquire_owned().ok();
+            if spare.is_none() && !self.sent.is_empty() {
                 return;
             }
-            let positions = self.positions.by_ref().take(CHUNK_POSITIONS);
-            let positions = Vec::from_iter(positions.map(|it| it.variant_position().into_owned()));
-            let (count, (reply, mut slots)) = (positions.len(), oneshot::channel());
-            if count == 0 {
+            let items = Vec::from_iter(self.items.by_ref().take(MAX_ITEMS_AHEAD / chunks_per_call));
+            if items.is_empty() {
                 return;
             }
-            let chunk = Chunk { positions, terms: self.terms.clone(), reply, place };
-            if let Err(error) = (self.send)(&self.engine, chunk) {
-                let refusal;
-                (refusal, slots) = oneshot::channel();
-                let _ = refusal.send(failures(count, &error));
-            }
-            self.sent.push_back((count, slots));
+            // With room for all its runs, a thread never waits for a caller that is idle.
+            let (answers_due, (sender, runs)) = (items.len(), mpsc::channel(items.len()));
+            let chunk = Chunk { runs: sender, terms: self.terms.clone(), _spare: spare };
+            let refusal = (self.send)(&self.engine, items, chunk).err();
+            self.sent.push_back(Sent {
+                runs,
+                answers_due,
+                error: refusal.unwrap_or(ProbeError::ShutDown),
+            });
         }
     }
 }
 
-fn failures<T>(count: usize, error: &ProbeError) -> Slots<T> {
-    iter::repeat_with(|| Slot::Ready(Err(error.clone()))).take(count).collect()
-}
-
-impl<I: Iterator<Item: Probeable>, T: Send + 'static> Stream for Bulk<I, T> {
+impl<I: Iterator, T: Send + 'static> Stream for Bulk<I, T> {
     type Item = Result<T, ProbeError>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        loop {
-            match self.slots.pop_front() {
-                Some(Slot::Ready(answer)) => return Poll::Ready(Some(answer)),
-                Some(Slot::Later(mut later)) => {
-                    let answer = later.poll_unpin(cx);
-                    if answer.is_pending() {
-                        self.slots.push_front(Slot::Later(later));
-                    }
-                    return answer.map(|answer| Some(answer.unwrap_or(Err(ProbeError::ShutDown))));
-                }
-                None => self.send_chunks(),
-            }
-            let Some((count, slots)) = self.sent.front_mut() else { return Poll::Ready(None) };
-            let slots = ready!(slots.poll_unpin(cx));
-            self.slots = slots.unwrap_or_else(|_| failures(*count, &ProbeError::ShutDown));
+        if let Some(answer) = self.answers.next() {
+            return Poll::Ready(Some(answer));
+        }
+        self.send_chunks();
+        let Some(Sent { runs, answers_due, error }) = self.sent.front_mut() else {
+            return Poll::Ready(None);
+        };
+        let failures = || (0..*answers_due).map(|_| Err(error.clone())).collect();
+        let run = ready!(runs.poll_recv(cx)).unwrap_or_else(failures);
+        *answers_due -= run.len();
+        if *answers_due == 0 {
             self.sent.pop_front();
         }
+        self.answers = run.into_iter();
+        Poll::Ready(self.answers.next())
     }
 }
 
-impl<I: Iterator<Item: Probeable>, T: Send + 'static> IntoFuture for Bulk<I, T> {
+impl<I: Iterator, T: Send + 'static> IntoFuture for Bulk<I, T> {
     type Output = Vec<Result<T, ProbeError>>;
     type IntoFuture = Collect<Self, Self::Output>;
 
@@ -200,52 +230,73 @@ impl<I: Iterator<Item: Probeable>, T: Send + 'static> IntoFuture for Bulk<I, T> 
 }
 
 /// Nothing in it is ever pinned.
-impl<I, T> Unpin for Bulk<I, T> {}
+impl<I: Iterator, T> Unpin for Bulk<I, T> {}
 
 impl<T: Send + 'static> Chunk<T> {
-    async fn answer(self, question: impl Question<Answer = T>, engine: LocalEngine) {
-        let Chunk { positions, terms, reply, place: _place } = self;
-        let mut slots = Slots::with_capacity(positions.len());
-        let (mut misses, mut turn) = (JoinSet::new(), Turn::begin());
-        for position in positions {
-            if reply.is_closed() {
-                return;
+    fn send<X: Send + 'static>(
+        self,
+        engine: &Engine,
+        items: Vec<X>,
+        questions: Arc<
+            impl AsyncFn(&mut Request, &X) -> Result<T, ProbeError> + Send + Sync + 'static,
+        >,
+    ) -> Result<(), ProbeError> {
+        engine.send(async move |local| {
+            tokio::select! {
+                biased;
+                () = self.runs.closed() => {}
+                () = self.answer(&local, items, &*questions) => {}
             }
-            let cached = engine.worker().thread.cached(question, &position).transpose();
-            slots.push_back(cached.map(Slot::Ready).unwrap_or_else(|| {
-                let (reply, later) = oneshot::channel();
-                let work = terms.clone().ask(engine.request(), question, position);
-                misses.spawn_local(reply_with(work, reply));
-                Slot::Later(later)
-            }));
-            turn.share().await;
+        })
+    }
+
+    async fn answer<X>(
+        &self,
+        engine: &LocalEngine,
+        items: Vec<X>,
+        questions: &impl AsyncFn(&mut Request, &X) -> Result<T, ProbeError>,
+    ) {
+        let count = items.len();
+        let sharing_the_thread = pin!(stream::unfold(
+            (items.into_iter(), Turn::begin()),
+            async |(mut items, mut turn)| {
+                turn.share().await;
+                Some((items.next()?, (items, turn)))
+            }
+        ));
+        let ask = |request, item| self.terms.ask(request, item, questions);
+        let mut runs = engine.call_all(sharing_the_thread, || count, ask).ready_chunks(count);
+        while let Some(run) = runs.next().await {
+            let _ = self.runs.try_send(run);
         }
-        let _ = reply.send(slots);
-        while misses.join_next().await.is_some() {}
     }
 }
 
 impl Terms {
-    /// Asks when there is room. Once the deadline has passed it needs none, since it starts no read.
-    async fn ask<Q: Question>(
-        self,
+    async fn ask<X, T>(
+        &self,
         request: Request,
-        question: Q,
-        position: VariantPosition,
-    ) -> Result<Q::Answer, ProbeError> {
+        item: X,
+        questions: &impl AsyncFn(&mut Request, &X) -> Result<T, ProbeError>,
+    ) -> Result<T, ProbeError> {
+        let request = self.deadline.into_iter().fold(request.never_refused(), Request::deadline);
+        let mut request = if self.is_batch { request.batch() } else { request }.cached_only();
+        match questions(&mut request, &item).await {
+            Err(ProbeError::TimedOut) => request.allow_reads(),
+            answer => return answer,
+        }
         let enter =
             async { (self.own_room.acquire().await, self.shared_room.misses.acquire().await) };
-        let _places = match self.deadline {
+        // Once the deadline has passed it needs no room, since it starts no read.
+        let _room = match self.deadline {
             Some(deadline) => timeout_at(deadline.into(), enter).await.ok(),
             None => Some(enter.await),
         };
-        let request = self.deadline.into_iter().fold(request.never_refused(), Request::deadline);
-        let mut request = if self.is_batch { request.batch() } else { request };
-        request.ask(question, &position).await
+        questions(&mut request, &item).await
     }
 }
 
-impl<I, T> fmt::Debug for Bulk<I, T> {
+impl<I: Iterator, T> fmt::Debug for Bulk<I, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Bulk").field("deadline", &self.terms.deadline).finish_non_exhaustive()
     }

@@ -87,7 +87,7 @@ impl<T: Send + 'static> IntoFuture for Call<T> {
 }
 
 /// Sends what `work` comes to. If the receiver goes away first, the work is dropped.
-pub(super) async fn reply_with<T>(work: impl Future<Output = T>, mut reply: oneshot::Sender<T>) {
+async fn reply_with<T>(work: impl Future<Output = T>, mut reply: oneshot::Sender<T>) {
     tokio::select! {
         biased;
         () = reply.closed() => {}

@@ -62,7 +62,7 @@ impl Engine {
             turn: AtomicUsize::new(0),
             running: Mutex::new(running),
             wishes: Wishes::default(),
-            bulk_room: SharedRoom::default(),
+            bulk_room: SharedRoom::new(threads),
         })))
     }
 
@@ -96,7 +96,7 @@ impl Engine {
     where
         I: IntoIterator<Item: Probeable>,
     {
-        Bulk::new(self, ForWdl, positions.into_iter())
+        Bulk::of_positions(self, ForWdl, positions.into_iter())
     }
 
     /// [`Engine::dtz`] for any number of positions, whose reads queue together.
@@ -104,7 +104,7 @@ impl Engine {
     where
         I: IntoIterator<Item: Probeable>,
     {
-        Bulk::new(self, ForDtz, positions.into_iter())
+        Bulk::of_positions(self, ForDtz, positions.into_iter())
     }
 
     /// [`Engine::probe`] for any number of positions, whose reads queue together.
@@ -112,7 +112,7 @@ impl Engine {
     where
         I: IntoIterator<Item: Probeable>,
     {
-        Bulk::new(self, ForReport(scope), positions.into_iter())
+        Bulk::of_positions(self, ForReport(scope), positions.into_iter())
     }
 
     /// Returns at once, and has all that a [probe](Engine::probe) would need read into the cache.
@@ -138,6 +138,22 @@ impl Engine {
         questions: impl AsyncFnOnce(Request) -> Result<T, ProbeError> + Send + 'static,
     ) -> Call<T> {
         Call::new(self, async |request| questions(request.sharing_its_thread()).await)
+    }
+
+    /// [`Engine::call`] for any number of items, whose reads queue together.
+    ///
+    /// `questions` first gets a request that is [cached only](Request::cached_only). If it fails with
+    /// [`ProbeError::TimedOut`], it is run once more when there is room for its reads. So it should
+    /// pass that error on, and be fit to be repeated. It must be brief, and must not block.
+    pub fn call_all<I, T: Send + 'static>(
+        &self,
+        items: I,
+        questions: impl AsyncFn(&mut Request, &I::Item) -> Result<T, ProbeError> + Send + Sync + 'static,
+    ) -> Bulk<I::IntoIter, T>
+    where
+        I: IntoIterator<Item: Send + 'static>,
+    {
+        Bulk::new(self, items.into_iter(), |item| item, questions)
     }
 
     fn ask<Q: Question>(&self, question: Q, position: &impl Probeable) -> Call<Q::Answer> {

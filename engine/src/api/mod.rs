@@ -5,6 +5,7 @@
 mod bulk;
 mod call;
 mod handle;
+mod in_order;
 mod local;
 mod per_thread;
 mod prober;

@@ -158,6 +158,11 @@ impl Request {
         self
     }
 
+    /// Undoes [`Request::cached_only`].
+    pub(crate) fn allow_reads(&mut self) {
+        self.is_cached_only = false;
+    }
+
     /// Records each read from now on, for [`Request::trace`].
     #[must_use]
     pub fn traced(mut self) -> Request {

@@ -1,6 +1,7 @@
 //! Many positions in one call: their order, back-pressure, deadlines and cancellation.
 
 use std::{
+    cell::Cell,
     iter,
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
     task::{Context, Waker},
@@ -8,14 +9,15 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures_util::{Stream, StreamExt};
+use futures_util::{Stream, StreamExt, stream};
 use syzring_engine::{
-    Backend, Engine, ProbeError, Scope, Wdl,
+    Backend, Engine, LocalEngine, ProbeError, Scope, Wdl,
     shakmaty::{
         Chess,
         variant::{Variant, VariantPosition},
     },
 };
+use tokio::sync::oneshot;
 
 use crate::{
     disk::Disk,
@@ -160,4 +162,50 @@ fn a_shutdown_does_not_wait_for_an_idle_caller() {
     assert!(rest[..4095].iter().all(|answer| matches!(answer, Ok(Wdl::Win))));
     assert!(rest[4095..].iter().all(|answer| matches!(answer, Err(ProbeError::ShutDown))));
     assert_eq!(rest.len(), 4999);
+}
+
+#[test]
+fn only_a_miss_is_asked_again_and_only_when_it_has_room() {
+    static RUNS: AtomicUsize = AtomicUsize::new(0);
+    let (disk, engine) = on_stalled_disk();
+    let numbered = || {
+        engine.call_all(0..50, async |request, &number| {
+            RUNS.fetch_add(1, Relaxed);
+            Ok((number, request.wdl(&chess(ROOK)).await?))
+        })
+    };
+    let expected = || (0..50).map(|number| (number, Wdl::Win));
+    let mut cold = numbered().max_misses(7);
+    start(&mut cold);
+    wait_until(&engine, |device| device.waiting_requests == 7 && RUNS.load(Relaxed) == 50 + 7);
+    disk.stall(false);
+    assert!(cold.wait().map(Result::unwrap).eq(expected()));
+    assert_eq!(RUNS.swap(0, Relaxed), 100);
+
+    assert!(numbered().wait().map(Result::unwrap).eq(expected()));
+    assert_eq!(RUNS.load(Relaxed), 50);
+}
+
+#[test]
+fn a_local_call_keeps_the_order_within_a_window_that_may_change() {
+    let test = async |engine: LocalEngine| {
+        let (senders, items): (Vec<_>, Vec<_>) = (0..5).map(|_| oneshot::channel()).unzip();
+        let (window, begun) = (Cell::new(2), Cell::new(0));
+        let begin = |_, item: oneshot::Receiver<usize>| {
+            begun.set(begun.get() + 1);
+            item
+        };
+        let mut answers = engine.call_all(stream::iter(items), || window.get(), begin);
+        let mut senders = senders.into_iter().enumerate();
+        let (_, first) = senders.next().unwrap();
+        senders.for_each(|(number, sender)| sender.send(number).unwrap());
+        for size in [2, 4] {
+            window.set(size);
+            start(&mut answers);
+            assert_eq!(begun.get(), size);
+        }
+        first.send(0).unwrap();
+        assert_eq!(answers.map(Result::unwrap).collect::<Vec<_>>().await, [0, 1, 2, 3, 4]);
+    };
+    on_files(Backend::Pread).tablebase().run_local(test).unwrap();
 }

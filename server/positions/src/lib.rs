@@ -11,11 +11,10 @@ pub mod file;
 pub mod label;
 pub mod location;
 pub mod permission;
+pub mod pipeline;
 pub mod progress;
 pub mod reader;
 pub mod review;
-
-use std::{future::poll_fn, mem, task::Poll};
 
 use anyhow::anyhow;
 use syzring_engine::{ProbeError, TableName, Tablebase, Variant};
@@ -47,19 +46,6 @@ pub fn verify_used(
     tablebase
         .verify_used(max_pieces)
         .map_err(|error| anyhow!("the {results} cannot be relied on: {}", for_operator(&error)))
-}
-
-/// A point at which the turn may end. Unlike tokio's `yield_now`, it is ready again at once.
-pub async fn pause() {
-    let mut has_paused = false;
-    poll_fn(|cx| {
-        if mem::replace(&mut has_paused, true) {
-            return Poll::Ready(());
-        }
-        cx.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
 }
 
 /// The first few of a list that may hold thousands.

@@ -2,18 +2,15 @@
 
 use std::ops::RangeInclusive;
 
+use futures_lite::future::yield_now;
 use shakmaty::{Move, Position, san::SanPlus, uci::UciMove, variant::VariantPosition};
 use syzring_engine::{
     Category, Evaluation, Metric, MoveReport, ProbeError, Report, Request, Scope, Uncovered, Wdl,
 };
-
-use crate::pause;
+use syzring_syzygy::probe::CLOCK_LIMIT;
 
 /// How many more positions are probed to judge one move. A doubt that outlasts them is no slip.
 const MAX_PROBES: u32 = 128;
-
-/// The halfmove clock at which a draw can be claimed.
-pub const CLOCK_LIMIT: u32 = 100;
 
 /// The least and the most that the side to move can get, from -1 for a loss to 1 for a win.
 pub type Prospects = RangeInclusive<i8>;
@@ -154,7 +151,8 @@ impl Judge<'_> {
     ) -> Result<Prospects, ProbeError> {
         let Some(probes_left) = self.probes_left.checked_sub(1) else { return Ok(doubt) };
         self.probes_left = probes_left;
-        pause().await;
+        // A server may end its turn here.
+        yield_now().await;
         let mut position = before.clone();
         position.play_unchecked(mv);
         let report =

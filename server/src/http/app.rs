@@ -8,13 +8,11 @@ use super::{
     budget::ConnectionBatches,
     routes::Audience,
     shared::{Limits, Shared},
+    turns::Turns,
 };
-use crate::{
-    input::turns::Turns,
-    observe::{
-        access_log::{self, AccessLog},
-        metrics::Tally,
-    },
+use crate::observe::{
+    access_log::{self, AccessLog},
+    metrics::Tally,
 };
 
 /// What the requests of one connection have in common.

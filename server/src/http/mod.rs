@@ -19,6 +19,7 @@ mod record;
 mod routes;
 mod shared;
 mod state;
+mod turns;
 
 pub use self::{
     app::{App, Client},

@@ -1,6 +1,6 @@
 //! What all workers share, and the flags that shape it.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
 use clap::{Args, Command, FromArgMatches};
 use parking_lot::{Mutex, RwLock};
@@ -8,6 +8,7 @@ use syzring_engine::Tablebase;
 use syzring_upkeep::units;
 
 use super::{
+    batch::timeout::BatchTimeout,
     budget::Budget,
     cache::ReplyCache,
     cors::{Cors, Origin},
@@ -15,7 +16,6 @@ use super::{
     state::State,
 };
 use crate::{
-    input::patience::Patience,
     observe::{
         access_log::AccessLog,
         metrics::{Gauges, Metrics},
@@ -98,7 +98,7 @@ pub struct Shared {
     pub sources: Sources,
     pub limits: Limits,
     pub batches: Budget,
-    pub batch_patience: Arc<Patience>,
+    pub batch_timeout: BatchTimeout,
     pub max_batch_positions: usize,
     pub state: State,
     pub endgames: RwLock<EndgameLists>,
@@ -121,7 +121,7 @@ impl Shared {
             sources,
             limits: args.limits,
             batches: Budget::new(args.max_batches),
-            batch_patience: Arc::new(Patience::new(args.limits.timeout)),
+            batch_timeout: BatchTimeout::new(args.limits.timeout),
             max_batch_positions: args.max_batch_positions as usize,
             state: State::default(),
             endgames: RwLock::new(EndgameLists::of(&[])),

@@ -3,6 +3,7 @@
 
 pub mod document;
 pub mod error;
+pub mod list;
 pub mod missing;
 pub mod position;
 pub mod question;

@@ -8,6 +8,13 @@ pub enum Question {
     Mainline,
 }
 
+impl Question {
+    /// Whether it takes the lookups of many positions, and not of one.
+    pub fn has_moves(self) -> bool {
+        !matches!(self, Question::Probe { scope, .. } if !scope.moves)
+    }
+}
+
 /// For which positions a client wants the distance to conversion.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum DtcMode {

@@ -1,6 +1,10 @@
 //! `syzring probe`.
 
-use std::fs;
+use std::{
+    fs,
+    io::{BufRead, BufReader, Write},
+    process::Stdio,
+};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -51,6 +55,33 @@ fn files_arguments_and_standard_input_are_read_in_order() {
     assert_eq!(run.code, Some(1));
     assert!(run.stderr.contains("suite.epd:3: invalid FEN"), "{run:?}");
     assert!(run.stderr.contains("1 of 4 positions"), "{run:?}");
+}
+
+#[test]
+fn a_line_is_answered_before_the_next_has_come() {
+    let mut probe = command(BINARY);
+    probe.args(["probe", "--format=fen", "--csv"]).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut probe = probe.spawn().unwrap();
+    let mut rows = BufReader::new(probe.stdout.take().unwrap()).lines().skip(1);
+    for fen in [QUEEN, ROOK, PAWN] {
+        writeln!(probe.stdin.as_ref().unwrap(), "{fen}").unwrap();
+        assert!(rows.next().unwrap().unwrap().starts_with(fen));
+    }
+    assert!(probe.wait().unwrap().success());
+}
+
+#[test]
+fn rows_keep_their_order_across_threads_and_pieces() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let kinds = [(QUEEN, "win"), (ONE_DRAW, "draw"), (ROOK, "win"), ("hello", "")];
+    let cases = Vec::from_iter((0..6000).map(|_| kinds[random.usize(..kinds.len())]));
+    let folder = TempDir::new().unwrap();
+    let file = folder.path().join("many.fen");
+    fs::write(&file, String::from_iter(cases.iter().map(|(fen, _)| format!("{fen}\n")))).unwrap();
+    let run = probe(&[file.to_str().unwrap(), "--csv", "--no-moves", "--no-peek"], "");
+    let rows = run.stdout.lines().skip(1).map(|row| Vec::from_iter(row.split(',')));
+    assert!(rows.map(|cells| (cells[0], cells[1])).eq(cases));
+    assert_eq!(run.stderr.matches("many.fen:").count(), 20);
 }
 
 #[test]

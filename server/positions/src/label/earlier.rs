@@ -4,18 +4,16 @@
 //! is judged field by field, and a position of a game by the one sentence of its note.
 
 use shakmaty::{Position, san::SanPlus, uci::UciMove, variant::VariantPosition};
+use syzring_syzygy::probe::CLOCK_LIMIT;
 
 use super::{
     fields::{Field, Gap, Label},
     notes::Note,
 };
-use crate::{
-    reader::{
-        beside::{is_absent, whole_number},
-        pgn::Game,
-        table,
-    },
-    review::CLOCK_LIMIT,
+use crate::reader::{
+    beside::{is_absent, whole_number},
+    pgn::Game,
+    table,
 };
 
 /// The text of each field that says something.

@@ -1,9 +1,9 @@
 //! One piece of the input, from when it is parsed until it is written.
 
-use std::{sync::OnceLock, time::Instant};
+use std::sync::OnceLock;
 
 use shakmaty::{uci::UciMove, variant::VariantPosition};
-use syzring_engine::{LocalEngine, ProbeError, Variant};
+use syzring_engine::{ProbeError, Request, Variant};
 
 use super::{
     fields::{Fields, Label},
@@ -21,8 +21,8 @@ use crate::{
     review::Clock,
 };
 
-pub struct ParsedPiece<'a> {
-    piece: &'a Piece,
+pub struct ParsedPiece {
+    piece: Piece,
     /// One for each record.
     plans: Vec<Plan>,
     /// The positions of all records, in order.
@@ -33,7 +33,6 @@ pub struct Query {
     pub position: VariantPosition,
     /// The moves that a game and its variations go on with, each once.
     pub played: Vec<UciMove>,
-    pub disk_order: u128,
     pub label: OnceLock<Label>,
 }
 
@@ -49,15 +48,15 @@ enum Plan {
     Broken(BadRecord),
 }
 
-impl<'a> ParsedPiece<'a> {
-    pub fn read(piece: &'a Piece, variant: Variant, clock: Clock) -> ParsedPiece<'a> {
+impl ParsedPiece {
+    pub fn read(piece: Piece, variant: Variant, clock: Clock) -> ParsedPiece {
         let mut queries = Vec::with_capacity(piece.records().len());
         let query = |mut position| {
             // The order of the moves depends on the clock too.
             if clock == Clock::Ignored {
                 position = altered(&position, |setup| setup.halfmoves = 0).unwrap_or(position);
             }
-            Query { position, played: Vec::new(), disk_order: 0, label: OnceLock::new() }
+            Query { position, played: Vec::new(), label: OnceLock::new() }
         };
         let plan = |(record, content): (Record<'_>, _)| match content {
             Content::Nothing => Plan::Copy,
@@ -86,28 +85,23 @@ impl<'a> ParsedPiece<'a> {
         ParsedPiece { piece, plans, queries }
     }
 
-    /// Labels positions from memory, for as long as the block cache has most of what they need. That
-    /// is quicker than sorting them. The others get their place in the sweep.
-    pub async fn look_up_cached(&mut self, engine: &LocalEngine, fields: &Fields) {
-        let mut at_once = engine.request().batch().deadline(Instant::now());
+    /// Labels positions with a request that is `cached` only, for as long as the block cache has
+    /// most of what they need. That is quicker than sorting them.
+    pub async fn look_up_cached(&mut self, cached: &mut Request, fields: &Fields) {
         let mut misses = 0;
         for (number, query) in self.queries.iter_mut().enumerate() {
-            if misses + at_once.cost().peeks as usize <= 8 + number / 4 {
-                match Label::look_up(&mut at_once, &query.position, &query.played, fields).await {
+            if misses + cached.cost().peeks as usize <= 8 + number / 4 {
+                match Label::look_up(cached, &query.position, &query.played, fields).await {
                     Err(ProbeError::TimedOut) => misses += 1,
                     found => query.label = found.unwrap_or_else(Label::for_error).into(),
                 }
             }
-            if query.label.get().is_none() {
-                // If this fails, the lookup will meet the same error, and report it.
-                let mut request = engine.request().batch().never_refused();
-                query.disk_order = request.disk_order(&query.position).await.unwrap_or_default();
-            }
         }
     }
 
-    pub fn unlabelled(&self) -> impl Iterator<Item = &Query> {
-        self.queries.iter().filter(|query| query.label.get().is_none())
+    /// The numbers of the queries that have no label yet.
+    pub fn unlabelled(&self) -> impl Iterator<Item = usize> + Clone {
+        (0..self.queries.len()).filter(|&number| self.queries[number].label.get().is_none())
     }
 
     /// Call it once every query has its label.

@@ -11,10 +11,7 @@ use shakmaty::KnownOutcome;
 use syzring_engine::{TableName, Uncovered};
 
 use super::fields::{Gap, Label};
-use crate::{abridged, location::Location};
-
-/// How many failures are shown, and how many wrong results. The file has them all.
-const MAX_SHOWN: u64 = 20;
+use crate::{abridged, location::Location, pipeline::MAX_SHOWN};
 
 #[derive(Default)]
 pub struct Summary {

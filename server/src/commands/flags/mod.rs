@@ -2,12 +2,12 @@
 
 mod reads;
 
-use syzring_engine::{Config, DiskCache, LocalEngine, Tablebase};
-use syzring_positions::{abridged, verify_used};
+use syzring_engine::{Config, DiskCache, Tablebase};
 use syzring_upkeep::folders::{Lister, TableArgs};
 
-pub use self::reads::ReadArgs;
 use crate::util::descriptors;
+
+pub use self::reads::ReadArgs;
 
 #[derive(clap::Args)]
 pub struct EngineArgs {
@@ -26,24 +26,7 @@ impl EngineArgs {
     }
 }
 
-/// Opens the tables, and does `work` with them on this thread.
-pub fn with_engine(
-    args: &EngineArgs,
-    work: impl AsyncFnOnce(LocalEngine) -> anyhow::Result<()>,
-) -> anyhow::Result<()> {
-    with_tablebase(args, |tablebase| {
-        let outcome = tablebase.run_local(work)?;
-        // If tables have contradicted each other, this waits for the log to name the damaged one.
-        let unchecked = verify_used(tablebase, 0, "answers");
-        let unchecked = outcome.and(unchecked)?;
-        if !unchecked.is_empty() {
-            tracing::warn!("unchecked, for lack of a checksum file: {}", abridged(&unchecked));
-        }
-        Ok(())
-    })
-}
-
-/// Opens the tables for `work` that runs engines of its own.
+/// Opens the tables, and does `work` with them.
 pub fn with_tablebase<T>(
     args: &EngineArgs,
     work: impl FnOnce(&Tablebase) -> anyhow::Result<T>,

@@ -3,12 +3,12 @@
 use csv::WriterBuilder;
 use serde::Serialize;
 use syzring_engine::Dtz;
-use syzring_positions::{entry, review};
-
-use crate::{
-    input::batch::Outcome,
-    query::{document::uci, question::Answer},
+use syzring_positions::{
+    entry::{self, ListEntry},
+    review,
 };
+
+use crate::query::{document::uci, error::QueryError, list::Found, question::Answer};
 
 pub const HEADER: &str =
     "fen,category,wdl,dtz,precise_dtz,dtm,dtw,dtc,best_uci,best_san,error,why_unknown\n";
@@ -34,9 +34,9 @@ struct Row {
     why_unknown: Option<String>,
 }
 
-pub fn append_row(outcome: &Outcome, out: &mut Vec<u8>) {
-    let fen = as_text(String::from_utf8_lossy(entry::shown(&outcome.entry.text)).trim());
-    let row = match &outcome.result {
+pub fn append_row(entry: &ListEntry, result: Result<&Found, &QueryError>, out: &mut Vec<u8>) {
+    let fen = as_text(String::from_utf8_lossy(entry::shown(&entry.text)).trim());
+    let row = match result.map(|found| &found.answer) {
         Ok(Answer::Probe(report, _)) => {
             let (it, best) = (&report.position, review::best_moves(report).next());
             let (dtz, precise) = (it.dtz.map(|dtz| dtz.plies), it.dtz.and_then(Dtz::precise_plies));

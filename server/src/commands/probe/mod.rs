@@ -2,39 +2,31 @@
 
 mod csv;
 mod input;
+mod lines;
 mod table;
 mod trace;
 
 use std::{
     ffi::OsString,
     fs,
-    io::{self, IsTerminal, Write},
+    io::{self, Write},
     path::PathBuf,
-    pin::pin,
     time::Instant,
 };
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, anyhow, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use futures_util::{Stream, StreamExt};
-use indicatif::{ProgressBar, ProgressState};
 use shakmaty::{Position, variant::VariantPosition};
 use syzring_engine::{LocalEngine, Metric, Scope, Variant};
-use syzring_positions::{entry::ListEntry, file::InputArgs, progress, variant_named};
+use syzring_positions::{abridged, entry::ListEntry, file::InputArgs, variant_named, verify_used};
 
-use self::input::Source;
+use self::{input::Argument, lines::Lines};
 use super::flags::{self, EngineArgs};
-use crate::{
-    input::batch::{Batch, Outcome},
-    query::{
-        document::{self, Format},
-        question::{DtcMode, Question},
-        sources::{SourceArgs, Sources},
-    },
+use crate::query::{
+    document::{self, Format},
+    question::{DtcMode, Question},
+    sources::{SourceArgs, Sources},
 };
-
-/// How many failures are shown on standard error. Further ones appear only in the output.
-const MAX_SHOWN_FAILURES: u64 = 20;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -104,23 +96,37 @@ impl Args {
 }
 
 pub fn run(mut args: Args) -> anyhow::Result<()> {
-    let sources = input::sources(&args.inputs, &args.layout)?;
+    let arguments = input::open_all(&args.inputs, &args.layout)?;
     // Bytes that are copied from the page cache would be missing from the trace.
     args.engine.reads.no_peek |= args.traces();
     args.engine.tables.may_be_none = args.others.any();
     let others = args.others.open()?;
-    match sources.as_slice() {
-        [Source::Fen(fen)] if !args.csv => {
-            let position = ListEntry::of_line(fen, args.variant()).position()?;
-            flags::with_engine(&args.engine, async |it| {
-                probe_one(&args, it, &others, &position).await
-            })
+    let single = match arguments.as_slice() {
+        [Argument::Fen(fen)] if !args.csv => {
+            Some(ListEntry::of_line(fen, args.variant()).position()?)
         }
         _ if args.traces() => bail!("a trace is of one FEN, given as an argument"),
-        _ => flags::with_engine(&args.engine, async |it| {
-            probe_list(&args, it, &others, sources).await
-        }),
-    }
+        _ => None,
+    };
+    flags::with_tablebase(&args.engine, |tablebase| {
+        let outcome = match single {
+            Some(position) => {
+                tablebase.run_local(async |it| probe_one(&args, it, &others, &position).await)?
+            }
+            None => Lines::new(others, args.question(), args.csv).print(
+                tablebase,
+                arguments,
+                args.variant(),
+            ),
+        };
+        // If tables have contradicted each other, this waits for the log to name the damaged one.
+        let unchecked = verify_used(tablebase, 0, "answers");
+        let unchecked = outcome.and(unchecked)?;
+        if !unchecked.is_empty() {
+            tracing::warn!("unchecked, for lack of a checksum file: {}", abridged(&unchecked));
+        }
+        Ok(())
+    })
 }
 
 async fn probe_one(
@@ -152,64 +158,4 @@ async fn probe_one(
         table::write(&answer, position.turn(), &mut out)?;
     }
     Ok(())
-}
-
-async fn probe_list(
-    args: &Args,
-    engine: LocalEngine,
-    others: &Sources,
-    sources: Vec<Source>,
-) -> anyhow::Result<()> {
-    let mut out = io::stdout().lock();
-    if args.csv {
-        out.write_all(csv::HEADER.as_bytes())?;
-    }
-    let (mut positions, mut failures, mut empty) = (0_u64, 0, Vec::new());
-    for source in sources {
-        let (name, earlier_positions, bar) = (source.name(), positions, progress_bar());
-        let (entries, reader) = source.clone().read(args.variant())?;
-        let write = |outcome: &Outcome, piece: &mut Vec<u8>| {
-            positions += 1;
-            bar.inc(1);
-            if let (0, Source::File(input)) = (positions % 1024, &source)
-                && let Some(percent) = input.percent_read()
-            {
-                bar.set_message(format!("{percent}% of {name}: "));
-            }
-            if let Err(error) = &outcome.result {
-                failures += 1;
-                if failures <= MAX_SHOWN_FAILURES {
-                    let (location, error) = (outcome.entry.location, error.for_operator());
-                    let _ = bar.suspend(|| writeln!(io::stderr(), "{name}:{location}: {error}"));
-                }
-            }
-            if args.csv { csv::append_row(outcome, piece) } else { outcome.append_json_line(piece) }
-        };
-        let (engine, sources) = (engine.clone(), others.clone());
-        let batch = Batch { engine, sources, question: args.question(), patience: None };
-        print(batch.run(entries, || 1, write), &mut out).await?;
-        if !reader.finish()? {
-            empty.push(name);
-        } else if positions == earlier_positions {
-            tracing::warn!("no game in {name} reaches the tables");
-        }
-    }
-    ensure!(empty.is_empty(), "{} has no positions", empty.join(" has no positions, and "));
-    ensure!(failures == 0, "{failures} of {positions} positions have no answer");
-    Ok(())
-}
-
-async fn print(pieces: impl Stream<Item = Vec<u8>>, out: &mut impl Write) -> io::Result<()> {
-    let mut pieces = pin!(pieces);
-    while let Some(piece) = pieces.next().await {
-        out.write_all(&piece)?;
-    }
-    Ok(())
-}
-
-/// The bar is hidden if the answers go to a terminal, where they show the progress themselves.
-fn progress_bar() -> ProgressBar {
-    let describe =
-        |it: &ProgressState| format!("{} positions, {:.0} a second", it.pos(), it.per_sec());
-    if io::stdout().is_terminal() { ProgressBar::hidden() } else { progress::on_terminal(describe) }
 }

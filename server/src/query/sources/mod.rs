@@ -73,6 +73,10 @@ struct Configured {
 }
 
 impl Sources {
+    pub fn any(&self) -> bool {
+        self.0.is_some()
+    }
+
     /// Asks the engine, and adds every other distance that is to be had.
     ///
     /// The rarer cases are boxed, so that the future of a plain probe stays small.

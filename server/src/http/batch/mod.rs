@@ -3,9 +3,13 @@
 //! The whole body is read before the first line of the reply goes out. That way a bad body can
 //! still get a 400 or a 413, and most clients do not read until they have finished writing anyway.
 
-use std::{future::poll_fn, pin::Pin, rc::Rc, sync::Arc, thread, time::Duration};
+mod answers;
+pub mod timeout;
+
+use std::{future::poll_fn, pin::Pin, rc::Rc, thread, time::Duration};
 
 use bytes::Bytes;
+use futures_lite::future::yield_now;
 use futures_util::{Stream, StreamExt, stream};
 use hyper::{
     Request,
@@ -24,6 +28,7 @@ use tokio::{
     time::{self, Instant},
 };
 
+use self::answers::Outcome;
 use super::{
     app::{App, Client},
     body::{Body, Pieces, RequestBody, Response},
@@ -31,14 +36,15 @@ use super::{
     failure::{self, Failure},
     gzip, negotiate,
     query::Query,
+    turns::Turns,
 };
 use crate::{
-    input::{
-        batch::{Batch, Outcome},
-        turns::{self, Turns},
-    },
     observe::metrics::Kind,
-    query::{missing, question::Question},
+    query::{
+        list::{self, Found},
+        missing,
+        question::Question,
+    },
 };
 
 const MAX_BODY_BYTES: usize = 32 << 20;
@@ -87,24 +93,20 @@ pub async fn respond(
     let (question, memory, entries) = read?;
 
     let writer = Rc::clone(app);
-    let write = move |outcome: &Outcome, out: &mut Vec<u8>| {
+    let write = move |(entry, result): &Outcome, out: &mut Vec<u8>| {
         writer.tally.batch_positions.add(1);
-        if let Ok(answer) = &outcome.result {
+        if let Ok(Found { answer, .. }) = result {
             writer.tally.count_missing(Kind::Batch, &missing::in_answer(answer));
         }
-        if let Err(error) = &outcome.result
+        if let Err(error) = result
             && failure::status_of(error).is_server_error()
         {
             writer.tally.batch_failures.add(1);
             failure::log(error);
         }
-        outcome.append_json_line(out);
+        list::append_json_line(entry, result.as_ref(), out);
     };
-    let (engine, sources) = (app.engine.clone(), app.shared.sources.clone());
-    let patience = Some(Arc::clone(&app.shared.batch_patience));
-    let batch = Batch { engine, sources, question, patience };
-    let shared = Arc::clone(&app.shared);
-    let pieces = batch.run(stream::iter(entries), move || shared.batches.running(), write);
+    let pieces = answers::pieces(app, question, entries, write);
 
     let mut response = Response::new(Body::EMPTY);
     let headers = response.headers_mut();
@@ -182,7 +184,7 @@ async fn read_entries(
                 splitter.feed(step)?;
                 check_bytes(bytes)?;
                 take(&mut splitter, bytes, memory).await?;
-                turns::pause().await;
+                yield_now().await;
             }
             Ok::<_, Failure>(())
         };

@@ -11,23 +11,23 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 /// All batches of a server share one of these.
-pub struct Patience {
-    pub timeout: Duration,
+pub struct BatchTimeout {
+    pub length: Duration,
     origin: Instant,
-    /// For each [cohort](Patience::cohort), when one of its positions was last answered. An entry
+    /// For each [cohort](BatchTimeout::cohort), when one of its positions was last answered. An entry
     /// is dropped once it is too old to put off a deadline.
     answered: Mutex<BTreeMap<u128, Instant>>,
 }
 
-impl Patience {
-    pub fn new(timeout: Duration) -> Patience {
-        Patience { timeout, origin: Instant::now(), answered: Mutex::default() }
+impl BatchTimeout {
+    pub fn new(length: Duration) -> BatchTimeout {
+        BatchTimeout { length, origin: Instant::now(), answered: Mutex::default() }
     }
 
     /// Notes that a position which has waited since `since` is answered `now`.
     pub fn note_answer(&self, since: Instant, now: Instant) {
         let mut answered = self.answered.lock();
-        answered.retain(|_, last| now - *last < self.timeout);
+        answered.retain(|_, last| now - *last < self.length);
         answered.insert(self.cohort(since), now);
     }
 
@@ -36,13 +36,13 @@ impl Patience {
         let answered = self.answered.lock();
         // The next cohort counts too, since the disks let small positions overtake large ones.
         let ahead = answered.range(..=self.cohort(since) + 1).map(|(_, &last)| last);
-        ahead.fold(since, Instant::max) + self.timeout
+        ahead.fold(since, Instant::max) + self.length
     }
 
     /// Time is cut into stretches as long as the timeout. The positions that begin to wait within
     /// one of them are a cohort.
     fn cohort(&self, since: Instant) -> u128 {
-        (since - self.origin).as_nanos() / self.timeout.as_nanos().max(1)
+        (since - self.origin).as_nanos() / self.length.as_nanos().max(1)
     }
 }
 
@@ -52,15 +52,15 @@ mod tests {
 
     #[test]
     fn a_position_waits_while_the_line_ahead_of_it_moves() {
-        let patience = Patience::new(Duration::from_secs(30));
-        let at = |seconds| patience.origin + Duration::from_secs(seconds);
-        assert_eq!(patience.deadline(at(40)), at(70));
+        let timeout = BatchTimeout::new(Duration::from_secs(30));
+        let at = |seconds| timeout.origin + Duration::from_secs(seconds);
+        assert_eq!(timeout.deadline(at(40)), at(70));
         // When another position began to wait, when it is answered, and the deadline after that.
         for (since, now, deadline) in [(5, 35, 70), (10, 60, 90), (70, 85, 115), (95, 110, 115)] {
-            patience.note_answer(at(since), at(now));
-            assert_eq!(patience.deadline(at(40)), at(deadline));
+            timeout.note_answer(at(since), at(now));
+            assert_eq!(timeout.deadline(at(40)), at(deadline));
         }
-        patience.note_answer(at(200), at(201));
-        assert_eq!(patience.answered.lock().len(), 1);
+        timeout.note_answer(at(200), at(201));
+        assert_eq!(timeout.answered.lock().len(), 1);
     }
 }

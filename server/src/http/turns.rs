@@ -15,7 +15,6 @@ use std::{
 };
 
 use futures_util::FutureExt;
-pub use syzring_positions::pause;
 use tokio::{
     sync::{Notify, oneshot},
     task,
@@ -39,8 +38,9 @@ pub struct Turns {
 }
 
 impl Turns {
-    /// Polls `work` only when it has the turn. It should [`pause`] often, and be done in some
-    /// milliseconds, because what has begun goes before what has not.
+    /// Polls `work` only when it has the turn. It should pause often, with a yield that is ready
+    /// again at once, as that of futures-lite is and that of tokio is not. And it should be done in
+    /// some milliseconds, because what has begun goes before what has not.
     pub async fn run<T>(self: &Rc<Self>, work: impl Future<Output = T>) -> T {
         let (mut work, alarm) = (pin!(work), Arc::new(Alarm::default()));
         let waker = Waker::from(Arc::clone(&alarm));
@@ -110,6 +110,7 @@ impl Wake for Alarm {
 mod tests {
     use std::{future::pending, thread};
 
+    use futures_lite::future::yield_now;
     use futures_util::future::{join_all, poll_immediate};
     use tokio::task::{JoinHandle, LocalSet};
 
@@ -123,7 +124,7 @@ mod tests {
         let work = async move {
             log.borrow_mut().push(name);
             thread::sleep(LONGEST_SLICE);
-            pause().await;
+            yield_now().await;
             log.borrow_mut().push(name);
             thread::sleep(LONGEST_SLICE);
         };
@@ -165,13 +166,13 @@ mod tests {
     async fn work_that_waits_or_is_dropped_or_forgotten_holds_nobody_up() {
         let turns = Rc::<Turns>::default();
         let test = async {
-            let mut forgotten = pin!(turns.run(pause()));
+            let mut forgotten = pin!(turns.run(yield_now()));
             assert!(poll_immediate(forgotten.as_mut()).await.is_none());
-            assert!(poll_immediate(turns.run(pause())).await.is_none());
+            assert!(poll_immediate(turns.run(yield_now())).await.is_none());
             tokio::select! {
                 biased;
                 () = turns.run(pending()) => unreachable!(),
-                () = turns.run(pause()) => {}
+                () = turns.run(yield_now()) => {}
             }
         };
         LocalSet::new().run_until(test).await;
