@@ -54,7 +54,8 @@ pub struct Config {
     /// is for people who step through games, and it stops by itself while questions do not follow
     /// each other as moves do. The default is 32, and 0 turns it off.
     ///
-    /// It runs as a task on the thread that probed. A [batch](crate::Request::batch) starts none.
+    /// It runs as a task on the thread that probed. A [batch](crate::Request::batch) starts none, nor
+    /// does a call for many positions.
     pub look_ahead: u32,
     /// Reads that fall within one aligned stretch of this size become one: a power of two from
     /// 8 KiB to 1 MiB.

@@ -42,7 +42,7 @@ pub use util::{descriptors::raise_limit as raise_descriptor_limit, latencies::La
 /// The body of the reply to a probe of a position and all its moves.
 #[doc(hidden)]
 pub fn report_json(report: Report) -> Vec<u8> {
-    encode(&Answer::Probe(report, Scope::FULL), Format::Json)
+    encode(&Answer::Probe(report), Format::Json)
 }
 
 /// How many probes of a position and all its moves the running batches make at once.

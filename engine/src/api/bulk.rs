@@ -156,7 +156,8 @@ impl<I: Iterator, T: Send + 'static> Bulk<I, T> {
         self
     }
 
-    /// Lets other questions go first, as [`Request::batch`] does.
+    /// Lets other questions go first, as [`Request::batch`] does. Without this, the disks may refuse
+    /// single questions on its account.
     pub fn batch(mut self) -> Self {
         self.terms.is_batch = true;
         self

@@ -35,6 +35,9 @@ type Job = Box<dyn FnOnce(LocalEngine) -> LocalFuture<()> + Send>;
 /// Get one from [`Tablebase::spawn`]. The questions are those of [`Request`], with the same
 /// errors, and [`ProbeError::ShutDown`]. When the last clone is dropped, the threads end, and so do
 /// those that open and read files, unless another clone of the [`Tablebase`] is left.
+///
+/// Each question crosses to a thread and back, which costs more than a cached lookup does. One that
+/// finds some 8,000 others on its thread fails with [`ProbeError::Overloaded`], even in a [`Bulk`].
 #[derive(Clone)]
 pub struct Engine(Arc<Threads>);
 

@@ -48,7 +48,7 @@ impl LocalEngine {
                 let Some(item) = ready!(items.poll_next_unpin(cx)) else {
                     return if begun.is_empty() { Poll::Ready(None) } else { Poll::Pending };
                 };
-                let work = questions(engine.request(), item);
+                let work = questions(engine.request().without_look_ahead(), item);
                 let mut work = match spare.take() {
                     Some(mut spare) => {
                         spare.set(work);

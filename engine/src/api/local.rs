@@ -10,7 +10,11 @@ use crate::request::{Request, Worker, check_after_each_load};
 /// Probes on the thread that made it, with that thread's own ring.
 ///
 /// Get one from [`Tablebase::local`] or [`Tablebase::run_local`]. Clones are cheap and share the
-/// ring. Other threads' requests may wait for the reads that it makes, so do not block it.
+/// ring. A cached question is answered in its first poll. In return, the thread has duties:
+///
+/// - Keep it running, and do not block it. Another thread's request may share one of its reads, and
+///   it hands those over only when the engine and its runtime are dropped.
+/// - A loop of cached questions never yields by itself, so call `tokio::task::yield_now` now and then.
 #[derive(Clone)]
 pub struct LocalEngine {
     worker: Rc<Worker>,

@@ -59,7 +59,7 @@ impl Request {
         scope: Scope,
         slow_reads: u32,
     ) {
-        let is_wanted = self.class == Class::Needed && !self.is_cached_only;
+        let is_wanted = self.looks_ahead && self.class == Class::Needed && !self.is_cached_only;
         let thread = &self.worker.thread;
         if let Some(it) = LookAhead::plan(thread, position, (report, scope), slow_reads, is_wanted)
         {

@@ -83,6 +83,8 @@ pub struct Request {
     turn: Option<Turn>,
     /// Whether a mainline returns to its caller before each move.
     is_stepwise: bool,
+    /// Whether a probe may start a look-ahead.
+    looks_ahead: bool,
     /// Whether a busy device may turn it away.
     may_be_refused: bool,
     /// The numbers of the devices that have taken it on.
@@ -106,6 +108,7 @@ impl Request {
             deadline: None,
             turn: None,
             is_stepwise: false,
+            looks_ahead: true,
             may_be_refused: true,
             admitted_by: Vec::new(),
             slow_reads: 0,
@@ -116,6 +119,11 @@ impl Request {
     /// Makes it yield now and then between questions, even if it never has to wait for a read.
     pub(crate) fn sharing_its_thread(mut self) -> Request {
         self.turn = Some(Turn::begin());
+        self
+    }
+
+    pub(crate) fn without_look_ahead(mut self) -> Request {
+        self.looks_ahead = false;
         self
     }
 
@@ -143,7 +151,8 @@ impl Request {
         self
     }
 
-    /// Gives up waiting for reads at this time, and starts none after it.
+    /// Gives up waiting for reads at this time, and starts none after it. A cached answer is given
+    /// however late it is. There is no deadline unless you set one.
     #[must_use]
     pub fn deadline(mut self, deadline: Instant) -> Request {
         self.deadline = Some(deadline);

@@ -71,7 +71,7 @@ pub enum ProbeError {
     /// The answer needs a read, for which the caller would wait no longer.
     #[error("the disks did not answer in time")]
     TimedOut,
-    /// The engine was shut down first.
+    /// The engine was shut down first, or the closure that it was given has panicked.
     #[error("the engine has shut down")]
     ShutDown,
 }

@@ -9,6 +9,7 @@ use std::{
     time::Duration,
 };
 
+use futures_util::{StreamExt, stream};
 use syzring_engine::{
     Config, LocalEngine, Metric, ProbeError, Request, Scope, Tablebase, Wait, Wdl,
     shakmaty::Position,
@@ -126,6 +127,19 @@ fn a_prober_keeps_ahead_of_a_game_although_its_answers_come_from_the_cache() {
         case = Case { answer: question.put_to(&prober, Wait::Never).unwrap(), question };
     }
     assert!(reads.first() < reads.last(), "{reads:?}");
+}
+
+#[test]
+fn a_call_for_many_positions_starts_none() {
+    let disk = Disk::steady();
+    simulate(async {
+        let engine = engine(&disk, reaching(1));
+        let ask = async |mut request: Request, case: &Case| case.check(&mut request).await;
+        assert_eq!(engine.call_all(stream::iter([game()]), || 1, ask).count().await, 1);
+        assert_eq!(think(&disk).await, 0);
+        check(&engine, game()).await;
+        assert!(think(&disk).await > 0);
+    });
 }
 
 #[test]

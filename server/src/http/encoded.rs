@@ -56,7 +56,7 @@ impl Encoded {
         let plain = document::encode(answer, format);
         let plain = if kept { Bytes::copy_from_slice(&plain) } else { Bytes::from(plain) };
         let why_unknown = match answer {
-            Answer::Probe(report, _) => WhyUnknown::new(report).map(Box::new),
+            Answer::Probe(report) => WhyUnknown::new(report).map(Box::new),
             Answer::Mainline(_) => None,
         };
         let (complete, missing_tables) = (answer.is_complete(), missing::in_answer(answer));

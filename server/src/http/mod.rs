@@ -2,6 +2,7 @@
 
 mod app;
 mod batch;
+mod batch_timeout;
 mod body;
 mod budget;
 mod cache;

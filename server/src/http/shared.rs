@@ -8,7 +8,7 @@ use syzring_engine::Tablebase;
 use syzring_upkeep::units;
 
 use super::{
-    batch::timeout::BatchTimeout,
+    batch_timeout::BatchTimeout,
     budget::Budget,
     cache::ReplyCache,
     cors::{Cors, Origin},

@@ -39,10 +39,10 @@ pub async fn answer(
     let position = entry.position()?;
     let answer = sources.answer(question, request, &position).await?;
     let slip = match (&answer, &entry.origin) {
-        (Answer::Probe(report, scope), Origin::Game { played, is_sound: true, .. })
-            if scope.moves =>
+        (Answer::Probe(report), Origin::Game { played, is_sound: true, .. })
+            if report.scope.moves =>
         {
-            let (clock, played) = (Clock::of(scope.metric), played.unwrap_or(UciMove::Null));
+            let (clock, played) = (Clock::of(report.scope.metric), played.unwrap_or(UciMove::Null));
             let held = Box::pin(review::held_instead(request, clock, &position, report, played));
             Some(held.await?.is_some())
         }

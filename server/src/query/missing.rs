@@ -9,7 +9,7 @@ use super::{error::QueryError, question::Answer};
 /// Each table that the position or one of its moves lacked, once and in order.
 pub fn in_answer(answer: &Answer) -> Vec<TableName> {
     let report = match answer {
-        Answer::Probe(report, _) if report.lacks_table => report,
+        Answer::Probe(report) if report.lacks_table => report,
         _ => return Vec::new(),
     };
     let evaluations = report.moves.iter().map(|it| &it.after).chain([&report.position]);

@@ -27,13 +27,13 @@ pub enum DtcMode {
 
 #[derive(Debug)]
 pub enum Answer {
-    Probe(Report, Scope),
+    Probe(Report),
     Mainline(Mainline),
 }
 
 impl Answer {
     /// Whether adding tables could not change the answer.
     pub fn is_complete(&self) -> bool {
-        !matches!(self, Answer::Probe(report, _) if report.lacks_table)
+        !matches!(self, Answer::Probe(report) if report.lacks_table)
     }
 }

@@ -139,7 +139,9 @@ impl Routes {
 
 fn watch_health(running: &Weak<Running>) {
     let mut health = Health::default();
-    while running.upgrade().map(|it| health.check(&it.tablebase, &it.shared)).is_some() {
+    while let Some(running) = running.upgrade() {
+        health.check(&running.tablebase, &running.shared);
+        drop(running);
         thread::sleep(TICK);
     }
 }

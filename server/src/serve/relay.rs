@@ -5,7 +5,7 @@
 
 use std::{
     future::poll_fn,
-    io,
+    io, mem,
     pin::Pin,
     rc::Rc,
     task::{Context, Poll, ready},
@@ -132,7 +132,7 @@ impl hyper::body::Body for ReplyBody {
         cx: &mut Context<'_>,
     ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
         let Some(rest) = &mut self.rest else {
-            let whole = std::mem::take(&mut self.ready);
+            let whole = mem::take(&mut self.ready);
             return Poll::Ready((!whole.is_empty()).then(|| Ok(Frame::data(whole))));
         };
         let next = ready!(rest.poll_recv(cx));

@@ -16,7 +16,7 @@ pub struct Gap {
 
 impl Catalog {
     /// The tables that are missing for the endgames at hand: their own, and those of what captures
-    /// and promotions lead to.
+    /// and promotions lead to. The engine does not log them.
     pub fn gaps(&self) -> Vec<Gap> {
         let mut gaps = Vec::new();
         for &variant in Variant::ALL {

@@ -37,7 +37,7 @@ struct Row {
 pub fn append_row(entry: &ListEntry, result: Result<&Found, &QueryError>, out: &mut Vec<u8>) {
     let fen = as_text(String::from_utf8_lossy(entry::shown(&entry.text)).trim());
     let row = match result.map(|found| &found.answer) {
-        Ok(Answer::Probe(report, _)) => {
+        Ok(Answer::Probe(report)) => {
             let (it, best) = (&report.position, review::best_moves(report).next());
             let (dtz, precise) = (it.dtz.map(|dtz| dtz.plies), it.dtz.and_then(Dtz::precise_plies));
             Row {

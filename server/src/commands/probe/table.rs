@@ -17,7 +17,7 @@ use crate::query::{document::uci, question::Answer};
 
 pub fn write(answer: &Answer, turn: Color, out: &mut impl Write) -> io::Result<()> {
     match answer {
-        Answer::Probe(report, _) => write_report(report, turn, out),
+        Answer::Probe(report) => write_report(report, turn, out),
         Answer::Mainline(line) => write_line(line, turn, out),
     }
 }

@@ -4,7 +4,6 @@
 //! still get a 400 or a 413, and most clients do not read until they have finished writing anyway.
 
 mod answers;
-pub mod timeout;
 
 use std::{future::poll_fn, pin::Pin, rc::Rc, thread, time::Duration};
 

@@ -21,7 +21,7 @@ pub enum Format {
 /// Encodes an answer into a buffer of about the right size.
 pub fn encode(answer: &Answer, format: Format) -> Vec<u8> {
     let mut out = Vec::with_capacity(match answer {
-        Answer::Probe(report, _) => json::POSITION_BYTES * (1 + report.moves.len()),
+        Answer::Probe(report) => json::POSITION_BYTES * (1 + report.moves.len()),
         Answer::Mainline(line) => json::STEP_BYTES * (1 + line.steps.len()),
     });
     append(answer, format, &mut out);
@@ -30,8 +30,8 @@ pub fn encode(answer: &Answer, format: Format) -> Vec<u8> {
 
 pub fn append(answer: &Answer, format: Format, out: &mut Vec<u8>) {
     match (answer, format) {
-        (Answer::Probe(report, _), Format::Json) => json::report(report, out),
-        (Answer::Probe(report, _), _) => serialize(report, format, out),
+        (Answer::Probe(report), Format::Json) => json::report(report, out),
+        (Answer::Probe(report), _) => serialize(report, format, out),
         (Answer::Mainline(line), _) => serialize(line, format, out),
     }
 }

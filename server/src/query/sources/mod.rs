@@ -95,7 +95,7 @@ impl Sources {
             }
             _ => request.probe(position, scope).await?,
         };
-        Ok(Answer::Probe(report, scope))
+        Ok(Answer::Probe(report))
     }
 }
 

@@ -1,4 +1,5 @@
-//! The manual's Rust samples, word for word, each with a test that runs it.
+//! The manual's Rust samples, word for word, each with a test that runs it. A sample sees only its
+//! own imports.
 
 mod reference;
 
@@ -33,7 +34,8 @@ fn every_sample_of_the_manual_is_in_this_file() {
     for page in pages.chain([root.join("README.md")]).filter(|it| it.is_file()) {
         for rest in fs::read_to_string(&page).unwrap().split("```rust\n").skip(1) {
             let sample = rest.split("```").next().unwrap();
-            let code = unformatted(&sample.replace(r#""/srv/syzygy""#, "generated_tables()"));
+            let code =
+                unformatted(&sample.replace(r#""/srv/syzygy""#, "super::generated_tables()"));
             assert!(tested.contains(&code), "{} has an untested sample:\n{sample}", page.display());
             samples += 1;
         }
@@ -42,13 +44,11 @@ fn every_sample_of_the_manual_is_in_this_file() {
 }
 
 mod a_probe {
-    use super::*;
-
     use std::error::Error;
     use syzring_engine::{Prober, Scope, Wait, fen, shakmaty::Chess};
 
     fn main() -> Result<(), Box<dyn Error>> {
-        let prober = Prober::open(generated_tables())?;
+        let prober = Prober::open(super::generated_tables())?;
         let position: Chess = fen::position("8/8/8/8/8/4k3/8/5K1Q w - - 0 1")?;
 
         let report = prober.probe(&position, Scope::FULL, Wait::Forever)?;
@@ -59,15 +59,17 @@ mod a_probe {
         Ok(())
     }
 
-    #[test]
-    fn it_runs() {
-        main().unwrap();
+    mod run {
+        use super::main;
+
+        #[test]
+        fn it_runs() {
+            main().unwrap();
+        }
     }
 }
 
 mod a_search {
-    use super::*;
-
     use syzring_engine::{Metric, Prober, Wait, Wdl, shakmaty::Chess};
 
     fn known_result(prober: &Prober, position: &Chess) -> Option<Wdl> {
@@ -77,18 +79,20 @@ mod a_search {
         prober.wdl(position, Wait::Never).ok()
     }
 
-    #[test]
-    fn a_later_visit_finds_the_answer() {
-        let prober = prober();
-        assert_eq!(known_result(&prober, &position(QUEEN)), None);
-        eventually(|| known_result(&prober, &position(QUEEN)) == Some(Wdl::Win));
-        assert_eq!(known_result(&prober, &position(FOUR_PIECES)), None);
+    mod run {
+        use super::{super::*, *};
+
+        #[test]
+        fn a_later_visit_finds_the_answer() {
+            let prober = prober();
+            assert_eq!(known_result(&prober, &position(QUEEN)), None);
+            eventually(|| known_result(&prober, &position(QUEEN)) == Some(Wdl::Win));
+            assert_eq!(known_result(&prober, &position(FOUR_PIECES)), None);
+        }
     }
 }
 
 mod many_positions {
-    use super::*;
-
     use syzring_engine::{ProbeError, Prober, Wdl, shakmaty::Chess};
 
     fn count_wins(prober: &Prober, positions: &[Chess]) -> Result<usize, ProbeError> {
@@ -100,16 +104,18 @@ mod many_positions {
         Ok(wins)
     }
 
-    #[test]
-    fn it_counts() {
-        assert_eq!(count_wins(&prober(), &[QUEEN, ONE_DRAW, ROOK].map(position)).unwrap(), 2);
-        assert!(count_wins(&prober(), &[position(FOUR_PIECES)]).is_err());
+    mod run {
+        use super::{super::*, *};
+
+        #[test]
+        fn it_counts() {
+            assert_eq!(count_wins(&prober(), &[QUEEN, ONE_DRAW, ROOK].map(position)).unwrap(), 2);
+            assert!(count_wins(&prober(), &[position(FOUR_PIECES)]).is_err());
+        }
     }
 }
 
 mod opening {
-    use super::*;
-
     use std::{error::Error, path::Path};
     use syzring_engine::{Catalog, Config, Tablebase, Variant};
 
@@ -127,19 +133,21 @@ mod opening {
         Ok(tablebase)
     }
 
-    #[test]
-    fn the_prefixes_are_read() {
-        let (tables, prefixes) = (folder_with("KQvK"), TempDir::new().unwrap());
-        fs::copy(tables.path().join("KQvK.rtbw"), prefixes.path().join("KQvK.rtbw.prefix"))
-            .unwrap();
-        let engine = open(tables.path(), prefixes.path()).unwrap().spawn(1).unwrap();
-        assert_eq!(engine.wdl(&position(QUEEN)).wait().unwrap(), syzring_engine::Wdl::Win);
+    mod run {
+        use super::{super::*, *};
+
+        #[test]
+        fn the_prefixes_are_read() {
+            let (tables, prefixes) = (folder_with("KQvK"), TempDir::new().unwrap());
+            fs::copy(tables.path().join("KQvK.rtbw"), prefixes.path().join("KQvK.rtbw.prefix"))
+                .unwrap();
+            let engine = open(tables.path(), prefixes.path()).unwrap().spawn(1).unwrap();
+            assert_eq!(engine.wdl(&position(QUEEN)).wait().unwrap(), syzring_engine::Wdl::Win);
+        }
     }
 }
 
 mod json {
-    use super::*;
-
     use std::{
         error::Error,
         time::{Duration, Instant},
@@ -153,18 +161,20 @@ mod json {
         Ok(serde_json::to_string(&report)?)
     }
 
-    #[tokio::test]
-    async fn it_is_the_servers() {
-        let server = Server::with_flags(&[]);
-        for fen in [QUEEN, MATED, FOUR_PIECES] {
-            assert_eq!(answer(prober().engine(), fen).await.unwrap(), server.probe(fen).text());
+    mod run {
+        use super::{super::*, *};
+
+        #[tokio::test]
+        async fn it_is_the_servers() {
+            let server = Server::with_flags(&[]);
+            for fen in [QUEEN, MATED, FOUR_PIECES] {
+                assert_eq!(answer(prober().engine(), fen).await.unwrap(), server.probe(fen).text());
+            }
         }
     }
 }
 
 mod mounting {
-    use super::*;
-
     use axum::Router;
     use syzring::{Routes, RoutesConfig};
     use syzring_engine::Tablebase;
@@ -174,16 +184,18 @@ mod mounting {
         Ok(app.nest_service("/tablebase/", routes))
     }
 
-    #[test]
-    fn the_routes_answer_under_the_prefix() {
-        let host = Host::serve(mount(Router::new(), prober().tablebase()).unwrap());
-        assert_eq!(host.get(&format!("/tablebase{}", probe_path(QUEEN))).json()["dtz"], 9);
+    mod run {
+        use super::{super::*, *};
+
+        #[test]
+        fn the_routes_answer_under_the_prefix() {
+            let host = Host::serve(mount(Router::new(), prober().tablebase()).unwrap());
+            assert_eq!(host.get(&format!("/tablebase{}", probe_path(QUEEN))).json()["dtz"], 9);
+        }
     }
 }
 
 mod mirrors {
-    use super::*;
-
     use std::error::Error;
     use syzring_engine::{Catalog, Config, DiskCache, Network, Tablebase, Variant};
 
@@ -199,15 +211,20 @@ mod mirrors {
         Ok(Tablebase::new(catalog, config)?)
     }
 
-    #[test]
-    fn a_mirror_answers() {
-        let (mirror, folder) = (Mirror::of(&generated_tables()), TempDir::new().unwrap());
-        let cache = DiskCache::open(folder.path(), Some(20 << 20)).unwrap();
-        let mut config = syzring_engine::NetworkConfig::default();
-        (config.disk_cache, config.use_proxy) = (Some(cache.clone()), false);
-        let tablebase = open_remote(&Network::new(config).unwrap(), &mirror.address, cache.clone());
-        let engine = tablebase.unwrap().spawn(1).unwrap();
-        assert_eq!(engine.dtz(&position(QUEEN)).wait().unwrap().plies, 9);
-        cache.flush();
+    mod run {
+        use super::{super::*, *};
+
+        #[test]
+        fn a_mirror_answers() {
+            let (mirror, folder) = (Mirror::of(&generated_tables()), TempDir::new().unwrap());
+            let cache = DiskCache::open(folder.path(), Some(20 << 20)).unwrap();
+            let mut config = syzring_engine::NetworkConfig::default();
+            (config.disk_cache, config.use_proxy) = (Some(cache.clone()), false);
+            let tablebase =
+                open_remote(&Network::new(config).unwrap(), &mirror.address, cache.clone());
+            let engine = tablebase.unwrap().spawn(1).unwrap();
+            assert_eq!(engine.dtz(&position(QUEEN)).wait().unwrap().plies, 9);
+            cache.flush();
+        }
     }
 }
