@@ -60,12 +60,13 @@ pub fn connect(address: &str) -> Client<TcpStream> {
     Client::new(stream)
 }
 
+/// Waits for a state that the server must reach. It is not for trying a scenario until it passes.
 #[track_caller]
 pub fn eventually(mut condition: impl FnMut() -> bool) {
     let start = Instant::now();
     while !condition() {
         assert!(start.elapsed() < PATIENCE, "waited in vain");
-        thread::sleep(Duration::from_millis(50));
+        thread::sleep(start.elapsed().clamp(Duration::from_millis(1), Duration::from_millis(50)));
     }
 }
 
