@@ -21,7 +21,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use syzring_engine::{Catalog, Config, Storage, Tablebase, Variant};
 use tempfile::TempDir;
 use tokio::{
-    io::AsyncWriteExt,
+    io::{AsyncReadExt, AsyncWriteExt},
     sync::{Semaphore, SemaphorePermit},
     task::JoinHandle,
 };
@@ -84,17 +84,23 @@ impl Rig {
         TokioIo::new(client)
     }
 
-    /// Sends a request on a connection of its own. Aborting the task hangs up.
+    /// Sends a request on a connection of its own, and returns once a worker has read it. The task
+    /// gives the status, and aborting it hangs up.
     async fn send(&self, request: Request<String>) -> JoinHandle<u16> {
-        let (mut sender, connection) = http1::handshake(self.connect().await).await.unwrap();
-        let task = tokio::spawn(async move {
-            let reply = sender.send_request(request);
-            let (reply, _) = tokio::join!(reply, connection);
-            reply.unwrap().status().as_u16()
-        });
-        // Time for the worker to take it up. Too little would weaken a test, but not fail it.
-        tokio::time::sleep(Duration::from_millis(30)).await;
-        task
+        let (mut client, server) = tokio::net::UnixStream::pair().unwrap();
+        let server = server.into_std().unwrap();
+        let unread = server.try_clone().unwrap();
+        let (method, uri, body) = (request.method(), request.uri(), request.body());
+        let headers = format!("Connection: close\r\nContent-Length: {}", body.len());
+        let text = format!("{method} {uri} HTTP/1.1\r\n{headers}\r\n\r\n{body}");
+        client.write_all(text.as_bytes()).await.unwrap();
+        self.workers.assign(server.into(), Audience::All, usize::MAX).await.unwrap();
+        self.until(|_| rustix::io::ioctl_fionread(&unread).unwrap() == 0).await;
+        tokio::spawn(async move {
+            let mut reply = String::new();
+            client.read_to_string(&mut reply).await.unwrap();
+            reply.split(' ').nth(1).unwrap().parse().unwrap()
+        })
     }
 
     async fn text(&self, request: Request<String>) -> (u16, String) {

@@ -1,22 +1,22 @@
 //! When a batch goes on and when it waits: beside other requests, behind a slow client, and before
 //! a slow source.
 //!
-//! No test here measures a duration. Where an order of events needs some luck, the test tries
-//! until it has seen that order, which a faulty server never shows.
+//! No test here measures a duration. The timeouts themselves are tested on a paused clock, in
+//! `http/batch`.
 
 use std::{
     fs,
-    io::{BufRead, BufReader, ErrorKind, Read, Write},
+    io::{BufRead, BufReader, ErrorKind, Write},
     mem,
     net::{TcpListener, TcpStream},
     thread,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, prlimit};
 
 use crate::{
-    client::{Client, json_lines},
+    client::{Client, Reply, json_lines},
     harness::{PATIENCE, PAWN, QUEEN, ROOK, Server, eventually, probe_path},
     http2::Http2,
 };
@@ -28,15 +28,15 @@ const ANSWERED: &str = "syzring_batch_positions_total";
 const EIGHT_PIECES: &str = "1r2k1n1/4p3/8/8/8/8/4P3/1R2K1N1 w - - 0 1";
 
 /// An Op1 endpoint that keeps each position waiting until the test answers it.
-struct Source(TcpListener);
+struct Op1(TcpListener);
 
-impl Source {
+impl Op1 {
     /// Also starts a server that asks this source, and that has no tables to wait for.
-    fn with_server(flags: &[&str]) -> (Source, Server) {
+    fn with_server(flags: &[&str]) -> (Op1, Server) {
         let socket = TcpListener::bind("127.0.0.1:0").unwrap();
         socket2::SockRef::from(&socket).set_read_timeout(Some(PATIENCE)).unwrap();
         let endpoint = format!("--op1-endpoint=http://{}/", socket.local_addr().unwrap());
-        (Source(socket), Server::on_one_worker(&[flags, &[&endpoint]].concat()))
+        (Op1(socket), Server::on_one_worker(&[flags, &[&endpoint]].concat()))
     }
 
     /// Waits for the server's next question.
@@ -71,24 +71,31 @@ fn start_batch(server: &Server, path: &str, fens: &[&str]) -> Client<TcpStream> 
 #[test]
 fn a_running_batch_holds_nobody_up() {
     const PATH: &str = "/standard/batch?moves=false";
-    const POSITIONS: usize = 200;
-    let server = Server::on_one_worker(&[]);
-    // Its tables are now in memory and its reply is one piece, so this batch will wait for neither
-    // the disks nor its client. Another request gets the worker only if the batch gives it up.
-    let reply = server.post(PATH, [PAWN; POSITIONS].join("\n"));
-    assert_eq!((json_lines(reply.text()).len(), reply.chunks), (POSITIONS, 1));
+    const POSITIONS: usize = 600;
+    const COUNTS: usize = 100;
+    let (server, body) = (Server::on_one_worker(&[]), [PAWN; POSITIONS].join("\n"));
+    // From here on nothing waits for a disk, and the worker has both connections.
+    let [mut batch, mut other] = [(); 2].map(|()| server.connect());
+    assert_eq!(batch.request("POST", PATH, &[], PAWN.as_bytes()).status, 200);
+    let count = |reply: Reply| reply.metric(ANSWERED) as usize - 1;
+    assert_eq!(count(other.request("GET", "/metrics", &[], b"")), 0);
 
-    let (mut other, start) = (server.connect(), Instant::now());
-    loop {
-        let mut batch = start_batch(&server, PATH, &[PAWN; POSITIONS]);
-        let answered = other.request("GET", "/metrics", &[], b"").metric(ANSWERED) as usize;
-        while batch.receive_chunk().is_some() {}
-        // The worker wrote this count between the first line of the batch and its last.
-        if !answered.is_multiple_of(POSITIONS) {
-            break;
-        }
-        assert!(start.elapsed() < PATIENCE, "no request was answered during a batch");
+    // The worker finds all these requests waiting, so it does not matter how quick the clients are.
+    server.signal(Signal::STOP);
+    batch.ask("POST", PATH, &[], body.as_bytes());
+    (0..COUNTS).for_each(|_| other.ask("GET", "/metrics", &[], b""));
+    server.signal(Signal::CONT);
+    let counts = [(); COUNTS].map(|()| count(other.receive()));
+
+    // Between two pieces a batch may have to wait for its client. Within one, another request gets
+    // the worker only if the batch gives it up.
+    assert_eq!(batch.receive_head().status, 200);
+    let mut ends = vec![0];
+    while let Some(piece) = batch.receive_chunk() {
+        ends.push(ends[ends.len() - 1] + json_lines(str::from_utf8(&piece).unwrap()).len());
     }
+    assert_eq!(ends.last(), Some(&POSITIONS));
+    assert!(counts.iter().any(|count| !ends.contains(count)), "{counts:?} {ends:?}");
 }
 
 #[test]
@@ -120,7 +127,7 @@ fn a_single_request_overtakes_the_mainlines_that_came_before_it() {
 
 #[test]
 fn a_batch_beyond_the_most_that_may_run_is_refused() {
-    let (source, server) = Source::with_server(&["--max-batches=1"]);
+    let (source, server) = Op1::with_server(&["--max-batches=1"]);
     let _running = (start_batch(&server, BATCH, &[EIGHT_PIECES]), source.question());
     server.post(BATCH, QUEEN).assert_refused(503, "too many batches");
 }
@@ -149,7 +156,7 @@ fn a_batch_whose_reply_is_not_read_pauses_and_holds_nobody_up() {
 
 #[test]
 fn finished_lines_go_out_while_a_later_position_waits() {
-    let (source, server) = Source::with_server(&[]);
+    let (source, server) = Op1::with_server(&[]);
     let mut batch = start_batch(&server, BATCH, &["hello", EIGHT_PIECES]);
     let mut next_lines = || json_lines(str::from_utf8(&batch.receive_chunk().unwrap()).unwrap());
     assert_eq!(next_lines().last().unwrap()["fen"], "hello");
@@ -160,7 +167,7 @@ fn finished_lines_go_out_while_a_later_position_waits() {
 #[test]
 fn batches_share_one_window_of_positions() {
     for (path, window) in [(BATCH, 8), ("/standard/batch?moves=false", 64)] {
-        let (source, server) = Source::with_server(&[]);
+        let (source, server) = Op1::with_server(&[]);
         // A batch keeps what it has begun, and a newcomer takes only its share.
         let _held = [window, window / 2].map(|share| {
             let batch = start_batch(&server, path, &[EIGHT_PIECES; 100]);
@@ -175,31 +182,12 @@ fn batches_share_one_window_of_positions() {
 
 #[test]
 fn a_position_that_waits_too_long_fails_alone() {
-    let (_source, server) = Source::with_server(&["--timeout=50ms"]);
+    let (_source, server) = Op1::with_server(&["--timeout=50ms"]);
     let lines = json_lines(server.post(BATCH, [QUEEN, EIGHT_PIECES, ROOK].join("\n")).text());
     let single = server.probe(EIGHT_PIECES);
     assert_eq!((single.status, &lines[1]["error"]), (504, &single.text().trim_end().into()));
     assert_eq!([&lines[0], &lines[2]], [&server.probe(QUEEN).json(), &server.probe(ROOK).json()]);
     assert_eq!(server.metric("syzring_batch_failures_total"), 1.0);
-}
-
-#[test]
-fn the_time_that_a_client_does_not_read_is_no_part_of_the_timeout() {
-    let (source, server) = Source::with_server(&["--timeout=200ms"]);
-    eventually(|| {
-        let mut client = Http2::connect(&server);
-        let stream = client.ask("POST", BATCH);
-        client.send_body(stream, &format!("hello\n{EIGHT_PIECES}"));
-        let question = source.question();
-        // The first line is not taken until the timeout of the second has long passed.
-        thread::sleep(Duration::from_millis(500));
-        client.open_windows();
-        assert!(client.next_data().starts_with(b"{\"error\""));
-        // The batch has gone on by the time that this is answered.
-        server.get("/health");
-        answer(question);
-        String::from_utf8(client.next_body()).unwrap().contains("\"dtc\":5")
-    });
 }
 
 #[test]
@@ -219,24 +207,15 @@ fn a_position_that_is_refused_for_overload_asks_again() {
     assert_eq!(client.receive().json()["dtz"], 9);
 }
 
-/// Uploads blank lines in so many steps, 50 ms apart, and returns the status of the reply.
-fn upload_status(server: &Server, steps: usize, step_bytes: usize) -> Option<u16> {
-    let mut socket = TcpStream::connect(&server.address).unwrap();
-    let length = steps * step_bytes;
-    let _ = write!(socket, "POST {BATCH} HTTP/1.1\r\nContent-Length: {length}\r\n\r\n");
-    for _ in 0..steps {
-        thread::sleep(Duration::from_millis(50));
-        // A server that has refused the body hangs up.
-        let _ = socket.write_all(&vec![b'\n'; step_bytes]);
-    }
-    let mut start = [0; "HTTP/1.1 200".len()];
-    socket.read_exact(&mut start).ok()?;
-    str::from_utf8(&start["HTTP/1.1 ".len()..]).unwrap().parse().ok()
-}
-
 #[test]
-fn a_batch_may_be_uploaded_for_longer_than_the_idle_timeout_but_not_in_a_trickle() {
-    let server = Server::with_flags(&["--idle-timeout=500ms"]);
-    eventually(|| upload_status(&server, 20, 4096) == Some(200));
-    eventually(|| upload_status(&server, 20, 16) == Some(408));
+fn a_connection_is_not_idle_while_a_batch_is_uploaded() {
+    const STEPS: usize = 80;
+    let server = Server::with_flags(&["--idle-timeout=2s"]);
+    let (mut client, step) = (server.connect(), [b'\n'; 16 << 10]);
+    client.begin_batch(STEPS * step.len());
+    for _ in 0..STEPS {
+        thread::sleep(Duration::from_millis(50));
+        client.send(&step);
+    }
+    assert_eq!(client.receive().status, 200);
 }

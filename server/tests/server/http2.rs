@@ -84,11 +84,6 @@ impl Http2 {
         }
     }
 
-    /// The next frame of data of any stream.
-    pub fn next_data(&mut self) -> Vec<u8> {
-        self.receive(DATA).expect("the server hung up").1
-    }
-
     /// If it is, the server has also read all that was sent before.
     pub fn is_open(&mut self) -> bool {
         self.send(PING, 0, 0, &[0; 8]);

@@ -58,10 +58,10 @@ pub fn pieces(
         move |request, entry| Rc::clone(&asking).outcome(request.batch(), entry),
     );
     let pieces = Pieces { outcomes: outcomes.fuse(), write, slice_start: Instant::now() };
-    let start = (Box::new(pieces), batch, Instant::now());
+    let start = (Box::new(pieces), batch, time::Instant::now());
     stream::unfold(start, async |(mut pieces, batch, handed_out)| {
         batch.paused.set(batch.paused.get() + handed_out.elapsed());
-        Some((pieces.next().await?, (pieces, batch, Instant::now())))
+        Some((pieces.next().await?, (pieces, batch, time::Instant::now())))
     })
     .boxed_local()
 }
@@ -153,11 +153,60 @@ impl<S: Stream<Item = Outcome> + Unpin, W: FnMut(&Outcome, &mut Vec<u8>)> Pieces
 
 #[cfg(test)]
 mod tests {
+    use std::{fs::File, io, os::unix::fs::FileExt, path::Path};
+
+    use syzring_engine::{Catalog, Config, Scope, Storage, Tablebase, Variant};
+
     use super::*;
+    use crate::{http::shared::HttpArgs, observe::metrics::Metrics, query::question::DtcMode};
+
+    /// A disk on which no read ends before this moment.
+    struct StalledUntil(time::Instant);
+
+    impl Storage for StalledUntil {
+        async fn read_at(&self, path: &Path, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+            time::sleep_until(self.0).await;
+            File::open(path)?.read_at(buffer, offset)
+        }
+    }
+
+    /// The second line of a batch whose client takes an hour over the first, and whose disk is stalled
+    /// for so much longer.
+    async fn line_after_a_pause(further_stall: Duration) -> String {
+        let (pause, mut catalog) = (Duration::from_secs(3600), Catalog::new());
+        catalog.add_folder(Variant::Standard, syzring_fixtures::generated_tables()).unwrap();
+        let mut config = Config::default();
+        // Checking a table takes a thread, which the paused clock would not wait for.
+        config.trust = true;
+        let disk = StalledUntil(time::Instant::now() + pause + further_stall);
+        let tablebase = Tablebase::with_storage(catalog, config, disk).unwrap();
+        let shared =
+            Shared::new(&HttpArgs::default(), &tablebase, Default::default(), Metrics::new(None));
+        let app = App::new(Arc::new(shared.unwrap()), tablebase.local().unwrap());
+
+        let lines = ["hello", "8/8/8/8/8/4k3/8/5K1Q w"];
+        let entries = lines.map(|line| ListEntry::of_line(line.as_bytes(), Variant::Standard));
+        let question = Question::Probe { scope: Scope::FULL, dtc: DtcMode::Never };
+        let mut pieces = pieces(&app, question, entries.into(), |(entry, result), out| {
+            list::append_json_line(entry, result.as_ref(), out);
+        });
+        assert!(pieces.next().await.unwrap().starts_with(b"{\"error\""));
+        time::sleep(pause).await;
+        String::from_utf8(pieces.next().await.unwrap()).unwrap()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_time_that_a_client_does_not_read_is_no_part_of_the_timeout() {
+        for (stall_s, expected) in [(29, r#""dtz":9"#), (31, "did not answer within 30s")] {
+            let line = line_after_a_pause(Duration::from_secs(stall_s));
+            let line = tokio::task::LocalSet::new().run_until(line).await;
+            assert!(line.contains(expected), "{line}");
+        }
+    }
 
     #[tokio::test]
     async fn a_batch_yields_after_each_line_that_uses_up_its_time_slice() {
-        let entry = || ListEntry::of_line(b"", syzring_engine::Variant::Standard);
+        let entry = || ListEntry::of_line(b"", Variant::Standard);
         let outcomes =
             stream::iter(1..=3).map(|_| (entry(), Err(QueryError::TimedOut(Duration::ZERO))));
         let written = Cell::new(0);

@@ -4,8 +4,9 @@
 //! still get a 400 or a 413, and most clients do not read until they have finished writing anyway.
 
 mod answers;
+mod upload;
 
-use std::{future::poll_fn, pin::Pin, rc::Rc, thread, time::Duration};
+use std::{rc::Rc, thread};
 
 use bytes::Bytes;
 use futures_lite::future::yield_now;
@@ -21,13 +22,9 @@ use syzring_positions::{
     entry::ListEntry,
     reader::{Piece, Splitter},
 };
-use tokio::{
-    sync::{Semaphore, oneshot},
-    task,
-    time::{self, Instant},
-};
+use tokio::sync::{Semaphore, oneshot};
 
-use self::answers::Outcome;
+use self::{answers::Outcome, upload::Upload};
 use super::{
     app::{App, Client},
     body::{Body, Pieces, RequestBody, Response},
@@ -48,18 +45,11 @@ use crate::{
 
 const MAX_BODY_BYTES: usize = 32 << 20;
 
-/// How much of a refused body is still read. Closing on a client that is sending would reset the
-/// connection, or its stream in HTTP/2, and clients such as curl would then not show the reason.
-const MAX_DISCARDED_BYTES: usize = 8 * MAX_BODY_BYTES;
-
 /// How much of a body is parsed between two pauses. In PGN, that can be 500 positions.
 const STEP_BYTES: usize = 2 << 10;
 
 /// A record is parsed in one go. One as long as this could hold a worker for milliseconds.
 const LONG_RECORD_BYTES: usize = 16 << 10;
-
-/// The least that a body must average, so that a trickle cannot hold its memory for ever.
-const MIN_BYTES_PER_SECOND: u32 = 16 << 10;
 
 pub async fn respond(
     app: &Rc<App>,
@@ -218,44 +208,6 @@ fn check_bytes(bytes: usize) -> Result<(), Failure> {
 
 fn check_size(size: usize, limit: usize, unit: &'static str) -> Result<(), Failure> {
     if size > limit { Err(Failure::TooLarge { limit, unit }) } else { Ok(()) }
-}
-
-/// A request body that times out if it pauses for too long, or arrives too slowly on average.
-struct Upload {
-    body: RequestBody,
-    max_pause: Duration,
-    /// How long the next data may take. Waiting uses it up, and each byte adds to it.
-    time_left: Duration,
-}
-
-impl Upload {
-    fn new(body: RequestBody, max_pause: Duration) -> Upload {
-        Upload { body, max_pause, time_left: max_pause }
-    }
-
-    async fn next(&mut self) -> Result<Option<Bytes>, Failure> {
-        let frame = poll_fn(|cx| Pin::new(&mut self.body).poll_frame(cx));
-        let start = Instant::now();
-        let frame = time::timeout(self.time_left, frame).await;
-        self.time_left = self.time_left.saturating_sub(start.elapsed());
-        let frame = frame.map_err(|_| Failure::SlowBody)?;
-        // Trailers hold no data.
-        let data = frame.transpose()?.map(|frame| frame.into_data().unwrap_or_default());
-        let bytes = data.as_ref().map_or(0, Bytes::len);
-        let earned = Duration::from_secs(bytes as u64) / MIN_BYTES_PER_SECOND;
-        self.time_left = (self.time_left + earned).min(self.max_pause);
-        Ok(data)
-    }
-
-    async fn discard(&mut self) {
-        let mut bytes = 0;
-        while bytes < MAX_DISCARDED_BYTES
-            && let Ok(Some(data)) = self.next().await
-        {
-            bytes += data.len();
-            task::yield_now().await;
-        }
-    }
 }
 
 fn compressed(pieces: impl Stream<Item = Vec<u8>>) -> impl Stream<Item = Bytes> {
