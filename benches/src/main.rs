@@ -89,3 +89,20 @@ fn main() -> ExitCode {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_manuals_command_lines_are_accepted() {
+        syzring_fixtures::manual::assert_commands_parse("syzring-bench", |words| {
+            // The parser loads a drive's profile, and the reader's own is not here.
+            let words = words.iter().map(|word| if word.ends_with(".toml") { "hdd" } else { word });
+            match Command::try_parse_from(words) {
+                Err(error) if error.use_stderr() => Err(error.to_string()),
+                _ => Ok(()),
+            }
+        });
+    }
+}

@@ -103,3 +103,19 @@ fn without_logins(message: &str) -> String {
 fn is_broken_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_manuals_command_lines_are_accepted() {
+        syzring_fixtures::manual::assert_commands_parse(
+            "syzring",
+            |words| match Cli::try_parse_from(words) {
+                Err(error) if error.use_stderr() => Err(error.to_string()),
+                _ => Ok(()),
+            },
+        );
+    }
+}
