@@ -127,6 +127,7 @@ mod tests {
         let mut file = tempfile::tempfile().unwrap();
         image.write_with_checksum(&file).unwrap();
         let mut bytes = Vec::new();
+        file.rewind().unwrap();
         file.read_to_end(&mut bytes).unwrap();
         assert_eq!(bytes.len(), 3 * CHUNK_BYTES + 64 + Checksum::BYTES);
         assert!(bytes[CHUNK_BYTES - 4..].starts_with(b"\0across a boundary\0"));
