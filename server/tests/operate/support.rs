@@ -6,9 +6,10 @@ use std::{
     path::Path,
     process::{Command, Stdio},
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 pub use syzring_fixtures::shared;
@@ -128,17 +129,17 @@ pub fn has_checkpoint(state_file: &Path) -> bool {
     fs::read_to_string(state_file).is_ok_and(|state| state.contains("\"offset\""))
 }
 
-/// Lets a command run in slow motion, so that it cannot finish unseen, and kills it when `ready`.
+/// Lets a command read only 64 MiB a second, so that it cannot finish unseen, and kills it when `ready`.
 pub fn kill_when(mut command: Command, ready: impl Fn() -> bool) {
-    let mut child = command.stdout(Stdio::null()).spawn().unwrap();
-    let id = child.id() as libc::pid_t;
+    let (mut child, start) = (command.stdout(Stdio::null()).spawn().unwrap(), Instant::now());
     while !ready() {
         assert_eq!(child.try_wait().unwrap(), None, "it ended first");
-        for (signal, pause_ms) in [(libc::SIGCONT, 2), (libc::SIGSTOP, 50)] {
-            // SAFETY: no memory is involved, and the child has not been reaped.
-            unsafe { libc::kill(id, signal) };
-            thread::sleep(Duration::from_millis(pause_ms));
-        }
+        let counts = fs::read_to_string(format!("/proc/{}/io", child.id())).unwrap();
+        let read_bytes: f64 = counts.split_whitespace().nth(1).unwrap().parse().unwrap();
+        let is_ahead = read_bytes > start.elapsed().as_secs_f64() * f64::from(64 << 20);
+        let signal = if is_ahead { Signal::STOP } else { Signal::CONT };
+        kill_process(Pid::from_child(&child), signal).unwrap();
+        thread::sleep(Duration::from_millis(1));
     }
     child.kill().unwrap();
     child.wait().unwrap();

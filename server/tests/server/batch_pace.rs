@@ -16,7 +16,7 @@ use std::{
 use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, prlimit};
 
 use crate::{
-    client::{Client, Reply, json_lines},
+    client::{Client, json_lines},
     harness::{PATIENCE, PAWN, QUEEN, ROOK, Server, eventually, probe_path},
     http2::Http2,
 };
@@ -74,18 +74,20 @@ fn a_running_batch_holds_nobody_up() {
     const POSITIONS: usize = 600;
     const COUNTS: usize = 100;
     let (server, body) = (Server::on_one_worker(&[]), [PAWN; POSITIONS].join("\n"));
-    // From here on nothing waits for a disk, and the worker has both connections.
-    let [mut batch, mut other] = [(); 2].map(|()| server.connect());
+    // From here on nothing waits for a disk, and the worker has all the connections.
+    let (mut batch, mut others) = (server.connect(), [(); COUNTS].map(|()| server.connect()));
     assert_eq!(batch.request("POST", PATH, &[], PAWN.as_bytes()).status, 200);
-    let count = |reply: Reply| reply.metric(ANSWERED) as usize - 1;
-    assert_eq!(count(other.request("GET", "/metrics", &[], b"")), 0);
+    for other in &mut others {
+        assert_eq!(other.request("GET", "/health", &[], b"").status, 200);
+    }
 
-    // The worker finds all these requests waiting, so it does not matter how quick the clients are.
+    // The worker finds all these requests waiting, and each reply fits into its socket. So it does
+    // not matter how quick the clients are.
     server.signal(Signal::STOP);
     batch.ask("POST", PATH, &[], body.as_bytes());
-    (0..COUNTS).for_each(|_| other.ask("GET", "/metrics", &[], b""));
+    others.iter_mut().for_each(|other| other.ask("GET", "/metrics", &[], b""));
     server.signal(Signal::CONT);
-    let counts = [(); COUNTS].map(|()| count(other.receive()));
+    let counts = others.map(|mut other| other.receive().metric(ANSWERED) as usize - 1);
 
     // Between two pieces a batch may have to wait for its client. Within one, another request gets
     // the worker only if the batch gives it up.
