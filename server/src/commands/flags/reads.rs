@@ -4,9 +4,8 @@
 use std::{sync::LazyLock, time::Duration};
 
 use bytesize::ByteSize;
-use syzring_engine::{
-    Backend, Catalog, Config, IoPriority, Order, Speculate, internals::catalog_files,
-};
+use syzring_engine::{Backend, Catalog, Config, IoPriority, Order, Speculate};
+use syzring_files::catalog::inspect::catalog_files;
 use syzring_upkeep::units;
 
 use crate::util::memory;

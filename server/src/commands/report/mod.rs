@@ -11,8 +11,9 @@ use std::{
 
 use anyhow::{Context, ensure};
 use serde::Serialize;
-use syzring_engine::{Variant, fen, internals::Material};
+use syzring_engine::{Variant, fen};
 use syzring_positions::{access_log::LoggedRequest, file::read_lines, progress};
+use syzring_syzygy::table::Material;
 
 use self::{
     group::{Group, Summary},

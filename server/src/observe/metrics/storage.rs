@@ -2,10 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use syzring_engine::{
-    DeviceStatistics, DiskCacheStatistics, RemoteStatistics, Tablebase,
-    internals::disks::{DiskStat, Stack},
-};
+use syzring_engine::{DeviceStatistics, DiskCacheStatistics, RemoteStatistics, Tablebase};
+use syzring_files::catalog::disks::{DiskStat, Stack};
 use syzring_upkeep::scrub::ScrubStatus;
 
 use super::text::Text;
