@@ -2,22 +2,10 @@
 
 use std::{fs::File, io, ops::Range, os::unix::fs::FileExt, path::Path};
 
-use syzring_syzygy::table::{
-    Layout, Marks, Material, Metric, Purpose, Source, Stop, TableName, Variant,
-};
+use syzring_syzygy::table::{Layout, Marks, Purpose, Source, Stop, TableName};
 
-use super::{Catalog, Files, Listing, walk};
+use super::{Listing, walk};
 use crate::error::CatalogError;
-
-/// The name of an endgame's table.
-pub fn table_name(variant: Variant, material: Material, metric: Metric) -> TableName {
-    TableName::new(variant, material, metric)
-}
-
-/// The endgame of a table.
-pub fn table_material(name: TableName) -> Material {
-    name.material
-}
 
 /// Every table file under a folder, in the order in which a catalog adds them, and what could not
 /// be listed.
@@ -27,11 +15,6 @@ pub fn list_tables(folder: &Path) -> (Vec<(TableName, Listing)>, Vec<CatalogErro
         Ok((found, scan)) => (found.into_iter().filter_map(named).collect(), scan.rejected),
         Err(error) => (Vec::new(), vec![error]),
     }
-}
-
-/// Each table with its files.
-pub fn catalog_files(catalog: &Catalog) -> impl Iterator<Item = (TableName, Files)> {
-    catalog.tables()
 }
 
 /// The offsets at which a table's sparse indexes end, and at which its block lengths end. A lookup

@@ -5,12 +5,12 @@
 //!
 //! | Module | Step |
 //! |---|---|
-//! | [`material`], [`name`] | The pieces on the board name the table. |
-//! | [`layout`] | The table's header says which subtable holds the position. |
-//! | [`index`], [`squares`] | The squares of the pieces give an index into that subtable. |
-//! | [`blocks`] | The sparse index and the block lengths lead to the block with that index. |
-//! | [`recent`] | A block that was found lately needs no such search. |
-//! | [`decode`], [`code`] | The subtable's Huffman code decodes the block. |
+//! | `material`, `name` | The pieces on the board name the table. |
+//! | `layout` | The table's header says which subtable holds the position. |
+//! | `index`, `squares` | The squares of the pieces give an index into that subtable. |
+//! | `blocks` | The sparse index and the block lengths lead to the block with that index. |
+//! | `recent` | A block that was found lately needs no such search. |
+//! | `decode`, `code` | The subtable's Huffman code decodes the block. |
 //!
 //! Beside the decoder lie the formats of the two kinds of checksum: `checksum` for the one that
 //! ends every table, and [`seal`] for syzring's own checksum files. `write` makes tables, and

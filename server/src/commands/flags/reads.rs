@@ -5,7 +5,6 @@ use std::{sync::LazyLock, time::Duration};
 
 use bytesize::ByteSize;
 use syzring_engine::{Backend, Catalog, Config, IoPriority, Order, Speculate};
-use syzring_files::catalog::inspect::catalog_files;
 use syzring_upkeep::units;
 
 use crate::util::memory;
@@ -136,7 +135,7 @@ impl ReadArgs {
             tracing::info!("block cache: {size}");
             return size.0;
         }
-        let sizes = catalog_files(catalog).map(|(_, files)| files.table.size().unwrap_or(u64::MAX));
+        let sizes = catalog.tables().map(|(_, files)| files.table.size().unwrap_or(u64::MAX));
         let memory = memory::limit_bytes();
         let bytes = default_block_cache(memory, sizes.fold(0, u64::saturating_add));
         let (size, memory) = (ByteSize(bytes), ByteSize(memory));

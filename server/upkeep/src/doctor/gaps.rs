@@ -6,7 +6,6 @@
 use std::collections::BTreeSet;
 
 use syzring_engine::{Catalog, Metric, TableName, Variant};
-use syzring_files::catalog::inspect::{table_material, table_name};
 use syzring_positions::abridged;
 
 use super::findings::Findings;
@@ -14,7 +13,7 @@ use super::findings::Findings;
 pub fn examine(catalog: &Catalog, findings: &mut Findings) {
     let present = BTreeSet::from_iter(catalog.table_names());
     let has_dtz_table = |name: &TableName| {
-        present.contains(&table_name(name.variant(), table_material(*name), Metric::Dtz))
+        present.contains(&TableName::new(name.variant(), name.material, Metric::Dtz))
     };
     for mut gap in catalog.gaps() {
         let halves = Vec::from_iter(gap.tables.extract_if(.., |name| has_dtz_table(name)));
@@ -42,7 +41,7 @@ fn download_command(tables: &[TableName]) -> Option<String> {
     };
     let endgames = match tables {
         few if few.len() <= 3 => {
-            Vec::from_iter(few.iter().map(|&it| table_material(it).to_string())).join(" ")
+            Vec::from_iter(few.iter().map(|&it| it.material.to_string())).join(" ")
         }
         _ => "ENDGAME...".to_owned(),
     };

@@ -10,10 +10,7 @@ use syzring_engine::{
     Backend, Catalog, CatalogError, Config, Statistics, TableName, Tablebase, Variant,
 };
 use syzring_files::{
-    catalog::{
-        Files, Listing,
-        inspect::{catalog_files, index_ends},
-    },
+    catalog::{Files, Listing, inspect::index_ends},
     verify::{Pass, open_uncached},
 };
 use syzring_positions::{abridged, permission::may_make_and_fill};
@@ -56,7 +53,7 @@ pub fn examine(
     let catalog = list(args, findings)?;
     gaps::examine(&catalog, findings);
 
-    let tables: Vec<_> = catalog_files(&catalog).collect();
+    let tables: Vec<_> = catalog.tables().collect();
     if let remote @ 1.. = tables.iter().filter(|(_, it)| in_use(it).any(Listing::is_remote)).count()
     {
         let message = format!("{remote} tables have remote files, whose contents are not examined");

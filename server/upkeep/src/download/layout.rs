@@ -13,7 +13,6 @@ use std::{
 use anyhow::{Context, anyhow, bail};
 use parking_lot::Mutex;
 use syzring_engine::{Metric, TableName};
-use syzring_files::catalog::inspect::table_material;
 use syzring_remote::{Mirror, MirrorError};
 use syzring_syzygy::table::is_table_size;
 
@@ -241,7 +240,7 @@ fn is_doubtful(miss: &anyhow::Error) -> bool {
 /// The folders in which mirrors are known to keep a table, that of the default mirror first.
 fn known_folders(name: TableName, unrounded: bool) -> Vec<String> {
     let metric = if name.metric() == Metric::Wdl { "wdl" } else { "dtz" };
-    let (flat, material) = (String::new(), table_material(name));
+    let (flat, material) = (String::new(), name.material);
     match name.pieces() {
         ..=5 if unrounded => vec!["3-4-5-dtz-nr/".into()],
         6 if unrounded => vec!["6-dtz-nr/".into()],

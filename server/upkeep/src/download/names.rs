@@ -4,10 +4,7 @@ use std::{collections::BTreeSet, iter::repeat_n};
 
 use shakmaty::Color;
 use syzring_engine::{Metric, TableName, Variant};
-use syzring_files::catalog::{
-    inspect::{table_material, table_name},
-    reachable,
-};
+use syzring_files::catalog::reachable;
 use syzring_syzygy::table::Material;
 
 /// Reads an endgame's name, such as `KRPvKR`.
@@ -50,7 +47,7 @@ pub fn tables(
     let named = BTreeSet::from_iter(endgames.into_iter().map(Material::normalized));
     let mut all = Vec::from_iter(if dependencies { reachable(variant, named) } else { named });
     all.sort_by_key(|material| (material.total(), material.pawns()));
-    let of = |material| metrics.iter().map(move |&it| table_name(variant, material, it));
+    let of = |material| metrics.iter().map(move |&it| TableName::new(variant, material, it));
     all.into_iter().flat_map(of).collect()
 }
 
@@ -63,7 +60,7 @@ pub fn has_unrounded_twin(name: TableName) -> bool {
 /// same tables as suicide chess, and mirrors usually have only those.
 pub fn file_names(name: TableName) -> Vec<String> {
     let own = name.to_string();
-    if name.variant() == Variant::Antichess && !table_material(name).has_pawns() {
+    if name.variant() == Variant::Antichess && !name.material.has_pawns() {
         vec![own.replace(".gtb", ".stb"), own]
     } else {
         vec![own]

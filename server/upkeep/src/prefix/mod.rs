@@ -8,7 +8,7 @@ use std::{fs::File, io, path::PathBuf};
 
 use anyhow::{Context, anyhow};
 use bytesize::ByteSize;
-use syzring_files::catalog::inspect::{index_ends, table_material};
+use syzring_files::catalog::inspect::index_ends;
 use syzring_syzygy::table::SEGMENT_BYTES;
 
 use self::{budget::Demand, traffic::Traffic};
@@ -103,7 +103,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
 
 fn demand(table: &Table, traffic: &Traffic) -> io::Result<Demand> {
     let ends = index_ends(table.name, &File::open(&table.path)?)?;
-    let lookups = traffic.get(&(table.name.variant(), table_material(table.name)));
+    let lookups = traffic.get(&(table.name.variant(), table.name.material));
     Ok(Demand {
         // With checksums, only whole segments of a prefix are used.
         ends: ends.map(|end| end.next_multiple_of(SEGMENT_BYTES).min(table.bytes)),

@@ -14,7 +14,6 @@ use anyhow::ensure;
 use bytesize::ByteSize;
 use serde::Serialize;
 use syzring_engine::{Metric, TableName};
-use syzring_files::catalog::inspect::{table_material, table_name};
 use syzring_positions::abridged;
 
 use super::{
@@ -87,7 +86,7 @@ impl Chooser<'_> {
         let stage = |table: &TableName| (table.pieces(), table.metric());
         let (mut tables, mut chosen) = (tables.to_vec(), BTreeSet::new());
         tables.sort_by_key(stage);
-        let wdl = |it: TableName| table_name(it.variant(), table_material(it), Metric::Wdl);
+        let wdl = |it: TableName| TableName::new(it.variant(), it.material, Metric::Wdl);
         let mut last = None;
         for tables in tables.chunk_by(|a, b| stage(a) == stage(b)) {
             let (is_wdl, mut tables) = (tables[0].metric() == Metric::Wdl, tables.to_vec());

@@ -8,7 +8,6 @@ use std::collections::BTreeSet;
 
 use shakmaty::{Move, Position, Role, variant::VariantPosition};
 use syzring_engine::{Metric, Scope, TableName, Variant};
-use syzring_files::catalog::inspect::table_name;
 use syzring_syzygy::table::Material;
 
 use crate::download::names;
@@ -34,7 +33,7 @@ pub fn of_probe(variant: Variant, position: &VariantPosition, scope: Scope) -> B
     probe(position, material);
     for_successors(position, material, |_| scope.moves, probe);
     let tables = needs.tables.into_iter().filter(|&(material, _)| names::exists(variant, material));
-    tables.map(|(material, metric)| table_name(variant, material, metric)).collect()
+    tables.map(|(material, metric)| TableName::new(variant, material, metric)).collect()
 }
 
 /// A line may lead anywhere.
