@@ -22,12 +22,12 @@ use shakmaty::variant::VariantPosition;
 use syzring_syzygy::{ProbeError, table::Probeable};
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore, mpsc},
-    task::unconstrained,
+    task::{unconstrained, yield_now},
     time::timeout_at,
 };
 
 use super::{Engine, LocalEngine};
-use crate::request::{Question, Request, Turn};
+use crate::request::{Question, Request, TimeSlice};
 
 /// How far a call runs ahead of its caller. If misses are rare, it takes this many items to find
 /// enough of them for the disks.
@@ -66,7 +66,8 @@ impl SharedRoom {
     }
 }
 
-/// The answers for many positions or other items, one for each and in their order. There are three ways to get them:
+/// The answers for many positions or other items, one for each and in their order. There are three
+/// ways to get them:
 ///
 /// - Await it, for a `Vec`.
 /// - Poll it as a [`Stream`], on any runtime.
@@ -259,16 +260,18 @@ impl<T: Send + 'static> Chunk<T> {
     ) {
         let count = items.len();
         let sharing_the_thread = pin!(stream::unfold(
-            (items.into_iter(), Turn::begin()),
-            async |(mut items, mut turn)| {
-                turn.share().await;
-                Some((items.next()?, (items, turn)))
+            (items.into_iter(), TimeSlice::begin()),
+            async |(mut items, mut time_slice)| {
+                time_slice.yield_if_over().await;
+                Some((items.next()?, (items, time_slice)))
             }
         ));
         let ask = |request, item| self.terms.ask(request, item, questions);
         let mut runs = engine.call_all(sharing_the_thread, || count, ask).ready_chunks(count);
         while let Some(run) = runs.next().await {
             let _ = self.runs.try_send(run);
+            // The end of a time slice also ends a run. Polled again at once, it would not yield.
+            yield_now().await;
         }
     }
 }

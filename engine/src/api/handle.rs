@@ -46,7 +46,7 @@ struct Threads {
     /// One queue for each thread. The list is empty after shutdown.
     queues: RwLock<Vec<mpsc::Sender<Job>>>,
     /// Counts the questions, which go to the threads in turn.
-    turn: AtomicUsize,
+    sent: AtomicUsize,
     running: Mutex<Vec<JoinHandle<()>>>,
     wishes: Wishes,
     bulk_room: SharedRoom,
@@ -62,7 +62,7 @@ impl Engine {
         Ok(Engine(Arc::new(Threads {
             tablebase: tablebase.clone(),
             queues: RwLock::new(queues),
-            turn: AtomicUsize::new(0),
+            sent: AtomicUsize::new(0),
             running: Mutex::new(running),
             wishes: Wishes::default(),
             bulk_room: SharedRoom::new(threads),
@@ -211,8 +211,8 @@ impl Engine {
     ) -> Result<(), ProbeError> {
         let job: Job = Box::new(|local| Box::pin(job(local)));
         let queues = self.queues();
-        let turn = self.0.turn.fetch_add(1, Relaxed).checked_rem(queues.len());
-        queues[turn.ok_or(ProbeError::ShutDown)?].try_send(job).map_err(|error| match error {
+        let next = self.0.sent.fetch_add(1, Relaxed).checked_rem(queues.len());
+        queues[next.ok_or(ProbeError::ShutDown)?].try_send(job).map_err(|error| match error {
             mpsc::error::TrySendError::Full(_) => ProbeError::Overloaded,
             mpsc::error::TrySendError::Closed(_) => ProbeError::ShutDown,
         })

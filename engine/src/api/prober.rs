@@ -71,8 +71,9 @@ impl Prober {
         Prober { engine, threads: Arc::default(), leaves_wishes: true }
     }
 
-    /// A clone whose reads do not go on when a [`Wait`] is over. With [`Wait::Never`] it starts none,
-    /// which suits a caller who takes each miss to the [engine](Prober::engine) itself.
+    /// A clone whose reads do not go on when a [`Wait`] is over. With [`Wait::Never`] a miss starts
+    /// none, which suits a caller who takes each miss to the [engine](Prober::engine) itself. A hit
+    /// still keeps [look-ahead](Config::look_ahead) going.
     #[must_use]
     pub fn without_wishes(&self) -> Prober {
         Prober { leaves_wishes: false, ..self.clone() }
@@ -146,8 +147,8 @@ impl Prober {
                 return self.ask_the_engine(question, position, wait);
             };
             // What look-ahead has made quick needs a look-ahead too, or the chain would break.
-            let plan = |moves| LookAhead::plan(thread, position, moves, 0, self.leaves_wishes);
-            if let Some(look_ahead) = question.moves(&answer).and_then(plan) {
+            let plan = |report| LookAhead::plan(thread, position, report, 0, true);
+            if let Some(look_ahead) = Q::report_with_moves(&answer).and_then(plan) {
                 let _ = self.engine.send(async |local| look_ahead.start(local.worker()));
             }
             Ok(answer)

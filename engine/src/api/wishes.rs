@@ -15,7 +15,7 @@ use syzring_syzygy::ProbeError;
 use tokio::sync::watch;
 
 use super::{LocalEngine, LocalFuture};
-use crate::request::{Question, Request, Turn};
+use crate::request::{Question, Request, TimeSlice};
 
 const MAX_WAITING: usize = 1024;
 
@@ -78,13 +78,13 @@ impl Runner {
     pub async fn run(mut self, engine: LocalEngine) {
         let mut cancelled = self.cancelled.clone();
         let work = async {
-            let mut turn = Turn::begin();
+            let mut time_slice = TimeSlice::begin();
             while let Some(wish) = self.next() {
                 let request = engine.request().batch().never_refused();
                 if let Some(error) = wish(request.deadline(Instant::now() + STALE_AFTER)).await {
                     self.warn_of(&error);
                 }
-                turn.share().await;
+                time_slice.yield_if_over().await;
             }
         };
         tokio::select! {

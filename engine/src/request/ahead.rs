@@ -6,8 +6,8 @@
 //!
 //! - An endgame's *coldness* says whether its probes have lately waited for a slow device. If not,
 //!   looking ahead would only cost processor time.
-//! - The [`Allowance`](crate::schedule::Allowance) says whether looking ahead has lately been of use. If requests are unrelated,
-//!   it would only get in their way.
+//! - The [`Allowance`](crate::schedule::Allowance) says whether looking ahead has lately been of
+//!   use. If requests are unrelated, it would only get in their way.
 //!
 //! It never reads from a remote host, which may be somebody else's or charge for each request.
 
@@ -52,16 +52,10 @@ pub struct LookAhead {
 
 impl Request {
     /// Starts a look-ahead from a position that has just been probed, if that is worthwhile.
-    pub(super) fn look_ahead(
-        &self,
-        position: &VariantPosition,
-        report: &Report,
-        scope: Scope,
-        slow_reads: u32,
-    ) {
-        let is_wanted = self.looks_ahead && self.class == Class::Needed && !self.is_cached_only;
-        let thread = &self.worker.thread;
-        if let Some(it) = LookAhead::plan(thread, position, (report, scope), slow_reads, is_wanted)
+    pub(super) fn look_ahead(&self, position: &VariantPosition, report: &Report, slow_reads: u32) {
+        let (thread, is_wanted) = (&self.worker.thread, self.options.looks_ahead);
+        if (is_wanted || slow_reads > 0)
+            && let Some(it) = LookAhead::plan(thread, position, report, slow_reads, is_wanted)
         {
             it.start(&self.worker);
         }
@@ -74,7 +68,7 @@ impl LookAhead {
     pub fn plan(
         thread: &ThreadState,
         position: &VariantPosition,
-        (report, scope): (&Report, Scope),
+        report: &Report,
         slow_reads: u32,
         is_wanted: bool,
     ) -> Option<LookAhead> {
@@ -97,7 +91,7 @@ impl LookAhead {
             child
         };
         let positions = likely_moves(report).take(most.get()).map(after).collect();
-        Some(LookAhead { device: Arc::clone(&table.file.device), positions, scope })
+        Some(LookAhead { device: Arc::clone(&table.file.device), positions, scope: report.scope })
     }
 
     pub fn start(self, worker: &Rc<Worker>) {
@@ -124,9 +118,8 @@ async fn probe_all(worker: Rc<Worker>, LookAhead { device, positions, scope }: L
     }
     let (store, mut probes) = (worker.store(), JoinSet::new());
     for (rank, position) in (0..).zip(positions).take_while(|_| store.allows_look_ahead(0)) {
-        let mut request = Request::new(Rc::clone(&worker));
-        (request.class, request.delay) = (Class::LookAhead, rank * STEP);
-        (request.stamp, request.is_background) = (Stamp::LOOK_AHEAD, true);
+        let mut request = Request::background(Rc::clone(&worker), Class::LookAhead);
+        (request.stamp, request.options.delay) = (Stamp::LOOK_AHEAD, rank * STEP);
         probes.spawn_local(async move { drop(request.probe(&position, scope).await) });
         // Let real requests have the thread between one probe's first attempt and the next.
         task::yield_now().await;

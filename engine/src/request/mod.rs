@@ -24,6 +24,7 @@ mod question;
 mod quiet_moves;
 mod source;
 mod thread;
+mod time_slice;
 mod wait;
 mod worker;
 
@@ -45,7 +46,8 @@ use syzring_syzygy::{
     table::{Dtz, Probeable, Stop, TablePosition, Variant, Wdl},
 };
 pub use thread::ThreadState;
-pub use worker::{Turn, Worker};
+pub use time_slice::TimeSlice;
+pub use worker::Worker;
 
 use self::{cost::Trace, lookup::Attempt, miss::Miss, question::ForDiskOrder};
 use crate::{
@@ -70,28 +72,47 @@ use crate::{
 pub struct Request {
     worker: Rc<Worker>,
     stamp: Stamp,
+    options: Options,
+    /// This is set if the request must see to it that the thread's other tasks run.
+    time_slice: Option<TimeSlice>,
+    /// The numbers of the devices that have taken it on.
+    admitted_by: Vec<u64>,
     cost: Cost,
+    /// How many of its reads were of a table on a slow device.
+    slow_reads: u32,
+    trace: Option<Box<Trace>>,
+}
+
+/// What is chosen for a request before it asks.
+struct Options {
     /// The class of the reads that it needs for certain.
     class: Class,
     /// It stands in line as if it had arrived this much later.
     delay: Duration,
     deadline: Option<Instant>,
     is_cached_only: bool,
-    /// Whether the engine makes it by itself, so that the totals leave it out.
-    is_background: bool,
-    /// This is set if the request must see to it that the thread's other tasks run.
-    turn: Option<Turn>,
-    /// Whether a mainline returns to its caller before each move.
-    is_stepwise: bool,
-    /// Whether a probe may start a look-ahead.
-    looks_ahead: bool,
     /// Whether a busy device may turn it away.
     may_be_refused: bool,
-    /// The numbers of the devices that have taken it on.
-    admitted_by: Vec<u64>,
-    /// How many of its reads were of a table on a slow device.
-    slow_reads: u32,
-    trace: Option<Box<Trace>>,
+    /// Whether a probe may start a look-ahead.
+    looks_ahead: bool,
+    /// Whether a mainline returns to its caller before each move.
+    is_stepwise: bool,
+    /// Whether the engine makes it by itself, so that the totals leave it out.
+    is_background: bool,
+}
+
+impl Options {
+    /// For a question for which somebody is waiting.
+    const USUAL: Options = Options {
+        class: Class::Needed,
+        delay: Duration::ZERO,
+        deadline: None,
+        is_cached_only: false,
+        may_be_refused: true,
+        looks_ahead: true,
+        is_stepwise: false,
+        is_background: false,
+    };
 }
 
 impl Request {
@@ -99,31 +120,32 @@ impl Request {
     pub(crate) fn new(worker: Rc<Worker>) -> Request {
         Request {
             stamp: worker.thread.next_stamp(),
-            cost: Cost::default(),
             worker,
-            class: Class::Needed,
-            delay: Duration::ZERO,
-            is_cached_only: false,
-            is_background: false,
-            deadline: None,
-            turn: None,
-            is_stepwise: false,
-            looks_ahead: true,
-            may_be_refused: true,
+            options: Options::USUAL,
+            time_slice: None,
             admitted_by: Vec::new(),
+            cost: Cost::default(),
             slow_reads: 0,
             trace: None,
         }
     }
 
+    /// One that the engine makes by itself.
+    fn background(worker: Rc<Worker>, class: Class) -> Request {
+        let mut request = Request::new(worker);
+        request.options =
+            Options { class, looks_ahead: false, is_background: true, ..Options::USUAL };
+        request
+    }
+
     /// Makes it yield now and then between questions, even if it never has to wait for a read.
     pub(crate) fn sharing_its_thread(mut self) -> Request {
-        self.turn = Some(Turn::begin());
+        self.time_slice = Some(TimeSlice::begin());
         self
     }
 
     pub(crate) fn without_look_ahead(mut self) -> Request {
-        self.looks_ahead = false;
+        self.options.looks_ahead = false;
         self
     }
 
@@ -133,13 +155,14 @@ impl Request {
     /// are refused only if thousands are waiting, and never cause another's refusal.
     #[must_use]
     pub fn batch(mut self) -> Request {
-        self.class = Class::Batch;
-        self
+        self.options.class = Class::Batch;
+        self.without_look_ahead()
     }
 
     /// Has it wait however busy the devices are. Keep a bounded number of such requests going.
+    #[must_use]
     pub fn never_refused(mut self) -> Request {
-        self.may_be_refused = false;
+        self.options.may_be_refused = false;
         self
     }
 
@@ -147,7 +170,7 @@ impl Request {
     /// that the caller can share the thread. Otherwise a cached line holds it for milliseconds.
     #[must_use]
     pub fn stepwise(mut self) -> Request {
-        self.is_stepwise = true;
+        self.options.is_stepwise = true;
         self
     }
 
@@ -155,7 +178,7 @@ impl Request {
     /// however late it is. There is no deadline unless you set one.
     #[must_use]
     pub fn deadline(mut self, deadline: Instant) -> Request {
-        self.deadline = Some(deadline);
+        self.options.deadline = Some(deadline);
         self
     }
 
@@ -163,13 +186,13 @@ impl Request {
     /// with [`ProbeError::TimedOut`].
     #[must_use]
     pub fn cached_only(mut self) -> Request {
-        self.is_cached_only = true;
-        self
+        self.options.is_cached_only = true;
+        self.without_look_ahead()
     }
 
-    /// Undoes [`Request::cached_only`].
+    /// Lets a request that was [cached only](Request::cached_only) start reads.
     pub(crate) fn allow_reads(&mut self) {
-        self.is_cached_only = false;
+        self.options.is_cached_only = false;
     }
 
     /// Records each read from now on, for [`Request::trace`].
@@ -262,12 +285,12 @@ impl Request {
             match self.step(&tables, variant, &mut search).await? {
                 Some(answer) => break answer,
                 // Unlike tokio's, this yield is ready again at once.
-                None if self.is_stepwise => futures_lite::future::yield_now().await,
+                None if self.options.is_stepwise => futures_lite::future::yield_now().await,
                 None => {}
             }
         };
-        if let Some((report, scope)) = question.moves(&answer) {
-            self.look_ahead(position, report, scope, self.slow_reads.wrapping_sub(earlier_reads));
+        if let Some(report) = Q::report_with_moves(&answer) {
+            self.look_ahead(position, report, self.slow_reads.wrapping_sub(earlier_reads));
         }
         Ok(answer)
     }
@@ -281,18 +304,24 @@ impl Request {
         variant: Variant,
         mut search: impl FnMut(&mut Attempt<'_>) -> Result<T, Stop>,
     ) -> Result<T, ProbeError> {
-        if let Some(turn) = &mut self.turn {
-            turn.share().await;
+        if let Some(time_slice) = &mut self.time_slice {
+            time_slice.yield_if_over().await;
         }
-        let mut attempt = |Request { worker, stamp, class, cost, .. }: &mut Request,
+        let mut attempt = |Request { worker, stamp, options, cost, .. }: &mut Request,
                            miss: &mut _| {
-            worker.thread.attempt((*stamp, *class), cost, (tables, variant), miss, &mut search)
+            worker.thread.attempt(
+                (*stamp, options.class),
+                cost,
+                (tables, variant),
+                miss,
+                &mut search,
+            )
         };
         let mut miss = None::<Box<Miss>>;
         loop {
             match attempt(self, &mut miss)? {
                 Some(found) => return Ok(found),
-                None if self.is_cached_only => return Err(ProbeError::TimedOut),
+                None if self.options.is_cached_only => return Err(ProbeError::TimedOut),
                 // Waiting takes a large future. Boxing it keeps this one small, for the common case
                 // in which everything is cached.
                 None => Box::pin(miss.get_or_insert_default().wait(self)).await?,
@@ -303,15 +332,15 @@ impl Request {
     /// A new place in the devices' lines.
     fn new_inbox(&self) -> Arc<Inbox> {
         let (ticket, home) = (self.worker.store().ticket(), self.worker.reader.mailbox());
-        let arrived = now() + self.delay;
-        Arc::new(Inbox::new(ticket, self.stamp, self.class, home, arrived, self.deadline))
+        let Options { class, delay, deadline, .. } = self.options;
+        Arc::new(Inbox::new(ticket, self.stamp, class, home, now() + delay, deadline))
     }
 }
 
 impl Drop for Request {
     #[inline]
     fn drop(&mut self) {
-        if !self.is_background {
+        if !self.options.is_background {
             self.worker.thread.totals.count(self.cost);
         }
     }

@@ -6,7 +6,10 @@ use syzring_files::catalog::Files;
 use syzring_syzygy::table::{Stop, Variant};
 
 use super::{Request, Worker};
-use crate::store::{Store, Table};
+use crate::{
+    schedule::Class,
+    store::{Store, Table},
+};
 
 /// How many tables are checked together, if there are descriptors enough.
 const AT_ONCE: usize = 32;
@@ -19,9 +22,7 @@ pub async fn check_after_each_load(store: Arc<Store>, worker: Weak<Worker>) {
     loop {
         let check = async {
             if store.tables.get().all().any(|table| table.prefix.is_some()) {
-                let mut request = Request::new(worker.upgrade()?).batch();
-                request.is_background = true;
-                request.check_prefixes().await;
+                Request::background(worker.upgrade()?, Class::Batch).check_prefixes().await;
                 tracing::debug!("the prefixes are checked");
             }
             pending::<Option<()>>().await

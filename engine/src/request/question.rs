@@ -18,7 +18,7 @@ pub trait Question: Copy + Send + Sync + 'static {
     fn search(self, position: &VariantPosition) -> impl Search<Self::Answer>;
 
     /// The report in an answer, if it has moves from which to look ahead.
-    fn moves(self, _: &Self::Answer) -> Option<(&Report, Scope)> {
+    fn report_with_moves(_: &Self::Answer) -> Option<&Report> {
         None
     }
 }
@@ -86,8 +86,8 @@ impl Question for ForReport {
         with_own_type!(position => of(position, self.0))
     }
 
-    fn moves(self, report: &Report) -> Option<(&Report, Scope)> {
-        self.0.moves.then_some((report, self.0))
+    fn report_with_moves(report: &Report) -> Option<&Report> {
+        report.scope.moves.then_some(report)
     }
 }
 

@@ -24,7 +24,7 @@ struct News {
 impl Miss {
     /// Asks for what the last attempt lacked, and waits until another is worth making.
     pub async fn wait(&mut self, request: &mut Request) -> Result<(), ProbeError> {
-        if request.deadline.is_some_and(|deadline| deadline <= now()) {
+        if request.options.deadline.is_some_and(|deadline| deadline <= now()) {
             return Err(ProbeError::TimedOut);
         }
         if self.inbox.is_none() {
@@ -33,7 +33,10 @@ impl Miss {
         let inbox = Arc::clone(self.inbox.get_or_insert_with(|| request.new_inbox()));
         self.end_attempt();
         let news = self.news(request.worker.store().config.sequential);
-        self.be_admitted(&news, request)?;
+        self.note_devices();
+        if request.options.may_be_refused {
+            self.be_admitted(&news, request)?;
+        }
 
         let mut reads = Vec::new();
         let (outbox, mut must_wait) = (&mut Outbox::Keeping(&inbox.home, &mut reads), true);
@@ -46,7 +49,7 @@ impl Miss {
         self.open_files(&inbox, request);
 
         if must_wait {
-            let arrivals = match request.deadline {
+            let arrivals = match request.options.deadline {
                 None => inbox.arrivals().await,
                 Some(deadline) => tokio::time::timeout_at(deadline.into(), inbox.arrivals())
                     .await
@@ -76,26 +79,34 @@ impl Miss {
         wanted().filter_map(news).collect()
     }
 
-    /// Fails with [`ProbeError::Overloaded`] if a device that it needs is too busy.
-    ///
-    /// A device is asked only once for each request. To refuse one later would waste the reads
-    /// that it has already cost.
-    fn be_admitted(&mut self, news: &[News], request: &mut Request) -> Result<(), ProbeError> {
+    /// The device of each closed file that the last attempt has needed.
+    fn devices_of_files(&self) -> impl Iterator<Item = &Arc<Device>> {
+        self.files.values().filter(|it| it.is_needed == Some(true)).map(|it| &it.file.device)
+    }
+
+    /// Adds the devices that the question turns to for the first time.
+    fn note_devices(&mut self) {
         let mut devices = mem::take(&mut self.devices);
-        let to_open = || self.files.values().filter(|it| it.is_needed == Some(true));
-        let of_files = to_open().map(|it| &it.file.device);
-        for device in self.lacking().map(|(_, it)| it.file.device()).chain(of_files) {
+        for device in self.lacking().map(|(_, it)| it.file.device()).chain(self.devices_of_files())
+        {
             if !devices.iter().any(|(known, _)| known.number == device.number) {
                 devices.push((Arc::clone(device), 0));
             }
         }
         self.devices = devices;
-        for (device, _) in self.devices.iter().filter(|_| request.may_be_refused) {
-            let segments = news.iter().filter(|it| it.device == device.number && it.is_needed);
-            let (segments, number) = (segments.count(), device.number);
-            let opens = to_open().any(|it| it.file.device.number == number);
+    }
+
+    /// Fails with [`ProbeError::Overloaded`] if a device that it needs is too busy.
+    ///
+    /// A device is asked only once for each request. To refuse one later would waste the reads
+    /// that it has already cost.
+    fn be_admitted(&self, news: &[News], request: &mut Request) -> Result<(), ProbeError> {
+        for (device, _) in &self.devices {
+            let number = device.number;
+            let segments = news.iter().filter(|it| it.device == number && it.is_needed).count();
+            let opens = self.devices_of_files().any(|it| it.number == number);
             if (segments > 0 || opens) && !request.admitted_by.contains(&number) {
-                device.admit(request.class, segments)?;
+                device.admit(request.options.class, segments)?;
                 request.admitted_by.push(number);
             }
         }

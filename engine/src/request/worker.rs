@@ -1,11 +1,6 @@
 //! What the requests of one thread share.
 
-use std::{
-    cell::RefCell,
-    collections::VecDeque,
-    rc::Rc,
-    time::{Duration, Instant},
-};
+use std::{cell::RefCell, collections::VecDeque, rc::Rc, time::Duration};
 
 use tokio::{
     task::{self, AbortHandle},
@@ -46,27 +41,5 @@ impl Worker {
             under_way.pop_front().iter().for_each(AbortHandle::abort);
         }
         under_way.push_back(task::spawn_local(timeout(STALE_AFTER, look_ahead)).abort_handle());
-    }
-}
-
-/// Makes a task share its thread, although its questions may never have to wait.
-pub struct Turn {
-    ends: Instant,
-}
-
-impl Turn {
-    const LENGTH: Duration = Duration::from_micros(500);
-
-    pub fn begin() -> Turn {
-        Turn { ends: Instant::now() + Turn::LENGTH }
-    }
-
-    /// Lets the thread's other tasks run, if the turn is over.
-    pub async fn share(&mut self) {
-        if self.ends <= Instant::now() {
-            // This comes first, since the caller may drop the question at the yield.
-            *self = Turn::begin();
-            tokio::task::yield_now().await;
-        }
     }
 }

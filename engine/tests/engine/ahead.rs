@@ -117,11 +117,16 @@ fn it_reaches_as_many_moves_as_it_is_told() {
 fn a_prober_keeps_ahead_of_a_game_although_its_answers_come_from_the_cache() {
     let disk = Disk::steady();
     let prober = disk.tablebase(MADE_UP.with_prefixes(), reaching(1)).spawn(1).unwrap().prober();
+    let prober = prober.without_wishes();
     let (mut case, mut reads) = (game().clone(), Vec::new());
     case.question.put_to(&prober, Wait::Forever).unwrap();
     for _ in 0..7 {
         let Some(question) = likely_next(&case).into_iter().next() else { break };
-        let is_cached = |_| question.put_to(&prober.without_wishes(), Wait::Never).is_ok();
+        let is_cached = |_| {
+            let question = question.clone();
+            let ask = async move |request: Request| question.ask(&mut request.cached_only()).await;
+            prober.engine().call(ask).wait().is_ok()
+        };
         wait_until(prober.engine(), is_cached);
         reads.push(disk.log().len());
         case = Case { answer: question.put_to(&prober, Wait::Never).unwrap(), question };

@@ -187,6 +187,19 @@ fn only_a_miss_is_asked_again_and_only_when_it_has_room() {
 }
 
 #[test]
+fn items_that_never_wait_let_the_threads_other_tasks_run() {
+    static OTHERS: AtomicUsize = AtomicUsize::new(0);
+    let engine = on_files(Backend::Pread);
+    let others_so_far = engine.call_all(0..3, async |_, _| {
+        tokio::task::spawn_local(async { OTHERS.fetch_add(1, Relaxed) });
+        // This is longer than a time slice.
+        thread::sleep(Duration::from_millis(1));
+        Ok(OTHERS.load(Relaxed))
+    });
+    assert_eq!(Vec::from_iter(others_so_far.wait().map(Result::unwrap)), [0, 1, 2]);
+}
+
+#[test]
 fn a_local_call_keeps_the_order_within_a_window_that_may_change() {
     let test = async |engine: LocalEngine| {
         let (senders, items): (Vec<_>, Vec<_>) = (0..5).map(|_| oneshot::channel()).unzip();
