@@ -20,6 +20,8 @@ impl Settings {
         let mut config = Config::default();
         // The positions after the root are the opponent's, and the search needs the disks.
         config.look_ahead = 0;
+        // A game comes to few of the tables, and checking them all would take the disks from it.
+        config.check_prefixes = false;
         let cache = variable("SYZRING_CACHE", "a size with its unit, such as 512MiB", parse_size)?;
         config.block_cache_bytes = cache.unwrap_or(config.block_cache_bytes);
         config.trust = variable("SYZRING_TRUST", "1 or 0", parse_switch)?.unwrap_or(config.trust);

@@ -83,6 +83,8 @@ impl Catalog {
         let mut config = Config::default();
         config.max_open_files = max_fds;
         config.trust = trust;
+        // Each process of a pool would open every table, although it may need only a few.
+        config.check_prefixes = false;
         config.block_cache_bytes = cache_bytes.unwrap_or(config.block_cache_bytes);
         let threads = thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS);
         let engine = py.detach(|| {
