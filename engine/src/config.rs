@@ -123,9 +123,15 @@ impl Default for Config {
 }
 
 impl Config {
-    /// A limit that the caller has chosen is never overruled.
-    pub(crate) fn asks_sysfs(&self) -> bool {
-        self.depth_from_sysfs && self.in_flight == DEFAULT_IN_FLIGHT
+    /// The most reads in flight on a device, given how many its disks can use if sysfs tells.
+    ///
+    /// A depth from sysfs leaves a quarter of a ring free, so that a device which stalls cannot keep
+    /// a thread from reading the others. The same bound limits the threads of a `pread` pool.
+    pub fn depth(&self, of_disks: Option<u32>) -> u32 {
+        // A limit that the caller has chosen is never overruled.
+        let asks_sysfs = self.depth_from_sysfs && self.in_flight == DEFAULT_IN_FLIGHT;
+        let most = self.in_flight.max(self.ring_depth / 4 * 3);
+        of_disks.filter(|_| asks_sysfs).map_or(self.in_flight, |depth| depth.min(most))
     }
 
     pub(crate) fn validate(&self) -> Result<(), SetupError> {
@@ -256,6 +262,29 @@ impl fmt::Display for IoPriority {
         match IoPriority::CLASSES[usize::from(self.0 >> IoPriority::CLASS_SHIFT) - 1] {
             "idle" => f.write_str("idle"),
             class => write!(f, "{class}/{}", self.0 & 7),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_depth_from_sysfs_leaves_room_in_the_ring_and_yields_to_a_chosen_one() {
+        let usual = Config::default;
+        for (config, depths) in [
+            (usual(), [96, 32, 384]),
+            (Config { ring_depth: 4096, ..usual() }, [96, 32, 512]),
+            (Config { ring_depth: 1, ..usual() }, [96, 32, 96]),
+            (Config { depth_from_sysfs: false, ..usual() }, [96; 3]),
+            (Config { in_flight: 7, ..usual() }, [7; 3]),
+        ] {
+            assert_eq!(
+                [None, Some(32), Some(512)].map(|it| config.depth(it)),
+                depths,
+                "{config:?}"
+            );
         }
     }
 }

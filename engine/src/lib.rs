@@ -43,13 +43,13 @@ mod request;
 mod schedule;
 mod store;
 
-pub use api::{Bulk, Call, Engine, LocalEngine, Prober, Tablebase, Wait, check_settings};
+pub use api::{Bulk, Call, Engine, LocalEngine, Prober, Tablebase, Wait};
 pub use config::{Backend, Config, IoPriority, Speculate};
-pub use io::{Storage, check_backend, hides_its_cache};
+pub use io::Storage;
 pub use request::{Cost, ReadTrace, Request};
 pub use schedule::{Order, ParseSettingError};
 pub use shakmaty;
-pub use store::{Damage, DeviceStatistics, DiskGroup, RemoteStatistics, ScrubTurn, Statistics};
+pub use store::{Damage, DeviceStatistics, RemoteStatistics, ScrubTurn, Statistics};
 #[cfg(feature = "remote")]
 pub use syzring_files::catalog::RemoteFolder;
 pub use syzring_files::{

@@ -27,7 +27,8 @@ use anyhow::Result;
 use serde::Serialize;
 use syzring::ReadArgs;
 use syzring_benches::model::{Array, Counters, HeadPosition, Medium, Priority, Settings};
-use syzring_engine::{Config, DiskGroup, Tablebase};
+use syzring_engine::{Config, Tablebase};
+use syzring_files::catalog::DiskGroup;
 
 use self::{
     disks::Disks,
@@ -115,7 +116,7 @@ impl Args {
 /// How many reads a server with this `config` would keep in flight, if the array were real.
 pub fn depth(model: &Settings, config: &Config) -> u32 {
     let member = (model.queue.queue_depth, rotates(model));
-    DiskGroup::depth_for(&vec![member; model.disks as usize], config)
+    config.depth(Some(DiskGroup::depth_for(&vec![member; model.disks as usize])))
 }
 
 fn rotates(model: &Settings) -> bool {

@@ -3,7 +3,10 @@
 use std::{io, sync::Arc};
 
 use object_store::{ClientOptions, ObjectStore, http::HttpBuilder, path::Path};
-use syzring_files::{disk_cache::DiskCache, sync::Mutex};
+use syzring_files::{
+    disk_cache::{self, DiskCache},
+    sync::Mutex,
+};
 
 use crate::{
     background::Background,
@@ -54,7 +57,8 @@ impl FolderReader {
             Box::new(mirror.build().map_err(io::Error::other)?)
         };
         let disk_cache = config.disk_cache.clone();
-        let note = disk_cache.as_ref().and_then(|cache| cache.recall(&name));
+        let note =
+            disk_cache.as_ref().and_then(|cache| disk_cache::Contents::of(cache).recall(&name));
         let known = Mutex::new(contents::from_note(&note.unwrap_or_default()));
         Ok(FolderReader { transport, background, store, name, folder, bucket, disk_cache, known })
     }
@@ -117,7 +121,7 @@ impl FolderReader {
         let mut known = self.known.lock();
         change(&mut known);
         if let Some(cache) = &self.disk_cache {
-            cache.remember(&self.name, contents::to_note(&known));
+            disk_cache::Contents::of(cache).remember(&self.name, contents::to_note(&known));
         }
     }
 }

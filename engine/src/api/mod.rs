@@ -4,6 +4,7 @@
 
 mod bulk;
 mod call;
+mod checks;
 mod handle;
 mod in_order;
 mod local;
@@ -19,7 +20,7 @@ pub use call::Call;
 pub use handle::Engine;
 pub use local::LocalEngine;
 pub use prober::{Prober, Wait};
-pub use tablebase::{Tablebase, check_settings};
+pub use tablebase::Tablebase;
 
 /// A future that cannot leave its thread.
 type LocalFuture<T> = Pin<Box<dyn Future<Output = T>>>;

@@ -2,12 +2,14 @@
 
 use std::{
     fmt,
+    path::Path,
     rc::Rc,
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering},
     },
     thread,
+    time::Duration,
 };
 
 use syzring_files::{catalog::Catalog, error::SetupError, sync::Mutex};
@@ -21,7 +23,7 @@ use crate::{
     config::{Backend, Config},
     io::{self, Storage, StorageDriver},
     request::{ThreadState, ThreadTotals, Worker},
-    store::{Driver, Statistics, Store},
+    store::{Driver, ScrubTurn, Statistics, Store},
 };
 
 /// Makes a thread's driver for the caller's [`Storage`], whose type it hides.
@@ -59,12 +61,12 @@ impl Tablebase {
     ///
     /// If a setting is invalid or not permitted, no back end works, or the cache cannot be reserved.
     pub fn new(catalog: Catalog, mut config: Config) -> Result<Tablebase, SetupError> {
-        check_settings(&config)?;
+        config.check()?;
         if config.io == Backend::TokioUring && cfg!(not(feature = "tokio-uring")) {
             tracing::warn!("the feature tokio-uring is off, so each thread gets a ring of its own");
             config.io = Backend::Ring;
         }
-        while let Err(error) = io::check_backend(&config) {
+        while let Err(error) = config.check_backend() {
             if !config.io.needs_ring() {
                 return Err(SetupError::trying("read on other threads")(error));
             }
@@ -232,18 +234,19 @@ impl Tablebase {
         self.0.store.device_name(device)
     }
 
-    /// Asks whether the scrub may now read from the device with this `st_dev`. The read is `late` by
-    /// the scrub's own schedule.
-    pub fn scrub_turn(
-        &self,
-        device: u64,
-        late: std::time::Duration,
-    ) -> Option<crate::store::ScrubTurn> {
+    /// For a scrub, which reads whole tables by itself: asks whether it may now make one read of the
+    /// file system with this `st_dev`. It may while the device is idle, or once the read is a second
+    /// `late` by the scrub's own schedule.
+    pub fn scrub_turn(&self, device: u64, late: Duration) -> Option<ScrubTurn> {
         self.0.store.scrub_turn(device, late)
     }
 
-    /// Takes the scrub's word that the table at `path` fails its embedded checksum. This blocks.
-    pub fn report_damage(&self, path: &std::path::Path) -> std::io::Result<()> {
+    /// Takes a scrub's word that the table at `path` fails its embedded checksum. This blocks.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be read.
+    pub fn report_damage(&self, path: &Path) -> std::io::Result<()> {
         self.0.store.report_damage(path)
     }
 
@@ -263,17 +266,6 @@ impl Tablebase {
         live.push(Arc::clone(&totals));
         ThreadState::new(Arc::clone(&self.0.store), totals)
     }
-}
-
-/// Checks the settings for reading local files, without trying the back end.
-///
-/// # Errors
-///
-/// If one is invalid or not permitted.
-pub fn check_settings(config: &Config) -> Result<(), SetupError> {
-    config.validate()?;
-    let priority = config.io_priority.map_or(Ok(()), io::check_priority);
-    priority.map_err(SetupError::trying("set the I/O priority"))
 }
 
 impl fmt::Debug for Tablebase {

@@ -1,14 +1,8 @@
 //! The back end that reads from the caller's own [`Storage`], with a task for each read.
 
-use std::{
-    future::poll_fn,
-    io,
-    panic::{AssertUnwindSafe, catch_unwind},
-    path::Path,
-    pin::pin,
-    sync::Arc,
-    task::Poll,
-};
+use std::{io, panic::AssertUnwindSafe, path::Path, sync::Arc};
+
+use futures_util::FutureExt;
 
 use super::{Driver, Read, ReadOwner};
 
@@ -56,10 +50,7 @@ impl<S: Storage, O: ReadOwner> Driver<Read<O>> for StorageDriver<S> {
 /// started again, and panic again, for ever.
 async fn perform(storage: &impl Storage, read: &mut Read<impl ReadOwner>) -> io::Result<usize> {
     let (path, offset) = (read.path(), read.offset());
-    let mut reading = pin!(async { storage.read_at(&path, offset, read.unfilled()).await });
-    poll_fn(|context| {
-        catch_unwind(AssertUnwindSafe(|| reading.as_mut().poll(context)))
-            .unwrap_or_else(|_| Poll::Ready(Err(io::Error::other("the storage has panicked"))))
-    })
-    .await
+    let reading = async { storage.read_at(&path, offset, read.unfilled()).await };
+    let outcome = AssertUnwindSafe(reading).catch_unwind().await;
+    outcome.unwrap_or_else(|_| Err(io::Error::other("the storage has panicked")))
 }

@@ -27,10 +27,6 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 const PAUSE: Duration = Duration::from_millis(1);
 
 /// Checks that this process can read through the configured back end.
-///
-/// # Errors
-///
-/// If the system refuses the back end, or a read does not come back within a few seconds.
 pub fn check_backend(config: &Config) -> io::Result<()> {
     if config.io.needs_ring() {
         kernel::check_ring_calls()?;

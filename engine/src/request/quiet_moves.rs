@@ -76,8 +76,6 @@ impl Source for CachedOnly<'_, '_> {
         self.0.cached(offset).ok_or(Stop::Pending)
     }
 
-    fn prefetch(&mut self, _: Range<u64>, _: Purpose) {}
-
     #[inline]
     fn warm(&mut self, bytes: Range<u64>) {
         self.0.warm(bytes);

@@ -4,7 +4,7 @@ use std::{fs, io, sync::Arc};
 
 use syzring_files::{
     catalog::Version,
-    verify::{Pass, first_difference, key, open_uncached},
+    verify::{Pass, first_difference, open_uncached},
 };
 use syzring_syzygy::{ProbeError, table::seal};
 
@@ -41,9 +41,8 @@ impl Store {
             return Ok(None);
         }
         if !trust.is_small() {
-            let key = key(trust.name, version);
-            match self.in_seal_folder(|folder| folder.journal(trust.name, version.bytes, key)) {
-                Some(journal) => sealing.resume(journal),
+            match self.in_seal_folder(|folder| sealing.resume(folder, version)) {
+                Some(()) => {}
                 None if is_suspect || self.can_hold(seal::file_bytes(version.bytes)) => {}
                 None => return Err(io::Error::other("there is no room for its checksums")),
             }

@@ -26,7 +26,6 @@ mod codes;
 mod current;
 mod damage;
 mod device;
-mod disk_group;
 mod file;
 mod identity;
 mod ids;
@@ -70,7 +69,6 @@ pub use cache::{SegmentCache, Stamp};
 pub use codes::{CodeId, LocalCodes, SharedCodes};
 pub use damage::{Condemned, DamageLog, Fault};
 pub use device::{Device, State as DeviceState};
-pub use disk_group::DiskGroup;
 pub use file::{File, OpenFile, Role};
 pub use inbox::{Arrival, FinishedRead, Inbox, SegmentBytes, SharedResult};
 pub use mailbox::{Mailbox, Outbox, Reader};
@@ -91,7 +89,7 @@ use self::{
 use crate::schedule::FileId;
 use syzring_files::{
     catalog::{
-        Catalog, Listing,
+        Catalog, DiskGroup, Listing,
         disks::{Stack, device_number},
     },
     error::SetupError,
@@ -187,7 +185,7 @@ impl Store {
             next_code: AtomicU64::new(0),
             next_ticket: AtomicU64::new(1),
         };
-        if let Some(cache) = store.config.disk_cache.clone().filter(|_| opens_files) {
+        if let Some(cache) = store.config.disk_cache.as_ref().filter(|_| opens_files) {
             let cache = CacheDevice::new(cache, &store);
             let cache = cache.map_err(SetupError::trying("open the disk cache"))?;
             store.devices.get_mut().insert(CACHE_DEVICE, Arc::clone(&cache.device));
@@ -231,7 +229,7 @@ impl Store {
         let beneath =
             |it| if self.opener.is_some() { Stack::beneath(it) } else { Stack::default() };
         for group in DiskGroup::all(file_systems, beneath) {
-            let (first, depth) = (group.file_systems[0], group.depth(&self.config) as usize);
+            let (first, depth) = (group.file_systems[0], self.config.depth(group.depth()) as usize);
             let mut devices = self.devices.lock();
             let device = devices.get(&first).cloned();
             let device = device.unwrap_or_else(|| Arc::new(Device::of_disks(first, depth, self)));

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 
 use super::{Device, Outbox};
 
-/// Leave to make one such read. Drop it when the read has ended.
+/// Leave for a scrub to make one read. Drop it when the read has ended.
 #[must_use]
 pub struct ScrubTurn {
     device: Option<Arc<Device>>,

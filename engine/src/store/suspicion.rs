@@ -1,19 +1,24 @@
 //! What follows from a sign of damage: a request's error, or a finding of the scrub.
 
 use std::{
+    fs::File,
     io,
+    path::Path,
     sync::{Arc, atomic::Ordering::Relaxed},
     thread,
     time::{Duration, Instant},
 };
 
-use syzring_files::catalog::reachable;
+use syzring_files::{
+    catalog::{Version, reachable},
+    verify::Pass,
+};
 use syzring_syzygy::{
     ProbeError,
     table::{Metric, TableName},
 };
 
-use super::{Basis, Fault, Store, Table, Trust, sealer::Urgency};
+use super::{Basis, Fault, Store, Table, Trust, sealer::Urgency, trust::Known};
 
 /// What was read of a remote table is dropped at most this often. If the host's file is itself
 /// damaged, reading it again does not help.
@@ -145,12 +150,8 @@ impl Store {
     }
 
     /// See [`Tablebase::report_damage`](crate::Tablebase::report_damage).
-    pub fn report_damage(self: &Arc<Self>, path: &std::path::Path) -> io::Result<()> {
-        use syzring_files::{catalog::Version, verify::Pass};
-
-        use super::trust::Known;
-
-        let (tables, file) = (self.tables.get(), std::fs::File::open(path)?);
+    pub fn report_damage(self: &Arc<Self>, path: &Path) -> io::Result<()> {
+        let (tables, file) = (self.tables.get(), File::open(path)?);
         let name = path.file_name().and_then(|name| TableName::from_file_name(name.to_str()?));
         let Some(table) = name.and_then(|name| tables.get(name)) else { return Ok(()) };
         let (trust, listing, version) = (&table.trust, &table.file.listing, Version::of(&file)?);

@@ -21,7 +21,7 @@ use std::{
 use syzring_files::{
     catalog::{Files, Listing, Version},
     sync::Mutex,
-    verify::{Pass, key},
+    verify::Pass,
 };
 use syzring_syzygy::table::{
     SEGMENT_BYTES, TRAILER_OF_ZEROS, TableName, WRONG_SIZE,
@@ -155,8 +155,10 @@ impl Trust {
 
     /// Whether it gives unchecked answers, or is expected to once it is asked.
     pub(super) fn lacks_seal(&self, store: &Store) -> bool {
-        let will_be_sealed = self.has_seal_to_try || self.takes_a_pass(store);
-        self.basis().map_or(!will_be_sealed && !self.is_damaged(), |basis| !basis.is_sealed())
+        match self.basis() {
+            Some(basis) => !basis.is_sealed(),
+            None => !(self.has_seal_to_try || self.takes_a_pass(store) || self.is_damaged()),
+        }
     }
 
     /// Whether its first opening is expected to read all of it.
@@ -164,7 +166,7 @@ impl Trust {
         self.basis().is_none() && self.is_small() && !self.has_seal_to_try && !store.config.trust
     }
 
-    pub fn is_small(&self) -> bool {
+    pub(super) fn is_small(&self) -> bool {
         self.listed.table.is_small()
     }
 
@@ -188,7 +190,7 @@ impl Store {
     }
 
     fn is_on_record(&self, name: TableName, version: Version) -> bool {
-        self.seal_folder.as_ref().is_some_and(|folder| folder.is_damaged(name, key(name, version)))
+        self.seal_folder.as_ref().is_some_and(|folder| folder.is_damaged(name, version))
     }
 
     /// Settles a table whose own file has just been opened, or fails if that is damaged. This blocks,
@@ -315,8 +317,8 @@ impl Store {
             return io::Error::other("the file changed while it was verified");
         }
         if !trust.is_small() || trust.errand.lock().was_suspected {
-            let keys = [version, version.size_alone()].map(|version| key(trust.name, version));
-            self.in_seal_folder(|folder| folder.keep_damaged(trust.name, &keys));
+            let versions = [version, version.size_alone()];
+            self.in_seal_folder(|folder| folder.keep_damaged(trust.name, &versions));
         }
         trust.note_damaged(version, "it fails its checksum")
     }

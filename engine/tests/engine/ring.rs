@@ -6,7 +6,7 @@
 use std::io;
 
 use io_uring::{IoUring, Probe, opcode};
-use syzring_engine::{Backend, Config, ProbeError, Tablebase, check_backend};
+use syzring_engine::{Backend, Config, ProbeError, Tablebase};
 
 use crate::{
     child::{REFUSE, deny, in_child},
@@ -119,7 +119,7 @@ fn pread_takes_over_when_a_ring_can_be_made_but_not_entered() {
     in_child(|| {
         deny(&[libc::SYS_io_uring_enter], REFUSE);
         // The refusal itself must come back. Inside tokio-uring it would be a panic.
-        let error = check_backend(&config(|config| config.io = Backend::TokioUring)).unwrap_err();
+        let error = config(|config| config.io = Backend::TokioUring).check_backend().unwrap_err();
         assert!(error.raw_os_error().is_some(), "{error}");
         assert_fallback();
     });
@@ -141,7 +141,7 @@ fn a_ring_that_cannot_wake_its_thread_is_found_out() {
     in_child(|| {
         let has_rings = kernel_allows_rings();
         deny(&[libc::SYS_io_uring_register], libc::SECCOMP_RET_ERRNO);
-        let error = check_backend(&Config::default()).unwrap_err();
+        let error = Config::default().check_backend().unwrap_err();
         assert_eq!(error.kind() == io::ErrorKind::TimedOut, has_rings, "{error}");
     });
 }

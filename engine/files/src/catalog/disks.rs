@@ -2,11 +2,11 @@
 //!
 //! All of it comes from sysfs, which needs no privilege and never waits for a disk.
 
-use std::time::Duration;
 use std::{
     collections::BTreeSet,
     fs,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use rustix::fs::{major, minor};

@@ -1,8 +1,8 @@
 //! Questions about table files themselves, for the operator's commands. These reads block.
 
-use std::{fs::File, io, ops::Range, os::unix::fs::FileExt, path::Path};
+use std::{fs::File, io, os::unix::fs::FileExt, path::Path};
 
-use syzring_syzygy::table::{Layout, Marks, Purpose, Source, Stop, TableName};
+use syzring_syzygy::table::{Layout, Purpose, Source, Stop, TableName};
 
 use super::{Listing, walk};
 use crate::error::CatalogError;
@@ -51,16 +51,8 @@ impl Source for PlainFile<'_> {
         Ok(bytes.map(u64::from_le_bytes))
     }
 
-    fn prefetch(&mut self, _: Range<u64>, _: Purpose) {}
-
     fn corrupt(&mut self, offset: u64, expected: &'static str) -> Stop {
         let message = format!("damaged at offset {offset}: expected {expected}");
         self.fail(io::Error::new(io::ErrorKind::InvalidData, message))
     }
-
-    fn marks(&mut self, _: u64) -> Marks {
-        Marks::default()
-    }
-
-    fn keep_marks(&mut self, _: u64, _: &[u32]) {}
 }

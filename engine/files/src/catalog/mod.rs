@@ -1,5 +1,6 @@
 //! Which table files exist, where they are, and in which version. Listing them opens none.
 
+mod disk_group;
 pub mod disks;
 mod gaps;
 pub mod inspect;
@@ -16,6 +17,7 @@ use std::{
     sync::Arc,
 };
 
+pub use disk_group::DiskGroup;
 pub use gaps::{Gap, reachable};
 pub use remote::{HostStatus, MAX_REMOTE_READ_BYTES, ReadDone, Remote, RemoteFile, UNREACHABLE};
 pub use remote_folder::{RemoteFolder, precedence};
@@ -283,7 +285,8 @@ impl Catalog {
         Ok(())
     }
 
-    /// Spreads the files over made-up devices, for a simulation.
+    /// Gives each file the number of a device, each of which gets a queue of its own. This is for a
+    /// `Storage` that stands for several disks, as in a simulation.
     pub fn assign_devices(&mut self, device_of: impl Fn(&Path) -> u64) {
         let companions = self.prefixes.values_mut().chain(self.checksums.values_mut());
         for listing in self.tables.values_mut().flatten().chain(companions) {
@@ -307,7 +310,7 @@ impl Catalog {
         truncated.map_or(Ok(()), |bytes| Err(CatalogError::Truncated { path, bytes }))
     }
 
-    /// Each table with its files.
+    /// Each table with its files, for syzring's own tools. The type `Files` may change in any release.
     pub fn tables(&self) -> impl Iterator<Item = (TableName, Files)> {
         self.tables.iter().filter_map(|(&name, listings)| {
             let (table, copies) = listings.split_last()?;

@@ -19,7 +19,7 @@ pub struct RemoteFolder {
 }
 
 impl RemoteFolder {
-    /// A listing of these files, each with its path within the folder.
+    /// For `Network::list`: a listing of these files, each with its path within the folder.
     pub fn new(
         address: String,
         mut files: Vec<(String, Listing)>,

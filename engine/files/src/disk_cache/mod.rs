@@ -55,12 +55,13 @@ const DEFAULT_BYTES: u64 = 4 << 30;
 
 /// A folder on a fast disk that keeps what was read from tables, also across restarts.
 ///
-/// Put it into `Config::disk_cache`. Clones are cheap and share the
-/// cache. Its index takes memory too: under 1% of what it holds.
+/// Put it into `Config::disk_cache`. Clones are cheap and share the cache. Its index takes memory
+/// too: under 1% of what it holds.
 #[derive(Clone)]
-pub struct DiskCache(Arc<Open>);
+pub struct DiskCache(Arc<Contents>);
 
-struct Open {
+/// A [`DiskCache`] as the engine and its network use it.
+pub struct Contents {
     /// This comes first, so that it has ended before the lock is released.
     writer: Writer,
     shared: Arc<Shared>,
@@ -96,8 +97,8 @@ impl DiskCache {
         if max_bytes.is_some_and(|bytes| bytes < MIN_BYTES) {
             return Err(SetupError::Config("the disk cache needs at least 1 MiB"));
         }
-        let open = Open::new(folder.as_ref(), max_bytes);
-        Ok(DiskCache(Arc::new(open.map_err(SetupError::trying("open the disk cache"))?)))
+        let contents = Contents::open(folder.as_ref(), max_bytes);
+        Ok(DiskCache(Arc::new(contents.map_err(SetupError::trying("open the disk cache"))?)))
     }
 
     /// Blocks until all that has been read so far is written. Dropping the last clone does that
@@ -105,76 +106,80 @@ impl DiskCache {
     pub fn flush(&self) {
         self.0.writer.flush();
     }
+}
+
+impl Contents {
+    pub fn of(cache: &DiskCache) -> &Arc<Contents> {
+        &cache.0
+    }
 
     /// The file from which entries are read.
     pub fn segments_path(&self) -> PathBuf {
-        file_in(&self.0.shared.folder, "segments")
+        file_in(&self.shared.folder, "segments")
     }
 
     /// The entry for a key, unless it was offered before this epoch.
     pub fn find(&self, key: Key, since_epoch: u32) -> Option<Entry> {
-        self.0.shared.index.lock().find(key, since_epoch)
+        self.shared.index.lock().find(key, since_epoch)
     }
 
     /// Moves a key's entry into the present epoch, and says whether it has one.
     pub fn revive(&self, key: Key) -> bool {
-        let Shared { index, epoch, .. } = &*self.0.shared;
+        let Shared { index, epoch, .. } = &*self.shared;
         index.lock().revive(key, None, epoch.load(Relaxed))
     }
 
     /// Begins an epoch that is later than those of all entries.
     pub fn new_epoch(&self) -> u32 {
-        let epoch = self.0.shared.epoch.fetch_add(1, Relaxed).wrapping_add(1);
-        self.0.writer.wake();
+        let epoch = self.shared.epoch.fetch_add(1, Relaxed).wrapping_add(1);
+        self.writer.wake();
         epoch
     }
 
     /// What is older than this was in doubt when the cache was opened.
     pub fn first_epoch(&self) -> u32 {
-        self.0.shared.first_epoch
+        self.shared.first_epoch
     }
 
     /// Has all entries of a file with this many segments dropped for good. This never waits for a disk.
     pub fn forget(&self, fingerprint: u128, segments: u64) {
-        self.0.writer.forget(fingerprint, segments);
+        self.writer.forget(fingerprint, segments);
     }
 
     /// Has a segment written in place of any other entry for it, unless the writer is too far behind.
     /// This never waits for a disk.
     pub fn offer(&self, key: Key, bytes: &[u8]) {
-        self.0.writer.offer(key, bytes, self.0.shared.epoch.load(Relaxed));
+        self.writer.offer(key, bytes, self.shared.epoch.load(Relaxed));
     }
 
     /// Forgets an entry that could not be read back.
     pub fn discard(&self, entry: Entry) {
-        self.0.shared.index.lock().discard(entry);
+        self.shared.index.lock().discard(entry);
     }
 
     pub fn statistics(&self) -> DiskCacheStatistics {
-        let index = self.0.shared.index.lock();
+        let index = self.shared.index.lock();
         DiskCacheStatistics {
             bytes: index.entries() * SEGMENT_BYTES,
             hits: index.hits,
             damaged: index.damaged,
-            unwritten: self.0.writer.unwritten(),
+            unwritten: self.writer.unwritten(),
         }
     }
 
     /// Has a short text written under a name, in place of any earlier one.
     pub fn remember(&self, name: &str, text: String) {
-        self.0.shared.notes.put(name, text);
-        self.0.writer.wake();
+        self.shared.notes.put(name, text);
+        self.writer.wake();
     }
 
     /// The text under a name, unless it is gone or damaged. This waits for the disk.
     pub fn recall(&self, name: &str) -> Option<String> {
-        self.flush();
-        notes::read(&self.0.shared.folder, name)
+        self.writer.flush();
+        notes::read(&self.shared.folder, name)
     }
-}
 
-impl Open {
-    fn new(folder: &Path, max_bytes: Option<u64>) -> io::Result<Open> {
+    fn open(folder: &Path, max_bytes: Option<u64>) -> io::Result<Contents> {
         fs::create_dir_all(folder)?;
         // The lock is on the folder, so it also holds against other versions of the format.
         let lock = File::open(folder)?;
@@ -206,7 +211,7 @@ impl Open {
         let (index, epoch) = (Mutex::new(index), first_epoch.into());
         let shared = Arc::new(Shared { folder, index, notes, epoch, first_epoch });
         let writer = Writer::start(Arc::clone(&shared), segments, records, epochs)?;
-        Ok(Open { writer, shared, _lock: lock })
+        Ok(Contents { writer, shared, _lock: lock })
     }
 }
 
@@ -225,6 +230,7 @@ impl fmt::Debug for DiskCache {
 
 /// What a [`DiskCache`] holds, and what it has done since it was opened.
 #[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
 pub struct DiskCacheStatistics {
     /// How many bytes of tables it holds.
     pub bytes: u64,

@@ -18,7 +18,6 @@ use std::{
 
 use syzring_syzygy::table::{TableName, seal};
 
-use super::journal::Journal;
 use crate::catalog::Version;
 
 /// A tenth of the file system is left free, or this much of a large one.
@@ -30,14 +29,14 @@ const FINGERPRINTS: usize = 16;
 pub struct SealFolder(pub PathBuf);
 
 /// Names one version of a table in the seal folder.
-pub fn key(name: TableName, version: Version) -> u128 {
+pub(super) fn key(name: TableName, version: Version) -> u128 {
     version.fingerprint(name.to_string().as_bytes())
 }
 
 /// Has every program doubt a table that a command has found damaged, until it has passed.
 pub fn put_in_doubt(name: TableName, table: &Path) -> io::Result<()> {
-    let key = key(name, Version::listed(&table.metadata()?).size_alone());
-    SealFolder::usual().map_or(Ok(()), |folder| folder.keep_damaged(name, &[key]))
+    let version = Version::listed(&table.metadata()?).size_alone();
+    SealFolder::usual().map_or(Ok(()), |folder| folder.keep_damaged(name, &[version]))
 }
 
 impl SealFolder {
@@ -48,21 +47,12 @@ impl SealFolder {
         Some(SealFolder(cache.join("syzring/checksums")))
     }
 
-    fn file(&self, name: TableName, suffix: &str) -> PathBuf {
+    pub(super) fn file(&self, name: TableName, suffix: &str) -> PathBuf {
         self.0.join(format!("{name}{suffix}"))
     }
 
     pub fn seal_path(&self, name: TableName) -> PathBuf {
         self.file(name, seal::SUFFIX)
-    }
-
-    /// Opens the journal of one version of a table. Fails unless there is room for its seal.
-    pub fn journal(&self, name: TableName, bytes: u64, fingerprint: u128) -> io::Result<Journal> {
-        let path = self.file(name, ".journal");
-        fs::create_dir_all(&self.0)?;
-        let begun = path.metadata().map_or(0, |journal| journal.len());
-        require_room(&self.0, seal::file_bytes(bytes).saturating_sub(begun))?;
-        Journal::open(path, fingerprint)
     }
 
     pub fn keep_seal(&self, name: TableName, seal: &[u8]) -> io::Result<()> {
@@ -71,11 +61,12 @@ impl SealFolder {
         self.replace(&self.seal_path(name), seal)
     }
 
-    pub fn is_damaged(&self, name: TableName, fingerprint: u128) -> bool {
-        self.damaged(name).contains(&fingerprint)
+    pub fn is_damaged(&self, name: TableName, version: Version) -> bool {
+        self.damaged(name).contains(&key(name, version))
     }
 
-    pub fn keep_damaged(&self, name: TableName, fingerprints: &[u128]) -> io::Result<()> {
+    pub fn keep_damaged(&self, name: TableName, versions: &[Version]) -> io::Result<()> {
+        let fingerprints = Vec::from_iter(versions.iter().map(|&version| key(name, version)));
         let earlier = self.damaged(name).into_iter().filter(|it| !fingerprints.contains(it));
         let kept = fingerprints.iter().copied().chain(earlier).take(FINGERPRINTS);
         let text = String::from_iter(kept.map(|fingerprint| format!("{fingerprint:032x}\n")));

@@ -12,17 +12,19 @@ use std::{
 };
 
 use syzring_syzygy::table::{
-    SEGMENT_BYTES,
+    SEGMENT_BYTES, TableName,
     checksum::{CHUNK_BYTES, ChunkDigest},
+    seal,
 };
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::folder::require_room;
+use super::folder::{SealFolder, key, require_room};
+use crate::catalog::Version;
 
 const BODY_BYTES: usize = size_of::<ChunkDigest>() + 4 * CHUNK_BYTES / SEGMENT_BYTES as usize;
 const RECORD_BYTES: usize = BODY_BYTES + 8;
 
-pub struct Journal {
+pub(super) struct Journal {
     file: File,
     path: PathBuf,
     /// Names the table's version.
@@ -31,8 +33,21 @@ pub struct Journal {
 }
 
 impl Journal {
+    /// The journal of one version of a table. Fails unless there is room for its seal.
+    pub(super) fn of(
+        folder: &SealFolder,
+        name: TableName,
+        version: Version,
+    ) -> io::Result<Journal> {
+        let path = folder.file(name, ".journal");
+        fs::create_dir_all(&folder.0)?;
+        let begun = path.metadata().map_or(0, |journal| journal.len());
+        require_room(&folder.0, seal::file_bytes(version.bytes).saturating_sub(begun))?;
+        Journal::open(path, key(name, version))
+    }
+
     /// Fails if another process has it open.
-    pub(super) fn open(path: PathBuf, fingerprint: u128) -> io::Result<Journal> {
+    fn open(path: PathBuf, fingerprint: u128) -> io::Result<Journal> {
         let file =
             File::options().read(true).write(true).create(true).truncate(false).open(&path)?;
         match file.try_lock() {

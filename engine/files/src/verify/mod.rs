@@ -8,6 +8,6 @@ mod journal;
 mod pass;
 mod uncached;
 
-pub use folder::{SealFolder, key, put_in_doubt};
+pub use folder::{SealFolder, put_in_doubt};
 pub use pass::Pass;
 pub use uncached::{PrefixReader, first_difference, open_uncached};

@@ -12,8 +12,11 @@ use syzring_syzygy::table::{
     seal::{self, SEGMENTS_PER_PAGE, Subject},
 };
 
-use super::{journal::Journal, uncached::read_aligned};
-use crate::buffer::{ALIGNMENT, Buffer};
+use super::{SealFolder, journal::Journal, uncached::read_aligned};
+use crate::{
+    buffer::{ALIGNMENT, Buffer},
+    catalog::Version,
+};
 
 /// One pass over one table, chunk by chunk. The caller decides how much of a chunk to read at once,
 /// and when.
@@ -177,12 +180,15 @@ impl<F: Borrow<File>> Pass<F> {
         fits
     }
 
-    /// Goes on from where a journal ends, and keeps it from now on. Call this before any read.
-    pub fn resume(&mut self, mut journal: Journal) {
+    /// Goes on from where the journal of this version ends, and keeps it from now on. Call this before
+    /// any read. Fails if the journal cannot be had.
+    pub fn resume(&mut self, folder: &SealFolder, version: Version) -> io::Result<()> {
+        let mut journal = Journal::of(folder, self.subject.name, version)?;
         let (digests, crcs) = journal.replay();
         if self.restore((digests.len() * CHUNK_BYTES) as u64, digests, crcs) {
             self.journal = Some(journal);
         }
+        Ok(())
     }
 
     /// Whether it could be dropped and taken up again with little loss.

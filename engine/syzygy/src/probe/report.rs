@@ -75,7 +75,7 @@ pub struct Evaluation {
 }
 
 impl Evaluation {
-    pub const UNKNOWN: Evaluation = Evaluation {
+    pub(super) const UNKNOWN: Evaluation = Evaluation {
         checkmate: false,
         stalemate: false,
         variant_win: false,

@@ -7,12 +7,16 @@ use super::{Material, Metric, Variant, variant::Format};
 /// Names one table. It prints as the table's file name, such as `KRPvKR.rtbw`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct TableName {
+    /// The game that the table is for.
     pub variant: Variant,
+    /// Its pieces, which print as in `KRPvKR`. Their type may change in any release.
     pub material: Material,
+    /// What it stores.
     pub metric: Metric,
 }
 
 impl TableName {
+    /// The table for these pieces, whichever side has the stronger ones.
     pub fn new(variant: Variant, material: Material, metric: Metric) -> TableName {
         TableName { variant, material: material.normalized(), metric }
     }
@@ -43,7 +47,7 @@ impl TableName {
         self.material.total()
     }
 
-    pub fn formats(self) -> &'static [Format] {
+    pub(super) fn formats(self) -> &'static [Format] {
         self.variant.formats(self.metric, self.material.has_pawns())
     }
 }

@@ -61,7 +61,7 @@ pub trait Source {
     fn words<const N: usize>(&mut self, offset: u64, purpose: Purpose) -> Result<[u64; N], Stop>;
 
     /// Says that these bytes will be needed, so that they can be read together.
-    fn prefetch(&mut self, bytes: Range<u64>, purpose: Purpose);
+    fn prefetch(&mut self, _bytes: Range<u64>, _purpose: Purpose) {}
 
     /// Says that these bytes are about to be used. If they are at hand, the processor can start to
     /// fetch them, and their marks if they are a block of several lines.
@@ -72,11 +72,13 @@ pub trait Source {
 
     /// The marks that were kept for the block at `offset`. If the block has fewer than
     /// [`BLOCK_LINES`] lines, the surplus marks belong to later blocks.
-    fn marks(&mut self, offset: u64) -> Marks;
+    fn marks(&mut self, _offset: u64) -> Marks {
+        Marks::default()
+    }
 
     /// Offers marks for the block at `offset`. They may be forgotten at any time. A 0 leaves
     /// the mark that was kept before.
-    fn keep_marks(&mut self, offset: u64, marks: &[u32]);
+    fn keep_marks(&mut self, _offset: u64, _marks: &[u32]) {}
 }
 
 /// Reads the small fields of a header one after another.

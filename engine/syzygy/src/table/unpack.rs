@@ -2,7 +2,7 @@
 
 use std::{io, ops::Range};
 
-use super::{Code, Content, Layout, Marks, Purpose, Source, Stop, TableName};
+use super::{Code, Content, Layout, Purpose, Source, Stop, TableName};
 
 /// What the header says of one subtable.
 #[derive(Clone, Copy, Debug)]
@@ -135,16 +135,8 @@ impl Source for Memory<'_> {
         Ok(std::array::from_fn(|at| u64::from_le_bytes(words[at])))
     }
 
-    fn prefetch(&mut self, _: Range<u64>, _: Purpose) {}
-
     fn corrupt(&mut self, offset: u64, expected: &'static str) -> Stop {
         self.damage = (offset, expected);
         Stop::Failed
     }
-
-    fn marks(&mut self, _: u64) -> Marks {
-        Marks::default()
-    }
-
-    fn keep_marks(&mut self, _: u64, _: &[u32]) {}
 }

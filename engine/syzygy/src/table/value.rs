@@ -68,7 +68,7 @@ pub struct Dtz {
 impl Dtz {
     /// The distance of a position with this result whose next move zeroes the clock.
     #[inline]
-    pub fn zeroing(wdl: Wdl) -> Dtz {
+    pub(crate) fn zeroing(wdl: Wdl) -> Dtz {
         let plies = match wdl {
             Wdl::Loss => -1,
             Wdl::BlessedLoss => -101,
@@ -81,7 +81,7 @@ impl Dtz {
 
     /// The same result, `plies` further away.
     #[inline]
-    pub fn extended(self, plies: i32) -> Dtz {
+    pub(crate) fn extended(self, plies: i32) -> Dtz {
         Dtz { plies: self.plies + self.plies.signum() * plies, ..self }
     }
 

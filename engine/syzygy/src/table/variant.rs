@@ -17,7 +17,7 @@ pub enum Variant {
 
 /// A kind of table file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Format {
+pub(super) struct Format {
     /// The file name's extension, without the dot.
     pub extension: &'static str,
     /// The file's first four bytes.
@@ -48,7 +48,7 @@ impl Variant {
     /// The kinds of file that can hold a table, the usual one first.
     ///
     /// Without pawns, antichess has the same tables as suicide chess and may use its files.
-    pub fn formats(self, metric: Metric, has_pawns: bool) -> &'static [Format] {
+    pub(super) fn formats(self, metric: Metric, has_pawns: bool) -> &'static [Format] {
         const fn format(extension: &'static str, magic: u32) -> Format {
             Format { extension, magic: magic.to_le_bytes() }
         }

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 
-use syzring_engine::{Backend, Config, check_backend, check_settings, hides_its_cache};
+use syzring_engine::{Backend, Config};
 use syzring_files::catalog::Files;
 use syzring_positions::abridged;
 
@@ -18,11 +18,11 @@ pub fn examine(
     findings: &mut Findings,
 ) {
     // A bad setting would fail the trial of the ring too. Leave it to the rehearsal to report.
-    if check_settings(config).is_ok() {
+    if config.check().is_ok() {
         examine_ring(config, findings);
     }
     if config.peek && !config.direct {
-        examine_page_cache(files, findings);
+        examine_page_cache(config, files, findings);
     }
     examine_descriptors(files, max_descriptors, findings);
 }
@@ -33,7 +33,7 @@ fn examine_ring(config: &mut Config, findings: &mut Findings) {
     if !matches!(config.io, Backend::Ring | Backend::TokioUring) {
         return findings.ok("io_uring", format!("not needed with --io {}", config.io));
     }
-    match check_backend(config) {
+    match config.check_backend() {
         Ok(()) => findings.ok("io_uring", "a trial read woke its sleeping thread"),
         Err(error) => {
             let message = format!("unusable ({error}), so the server would fall back to pread");
@@ -43,9 +43,9 @@ fn examine_ring(config: &mut Config, findings: &mut Findings) {
     }
 }
 
-fn examine_page_cache(files: &[Files], findings: &mut Findings) {
+fn examine_page_cache(config: &Config, files: &[Files], findings: &mut Findings) {
     let paths = files.iter().map(|files| &files.table.path);
-    let hidden = paths.filter(|path| File::open(path).is_ok_and(|file| hides_its_cache(&file)));
+    let hidden = paths.filter(|path| File::open(path).is_ok_and(|file| !config.can_peek(&file)));
     let hidden: Vec<_> = hidden.map(|path| path.display()).collect();
     if !hidden.is_empty() {
         let message = format!(

@@ -6,9 +6,9 @@ use std::{
     path::Path,
 };
 
-use syzring_engine::{Config, DiskGroup};
+use syzring_engine::Config;
 use syzring_files::catalog::{
-    Files, Listing,
+    DiskGroup, Files, Listing,
     disks::{BlockDevice, Stack, device_number},
 };
 use syzring_positions::permission::may_make_and_fill;
@@ -75,12 +75,12 @@ fn examine_depths(files: &[Files], config: &Config, findings: &mut Findings) {
     let file_systems = files.iter().flat_map(Files::all).map(|file| file.device);
     for group in DiskGroup::all(file_systems, Stack::beneath) {
         let numbers = Vec::from_iter(group.file_systems.iter().copied().map(device_number));
-        let why = match group.depth_from_sysfs(config) {
+        let why = match group.depth().filter(|_| config.depth_from_sysfs) {
             Some(_) => format!("for the queues of {}", names(&group.disks)),
             None if config.depth_from_sysfs => "since sysfs tells of no queues".to_owned(),
             None => "as --in-flight says".to_owned(),
         };
-        let (device, depth) = (numbers.join(" and "), group.depth(config));
+        let (device, depth) = (numbers.join(" and "), config.depth(group.depth()));
         findings.ok("depth", format!("{depth} reads in flight on device {device}, {why}"));
     }
 }

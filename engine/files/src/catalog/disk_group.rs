@@ -2,9 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use syzring_files::catalog::disks::{BlockDevice, Stack};
-
-use crate::config::Config;
+use super::disks::{BlockDevice, Stack};
 
 /// File systems that compete for the same disks, and so share one scheduler.
 #[derive(Debug)]
@@ -39,32 +37,20 @@ impl DiskGroup {
         self
     }
 
-    /// The most reads to keep in flight.
-    pub fn depth(&self, config: &Config) -> u32 {
-        self.depth_from_sysfs(config).unwrap_or(config.in_flight)
-    }
-
-    /// The sum of the disks' depths, if `config` asks for that and sysfs tells of every queue.
-    pub fn depth_from_sysfs(&self, config: &Config) -> Option<u32> {
-        if !config.asks_sysfs() || self.disks.is_empty() {
-            return None;
-        }
+    /// How many reads its disks can use at once, if sysfs tells of every queue.
+    pub fn depth(&self) -> Option<u32> {
         let queue = |disk: &BlockDevice| {
             let number = |name| disk.attribute(name)?.parse().ok();
             // SCSI and SATA have the first, and share the second with all disks of their controller.
             Some((number("device/queue_depth").or_else(|| number("mq/0/nr_tags"))?, disk.rotates()))
         };
         let queues = self.disks.iter().map(queue).collect::<Option<Vec<_>>>()?;
-        Some(DiskGroup::depth_for(&queues, config))
+        (!queues.is_empty()).then(|| DiskGroup::depth_for(&queues))
     }
 
-    /// The depth for these disks, each given by the length of its queue and whether it rotates.
-    ///
-    /// It leaves a quarter of a ring free, so that a device which stalls cannot keep a worker from
-    /// reading the others. The same bound limits the threads of a `pread` pool.
-    pub fn depth_for(disks: &[(u32, bool)], config: &Config) -> u32 {
-        let depths = disks.iter().map(|&(queue, rotates)| disk_depth(queue, rotates, disks.len()));
-        depths.sum::<u32>().min(config.in_flight.max(config.ring_depth / 4 * 3))
+    /// The same for these disks, each given by the length of its queue and whether it rotates.
+    pub fn depth_for(disks: &[(u32, bool)]) -> u32 {
+        disks.iter().map(|&(queue, rotates)| disk_depth(queue, rotates, disks.len())).sum()
     }
 }
 
@@ -101,7 +87,7 @@ mod tests {
 
     /// Groups file systems, each given by its disks and numbered from 0, on a made-up sysfs.
     /// Returns the file systems and the depth of each group.
-    fn groups(file_systems: &[&str], config: &Config) -> Vec<(Vec<u64>, u32)> {
+    fn groups(file_systems: &[&str]) -> Vec<(Vec<u64>, Option<u32>)> {
         let sysfs = TempDir::new().unwrap();
         let at = |path: &str| sysfs.path().join(path);
         for (number, disks) in file_systems.iter().enumerate() {
@@ -130,7 +116,7 @@ mod tests {
         }
         let twice = (0..file_systems.len() as u64).flat_map(|number| [number; 2]);
         let groups = DiskGroup::all(twice, |number| Stack::at(&at(&format!("dm-{number}"))));
-        groups.iter().map(|group| (group.file_systems.clone(), group.depth(config))).collect()
+        groups.iter().map(|group| (group.file_systems.clone(), group.depth())).collect()
     }
 
     #[test]
@@ -143,33 +129,20 @@ mod tests {
             ("virtio", 128),
             ("ssd", 32),
             ("nvme", 256),
-            ("nvme1 nvme2", 384),
+            ("nvme1 nvme2", 512),
             ("sata1 sata2 nvme", 64),
-            ("zram", 96),
-            ("", 96),
         ] {
-            assert_eq!(groups(&[disks], &Config::default()), [(vec![0], depth)], "{disks}");
+            assert_eq!(groups(&[disks]), [(vec![0], Some(depth))], "{disks}");
         }
-        for (ring_depth, depth) in [(4096, 512), (1, 96)] {
-            assert_eq!(
-                groups(&["nvme1 nvme2"], &Config { ring_depth, ..Config::default() })[0].1,
-                depth
-            );
-        }
+        assert_eq!(groups(&["zram", ""]), [(vec![0], None), (vec![1], None)]);
     }
 
     #[test]
     fn file_systems_that_share_a_disk_are_one_device() {
         let file_systems = ["sata1", "", "sata2", "", "sata1 sata2 sata3 nvme", "nvme"];
-        let expected = [(vec![1], 96), (vec![3], 96), (vec![0, 2, 4], 96), (vec![5], 256)];
-        assert_eq!(groups(&file_systems, &Config::default()), expected);
-        let fixed = Config { depth_from_sysfs: false, ..Config::default() };
-        assert_eq!(groups(&["sata", "sata"], &fixed), [(vec![0, 1], 96)]);
-    }
-
-    #[test]
-    fn a_chosen_limit_wins_over_sysfs() {
-        let chosen = Config { in_flight: 7, ..Config::default() };
-        assert_eq!(groups(&["nvme"], &chosen), [(vec![0], 7)]);
+        let expected =
+            [(vec![1], None), (vec![3], None), (vec![0, 2, 4], Some(96)), (vec![5], Some(256))];
+        assert_eq!(groups(&file_systems), expected);
+        assert_eq!(groups(&["sata", "sata"]), [(vec![0, 1], Some(32))]);
     }
 }
