@@ -54,15 +54,17 @@ pub fn run_helper(args: HelperArgs) -> anyhow::Result<()> {
         };
         answers.lock().write_all(answer.as_bytes()).ok()
     };
+    let work = || -> anyhow::Result<()> {
+        while answer_one().is_some() {}
+        // SAFETY: `_exit` has no conditions. Unlike `exit` it runs no C++ destructors, which would
+        // free the tables under the other threads.
+        unsafe { libc::_exit(0) }
+    };
     thread::scope(|scope| {
-        for _ in 0..THREADS {
-            scope.spawn(|| {
-                while answer_one().is_some() {}
-                // SAFETY: `_exit` has no conditions. Unlike `exit` it runs no C++ destructors,
-                // which would free the tables under the other threads.
-                unsafe { libc::_exit(0) }
-            });
+        for _ in 1..THREADS {
+            // With fewer threads, lookups only take longer.
+            let _ = thread::Builder::new().spawn_scoped(scope, work);
         }
-    });
-    Ok(())
+        work()
+    })
 }
