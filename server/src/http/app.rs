@@ -4,12 +4,7 @@ use std::{cell::Cell, rc::Rc, sync::Arc};
 
 use syzring_engine::LocalEngine;
 
-use super::{
-    budget::ConnectionBatches,
-    routes::Audience,
-    shared::{Limits, Shared},
-    turns::Turns,
-};
+use super::{budget::ConnectionBatches, routes::Audience, shared::Shared, turns::Turns};
 use crate::observe::{
     access_log::{self, AccessLog},
     metrics::Tally,
@@ -23,7 +18,7 @@ pub struct Client {
 
 /// Answers requests. Each worker has one, with its own engine, counters and access log buffer.
 pub struct App {
-    pub(super) shared: Arc<Shared>,
+    pub shared: Arc<Shared>,
     pub(super) engine: LocalEngine,
     pub tally: Arc<Tally>,
     pub(super) access_log: Option<access_log::Buffer>,
@@ -52,19 +47,10 @@ impl App {
         }
     }
 
-    pub fn limits(&self) -> &Limits {
-        &self.shared.limits
-    }
-
     /// Passes on what has gathered for the access log. Call it every second.
     pub fn flush_logs(&self) {
         if let Some(buffer) = &self.access_log {
             buffer.flush();
         }
-    }
-
-    /// See [`Shared::follow_reloads`].
-    pub fn follow_reloads(&self) {
-        self.shared.follow_reloads(self.engine.tablebase());
     }
 }

@@ -8,28 +8,17 @@ use std::{
 
 use bytes::Bytes;
 use futures_util::stream::LocalBoxStream;
-use http_body_util::{BodyExt, combinators::UnsyncBoxBody};
-use hyper::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderValue, X_CONTENT_TYPE_OPTIONS};
+use http_body_util::{Either, combinators::UnsyncBoxBody};
+use hyper::{
+    body::Incoming,
+    header::{CACHE_CONTROL, CONTENT_TYPE, HeaderValue, X_CONTENT_TYPE_OPTIONS},
+};
 
 pub type BodyError = Box<dyn Error + Send + Sync>;
 
-/// A request's body, whichever server has read the request.
-pub trait IncomingBody:
-    hyper::body::Body<Data = Bytes, Error: Into<BodyError>> + Send + 'static
-{
-}
-
-impl<B: hyper::body::Body<Data = Bytes, Error: Into<BodyError>> + Send + 'static> IncomingBody
-    for B
-{
-}
-
-/// The same with its type hidden, which takes an allocation.
-pub type RequestBody = UnsyncBoxBody<Bytes, BodyError>;
-
-pub fn request_body(body: impl IncomingBody) -> RequestBody {
-    body.map_err(Into::into).boxed_unsync()
-}
+/// The body of a request that we have read, or else of one that another program's server has. Only
+/// the latter takes an allocation.
+pub type RequestBody = Either<Incoming, UnsyncBoxBody<Bytes, BodyError>>;
 
 pub type Response = hyper::Response<Body>;
 

@@ -7,11 +7,39 @@
 use std::sync::Arc;
 
 use quick_cache::sync::Cache;
+use shakmaty::{
+    Bitboard, Board, Color, Position, Square,
+    variant::{Variant, VariantPosition},
+};
 
 use super::{encoded::Encoded, failure::Failure};
-use crate::query::{document::Format, position::Identity, question::Question};
+use crate::query::{document::Format, question::Question};
 
 pub type Key = (Identity, Question, Format);
+
+/// All of a position that an answer can depend on. Equivalent FENs have equal identities.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Identity {
+    variant: Variant,
+    board: Board,
+    turn: Color,
+    castling_rights: Bitboard,
+    en_passant: Option<Square>,
+    halfmoves: u32,
+}
+
+impl Identity {
+    pub fn of(position: &VariantPosition) -> Identity {
+        Identity {
+            variant: position.variant(),
+            board: position.board().clone(),
+            turn: position.turn(),
+            castling_rights: position.castles().castling_rights(),
+            en_passant: position.legal_ep_square(),
+            halfmoves: position.halfmoves(),
+        }
+    }
+}
 
 pub struct ReplyCache {
     /// `None` when the cache is off, so that workers then share nothing.

@@ -10,7 +10,7 @@ use hyper::{
 use super::{
     app::{App, Client},
     batch,
-    body::{Body, IncomingBody, Response, plain_text, request_body},
+    body::{Body, RequestBody, Response, plain_text},
     cors,
     failure::Failure,
     files, probe,
@@ -29,7 +29,7 @@ impl App {
     pub async fn respond(
         self: &Rc<Self>,
         client: &Client,
-        request: Request<impl IncomingBody>,
+        request: Request<RequestBody>,
     ) -> Response {
         let mut record = Record::begin(self, &request);
         let is_head = request.method() == Method::HEAD;
@@ -48,7 +48,7 @@ impl App {
     async fn dispatch(
         self: &Rc<Self>,
         client: &Client,
-        mut request: Request<impl IncomingBody>,
+        mut request: Request<RequestBody>,
         record: &mut Record,
     ) -> Result<Response, Failure> {
         if request.uri().path_and_query().is_some_and(|it| it.as_str().len() > MAX_URL_BYTES) {
@@ -76,19 +76,15 @@ impl App {
                 probe::respond(self, variant, request, record).await
             }
             // Boxed to keep the future of `dispatch` small, since hyper moves it for every request.
-            Route::Batch(variant) => {
-                Box::pin(batch::respond(self, client, variant, request.map(request_body))).await
-            }
+            Route::Batch(variant) => Box::pin(batch::respond(self, client, variant, request)).await,
             Route::Endgames(variant) => {
                 self.shared.endgames.read().respond(variant, request.headers_mut())
             }
             Route::Health => Ok(plain_text("ok\n".to_owned())),
-            Route::Ready => self.shared.state.check_ready().map(|()| plain_text("ok\n".to_owned())),
+            Route::Ready => self.shared.check_ready().map(|()| plain_text("ok\n".to_owned())),
             Route::Metrics => {
                 let is_private = client.audience == Audience::Monitors;
-                let (shared, tablebase) = (&self.shared, self.engine.tablebase());
-                let render =
-                    async { shared.metrics.render(tablebase, shared.gauges(), is_private) };
+                let render = async { self.shared.render_metrics(is_private) };
                 let mut response = plain_text(Box::pin(self.scrape_turns.run(render)).await);
                 response.headers_mut().insert(CONTENT_TYPE, PROMETHEUS);
                 Ok(response)

@@ -8,6 +8,7 @@ use syzring_engine::{TableName, Variant};
 use super::{body::Response, encoded::Encoded, failure::Failure, negotiate};
 use crate::query::document::{Format, endgames};
 
+#[derive(Default)]
 pub struct EndgameLists(HashMap<(Variant, Format), Encoded>);
 
 impl EndgameLists {

@@ -1,6 +1,7 @@
 //! Turns a request into a reply. It knows nothing of sockets or threads.
 
 mod app;
+mod args;
 mod batch;
 mod batch_timeout;
 mod body;
@@ -19,14 +20,14 @@ mod query;
 mod record;
 mod routes;
 mod shared;
-mod state;
 mod turns;
 
 pub use self::{
     app::{App, Client},
-    body::{Body, Pieces, RequestBody, request_body},
+    args::{HttpArgs, Limits},
+    body::{Body, BodyError, Pieces, RequestBody},
     budget::ConnectionBatches,
     failure::Failure,
     routes::{Audience, Route},
-    shared::{HttpArgs, Limits, Shared},
+    shared::Shared,
 };

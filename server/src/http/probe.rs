@@ -15,12 +15,18 @@ use syzring_engine::{Cost, Variant, fen};
 use tokio::time;
 
 use super::{
-    app::App, body::Response, encoded::Encoded, failure::Failure, negotiate, query::Query,
+    app::App,
+    body::{RequestBody, Response},
+    cache::Identity,
+    encoded::Encoded,
+    failure::Failure,
+    negotiate,
+    query::Query,
     record::Record,
 };
 use crate::{
     observe::metrics::Kind,
-    query::{error::QueryError, missing, position::Identity, question::Question},
+    query::{error::QueryError, missing, question::Question},
 };
 
 const SERVER_TIMING: HeaderName = HeaderName::from_static("server-timing");
@@ -29,10 +35,10 @@ const SERVER_TIMING: HeaderName = HeaderName::from_static("server-timing");
 /// much sooner, but it does not count those that wait for their turn or for another's reply.
 const MAX_WAITING: usize = 4096;
 
-pub async fn respond<B>(
+pub async fn respond(
     app: &App,
     variant: Variant,
-    mut request: Request<B>,
+    mut request: Request<RequestBody>,
     record: &mut Record,
 ) -> Result<Response, Failure> {
     let Some(format) = negotiate::format(request.headers()) else {
@@ -119,7 +125,7 @@ async fn wait<T>(
         return Err(Failure::Unavailable("too many requests are waiting"));
     }
     waiting.set(waiting.get() + 1);
-    let (_waiting, timeout) = (Waiting(waiting), app.limits().timeout);
+    let (_waiting, timeout) = (Waiting(waiting), app.shared.limits.timeout);
     time::timeout_at((start + timeout).into(), work)
         .await
         .map_err(|_| QueryError::TimedOut(timeout))?

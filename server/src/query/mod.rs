@@ -5,6 +5,5 @@ pub mod document;
 pub mod error;
 pub mod list;
 pub mod missing;
-pub mod position;
 pub mod question;
 pub mod sources;

@@ -16,6 +16,7 @@ use std::{
 };
 
 use bytes::Bytes;
+use http_body_util::Either;
 use hyper::{
     StatusCode,
     server::conn::{http1, http2},
@@ -113,7 +114,7 @@ impl ConnectionServer {
                 if backlog.is_full() && !matches!(request.uri().path(), "/health" | "/ready") {
                     Box::pin(backlog.make_room()).await;
                 }
-                let response = app.respond(&client, request).await;
+                let response = app.respond(&client, request.map(Either::Left)).await;
                 Ok::<_, Infallible>(response.map(|body| Reply {
                     body,
                     backlog,

@@ -1,21 +1,42 @@
 //! Notices a table that has been found damaged, and a device that completes none of its reads.
 
-use std::collections::HashSet;
+use std::{
+    collections::HashSet,
+    io,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    thread,
+    time::Duration,
+};
 
-use syzring_engine::{TableName, Tablebase};
+use syzring_engine::TableName;
 
 use crate::http::Shared;
 
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Starts the thread that keeps checking. It ends once nobody else holds `shared`.
+pub fn watch(shared: &Arc<Shared>) -> io::Result<()> {
+    let (watched, mut health) = (Arc::downgrade(shared), Health::default());
+    thread::Builder::new().name("health".into()).spawn(move || {
+        while let Some(shared) = watched.upgrade() {
+            health.check(&shared);
+            drop(shared);
+            thread::sleep(CHECK_INTERVAL);
+        }
+    })?;
+    Ok(())
+}
+
 #[derive(Default)]
-pub struct Health {
+struct Health {
     damaged_tables: Vec<TableName>,
     stuck_devices: HashSet<u64>,
 }
 
 impl Health {
-    /// Call it every second. It logs when a device gets stuck or recovers.
-    pub fn check(&mut self, tablebase: &Tablebase, shared: &Shared) {
-        let (statistics, timeout) = (tablebase.statistics(), shared.limits.timeout);
+    /// Logs when a device gets stuck or recovers.
+    fn check(&mut self, shared: &Shared) {
+        let (statistics, timeout) = (shared.tablebase.statistics(), shared.limits.timeout);
         // A checksum file that was made on trust has vouched for the replies from such a table.
         if statistics.damaged_tables.iter().any(|table| !self.damaged_tables.contains(table)) {
             shared.cache.clear();
@@ -23,7 +44,7 @@ impl Health {
         self.damaged_tables = statistics.damaged_tables;
 
         for device in statistics.devices {
-            let name = || tablebase.device_name(device.device);
+            let name = || shared.tablebase.device_name(device.device);
             if device.stalled_for < timeout {
                 if self.stuck_devices.remove(&device.device) {
                     tracing::info!("device {} is answering again", name());
@@ -32,6 +53,6 @@ impl Health {
                 tracing::error!("device {} has not answered for {timeout:?}", name());
             }
         }
-        shared.state.set_disk_is_stuck(!self.stuck_devices.is_empty());
+        shared.disk_is_stuck.store(!self.stuck_devices.is_empty(), Relaxed);
     }
 }

@@ -1,13 +1,18 @@
 //! The main thread of a running server. It accepts connections, sends the workers their ticks, and
 //! handles signals.
 
-use std::{convert::Infallible, io, mem, os::fd::AsFd, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    io, mem,
+    os::fd::AsFd,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use anyhow::Context;
 use futures_util::future::{pending, try_join_all};
 use rustix::net::{SocketFlags, accept_with};
 use socket2::Socket;
-use syzring_engine::Tablebase;
 use tokio::{
     io::{Interest, unix::AsyncFd},
     select,
@@ -16,7 +21,6 @@ use tokio::{
 };
 
 use super::{
-    health::Health,
     listener::{BACKLOG, Listener},
     reload::Reloader,
     watch::TICK,
@@ -51,7 +55,6 @@ impl StopSignals {
 
 pub struct Server {
     pub workers: Workers,
-    pub tablebase: Tablebase,
     pub shared: Arc<Shared>,
     pub reloader: Reloader,
 }
@@ -80,7 +83,7 @@ impl Server {
         select! {
             served = serve => served?,
             failed = self.accept_all(&monitoring) => match failed? {},
-            never = send_ticks(&self.workers, &self.tablebase, &self.shared) => match never {},
+            never = self.send_ticks() => match never {},
             never = self.reload_on(hang_ups) => match never {},
         }
 
@@ -131,7 +134,7 @@ impl Server {
             return self.workers.assign_monitor(connection).await;
         }
         let (open, capacity) =
-            (self.workers.connections(), self.shared.state.connection_capacity());
+            (self.workers.connections(), self.shared.max_connections.load(Relaxed));
         self.workers.assign(connection, audience, capacity).await?;
         if open >= capacity + SURPLUS_CONNECTIONS {
             // A worker answers a surplus connection by closing either it or an idle one. Wait for
@@ -143,7 +146,7 @@ impl Server {
 
     /// Closes the listeners, and waits until the open connections have ended or timed out.
     async fn drain(&self, listeners: Vec<Listener>) -> anyhow::Result<()> {
-        self.shared.state.set_stopping();
+        self.shared.is_stopping.store(true, Relaxed);
         // These clients have connected already, and closing the listener would reset them.
         for Listener { socket, audience, .. } in listeners {
             for connection in (0..BACKLOG).map_while(|_| accept(&socket).ok()) {
@@ -163,16 +166,15 @@ impl Server {
             self.reloader.request();
         }
     }
-}
 
-/// At every [`TICK`], has the workers age their connections, and checks the tables' [`Health`].
-pub async fn send_ticks(workers: &Workers, tablebase: &Tablebase, shared: &Shared) -> Infallible {
-    let (mut ticks, mut health) = (time::interval(TICK), Health::default());
-    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    loop {
-        ticks.tick().await;
-        workers.tell(|| Message::Tick).await;
-        health.check(tablebase, shared);
+    /// At every [`TICK`], has the workers age their connections.
+    async fn send_ticks(&self) -> Infallible {
+        let mut ticks = time::interval(TICK);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            ticks.tick().await;
+            self.workers.tell(|| Message::Tick).await;
+        }
     }
 }
 

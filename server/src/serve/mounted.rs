@@ -2,28 +2,26 @@
 
 use std::{
     convert::Infallible,
-    error::Error,
     fmt, io,
     num::NonZeroUsize,
-    pin::Pin,
-    sync::{Arc, Weak},
+    sync::Arc,
     task::{Context, Poll},
     thread,
     time::Duration,
 };
 
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use http_body_util::{BodyExt, Either};
 use hyper::{Request, Response, body::Body};
 use syzring_engine::Tablebase;
 
 use super::{
-    health::Health,
     relay::{Relay, ReplyBody},
-    watch::TICK,
     workers::Workers,
 };
 use crate::{
-    http::{self, Audience, HttpArgs, Shared},
+    http::{Audience, BodyError, HttpArgs, Shared},
     observe::metrics::Metrics,
 };
 
@@ -97,14 +95,8 @@ impl RoutesConfig {
 /// your server. The other distances (`dtm`, `dtw` and `dtc`) are always `null`.
 #[derive(Clone)]
 pub struct Routes {
-    running: Arc<Running>,
+    workers: Arc<Workers>,
     audience: Audience,
-}
-
-struct Running {
-    workers: Workers,
-    tablebase: Tablebase,
-    shared: Arc<Shared>,
 }
 
 impl Routes {
@@ -116,17 +108,11 @@ impl Routes {
     /// If a setting is out of range, or a thread or its ring cannot be made.
     pub fn new(tablebase: &Tablebase, config: RoutesConfig) -> io::Result<Routes> {
         let (threads, args) = config.to_args()?;
-        let start = || {
-            let shared = Shared::new(&args, tablebase, Default::default(), Metrics::new(None))?;
-            let shared = Arc::new(shared);
-            let workers = Workers::start(threads, tablebase, &shared)?;
-            anyhow::Ok(Arc::new(Running { workers, tablebase: tablebase.clone(), shared }))
-        };
-        let running = start().map_err(|error| io::Error::other(format!("{error:#}")))?;
-        let watched = Arc::downgrade(&running);
-        thread::Builder::new().name("health".into()).spawn(move || watch_health(&watched))?;
+        let workers = Shared::new(&args, tablebase.clone(), Default::default(), Metrics::new(None))
+            .and_then(|shared| Workers::start(threads, &shared))
+            .map_err(|error| io::Error::other(format!("{error:#}")))?;
         tablebase.seal_when_idle();
-        Ok(Routes { running, audience: Audience::Mounted })
+        Ok(Routes { workers: Arc::new(workers), audience: Audience::Mounted })
     }
 
     /// A service with only `/health`, `/ready`, `/metrics` and `/monitor`, about these routes. Mount
@@ -137,32 +123,24 @@ impl Routes {
     }
 }
 
-fn watch_health(running: &Weak<Running>) {
-    let mut health = Health::default();
-    while let Some(running) = running.upgrade() {
-        health.check(&running.tablebase, &running.shared);
-        drop(running);
-        thread::sleep(TICK);
-    }
-}
-
 impl<B> tower_service::Service<Request<B>> for Routes
 where
-    B: Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>> + Send + 'static,
+    B: Body<Data = Bytes, Error: Into<BodyError>> + Send + 'static,
 {
     type Response = Response<ReplyBody>;
     type Error = Infallible;
-    type Future = Pin<Box<dyn Future<Output = Result<Self::Response, Infallible>> + Send>>;
+    type Future = BoxFuture<'static, Result<Self::Response, Infallible>>;
 
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
         Poll::Ready(Ok(()))
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let Routes { running, audience } = self.clone();
-        let (relay, reply) = Relay::new(request.map(http::request_body));
+        let request = request.map(|body| Either::Right(body.map_err(Into::into).boxed_unsync()));
+        let (relay, reply) = Relay::new(request, self.audience);
+        let workers = Arc::clone(&self.workers);
         Box::pin(async move {
-            running.workers.relay(relay, audience).await;
+            workers.relay(relay).await;
             Ok(reply.await)
         })
     }

@@ -3,20 +3,12 @@
 //! The request's body is polled on the worker. A streamed reply cannot leave that thread, so its
 //! pieces go back through a channel, each when the one before has been taken.
 
-use std::{
-    future::poll_fn,
-    io, mem,
-    pin::Pin,
-    rc::Rc,
-    task::{Context, Poll, ready},
-};
+use std::{future::poll_fn, io, rc::Rc, task::Poll};
 
 use bytes::Bytes;
-use futures_util::StreamExt;
-use hyper::{
-    Request, Response,
-    body::{Frame, SizeHint},
-};
+use futures_util::{StreamExt, stream};
+use http_body_util::{BodyExt, Full, StreamBody, combinators::BoxBody};
+use hyper::{Request, Response, body::Frame};
 use tokio::{
     select,
     sync::{mpsc, oneshot},
@@ -32,15 +24,11 @@ use crate::{
 ///
 /// A batch whose client has stalled is cut off. Its body then ends with an error, so that your
 /// server does not pass it off as complete.
-#[derive(Debug)]
-pub struct ReplyBody {
-    ready: Bytes,
-    /// The further pieces, and then `None`. A channel that closes before that has been cut off.
-    rest: Option<mpsc::Receiver<Option<Bytes>>>,
-}
+pub type ReplyBody = BoxBody<Bytes, io::Error>;
 
 pub struct Relay {
     request: Request<RequestBody>,
+    audience: Audience,
     reply: oneshot::Sender<Response<ReplyBody>>,
 }
 
@@ -48,21 +36,21 @@ impl Relay {
     /// Also returns the future of the reply. Dropping that cancels the work.
     pub fn new(
         request: Request<RequestBody>,
+        audience: Audience,
     ) -> (Relay, impl Future<Output = Response<ReplyBody>>) {
         let (reply, replied) = oneshot::channel();
         let refusal = |_| {
             let failure = Failure::Unavailable("the request was given up; send it again");
-            let (head, body) = failure.into_response().into_parts();
-            Response::from_parts(head, ReplyBody::split(body).0)
+            failure.into_response().map(|body| split(body).0)
         };
-        (Relay { request, reply }, async move { replied.await.unwrap_or_else(refusal) })
+        (Relay { request, audience, reply }, async move { replied.await.unwrap_or_else(refusal) })
     }
 
     /// Answers on the worker. To the budget of batches, each request is a connection of its own.
-    pub async fn answer(self, app: Rc<App>, audience: Audience) {
-        app.follow_reloads();
+    pub async fn answer(self, app: Rc<App>) {
+        app.shared.follow_reloads();
         let task = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
-        let client = Client { audience, batches: ConnectionBatches::new(task) };
+        let client = Client { audience: self.audience, batches: ConnectionBatches::new(task) };
         let evicted =
             poll_fn(|_| if client.batches.is_evicted() { Poll::Ready(()) } else { Poll::Pending });
         select! {
@@ -78,7 +66,7 @@ impl Relay {
             () = self.reply.closed() => return,
             response = app.respond(client, self.request) => response.into_parts(),
         };
-        let (body, stream) = ReplyBody::split(body);
+        let (body, stream) = split(body);
         let _ = self.reply.send(Response::from_parts(head, body));
         if let Some(stream) = stream {
             stream.send(app).await;
@@ -86,17 +74,34 @@ impl Relay {
     }
 }
 
+/// The body that goes to the other program, and what stays on the worker to feed it.
+fn split(body: Body) -> (ReplyBody, Option<Stream>) {
+    match body {
+        Body::Whole(bytes) => (Full::new(bytes).map_err(|never| match never {}).boxed(), None),
+        Body::Streamed(pieces) => {
+            let (to, from) = mpsc::channel::<Option<Bytes>>(1);
+            let frames = stream::try_unfold(from, |mut from| async {
+                let cut_off = || io::Error::other("the reply to a batch was cut off");
+                let piece = from.recv().await.ok_or_else(cut_off)?;
+                Ok(piece.map(|piece| (Frame::data(piece), from)))
+            });
+            (BoxBody::new(StreamBody::new(frames)), Some(Stream { pieces, to }))
+        }
+    }
+}
+
 /// The worker's end of a streamed reply.
 struct Stream {
     pieces: Pieces,
+    /// It takes each piece, and then `None`. A channel that closes before that has been cut off.
     to: mpsc::Sender<Option<Bytes>>,
 }
 
 impl Stream {
     async fn send(mut self, app: &App) {
-        let mut has_more = true;
+        let (timeout, mut has_more) = (app.shared.limits.idle_timeout, true);
         while has_more {
-            let Ok(room) = time::timeout(app.limits().idle_timeout, self.to.reserve()).await else {
+            let Ok(room) = time::timeout(timeout, self.to.reserve()).await else {
                 return app.tally.count_closing(Closing::Slow);
             };
             let Ok(room) = room else { return };
@@ -107,50 +112,6 @@ impl Stream {
             };
             has_more = piece.is_some();
             room.send(piece);
-        }
-    }
-}
-
-impl ReplyBody {
-    fn split(body: Body) -> (ReplyBody, Option<Stream>) {
-        match body {
-            Body::Whole(ready) => (ReplyBody { ready, rest: None }, None),
-            Body::Streamed(pieces) => {
-                let (to, rest) = mpsc::channel(1);
-                (ReplyBody { ready: Bytes::new(), rest: Some(rest) }, Some(Stream { pieces, to }))
-            }
-        }
-    }
-}
-
-impl hyper::body::Body for ReplyBody {
-    type Data = Bytes;
-    type Error = io::Error;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
-        let Some(rest) = &mut self.rest else {
-            let whole = mem::take(&mut self.ready);
-            return Poll::Ready((!whole.is_empty()).then(|| Ok(Frame::data(whole))));
-        };
-        let next = ready!(rest.poll_recv(cx));
-        if !matches!(next, Some(Some(_))) {
-            self.rest = None;
-        }
-        let next = next.ok_or_else(|| io::Error::other("the reply to a batch was cut off"));
-        Poll::Ready(next.map(|piece| piece.map(Frame::data)).transpose())
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.rest.is_none() && self.ready.is_empty()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        match self.rest {
-            None => SizeHint::with_exact(self.ready.len() as u64),
-            Some(_) => SizeHint::default(),
         }
     }
 }

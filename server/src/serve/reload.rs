@@ -4,12 +4,12 @@
 //! tables that they began with.
 
 use std::{
-    sync::{Arc, mpsc},
+    sync::{Arc, atomic::Ordering::Relaxed, mpsc},
     thread,
 };
 
 use anyhow::Context;
-use syzring_engine::{Catalog, Tablebase};
+use syzring_engine::Catalog;
 
 use super::capacity::Capacity;
 use crate::http::Shared;
@@ -21,7 +21,6 @@ pub struct Reloader {
 impl Reloader {
     pub fn start(
         mut list: impl FnMut() -> anyhow::Result<Catalog> + Send + 'static,
-        tablebase: Tablebase,
         shared: Arc<Shared>,
         capacity: Capacity,
     ) -> anyhow::Result<Reloader> {
@@ -33,8 +32,9 @@ impl Reloader {
                 match listed {
                     Ok(catalog) => {
                         let (tables, files) = (catalog.table_count(), catalog.file_count());
-                        switch(&tablebase, &shared, catalog);
-                        shared.state.set_connection_capacity(capacity.max_connections(files));
+                        shared.tablebase.reload(catalog);
+                        shared.follow_reloads();
+                        shared.max_connections.store(capacity.max_connections(files), Relaxed);
                         tracing::info!("reloaded: serving {tables} table files");
                     }
                     Err(error) => tracing::error!("cannot reload, so nothing changes: {error:#}"),
@@ -49,10 +49,4 @@ impl Reloader {
     pub fn request(&self) {
         let _ = self.requests.try_send(());
     }
-}
-
-/// Makes the server use `catalog`, and forgets the replies that were made from the old one.
-pub fn switch(tablebase: &Tablebase, shared: &Shared, catalog: Catalog) {
-    tablebase.reload(catalog);
-    shared.follow_reloads(tablebase);
 }

@@ -4,17 +4,16 @@ use std::{
     fs, io,
     os::unix::{fs::FileExt, net::UnixStream},
     path::Path,
-    pin::Pin,
     sync::Arc,
     task::Waker,
     time::Duration,
 };
 
 use clap::{Args as _, FromArgMatches};
-use futures_util::future::{join_all, poll_fn};
+use futures_util::future::join_all;
+use http_body_util::{BodyExt, Either};
 use hyper::{
-    Request,
-    body::Body,
+    Request, Response,
     client::conn::{http1, http2},
 };
 use hyper_util::rt::{TokioExecutor, TokioIo};
@@ -26,10 +25,13 @@ use tokio::{
     task::JoinHandle,
 };
 
-use super::{main_thread, reload, workers::Workers};
+use super::{
+    relay::{Relay, ReplyBody},
+    workers::Workers,
+};
 use crate::{
     http::{Audience, ConnectionBatches, HttpArgs, Shared},
-    observe::metrics::Metrics,
+    observe::metrics::{Closing, Metrics},
 };
 
 const PROBE: &str = "http://localhost/standard?fen=8/8/8/8/8/4k3/8/5K1Q";
@@ -47,7 +49,6 @@ impl Storage for StalledDisk {
 
 struct Rig {
     workers: Workers,
-    tablebase: Tablebase,
     disk: Arc<Semaphore>,
     shared: Arc<Shared>,
     folder: TempDir,
@@ -67,14 +68,12 @@ impl Rig {
         catalog.add_folder(Variant::Standard, folder.path()).unwrap();
         let disk = Arc::new(Semaphore::new(0));
         let tablebase = Tablebase::with_storage(catalog, config, StalledDisk(Arc::clone(&disk)));
-        let tablebase = tablebase.unwrap();
         let command = HttpArgs::augment_args(clap::Command::new("").no_binary_name(true));
         let args = HttpArgs::from_arg_matches(&command.get_matches_from(flags)).unwrap();
-        let shared = Arc::new(
-            Shared::new(&args, &tablebase, Default::default(), Metrics::new(None)).unwrap(),
-        );
-        let workers = Workers::start(workers.try_into().unwrap(), &tablebase, &shared).unwrap();
-        Rig { workers, tablebase, disk, shared, folder }
+        let shared =
+            Shared::new(&args, tablebase.unwrap(), Default::default(), Metrics::new(None)).unwrap();
+        let workers = Workers::start(workers.try_into().unwrap(), &shared).unwrap();
+        Rig { workers, disk, shared, folder }
     }
 
     async fn connect(&self) -> TokioIo<tokio::net::UnixStream> {
@@ -106,12 +105,9 @@ impl Rig {
     async fn text(&self, request: Request<String>) -> (u16, String) {
         let (mut sender, connection) = http1::handshake(self.connect().await).await.unwrap();
         tokio::spawn(connection);
-        let (head, mut body) = sender.send_request(request).await.unwrap().into_parts();
-        let mut text = Vec::new();
-        while let Some(frame) = poll_fn(|cx| Pin::new(&mut body).poll_frame(cx)).await {
-            text.extend(frame.unwrap().into_data().unwrap());
-        }
-        (head.status.as_u16(), String::from_utf8(text).unwrap())
+        let (head, body) = sender.send_request(request).await.unwrap().into_parts();
+        let text = body.collect().await.unwrap().to_bytes();
+        (head.status.as_u16(), String::from_utf8(text.into()).unwrap())
     }
 
     /// The value of the first series whose name starts like this.
@@ -132,12 +128,12 @@ impl Rig {
 
     async fn until(&self, condition: impl Fn(&syzring_engine::Statistics) -> bool) {
         for _ in 0..6000 {
-            if condition(&self.tablebase.statistics()) {
+            if condition(&self.shared.tablebase.statistics()) {
                 return;
             }
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
-        panic!("still {:?}", self.tablebase.statistics());
+        panic!("still {:?}", self.shared.tablebase.statistics());
     }
 }
 
@@ -160,7 +156,7 @@ async fn simultaneous_misses_probe_once() {
     rig.stalled().await;
     rig.disk.close();
     assert!(join_all(clients).await.into_iter().all(|status| status.unwrap() == 200));
-    assert_eq!(rig.tablebase.statistics().requests, 1);
+    assert_eq!(rig.shared.tablebase.statistics().requests, 1);
 }
 
 #[tokio::test]
@@ -202,7 +198,7 @@ async fn hanging_up_on_a_batch_drops_its_window_and_starts_no_more() {
 
     rig.disk.close();
     assert_eq!(rig.send(probe()).await.await.unwrap(), 200);
-    assert!(rig.tablebase.statistics().requests < 100);
+    assert!(rig.shared.tablebase.statistics().requests < 100);
 }
 
 #[tokio::test]
@@ -226,11 +222,9 @@ async fn a_stuck_disk_times_out_probers_waiters_and_batch_lines() {
         rig.disk.close();
         readiness(200).await;
     };
-    let clock = main_thread::send_ticks(&rig.workers, &rig.tablebase, &rig.shared);
-    tokio::select! {
-        () = falls_and_recovers => {}
-        _ = tokio::time::timeout(Duration::from_secs(60), clock) => panic!("/ready is wrong"),
-    }
+    tokio::time::timeout(Duration::from_secs(60), falls_and_recovers)
+        .await
+        .expect("/ready is wrong");
 }
 
 #[tokio::test]
@@ -241,7 +235,8 @@ async fn a_reply_made_from_the_old_tables_is_delivered_but_not_kept() {
         let mut catalog = Catalog::new();
         fs::remove_file(rig.folder.path().join("KPvK.rtbz")).unwrap();
         catalog.add_folder(Variant::Standard, rig.folder.path()).unwrap();
-        reload::switch(&rig.tablebase, &rig.shared, catalog);
+        rig.shared.tablebase.reload(catalog);
+        rig.shared.follow_reloads();
         rig.disk.close();
     };
     let ((status, text), ()) = tokio::join!(rig.text(probe()), reload);
@@ -339,4 +334,47 @@ async fn what_is_read_ahead_serves_the_next_move() {
     assert_eq!(rig.text(get("/standard?fen=8/4P3/8/8/8/1k6/8/4K3_w")).await.0, 200);
     let used = rig.metric("syzring_look_ahead_used_segments_total").await;
     assert!((1.0..=rig.metric("syzring_look_ahead_segments_total").await).contains(&used));
+}
+
+fn relayed(request: Request<String>) -> (Relay, impl Future<Output = Response<ReplyBody>>) {
+    let request = request.map(|body| Either::Right(body.map_err(Into::into).boxed_unsync()));
+    Relay::new(request, Audience::Mounted)
+}
+
+#[tokio::test]
+async fn dropping_a_relayed_request_drops_its_probe() {
+    let (rig, (relay, reply)) = (Rig::with_flags(1, &["--timeout=1h"]), relayed(probe()));
+    rig.workers.relay(relay).await;
+    rig.stalled().await;
+    drop(reply);
+    rig.ended(1).await;
+}
+
+#[tokio::test]
+async fn a_relayed_batch_that_is_not_read_is_cut_off() {
+    let (rig, (relay, reply)) = (Rig::with_flags(1, &["--idle-timeout=1ms"]), relayed(batch(500)));
+    rig.disk.close();
+    rig.workers.relay(relay).await;
+    let body = reply.await.into_body();
+    let closed = || rig.shared.metrics.total(|tally| &tally.closings[Closing::Slow as usize]);
+    rig.until(|_| closed() == 1).await;
+    assert!(body.collect().await.unwrap_err().to_string().contains("cut off"));
+}
+
+#[tokio::test]
+async fn the_threads_end_once_the_workers_are_dropped_and_have_answered() {
+    let (rig, (relay, reply)) = (Rig::new(2), relayed(probe()));
+    rig.workers.relay(relay).await;
+    rig.stalled().await;
+    let Rig { workers, disk, shared, folder: _folder } = rig;
+    drop((workers, shared));
+    disk.close();
+    assert_eq!(reply.await.status(), 200);
+    // Every thread holds the tablebase, and that holds the disk.
+    let released = async {
+        while Arc::strong_count(&disk) > 1 {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(60), released).await.expect("a thread is left");
 }

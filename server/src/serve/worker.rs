@@ -33,7 +33,7 @@ pub enum Message {
     Connection { socket: Socket, audience: Audience, load: Arc<()>, surplus: bool },
     /// A request from another program's server. Until it is answered, `load` counts it as a
     /// connection and `inbox` keeps the worker running.
-    Request { relay: Box<Relay>, audience: Audience, load: Arc<()>, inbox: mpsc::Sender<Message> },
+    Request { relay: Box<Relay>, load: Arc<()>, inbox: mpsc::Sender<Message> },
     /// A second has passed. The main thread sends this so that workers need no timer of their own.
     Tick,
     /// Finish the requests under way.
@@ -76,8 +76,8 @@ impl Worker {
                 Message::Connection { socket, audience, load, .. } => {
                     worker.spawn_connection(socket, audience, load);
                 }
-                Message::Request { relay, audience, load, inbox } => {
-                    let answer = relay.answer(Rc::clone(app), audience);
+                Message::Request { relay, load, inbox } => {
+                    let answer = relay.answer(Rc::clone(app));
                     task::spawn_local(async move {
                         let _held = (load, inbox);
                         answer.await;
@@ -138,9 +138,10 @@ impl Worker {
 
     fn tick(&self) {
         let ConnectionServer { app, backlog, .. } = &self.server;
-        backlog.tick(app.limits().idle_timeout);
+        let limits = &app.shared.limits;
+        backlog.tick(limits.idle_timeout);
         let (watches, monitors) = (self.watches.borrow(), self.monitors.borrow());
-        let closings = watches.iter().chain(&*monitors).filter_map(|(_, it)| it.tick(app.limits()));
+        let closings = watches.iter().chain(&*monitors).filter_map(|(_, it)| it.tick(limits));
         closings.for_each(|why| app.tally.count_closing(why));
         app.flush_logs();
     }

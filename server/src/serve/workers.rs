@@ -16,13 +16,14 @@ use std::{
 
 use anyhow::{Context, anyhow};
 use socket2::Socket;
-use syzring_engine::{LocalEngine, Tablebase};
+use syzring_engine::LocalEngine;
 use tokio::{
     sync::{mpsc, oneshot},
     time,
 };
 
 use super::{
+    health,
     relay::Relay,
     worker::{Message, Worker},
 };
@@ -59,13 +60,11 @@ struct Handle {
 }
 
 impl Workers {
-    /// Returns once every worker has its engine.
-    pub fn start(
-        count: NonZeroUsize,
-        tablebase: &Tablebase,
-        shared: &Arc<Shared>,
-    ) -> anyhow::Result<Workers> {
-        let start = |number| Handle::start(number, tablebase.clone(), Arc::clone(shared));
+    /// Returns once every worker has its engine. The tables' [`health`] is watched for as long as
+    /// they run.
+    pub fn start(count: NonZeroUsize, shared: &Arc<Shared>) -> anyhow::Result<Workers> {
+        health::watch(shared).context("cannot start a thread")?;
+        let start = |number| Handle::start(number, Arc::clone(shared));
         let handles = (0..count.get()).map(start).collect::<Result<_, _>>();
         Ok(Workers { handles: handles.context("cannot start a worker")?, ..Workers::default() })
     }
@@ -97,11 +96,11 @@ impl Workers {
     }
 
     /// Hands another program's request to the least busy worker.
-    pub async fn relay(&self, relay: Relay, audience: Audience) {
+    pub async fn relay(&self, relay: Relay) {
         let (_, Handle { inbox, load }) = self.least_busy(self.handles.len());
         let (relay, load) = (Box::new(relay), Arc::clone(load));
         // If the worker has stopped, the relay is dropped, which answers it with a 503.
-        let _ = inbox.send(Message::Request { relay, audience, load, inbox: inbox.clone() }).await;
+        let _ = inbox.send(Message::Request { relay, load, inbox: inbox.clone() }).await;
     }
 
     /// The least busy of the next `count` workers, and its number.
@@ -151,9 +150,10 @@ impl Workers {
 }
 
 impl Handle {
-    fn start(number: usize, tablebase: Tablebase, shared: Arc<Shared>) -> anyhow::Result<Handle> {
+    fn start(number: usize, shared: Arc<Shared>) -> anyhow::Result<Handle> {
         let (inbox, messages) = mpsc::channel(INBOX_MESSAGES);
         let (report, started) = sync::mpsc::sync_channel(1);
+        let tablebase = shared.tablebase.clone();
         thread::Builder::new().name(format!("worker-{number}")).spawn(move || {
             let work = async |engine: LocalEngine| {
                 let _ = report.send(Ok(()));

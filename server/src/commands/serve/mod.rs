@@ -2,7 +2,11 @@
 
 pub mod rehearsal;
 
-use std::{num::NonZeroUsize, sync::Arc, thread};
+use std::{
+    num::NonZeroUsize,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    thread,
+};
 
 use anyhow::Context;
 use syzring_engine::{Config, Tablebase};
@@ -123,20 +127,20 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         );
     }
     let scrub = scrub::start(&args.scrub, &tables, &tablebase)?;
-    let shared = Arc::new(Shared::new(&args.http, &tablebase, sources, Metrics::new(scrub))?);
-    let workers = Workers::start(threads, &tablebase, &shared)?;
+    let shared = Shared::new(&args.http, tablebase, sources, Metrics::new(scrub))?;
+    let workers = Workers::start(threads, &shared)?;
 
     let capacity = args.capacity()?;
-    shared.state.set_connection_capacity(capacity.max_connections(files));
-    tablebase.seal_when_idle();
+    shared.max_connections.store(capacity.max_connections(files), Relaxed);
+    shared.tablebase.seal_when_idle();
     let is_first_run = tables.are_default();
     let list = move || lister.catalog();
-    let reloader = Reloader::start(list, tablebase.clone(), Arc::clone(&shared), capacity)?;
+    let reloader = Reloader::start(list, Arc::clone(&shared), capacity)?;
     let stops = StopSignals::catch()?;
 
     // A detached log may drop lines, so it is detached only after the messages of the start-up.
     let _log = log::detach().context("cannot start a thread")?;
-    tracing::info!("workers: {threads}, reading with --io {}", tablebase.backend());
+    tracing::info!("workers: {threads}, reading with --io {}", shared.tablebase.backend());
     for Listener { address, .. } in &listeners {
         tracing::info!("listening on {address}");
         if is_first_run && matches!(address, Address::Tcp(_)) {
@@ -146,6 +150,6 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     for Listener { address, .. } in &monitoring {
         tracing::info!("monitoring on {address}");
     }
-    let server = Server { workers, tablebase, shared, reloader };
+    let server = Server { workers, shared, reloader };
     runtime.block_on(server.run(listeners, monitoring, hang_ups, stops))
 }

@@ -1,6 +1,6 @@
 //! The server's start without its effects, for `doctor`: no file is written, and nothing listens.
 
-use std::{fs::File, io, sync::Arc};
+use std::{fs::File, io};
 
 use anyhow::Context;
 use socket2::Socket;
@@ -43,7 +43,7 @@ fn start_workers(args: Args, config: Config) -> anyhow::Result<()> {
     let _runtime = main_runtime()?;
     let sources = args.sources.open()?;
     let tablebase = Tablebase::new(Catalog::new(), config)?;
-    let shared = Arc::new(Shared::new(&args.http, &tablebase, sources, Metrics::new(None))?);
-    let _workers = Workers::start(args.threads(), &tablebase, &shared)?;
+    let shared = Shared::new(&args.http, tablebase, sources, Metrics::new(None))?;
+    let _workers = Workers::start(args.threads(), &shared)?;
     args.capacity().map(drop)
 }

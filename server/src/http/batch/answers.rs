@@ -57,11 +57,11 @@ pub fn pieces(
         move || list::window(question).div_ceil(shared.batches.running().max(1)),
         move |request, entry| Rc::clone(&asking).outcome(request.batch(), entry),
     );
-    let pieces = Pieces { outcomes: outcomes.fuse(), write, slice_start: Instant::now() };
-    let start = (Box::new(pieces), batch, time::Instant::now());
-    stream::unfold(start, async |(mut pieces, batch, handed_out)| {
+    let joiner = Joiner { outcomes: outcomes.fuse(), write, slice_start: Instant::now() };
+    let start = (Box::new(joiner), batch, time::Instant::now());
+    stream::unfold(start, async |(mut joiner, batch, handed_out)| {
         batch.paused.set(batch.paused.get() + handed_out.elapsed());
-        Some((pieces.next().await?, (pieces, batch, time::Instant::now())))
+        Some((joiner.next().await?, (joiner, batch, time::Instant::now())))
     })
     .boxed_local()
 }
@@ -117,13 +117,13 @@ impl Batch {
 }
 
 /// Joins the lines of outcomes into large pieces of output.
-struct Pieces<S, W> {
+struct Joiner<S, W> {
     outcomes: Fuse<S>,
     write: W,
     slice_start: Instant,
 }
 
-impl<S: Stream<Item = Outcome> + Unpin, W: FnMut(&Outcome, &mut Vec<u8>)> Pieces<S, W> {
+impl<S: Stream<Item = Outcome> + Unpin, W: FnMut(&Outcome, &mut Vec<u8>)> Joiner<S, W> {
     async fn next(&mut self) -> Option<Vec<u8>> {
         let first = self.outcomes.next().await?;
         let due = time::Instant::now() + LINGER;
@@ -158,7 +158,7 @@ mod tests {
     use syzring_engine::{Catalog, Config, Scope, Storage, Tablebase, Variant};
 
     use super::*;
-    use crate::{http::shared::HttpArgs, observe::metrics::Metrics, query::question::DtcMode};
+    use crate::{http::HttpArgs, observe::metrics::Metrics, query::question::DtcMode};
 
     /// A disk on which no read ends before this moment.
     struct StalledUntil(time::Instant);
@@ -180,9 +180,10 @@ mod tests {
         config.trust = true;
         let disk = StalledUntil(time::Instant::now() + pause + further_stall);
         let tablebase = Tablebase::with_storage(catalog, config, disk).unwrap();
+        let engine = tablebase.local().unwrap();
         let shared =
-            Shared::new(&HttpArgs::default(), &tablebase, Default::default(), Metrics::new(None));
-        let app = App::new(Arc::new(shared.unwrap()), tablebase.local().unwrap());
+            Shared::new(&HttpArgs::default(), tablebase, Default::default(), Metrics::new(None));
+        let app = App::new(shared.unwrap(), engine);
 
         let lines = ["hello", "8/8/8/8/8/4k3/8/5K1Q w"];
         let entries = lines.map(|line| ListEntry::of_line(line.as_bytes(), Variant::Standard));
@@ -214,8 +215,8 @@ mod tests {
             written.set(written.get() + 1);
             std::thread::sleep(2 * TIME_SLICE);
         };
-        let mut pieces = Pieces { outcomes: outcomes.fuse(), write, slice_start: Instant::now() };
-        let mut piece = pin!(pieces.next());
+        let mut joiner = Joiner { outcomes: outcomes.fuse(), write, slice_start: Instant::now() };
+        let mut piece = pin!(joiner.next());
         for lines in 1..=3 {
             assert!(future::poll_immediate(piece.as_mut()).await.is_none());
             assert_eq!(written.get(), lines);

@@ -68,7 +68,7 @@ pub async fn respond(
     // upload.
     drop(head);
 
-    let mut body = Upload::new(body, app.limits().send_timeout());
+    let mut body = Upload::new(body, app.shared.limits.send_timeout());
     let read: Result<_, Failure> = async {
         let (question, mut memory) = admitted?;
         let entries =

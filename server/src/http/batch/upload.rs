@@ -1,9 +1,9 @@
 //! A request body that times out if it pauses for too long, or arrives too slowly on average.
 
-use std::{future::poll_fn, pin::Pin, time::Duration};
+use std::time::Duration;
 
 use bytes::Bytes;
-use hyper::body::Body as _;
+use http_body_util::BodyExt;
 use tokio::{
     task,
     time::{self, Instant},
@@ -32,9 +32,8 @@ impl Upload {
     }
 
     pub async fn next(&mut self) -> Result<Option<Bytes>, Failure> {
-        let frame = poll_fn(|cx| Pin::new(&mut self.body).poll_frame(cx));
         let start = Instant::now();
-        let frame = time::timeout(self.time_left, frame).await;
+        let frame = time::timeout(self.time_left, self.body.frame()).await;
         self.time_left = self.time_left.saturating_sub(start.elapsed());
         let frame = frame.map_err(|_| Failure::SlowBody)?;
         // Trailers hold no data.
@@ -58,22 +57,20 @@ impl Upload {
 
 #[cfg(test)]
 mod tests {
-    use std::convert::Infallible;
-
     use futures_util::{StreamExt, stream};
     use http_body_util::StreamBody;
     use hyper::body::Frame;
 
     use super::*;
-    use crate::http::body::request_body;
 
     /// How many of a hundred such steps arrive before the upload times out, if it may pause for 20 s.
     async fn steps_taken(pause_s: u64, step_bytes: usize) -> usize {
         let steps = stream::iter(0..100).then(move |_| async move {
             time::sleep(Duration::from_secs(pause_s)).await;
-            Ok::<_, Infallible>(Frame::data(Bytes::from(vec![0; step_bytes])))
+            Ok(Frame::data(Bytes::from(vec![0; step_bytes])))
         });
-        let mut upload = Upload::new(request_body(StreamBody::new(steps)), Duration::from_secs(20));
+        let body = RequestBody::Right(StreamBody::new(steps).boxed_unsync());
+        let mut upload = Upload::new(body, Duration::from_secs(20));
         let mut taken = 0;
         loop {
             match upload.next().await {
