@@ -88,6 +88,12 @@ await() {
   done
 }
 
+# kill_now PID: ends a background job without warning, and waits until it is gone.
+kill_now() {
+  kill -KILL "$1"
+  wait "$1" 2>/dev/null || :
+}
+
 # Installs the Debian packages that are missing. None starts a service, now or at the next boot.
 need() {
   local package missing=() as_root=(env)
