@@ -11,10 +11,11 @@ use bytes::Bytes;
 use futures_util::future::try_join_all;
 use hyper::http::uri::PathAndQuery;
 use itertools::Itertools;
+use syzring::Latencies;
 use syzring_positions::access_log::LoggedRequest;
 use tokio::{select, time};
 
-use crate::{client::Client, output, process::Process, workload::Request};
+use crate::{client::Client, output, process::Process, samples::percentile_ms, workload::Request};
 
 /// This many positions are used: all for single requests and batches, and the tenth that is
 /// farthest from zeroing for mainlines.
@@ -59,13 +60,11 @@ pub async fn run(
         let measure = async {
             time::sleep(length / 5).await;
             let before = (bytes.get(), server.cpu_time()?);
-            let (singles, health) = time_singles(client, requests, length).await?;
+            let [singles, health] = time_singles(client, requests, length).await?;
             let cpu_seconds = (server.cpu_time()? - before.1).as_secs_f64().max(0.01);
             let rate = (bytes.get() - before.0) as f64 / 1e6 / cpu_seconds;
-            let ms = |times: &[Duration], percent: usize| {
-                times[(times.len() - 1) * percent / 100].as_secs_f64() * 1e3
-            };
-            anyhow::Ok([ms(&singles, 50), ms(&singles, 90), ms(&health, 90), rate])
+            let [p50, p90] = [500, 900].map(|share| percentile_ms(&singles, share));
+            anyhow::Ok([p50, p90, percentile_ms(&health, 900), rate])
         };
         let figures = select! {
             Err(error) = load => return Err(error.context(name)),
@@ -96,25 +95,24 @@ async fn jobs(client: &Client, requests: &[Request]) -> Result<(Vec<Job>, Vec<Jo
     Ok((batches.collect(), mainlines.into_iter().map(|(_, path)| (path, None)).collect()))
 }
 
-/// Asks for a position and for `/health` in turn, and returns the sorted times of each.
+/// Asks for a position and for `/health` in turn, and returns the times of each.
 async fn time_singles(
     client: &Client,
     requests: &[Request],
     length: Duration,
-) -> Result<(Vec<Duration>, Vec<Duration>)> {
+) -> Result<[Latencies; 2]> {
     let (end, health) = (Instant::now() + length, PathAndQuery::from_static("/health"));
-    let mut times = [Vec::new(), Vec::new()];
+    let mut times = [Latencies::new(3), Latencies::new(3)];
     for request in requests.iter().cycle() {
         for (path, times) in [&request.path, &health].into_iter().zip(&mut times) {
             time::sleep(GAP).await;
             let start = Instant::now();
             client.stream(path, None, drop).await?;
-            times.push(start.elapsed());
+            times.record(start.elapsed());
         }
         if Instant::now() >= end {
             break;
         }
     }
-    times.iter_mut().for_each(|times| times.sort());
-    Ok(times.into())
+    Ok(times)
 }

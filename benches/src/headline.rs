@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-use clap::Parser;
+use syzring_benches::command_line;
 
 use crate::experiment;
 
@@ -35,12 +35,6 @@ pub struct Args {
     out: Option<PathBuf>,
 }
 
-#[derive(Parser)]
-struct Preset {
-    #[command(flatten)]
-    experiment: experiment::Args,
-}
-
 pub async fn run(args: Args) -> Result<()> {
     let Args { standard, peer, limit, repeats, out } = args;
     if let Err(error) = File::options().read(true).write(true).open("/dev/fuse") {
@@ -48,14 +42,14 @@ pub async fn run(args: Args) -> Result<()> {
     }
 
     let line = format!(
-        "experiment --rig mount --control syzring --vary baseline --clients 1,12 --warm-up 0 \
+        "--rig mount --control syzring --vary baseline --clients 1,12 --warm-up 0 \
          --limit {limit} --repeats {repeats}"
     );
     let mut words = Vec::from_iter(line.split(' ').map(OsString::from));
     words.extend(peer.map(|program| format!("--vary=peer:{program}").into()));
     words.extend(standard.into_iter().flat_map(|folder| ["--standard".into(), folder.into()]));
     words.extend(["--out".into(), out.unwrap_or_else(free_folder).into()]);
-    experiment::run(Preset::parse_from(words).experiment).await
+    experiment::run(command_line::parse(words)?).await
 }
 
 fn free_folder() -> PathBuf {

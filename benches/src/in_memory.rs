@@ -16,10 +16,9 @@ use syzring_upkeep::units;
 use crate::{
     beside_bulk,
     client::Client,
-    experiment::BUILT_IN_SERVER,
+    load::{self, Outcome},
     output,
-    process::Process,
-    replay::{self, Outcome},
+    process::{BUILT_IN_SERVER, Process},
     workload::{Request, Workload},
 };
 
@@ -89,7 +88,7 @@ pub async fn run(args: &Args) -> Result<()> {
     let (compared, rest) = warm_up.split_at(warm_up.len().min(COMPARED_REQUESTS));
     let mut digests = Vec::new();
     for Server { name, client, .. } in &servers {
-        let outcome = Outcome::new(replay::closed_loop(client, compared, CLIENTS, name).await)?;
+        let outcome = Outcome::new(load::closed_loop(client, compared, CLIENTS, name).await)?;
         ensure!(outcome.failed() == 0, "{name} failed {} requests", outcome.failed());
         let unknown = outcome.unknown;
         ensure!(unknown == 0, "the tables of {name} do not cover {unknown} of the first positions");

@@ -1,4 +1,5 @@
-//! What the `syzring-bench` program shares with the benchmarks that `cargo bench` runs.
+//! What the `syzring-bench` program shares with its tests and with `cargo bench`.
 
+pub mod command_line;
 pub mod model;
 pub mod walks;

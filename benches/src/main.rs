@@ -1,4 +1,4 @@
-//! `syzring-bench` measures tablebase servers from outside, over HTTP.
+//! `syzring-bench` measures tablebase servers over HTTP, and the engine on a model of the disks.
 
 mod all_names;
 mod answer;
@@ -10,6 +10,7 @@ mod experiment;
 mod head_travel;
 mod headline;
 mod in_memory;
+mod load;
 mod mount;
 mod output;
 mod plot;
@@ -78,7 +79,7 @@ fn run(command: Command) -> Result<()> {
 }
 
 fn main() -> ExitCode {
-    if env::args_os().next().is_some_and(|name| name == experiment::BUILT_IN_SERVER) {
+    if env::args_os().next().is_some_and(|name| name == process::BUILT_IN_SERVER) {
         return syzring::run();
     }
     match run(Command::parse()) {

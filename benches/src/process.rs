@@ -14,21 +14,13 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use crate::client::BaseUrl;
 
+/// Started under this name, `syzring-bench` is the syzring that it was built with.
+pub const BUILT_IN_SERVER: &str = "syzring";
+
 /// Listing thousands of tables on cold disks takes a while.
 const START_TIMEOUT: Duration = Duration::from_secs(300);
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
-
-/// Runs the reset command, with `variables` in its environment, and waits for it.
-pub fn reset(script: &str, variables: &[(&str, &str)]) -> Result<()> {
-    let mut shell = Command::new("sh");
-    shell.args(["-ec", script]).envs(variables.iter().copied());
-    // Standard output is kept for the results.
-    let status = shell.stdin(Stdio::null()).stdout(io::stderr()).status();
-    let status = status.context("cannot start sh")?;
-    ensure!(status.success(), "the reset command failed ({status})");
-    Ok(())
-}
 
 /// A running program. Dropping it sends it a signal, and waits for its end.
 pub struct Process {

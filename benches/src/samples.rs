@@ -82,8 +82,11 @@ pub fn percentiles_ms<const N: usize>(samples: &[Sample], per_mille: [u64; N]) -
             latencies.record_failure();
         }
     }
-    let ms = |time: Duration| time.as_secs_f64() * 1e3;
-    per_mille.map(|share| latencies.percentile(share).map_or(f64::INFINITY, ms))
+    per_mille.map(|share| percentile_ms(&latencies, share))
+}
+
+pub fn percentile_ms(latencies: &Latencies, per_mille: u64) -> f64 {
+    latencies.percentile(per_mille).map_or(f64::INFINITY, |time| time.as_secs_f64() * 1e3)
 }
 
 /// Whether a percentile of this many requests rests on too few of them. The maximum claims to be

@@ -32,8 +32,7 @@ use self::{
     results::Results,
     rig::{Kind, Mounted, RealDisks, Rig, Simulated},
 };
-pub use self::{provenance::command_line, rig::BUILT_IN_SERVER};
-use crate::{replay::Timing, samples, signals::Signals, workload::Workload};
+use crate::{load::Timing, samples, signals::Signals, workload::Workload};
 
 #[derive(clap::Args)]
 #[command(mut_arg("limit", |limit| limit.help(

@@ -11,7 +11,7 @@ use itertools::Itertools;
 use serde::{Serialize, Serializer};
 
 use super::factor::{self, Change, Factor, Level};
-use crate::{plot::folder::list, replay};
+use crate::{load, plot::folder::list};
 
 /// Crossing multiplies quickly. No report of more cells than this could be read.
 const MAX_CELLS: usize = 2000;
@@ -46,7 +46,7 @@ pub struct Design {
     clients: Vec<NonZeroU16>,
     /// Open loops, with these numbers of requests a second
     #[arg(long, value_name = "PER_SECOND,...", value_delimiter = ',')]
-    #[arg(value_parser = replay::positive)]
+    #[arg(value_parser = load::positive)]
     rate: Vec<f64>,
     /// Runs of each variant [default: 10 in virtual time, and otherwise 3]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1000))]
@@ -282,13 +282,12 @@ fn unused_stem(name: &str, load: Load, used: &mut HashSet<String>) -> String {
 
 #[cfg(test)]
 mod tests {
-    use clap::{Args, Command, FromArgMatches};
+    use syzring_benches::command_line;
 
     use super::*;
 
     fn plan(line: &str) -> Result<Plan> {
-        let command = Design::augment_args(Command::new("").no_binary_name(true));
-        Design::from_arg_matches(&command.try_get_matches_from(line.split(' '))?)?.plan(3, |_| None)
+        command_line::parse::<Design>(line.split(' '))?.plan(3, |_| None)
     }
 
     fn comparisons(line: &str) -> Vec<String> {

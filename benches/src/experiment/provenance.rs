@@ -1,20 +1,11 @@
 //! What a reader needs in order to repeat an experiment, or to doubt it.
 
-use std::{
-    collections::BTreeMap,
-    env,
-    ffi::OsStr,
-    fs::{self, File},
-    io::{BufRead, BufReader},
-    path::Path,
-    thread,
-    time::SystemTime,
-};
+use std::{collections::BTreeMap, env, fs, path::Path, thread, time::SystemTime};
 
 use chrono::{DateTime, SecondsFormat, Utc};
-use itertools::Itertools;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
+use syzring_benches::command_line;
 
 use super::{plan::Plan, rig::Kind};
 
@@ -42,7 +33,7 @@ impl Provenance {
         Provenance {
             rig,
             modelled: rig != Kind::Disks,
-            command: command_line(env::args_os()),
+            command: command_line::quote(env::args_os()),
             version: env!("CARGO_PKG_VERSION"),
             debug_build: cfg!(debug_assertions),
             kernel: kernel.as_deref().unwrap_or("unknown").trim().to_owned(),
@@ -58,16 +49,6 @@ impl Provenance {
     }
 }
 
-/// Quotes the words so that a shell reads them back.
-pub fn command_line(words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> String {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:=,+@".contains(c);
-    let quote = |word: &str| match word {
-        _ if !word.is_empty() && word.chars().all(is_plain) => word.to_owned(),
-        _ => format!("'{}'", word.replace('\'', r"'\''")),
-    };
-    words.into_iter().map(|word| quote(&word.as_ref().to_string_lossy())).join(" ")
-}
-
 /// A bare name is looked up in `PATH`. A program that cannot be read has no hash.
 fn sha256(program: &Path) -> Option<String> {
     let path = if program.parent() == Some(Path::new("")) {
@@ -76,11 +57,5 @@ fn sha256(program: &Path) -> Option<String> {
     } else {
         program.is_file().then(|| program.to_owned())?
     };
-    let (mut file, mut hash) = (BufReader::new(File::open(path).ok()?), Sha256::new());
-    while let bytes @ [_, ..] = file.fill_buf().ok()? {
-        hash.update(bytes);
-        let length = bytes.len();
-        file.consume(length);
-    }
-    Some(hex::encode(hash.finalize()))
+    Some(hex::encode(Sha256::digest(fs::read(path).ok()?)))
 }

@@ -77,6 +77,27 @@ pub struct Run {
     digest: Option<Digest>,
 }
 
+impl Run {
+    fn new(turn: usize, trial: &Trial, measured: &Measurement) -> Run {
+        let Measurement { samples, per_request, .. } = measured;
+        Run {
+            repeat: trial.repeat,
+            turn,
+            seed: measured.seed,
+            file: trial.file("csv"),
+            requests: samples.len(),
+            failed: samples.iter().filter(|sample| !sample.answered()).count(),
+            refused: samples.iter().filter(|sample| sample.status == 503).count(),
+            excused: measured.excused,
+            cold: per_request.get(READS).is_some_and(|&reads| reads > 0.0),
+            invented_tables: measured.invented_tables,
+            lateness: measured.lateness,
+            figures: figures(samples, per_request.clone()),
+            digest: measured.digest,
+        }
+    }
+}
+
 impl fmt::Display for Run {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [rate, p50, p90, p99] =
@@ -152,42 +173,11 @@ impl<'a> Results<'a> {
     }
 
     pub fn add(&mut self, turn: usize, trial: &Trial, measured: Measurement) -> &Run {
-        let Measurement {
-            samples,
-            excused,
-            digest,
-            seed,
-            per_request,
-            setup,
-            heads,
-            invented_tables,
-            lateness,
-        } = measured;
-        let cold = per_request.get(READS).is_some_and(|&reads| reads > 0.0);
-        let figures = figures(&samples, per_request);
-        let failed = samples.iter().filter(|sample| !sample.answered()).count();
-        let refused = samples.iter().filter(|sample| sample.status == 503).count();
-        let (repeat, file, requests) = (trial.repeat, trial.file("csv"), samples.len());
-        let run = Run {
-            repeat,
-            turn,
-            seed,
-            file,
-            requests,
-            failed,
-            refused,
-            excused,
-            cold,
-            invented_tables,
-            lateness,
-            figures,
-            digest,
-        };
-
+        let run = Run::new(turn, trial, &measured);
         let kept = &mut self.kept[trial.cell];
-        let place = kept.runs.partition_point(|earlier| earlier.repeat < repeat);
+        let place = kept.runs.partition_point(|earlier| earlier.repeat < run.repeat);
         if place == 0 {
-            (kept.setup, kept.heads) = (setup, heads);
+            (kept.setup, kept.heads) = (measured.setup, measured.heads);
         }
         kept.runs.insert(place, run);
         &kept.runs[place]

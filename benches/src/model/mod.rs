@@ -64,10 +64,9 @@ impl Add for Counters {
 }
 
 /// Where a head was when a command ended.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct HeadPosition {
     /// When the command ended.
-    #[serde(rename = "time_ms", serialize_with = "as_ms")]
     pub time: Duration,
     /// The member, counted from 0.
     pub disk: usize,

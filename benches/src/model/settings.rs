@@ -1,13 +1,12 @@
 //! The flags that describe an array. Their defaults are the reference host.
 
 use anyhow::{Error, Result, ensure};
-use clap::{
-    ArgAction, Args, Command, FromArgMatches, ValueEnum, builder::BoolishValueParser, value_parser,
-};
+use clap::{ArgAction, Args, ValueEnum, builder::BoolishValueParser, value_parser};
 use serde::Serialize;
 use syzring_upkeep::units;
 
 use super::Profile;
+use crate::command_line;
 
 /// An array, its drives and the kernel's settings for them.
 #[derive(Args, Clone, Debug, Serialize)]
@@ -83,8 +82,7 @@ pub enum Scheduler {
 impl Settings {
     /// Reads flags such as `--disks 1`.
     pub fn from_flags<'a>(flags: impl IntoIterator<Item = &'a str>) -> Result<Self> {
-        let command = Self::augment_args(Command::new("model").no_binary_name(true));
-        Ok(Self::from_arg_matches(&command.try_get_matches_from(flags)?)?)
+        command_line::parse(flags)
     }
 
     /// A drive by itself, without dm-integrity.

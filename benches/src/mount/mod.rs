@@ -34,14 +34,20 @@ pub struct Args {
     /// running totals in `stats`
     dir: PathBuf,
     #[command(flatten)]
-    tables: TablesArgs,
+    array: ArrayArgs,
+}
+
+#[derive(clap::Args)]
+pub struct ArrayArgs {
     #[command(flatten)]
-    model: Settings,
+    pub tables: TablesArgs,
+    #[command(flatten)]
+    pub model: Settings,
 }
 
 pub async fn run(args: &Args) -> Result<()> {
-    let (array, flash) = (Array::new(&args.model)?, Array::new(&Settings::flash())?);
-    let (tables, prefixes) = list(args.tables.load(array.capacity_bytes())?);
+    let (array, flash) = (Array::new(&args.array.model)?, Array::new(&Settings::flash())?);
+    let (tables, prefixes) = list(args.array.tables.load(array.capacity_bytes())?);
 
     let mut signals = Signals::catch()?;
     let (report_end, mut ended) = mpsc::channel(2);
@@ -67,8 +73,8 @@ fn list(Tables { sparse, small, .. }: Tables) -> (Vec<File>, Vec<File>) {
             bytes,
             contents: Contents::Sparse { table: Arc::clone(&table), place },
         };
-        tables.push(file("", table.bytes(), table.place));
-        prefixes.push(file(".prefix", table.prefix_bytes(), table.prefix_place));
+        tables.push(file("", table.bytes, table.place));
+        prefixes.push(file(".prefix", table.prefix_bytes, table.prefix_place));
     }
     tables.extend(small.into_iter().map(|SmallFile { name, bytes }| File {
         name: name.to_string(),

@@ -80,8 +80,8 @@ impl Disks {
             files.insert(name.into(), File { medium, number, bytes });
         };
         for (number, table) in tables.sparse.iter().enumerate() {
-            add(table.name.to_string(), Medium::Array, number, table.bytes());
-            add(format!("{}.prefix", table.name), Medium::Flash, number, table.prefix_bytes());
+            add(table.name.to_string(), Medium::Array, number, table.bytes);
+            add(format!("{}.prefix", table.name), Medium::Flash, number, table.prefix_bytes);
         }
         for (number, table) in tables.small.iter().enumerate() {
             add(table.name.to_string(), Medium::Memory, number, table.bytes.len() as u64);

@@ -20,7 +20,11 @@ use tokio::{
 };
 
 use super::games::Question;
-use crate::{answer::Answer, replay, samples::Sample};
+use crate::{
+    answer::Answer,
+    load::{poisson_schedule, positive},
+    samples::Sample,
+};
 
 /// The statuses that a server and `replay` would record.
 pub const ANSWERED: u16 = 200;
@@ -37,7 +41,7 @@ pub struct LoadArgs {
     #[arg(long, value_name = "N", default_value = "12")]
     clients: NonZeroU16,
     /// Open loop: requests a second on average, arriving at random
-    #[arg(long, value_name = "PER_SECOND", value_parser = replay::positive)]
+    #[arg(long, value_name = "PER_SECOND", value_parser = positive)]
     #[arg(conflicts_with_all = ["clients", "think"])]
     rate: Option<f64>,
     /// The clients are people. Each takes the next game, and thinks this long after each reply
@@ -126,9 +130,7 @@ impl Clients {
     /// Returns when the last request has been made. Arrivals fall on whole milliseconds.
     async fn open_loop(self: &Rc<Self>, rate: f64, seed: u64) -> JoinSet<Result<()>> {
         let mut tasks = JoinSet::new();
-        for (due, number) in
-            iter::zip(replay::poisson_schedule(self.questions.len(), rate, seed), 0..)
-        {
+        for (due, number) in iter::zip(poisson_schedule(self.questions.len(), rate, seed), 0..) {
             time::sleep_until(self.start + due).await;
             tasks.spawn_local(Rc::clone(self).ask_in_turn(number..number + 1, Duration::ZERO));
         }

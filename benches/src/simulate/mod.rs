@@ -26,7 +26,10 @@ use std::{
 use anyhow::Result;
 use serde::Serialize;
 use syzring::ReadArgs;
-use syzring_benches::model::{Array, Counters, HeadPosition, Medium, Priority, Settings};
+use syzring_benches::{
+    command_line,
+    model::{Array, Counters, HeadPosition, Medium, Priority, Settings},
+};
 use syzring_engine::{Config, Tablebase};
 use syzring_files::catalog::DiskGroup;
 
@@ -39,7 +42,6 @@ use self::{
 };
 use crate::{
     answer::Digest,
-    experiment::command_line,
     output,
     samples::{self, Sample},
     sparse::TablesArgs,
@@ -146,7 +148,8 @@ impl Command {
         }
         let text = match self.json {
             true => {
-                let command = format!("syzring-bench {}", command_line(env::args_os().skip(1)));
+                let command =
+                    format!("syzring-bench {}", command_line::quote(env::args_os().skip(1)));
                 serde_json::to_string(&Record { summary: run.summary, command })?
             }
             false => run.summary.to_string().trim_end().to_owned(),

@@ -28,10 +28,16 @@ pub enum Values {
     Invented,
 }
 
-pub struct Inflated {
+/// An inflated table.
+pub struct SparseFile {
+    pub name: TableName,
     pub bytes: u64,
+    /// How many bytes precede the first block. They are its prefix file.
     pub prefix_bytes: u64,
-    name: TableName,
+    /// The offset of the table on the array's volume. It lies there in one piece.
+    pub place: u64,
+    /// The offset of the prefix file on the flash drive.
+    pub prefix_place: u64,
     source: Unpacker,
     values: Values,
     packing: &'static Packing,
@@ -52,8 +58,14 @@ struct Subtable {
     data: u64,
 }
 
-impl Inflated {
-    pub fn new(name: TableName, source: Unpacker, values: Values) -> Result<Inflated> {
+impl SparseFile {
+    pub(super) fn inflate(
+        name: TableName,
+        source: Unpacker,
+        values: Values,
+        place: u64,
+        prefix_place: u64,
+    ) -> Result<SparseFile> {
         let packing = Packing::of(name.metric());
         let mut header = source.preamble().to_vec();
         let mut subtables = Vec::new();
@@ -91,11 +103,28 @@ impl Inflated {
             end += subtable.blocks * packing.block_bytes;
         }
         let bytes = end + Checksum::BYTES as u64;
-        Ok(Inflated { bytes, prefix_bytes, name, source, values, packing, header, subtables })
+        Ok(SparseFile {
+            name,
+            bytes,
+            prefix_bytes,
+            place,
+            prefix_place,
+            source,
+            values,
+            packing,
+            header,
+            subtables,
+        })
     }
 
-    /// Fills `buffer` from `offset`, which lies within the file.
-    pub fn read(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+    /// Reads as much as the file has from `offset`, and says how much that was. Fails only if the
+    /// source table is damaged.
+    pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.bytes.saturating_sub(offset).min(buffer.len() as u64) as usize;
+        if length == 0 {
+            return Ok(0);
+        }
+        let buffer = &mut buffer[..length];
         buffer.fill(0);
         let mut window = Window { offset, buffer };
         window.put(0, &self.header);
@@ -112,11 +141,11 @@ impl Inflated {
             }
             self.read_blocks(subtable, &mut window)?;
         }
-        Ok(())
+        Ok(length)
     }
 
     fn read_blocks(&self, subtable: &Subtable, window: &mut Window) -> io::Result<()> {
-        let Inflated { packing, .. } = self;
+        let SparseFile { packing, .. } = self;
         let blocks = window.records(subtable.data, packing.block_bytes, subtable.blocks);
         // The last period has room for more values than there are, and that room stays zeros.
         let [first, end] =

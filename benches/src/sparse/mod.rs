@@ -10,16 +10,16 @@ mod packing;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::BTreeMap, fs, io, path::PathBuf};
+use std::{collections::BTreeMap, fs, path::PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use serde::Serialize;
 use syzring_benches::walks::Endgames;
 use syzring_engine::{TableName, Variant};
 use syzring_files::catalog::inspect::list_tables;
 use syzring_syzygy::table::unpack::Unpacker;
 
-use self::inflate::{Inflated, Values};
+pub use self::inflate::SparseFile;
+use self::inflate::Values;
 
 /// What a report says of figures that were taken without any given tables.
 pub const INVENTED: &str = "The tables are invented.";
@@ -33,7 +33,7 @@ const VOLUME_USED_PERCENT: u64 = 80;
 /// A file system starts each file at a multiple of this.
 const FILE_ALIGNMENT_BYTES: u64 = 4096;
 
-#[derive(clap::Args, Clone, Debug, Default, Serialize)]
+#[derive(clap::Args, Default)]
 #[command(next_help_heading = "Tables")]
 pub struct TablesArgs {
     /// Inflate the standard tables in this folder (may be repeated) [default: invented tables]
@@ -42,12 +42,6 @@ pub struct TablesArgs {
     /// Inflate the tables with at least this many pieces [default: those with the most]
     #[arg(long, value_name = "PIECES", requires = "tables")]
     pub inflate: Option<usize>,
-}
-
-impl TablesArgs {
-    pub fn are_invented(&self) -> bool {
-        self.tables.is_empty()
-    }
 }
 
 /// A set of tables. Each list is in the order of the files' names.
@@ -65,38 +59,11 @@ pub struct SmallFile {
     pub bytes: Vec<u8>,
 }
 
-/// An inflated table. Its prefix file is its first [`SparseFile::prefix_bytes`].
-pub struct SparseFile {
-    pub name: TableName,
-    /// The offset of the table on the array's volume. It lies there in one piece.
-    pub place: u64,
-    /// The offset of the prefix file on the flash drive.
-    pub prefix_place: u64,
-    inflated: Inflated,
-}
-
-impl SparseFile {
-    pub fn bytes(&self) -> u64 {
-        self.inflated.bytes
-    }
-
-    /// How many bytes precede the first block.
-    pub fn prefix_bytes(&self) -> u64 {
-        self.inflated.prefix_bytes
-    }
-
-    /// Reads as much as the file has from `offset`, and says how much that was. Fails only if the
-    /// source table is damaged.
-    pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.bytes().saturating_sub(offset).min(buffer.len() as u64) as usize;
-        if length > 0 {
-            self.inflated.read(offset, &mut buffer[..length])?;
-        }
-        Ok(length)
-    }
-}
-
 impl TablesArgs {
+    pub fn are_invented(&self) -> bool {
+        self.tables.is_empty()
+    }
+
     /// Reads or invents the tables, and spreads them over a volume of this size.
     pub fn load(&self, volume_bytes: u64) -> Result<Tables> {
         let (mut sources, values) = match self.tables.as_slice() {
@@ -114,11 +81,12 @@ impl TablesArgs {
         let spacing = volume_bytes / 100 * VOLUME_USED_PERCENT / large.len() as u64;
         let (mut sparse, mut end, mut prefix_end) = (Vec::new(), 0_u64, 0_u64);
         for (SmallFile { name, bytes }, number) in large.into_iter().zip(0..) {
-            let inflated = Inflated::new(name, Unpacker::new(name, bytes)?, values)?;
             let place = end.max(number * spacing).next_multiple_of(FILE_ALIGNMENT_BYTES);
             let prefix_place = prefix_end.next_multiple_of(FILE_ALIGNMENT_BYTES);
-            (end, prefix_end) = (place + inflated.bytes, prefix_place + inflated.prefix_bytes);
-            sparse.push(SparseFile { name, place, prefix_place, inflated });
+            let source = Unpacker::new(name, bytes)?;
+            let file = SparseFile::inflate(name, source, values, place, prefix_place)?;
+            (end, prefix_end) = (place + file.bytes, prefix_place + file.prefix_bytes);
+            sparse.push(file);
         }
         ensure!(
             end <= volume_bytes,

@@ -1,6 +1,6 @@
 //! Reads inflated tables with the engine and with shakmaty-syzygy.
 
-use std::{collections::BTreeSet, path::Path, sync::Arc};
+use std::{collections::BTreeSet, io, path::Path, sync::Arc};
 
 use shakmaty::{Chess, Position};
 use shakmaty_syzygy::filesystem::{Filesystem, RandomAccessFile, ReadHint};
@@ -23,7 +23,7 @@ impl Files {
 
     fn list(&self) -> impl Iterator<Item = (PathBuf, u64)> {
         let small = self.0.small.iter().map(|file| (file.name, file.bytes.len() as u64));
-        let all = self.0.sparse.iter().map(|file| (file.name, file.bytes())).chain(small);
+        let all = self.0.sparse.iter().map(|file| (file.name, file.bytes)).chain(small);
         all.map(|(name, bytes)| (name.to_string().into(), bytes))
     }
 
@@ -125,7 +125,7 @@ fn the_tables_are_spread_over_four_fifths_of_the_volume() {
     let Files(tables, _) = Files::load(None);
     for (file, next) in tables.sparse.iter().zip(&tables.sparse[1..]) {
         assert!((next.place - file.place).abs_diff(VOLUME_BYTES * 4 / 5 / 30) <= 4096);
-        assert!(file.prefix_place + file.prefix_bytes() <= next.prefix_place);
+        assert!(file.prefix_place + file.prefix_bytes <= next.prefix_place);
     }
     let error = TablesArgs::default().load(1 << 30).err().unwrap();
     assert!(error.to_string().ends_with("and the array holds 1 GiB"), "{error}");
@@ -135,10 +135,10 @@ fn the_tables_are_spread_over_four_fifths_of_the_volume() {
 fn a_read_gives_the_same_bytes_however_it_is_cut() {
     let mut random = fastrand::Rng::with_seed(1);
     for file in &Files::load(None).0.sparse {
-        for start in [0, file.prefix_bytes() - 30_000, file.bytes() - 60_000] {
+        for start in [0, file.prefix_bytes - 30_000, file.bytes - 60_000] {
             let (mut whole, mut pieces) = (vec![1; 60_001], vec![2; 60_000]);
             let length = file.read_at(start, &mut whole).unwrap();
-            assert_eq!(length as u64, (file.bytes() - start).min(60_001));
+            assert_eq!(length as u64, (file.bytes - start).min(60_001));
             let size = random.usize(1..3000);
             for (piece, offset) in pieces.chunks_mut(size).zip((start..).step_by(size)) {
                 file.read_at(offset, piece).unwrap();

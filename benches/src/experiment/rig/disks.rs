@@ -4,7 +4,11 @@
 //! requests, stops the server and restores the settings. No setting stays changed during a reset,
 //! because the reset may replace the device. Settings are also restored after an error or a signal.
 
-use std::{cell, fs, path::PathBuf};
+use std::{
+    cell, fs, io,
+    path::PathBuf,
+    process::{Command, Stdio},
+};
 
 use anyhow::{Context, Result, ensure};
 use syzring_files::catalog::{disks::BlockDevice, inspect::list_tables};
@@ -20,7 +24,6 @@ use crate::{
         factor::{Change, PARAMETERS},
         plan::{Cell, Trial},
     },
-    process,
     workload::Request,
 };
 
@@ -66,7 +69,7 @@ impl<'a> RealDisks<'a> {
         ensure!(!args.standard.is_empty(), "real disks need a --standard folder");
         let requests = args.workload.read_file()?;
         // It may be the reset that mounts the tables.
-        process::reset(reset, &[])?;
+        run_reset(reset, &[])?;
         let requests = requests.map_or_else(|| args.workload.generate(&args.standard), Ok)?;
         Ok(Self { args, reset, requests, first_disks: members(args)?, state: State::Cold.into() })
     }
@@ -75,10 +78,10 @@ impl<'a> RealDisks<'a> {
         if !variables.is_empty() {
             // A reset that fails may have done any part of its work.
             self.state.set(State::Varied);
-            return process::reset(self.reset, variables);
+            return run_reset(self.reset, variables);
         }
         if self.state.get() != State::Cold {
-            process::reset(self.reset, &[])?;
+            run_reset(self.reset, &[])?;
         }
         self.state.set(State::Used);
         Ok(())
@@ -151,6 +154,17 @@ impl Rig for RealDisks<'_> {
     fn finish(&self) -> Result<()> {
         if self.state.get() == State::Varied { self.make_cold(&[]) } else { Ok(()) }
     }
+}
+
+/// Runs the reset command, with `variables` in its environment, and waits for it.
+fn run_reset(script: &str, variables: &[(&str, &str)]) -> Result<()> {
+    let mut shell = Command::new("sh");
+    shell.args(["-ec", script]).envs(variables.iter().copied());
+    // Standard output is kept for the results.
+    let status = shell.stdin(Stdio::null()).stdout(io::stderr()).status();
+    let status = status.context("cannot start sh")?;
+    ensure!(status.success(), "the reset command failed ({status})");
+    Ok(())
 }
 
 fn members(args: &Args) -> Result<Vec<BlockDevice>> {

@@ -17,7 +17,7 @@ use syzring_benches::model::HeadPosition;
 pub use self::{
     disks::{DiskArgs, RealDisks},
     mounted::Mounted,
-    server::{BUILT_IN_SERVER, servers},
+    server::servers,
     simulated::Simulated,
 };
 use super::{
@@ -73,6 +73,7 @@ pub trait Rig {
     }
 }
 
+#[derive(Default)]
 pub struct Measurement {
     /// The requests that count. There is at least one.
     pub samples: Vec<Sample>,

@@ -2,8 +2,7 @@
 
 use std::{collections::BTreeMap, ffi::OsString};
 
-use anyhow::{Result, anyhow};
-use clap::{Command, FromArgMatches};
+use anyhow::Result;
 use serde_json::Value;
 use syzring_benches::model::Settings;
 
@@ -50,16 +49,6 @@ pub fn flags(args: &Args, cell: &Cell) -> Vec<OsString> {
         _ => None,
     });
     tables.chain(array).collect()
-}
-
-/// Reads flags as a command would. The error leaves out clap's advice, which is of that command.
-pub fn parse<T: clap::Args + FromArgMatches>(flags: &[OsString]) -> Result<T> {
-    let command = T::augment_args(Command::new("").no_binary_name(true).disable_help_flag(true));
-    let parsed = command.try_get_matches_from(flags).and_then(|it| T::from_arg_matches(&it));
-    parsed.map_err(|error| {
-        let text = error.to_string();
-        anyhow!("{}", text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: "))
-    })
 }
 
 pub fn record(settings: &Settings) -> Result<BTreeMap<String, Value>> {

@@ -5,7 +5,7 @@ use std::{env, fs, path::Path, process::Command, slice};
 use anyhow::{Context, Result};
 use rustix::process::Signal;
 use serde::Deserialize;
-use syzring_benches::model::{Array, Settings};
+use syzring_benches::{command_line, model::Array};
 
 use super::{
     Counters, Kind, Measurement, Rig, modelled,
@@ -17,19 +17,10 @@ use crate::{
         factor::Change,
         plan::{Cell, Plan, Trial},
     },
+    mount::ArrayArgs,
     process::Process,
-    sparse::TablesArgs,
     workload::Request,
 };
-
-/// The flags of `mount`.
-#[derive(clap::Args)]
-struct Flags {
-    #[command(flatten)]
-    tables: TablesArgs,
-    #[command(flatten)]
-    model: Settings,
-}
 
 pub struct Mounted<'a> {
     args: &'a Args,
@@ -70,7 +61,7 @@ impl Rig for Mounted<'_> {
 
     fn prepare(&mut self, plan: &Plan) -> Result<()> {
         for cell in &plan.cells {
-            modelled::parse::<Flags>(&modelled::flags(self.args, cell))
+            command_line::parse::<ArrayArgs>(modelled::flags(self.args, cell))
                 .and_then(|flags| Array::new(&flags.model))
                 .with_context(|| format!("cannot try {}", cell.name))?;
         }
@@ -79,7 +70,7 @@ impl Rig for Mounted<'_> {
 
     async fn measure(&self, cell: &Cell, trial: &Trial) -> Result<Measurement> {
         let flags = modelled::flags(self.args, cell);
-        let Flags { tables, model } = modelled::parse(&flags)?;
+        let ArrayArgs { tables, model } = command_line::parse(&flags)?;
         let folder = tempfile::tempdir().context("cannot make a folder to mount the model in")?;
         let [hdd, ssd, stats, log] =
             ["hdd", "ssd", "stats", "log"].map(|it| folder.path().join(it));

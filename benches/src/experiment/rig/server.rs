@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::Result;
 use itertools::Itertools;
-use syzring_benches::model::Settings;
+use syzring_benches::{command_line, model::Settings};
 use syzring_engine::Config;
 
 use super::{Counters, Kind, MAX_WAIT, Measurement, Setup, per_request, value_of};
@@ -19,16 +19,12 @@ use crate::{
         Args,
         factor::Change,
         plan::{Cell, Load, Plan, Trial},
-        provenance::command_line,
     },
-    process::Process,
-    replay::{self, Outcome},
+    load::{self, Outcome},
+    process::{BUILT_IN_SERVER, Process},
     simulate,
     workload::Request,
 };
-
-/// Started under this name, `syzring-bench` is the syzring that it was built with.
-pub const BUILT_IN_SERVER: &str = "syzring";
 
 /// Returns `None` for the built-in one.
 fn syzring(args: &Args, rig: Kind) -> Option<&Path> {
@@ -92,7 +88,7 @@ impl<'a> Server<'a> {
                 command.arg("--hot-prefix").arg(folder);
             }
         }
-        let line = command_line(iter::once(name.as_os_str()).chain(command.get_args()));
+        let line = command_line::quote(iter::once(name.as_os_str()).chain(command.get_args()));
         let (process, url) = Process::server(command, &args.out.join(trial.file("log"))).await?;
         with(url, line, Some(process))
     }
@@ -110,14 +106,14 @@ impl<'a> Server<'a> {
         let (warm_up, measured) = args.timing.split(requests);
         let (before, replies, uncounted) = match cell.load {
             Load::Clients(clients) => {
-                replay::closed_loop(client, warm_up, clients, "warming up").await;
-                (totals()?, replay::closed_loop(client, measured, clients, &cell.name).await, 0)
+                load::closed_loop(client, warm_up, clients, "warming up").await;
+                (totals()?, load::closed_loop(client, measured, clients, &cell.name).await, 0)
             }
             // There is no pause after the warm-up, so its reads cannot be told from the others.
             Load::Rate(rate) => {
-                let schedule = replay::poisson_schedule(requests.len(), rate, trial.seed_offset);
+                let schedule = load::poisson_schedule(requests.len(), rate, trial.seed_offset);
                 let before = totals()?;
-                let mut replies = replay::open_loop(client, requests, schedule).await;
+                let mut replies = load::open_loop(client, requests, schedule).await?;
                 (before, replies.split_off(warm_up.len()), warm_up.len())
             }
         };
@@ -126,13 +122,10 @@ impl<'a> Server<'a> {
         Ok(Measurement {
             excused: outcome.excused,
             digest: (outcome.failed() == 0).then_some(outcome.digest),
-            seed: None,
             per_request: per_request(&before, after, outcome.samples.len() + uncounted),
             samples: outcome.samples,
             setup: Setup { command: self.command.clone(), ..Setup::default() },
-            heads: Vec::new(),
-            invented_tables: false,
-            lateness: None,
+            ..Measurement::default()
         })
     }
 }

@@ -3,7 +3,10 @@
 use std::{ffi::OsString, path::Path, thread};
 
 use anyhow::{Context, Result, ensure};
-use syzring_benches::model::{Array, HeadPosition};
+use syzring_benches::{
+    command_line,
+    model::{Array, HeadPosition},
+};
 use tokio::sync::oneshot;
 
 use super::{
@@ -14,7 +17,6 @@ use crate::{
         Args,
         factor::Change,
         plan::{Cell, Load, Plan, Trial},
-        provenance::command_line,
     },
     samples::Sample,
     simulate,
@@ -108,7 +110,7 @@ impl Rig for Simulated<'_> {
         self.seeds = plan.trials.iter().map(|trial| trial.seed_offset + 1).max().unwrap_or(1);
         for trial in plan.trials.iter().filter(|trial| trial.repeat == 1) {
             let cell = &plan.cells[trial.cell];
-            modelled::parse::<simulate::Args>(&self.flags(cell, trial))
+            command_line::parse::<simulate::Args>(self.flags(cell, trial))
                 .and_then(|args| Array::new(&args.model))
                 .with_context(|| format!("cannot try {}", cell.name))?;
         }
@@ -122,8 +124,8 @@ impl Rig for Simulated<'_> {
 
     async fn measure(&self, cell: &Cell, trial: &Trial) -> Result<Measurement> {
         let flags = self.flags(cell, trial);
-        let args: simulate::Args = modelled::parse(&flags)?;
-        let command = format!("syzring-bench simulate {}", command_line(flags));
+        let args: simulate::Args = command_line::parse(&flags)?;
+        let command = format!("syzring-bench simulate {}", command_line::quote(flags));
         let setup = Setup { command, disks: modelled::record(&args.model)? };
         let invented_tables = args.tables.are_invented();
         // A plain thread, unlike one of tokio's, does not keep the process alive after a signal.
