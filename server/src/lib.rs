@@ -27,23 +27,14 @@ mod util;
 pub use cli::run;
 #[doc(hidden)]
 pub use commands::flags::ReadArgs;
-use query::{
-    document::{Format, encode},
-    question::{Answer, DtcMode, Question},
-};
+use query::question::{DtcMode, Question};
 pub use serve::{
     mounted::{Routes, RoutesConfig},
     relay::ReplyBody,
 };
-use syzring_engine::{Report, Scope};
+use syzring_engine::Scope;
 #[doc(hidden)]
 pub use util::{descriptors::raise_limit as raise_descriptor_limit, latencies::Latencies};
-
-/// The body of the reply to a probe of a position and all its moves.
-#[doc(hidden)]
-pub fn report_json(report: Report) -> Vec<u8> {
-    encode(&Answer::Probe(report), Format::Json)
-}
 
 /// How many probes of a position and all its moves the running batches make at once.
 #[doc(hidden)]

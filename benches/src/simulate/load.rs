@@ -11,7 +11,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use shakmaty::Chess;
-use syzring::{batch_window, report_json};
+use syzring::batch_window;
 use syzring_engine::{Cost, LocalEngine, ProbeError, Scope};
 use syzring_upkeep::units;
 use tokio::{
@@ -172,7 +172,7 @@ impl Clients {
         let (due, mut request) = (Instant::now(), self.engine.request());
         let probe = request.probe(&question.position, Scope::FULL);
         let (status, body) = match time::timeout(self.timeout, probe).await {
-            Ok(Ok(report)) => (ANSWERED, report_json(report)),
+            Ok(Ok(report)) => (ANSWERED, serde_json::to_vec(&report)?),
             Ok(Err(ProbeError::Overloaded)) => (REFUSED, Vec::new()),
             Ok(Err(ProbeError::TimedOut)) | Err(_) => (NO_REPLY, Vec::new()),
             Ok(Err(error)) => return Err(error).context(format!("cannot answer {path}")),
