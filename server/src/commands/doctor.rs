@@ -30,7 +30,7 @@ pub fn run(Args { json, server }: Args) -> anyhow::Result<()> {
         if rehearsal::is_address_in_use(&obstacle) {
             findings.advice("flags", message, "unless that is syzring itself, use another address");
         } else {
-            findings.fault("flags", message, "see `syzring --help`");
+            findings.fault("flags", message, "mend that cause, or change the flag that names it");
         }
     }
     findings.report(json)

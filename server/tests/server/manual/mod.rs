@@ -179,9 +179,10 @@ mod mounting {
     use syzring::{Routes, RoutesConfig};
     use syzring_engine::Tablebase;
 
-    fn mount(app: Router, tablebase: &Tablebase) -> std::io::Result<Router> {
+    fn mount(app: Router, tablebase: &Tablebase) -> std::io::Result<(Router, Router)> {
         let routes = Routes::new(tablebase, RoutesConfig::default())?;
-        Ok(app.nest_service("/tablebase/", routes))
+        let monitoring = Router::new().fallback_service(routes.monitoring());
+        Ok((app.nest_service("/tablebase/", routes), monitoring))
     }
 
     mod run {
@@ -189,7 +190,9 @@ mod mounting {
 
         #[test]
         fn the_routes_answer_under_the_prefix() {
-            let host = Host::serve(mount(Router::new(), prober().tablebase()).unwrap());
+            let (public, private) = mount(Router::new(), prober().tablebase()).unwrap();
+            let (host, private) = (Host::serve(public), Host::serve(private));
+            assert_eq!(private.get("/health").status, 200);
             assert_eq!(host.get(&format!("/tablebase{}", probe_path(QUEEN))).json()["dtz"], 9);
         }
     }
