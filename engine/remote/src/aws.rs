@@ -15,11 +15,6 @@ use crate::address::Address;
 /// By their names, without those that are empty.
 type Variables = BTreeMap<String, String>;
 
-pub struct Settings {
-    pub builder: AmazonS3Builder,
-    pub identity: Identity,
-}
-
 /// Where the credentials come from.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Identity {
@@ -33,7 +28,7 @@ pub enum Identity {
 }
 
 /// The error names the variable at fault, and does not show its value.
-pub fn settings(bucket: &str) -> Result<Settings, String> {
+pub fn settings(bucket: &str) -> Result<(AmazonS3Builder, Identity), String> {
     if !is_name(bucket) {
         return Err("a bucket's name has only letters, digits, dots and dashes".to_owned());
     }
@@ -62,7 +57,7 @@ pub fn settings(bucket: &str) -> Result<Settings, String> {
         };
     }
     let identity = identity(&builder, &variables)?;
-    Ok(Settings { builder: builder.with_bucket_name(bucket), identity })
+    Ok((builder.with_bucket_name(bucket), identity))
 }
 
 /// Follows object_store's order, and fails where that would pass over what a variable asks for.

@@ -11,7 +11,7 @@ use object_store::{
 use syzring_files::catalog::is_catalog_file;
 
 use crate::{
-    aws::{self, Identity, Settings},
+    aws::{self, Identity},
     config::{HostRules, NetworkConfig},
     contents::{Contents, Version},
     failure::Failure,
@@ -33,7 +33,7 @@ pub struct Bucket {
 
 impl Bucket {
     pub fn new(transport: &Transport, config: &NetworkConfig) -> io::Result<Bucket> {
-        let Settings { builder, identity } =
+        let (builder, identity) =
             aws::settings(transport.address.url().authority()).map_err(io::Error::other)?;
         let builder = builder.with_retry(no_retries());
         let endpoint =

@@ -180,14 +180,20 @@ impl Mirror {
         store: &mut impl FnMut(&[u8]) -> Result<(), E>,
     ) -> Result<Result<(), E>, Failure> {
         let (mut offset, file_bytes) = extent(&response)?;
-        if offset > lacking.start || file_bytes.is_some_and(|bytes| bytes != lacking.end) {
+        if file_bytes.is_some_and(|bytes| bytes != lacking.end) {
+            return Err(Failure::Misbehaves("now gives the file another size"));
+        } else if offset > lacking.start {
             return Err(Failure::Misbehaves("does not send the part that was asked for"));
+        } else if offset < lacking.start {
+            // The progress stands still meanwhile, perhaps for hours.
+            let (mirror, bytes) = (self.address(), lacking.start - offset);
+            tracing::warn!("{mirror} ignores Range, and first sends {bytes} bytes again");
         }
         while !lacking.is_empty() {
             let chunk = response.chunk().await?;
             let chunk = chunk.ok_or_else(|| Failure::Connection("the reply ended early".into()))?;
             for slice in chunk.chunks(self.slice_bytes) {
-                // A mirror that ignores Range sends again what we have.
+                // Only the part that is lacking is stored.
                 let [start, end] = [lacking.start, lacking.end]
                     .map(|at| at.saturating_sub(offset).min(slice.len() as u64) as usize);
                 if let Err(error) = store(&slice[start..end]) {

@@ -12,7 +12,7 @@ use syzring_files::{
     error::{CatalogError, SetupError},
     sync::Mutex,
 };
-use tokio::task::JoinHandle;
+use tokio::task::JoinSet;
 
 use crate::{
     address::{Address, without_login},
@@ -103,8 +103,11 @@ impl Network {
     async fn try_list(&self, address: &str) -> io::Result<RemoteFolder> {
         let reader = self.reader(address)?;
         let lister = Arc::clone(&reader);
-        let mut listing = AbortedOnDrop(self.background.spawn(async move { lister.list().await }));
-        let (contents, refused) = match ((&mut listing.0).await?, reader.last_listed()) {
+        // A set aborts its task when it is dropped.
+        let mut listing = JoinSet::new();
+        listing.spawn_on(async move { lister.list().await }, self.background.handle());
+        let listed = listing.join_next().await.expect("the set has a task")?;
+        let (contents, refused) = match (listed, reader.last_listed()) {
             (Err(failure), last) if failure.is_transient() && !last.is_empty() => {
                 let address = &reader.transport.address;
                 tracing::warn!("cannot list {address}, so its last listing is used: {failure}");
@@ -157,13 +160,5 @@ fn remote_folder(
 impl fmt::Debug for Network {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Network").field("config", &self.config).finish_non_exhaustive()
-    }
-}
-
-struct AbortedOnDrop<T>(JoinHandle<T>);
-
-impl<T> Drop for AbortedOnDrop<T> {
-    fn drop(&mut self) {
-        self.0.abort();
     }
 }

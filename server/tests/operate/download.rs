@@ -6,7 +6,10 @@ use std::{
     net::TcpListener,
     os::unix::fs::MetadataExt,
     path::Path,
-    sync::OnceLock,
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
     thread,
     time::{Duration, Instant},
 };
@@ -108,6 +111,44 @@ fn a_later_run_resumes_whether_or_not_the_mirror_honours_range() {
         assert_eq!(mirror.gets_of(TABLE), [0, 30_000]);
         assert_holds(&folder, 2);
     }
+}
+
+#[test]
+fn a_file_that_changes_on_the_mirror_during_a_transfer_is_never_mixed_with_the_old_one() {
+    let same_size = unrounded_version(TABLE);
+    let shorter = fs::read(harness::generated_tables().join(TABLE)).unwrap();
+    for (successor, codes) in [(same_size, &[0][..]), (shorter, &[1, 0])] {
+        let (expected, is_changed) = (successor.clone(), AtomicBool::new(false));
+        let mirror = published(move |request, reply| match request.name() {
+            TABLE if is_changed.load(SeqCst) => *reply = Reply::of_file(request, &successor),
+            TABLE if request.is_get => {
+                reply.cut_after(reply.body.len() - 1000);
+                is_changed.store(true, SeqCst);
+            }
+            _ => {}
+        });
+        let folder = TempDir::new().unwrap();
+        for &code in codes {
+            download(&folder, &mirror, "KRvK", code);
+            let table = fs::read(folder.path().join(TABLE)).ok();
+            assert!(table.as_ref() == (code == 0).then_some(&expected));
+        }
+    }
+}
+
+#[test]
+fn what_was_written_before_the_disk_refused_more_is_kept() {
+    let (folder, mirror) = (TempDir::new().unwrap(), published(|_, _| {}));
+    let arguments = format!("KRvK --wdl-only --out . --mirror {}", mirror.address);
+    // The limit on a file's size is in blocks of 512 bytes.
+    let script = format!("trap '' XFSZ; ulimit -f 40; exec \"$0\" download {arguments}");
+    let mut shell = harness::command("sh");
+    shell.args(["-c", &script, BINARY]).current_dir(&folder).env("NO_PROXY", "*");
+    let finished = finish(&mut shell, b"");
+    assert!(finished.stdout.contains("cannot write ./KRvK.rtbw.part"), "{finished:#?}");
+    download(&folder, &mirror, "KRvK --wdl-only", 0);
+    assert_eq!(mirror.gets_of("KRvK.rtbw"), [0, 40 * 512]);
+    assert_holds(&folder, 1);
 }
 
 #[test]
@@ -335,6 +376,19 @@ fn a_password_goes_to_the_mirror_and_nowhere_else() {
     assert_eq!(sent(&mirror), [Some("Basic bWU6aHVudGVyMg==".to_owned())].into());
     assert_eq!(sent(&elsewhere), [None].into());
     assert!(elsewhere.requests().iter().any(|request| request.name() == TABLE));
+}
+
+#[test]
+fn a_flag_for_a_local_folder_refuses_an_address_and_does_not_show_it() {
+    let (folder, mirror) = (TempDir::new().unwrap(), Mirror::empty());
+    let download = format!("download KRvK --mirror {} --out", mirror.address);
+    for start in [&download, "seal . --out", "prefix . --out", "probe --disk-cache"] {
+        let url = mirror.address.replace("//", "//me:hunter2@");
+        let error = run(&folder, &format!("{start} {url}"), 2).stderr;
+        let flag = start.rsplit(' ').next().unwrap();
+        assert!(error.contains(&format!("{flag}: expected a folder")), "{error}");
+        assert!(!error.contains("hunter2"), "{error}");
+    }
 }
 
 #[test]

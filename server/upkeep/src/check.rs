@@ -75,28 +75,13 @@ pub struct Checkpoint {
 }
 
 impl Check {
-    /// With `sha256`, the table must also have one of those hashes.
-    pub fn verifying(
+    /// `begin` is [`Pass::verifying`] or [`Pass::sealing`]. With `sha256`, the table must also have one
+    /// of those hashes.
+    pub fn open(
+        begin: fn(TableName, File, u64) -> io::Result<Pass>,
         name: TableName,
         path: &Path,
         sha256: Option<Vec<Sum>>,
-    ) -> anyhow::Result<Check> {
-        Check::open(path, sha256, |file, bytes| Pass::verifying(name, file, bytes))
-    }
-
-    /// Likewise, for a pass that also makes the table's checksum file.
-    pub fn sealing(
-        name: TableName,
-        path: &Path,
-        sha256: Option<Vec<Sum>>,
-    ) -> anyhow::Result<Check> {
-        Check::open(path, sha256, |file, bytes| Pass::sealing(name, file, bytes))
-    }
-
-    fn open(
-        path: &Path,
-        sha256: Option<Vec<Sum>>,
-        begin: impl FnOnce(File, u64) -> io::Result<Pass>,
     ) -> anyhow::Result<Check> {
         let file = open_uncached(path).context("cannot open the table")?;
         let version = Version::of(&file.metadata()?);
@@ -106,7 +91,7 @@ impl Check {
             Finding::Damaged(format!("truncated or not a table: no table has {bytes} bytes"))
         );
 
-        let pass = begin(file, bytes).context("cannot read the table's end")?;
+        let pass = begin(name, file, bytes).context("cannot read the table's end")?;
         let trailer = pass.subject().trailer;
         let listed = sha256.map(|sums| Vec::from_iter(sums.iter().map(hex::encode)).join(" "));
         Ok(Check {
@@ -171,6 +156,18 @@ impl Check {
         Ok(())
     }
 
+    /// Requires that the file begins as a table of its name does. A checksum does not cover the name.
+    pub fn header(&self) -> anyhow::Result<()> {
+        let name = self.pass.subject().name;
+        match File::open(&self.path).and_then(|file| index_ends(name, &file)) {
+            Ok(_) => Ok(()),
+            Err(error) if error.raw_os_error().is_some() => {
+                Err(error).context("cannot read the header")
+            }
+            Err(error) => Err(Finding::Damaged(format!("not a usable {name}: {error}")).into()),
+        }
+    }
+
     pub fn checkpoint(&self) -> Checkpoint {
         Checkpoint {
             subject: self.subject.clone(),
@@ -212,17 +209,6 @@ pub fn remember(name: TableName, table: &Path, verdict: &anyhow::Result<()>) {
     }
 }
 
-/// Requires that a file begins as the table `name` does. A checksum does not cover the name.
-pub fn header(name: TableName, path: &Path) -> anyhow::Result<()> {
-    match File::open(path).and_then(|file| index_ends(name, &file)) {
-        Ok(_) => Ok(()),
-        Err(error) if error.raw_os_error().is_some() => {
-            Err(error).context("cannot read the header")
-        }
-        Err(error) => Err(Finding::Damaged(format!("not a usable {name}: {error}")).into()),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use syzring_syzygy::table::checksum::CHUNK_BYTES;
@@ -237,7 +223,7 @@ mod tests {
         std::fs::write(&file, &table).unwrap();
         let name = TableName::from_file_name("KRvK.rtbw").unwrap();
         let sums = Some(vec![Sha256::digest(&table).into()]);
-        let open = || Check::verifying(name, file.path(), sums.clone()).unwrap();
+        let open = || Check::open(Pass::verifying, name, file.path(), sums.clone()).unwrap();
 
         let mut check = open();
         while check.next_chunk_paced(|_| (5_000_000, ())).unwrap().is_some() {

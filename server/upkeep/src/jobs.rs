@@ -148,15 +148,17 @@ pub fn say(line: impl Display) {
     let _ = writeln!(io::stdout(), "{line}");
 }
 
-/// Like [`map`], for a quick look at each of many files, with a count of them as the progress.
+/// Like [`map`], for a quick look at each of many items. The progress counts them, and calls them
+/// by the `plural`.
 pub fn map_with_progress<T: Sync, R: Send>(
     threads: NonZeroUsize,
     items: &[T],
+    plural: &'static str,
     work: impl Fn(&T) -> R + Sync,
 ) -> anyhow::Result<Vec<R>> {
     let total = items.len();
     let bar =
-        progress::anywhere(move |state| format!("looked at {} of {total} files", state.pos()));
+        progress::anywhere(move |state| format!("looked at {} of {total} {plural}", state.pos()));
     map(threads, items, |item| {
         let result = work(item);
         bar.inc(1);

@@ -3,11 +3,13 @@
 use std::{fs, path::PathBuf};
 
 use anyhow::Context;
+use syzring_files::verify::Pass;
 use syzring_syzygy::table::seal::{self, SUFFIX};
 
 use crate::{
     check::{self, Check},
     files::{self, Table},
+    folders::{Unquoted, local_folder},
     jobs::{self, Job, JobArgs, Progress},
     ledger::Ledger,
     partial::{self, Partial},
@@ -27,7 +29,7 @@ pub struct Args {
     paths: Vec<PathBuf>,
 
     /// Where the checksum files go, best on a fast disk. They take 0.05% of the tables' size
-    #[arg(long, value_name = "DIR", value_parser = crate::folders::local_folder())]
+    #[arg(long, value_name = "DIR", value_parser = Unquoted(local_folder))]
     out: PathBuf,
 
     #[command(flatten)]
@@ -67,7 +69,8 @@ fn seal_table(
     Job { file: target, input: table, .. }: &Job<&Table>,
     progress: &mut Progress,
 ) -> anyhow::Result<&'static str> {
-    let mut check = Check::sealing(table.name, &table.path, sums.expected(table.file_name())?)?;
+    let sha256 = sums.expected(table.file_name())?;
+    let mut check = Check::open(Pass::sealing, table.name, &table.path, sha256)?;
     // A sound checksum file does not always spare us reading the table. It does not record whether
     // a SHA-256 list was checked. And if it was made on trust from a damaged table, it also seems
     // to fit the repaired one, which has the same size and embedded checksum.
@@ -76,7 +79,7 @@ fn seal_table(
     if was_sealed && (!needs_reading || ledger.has_passed(&table.path, &check)) {
         return Ok("up to date");
     }
-    check::header(table.name, &table.path)?;
+    check.header()?;
 
     let file = compute(&mut check, target, Some(progress))?;
     let is_same = was_sealed && fs::read(target)? == fs::read(Partial::path_for(target))?;

@@ -40,7 +40,7 @@ impl State for SavedState {
     }
 }
 
-/// Takes a [`Check::sealing`] to the end of the table, and returns a whole checksum file that is not
+/// Takes a check that seals to the end of the table, and returns a whole checksum file that is not
 /// yet named.
 pub fn compute(
     check: &mut Check,

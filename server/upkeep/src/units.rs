@@ -1,6 +1,6 @@
-//! Sizes and lengths of time, as flags take them.
+//! Sizes, rates and lengths of time, as flags take them.
 
-use std::time::Duration;
+use std::{num::NonZeroU64, time::Duration};
 
 use bytesize::ByteSize;
 
@@ -9,6 +9,13 @@ use bytesize::ByteSize;
 pub fn size(text: &str) -> Result<ByteSize, &'static str> {
     let bytes = parse_size::Config::new().with_binary().parse_size(text);
     bytes.map(ByteSize).map_err(|_| "expected a size such as 4096, 64KiB, 256MiB or 1.5GiB")
+}
+
+/// Reads a number of bytes a second, such as `10MiB` or `10M/s`.
+pub(crate) fn rate(text: &str) -> Result<NonZeroU64, &'static str> {
+    let bytes = size(text.trim_end().trim_end_matches("/s")).ok();
+    let bytes = bytes.and_then(|bytes| NonZeroU64::new(bytes.0));
+    bytes.ok_or("expected bytes a second, above 0, such as 500KiB or 10MiB")
 }
 
 /// Reads a time such as `30`, `2.5s` or `500ms`. It may be up to a day, which is far more than
@@ -55,5 +62,11 @@ mod tests {
         for text in ["", "0", "-1", "soon", "2d", "1e30", "nan"] {
             assert!(time(text).is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn a_rate_is_a_size_above_0() {
+        let rates = ["1", "10k/s", "0", "fast"].map(|text| rate(text).ok().map(NonZeroU64::get));
+        assert_eq!(rates, [Some(1), Some(10_240), None, None]);
     }
 }

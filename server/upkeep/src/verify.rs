@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use syzring_files::verify::Pass;
+
 use crate::{
     check::{self, Check},
     files::{self, Table},
@@ -49,7 +51,7 @@ fn verify(
     progress: &mut Progress,
 ) -> anyhow::Result<()> {
     let (path, sha256) = (&table.path, sums.expected(table.file_name())?);
-    let mut check = Check::verifying(table.name, path, sha256)?;
+    let mut check = Check::open(Pass::verifying, table.name, path, sha256)?;
     if ledger.has_passed(path, &check) {
         return Ok(());
     }
@@ -60,7 +62,7 @@ fn verify(
         progress.advance(chunk.len() as u64);
         ledger.note_progress(path, &check);
     }
-    let verdict = check.finish().and_then(|()| check::header(table.name, path));
+    let verdict = check.finish().and_then(|()| check.header());
     check::remember(table.name, path, &verdict);
     ledger.note_end(path, &check, verdict.is_ok());
     verdict

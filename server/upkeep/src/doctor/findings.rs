@@ -8,6 +8,9 @@ use std::io::{self, Write};
 use anyhow::ensure;
 use serde::Serialize;
 
+/// The remedy for a damaged table.
+pub const REPLACE: &str = "fetch it again; `syzring download` replaces damaged tables";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Level {

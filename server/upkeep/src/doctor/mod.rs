@@ -1,7 +1,9 @@
 //! `syzring doctor`: examines what a server with the same flags would find. It changes nothing.
 
 mod array;
+mod companions;
 mod findings;
+mod folders;
 mod gaps;
 mod process;
 mod storage;

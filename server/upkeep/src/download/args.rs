@@ -3,14 +3,19 @@
 use std::{ffi::OsStr, num::NonZeroU64, path::PathBuf};
 
 use bytesize::ByteSize;
-use clap::{ArgGroup, builder::TypedValueParser, error::ErrorKind};
+use clap::{ArgGroup, error::ErrorKind};
 use syzring_engine::{Metric, TableName, Variant};
 use syzring_positions::variant_named;
 use syzring_remote::Address;
 use syzring_syzygy::table::Material;
 
 use super::names;
-use crate::{folders::data_folder, jobs::JobArgs, sha256::Sha256Args, units};
+use crate::{
+    folders::{Unquoted, data_folder, local_folder},
+    jobs::JobArgs,
+    sha256::Sha256Args,
+    units,
+};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -51,18 +56,18 @@ pub struct Args {
 
     /// Where the tables go [default: the folder that a plain `syzring` serves, or one beside it
     /// that is named after the variant]
-    #[arg(long, value_name = "DIR", value_parser = crate::folders::local_folder())]
+    #[arg(long, value_name = "DIR", value_parser = Unquoted(local_folder))]
     pub(super) out: Option<PathBuf>,
 
     /// The address of a folder that has the tables, itself or in subfolders
     /// [default: https://tablebase.lichess.ovh/tables/VARIANT]
     ///
     /// A password goes into the variable SYZRING_LOGINS, as `https://USER:PASSWORD@HOST`.
-    #[arg(long, value_name = "URL", value_parser = MirrorParser)]
+    #[arg(long, value_name = "URL", value_parser = Unquoted(mirror))]
     mirror: Option<Address>,
 
     /// Receive at most this much a second, in all jobs together
-    #[arg(long, value_name = "SIZE", value_parser = rate)]
+    #[arg(long, value_name = "SIZE", value_parser = units::rate)]
     pub(super) limit_rate: Option<NonZeroU64>,
 
     /// Leave out the DTZ tables, about half of the size. Positions then have a result, but no distance
@@ -132,32 +137,12 @@ fn default_mirror(variant: Variant) -> Address {
     format!("https://tablebase.lichess.ovh/tables/{variant}").parse().expect("it is an address")
 }
 
-/// Reads a rate such as `10MiB` or `10M/s`.
-fn rate(text: &str) -> Result<NonZeroU64, &'static str> {
-    let bytes = units::size(text.trim_end().trim_end_matches("/s")).ok();
-    let bytes = bytes.and_then(|bytes| NonZeroU64::new(bytes.0));
-    bytes.ok_or("expected bytes a second, above 0, such as 500KiB or 10MiB")
-}
-
-/// With a plain function for `--mirror`, clap would quote a bad value with its password.
-#[derive(Clone)]
-struct MirrorParser;
-
-impl TypedValueParser for MirrorParser {
-    type Value = Address;
-
-    fn parse_ref(
-        &self,
-        command: &clap::Command,
-        _: Option<&clap::Arg>,
-        value: &OsStr,
-    ) -> Result<Address, clap::Error> {
-        let why = match value.to_string_lossy().parse::<Address>() {
-            Ok(address) if !address.is_bucket() => return Ok(address),
-            Ok(_) => "a bucket needs its http:// or https:// address here",
-            Err(why) => why,
-        };
-        Err(command.clone().error(ErrorKind::ValueValidation, format!("--mirror: {why}")))
+fn mirror(text: &OsStr) -> Result<Address, &'static str> {
+    match text.to_string_lossy().parse::<Address>()? {
+        address if address.is_bucket() => {
+            Err("a bucket needs its http:// or https:// address here")
+        }
+        address => Ok(address),
     }
 }
 
@@ -170,11 +155,5 @@ mod tests {
         let paths = Variant::ALL.iter().map(|&it| default_mirror(it).url().path().to_owned());
         let expected = ["/tables/standard", "/tables/atomic", "/tables/antichess"];
         assert_eq!(Vec::from_iter(paths), expected);
-    }
-
-    #[test]
-    fn a_rate_is_a_size_above_0() {
-        let rates = ["1", "10k/s", "0", "fast"].map(|text| rate(text).ok().map(NonZeroU64::get));
-        assert_eq!(rates, [Some(1), Some(10_240), None, None]);
     }
 }

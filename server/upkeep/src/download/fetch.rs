@@ -8,8 +8,8 @@ use std::{fs, io, path::Path};
 use anyhow::{Context, anyhow, bail};
 use rustix::io::Errno;
 use syzring_engine::TableName;
+use syzring_files::verify::Pass;
 use syzring_positions::permission::may_make_and_fill;
-use syzring_remote::Mirror;
 use syzring_syzygy::table::seal::path_beside;
 
 use super::{
@@ -27,14 +27,13 @@ use crate::{
     version,
 };
 
-pub struct Download<'a> {
-    pub mirror: &'a Mirror,
-    pub layout: &'a Layout<'a>,
+pub struct Download {
+    pub layout: Layout,
     pub sums: Sums,
     pub ledger: Ledger,
 }
 
-impl Download<'_> {
+impl Download {
     pub fn carry_out(
         &self,
         job: &Job<Wanted>,
@@ -87,15 +86,15 @@ impl Download<'_> {
         let file_name = table.file_name().unwrap_or_default().to_string_lossy();
         // A table that is already there may lie in a folder that is not ours to write in.
         let can_seal = may_make_and_fill(table.parent().unwrap_or(table)).is_ok();
-        let open = if can_seal { Check::sealing } else { Check::verifying };
-        let mut check = open(name, path, self.sums.expected(&file_name)?)?;
+        let pass = if can_seal { Pass::sealing } else { Pass::verifying };
+        let mut check = Check::open(pass, name, path, self.sums.expected(&file_name)?)?;
         if self.ledger.has_passed(table, &check) {
             return Ok(());
         }
         let seal = can_seal.then(|| sealing::compute(&mut check, &path_beside(table), progress));
         let seal = seal.transpose()?;
         while check.next_chunk()?.is_some() {}
-        let verdict = check.finish().and_then(|()| check::header(name, path));
+        let verdict = check.finish().and_then(|()| check.header());
         match seal {
             Some(seal) if verdict.is_ok() => seal.commit()?,
             seal => seal.into_iter().for_each(Partial::discard),
@@ -122,10 +121,10 @@ impl Download<'_> {
         let mut whole_transfers = u32::from(file.len_bytes() == 0);
         loop {
             progress.jump_to(file.len_bytes());
-            let fetched =
-                self.mirror.fetch(&source.path, file.len_bytes()..source.bytes, |bytes| {
-                    file.append(bytes).inspect(|()| progress.advance(bytes.len() as u64))
-                });
+            let lacking = file.len_bytes()..source.bytes;
+            let fetched = self.layout.mirror.fetch(&source.path, lacking, |bytes| {
+                file.append(bytes).inspect(|()| progress.advance(bytes.len() as u64))
+            });
             if let Err(error) = fetched {
                 if partial::existing_bytes(&path) == 0 {
                     file.discard();

@@ -4,11 +4,7 @@
 //! that which of two copies is taken does not depend on what other jobs have found. The first table
 //! that is in none of them has the pages read.
 
-use std::{
-    collections::HashMap,
-    mem,
-    sync::{Once, OnceLock},
-};
+use std::{collections::HashMap, mem, sync::OnceLock};
 
 use anyhow::{Context, anyhow, bail};
 use parking_lot::Mutex;
@@ -19,6 +15,7 @@ use syzring_syzygy::table::is_table_size;
 use super::names;
 use crate::files::is_unrounded_folder;
 
+/// How many tables are asked for before a mirror [seems to lack](Layout::seems_to_lack) them all.
 const SAMPLE: usize = 16;
 
 /// A table's file on the mirror.
@@ -46,26 +43,19 @@ pub struct Absent {
 /// Each table's path, by its name and by whether it lies in a folder of unrounded tables.
 type Index = HashMap<(TableName, bool), String>;
 
-pub struct Layout<'a> {
-    mirror: &'a Mirror,
+pub struct Layout {
+    pub mirror: Mirror,
     /// What the index pages list. It is empty if there are none, and an error if they are out of reach.
     index: OnceLock<Result<Index, MirrorError>>,
-    warning_of_no_index: Once,
     /// What has been found, by the arguments of [`Layout::find`].
     found: Mutex<HashMap<(TableName, bool), MirrorFile>>,
     /// The doubtful absences from before anything was found, by the same arguments.
     doubts: Mutex<Vec<((TableName, bool), anyhow::Error)>>,
 }
 
-impl<'a> Layout<'a> {
-    pub fn new(mirror: &'a Mirror) -> Layout<'a> {
-        Layout {
-            mirror,
-            index: OnceLock::new(),
-            warning_of_no_index: Once::new(),
-            found: Mutex::default(),
-            doubts: Mutex::default(),
-        }
+impl Layout {
+    pub fn new(mirror: Mirror) -> Layout {
+        Layout { mirror, index: OnceLock::new(), found: Mutex::default(), doubts: Mutex::default() }
     }
 
     /// Fails soon if the mirror is `needed` for a table, and nothing answers at all.
@@ -171,20 +161,14 @@ impl<'a> Layout<'a> {
 
     /// The table's path on the index pages.
     fn listed(&self, name: TableName, unrounded: bool) -> Result<Option<&String>, &MirrorError> {
-        match self.index.get_or_init(|| read_index(self.mirror)) {
+        match self.index.get_or_init(|| read_index(&self.mirror)) {
             Ok(index) => {
                 let in_root = || index.get(&(name, false)).filter(|_| self.is_unrounded());
                 Ok(index.get(&(name, unrounded)).or_else(in_root))
             }
             Err(error) if self.found.lock().is_empty() => Err(error),
-            Err(error) => {
-                self.warning_of_no_index.call_once(|| {
-                    tracing::warn!(
-                        "{error}; the mirror has the usual folders, so only those are used"
-                    );
-                });
-                Ok(None)
-            }
+            // A mirror that has tables in the usual folders is taken to have no others.
+            Err(_) => Ok(None),
         }
     }
 
@@ -222,7 +206,9 @@ fn read_index(mirror: &Mirror) -> Result<Index, MirrorError> {
             tracing::info!("the mirror has no index: {error}");
             Vec::new()
         }
-        listed => listed?,
+        listed => listed.inspect_err(|error| {
+            tracing::warn!("{error}; without the index, only the usual folders are used");
+        })?,
     };
     let with_key = |path: String| {
         let mut steps = path.rsplit('/');

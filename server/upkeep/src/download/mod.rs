@@ -30,7 +30,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     args.check_variant();
     let (folder, sums) = (Folder::list(args.out()?), args.sha256.load()?);
     let mirror = Mirror::new(args.mirror(), args.jobs.jobs, args.retries, args.limit_rate)?;
-    let layout = Layout::new(&mirror);
+    let layout = Layout::new(mirror);
 
     let (names, document) = match args.budget {
         None => (args.tables(), json!({})),
@@ -68,7 +68,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     partial::require_room(out, lacking.fold(0, u64::saturating_add))?;
 
     let ledger = Ledger::open(Some(out.join(STATE_FILE)))?;
-    let download = Download { mirror: &mirror, layout: &layout, sums, ledger };
+    let download = Download { layout, sums, ledger };
     let outcome = jobs::run_with_fields(&args.jobs, document, &jobs, |job, progress| {
         download.carry_out(job, progress)
     });

@@ -48,7 +48,7 @@ impl Lister {
         Ok(catalog)
     }
 
-    pub fn add(
+    pub(crate) fn add(
         &mut self,
         to: &mut Catalog,
         kind: Kind,

@@ -6,8 +6,6 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use clap::builder::{PathBufValueParser, TypedValueParser};
-
 /// It has no `Display`, because an address may hold a password.
 #[derive(Debug, PartialEq)]
 pub enum Location {
@@ -16,20 +14,21 @@ pub enum Location {
 }
 
 /// A path that exists is left whole, even if it has a colon in its name.
-pub fn locations(lists: &[PathBuf]) -> impl Iterator<Item = Location> {
+pub(crate) fn locations(lists: &[PathBuf]) -> impl Iterator<Item = Location> {
     lists.iter().flat_map(|list| {
         let parts = split(list.as_os_str().as_bytes());
         if list.exists() || parts.is_empty() { vec![Location::Local(list.clone())] } else { parts }
     })
 }
 
-/// The parser for a flag whose folder cannot be remote. An address would otherwise become a folder
-/// named `s3:`.
-pub fn local_folder() -> impl TypedValueParser<Value = PathBuf> {
-    PathBufValueParser::new().try_map(|path| {
-        let is_address = address_len(path.as_os_str().as_bytes()).is_some() && !path.exists();
-        if is_address { Err("expected a folder on this machine") } else { Ok(path) }
-    })
+/// Reads a flag whose folder cannot be remote. An address would otherwise become a folder named `s3:`.
+pub(crate) fn local_folder(text: &OsStr) -> Result<PathBuf, &'static str> {
+    let is_address = address_len(text.as_bytes()).is_some() && !Path::new(text).exists();
+    if is_address || text.is_empty() {
+        Err("expected a folder on this machine")
+    } else {
+        Ok(text.into())
+    }
 }
 
 pub fn split(mut list: &[u8]) -> Vec<Location> {

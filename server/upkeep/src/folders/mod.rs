@@ -4,10 +4,12 @@ mod lister;
 pub mod location;
 mod remote;
 mod tables;
+mod unquoted;
 
-pub use self::{
-    lister::{Added, Lister},
+pub(crate) use self::{
+    lister::Added,
     location::{Location, local_folder, locations},
-    remote::RemoteArgs,
-    tables::{Kind, TableArgs, data_folder},
+    tables::{Kind, data_folder},
+    unquoted::Unquoted,
 };
+pub use self::{lister::Lister, tables::TableArgs};

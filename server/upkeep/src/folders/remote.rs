@@ -6,6 +6,7 @@ use anyhow::Context;
 use bytesize::ByteSize;
 use syzring_engine::{DiskCache, NetworkConfig};
 
+use super::{location::local_folder, unquoted::Unquoted};
 use crate::units;
 
 #[derive(Clone, clap::Args)]
@@ -32,7 +33,7 @@ pub struct RemoteArgs {
     /// A folder on flash that keeps what is read from tables, remote or local, across restarts
     ///
     /// Only one process can use it at a time.
-    #[arg(long, value_name = "DIR", value_parser = super::location::local_folder())]
+    #[arg(long, value_name = "DIR", value_parser = Unquoted(local_folder))]
     pub disk_cache: Option<PathBuf>,
 
     /// The most that the disk cache may take [default: 4GiB, or as much as it has]
@@ -57,7 +58,7 @@ impl RemoteArgs {
         self.disk_cache.as_ref().map(open).transpose()
     }
 
-    pub fn network_config(&self, disk_cache: Option<DiskCache>) -> NetworkConfig {
+    pub(super) fn network_config(&self, disk_cache: Option<DiskCache>) -> NetworkConfig {
         let mut config = NetworkConfig::default();
         config.connections = self.remote_connections;
         config.requests_per_second = self.remote_rate;

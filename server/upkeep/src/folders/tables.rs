@@ -79,7 +79,7 @@ pub struct TableArgs {
 
 impl TableArgs {
     /// The variants for which a folder is named.
-    pub fn variants(&self) -> impl Iterator<Item = (Variant, &[PathBuf])> {
+    fn variants(&self) -> impl Iterator<Item = (Variant, &[PathBuf])> {
         let flags = [
             (Variant::Standard, self.standard.as_slice()),
             (Variant::Atomic, &self.atomic),
@@ -99,7 +99,7 @@ impl TableArgs {
     }
 
     /// Every folder that is named, in the order in which a catalog takes them.
-    pub fn folders(&self) -> Vec<(Kind, Location)> {
+    pub(crate) fn folders(&self) -> Vec<(Kind, Location)> {
         let tables = self.variants().map(|(variant, lists)| (Kind::Tables(variant), lists));
         let companions = [(Kind::Prefixes, &*self.hot_prefix), (Kind::Checksums, &self.checksums)];
         let split = |(kind, lists)| locations(lists).map(move |location| (kind, location));
@@ -107,7 +107,7 @@ impl TableArgs {
     }
 
     /// Every folder on this machine that tables are served from.
-    pub fn local_table_folders(&self) -> anyhow::Result<Vec<PathBuf>> {
+    pub(crate) fn local_table_folders(&self) -> anyhow::Result<Vec<PathBuf>> {
         let named = self.folders().into_iter().filter_map(|folder| match folder {
             (Kind::Tables(_), Location::Local(path)) => Some(Ok(path)),
             _ => None,

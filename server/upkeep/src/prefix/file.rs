@@ -11,7 +11,7 @@ use std::{
 };
 
 use anyhow::Context;
-use syzring_files::verify::{PrefixReader, first_difference};
+use syzring_files::verify::{Pass, PrefixReader, first_difference};
 
 use crate::{
     check::Check,
@@ -68,7 +68,7 @@ pub fn update(
 }
 
 fn require_intact(table: &Table) -> anyhow::Result<()> {
-    let mut check = Check::verifying(table.name, &table.path, None)?;
+    let mut check = Check::open(Pass::verifying, table.name, &table.path, None)?;
     while check.next_chunk()?.is_some() {}
     check.finish()
 }

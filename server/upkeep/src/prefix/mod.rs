@@ -14,11 +14,12 @@ use syzring_syzygy::table::SEGMENT_BYTES;
 use self::{budget::Demand, traffic::Traffic};
 use crate::{
     files::{self, Table},
+    folders::{Unquoted, local_folder},
     jobs::{self, Job, JobArgs},
     partial, units,
 };
 
-pub use self::file::belongs_to;
+pub(crate) use self::file::belongs_to;
 
 const SUFFIX: &str = ".prefix";
 
@@ -31,7 +32,7 @@ pub struct Args {
 
     /// Where the prefix files go: the folder for --hot-prefix
     #[arg(long, value_name = "DIR", required_unless_present = "dry_run")]
-    #[arg(value_parser = crate::folders::local_folder())]
+    #[arg(value_parser = Unquoted(local_folder))]
     out: Option<PathBuf>,
 
     /// Use at most this much space, where it saves the most reads
@@ -59,7 +60,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     let tables = files::served(files::find(&args.paths)?);
     let traffic = args.traffic.as_deref().map(traffic::count).transpose()?.unwrap_or_default();
     let headers =
-        jobs::map_with_progress(args.jobs.jobs, &tables, |table| demand(table, &traffic))?;
+        jobs::map_with_progress(args.jobs.jobs, &tables, "files", |table| demand(table, &traffic))?;
     let unusable = Demand { ends: [0, 0], weight: 0.0 };
     let demands: Vec<_> = headers.iter().map(|it| *it.as_ref().unwrap_or(&unusable)).collect();
     let out = args.out.clone().unwrap_or_default();

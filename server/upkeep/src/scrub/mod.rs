@@ -8,7 +8,7 @@ mod scrubber;
 
 use std::{collections::BTreeSet, env, path::PathBuf, sync::Arc, thread};
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use bytesize::ByteSize;
 use parking_lot::Mutex;
 use syzring_engine::Tablebase;
@@ -36,10 +36,9 @@ pub struct ScrubArgs {
     scrub_state: Option<PathBuf>,
 }
 
-fn rate(text: &str) -> anyhow::Result<ByteSize> {
-    let size = units::size(text.trim_end_matches("/s")).map_err(anyhow::Error::msg)?;
-    ensure!(size.0 >= 1024, "expected at least 1KiB, such as 8MiB");
-    Ok(size)
+fn rate(text: &str) -> Result<ByteSize, &'static str> {
+    let rate = units::rate(text).ok().map(|it| ByteSize(it.get()));
+    rate.filter(|&it| it >= ByteSize::kib(1)).ok_or("expected at least 1KiB, such as 8MiB")
 }
 
 impl ScrubArgs {
@@ -56,7 +55,7 @@ impl ScrubArgs {
 
     /// The tables that failed when the scrub last came to them. It is an error if the state file is
     /// unusable, which would keep the server from starting.
-    pub fn damaged(&self) -> anyhow::Result<BTreeSet<String>> {
+    pub(crate) fn damaged(&self) -> anyhow::Result<BTreeSet<String>> {
         let file = self.state_file()?;
         let writable = may_make_and_fill(file.parent().unwrap_or(&file));
         writable.with_context(|| format!("cannot write {}", file.display()))?;

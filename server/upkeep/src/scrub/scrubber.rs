@@ -19,6 +19,7 @@ use parking_lot::Mutex;
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 use syzring_engine::{ScrubTurn, Tablebase};
+use syzring_files::verify::Pass;
 
 use super::{
     listing::Listing,
@@ -86,7 +87,7 @@ fn open_state(path: &Path) -> anyhow::Result<SavedState> {
 /// Opens a table. A shortage of descriptors is waited out, since it says nothing about the table.
 fn open(table: &Table) -> anyhow::Result<Check> {
     loop {
-        let opened = Check::verifying(table.name, &table.path, None);
+        let opened = Check::open(Pass::verifying, table.name, &table.path, None);
         let cause = opened.as_ref().err().and_then(|error| error.downcast_ref::<io::Error>());
         match cause.and_then(Errno::from_io_error) {
             Some(Errno::MFILE | Errno::NFILE) => thread::sleep(Duration::from_secs(1)),

@@ -50,7 +50,7 @@ type Prices = BTreeMap<TableName, u64>;
 struct Chooser<'a> {
     args: &'a Args,
     folder: &'a Folder,
-    layout: &'a Layout<'a>,
+    layout: &'a Layout,
     left_bytes: u64,
 }
 
@@ -117,10 +117,10 @@ impl Chooser<'_> {
     ) -> anyhow::Result<(BTreeSet<TableName>, Shares)> {
         let sample = sample::read(path, self.args.variant, self.args.wdl_only)?;
         let allowed = BTreeSet::from_iter(allowed);
-        let is_at_hand = |table: &TableName| self.folder.whole(*table).is_some();
+        let is_present = |table: &TableName| self.folder.whole(*table).is_some();
         let demands = sample.in_full.keys().chain(sample.result.keys());
         let possible =
-            demands.filter(|it| it.iter().all(|it| allowed.contains(it) || is_at_hand(it)));
+            demands.filter(|it| it.iter().all(|it| allowed.contains(it) || is_present(it)));
         let mut needed = BTreeSet::new();
         needed.extend(possible.flatten().copied());
         let (candidates, others): (Vec<_>, Vec<_>) =

@@ -3,6 +3,9 @@
 //! This follows the engine's searches, but has no values to cut them short: a position may turn out
 //! to be a draw, which needs no distance, or to be won by its first capture. So with these tables a
 //! request is certain to be answered, and with fewer it still may be.
+//!
+//! Running the search itself would not tell: without values it ends at its first round of lookups.
+//! The tests hold these rules to the engine's.
 
 use std::collections::BTreeSet;
 
@@ -159,8 +162,8 @@ mod tests {
     /// need. Each probe gets an engine that has nothing else.
     fn check_against_the_engine(variant: Variant, folder: &Path, games: usize) {
         let tables = files::in_folder(folder).0;
-        let at_hand = BTreeSet::from_iter(tables.iter().map(|table| table.name));
-        let most_pieces = at_hand.iter().map(|table| table.pieces()).max().unwrap();
+        let present = BTreeSet::from_iter(tables.iter().map(|table| table.name));
+        let most_pieces = present.iter().map(|table| table.pieces()).max().unwrap();
         let (mut random, mut probes) = (fastrand::Rng::with_seed(1), BTreeMap::<_, Vec<_>>::new());
         for _ in 0..games {
             let mut position = initial_position(variant);
@@ -179,7 +182,7 @@ mod tests {
                 }
             }
         }
-        probes.retain(|needs, _| !needs.is_empty() && needs.is_subset(&at_hand));
+        probes.retain(|needs, _| !needs.is_empty() && needs.is_subset(&present));
         assert!(probes.len() >= 10, "{}", probes.len());
 
         let tablebase = Tablebase::new(Catalog::new(), Config::default()).unwrap();

@@ -2,19 +2,20 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
+    num::NonZeroUsize,
     path::Path,
     thread,
 };
 
 use anyhow::ensure;
-use parking_lot::Mutex;
 use shakmaty::{EnPassantMode, Position};
 use syzring_engine::{Metric, Scope, TableName, Variant};
-use syzring_positions::{access_log::read_traffic, progress};
+use syzring_positions::access_log::read_traffic;
 use syzring_syzygy::table::Material;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{cover::Demands, needs};
+use crate::jobs;
 
 /// Of more requests than this, a random sample stands for all. That bounds time and memory.
 const MAX_REQUESTS: usize = 100_000;
@@ -68,39 +69,26 @@ pub fn read(path: &Path, variant: Variant, wdl_only: bool) -> anyhow::Result<Sam
         groups.entry(key).or_insert((position, 0)).1 += 1;
     }
 
-    let (total, groups) = (kept.len(), Mutex::new(groups.into_iter()));
-    let bar = progress::anywhere(move |it| format!("looked at {} of {total} requests", it.pos()));
-    let add = |demands: &mut Demands<_>, tables, requests| {
-        *demands.entry(Vec::from_iter(tables)).or_default() += requests;
-    };
-    let tally = Mutex::new((sample, BTreeMap::new()));
-    let next = || groups.lock().next();
-    let work = || {
-        while let Some(((board, _, _, scope), (position, requests))) = next() {
-            let needs = |scope| needs::of_probe(variant, position, scope);
-            let (in_full, result) =
-                (scope.map(needs), needs(Scope { moves: false, metric: Metric::Wdl }));
-            let (sample, mainlines) = &mut *tally.lock();
-            match in_full {
-                Some(tables) => add(&mut sample.in_full, tables, requests),
-                None => {
-                    *mainlines.entry(Material::of(&board).normalized()).or_default() += requests
-                }
-            }
-            add(&mut sample.result, result, requests);
-            bar.inc(requests);
-        }
-    };
-    thread::scope(|scope| {
-        // If a thread cannot be started, the others do its share.
-        for _ in 1..thread::available_parallelism().map_or(1, usize::from) {
-            let _ = thread::Builder::new().spawn_scoped(scope, work);
-        }
-        work();
-    });
-    let (mut sample, mainlines) = tally.into_inner();
+    let groups = Vec::from_iter(groups.into_iter().map(|((.., scope), group)| (scope, group)));
+    let threads = thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
+    let needs =
+        jobs::map_with_progress(threads, &groups, "requests", |&(scope, (position, _))| {
+            let needs = |scope| Vec::from_iter(needs::of_probe(variant, position, scope));
+            (scope.map(needs), needs(Scope { moves: false, metric: Metric::Wdl }))
+        })?;
+
+    let mut mainlines = BTreeMap::<_, u64>::new();
+    for ((_, (position, requests)), (in_full, result)) in groups.into_iter().zip(needs) {
+        let count = match in_full {
+            Some(tables) => sample.in_full.entry(tables).or_default(),
+            None => mainlines.entry(Material::of(position.board()).normalized()).or_default(),
+        };
+        *count += requests;
+        *sample.result.entry(result).or_default() += requests;
+    }
     for (material, requests) in mainlines {
-        add(&mut sample.in_full, needs::of_mainline(variant, material), requests);
+        let tables = Vec::from_iter(needs::of_mainline(variant, material));
+        *sample.in_full.entry(tables).or_default() += requests;
     }
     Ok(sample)
 }
