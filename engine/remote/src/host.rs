@@ -120,6 +120,8 @@ impl Host {
         tries: &Tries,
     ) -> Result<(Response, Connection<'_>), Failure> {
         let connection = self.turn(tries.deadline()).await?;
+        // The caller has a thread of its own, on which a yield would let no other task run.
+        let _ = tokio::spawn(let_connections_return()).await;
         Ok((self.open_on(&connection, request).await?, connection))
     }
 
@@ -244,11 +246,15 @@ impl Host {
         let start = Instant::now();
         let reply = exchange::take_body(request, self.open_on(&on, request).await?).await?;
         self.pace.lock().note_reply(start.elapsed());
-        // Two other tasks, one after the other, put the connection back. If its client were used
-        // sooner, it would open another.
-        for _ in 0..2 {
-            tokio::task::yield_now().await;
-        }
+        let_connections_return().await;
         Ok(reply)
+    }
+}
+
+/// After a reply, two other tasks, one after the other, put its connection back. If its client were
+/// used sooner, it would open another.
+async fn let_connections_return() {
+    for _ in 0..2 {
+        tokio::task::yield_now().await;
     }
 }

@@ -86,6 +86,20 @@ fn all_jobs_share_the_limit_on_bandwidth() {
 }
 
 #[test]
+fn thousands_of_requests_take_no_more_connections_than_there_are_jobs() {
+    let mirror = Mirror::empty();
+    mirror.change(|request, reply| {
+        if request.path.matches('/').count() == 1 {
+            *reply = Reply::of_file(request, &[0; 80]);
+        }
+    });
+    download(&TempDir::new().unwrap(), &mirror, "--pieces 6 --dry-run --jobs 4", 0);
+    let requests = mirror.requests();
+    let connections = BTreeSet::from_iter(requests.iter().map(|it| it.port)).len();
+    assert!(requests.len() > 3000 && connections <= 4, "{connections}");
+}
+
+#[test]
 fn cuts_do_not_use_up_the_retries_while_the_file_grows() {
     let (folder, mirror) = (TempDir::new().unwrap(), published(|_, reply| reply.cut_after(20_000)));
     download(&folder, &mirror, "KRvK --retries 1", 0);
