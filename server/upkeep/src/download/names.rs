@@ -117,8 +117,7 @@ mod tests {
     #[test]
     #[ignore = "needs ../shared"]
     fn the_names_are_those_of_the_published_list_in_shared() {
-        let list = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared/checksums/bytes.tsv");
-        let list = fs::read_to_string(list).unwrap();
+        let list = fs::read_to_string(syzring_fixtures::shared("checksums/bytes.tsv")).unwrap();
         let published = list.lines().map(|line| line.split_once('\t').unwrap().1.to_owned());
         let derived = up_to(Variant::Standard, 7).into_iter().map(|name| name.to_string());
         assert_eq!(BTreeSet::from_iter(derived), BTreeSet::from_iter(published));
