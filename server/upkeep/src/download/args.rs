@@ -17,6 +17,7 @@ use crate::{
     units,
 };
 
+#[allow(rustdoc::bare_urls, reason = "the comments are the text of --help")]
 #[derive(clap::Args)]
 #[group(skip)]
 #[command(group = ArgGroup::new("what").args(["pieces", "endgames", "budget"]).required(true).multiple(true))]

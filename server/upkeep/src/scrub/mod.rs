@@ -1,6 +1,6 @@
 //! `--scrub`: a thread in the server that verifies every table file, round and round.
 //!
-//! This file has the flags, and starts the thread. The work is in [`scrubber`].
+//! This file has the flags, and starts the thread. The work is in `scrubber`.
 
 mod listing;
 mod pace;
