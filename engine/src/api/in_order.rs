@@ -20,7 +20,8 @@ impl LocalEngine {
     /// wait costs no allocation. Nothing goes on while the stream is not polled, and dropping it
     /// cancels the reads that have not started.
     ///
-    /// Cached items never yield the thread, so pause now and then if it has other work.
+    /// Cached items never yield the thread, so pause now and then if it has other work. Do that in
+    /// `items` or between answers: a question that is pending is at first polled again at once.
     pub fn call_all<S, W, Q, F>(
         &self,
         items: S,

@@ -41,9 +41,10 @@ pub enum Wait {
 /// Answers on the calling thread, with no runtime. Any number of threads can share one, and clones
 /// share everything.
 ///
-/// A question whose bytes are cached takes no lock and makes no system call. Any other goes to the
-/// threads of an [`Engine`], and the caller [chooses](Wait) whether to wait for it. The questions
-/// and their errors are those of [`Request`](crate::Request), but a busy disk refuses none.
+/// A question whose bytes are cached takes no lock and makes no system call, unless it starts a
+/// [look-ahead](Prober::probe). Any other goes to the threads of an [`Engine`], and the caller
+/// [chooses](Wait) whether to wait for it. The questions and their errors are those of
+/// [`Request`](crate::Request), but a busy disk refuses none.
 #[derive(Clone)]
 pub struct Prober {
     engine: Engine,

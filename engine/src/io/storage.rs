@@ -12,6 +12,9 @@ use super::{Driver, Read, ReadOwner};
 /// to [`Tablebase::with_storage`](crate::Tablebase::with_storage). The engine still caches, shares
 /// and merges reads, and keeps at most [`Config::in_flight`](crate::Config::in_flight) of them
 /// going for the tables, and as many for the prefix and checksum files.
+///
+/// It takes the storage for a disk, and so [looks ahead](crate::Config::look_ahead) and
+/// [checks prefixes](crate::Config::check_prefixes) unasked. Turn those off if each read has a price.
 pub trait Storage: Send + Sync + 'static {
     /// Reads from `offset` of the table that was listed as `path`, and says how many bytes that
     /// gave. After a short read, the engine asks for the rest. Other reads start at multiples of 8 KiB.

@@ -65,10 +65,11 @@ use crate::{
 /// # Errors
 ///
 /// Every question can fail with [`ProbeError::Corrupt`], [`ProbeError::Contradiction`] or
-/// [`ProbeError::Read`] if a table that it needs is bad, with [`ProbeError::Unreachable`], [`ProbeError::Overloaded`] and
-/// [`ProbeError::TimedOut`], and with [`ProbeError::Variant`]. All but [`Request::probe`] and
-/// [`Request::adjudicate`] also fail for a position that the tables do not cover, with
-/// [`ProbeError::Castling`], [`ProbeError::TooManyPieces`] or [`ProbeError::MissingTable`].
+/// [`ProbeError::Read`] if a table that it needs is bad, with [`ProbeError::Unreachable`],
+/// [`ProbeError::Overloaded`] and [`ProbeError::TimedOut`], and with [`ProbeError::Variant`]. All but
+/// [`Request::probe`] and [`Request::adjudicate`] also fail for a position that the tables do not
+/// cover, with [`ProbeError::Castling`], [`ProbeError::TooManyPieces`] or
+/// [`ProbeError::MissingTable`].
 pub struct Request {
     worker: Rc<Worker>,
     stamp: Stamp,

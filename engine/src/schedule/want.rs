@@ -37,7 +37,7 @@ pub trait Waiter: Clone {
     fn has_expired(&self, now: Instant) -> bool;
 }
 
-/// One request's wish for one segment.
+/// That one request wants one segment.
 #[derive(Clone)]
 pub struct Want<W> {
     pub waiter: W,

@@ -7,8 +7,8 @@
 //! - The request has the [`File`] opened by the [`Opener`], if it is local and closed.
 //! - It tries to copy the segment from the kernel's page cache, with [`OpenFile::peek`].
 //! - Failing that, it tells the scheduler of the file's [`Device`] that it wants the segment.
-//! - When its turn has come, the device starts one [`StartedRead`] of it and its wanted neighbours. That
-//!   goes to the [`Mailbox`] of the request's thread, whose back end reads them, or to the
+//! - When its turn has come, the device starts one [`StartedRead`] of it and its wanted neighbours.
+//!   That goes to the [`Mailbox`] of the request's thread, whose back end reads them, or to the
 //!   threads of a remote file's network.
 //! - When it ends, it verifies the bytes, caches them, and delivers them to the [`Inbox`] of each request
 //!   that waits for them.
