@@ -191,6 +191,12 @@ impl Request {
         self.without_look_ahead()
     }
 
+    /// Whether it is [cached only](Request::cached_only), as in a first attempt of
+    /// [`Engine::call_all`](crate::Engine::call_all). Work that must not be repeated can wait for the second.
+    pub fn is_cached_only(&self) -> bool {
+        self.options.is_cached_only
+    }
+
     /// Lets a request that was [cached only](Request::cached_only) start reads.
     pub(crate) fn allow_reads(&mut self) {
         self.options.is_cached_only = false;

@@ -37,7 +37,7 @@ pub struct InputArgs {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Compression {
+pub(crate) enum Compression {
     Gzip,
     Zstd,
 }
@@ -52,9 +52,10 @@ impl Compression {
     }
 }
 
+#[derive(Clone)]
 pub struct Input {
     pub name: String,
-    pub file: Arc<File>,
+    pub(crate) file: Arc<File>,
     options: Options,
 }
 
@@ -68,43 +69,38 @@ impl Input {
         let is_compressed = Compression::by_extension(path).is_some();
         let inner = if is_compressed { path.with_extension("") } else { PathBuf::from(path) };
         let by_name = inner.extension().and_then(|extension| Format::named(extension.to_str()?));
-        // Somebody who types wants an answer to each line, however little it tells of a layout.
-        let format = args.format.or(by_name).or(file.is_terminal().then_some(Format::Lines));
-        let options = Options { format, column: args.column.clone(), is_patient: true };
+        let named = args.format.or(by_name);
+        let is_typed = named.is_none() && file.is_terminal();
+        let (format, column) = (named.or(is_typed.then_some(Format::Lines)), args.column.clone());
+        let options = Options { format, column, is_patient: true, is_typed };
         Ok(Input { name, file: Arc::new(file), options })
     }
 
     /// Whether its name or a flag has said what it is.
-    pub fn has_named_format(&self) -> bool {
+    pub(crate) fn has_named_format(&self) -> bool {
         self.options.format.is_some()
     }
 
     /// How much of the file has been read, if it has a size.
-    pub fn percent_read(&self) -> Option<u64> {
+    pub(crate) fn percent_read(&self) -> Option<u64> {
         let (read, len) = ((&*self.file).stream_position().ok()?, self.file.metadata().ok()?.len());
         (100 * read).checked_div(len)
     }
 
-    /// Hands out the records for as long as `wants_more` says so.
-    pub fn read(&self, mut wants_more: impl FnMut(Piece) -> bool) -> anyhow::Result<()> {
-        let mut read = || {
-            for piece in self.pieces(Splitter::new(self.options.clone()))? {
-                if !wants_more(piece?) {
-                    break;
-                }
-            }
-            io::Result::Ok(())
-        };
-        read().with_context(|| format!("cannot read {}", self.name))
+    /// Its records, as they come. They end with the first error.
+    pub fn pieces(&self) -> anyhow::Result<impl Iterator<Item = anyhow::Result<Piece>> + use<>> {
+        let cannot_read = format!("cannot read {}", self.name);
+        let pieces =
+            self.split(Splitter::new(self.options.clone())).context(cannot_read.clone())?;
+        Ok(pieces.map(move |piece| piece.with_context(|| cannot_read.clone())))
     }
 
-    /// They end with the first error.
-    fn pieces(
+    fn split(
         &self,
         mut splitter: Splitter,
     ) -> io::Result<impl Iterator<Item = io::Result<Piece>> + use<>> {
         let mut file = BufReader::with_capacity(READ_BYTES, Arc::clone(&self.file));
-        let mut text: Box<dyn Read> = match file.fill_buf()? {
+        let mut text: Box<dyn Read + Send> = match file.fill_buf()? {
             [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(file)),
             // The parallel compressor, which public dumps come from, begins with a skippable frame.
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
@@ -135,7 +131,7 @@ pub fn read_lines(path: &Path) -> io::Result<impl Iterator<Item = io::Result<Str
         // Files that have been joined keep the byte order mark of each.
         Ok(String::from_utf8_lossy(record.text).trim_start_matches('\u{feff}').trim().to_owned())
     };
-    let pieces = Input::open(path, &InputArgs::default())?.pieces(Splitter::of_lines())?;
+    let pieces = Input::open(path, &InputArgs::default())?.split(Splitter::of_lines())?;
     Ok(pieces.flat_map(move |piece| match piece {
         Ok(piece) => piece.records().map(line).collect(),
         Err(error) => vec![Err(error)],

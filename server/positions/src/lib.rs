@@ -9,7 +9,7 @@ pub mod access_log;
 pub mod entry;
 pub mod file;
 pub mod label;
-pub mod location;
+mod location;
 pub mod permission;
 pub mod pipeline;
 pub mod progress;

@@ -1,7 +1,7 @@
 //! `syzring label`, on games.
 
 use crate::{
-    harness::{BINARY, ONE_DRAW, command, finish},
+    harness::{BINARY, ONE_DRAW, command, finish, folder_with},
     label_command::{label, label_bytes},
 };
 
@@ -159,6 +159,21 @@ fn a_slip_on_the_clock_is_none_if_the_clock_is_ignored() {
     assert!(marked.contains("$4") && marked.contains("the Result tag"));
     let (moves, _) = review(fen, "1-0", &marked.replace('/', "\r\n"), &["--ignore-clock"]);
     assert_eq!(moves, "{tb: win for White, DTZ 9.} 60. Qh4 {tb: win for White, DTZ 12.}");
+}
+
+#[test]
+fn a_note_that_the_position_rules_out_is_not_kept_for_lack_of_a_table() {
+    let other = folder_with("KRvK");
+    let flags = ["--standard", other.path().to_str().unwrap()];
+    let (note, _) = review("{Q}", "*", "*", &["--fields", "category,dtz,best"]);
+    assert_eq!(note, "{tb: win for White, DTZ 9; best is Qd5.} *");
+    for (fen, expected) in [
+        ("8/8/8/8/8/4k3/8/5K1Q w - - 91 60", &*note),
+        ("8/8/8/8/8/4k3/8/5K1Q w - - 92 60", "{tb: KQvK.rtbw is missing.} *"),
+        ("8/8/8/8/8/4k3/8/Q4K2 w - - 0 1", "{tb: KQvK.rtbw is missing.} *"),
+    ] {
+        assert_eq!(review(fen, "*", &note, &flags).0, expected);
+    }
 }
 
 #[test]

@@ -11,7 +11,7 @@ use std::{
 use tempfile::TempDir;
 
 use crate::{
-    harness::{BINARY, QUEEN, command, eventually, finish},
+    harness::{BINARY, QUEEN, command, eventually, finish, folder_with},
     label_command::{WDL, run},
 };
 
@@ -49,6 +49,18 @@ fn a_run_that_fails_leaves_the_old_output() {
         assert_eq!(fs::read(&out).unwrap(), b"old");
         assert_eq!(folder.path().read_dir().unwrap().count(), 1);
     }
+}
+
+#[test]
+fn a_damaged_table_leaves_the_input_as_it_was() {
+    let (tables, (folder, file)) = (folder_with("KQvK"), input(0o644));
+    let table = tables.path().join("KQvK.rtbw");
+    let mut bytes = fs::read(&table).unwrap();
+    *bytes.last_mut().unwrap() ^= 1;
+    fs::write(&table, bytes).unwrap();
+    let run = run(&file, &file, &["--standard", tables.path().to_str().unwrap()]);
+    assert!(run.code == Some(1) && run.stderr.contains("KQvK.rtbw"), "{}", run.stderr);
+    assert_eq!((text(&file), folder.path().read_dir().unwrap().count()), ("Q".into(), 1));
 }
 
 #[test]

@@ -265,3 +265,21 @@ fn a_bad_endpoint_is_refused_without_its_password() {
     assert_eq!(finished.code, Some(1));
     assert!(finished.stderr.contains("must be a URL") && !finished.stderr.contains("pw"));
 }
+
+#[test]
+fn probe_asks_the_endpoint_and_the_tables_about_a_list() {
+    let mock = Mock::new();
+    let (url, list) = (mock.url(), format!("{EIGHT_PIECES}\n{QUEEN}\n").repeat(20));
+    let reply = ok(json!({"root": 3, "children": {}}));
+    let answer = move || (0..20).try_for_each(|_| mock.accept().stream.write_all(reply.as_bytes()));
+    let mock = thread::spawn(answer);
+    let mut probe = command(BINARY);
+    probe
+        .args(["probe", "--no-moves", "--op1-endpoint", &url, "--standard"])
+        .arg(generated_tables());
+    let run = finish(&mut probe, list.as_bytes());
+    let found =
+        json_lines(&run.stdout).into_iter().map(|it| [it["dtc"].as_i64(), it["dtz"].as_i64()]);
+    assert_eq!(Vec::from_iter(found), [[Some(3), None], [None, Some(9)]].repeat(20), "{run:?}");
+    mock.join().unwrap().unwrap();
+}

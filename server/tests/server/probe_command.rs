@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    io::{BufRead, BufReader, Write},
+    io::{BufRead, BufReader, Read, Write},
     process::Stdio,
 };
 
@@ -13,7 +13,7 @@ use crate::{
     client::json_lines,
     harness::{
         BINARY, CASTLING, FOUR_PIECES, Finished, ONE_DRAW, PAWN, PROMOTION, QUEEN, ROOK, Server,
-        command, copy_tables, finish, folder_with,
+        command, copy_tables, eventually, finish, folder_with,
     },
 };
 
@@ -60,7 +60,7 @@ fn files_arguments_and_standard_input_are_read_in_order() {
 #[test]
 fn a_line_is_answered_before_the_next_has_come() {
     let mut probe = command(BINARY);
-    probe.args(["probe", "--format=fen", "--csv"]).stdin(Stdio::piped()).stdout(Stdio::piped());
+    probe.args(["probe", "--csv"]).stdin(Stdio::piped()).stdout(Stdio::piped());
     let mut probe = probe.spawn().unwrap();
     let mut rows = BufReader::new(probe.stdout.take().unwrap()).lines().skip(1);
     for fen in [QUEEN, ROOK, PAWN] {
@@ -68,6 +68,35 @@ fn a_line_is_answered_before_the_next_has_come() {
         assert!(rows.next().unwrap().unwrap().starts_with(fen));
     }
     assert!(probe.wait().unwrap().success());
+}
+
+#[test]
+fn a_closed_output_ends_the_run_while_the_input_is_still_open() {
+    let mut probe = command(BINARY);
+    probe.arg("probe").stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut probe = probe.spawn().unwrap();
+    let mut input = probe.stdin.take().unwrap();
+    drop(probe.stdout.take());
+    // A process that another test is starting may hold the pipe open for a moment.
+    eventually(|| {
+        let _ = writeln!(input, "{QUEEN}");
+        probe.try_wait().unwrap().is_some()
+    });
+    assert!(probe.wait().unwrap().success());
+}
+
+#[test]
+fn a_file_may_grow_while_it_is_read() {
+    let mut log = tempfile::NamedTempFile::new().unwrap();
+    // The run cannot get to its end while nobody takes its output.
+    log.write_all(format!("{QUEEN}\n").repeat(10_000).as_bytes()).unwrap();
+    let mut probe = command(BINARY);
+    probe.args(["probe", "--no-moves"]).arg(log.path()).stdout(Stdio::piped());
+    let mut probe = probe.spawn().unwrap();
+    probe.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    writeln!(log, "{ROOK}").unwrap();
+    let run = probe.wait_with_output().unwrap();
+    assert_eq!((run.status.code(), run.stdout.lines().count()), (Some(0), 10_001));
 }
 
 #[test]

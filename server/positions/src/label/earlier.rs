@@ -10,10 +10,12 @@ use super::{
     fields::{Field, Gap, Label},
     notes::Note,
 };
-use crate::reader::{
-    beside::{is_absent, whole_number},
-    pgn::Game,
-    table,
+use crate::{
+    reader::{
+        beside::{is_absent, whole_number},
+        pgn::Game,
+    },
+    review::Clock,
 };
 
 /// The text of each field that says something.
@@ -28,7 +30,7 @@ impl<'a> Earlier<'a> {
             plain => plain,
         };
         let is_empty = is_absent(value) || value == b"unknown";
-        if let Some(field) = Field::ALL.into_iter().find(|it| table::is_named(name, it.name())) {
+        if let Some(field) = Field::named(name) {
             self.0[field as usize] = (!is_empty).then_some(value);
         }
     }
@@ -41,18 +43,11 @@ impl<'a> Earlier<'a> {
         position: &VariantPosition,
     ) -> Vec<Field> {
         let earlier = |field: Field| self.0[field as usize];
-        let best = || {
-            let words =
-                earlier(Field::Best).unwrap_or_default().split(|byte| b" ,[]\"'".contains(byte));
-            words.filter(|word| !word.is_empty())
-        };
-        // Somebody has changed the position since.
-        let is_contradicted = best().any(|mv| is_illegal(mv, position))
-            || label.wdl.is_some_and(|wdl| {
-                let mut values =
-                    [Field::Category, Field::Wdl, Field::Dtz].into_iter().filter_map(earlier);
-                values.any(|value| sign(value) != i32::from(wdl).signum())
-            });
+        let best = earlier(Field::Best).unwrap_or_default();
+        let values = [Field::Category, Field::Wdl, Field::Dtz].into_iter().filter_map(earlier);
+        if is_contradicted(values.map(sign), best, label, position) {
+            return fields.to_vec();
+        }
         let is_known = |field| match field {
             Field::Category => label.is_sure(),
             Field::Wdl => label.wdl.is_some(),
@@ -63,14 +58,11 @@ impl<'a> Earlier<'a> {
             (Field::Category, text) => text == label.category.map(|it| it.name().as_bytes()),
             (Field::Wdl, Some(text)) => whole_number(text) == label.wdl.map(i32::from),
             (Field::Dtz, Some(text)) => whole_number(text) == label.dtz,
-            (Field::Best, Some(_)) => best().count() <= label.best.len(),
+            (Field::Best, Some(_)) => words(best).count() <= label.best.len(),
             _ => false,
         };
-        // Or only its clock, so that the distance no longer fits.
-        let plies = earlier(Field::Dtz).and_then(whole_number).map_or(0, i32::unsigned_abs);
-        let is_too_slow = matches!(earlier(Field::Category), Some(b"win" | b"loss"))
-            && position.halfmoves() > 0
-            && position.halfmoves().saturating_add(plies) > CLOCK_LIMIT;
+        let is_decisive = matches!(earlier(Field::Category), Some(b"win" | b"loss"));
+        let is_too_slow = is_decisive && is_beyond_clock(earlier(Field::Dtz), position);
         let stays = |field| match field {
             Field::Category if is_too_slow => is_same(field),
             _ => earlier(field).is_some() && (!is_known(field) || is_same(field)),
@@ -78,7 +70,7 @@ impl<'a> Earlier<'a> {
         let values = || fields.iter().copied().filter(|&field| field != Field::Error);
         let says_more =
             values().all(stays) || values().any(|field| stays(field) && !is_same(field));
-        if is_contradicted || !says_more {
+        if !says_more {
             return fields.to_vec();
         }
         let has_gap = values().any(|field| !stays(field) && !is_known(field));
@@ -91,16 +83,28 @@ impl<'a> Earlier<'a> {
 pub fn keep_in_note(
     game: &Game,
     labels: &[&Label],
+    clock: Clock,
     number: usize,
     note: &mut Note,
     earlier: Note,
 ) -> bool {
     let (ply, label) = (&game.plies[number], labels[number]);
-    let winner = |result: &str| ["for White", "for Black"].map(|it| result.contains(it));
-    let agrees = match label.is_sure() {
-        true => earlier.result.starts_with(&note.result),
-        false => note.result.is_empty() || winner(&note.result) == winner(&earlier.result),
+    let (position, result) = (&ply.position, earlier.result.as_str());
+    let sign = match result {
+        "" => None,
+        _ if result.starts_with("draw") => Some(0),
+        _ if result.contains(position.turn().fold_wb("for White", "for Black")) => Some(1),
+        _ => Some(-1),
     };
+    let best = earlier.best.as_deref().unwrap_or_default().as_bytes();
+    let dtz = result.split_once("DTZ ").map(|(_, dtz)| dtz.as_bytes());
+    let fits = match label.is_sure() || position.is_game_over() {
+        true => result.starts_with(&note.result),
+        false => {
+            !(clock == Clock::Counts && result.starts_with("win") && is_beyond_clock(dtz, position))
+        }
+    };
+    let agrees = fits && !is_contradicted(sign, best, label, position);
     let before = ply.from.map(|(before, _)| labels[before]);
     let lacks_table_before =
         before.is_some_and(|it| it.lacks_table() || (it.has_open_move && note.held.is_some()));
@@ -122,6 +126,28 @@ pub fn keep_in_note(
         (note.result, note.wrong_tag) = (earlier.result, note.wrong_tag.take().or(still_wrong));
     }
     says_more
+}
+
+/// Whether somebody has changed the position since it got values of these `signs`, and these `best`
+/// moves.
+fn is_contradicted(
+    signs: impl IntoIterator<Item = i32>,
+    best: &[u8],
+    label: &Label,
+    position: &VariantPosition,
+) -> bool {
+    let differs = |wdl| signs.into_iter().any(|sign| sign != i32::from(wdl).signum());
+    label.wdl.is_some_and(differs) || words(best).any(|mv| is_illegal(mv, position))
+}
+
+/// Whether somebody has changed the clock, so that a win at this distance no longer fits.
+fn is_beyond_clock(dtz: Option<&[u8]>, position: &VariantPosition) -> bool {
+    let plies = dtz.and_then(whole_number).map_or(0, i32::unsigned_abs);
+    position.halfmoves() > 0 && position.halfmoves().saturating_add(plies) > CLOCK_LIMIT
+}
+
+fn words(moves: &[u8]) -> impl Iterator<Item = &[u8]> {
+    moves.split(|byte| b" ,[]\"'".contains(byte)).filter(|word| !word.is_empty())
 }
 
 fn is_illegal(mv: &[u8], position: &VariantPosition) -> bool {

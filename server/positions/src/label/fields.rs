@@ -9,7 +9,7 @@ use syzring_engine::{
 
 use crate::{
     for_operator,
-    reader::{BadRecord, Layout},
+    reader::{BadRecord, Layout, table::is_named},
     review::{self, Clock},
 };
 
@@ -31,6 +31,11 @@ pub enum Field {
 impl Field {
     pub const ALL: [Field; 5] =
         [Field::Category, Field::Wdl, Field::Dtz, Field::Best, Field::Error];
+
+    /// The field that a column or a key is for.
+    pub fn named(name: &[u8]) -> Option<Field> {
+        Field::ALL.into_iter().find(|it| is_named(name, it.name()))
+    }
 
     pub fn name(self) -> &'static str {
         ["tb_category", "tb_wdl", "tb_dtz", "tb_best", "tb_error"][self as usize]

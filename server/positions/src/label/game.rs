@@ -153,7 +153,7 @@ impl Review<'_> {
 
     /// Returns how many notes of an earlier run were kept for lack of tables.
     fn write_notes(&self, new: Notes, out: &mut Vec<u8>) -> usize {
-        let Review { text, game, .. } = self;
+        let Review { text, game, labels, fields } = self;
         if game.has_odd_brace {
             out.extend_from_slice(text);
             return 0;
@@ -167,7 +167,8 @@ impl Review<'_> {
             done = spot + notes::remarks_len(&text[spot..]);
             let (remarks, earlier) = notes::remove(text, spot..done, is_start);
             if let (Some(ply), Some(earlier)) = (ply, earlier) {
-                kept += usize::from(keep_in_note(game, self.labels, ply, &mut note, earlier));
+                kept +=
+                    usize::from(keep_in_note(game, labels, fields.clock, ply, &mut note, earlier));
             }
             notes::insert(&note, subject, (&remarks, done == text.len()), line_ending, out);
         }

@@ -33,9 +33,6 @@ use crate::{
     progress, variant_named, verify_used,
 };
 
-/// The more positions a window has, the nearer each read is to the last.
-const WINDOW_POSITIONS: usize = 128 << 10;
-
 /// Tables of up to this many pieces are verified before the output gets its name. Those of 7 could
 /// take hours.
 const VERIFIED_PIECES: usize = 6;
@@ -89,48 +86,51 @@ impl Labelling<'_> {
         Ok(Labelling { args, input, output })
     }
 
-    pub fn run(self, tablebase: &Tablebase, variant: Variant) -> anyhow::Result<()> {
-        let Labelling { args, input, output } = self;
-        let (file, is_in_place) = (Arc::clone(&input.file), output.is(&input.file));
+    pub fn run(&self, tablebase: &Tablebase, variant: Variant) -> anyhow::Result<()> {
         let summary =
-            output.write(&file, |out| label(args, tablebase, variant, input, is_in_place, out))?;
+            self.output.write(&self.input.file, |out| self.label(tablebase, variant, out))?;
         let _ = write!(io::stderr(), "{summary}");
         summary.verdict()
     }
-}
 
-fn label(
-    args: &Args,
-    tablebase: &Tablebase,
-    variant: Variant,
-    input: Input,
-    is_in_place: bool,
-    out: &mut dyn Write,
-) -> anyhow::Result<Summary> {
-    let (name, has_named_format) = (input.name.clone(), input.has_named_format());
-    let threads = args.threads.map_or_else(pipeline::cores, NonZeroUsize::get);
-    let pipeline = Pipeline::start(tablebase, threads, progress::anywhere(pipeline::describe))?;
-    let mut summary = Summary::default();
-    pipeline.read(input, WINDOW_POSITIONS, |pieces| {
-        let Some(first) = pieces.first() else { return Ok(()) };
-        let fields = Arc::new(Fields::new(&args.fields, &first.layout, args.ignore_clock));
-        for (text, part) in window::label(&pipeline, pieces, variant, &fields)? {
-            out.write_all(&text).with_context(|| format!("cannot write {}", args.out.display()))?;
-            summary.add(part).for_each(|message| pipeline.say(format_args!("{name}:{message}")));
-        }
-        Ok(())
-    })?;
-    drop(pipeline);
-    let (read, bad) = (summary.read(), summary[Tally::BadRecords]);
-    // Any text can be taken for lines, as a program or a pickle with a FEN in it would be.
-    let is_other_text = !has_named_format && bad > read && (read == 0 || is_in_place);
-    ensure!(!is_other_text, "most of {name} is not positions; if it is meant to be, give --format");
-    ensure!(read + bad + summary[Tally::BrokenGames] > 0, "{name} has no positions");
-    ensure!(
-        !is_in_place || summary[Tally::Failed] == 0,
-        "a table has failed, so {name} is left as it was"
-    );
-    let _bar = progress::anywhere(|_: &ProgressState| "verifying the tables that were used".into());
-    summary.unchecked = verify_used(tablebase, VERIFIED_PIECES, "labels")?;
-    Ok(summary)
+    fn label(
+        &self,
+        tablebase: &Tablebase,
+        variant: Variant,
+        out: &mut dyn Write,
+    ) -> anyhow::Result<Summary> {
+        let Labelling { args, input, output } = self;
+        let (name, is_in_place) = (&input.name, output.is(&input.file));
+        let threads = args.threads.map_or_else(pipeline::cores, NonZeroUsize::get);
+        let pipeline = Pipeline::start(tablebase, threads, progress::anywhere(pipeline::describe))?;
+        let mut summary = Summary::default();
+        pipeline.read(input, window::all_of(input.clone())?, |window| {
+            let fields = Arc::new(Fields::new(&args.fields, &window[0].layout, args.ignore_clock));
+            for (text, part) in window::label(&pipeline, window, variant, &fields)? {
+                out.write_all(&text)
+                    .with_context(|| format!("cannot write {}", args.out.display()))?;
+                summary
+                    .add(part)
+                    .for_each(|message| pipeline.say(format_args!("{name}:{message}")));
+            }
+            Ok(())
+        })?;
+        drop(pipeline);
+        let (read, bad) = (summary.read(), summary[Tally::BadRecords]);
+        // Any text can be taken for lines, as a program or a pickle with a FEN in it would be.
+        let is_other_text = !input.has_named_format() && bad > read && (read == 0 || is_in_place);
+        ensure!(
+            !is_other_text,
+            "most of {name} is not positions; if it is meant to be, give --format"
+        );
+        ensure!(read + bad + summary[Tally::BrokenGames] > 0, "{name} has no positions");
+        ensure!(
+            !is_in_place || summary[Tally::Failed] == 0,
+            "a table has failed, so {name} is left as it was"
+        );
+        let _bar =
+            progress::anywhere(|_: &ProgressState| "verifying the tables that were used".into());
+        summary.unchecked = verify_used(tablebase, VERIFIED_PIECES, "labels")?;
+        Ok(summary)
+    }
 }

@@ -1,6 +1,6 @@
 //! One piece of the input, from when it is parsed until it is written.
 
-use std::sync::OnceLock;
+use std::cell::OnceCell;
 
 use shakmaty::{uci::UciMove, variant::VariantPosition};
 use syzring_engine::{ProbeError, Request, Variant};
@@ -33,7 +33,7 @@ pub struct Query {
     pub position: VariantPosition,
     /// The moves that a game and its variations go on with, each once.
     pub played: Vec<UciMove>,
-    pub label: OnceLock<Label>,
+    pub label: OnceCell<Label>,
 }
 
 /// How a record is written.
@@ -56,7 +56,7 @@ impl ParsedPiece {
             if clock == Clock::Ignored {
                 position = altered(&position, |setup| setup.halfmoves = 0).unwrap_or(position);
             }
-            Query { position, played: Vec::new(), label: OnceLock::new() }
+            Query { position, played: Vec::new(), label: OnceCell::new() }
         };
         let plan = |(record, content): (Record<'_>, _)| match content {
             Content::Nothing => Plan::Copy,
@@ -99,9 +99,8 @@ impl ParsedPiece {
         }
     }
 
-    /// The numbers of the queries that have no label yet.
-    pub fn unlabelled(&self) -> impl Iterator<Item = usize> + Clone {
-        (0..self.queries.len()).filter(|&number| self.queries[number].label.get().is_none())
+    pub fn unlabelled(&self) -> impl Iterator<Item = &Query> {
+        self.queries.iter().filter(|query| query.label.get().is_none())
     }
 
     /// Call it once every query has its label.
@@ -109,7 +108,7 @@ impl ParsedPiece {
         let ParsedPiece { piece, plans, queries } = self;
         let mut labels = queries
             .iter()
-            .map(|it| (it.label.get().expect("the sweep leaves none out"), &it.position));
+            .map(|it| (it.label.get().expect("every query has its label"), &it.position));
         let mut out =
             Vec::with_capacity(piece.len_bytes() + 16 * fields.list.len() * queries.len());
         let (mut writer, mut summary) = (Writer::new(&piece.layout, fields), Summary::default());

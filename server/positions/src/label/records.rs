@@ -13,7 +13,7 @@ use crate::reader::{
     Layout, Record,
     bytes::{self, SEPARATORS},
     json, labels, line,
-    table::{self, Cells, Table},
+    table::{Cells, Table},
 };
 
 pub struct Writer<'a> {
@@ -35,8 +35,7 @@ impl<'a> Writer<'a> {
         let fields = fields.list.as_slice();
         let columns = match layout {
             Layout::Table(Table { separator, names, .. }) if !names.is_empty() => {
-                let field =
-                    |name| fields.iter().copied().find(|it| table::is_named(name, it.name()));
+                let field = |name| Field::named(name).filter(|it| fields.contains(it));
                 let mut columns = Vec::from_iter(names.iter().map(|name| field(name)));
                 let new = fields.iter().copied().map(Some).filter(|it| !columns.contains(it));
                 columns.extend(Vec::from_iter(new));

@@ -1,10 +1,11 @@
-//! Labels one window of the input.
+//! A *window* is the pieces of the input that are labelled together.
 //!
-//! All threads parse its pieces and label what is cached. The other positions are then looked up in
-//! the order in which the tables store them, so that the reads in flight lie close together.
+//! All threads parse them and label what is cached. The other positions are then looked up in the
+//! order in which the tables store them, so that the reads in flight lie close together.
 
-use std::{ops::ControlFlow, sync::Arc};
+use std::{fs::Metadata, iter, ops::ControlFlow, sync::Arc};
 
+use anyhow::ensure;
 use syzring_engine::{ProbeError, Request, Variant};
 
 use super::{
@@ -12,17 +13,49 @@ use super::{
     parsed::{ParsedPiece, Query},
     summary::Summary,
 };
-use crate::{pipeline::Pipeline, reader::Piece};
+use crate::{
+    file::Input,
+    pipeline::{Pipeline, max_misses},
+    reader::Piece,
+};
+
+/// A window ends at either of these. The more positions it has, the nearer each read is to the last.
+const MAX_POSITIONS: usize = 128 << 10;
+const MAX_BYTES: usize = 24 << 20;
+
+/// The windows of an input, none of which is empty.
+pub fn all_of(input: Input) -> anyhow::Result<impl Iterator<Item = anyhow::Result<Vec<Piece>>>> {
+    let state = |input: &Input| {
+        let file = input.file.metadata().ok().filter(Metadata::is_file)?;
+        Some((file.len(), file.modified().ok()))
+    };
+    let (before, mut pieces) = (state(&input), input.pieces()?);
+    let mut next = move || {
+        let (mut window, mut positions, mut bytes) = (Vec::new(), 0, 0);
+        while positions < MAX_POSITIONS
+            && bytes < MAX_BYTES
+            && let Some(piece) = pieces.next().transpose()?
+        {
+            positions += piece.max_positions();
+            bytes += piece.len_bytes();
+            window.push(piece);
+        }
+        // Its last record might be cut off, and still look like a position.
+        ensure!(state(&input) == before, "{} has changed while it was read", input.name);
+        Ok((!window.is_empty()).then_some(window))
+    };
+    Ok(iter::from_fn(move || next().transpose()))
+}
 
 /// The labelled text of each piece, and what there is to say of it.
 pub fn label(
     pipeline: &Pipeline,
-    pieces: Vec<Piece>,
+    window: Vec<Piece>,
     variant: Variant,
     fields: &Arc<Fields>,
 ) -> Result<Vec<(Vec<u8>, Summary)>, ProbeError> {
     let (bar, chosen) = (pipeline.bar.clone(), Arc::clone(fields));
-    let parse = async move |mut cached: Request, piece| {
+    let pieces = pipeline.map(window, async move |mut cached, piece| {
         let mut piece = ParsedPiece::read(piece, variant, chosen.clock);
         piece.look_up_cached(&mut cached, &chosen).await;
         let (all, left) = (piece.queries.len(), piece.unlabelled().count());
@@ -33,45 +66,40 @@ pub fn label(
             0 => ControlFlow::Break(piece.write(&chosen)),
             _ => ControlFlow::Continue(piece),
         }
-    };
-    let (mut done, mut waiting) = (Vec::new(), Vec::new());
-    for piece in pipeline.map(pieces, parse)? {
-        done.push(piece.map_continue(|piece| waiting.push(piece)).break_value());
+    })?;
+    let mut unlabelled = Vec::new();
+    for piece in &pieces {
+        if let ControlFlow::Continue(piece) = piece {
+            unlabelled.extend(piece.unlabelled());
+        }
     }
-    let (waiting, fields) = (Arc::<[_]>::from(waiting), Arc::clone(fields));
-    sweep(pipeline, &waiting, &fields);
-    let numbers = 0..waiting.len();
-    let write = async move |_, number: usize| waiting[number].write(&fields);
-    let mut written = pipeline.map(numbers, write)?.into_iter();
-    Ok(done.into_iter().filter_map(|it| it.or_else(|| written.next())).collect())
+    look_up_in_disk_order(pipeline, &unlabelled, Arc::clone(fields));
+    let fields = Arc::clone(fields);
+    pipeline.map(pieces, async move |_, piece| match piece {
+        ControlFlow::Break(written) => written,
+        ControlFlow::Continue(piece) => piece.write(&fields),
+    })
 }
 
 /// Gives every query its label.
-fn sweep(pipeline: &Pipeline, pieces: &Arc<[ParsedPiece]>, fields: &Arc<Fields>) {
-    // A query is known by the number of its piece, and its number there.
-    type Key = (usize, usize);
-    let of_pieces = pieces.iter().enumerate();
-    let keys = of_pieces.flat_map(|(piece, it)| it.unlabelled().map(move |query| (piece, query)));
-
-    let shared = Arc::clone(pieces);
-    let disk_order = async move |request: &mut Request, &(piece, query): &Key| {
-        request.disk_order(&shared[piece].queries[query].position).await
-    };
-    let orders = pipeline.ask_all(keys.clone(), false, disk_order).flatten();
+fn look_up_in_disk_order(pipeline: &Pipeline, queries: &[&Query], fields: Arc<Fields>) {
+    let positions = queries.iter().map(|query| query.position.clone());
+    let disk_order = async |request: &mut Request, it: &_| request.disk_order(it).await;
+    let orders = pipeline.ask_all(positions, max_misses(false), disk_order).flatten();
     // Where there is none, the lookup will meet the same error, and report it.
-    let mut sorted = Vec::from_iter(orders.map(Result::unwrap_or_default).zip(keys));
-    sorted.sort_unstable();
+    let mut sorted = Vec::from_iter(orders.map(Result::unwrap_or_default).zip(queries));
+    sorted.sort_unstable_by_key(|&(order, _)| order);
 
-    let (shared, has_moves, fields) = (Arc::clone(pieces), fields.scope.moves, Arc::clone(fields));
-    let look_up = async move |request: &mut Request, &(piece, query): &Key| {
-        let Query { position, played, .. } = &shared[piece].queries[query];
+    let mut queries = sorted.iter().map(|&(_, &query)| query);
+    let asked = queries.clone().map(|query| (query.position.clone(), query.played.clone()));
+    let misses = max_misses(fields.scope.moves);
+    let look_up = async move |request: &mut Request, (position, played): &(_, Vec<_>)| {
         Label::look_up(request, position, played, &fields).await
     };
-    let mut keys = sorted.iter().map(|&(_, key)| key);
-    for run in pipeline.ask_all(keys.clone(), has_moves, look_up) {
+    for run in pipeline.ask_all(asked, misses, look_up) {
         pipeline.bar.inc(run.len() as u64);
-        for (found, (piece, query)) in run.into_iter().zip(&mut keys) {
-            let _ = pieces[piece].queries[query].label.set(found.unwrap_or_else(Label::for_error));
+        for (found, query) in run.into_iter().zip(&mut queries) {
+            let _ = query.label.set(found.unwrap_or_else(Label::for_error));
         }
     }
 }

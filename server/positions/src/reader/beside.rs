@@ -40,7 +40,7 @@ pub enum Meaning {
 
 impl Meaning {
     pub fn of(name: &[u8]) -> Meaning {
-        if name.starts_with(labels::PREFIX.as_bytes()) {
+        if labels::is_ours(name) {
             return Meaning::Irrelevant;
         }
         let letters = letters(name);

@@ -6,8 +6,6 @@ use memchr::memmem;
 /// The longest line, row, JSON value or game.
 pub const MAX_RECORD_BYTES: usize = 1 << 20;
 
-pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
-
 /// What parts the columns of a line. Labels never contain these.
 pub const SEPARATORS: [u8; 4] = *b"\t;,|";
 
@@ -21,7 +19,12 @@ pub fn is_remark(line: &[u8]) -> bool {
 }
 
 pub fn trim(line: &[u8]) -> &[u8] {
-    trim_end(line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line)).trim_ascii_start()
+    trim_end(without_byte_order_mark(line)).trim_ascii_start()
+}
+
+/// Files that have been joined keep the mark of each, so any record may begin with one.
+pub(super) fn without_byte_order_mark(text: &[u8]) -> &[u8] {
+    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
 }
 
 /// Removes white space, and the NUL or Control-Z with which old programs end a line or a file.

@@ -191,8 +191,7 @@ fn candidates<'a>(object: &[u8], all: &'a [Member<'a>], key: Option<&str>) -> Ve
     }
     let has_position = |member: &&Member<'_>| {
         let value = &object[member.value.clone()];
-        let is_label = member.key.starts_with(labels::PREFIX);
-        !is_label
+        !labels::is_ours(member.key.as_bytes())
             && value.starts_with(b"\"")
             && text(value).is_ok_and(|it| bytes::looks_like_position(&it))
     };

@@ -5,7 +5,12 @@ use std::borrow::Cow;
 use super::bytes::SEPARATORS;
 
 /// What their names begin with.
-pub const PREFIX: &str = "tb_";
+const PREFIX: &str = "tb_";
+
+/// Whether a column, a key or a cell begins with the name of a label.
+pub fn is_ours(name: &[u8]) -> bool {
+    name.starts_with(PREFIX.as_bytes())
+}
 
 /// Removes the labels that are `chosen` by their name and value. A label is an EPD operation such as
 /// ` tb_wdl 2;`, or a column such as `,tb_wdl=2`. What stands between quotes is none.

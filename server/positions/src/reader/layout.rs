@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{
-    bytes::{self, BYTE_ORDER_MARK, MAX_RECORD_BYTES},
+    bytes::{self, MAX_RECORD_BYTES},
     error::InputError,
     json, line,
     options::{Format, Options},
@@ -61,7 +61,7 @@ impl<'a> Head<'a> {
     pub fn new(text: &'a [u8], has_ended: bool, options: &Options) -> Head<'a> {
         let limit = if options.is_patient { 2 * MAX_RECORD_BYTES } else { HEAD_BYTES };
         let (is_full, text) = (has_ended || text.len() >= limit, &text[..text.len().min(limit)]);
-        let mut start = if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
+        let mut start = text.len() - bytes::without_byte_order_mark(text).len();
         let ends = memchr::memchr2_iter(b'\n', b'\r', text).chain(is_full.then_some(text.len()));
         let spans = ends.map(|end| std::mem::replace(&mut start, end + 1)..end);
         let line = |span: Range<usize>| (span.start, &text[span]);
@@ -149,11 +149,11 @@ impl<'a> Head<'a> {
 
     fn without_positions(
         &self,
-        Options { format, column, .. }: &Options,
+        Options { format, column, is_typed, .. }: &Options,
         start: usize,
     ) -> Result<Option<(Layout, usize)>, InputError> {
         match (format, column) {
-            _ if !self.is_full => Ok(None),
+            _ if !self.is_full && !is_typed => Ok(None),
             (_, Some(name)) => Err(InputError::NoSuchColumn(name.clone())),
             (Some(Format::Csv | Format::Tsv), _) => Err(InputError::NoPositions),
             _ => Ok(Some((Layout::assumed(*format), start))),

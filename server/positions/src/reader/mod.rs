@@ -7,12 +7,12 @@
 //!
 //! The result does not depend on how the bytes arrive, and the work is linear in their number.
 
-pub mod beside;
+pub(crate) mod beside;
 pub mod bytes;
 mod encoding;
 mod error;
-pub mod json;
-pub mod labels;
+pub(crate) mod json;
+pub(crate) mod labels;
 mod layout;
 pub mod line;
 mod link;
@@ -20,13 +20,12 @@ mod options;
 pub mod pgn;
 mod piece;
 mod splitter;
-pub mod table;
+pub(crate) mod table;
 #[cfg(test)]
 mod tests;
 pub mod variant;
 
 pub use self::{
-    encoding::Encoding,
     error::{BadRecord, InputError},
     layout::Layout,
     options::{Format, Options},

@@ -36,4 +36,6 @@ pub struct Options {
     pub column: Option<String>,
     /// Whether there is time to look through the widest header and row. A server has none.
     pub is_patient: bool,
+    /// Somebody who types wants an answer to each line, however little it tells of a layout.
+    pub is_typed: bool,
 }

@@ -6,7 +6,7 @@ use syzring_engine::Variant;
 
 use super::{
     beside::{self, Meaning},
-    bytes::{self, BYTE_ORDER_MARK},
+    bytes,
     encoding::Encoding,
     error::BadRecord,
     json, labels,
@@ -135,7 +135,7 @@ impl<'a> Record<'a> {
 
     /// Its bytes without what may stand around a JSON value on its line.
     pub fn json_value(self) -> &'a [u8] {
-        let value = bytes::trim_end(self.text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(self.text));
+        let value = bytes::trim(self.text);
         value.strip_suffix(b",").unwrap_or(value).trim_ascii()
     }
 }
@@ -172,10 +172,8 @@ fn row<'a>(
     variant: Variant,
     cells: &mut Cells,
 ) -> Result<Content<'a>, BadRecord> {
-    let text = |cell: &Range<usize>| {
-        let cell = &row[cell.clone()];
-        table::unquoted(cell.strip_prefix(BYTE_ORDER_MARK).unwrap_or(cell))
-    };
+    let text =
+        |cell: &Range<usize>| table::unquoted(bytes::without_byte_order_mark(&row[cell.clone()]));
     let cells = cells.of(row);
     let (position, all) =
         (cells.get(*column).map(text).unwrap_or_default(), || cells.iter().map(text));
@@ -196,11 +194,7 @@ fn row<'a>(
     let others = cells.iter().enumerate().filter(|(at, _)| at != column).map(|(at, cell)| {
         let value = text(cell);
         // Without a header, a label carries its name.
-        let unnamed = if value.starts_with(labels::PREFIX.as_bytes()) {
-            Meaning::Irrelevant
-        } else {
-            Meaning::Unknown
-        };
+        let unnamed = if labels::is_ours(&value) { Meaning::Irrelevant } else { Meaning::Unknown };
         (meanings.get(at).copied().unwrap_or(unnamed), value)
     });
     beside::complete(position, others, variant, line::position).map(Content::from)

@@ -87,13 +87,9 @@ impl Table {
         readings.retain(|it| it.separator != b';' || !has_operations(it));
         let reading = readings.iter().min_by_key(|it| it.misfit()).expect("there are separators");
         let (cells, header) = (&reading.rows[row], reading.header(lines, format.is_some()));
-        let is_label = |row: usize, column| {
-            reading.rows[row]
-                .get(column)
-                .is_some_and(|it: &Vec<u8>| it.starts_with(labels::PREFIX.as_bytes()))
-        };
+        let names = &reading.rows[header.unwrap_or(row)];
         let mut columns = reading.positions();
-        columns.retain(|&column| !is_label(header.unwrap_or(row), column));
+        columns.retain(|&column| !names.get(column).is_some_and(|it| labels::is_ours(it)));
         let columns = number.map_or(columns, |number| vec![number]);
         let Some(&first) = columns.first() else { return Ok(None) };
         // Tabs may part the fields of a FEN.
@@ -158,7 +154,7 @@ impl Reading {
         // pandas numbers the columns that have no names.
         let is_numbered = |cells: &[Vec<u8>]| {
             let names = cells.iter().skip_while(|it| it.is_empty());
-            let names = names.take_while(|it| !it.starts_with(labels::PREFIX.as_bytes()));
+            let names = names.take_while(|it| !labels::is_ours(it));
             names.zip(0..).all(|(name, number)| *name == number.to_string().as_bytes())
         };
         let column = self.positions().first().copied().unwrap_or(0);

@@ -10,10 +10,10 @@ use indicatif::ProgressBar;
 use syzring_engine::{ProbeError, Request, Tablebase, Variant};
 use syzring_positions::{
     entry::ListEntry,
+    file::Input,
     pipeline::{self, MAX_SHOWN, Pipeline},
     progress,
 };
-use tokio::sync::Semaphore;
 
 use super::{csv, input::Argument};
 use crate::query::{
@@ -28,11 +28,9 @@ const MAX_THREADS: usize = 8;
 
 /// What to ask about each position, and how to write the answer.
 pub struct Lines {
-    sources: Sources,
-    /// The engine limits only the positions that wait for tables, and the sources refuse a flood.
-    source_room: Option<Semaphore>,
-    question: Question,
-    is_csv: bool,
+    pub sources: Sources,
+    pub question: Question,
+    pub is_csv: bool,
 }
 
 #[derive(Default)]
@@ -42,11 +40,6 @@ struct Counts {
 }
 
 impl Lines {
-    pub fn new(sources: Sources, question: Question, is_csv: bool) -> Arc<Lines> {
-        let source_room = sources.any().then(|| Semaphore::new(list::window(question)));
-        Arc::new(Lines { sources, source_room, question, is_csv })
-    }
-
     pub fn print(
         self: Arc<Self>,
         tablebase: &Tablebase,
@@ -64,38 +57,46 @@ impl Lines {
         }
         let (mut counts, mut empty) = (Counts::default(), Vec::new());
         for argument in arguments {
-            let input = match argument {
-                Argument::File(input) => input,
+            match argument {
                 Argument::Fen(fen) => {
-                    let entries = vec![ListEntry::of_line(&fen, variant)];
-                    self.print_entries(
-                        &pipeline,
-                        &String::from_utf8_lossy(&fen),
-                        entries,
-                        &mut counts,
-                    )?;
-                    continue;
+                    let (name, entry) =
+                        (String::from_utf8_lossy(&fen), ListEntry::of_line(&fen, variant));
+                    self.print_entries(&pipeline, &name, vec![entry], &mut counts)?;
                 }
-            };
-            let (name, earlier_positions, mut has_records) =
-                (input.name.clone(), counts.positions, false);
-            pipeline.read(input, 0, |pieces| {
-                let mut entries = Vec::new();
-                for piece in pieces {
-                    has_records |= ListEntry::append_all(&piece, variant, &mut entries);
+                Argument::File(input) => {
+                    if !self.print_file(&pipeline, &input, variant, &mut counts)? {
+                        empty.push(input.name);
+                    }
                 }
-                Ok(self.print_entries(&pipeline, &name, entries, &mut counts)?)
-            })?;
-            if !has_records {
-                empty.push(name);
-            } else if counts.positions == earlier_positions {
-                tracing::warn!("no game in {name} reaches the tables");
             }
         }
         let Counts { positions, failures } = counts;
         ensure!(empty.is_empty(), "{} has no positions", empty.join(" has no positions, and "));
         ensure!(failures == 0, "{failures} of {positions} positions have no answer");
         Ok(())
+    }
+
+    /// Tells whether the file has any record.
+    fn print_file(
+        self: &Arc<Self>,
+        pipeline: &Pipeline,
+        input: &Input,
+        variant: Variant,
+        counts: &mut Counts,
+    ) -> anyhow::Result<bool> {
+        let parts = input.pieces()?.map(move |piece| {
+            let mut entries = Vec::new();
+            Ok((ListEntry::append_all(&piece?, variant, &mut entries), entries))
+        });
+        let (earlier_positions, mut has_records) = (counts.positions, false);
+        pipeline.read(input, parts, |(has_any, entries)| {
+            has_records |= has_any;
+            Ok(self.print_entries(pipeline, &input.name, entries, counts)?)
+        })?;
+        if has_records && counts.positions == earlier_positions {
+            tracing::warn!("no game in {} reaches the tables", input.name);
+        }
+        Ok(has_records)
     }
 
     fn print_entries(
@@ -112,9 +113,14 @@ impl Lines {
         let line = async move |request: &mut Request, &number: &usize| {
             lines.line(request, &shared[number]).await
         };
+        // The other sources refuse a flood.
+        let max_misses = match self.sources.any() {
+            true => list::window(self.question),
+            false => pipeline::max_misses(self.question.has_moves()),
+        };
         let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
         let mut unanswered = entries.iter();
-        for run in pipeline.ask_all(0..entries.len(), self.question.has_moves(), line) {
+        for run in pipeline.ask_all(0..entries.len(), max_misses, line) {
             pipeline.bar.inc(run.len() as u64);
             for (line, entry) in run.into_iter().zip(&mut unanswered) {
                 let line = line.unwrap_or_else(|error| Err(error.into())).unwrap_or_else(|error| {
@@ -138,10 +144,10 @@ impl Lines {
         request: &mut Request,
         entry: &ListEntry,
     ) -> Result<Result<Vec<u8>, QueryError>, ProbeError> {
-        let _room = match &self.source_room {
-            Some(room) => Some(room.acquire().await),
-            None => None,
-        };
+        // Lookups in other sources would stay in their queues after a miss, so this counts as one.
+        if self.sources.any() && request.is_cached_only() {
+            return Err(ProbeError::TimedOut);
+        }
         match list::answer(&self.sources, self.question, request, entry).await {
             Err(QueryError::Probe(error)) => Err(error),
             result => Ok(result.map(|found| self.format(entry, Ok(&found)))),

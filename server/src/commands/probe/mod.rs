@@ -11,6 +11,7 @@ use std::{
     fs,
     io::{self, Write},
     path::PathBuf,
+    sync::Arc,
     time::Instant,
 };
 
@@ -113,11 +114,10 @@ pub fn run(mut args: Args) -> anyhow::Result<()> {
             Some(position) => {
                 tablebase.run_local(async |it| probe_one(&args, it, &others, &position).await)?
             }
-            None => Lines::new(others, args.question(), args.csv).print(
-                tablebase,
-                arguments,
-                args.variant(),
-            ),
+            None => {
+                let lines = Lines { sources: others, question: args.question(), is_csv: args.csv };
+                Arc::new(lines).print(tablebase, arguments, args.variant())
+            }
         };
         // If tables have contradicted each other, this waits for the log to name the damaged one.
         let unchecked = verify_used(tablebase, 0, "answers");

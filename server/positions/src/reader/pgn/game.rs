@@ -7,6 +7,7 @@ use shakmaty::{
     variant::VariantPosition,
 };
 use syzring_engine::{Variant, fen};
+use syzring_syzygy::table::Material;
 
 use super::{
     super::{
@@ -18,9 +19,6 @@ use super::{
     tokens::{Token, tokens},
     words::{self, Word},
 };
-
-/// The most pieces in any table.
-const MAX_PIECES: usize = 7;
 
 /// The 75-move rule ends every game sooner.
 const MAX_PLIES: usize = 20_000;
@@ -321,7 +319,7 @@ impl<'a> Player<'a> {
     /// Keeps the position now on the board, if tables could have it.
     fn keep(&mut self, from: Option<(usize, UciMove)>) {
         let Line { now, spot, .. } = &mut self.line;
-        if now.position.board().occupied().count() <= MAX_PIECES {
+        if now.position.board().occupied().count() <= Material::MAX_PIECES {
             now.ply = Some(self.game.plies.len());
             let (position, is_main) = (now.position.clone(), self.outer.is_empty());
             self.game.plies.push(Ply { position, spot: *spot, from, is_main, is_sound: true });

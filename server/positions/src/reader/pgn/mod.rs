@@ -6,10 +6,7 @@ mod tokens;
 mod words;
 
 use self::{tags::tag_name, words::RESULTS};
-use super::{
-    bytes::{self, BYTE_ORDER_MARK},
-    labels,
-};
+use super::{bytes, labels};
 
 pub use self::{
     game::{Fault, Game, Ply, Variations},
@@ -39,8 +36,7 @@ pub(super) fn is_only_fen_tag(line: &[u8]) -> bool {
 
 /// Whether a line after a FEN tag shows that tag to be part of a game.
 pub(super) fn continues(line: &[u8]) -> bool {
-    let is_result = RESULTS.iter().any(|result| line == result.as_bytes());
-    (begins(line) && !is_only_fen_tag(line)) || is_result || line.starts_with(b"{")
+    (begins(line) && !is_only_fen_tag(line)) || words::is_result(line) || line.starts_with(b"{")
 }
 
 /// Tells line by line where games begin.
@@ -59,7 +55,7 @@ pub(super) struct Boundaries {
 impl Boundaries {
     /// Takes the next line. If that shows that another game has begun, tells how many bytes before it.
     pub fn begins_game(&mut self, whole: &[u8]) -> Option<usize> {
-        let line = whole.strip_prefix(BYTE_ORDER_MARK).unwrap_or(whole).trim_ascii();
+        let line = bytes::without_byte_order_mark(whole).trim_ascii();
         // An Event tag counts even in a comment, lest a missing brace swallow all later games.
         let tag = tag_name(line).filter(|&name| !self.in_comment || name == b"Event");
         let (is_event, is_fen) = (tag == Some(b"Event"), tag == Some(b"FEN"));

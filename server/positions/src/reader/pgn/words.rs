@@ -58,7 +58,7 @@ impl Word {
     }
 }
 
-fn is_result(word: &[u8]) -> bool {
+pub fn is_result(word: &[u8]) -> bool {
     RESULTS.iter().any(|result| word == result.as_bytes())
 }
 

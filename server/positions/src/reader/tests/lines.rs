@@ -13,6 +13,14 @@ fn lines_end_in_any_way_and_keep_their_numbers() {
 }
 
 #[test]
+fn a_typed_line_is_a_record_at_once_even_if_it_has_no_position() {
+    let options = Options { format: Some(Format::Lines), is_typed: true, ..Options::default() };
+    let mut splitter = Splitter::new(options);
+    splitter.feed(b"hello\n").unwrap();
+    assert_eq!(splitter.take().unwrap().text, b"hello\n");
+}
+
+#[test]
 fn what_follows_a_fen_is_not_taken_for_a_part_of_it() {
     for text in [
         "@ w - -\t99",

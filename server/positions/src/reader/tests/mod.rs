@@ -75,8 +75,12 @@ fn read_bytes(input: &[u8], options: &Options) -> String {
 }
 
 fn read_as(format: &str, column: Option<&str>, input: &str) -> String {
-    let options =
-        Options { format: Format::named(format), column: column.map(Into::into), is_patient: true };
+    let options = Options {
+        format: Format::named(format),
+        column: column.map(Into::into),
+        is_patient: true,
+        is_typed: false,
+    };
     read_bytes(input.replace('@', BOARD).as_bytes(), &options)
 }
 
