@@ -95,7 +95,10 @@ impl LookAhead {
     }
 
     pub fn start(self, worker: &Rc<Worker>) {
-        worker.spawn_look_ahead(probe_all(Rc::clone(worker), self));
+        let own = Rc::clone(worker);
+        worker.spawn_look_ahead(async move {
+            own.store().while_descriptors_last(probe_all(Rc::clone(&own), self)).await;
+        });
     }
 }
 

@@ -22,7 +22,8 @@ pub async fn check_after_each_load(store: Arc<Store>, worker: Weak<Worker>) {
     loop {
         let check = async {
             if store.tables.get().all().any(|table| table.prefix.is_some()) {
-                Request::background(worker.upgrade()?, Class::Batch).check_prefixes().await;
+                let mut request = Request::background(worker.upgrade()?, Class::Batch);
+                store.while_descriptors_last(request.check_prefixes()).await;
                 tracing::debug!("the prefixes are checked");
             }
             pending::<Option<()>>().await

@@ -14,6 +14,7 @@ use std::{
 
 use rustix::io::Errno;
 use syzring_files::sync::Mutex;
+use tokio::sync::Notify;
 
 use super::{Arrival, File, Inbox, Store};
 use crate::io::{Descriptor, OpenOptions};
@@ -79,11 +80,12 @@ pub struct Opener {
     pub limit: usize,
     /// The open files, in the order in which they will be considered for closing.
     open: Mutex<VecDeque<Weak<File>>>,
+    shortage: Notify,
 }
 
 impl Opener {
     pub fn new(options: OpenOptions, limit: usize) -> Opener {
-        Opener { options, limit, open: Mutex::default() }
+        Opener { options, limit, open: Mutex::default(), shortage: Notify::new() }
     }
 
     /// Has a file opened, and delivers the outcome to `inbox`. All requests that ask while the file
@@ -139,6 +141,7 @@ impl Opener {
             };
             match open.and_then(settle) {
                 Err(error) if is_shortage(&error) && Instant::now() < deadline => {
+                    self.shortage.notify_waiters();
                     self.close_down_to(0);
                     thread::sleep(SHORTAGE_PAUSE);
                 }
@@ -180,6 +183,19 @@ impl Opener {
         }
         drop(open);
         closing.iter().for_each(|file| file.slot.close());
+    }
+}
+
+impl Store {
+    /// Runs work for which nobody waits, and drops it if the process runs out of descriptors. Its
+    /// queued reads hold files open, and may not start while a request waits for one to be closed.
+    pub async fn while_descriptors_last(&self, work: impl Future<Output = ()>) {
+        let Some(opener) = &self.opener else { return work.await };
+        tokio::select! {
+            biased;
+            () = opener.shortage.notified() => {}
+            () = work => {}
+        }
     }
 }
 

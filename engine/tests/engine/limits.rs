@@ -105,11 +105,7 @@ fn a_few_free_descriptors_are_enough_for_a_lone_request() {
         let catalog = MADE_UP.with(Extras { prefixes: true, checksums: true, copies: false });
         limit_descriptors(256);
         for peek in [true, false] {
-            let config = config(|config| {
-                (config.peek, config.block_cache_bytes) = (peek, 0);
-                // With either of these it would not be alone.
-                (config.look_ahead, config.check_prefixes) = (0, false);
-            });
+            let config = config(|config| (config.peek, config.block_cache_bytes) = (peek, 0));
             with_engine(&Tablebase::new(catalog.clone(), config).unwrap(), async |engine| {
                 let mut the_rest: Vec<_> =
                     iter::from_fn(|| fs::File::open("/dev/null").ok()).collect();
