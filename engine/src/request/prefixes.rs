@@ -1,6 +1,6 @@
 //! Checks prefix files against their tables before any request has to wait for that.
 
-use std::{future::pending, rc::Weak, sync::Arc};
+use std::{future::pending, rc::Weak, sync::Arc, time::Duration};
 
 use syzring_files::catalog::Files;
 use syzring_syzygy::table::{Stop, Variant};
@@ -14,6 +14,9 @@ use crate::{
 /// How many tables are checked together, if there are descriptors enough.
 const AT_ONCE: usize = 32;
 
+/// The pause before the check goes on, after descriptors have run out.
+const AFTER_SHORTAGE: Duration = Duration::from_secs(10);
+
 /// Checks the prefix files now and after each reload, unless another thread's engine does. It ends
 /// with its engine.
 pub async fn check_after_each_load(store: Arc<Store>, worker: Weak<Worker>) {
@@ -23,7 +26,9 @@ pub async fn check_after_each_load(store: Arc<Store>, worker: Weak<Worker>) {
         let check = async {
             if store.tables.get().all().any(|table| table.prefix.is_some()) {
                 let mut request = Request::background(worker.upgrade()?, Class::Batch);
-                store.while_descriptors_last(request.check_prefixes()).await;
+                while !store.while_descriptors_last(request.check_prefixes()).await {
+                    tokio::time::sleep(AFTER_SHORTAGE).await;
+                }
                 tracing::debug!("the prefixes are checked");
             }
             pending::<Option<()>>().await

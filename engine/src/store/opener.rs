@@ -3,6 +3,7 @@
 
 use std::{
     collections::VecDeque,
+    future::pending,
     io, mem,
     sync::{
         Arc, Weak,
@@ -189,12 +190,17 @@ impl Opener {
 impl Store {
     /// Runs work for which nobody waits, and drops it if the process runs out of descriptors. Its
     /// queued reads hold files open, and may not start while a request waits for one to be closed.
-    pub async fn while_descriptors_last(&self, work: impl Future<Output = ()>) {
-        let Some(opener) = &self.opener else { return work.await };
+    ///
+    /// Returns whether the work was finished.
+    pub async fn while_descriptors_last(&self, work: impl Future<Output = ()>) -> bool {
+        let shortage = async {
+            let Some(opener) = &self.opener else { return pending().await };
+            opener.shortage.notified().await;
+        };
         tokio::select! {
             biased;
-            () = opener.shortage.notified() => {}
-            () = work => {}
+            () = shortage => false,
+            () = work => true,
         }
     }
 }

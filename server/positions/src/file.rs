@@ -70,7 +70,7 @@ impl Input {
         let inner = if is_compressed { path.with_extension("") } else { PathBuf::from(path) };
         let by_name = inner.extension().and_then(|extension| Format::named(extension.to_str()?));
         let named = args.format.or(by_name);
-        let is_typed = named.is_none() && file.is_terminal();
+        let is_typed = matches!(named, None | Some(Format::Lines)) && file.is_terminal();
         let (format, column) = (named.or(is_typed.then_some(Format::Lines)), args.column.clone());
         let options = Options { format, column, is_patient: true, is_typed };
         Ok(Input { name, file: Arc::new(file), options })

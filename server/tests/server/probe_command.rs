@@ -3,6 +3,8 @@
 use std::{
     fs,
     io::{BufRead, BufReader, Read, Write},
+    net::Shutdown,
+    os::{fd::OwnedFd, unix::net::UnixStream},
     process::Stdio,
 };
 
@@ -72,16 +74,15 @@ fn a_line_is_answered_before_the_next_has_come() {
 
 #[test]
 fn a_closed_output_ends_the_run_while_the_input_is_still_open() {
+    // Unlike a pipe, a socket is closed even if a process that another test starts has inherited it.
+    let (ours, theirs) = UnixStream::pair().unwrap();
+    ours.shutdown(Shutdown::Read).unwrap();
     let mut probe = command(BINARY);
-    probe.arg("probe").stdin(Stdio::piped()).stdout(Stdio::piped());
+    probe.arg("probe").stdin(Stdio::piped()).stdout(OwnedFd::from(theirs));
     let mut probe = probe.spawn().unwrap();
     let mut input = probe.stdin.take().unwrap();
-    drop(probe.stdout.take());
-    // A process that another test is starting may hold the pipe open for a moment.
-    eventually(|| {
-        let _ = writeln!(input, "{QUEEN}");
-        probe.try_wait().unwrap().is_some()
-    });
+    writeln!(input, "{QUEEN}").unwrap();
+    eventually(|| probe.try_wait().unwrap().is_some());
     assert!(probe.wait().unwrap().success());
 }
 

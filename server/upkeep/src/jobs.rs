@@ -13,7 +13,7 @@ use std::{
     thread,
 };
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use bytesize::ByteSize;
 use indicatif::{HumanDuration, ProgressBar, ProgressState};
 use parking_lot::Mutex;
@@ -123,7 +123,7 @@ pub fn run_with_fields<T: Sync>(
             jobs.len()
         ));
         Ended { file, bytes: job.bytes, status, error }
-    })?;
+    });
     drop(bar);
 
     ended.sort_by(|a, b| a.file.cmp(&b.file));
@@ -155,7 +155,7 @@ pub fn map_with_progress<T: Sync, R: Send>(
     items: &[T],
     plural: &'static str,
     work: impl Fn(&T) -> R + Sync,
-) -> anyhow::Result<Vec<R>> {
+) -> Vec<R> {
     let total = items.len();
     let bar =
         progress::anywhere(move |state| format!("looked at {} of {total} {plural}", state.pos()));
@@ -171,7 +171,7 @@ fn map<T: Sync, R: Send>(
     threads: NonZeroUsize,
     items: &[T],
     work: impl Fn(&T) -> R + Sync,
-) -> anyhow::Result<Vec<R>> {
+) -> Vec<R> {
     let queue = Mutex::new(items.iter().enumerate());
     let results = Mutex::new(BTreeMap::new());
     let next = || queue.lock().next();
@@ -181,10 +181,12 @@ fn map<T: Sync, R: Send>(
             results.lock().insert(index, result);
         }
     };
-    let started = thread::scope(|scope| {
-        (0..threads.get().min(items.len()))
-            .try_for_each(|_| thread::Builder::new().spawn_scoped(scope, worker).map(drop))
+    thread::scope(|scope| {
+        for _ in 1..threads.get().min(items.len()) {
+            // If a thread cannot be started, the others do its share.
+            let _ = thread::Builder::new().spawn_scoped(scope, worker);
+        }
+        worker();
     });
-    started.context("cannot start a thread")?;
-    Ok(results.into_inner().into_values().collect())
+    results.into_inner().into_values().collect()
 }

@@ -39,7 +39,7 @@ pub fn examine(
         tables.iter().filter(|(_, it)| it.table.size().is_none_or(is_table_size)).collect();
     let verdicts = jobs::map_with_progress(THREADS, &whole, "files", |(name, files)| {
         companions::examine(*name, files)
-    })?;
+    });
     let (mut prefixes, mut checksums) = (Vec::new(), Vec::new());
     for ((name, files), verdict) in whole.into_iter().zip(verdicts) {
         match verdict {

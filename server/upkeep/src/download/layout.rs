@@ -207,7 +207,9 @@ fn read_index(mirror: &Mirror) -> Result<Index, MirrorError> {
             Vec::new()
         }
         listed => listed.inspect_err(|error| {
-            tracing::warn!("{error}; without the index, only the usual folders are used");
+            tracing::warn!(
+                "the index is out of reach, so only the usual folders are tried: {error}"
+            );
         })?,
     };
     let with_key = |path: String| {

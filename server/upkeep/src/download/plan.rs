@@ -43,7 +43,7 @@ pub fn plan(
     layout: &Layout,
 ) -> anyhow::Result<Vec<Job<Wanted>>> {
     layout.check_reachable(names.iter().find(|&&name| folder.usable(name).is_none()))?;
-    jobs::map_with_progress(args.jobs.jobs, names, "files", |&name| {
+    Ok(jobs::map_with_progress(args.jobs.jobs, names, "files", |&name| {
         let existing = folder.file(name).map(|table| table.path.clone());
         let file = existing.clone().unwrap_or_else(|| folder.path.join(name.to_string()));
         let parent = file.parent().and_then(|it| it.file_name()?.to_str());
@@ -57,7 +57,7 @@ pub fn plan(
         };
         let is_ambiguous = names::has_unrounded_twin(name) && !args.unrounded;
         Job { file, bytes, input: Wanted { name, existing, is_ambiguous, unrounded, plan } }
-    })
+    }))
 }
 
 /// How much of a table of this size has yet to arrive.

@@ -60,7 +60,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     let tables = files::served(files::find(&args.paths)?);
     let traffic = args.traffic.as_deref().map(traffic::count).transpose()?.unwrap_or_default();
     let headers =
-        jobs::map_with_progress(args.jobs.jobs, &tables, "files", |table| demand(table, &traffic))?;
+        jobs::map_with_progress(args.jobs.jobs, &tables, "files", |table| demand(table, &traffic));
     let unusable = Demand { ends: [0, 0], weight: 0.0 };
     let demands: Vec<_> = headers.iter().map(|it| *it.as_ref().unwrap_or(&unusable)).collect();
     let out = args.out.clone().unwrap_or_default();

@@ -72,10 +72,10 @@ pub fn read(path: &Path, variant: Variant, wdl_only: bool) -> anyhow::Result<Sam
     let groups = Vec::from_iter(groups.into_iter().map(|((.., scope), group)| (scope, group)));
     let threads = thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
     let needs =
-        jobs::map_with_progress(threads, &groups, "requests", |&(scope, (position, _))| {
+        jobs::map_with_progress(threads, &groups, "positions", |&(scope, (position, _))| {
             let needs = |scope| Vec::from_iter(needs::of_probe(variant, position, scope));
             (scope.map(needs), needs(Scope { moves: false, metric: Metric::Wdl }))
-        })?;
+        });
 
     let mut mainlines = BTreeMap::<_, u64>::new();
     for ((_, (position, requests)), (in_full, result)) in groups.into_iter().zip(needs) {
