@@ -7,7 +7,7 @@ use std::{
 };
 
 use clap::{CommandFactory, Parser, Subcommand};
-use syzring_upkeep::{download, prefix, seal, verify};
+use syzring_upkeep::{download, place, prefix, seal, verify};
 use tracing::Level;
 
 use crate::{
@@ -39,7 +39,9 @@ enum Command {
     Report(report::Args),
     /// Fetch tables from a mirror, and verify them
     Download(download::Args),
-    /// Copy each table's index to a faster disk, for --hot-prefix
+    /// Fill a fast disk with what spares the hard disks the most, for --flash
+    Place(place::Args),
+    /// Copy only each table's index to a faster disk
     Prefix(prefix::Args),
     /// Check tables in full against their embedded checksums
     Verify(verify::Args),
@@ -70,6 +72,7 @@ pub fn run() -> ExitCode {
         Some(Command::Label(args)) => label::run(&args),
         Some(Command::Report(args)) => report::run(&args),
         Some(Command::Download(args)) => download::run(&args),
+        Some(Command::Place(args)) => place::run(&args),
         Some(Command::Prefix(args)) => prefix::run(&args),
         Some(Command::Verify(args)) => verify::run(&args),
         Some(Command::Seal(args)) => seal::run(&args),

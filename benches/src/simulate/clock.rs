@@ -69,7 +69,12 @@ mod tests {
         let seek = alone.next_event().unwrap();
         assert!(seek > Duration::from_millis(10));
 
-        let reading = Reading { access: None, priority: Priority::BestEffort, has_prefixes: true };
+        let reading = Reading {
+            access: None,
+            priority: Priority::BestEffort,
+            has_prefixes: true,
+            has_checksums: false,
+        };
         let disks = Disks::new(tables, &model, 0, 0, reading).unwrap();
         let read = async |name: String| {
             disks.read_at(Path::new(&name), OFFSET, &mut [0; 4096]).await.unwrap();

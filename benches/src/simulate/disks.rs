@@ -18,7 +18,7 @@ use syzring_benches::model::{
     Access, Array, Counters, HeadPosition, PAGE_BYTES, PageCache, Priority, Settings,
 };
 use syzring_engine::{Catalog, Storage};
-use syzring_syzygy::table::{Layout, SEGMENT_BYTES};
+use syzring_syzygy::table::{Layout, SEGMENT_BYTES, seal};
 use tokio::{sync::oneshot, time::Instant};
 
 use super::iolog::IoLog;
@@ -52,6 +52,8 @@ pub struct Reading {
     pub access: Option<Access>,
     pub priority: Priority,
     pub has_prefixes: bool,
+    /// Whether each read first needs its page of a checksum file on flash.
+    pub has_checksums: bool,
 }
 
 /// Clones share the same drives.
@@ -61,6 +63,8 @@ pub struct Disks(Arc<Shared>);
 struct Shared {
     tables: Tables,
     files: FxHashMap<OsString, File>,
+    /// One for each sparse table, or none. They take time to read, but have no bytes.
+    checksums: Vec<File>,
     reading: Reading,
     start: OnceLock<Instant>,
     drives: Mutex<Drives>,
@@ -111,7 +115,7 @@ impl Disks {
         };
         for (number, table) in tables.sparse.iter().enumerate() {
             add(table.name.to_string(), Source::Array, number, table.place, table.bytes);
-            if reading.has_prefixes {
+            if reading.has_prefixes && table.prefix_bytes > 0 {
                 let name = format!("{}.prefix", table.name);
                 add(name, Source::Flash, number, table.prefix_place, table.prefix_bytes);
             }
@@ -119,11 +123,20 @@ impl Disks {
         for (number, table) in tables.small.iter().enumerate() {
             add(table.name.to_string(), Source::Memory, number, 0, table.bytes.len() as u64);
         }
+        let mut checksums = Vec::new();
+        let mut place = tables.sparse.last().map_or(0, |it| it.prefix_place + it.prefix_bytes);
+        for (table, sparse) in tables.sparse.iter().enumerate().filter(|_| reading.has_checksums) {
+            let (number, bytes) = (files.len() + table, seal::file_bytes(sparse.bytes));
+            cache.add_file(bytes, read_ahead_bytes(&flash));
+            place = place.next_multiple_of(PAGE_BYTES);
+            checksums.push(File { number, source: Source::Flash, table, place, bytes });
+            place += bytes;
+        }
         let (array, flash) = (Array::seeded(model, seed)?, Array::new(&flash)?);
         let (reads, array_reads, iolog, recorded_since) = Default::default();
         let drives = Drives { array, flash, cache, reads, array_reads, iolog, recorded_since };
         let (start, drives) = (OnceLock::new(), drives.into());
-        Ok(Disks(Arc::new(Shared { tables, files, reading, start, drives })))
+        Ok(Disks(Arc::new(Shared { tables, files, checksums, reading, start, drives })))
     }
 
     pub fn file(&self, path: &Path) -> Option<File> {
@@ -328,6 +341,11 @@ impl Storage for Disks {
             offset < header_bytes.next_multiple_of(SEGMENT_BYTES).min(table.prefix_bytes)
         };
         if length > 0 && !is_comparison {
+            if let Some(&crcs) =
+                self.0.checksums.get(file.table).filter(|_| file.source != Source::Memory)
+            {
+                self.wait_for(crcs, pages(seal::crc_offset(offset), 1)).await;
+            }
             self.wait_for(file, pages(offset, length)).await;
         }
         Ok(length)

@@ -56,7 +56,7 @@ use crate::{
     answer::Digest,
     output,
     samples::{self, Sample},
-    sparse::TablesArgs,
+    sparse::{TablesArgs, place},
 };
 
 /// The heads' positions are recorded for this many commands after the warm-up.
@@ -111,6 +111,12 @@ struct ServerArgs {
     /// Have no prefix files on flash, so that a lookup reads its whole chain from the array
     #[arg(long)]
     no_prefix: bool,
+    /// Fill this much flash as `syzring place` does [default: the index of every table]
+    #[arg(long, value_name = "SIZE", value_parser = units::size, conflicts_with = "no_prefix")]
+    flash: Option<ByteSize>,
+    /// Plan that for the tables' sizes in this file, which has bytes and a file's name on each line
+    #[arg(long, value_name = "FILE", requires = "flash")]
+    sizes: Option<PathBuf>,
     /// The memory for the kernel's page cache
     #[arg(long, value_name = "SIZE", value_parser = units::size, default_value_t = PAGE_CACHE)]
     page_cache: ByteSize,
@@ -188,7 +194,8 @@ impl Args {
         let priority =
             if design == Design::Syzring { priority(&config) } else { Priority::BestEffort };
         let has_prefixes = !self.server.no_prefix && design != Design::PreadNoPrefix;
-        Reading { access, priority, has_prefixes }
+        let has_checksums = self.server.flash.is_some() && design == Design::Syzring;
+        Reading { access, priority, has_prefixes, has_checksums }
     }
 }
 
@@ -235,7 +242,11 @@ impl Command {
 /// called within another.
 pub fn run(args: &Args, iolog: Option<&Path>) -> Result<Run> {
     args.check()?;
-    let tables = args.tables.load(Array::new(&args.model)?.capacity_bytes())?;
+    let mut tables = args.tables.load(Array::new(&args.model)?.capacity_bytes())?;
+    if let Some(budget) = args.server.flash {
+        let sizes = args.server.sizes.as_deref().map(place::read_sizes).transpose()?;
+        place::place(&mut tables, budget.0, sizes.as_ref())?;
+    }
     let games = args.games.read_or_generate(&tables.endgames)?;
     let other_walks = tables.endgames.separate_walks(!args.games.seed);
     let batch_positions = other_walks.filter_map(|walk| walk.into_iter().next());

@@ -32,7 +32,9 @@ pub enum Values {
 pub struct SparseFile {
     pub name: TableName,
     pub bytes: u64,
-    /// How many bytes precede the first block. They are its prefix file.
+    /// Where its sparse indexes end, and its block lengths.
+    pub index_ends: [u64; 2],
+    /// The size of its prefix file. Unless it is placed, that has all before the first block.
     pub prefix_bytes: u64,
     /// The offset of the table on the array's volume. It lies there in one piece.
     pub place: u64,
@@ -90,6 +92,7 @@ impl SparseFile {
             subtable.sparse_index = end;
             end += subtable.spans * SPARSE_ENTRY_BYTES;
         }
+        let sparse_end = end;
         for subtable in &mut subtables {
             subtable.lengths = end;
             end += subtable.blocks * LENGTH_BYTES;
@@ -104,6 +107,7 @@ impl SparseFile {
         Ok(SparseFile {
             name,
             bytes,
+            index_ends: [sparse_end, prefix_bytes],
             prefix_bytes,
             place: 0,
             prefix_place: 0,

@@ -7,6 +7,7 @@
 mod inflate;
 pub mod invent;
 mod packing;
+pub mod place;
 #[cfg(test)]
 mod tests;
 
@@ -100,19 +101,26 @@ fn lay_out(tables: &mut [SparseFile], volume_bytes: u64) -> Result<()> {
     let total_bytes: u64 = tables.iter().map(|table| table.bytes).sum();
     let gap_bytes = used_bytes.saturating_sub(total_bytes) / tables.len().max(1) as u64;
     let scale = (used_bytes as f64 / total_bytes as f64).min(1.0);
-    let (mut end, mut prefix_end) = (0, 0_u64);
-    for table in tables {
+    let mut end = 0;
+    for table in &mut *tables {
         let last_place = volume_bytes.checked_sub(table.bytes).with_context(|| {
             let (needed, held) = (table.bytes.div_ceil(1 << 30), volume_bytes >> 30);
             format!("{} needs {needed} GiB, and the array holds {held} GiB", table.name)
         })?;
         let place = ((end as f64 * scale) as u64).min(last_place);
         table.place = place - place % FILE_ALIGNMENT_BYTES;
-        table.prefix_place = prefix_end.next_multiple_of(FILE_ALIGNMENT_BYTES);
-        (end, prefix_end) =
-            (end + table.bytes + gap_bytes, table.prefix_place + table.prefix_bytes);
+        end += table.bytes + gap_bytes;
     }
+    lay_out_prefixes(tables);
     Ok(())
+}
+
+fn lay_out_prefixes(tables: &mut [SparseFile]) {
+    let mut end = 0_u64;
+    for table in tables {
+        table.prefix_place = end.next_multiple_of(FILE_ALIGNMENT_BYTES);
+        end = table.prefix_place + table.prefix_bytes;
+    }
 }
 
 /// Of two tables with one name, the one in the later folder is taken.

@@ -1,5 +1,5 @@
-//! The files of tables: which exist, on which disks, whether they are whole, and the disk cache.
-//! Nothing here knows of questions, or of who is waiting.
+//! The files of tables: which exist, on which disks, whether they are whole, which are likely to be
+//! asked for, and the disk cache. Nothing here knows of questions, or of who is waiting.
 //!
 //! Only syzring uses this crate, and it may change in any release. To probe tables, use
 //! `syzring-engine`.
@@ -10,5 +10,6 @@ pub mod buffer;
 pub mod catalog;
 pub mod disk_cache;
 pub mod error;
+pub mod popularity;
 pub mod sync;
 pub mod verify;

@@ -4,12 +4,13 @@
 //! after each chunk it chooses its table afresh. A table that it leaves keeps its journal.
 
 use std::{
-    cmp::Reverse,
     io,
     sync::{Arc, Weak, atomic::Ordering::Relaxed},
     thread,
     time::{Duration, Instant},
 };
+
+use syzring_files::popularity::popularity;
 
 use super::{Device, Store, Table, job::Job};
 
@@ -78,8 +79,8 @@ impl Store {
         state.is_running
     }
 
-    /// The table to read next: suspects, small tables, and then the most asked. To prevail over the
-    /// `current` one takes twice its lookups, or else a suspicion if its work would be lost.
+    /// The table to read next: suspects, small tables, the most asked, and then those that are likely to
+    /// be asked most for each byte. To prevail over the `current` one takes twice its lookups, or else a suspicion if its work would be lost.
     fn choose(&self, device: &Arc<Device>, current: Option<&Job>) -> Choice {
         let (tables, now, mut choice) = (self.tables.get(), Instant::now(), Choice::Nothing);
         let mut rank = |table: &Arc<Table>| {
@@ -95,8 +96,10 @@ impl Store {
             let job = current.filter(|job| Arc::ptr_eq(&job.table, table));
             let stays = job.is_some_and(|job| !job.sealing.has_journal());
             let asked = table.asked.load(Relaxed) << u32::from(job.is_some());
-            let size = Reverse((trust.name.pieces(), trust.listed.table.bytes));
-            Some((errand.urgency, stays, trust.is_small(), asked, job.is_some(), size))
+            let games = popularity(trust.name.variant, trust.name.material);
+            // The bits of a positive float sort as it does.
+            let worth = (games / trust.listed.table.bytes as f64).to_bits();
+            Some((errand.urgency, stays, trust.is_small(), asked, job.is_some(), worth))
         };
         let here = tables.all().filter(|table| Arc::ptr_eq(&table.file.device, device));
         let ranked = here.filter_map(|table| Some((rank(table)?, table)));

@@ -250,10 +250,19 @@ impl Store {
         }
         // It may have been mended since it failed, or only have been touched or copied.
         let mut is_in_doubt = self.is_on_record(*name, version.size_alone());
-        // Our own comes first, since it may have been made to replace one of the others.
         let own = self.seal_folder.as_ref().map(|folder| folder.seal_path(*name));
         let found = listed.checksums.iter().chain(&listed.seals).filter(|it| !it.is_remote());
-        for path in own.as_deref().into_iter().chain(found.map(|it| &*it.path)) {
+        let mut paths = Vec::from_iter(own.as_deref().into_iter().chain(found.map(|it| &*it.path)));
+        // Our own comes first, since it may have been made to replace one of the others. But a later
+        // one that lies apart from its table has been put on a fast disk.
+        let written = |path: &Path| path.metadata().and_then(|it| it.modified()).ok();
+        if let (Some(_), [own, other, ..]) = (&own, paths.as_mut_slice())
+            && **other != seal::path_beside(&listed.table.path)
+            && written(other) > written(own)
+        {
+            std::mem::swap(own, other);
+        }
+        for path in paths {
             match self.try_seal(trust, path) {
                 Ok(Some((trailer, basis))) if trailer == table.trailer || ends_in_zeros => {
                     return Ok(Known::Basis(basis));

@@ -1,18 +1,26 @@
-//! SIGHUP: lists the folders again and switches to what is there now.
+//! Switches to what the folders hold now: all of them on SIGHUP, and those on flash whenever they change.
 //!
 //! Listing may wait for a disk, so it has a thread of its own. Requests under way finish with the
 //! tables that they began with.
 
 use std::{
-    sync::{Arc, atomic::Ordering::Relaxed, mpsc},
+    sync::{
+        Arc,
+        atomic::Ordering::Relaxed,
+        mpsc::{self, RecvTimeoutError},
+    },
     thread,
+    time::Duration,
 };
 
 use anyhow::Context;
-use syzring_engine::Catalog;
+use syzring_upkeep::folders::Lister;
 
 use super::capacity::Capacity;
 use crate::http::Shared;
+
+/// `place` waits for the room of the files that it has removed, until the server has closed them.
+const POLL_FLASH: Duration = Duration::from_secs(1);
 
 pub struct Reloader {
     requests: mpsc::SyncSender<()>,
@@ -20,24 +28,32 @@ pub struct Reloader {
 
 impl Reloader {
     pub fn start(
-        mut list: impl FnMut() -> anyhow::Result<Catalog> + Send + 'static,
+        mut lister: Lister,
         shared: Arc<Shared>,
         capacity: Capacity,
     ) -> anyhow::Result<Reloader> {
         let (requests, queue) = mpsc::sync_channel(1);
         let work = move || {
-            for () in queue {
-                let listed = list();
-                shared.metrics.last_reload_failed.set(listed.is_err().into());
-                match listed {
-                    Ok(catalog) => {
-                        let (tables, files) = (catalog.table_count(), catalog.file_count());
-                        shared.tablebase.reload(catalog);
-                        shared.follow_reloads();
-                        shared.max_connections.store(capacity.max_connections(files), Relaxed);
-                        tracing::info!("reloaded: serving {tables} table files");
+            loop {
+                let (catalog, is_asked) = match queue.recv_timeout(POLL_FLASH) {
+                    Ok(()) => {
+                        let listed = lister.catalog().inspect_err(|error| {
+                            tracing::error!("cannot reload, so nothing changes: {error:#}");
+                        });
+                        shared.metrics.last_reload_failed.set(listed.is_err().into());
+                        (listed.ok(), true)
                     }
-                    Err(error) => tracing::error!("cannot reload, so nothing changes: {error:#}"),
+                    Err(RecvTimeoutError::Timeout) => (lister.follow_flash(), false),
+                    Err(RecvTimeoutError::Disconnected) => return,
+                };
+                let Some(catalog) = catalog else { continue };
+                let (tables, files) = (catalog.table_count(), catalog.file_count());
+                shared.tablebase.reload(catalog);
+                shared.follow_reloads();
+                shared.max_connections.store(capacity.max_connections(files), Relaxed);
+                match is_asked {
+                    true => tracing::info!("reloaded: serving {tables} table files"),
+                    false => tracing::info!("took in the changes on flash"),
                 }
             }
         };

@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, HashSet},
     fs,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
@@ -19,6 +20,8 @@ pub struct Table {
     pub name: TableName,
     pub path: PathBuf,
     pub bytes: u64,
+    /// The device of its file system.
+    pub device: u64,
 }
 
 impl Table {
@@ -60,7 +63,7 @@ pub fn find(paths: &[PathBuf]) -> anyhow::Result<Vec<Table>> {
             let name = name.filter(|_| metadata.is_file()).with_context(|| {
                 format!("{} is neither a folder nor a table such as KRvK.rtbw", path.display())
             })?;
-            tables.push(Table { name, path, bytes: metadata.len() });
+            tables.push(Table { name, path, bytes: metadata.len(), device: metadata.dev() });
         }
     }
     // A path that was found twice keeps its last position, since the later table wins.
@@ -78,6 +81,7 @@ pub fn in_folder(folder: &Path) -> (Vec<Table>, Vec<CatalogError>) {
         name,
         path: listing.path.to_path_buf(),
         bytes: listing.bytes,
+        device: listing.device,
     });
     (tables.collect(), problems)
 }

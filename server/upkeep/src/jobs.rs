@@ -36,7 +36,7 @@ pub struct JobArgs {
 pub struct Job<T> {
     /// The file that the report names.
     pub file: PathBuf,
-    /// How much work it is.
+    /// Its size.
     pub bytes: u64,
     pub input: T,
 }
@@ -96,20 +96,31 @@ pub fn run<T: Sync>(
 /// Like [`run`], but the JSON report starts from `document`, an object with the command's own fields.
 pub fn run_with_fields<T: Sync>(
     args: &JobArgs,
-    mut document: serde_json::Value,
+    document: serde_json::Value,
     jobs: &[Job<T>],
     work: impl Fn(&Job<T>, &mut Progress) -> anyhow::Result<&'static str> + Sync,
 ) -> anyhow::Result<()> {
-    let total_bytes = jobs.iter().fold(0, |sum: u64, job| sum.saturating_add(job.bytes));
+    run_weighed(args, document, jobs, |job| job.bytes, work)
+}
+
+/// Likewise, for jobs whose progress counts other `work_bytes` than their files have.
+pub fn run_weighed<T: Sync>(
+    args: &JobArgs,
+    mut document: serde_json::Value,
+    jobs: &[Job<T>],
+    work_bytes: impl Fn(&Job<T>) -> u64 + Sync,
+    work: impl Fn(&Job<T>, &mut Progress) -> anyhow::Result<&'static str> + Sync,
+) -> anyhow::Result<()> {
+    let total_bytes = jobs.iter().map(|job| job.bytes).fold(0, u64::saturating_add);
     let (bar, ended_jobs) = (progress::anywhere(describe), AtomicUsize::new(0));
-    bar.set_length(total_bytes);
+    bar.set_length(jobs.iter().map(&work_bytes).fold(0, u64::saturating_add));
     let mut ended = map(args.jobs, jobs, |job| {
         let mut progress = Progress { bar: &bar, done_bytes: 0 };
         let (status, error) = match work(job, &mut progress) {
             Ok(status) => (status, None),
             Err(error) => (FAILED, Some(format!("{error:#}"))),
         };
-        progress.jump_to(job.bytes);
+        progress.jump_to(work_bytes(job));
 
         let file = job.file.display().to_string();
         bar.suspend(|| match &error {

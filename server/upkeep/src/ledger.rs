@@ -42,6 +42,13 @@ impl State for Verified {
     }
 }
 
+/// A ledger without a file.
+impl Default for Ledger {
+    fn default() -> Ledger {
+        Ledger { state_file: None, verified: Mutex::default(), saved_at: Instant::now().into() }
+    }
+}
+
 impl Ledger {
     /// Loads the ledger from `state_file`. Without a file, the ledger lasts only for this run.
     pub fn open(state_file: Option<PathBuf>) -> anyhow::Result<Ledger> {
@@ -50,7 +57,7 @@ impl Ledger {
             verified = state::load(path)?.unwrap_or_default();
             state::save(path, &verified)?;
         }
-        Ok(Ledger { state_file, verified: verified.into(), saved_at: Instant::now().into() })
+        Ok(Ledger { state_file, verified: verified.into(), ..Ledger::default() })
     }
 
     /// Whether the very same check has been passed.

@@ -1,5 +1,5 @@
-//! Looks after table files: `download`, `prefix`, `seal`, `verify`, the scrub and the findings of
-//! `doctor`. It serves nothing.
+//! Looks after table files: `download`, `place`, `prefix`, `seal`, `verify`, the scrub and the
+//! findings of `doctor`. It serves nothing.
 //!
 //! This crate is a part of the `syzring` program, and has no stable interface.
 //!
@@ -9,6 +9,7 @@
 #![allow(missing_docs, reason = "only syzring uses this crate")]
 
 mod check;
+pub mod demand;
 pub mod doctor;
 pub mod download;
 mod files;
@@ -16,12 +17,14 @@ pub mod folders;
 mod jobs;
 mod ledger;
 mod partial;
+pub mod place;
 pub mod prefix;
 pub mod scrub;
 pub mod seal;
 mod sealing;
 mod sha256;
 mod state;
+mod turns;
 pub mod units;
 pub mod verify;
 mod version;

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, ensure};
 use bytesize::ByteSize;
-use rustix::fs::{FlockOperation, flock};
+use rustix::fs::{FlockOperation, StatVfs, flock};
 
 /// An unfinished file, open and locked. Dropping it leaves the file for the next run to resume.
 pub struct Partial {
@@ -92,10 +92,22 @@ pub fn create_folder(folder: &Path) -> anyhow::Result<()> {
     fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))
 }
 
+fn usage(folder: &Path) -> anyhow::Result<StatVfs> {
+    let usage = rustix::fs::statvfs(folder).map_err(io::Error::from);
+    usage.with_context(|| format!("cannot inspect {}", folder.display()))
+}
+
+/// How much so many `files` may hold, in place of those that now take `present_bytes`, and leave a
+/// 32nd of the file system free. Each may waste a block.
+pub fn spare_bytes(folder: &Path, present_bytes: u64, files: u64) -> anyhow::Result<u64> {
+    let StatVfs { f_bavail, f_blocks, f_frsize, .. } = usage(folder)?;
+    let [free, kept] = [f_bavail, f_blocks / 32 + files].map(|it| it.saturating_mul(f_frsize));
+    Ok(free.saturating_add(present_bytes).saturating_sub(kept))
+}
+
 /// Fails if the file system of `folder` has less room than this.
 pub fn require_room(folder: &Path, bytes: u64) -> anyhow::Result<()> {
-    let usage = rustix::fs::statvfs(folder).map_err(io::Error::from);
-    let usage = usage.with_context(|| format!("cannot inspect {}", folder.display()))?;
+    let usage = usage(folder)?;
     let free_bytes = usage.f_bavail.saturating_mul(usage.f_frsize);
     ensure!(
         bytes <= free_bytes,

@@ -8,19 +8,24 @@ use std::{
     time::Instant,
 };
 
-use anyhow::{anyhow, ensure};
+use anyhow::{Context, anyhow, ensure};
 use serde::{Deserialize, Serialize};
+use syzring_files::verify::Pass;
 use syzring_syzygy::table::{
     SEGMENT_BYTES,
     seal::{self, SEGMENTS_PER_PAGE, Subject},
 };
 
 use super::{
-    check::{Check, Checkpoint},
+    check::{self, Check, Checkpoint},
+    files::Table,
     jobs::Progress,
+    ledger::Ledger,
     partial::Partial,
+    sha256::Sums,
     state::{self, State},
-    version::Version,
+    turns::Turns,
+    version::{self, Version},
 };
 
 /// What is needed to resume sealing a table, besides the whole pages in its unfinished checksum
@@ -40,12 +45,72 @@ impl State for SavedState {
     }
 }
 
+/// Gives tables their checksum files, for `seal` and for `place`.
+pub struct Sealer {
+    pub sums: Sums,
+    /// Which tables have passed those sums.
+    pub ledger: Ledger,
+    /// Whether the embedded checksums go unchecked.
+    pub trust: bool,
+    pub turns: Turns,
+}
+
+impl Sealer {
+    pub fn new(tables: &[Table]) -> Sealer {
+        let (sums, ledger) = Default::default();
+        Sealer { sums, ledger, trust: false, turns: Turns::for_tables(tables) }
+    }
+
+    /// Writes `target` if the table proves intact, unless it is up to date. Says which.
+    pub fn seal(
+        &self,
+        table: &Table,
+        target: &Path,
+        progress: &mut Progress,
+    ) -> anyhow::Result<&'static str> {
+        let Sealer { sums, ledger, trust, turns } = self;
+        let sha256 = sums.expected(table.file_name())?;
+        let mut check = Check::open(Pass::sealing, table.name, &table.path, sha256)?;
+        // A sound checksum file does not always spare us reading the table. It does not record whether
+        // a SHA-256 list was checked. And if it was made on trust from a damaged table, it also seems
+        // to fit the repaired one, which has the same size and embedded checksum.
+        let was_sealed = check_file(target, &check.pass.subject()).is_ok();
+        let needs_reading =
+            sums.is_given() || version::is_newer(&table.path, target).unwrap_or(true);
+        if was_sealed && (!needs_reading || ledger.has_passed(&table.path, &check)) {
+            return Ok("up to date");
+        }
+        check.header()?;
+
+        let file = compute(&mut check, target, Some(progress), || turns.take(table))?;
+        let is_same = was_sealed && fs::read(target)? == fs::read(Partial::path_for(target))?;
+        let verdict = match trust {
+            false => check.finish(),
+            true if is_same || !was_sealed => check.finish_on_trust(),
+            // The table differs from what was sealed, and the old checksums may be the only evidence of
+            // damage. So even `--trust` replaces them only if the table proves intact.
+            true => check.finish().context("it no longer matches its checksum file, which is kept"),
+        };
+        check::remember(table.name, &table.path, &verdict);
+        if verdict.is_err() || is_same {
+            file.discard();
+            verdict?;
+            version::confirm(&table.path, target);
+        } else {
+            file.commit()?;
+        }
+        ledger.note_end(&table.path, &check, true);
+        Ok(if is_same { "up to date" } else { "sealed" })
+    }
+}
+
 /// Takes a check that seals to the end of the table, and returns a whole checksum file that is not
-/// yet named.
-pub fn compute(
+/// yet named. Each read is made in a `turn`.
+pub fn compute<T>(
     check: &mut Check,
     target: &Path,
     mut progress: Option<&mut Progress>,
+    turn: impl Fn() -> T,
 ) -> anyhow::Result<Partial> {
     let (mut file, state_file) = (Partial::open(target)?, target.with_extension("crc.state"));
     let saved = state::load::<SavedState>(&state_file).ok().flatten();
@@ -62,7 +127,7 @@ pub fn compute(
     progress.iter_mut().for_each(|progress| progress.jump_to(check.offset()));
 
     let mut saved_at = Instant::now();
-    while let Some(chunk) = check.next_chunk()? {
+    while let Some(chunk) = check.next_chunk_paced(|left_bytes| (left_bytes, turn()))? {
         progress.iter_mut().for_each(|progress| progress.advance(chunk.len() as u64));
         file.append(&check.pass.take_full_pages())?;
         if saved_at.elapsed() >= check.checkpoint_interval() {

@@ -19,6 +19,7 @@ pub struct Sha256Args {
 }
 
 /// The hashes from `--sha256`, or `None` if no list was given.
+#[derive(Default)]
 pub struct Sums(Option<HashMap<Key, Sum>>);
 
 /// A file name, and whether the list has it in a folder of unrounded tables. Unrounded tables have

@@ -37,9 +37,14 @@ impl DiskGroup {
         self
     }
 
-    /// Whether it has several hard disks, and any of them is working for anybody at this moment.
+    /// Whether it has several hard disks.
+    pub fn is_array(&self) -> bool {
+        self.disks.len() > 1 && self.disks.iter().any(BlockDevice::rotates)
+    }
+
+    /// Whether it is an array, and any of its disks is working for anybody at this moment.
     pub fn is_busy_array(&self) -> bool {
-        self.disks.len() > 1 && self.disks.iter().any(|disk| disk.is_busy() && disk.rotates())
+        self.is_array() && self.disks.iter().any(BlockDevice::is_busy)
     }
 
     /// How many reads its disks can use at once, if sysfs tells of every queue.

@@ -4,6 +4,7 @@ mod disk_group;
 pub mod disks;
 mod gaps;
 pub mod inspect;
+mod medium;
 mod remote;
 mod remote_folder;
 mod scan;
@@ -19,6 +20,7 @@ use std::{
 
 pub use disk_group::DiskGroup;
 pub use gaps::{Gap, reachable};
+pub use medium::Medium;
 pub use remote::{HostStatus, MAX_REMOTE_READ_BYTES, ReadDone, Remote, RemoteFile, UNREACHABLE};
 pub use remote_folder::{RemoteFolder, precedence};
 pub use scan::{Listing, Scan};
@@ -181,10 +183,12 @@ impl Catalog {
         }
     }
 
-    /// Adds the prefix files in a folder and its subfolders, with any checksum files there.
+    /// Adds the prefix files in a folder and its subfolders, with any checksum files there. This
+    /// takes all that `syzring place` has put on flash.
     ///
     /// `KRvK.rtbw.prefix` holds the first bytes of `KRvK.rtbw`, any number of them. On a fast
-    /// device, a prefix up to the first block leaves a lookup one read of the slow device.
+    /// device, a prefix up to the first block leaves a lookup one read of the slow device, and one
+    /// that is the whole table leaves none.
     ///
     /// # Errors
     ///

@@ -51,6 +51,11 @@ impl PrefixReader {
         Ok(PrefixReader { file, offset: 0, end: bytes, buffer: Buffer::default() })
     }
 
+    /// Passes over a whole number of segments.
+    pub fn skip(&mut self, bytes: u64) {
+        self.offset = (self.offset + bytes).min(self.end);
+    }
+
     /// Gives `None` at the end.
     pub fn next_piece(&mut self) -> io::Result<Option<&[u8]>> {
         let (offset, len) = (self.offset, (self.end - self.offset).min(PIECE_BYTES) as usize);

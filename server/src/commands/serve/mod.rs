@@ -13,6 +13,7 @@ use syzring_engine::{Config, Tablebase};
 use syzring_positions::abridged;
 use syzring_upkeep::{
     folders::{Lister, TableArgs},
+    place::{self, Remark},
     scrub::{self, ScrubArgs},
 };
 use tokio::{
@@ -113,6 +114,12 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let mut lister = Lister::new(&tables, config.disk_cache.clone());
     let catalog = lister.catalog()?;
     let files = catalog.file_count();
+    for Remark { message, remedy, is_certain } in place::remarks(&catalog) {
+        match is_certain {
+            true => tracing::warn!("{message}. To mend that, {remedy}"),
+            false => tracing::info!("{message}. If they do rotate, {remedy}"),
+        }
+    }
     config.block_cache_bytes = args.engine.reads.block_cache_bytes(&catalog);
     // A server will fill its block cache anyway, so it takes the page faults early and not in
     // requests.
@@ -134,8 +141,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     shared.max_connections.store(capacity.max_connections(files), Relaxed);
     shared.tablebase.seal_when_idle();
     let is_first_run = tables.are_default();
-    let list = move || lister.catalog();
-    let reloader = Reloader::start(list, Arc::clone(&shared), capacity)?;
+    let reloader = Reloader::start(lister, Arc::clone(&shared), capacity)?;
     let stops = StopSignals::catch()?;
 
     // A detached log may drop lines, so it is detached only after the messages of the start-up.

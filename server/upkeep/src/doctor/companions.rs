@@ -11,36 +11,37 @@ use syzring_files::{
 use syzring_positions::abridged;
 
 use super::findings::{Findings, Level};
-use crate::{prefix, sealing};
+use crate::{
+    place::{self, Candidate, Extent},
+    sealing,
+};
 
 /// The state of a table's companion, which is its prefix file or its checksum file.
 #[derive(PartialEq)]
 pub enum Companion {
     Sound,
     Missing,
-    /// A prefix that matches its table, but does not cover the whole index.
-    Short,
     Unusable(String),
     /// It or its table is remote. To examine all such files would take thousands of requests.
     Unexamined,
 }
 
-/// The state of a table's prefix file and of its checksum file.
-pub fn examine(name: TableName, files: &Files) -> anyhow::Result<[Companion; 2]> {
+/// The state of a table's prefix file and of its checksum file, and how much of a local table the
+/// first covers.
+pub fn examine(name: TableName, files: &Files) -> anyhow::Result<([Companion; 2], Option<Extent>)> {
     let table = &files.table;
     if table.is_remote() {
         let state =
             |it: &Option<_>| it.as_ref().map_or(Companion::Missing, |_| Companion::Unexamined);
-        return Ok([&files.prefix, &files.checksums].map(state));
+        return Ok(([&files.prefix, &files.checksums].map(state), None));
     }
-    let [_, index_bytes] = index_ends(name, &File::open(&table.path)?)?;
+    let ends = index_ends(name, &File::open(&table.path)?)?;
     let prefix = files.prefix.as_ref().map_or(Companion::Missing, |prefix| {
         if prefix.is_remote() {
             return Companion::Unexamined;
         }
         let path = prefix.path.display();
-        match prefix::belongs_to(&prefix.path, &table.path) {
-            Ok(true) if prefix.bytes < index_bytes => Companion::Short,
+        match place::belongs_to(&prefix.path, &table.path) {
             Ok(true) => Companion::Sound,
             Ok(false) => Companion::Unusable(format!("{path}: stale, it differs from its table")),
             Err(error) => Companion::Unusable(format!("{path}: {error}")),
@@ -48,22 +49,27 @@ pub fn examine(name: TableName, files: &Files) -> anyhow::Result<[Companion; 2]>
     });
     let subject = Pass::verifying(name, open_uncached(&table.path)?, table.bytes)?.subject();
     ensure!(subject.trailer != [0; _], "it ends in zeros, as after an interrupted download");
-    let Some(checksums) = &files.checksums else { return Ok([prefix, Companion::Missing]) };
-    if checksums.is_remote() {
-        return Ok([prefix, Companion::Unexamined]);
-    }
-    match sealing::check_file(&checksums.path, &subject) {
-        Ok(()) => Ok([prefix, Companion::Sound]),
-        Err(e) => Ok([prefix, Companion::Unusable(format!("{}: {e}", checksums.path.display()))]),
-    }
+    let checksums = match &files.checksums {
+        None => Companion::Missing,
+        Some(file) if file.is_remote() => Companion::Unexamined,
+        Some(file) => match sealing::check_file(&file.path, &subject) {
+            Ok(()) => Companion::Sound,
+            Err(error) => Companion::Unusable(format!("{}: {error}", file.path.display())),
+        },
+    };
+    let bytes =
+        files.prefix.as_ref().filter(|_| prefix == Companion::Sound).map_or(0, |it| it.bytes);
+    let extent = Candidate::new(name, ends, table.bytes, bytes).extent(bytes);
+    Ok(([prefix, checksums], Some(extent)))
 }
 
-/// Sums up one kind of companion over all tables. `passed` describes a sound one.
+/// Sums up one kind of companion over all tables. `passed` describes a sound one. Without a
+/// `missing_level`, a table need not have one.
 pub fn report(
     check: &'static str,
     passed: &str,
     remedy: &str,
-    missing_level: Level,
+    missing_level: Option<Level>,
     states: &[(TableName, Companion)],
     findings: &mut Findings,
 ) {
@@ -75,13 +81,8 @@ pub fn report(
             findings.fault(check, message, remedy);
         }
     }
-    let (missing, short) = (with(Companion::Missing), with(Companion::Short));
-    if !missing.is_empty() {
-        findings.add(missing_level, check, format!("missing for {}", abridged(&missing)), remedy);
-    }
-    if !short.is_empty() {
-        let message = format!("short of the whole index for {}", abridged(&short));
-        findings.advice(check, message, format!("{remedy}, with a larger --budget or none"));
+    if let (Some(level), missing @ [_, ..]) = (missing_level, &*with(Companion::Missing)) {
+        findings.add(level, check, format!("missing for {}", abridged(missing)), remedy);
     }
     if let sound @ 1.. = with(Companion::Sound).len() {
         findings.ok(check, format!("{sound} of {} tables have {passed}", states.len()));

@@ -8,7 +8,7 @@ use std::{
 
 use syzring_engine::Config;
 use syzring_files::catalog::{
-    DiskGroup, Files, Listing,
+    DiskGroup, Files, Listing, Medium,
     disks::{BlockDevice, Stack, device_number},
 };
 use syzring_positions::permission::may_make_and_fill;
@@ -85,11 +85,6 @@ fn examine_depths(files: &[Files], config: &Config, findings: &mut Findings) {
     }
 }
 
-/// A virtual disk claims to rotate, whatever hardware is behind it.
-fn is_virtual(disk: &BlockDevice) -> bool {
-    ["vd", "xvd", "loop"].iter().any(|kind| disk.name.starts_with(kind))
-}
-
 fn examine_scheduler(disk: &BlockDevice, findings: &mut Findings) {
     // As in `[mq-deadline] kyber none`.
     let choices = disk.attribute("queue/scheduler").unwrap_or_default();
@@ -119,7 +114,7 @@ fn require_solid_state(
     }
     let message =
         format!("{} is on a rotating disk ({})", folder.display(), names(rotating.iter().copied()));
-    if rotating.into_iter().all(is_virtual) {
+    if Medium::of_stack(stack) == Medium::VirtualDisk {
         findings.advice(check, message, "move it to an SSD, unless this virtual disk is one");
     } else {
         findings.add(level, check, message, "move it to an SSD: here each read costs a seek");

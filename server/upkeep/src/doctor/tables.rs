@@ -2,10 +2,10 @@
 //!
 //! Only the ends of each table are read. What lies between is for `verify` and the scrub.
 
-use std::num::NonZeroUsize;
+use std::{collections::HashMap, num::NonZeroUsize};
 
 use syzring_engine::{Backend, Catalog, Config, Statistics, Tablebase};
-use syzring_files::catalog::{Files, Listing};
+use syzring_files::catalog::{Files, Listing, Medium};
 use syzring_positions::{abridged, permission::may_make_and_fill};
 use syzring_syzygy::table::is_table_size;
 
@@ -14,7 +14,12 @@ use super::{
     findings::{Findings, Level, REPLACE},
     folders, gaps,
 };
-use crate::{folders::TableArgs, jobs, scrub::ScrubArgs};
+use crate::{
+    folders::TableArgs,
+    jobs,
+    place::{self, Forecast, Load, Remark},
+    scrub::ScrubArgs,
+};
 
 /// How many tables are examined at once, which is enough to keep the disks of an array busy.
 const THREADS: NonZeroUsize = NonZeroUsize::new(16).unwrap();
@@ -40,10 +45,13 @@ pub fn examine(
     let verdicts = jobs::map_with_progress(THREADS, &whole, "files", |(name, files)| {
         companions::examine(*name, files)
     });
-    let (mut prefixes, mut checksums) = (Vec::new(), Vec::new());
+    let (mut prefixes, mut checksums, mut extents) = (Vec::new(), Vec::new(), HashMap::new());
     for ((name, files), verdict) in whole.into_iter().zip(verdicts) {
         match verdict {
-            Ok([prefix, crcs]) => {
+            Ok(([prefix, crcs], extent)) => {
+                let is_slow =
+                    |_: &_| Medium::of(&files.table.path, files.table.device) != Medium::Flash;
+                extents.extend(extent.filter(is_slow).map(|extent| (*name, extent)));
                 prefixes.push((*name, prefix));
                 checksums.push((*name, crcs));
             }
@@ -54,23 +62,20 @@ pub fn examine(
         }
     }
 
-    if args.hot_prefix.is_empty() {
-        let remedy = "if the tables are on hard disks, run `syzring prefix` onto an SSD and use \
-                      --hot-prefix";
-        findings.advice("prefixes", "not in use", remedy);
-    } else {
-        // With `--budget` some tables get no prefix, but if none has one, something is wrong.
-        let any = tables.iter().any(|(_, files)| files.prefix.is_some());
-        let missing = if any { Level::Advice } else { Level::Fault };
-        let passed = "one that matches at both ends; `syzring prefix` compares the rest";
-        companions::report(
-            "prefixes",
-            passed,
-            "run `syzring prefix`",
-            missing,
-            &prefixes,
-            findings,
-        );
+    let remarks = place::remarks(&catalog);
+    for Remark { message, remedy, .. } in &remarks {
+        findings.advice("flash", message, remedy);
+    }
+    if !args.flash.is_empty() {
+        // A plan leaves some tables out, but if none has anything, something is wrong.
+        let is_unused = !extents.is_empty() && tables.iter().all(|(_, it)| it.prefix.is_none());
+        let passed = "one that matches at both ends; `syzring place` checks the rest";
+        let missing = is_unused.then_some(Level::Fault);
+        companions::report("prefixes", passed, "run `syzring place`", missing, &prefixes, findings);
+        findings.ok("flash", Forecast::of(&Load::estimate(catalog.table_names()), &extents));
+    } else if remarks.is_empty() && !extents.is_empty() {
+        let remedy = "if the tables are on hard disks, run `syzring place`, and use --flash";
+        findings.advice("flash", "not in use", remedy);
     }
     examine_trust(catalog, config, findings)?;
     if !args.checksums.is_empty() {
@@ -78,7 +83,7 @@ pub fn examine(
             "checksums",
             "a sound file",
             "run `syzring seal`",
-            Level::Fault,
+            Some(Level::Fault),
             &checksums,
             findings,
         );

@@ -11,6 +11,7 @@ use syzring_syzygy::table::Material;
 
 use super::names;
 use crate::{
+    demand::TrafficArgs,
     folders::{Unquoted, data_folder, local_folder},
     jobs::JobArgs,
     sha256::Sha256Args,
@@ -22,6 +23,7 @@ use crate::{
 #[group(skip)]
 #[command(group = ArgGroup::new("what").args(["pieces", "endgames", "budget"]).required(true).multiple(true))]
 #[command(group = ArgGroup::new("named").args(["pieces", "endgames"]).multiple(true))]
+#[command(mut_arg("traffic", |flag| flag.requires("budget")))]
 pub struct Args {
     /// Endgames such as KRPvKR, each with all that it can become
     #[arg(value_name = "ENDGAME", value_parser = names::endgame)]
@@ -43,17 +45,14 @@ pub struct Args {
 
     /// Let the tables in the folder take at most this much, with those that are already there
     ///
-    /// Nothing is deleted. Endgames and --pieces limit the choice. Without --traffic, tables with
-    /// fewer pieces come first, and of those with as many, the WDL tables. A repair needs
-    /// room beyond the budget, since a damaged table stays until its replacement is verified.
+    /// It goes to those that answer the most requests for each byte. Nothing is deleted. Endgames and
+    /// --pieces limit the choice. A repair may need room beyond the budget, since a damaged table
+    /// stays until its replacement is verified.
     #[arg(long, value_name = "SIZE", value_parser = units::size)]
     pub(super) budget: Option<ByteSize>,
 
-    /// Spend the budget to answer the most of these requests: an access log, or a FEN on each line
-    ///
-    /// The file may be gzipped, and - is standard input.
-    #[arg(long, value_name = "FILE", requires = "budget")]
-    pub(super) traffic: Option<PathBuf>,
+    #[command(flatten)]
+    pub(super) demand: TrafficArgs,
 
     /// Where the tables go [default: the folder that a plain `syzring` serves, or one beside it
     /// that is named after the variant]
@@ -119,9 +118,11 @@ impl Args {
         let pieces = self.pieces.map(usize::from).or(every);
         let mut endgames = self.endgames.clone();
         endgames.extend(pieces.into_iter().flat_map(|it| names::with_pieces(self.variant, it)));
-        let metrics: &[_] =
-            if self.wdl_only { &[Metric::Wdl] } else { &[Metric::Wdl, Metric::Dtz] };
-        names::tables(self.variant, endgames, !self.no_dependencies, metrics)
+        names::tables(self.variant, endgames, !self.no_dependencies, self.metrics())
+    }
+
+    pub(super) fn metrics(&self) -> &'static [Metric] {
+        if self.wdl_only { &[Metric::Wdl] } else { &[Metric::Wdl, Metric::Dtz] }
     }
 
     pub(super) fn out(&self) -> anyhow::Result<PathBuf> {

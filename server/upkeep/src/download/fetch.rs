@@ -91,7 +91,8 @@ impl Download {
         if self.ledger.has_passed(table, &check) {
             return Ok(());
         }
-        let seal = can_seal.then(|| sealing::compute(&mut check, &path_beside(table), progress));
+        let seal =
+            can_seal.then(|| sealing::compute(&mut check, &path_beside(table), progress, || ()));
         let seal = seal.transpose()?;
         while check.next_chunk()?.is_some() {}
         let verdict = check.finish().and_then(|()| check.header());

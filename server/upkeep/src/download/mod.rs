@@ -5,7 +5,7 @@ mod budget;
 mod fetch;
 mod folder;
 mod layout;
-mod names;
+pub(crate) mod names;
 mod plan;
 
 use anyhow::anyhow;

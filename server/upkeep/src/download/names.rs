@@ -1,10 +1,10 @@
 //! Which files make up a set of tables.
 
-use std::{collections::BTreeSet, iter::repeat_n};
+use std::collections::BTreeSet;
 
 use shakmaty::Color;
 use syzring_engine::{Metric, TableName, Variant};
-use syzring_files::catalog::reachable;
+use syzring_files::{catalog::reachable, popularity::endgames};
 use syzring_syzygy::table::Material;
 
 /// Reads an endgame's name, such as `KRPvKR`.
@@ -24,16 +24,7 @@ pub fn exists(variant: Variant, material: Material) -> bool {
 
 /// The endgames that have exactly this many pieces.
 pub fn with_pieces(variant: Variant, pieces: usize) -> impl Iterator<Item = Material> {
-    // Promotions lead to them all from those in which each side has one piece that it must have,
-    // and otherwise pawns.
-    let side = move |color: Color, pawns| {
-        let first = if variant == Variant::Antichess { color.pawn() } else { color.king() };
-        repeat_n(color.pawn(), pawns).chain([first])
-    };
-    let pawns = pieces - 2;
-    let origins = (0..=pawns)
-        .map(|white| side(Color::White, white).chain(side(Color::Black, pawns - white)).collect());
-    reachable(variant, origins).into_iter().filter(move |material| material.total() == pieces)
+    endgames(variant, pieces).filter(move |material| material.total() == pieces)
 }
 
 /// The tables of these endgames and, with `dependencies`, of all that they can become. Each comes

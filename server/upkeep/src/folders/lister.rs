@@ -1,5 +1,10 @@
 //! From the folders that the flags name to a catalog, at the start and for each reload.
 
+use std::{
+    path::PathBuf,
+    time::{Duration, SystemTime},
+};
+
 use anyhow::{Context, ensure};
 use syzring_engine::{Catalog, DiskCache, Network, RemoteFolder, Scan, Variant};
 use syzring_syzygy::table::generate;
@@ -22,18 +27,37 @@ pub struct Lister {
     disk_cache: Option<DiskCache>,
     /// It is made for the first remote folder.
     network: Option<Network>,
+    flash: Option<Flash>,
 }
+
+/// What it takes to list the local folders of `--flash` again, and no others.
+struct Flash {
+    folders: Vec<PathBuf>,
+    without: Catalog,
+    with: Catalog,
+    listed_at: SystemTime,
+}
+
+/// A folder's date may lag behind the clock, and be as coarse as this.
+const DATE_SLACK: Duration = Duration::from_secs(2);
 
 impl Lister {
     pub fn new(args: &TableArgs, disk_cache: Option<DiskCache>) -> Lister {
-        Lister { args: args.clone(), disk_cache, network: None }
+        Lister { args: args.clone(), disk_cache, network: None, flash: None }
     }
 
     /// Lists the tables, and logs what was found and what is wrong with it.
     pub fn catalog(&mut self) -> anyhow::Result<Catalog> {
         let mut catalog = Catalog::new();
         let data_folder = self.args.are_default().then(prepare_data_folder).transpose()?;
-        for (kind, location) in data_folder.into_iter().chain(self.args.folders()) {
+        let mut folders = Vec::from_iter(data_folder.into_iter().chain(self.args.folders()));
+        folders.sort_by_key(|folder| matches!(folder, (Kind::Prefixes, Location::Local(_))));
+        let (mut flash, mut without, listed_at) = (Vec::new(), None, SystemTime::now());
+        for (kind, location) in folders {
+            if let (Kind::Prefixes, Location::Local(path)) = (kind, &location) {
+                without.get_or_insert_with(|| catalog.clone());
+                flash.push(path.clone());
+            }
             let Added { folder, scan, .. } = self.add(&mut catalog, kind, &location)?;
             let plural = if scan.files == 1 { "" } else { "s" };
             tracing::info!("{} {kind} file{plural} in {folder}", scan.files);
@@ -45,7 +69,28 @@ impl Lister {
         for gap in catalog.gaps() {
             tracing::warn!("{gap}");
         }
+        self.flash = without.map(|without| Flash {
+            folders: flash,
+            without,
+            with: catalog.clone(),
+            listed_at,
+        });
         Ok(catalog)
+    }
+
+    /// The last catalog with what is on flash now, if that has changed. A folder that cannot be listed
+    /// changes nothing.
+    pub fn follow_flash(&mut self) -> Option<Catalog> {
+        let Flash { folders, without, with, listed_at } = self.flash.as_mut()?;
+        let mut dates = folders.iter().filter_map(|it| it.metadata().ok()?.modified().ok());
+        dates.find(|&date| date >= *listed_at - DATE_SLACK)?;
+        *listed_at = SystemTime::now();
+        let mut catalog = without.clone();
+        folders.iter().try_for_each(|folder| catalog.add_prefix_folder(folder).map(drop)).ok()?;
+        catalog.tables().ne(with.tables()).then(|| {
+            *with = catalog.clone();
+            catalog
+        })
     }
 
     pub(crate) fn add(

@@ -49,12 +49,12 @@ pub struct TableArgs {
     #[arg(long, value_name = "DIR")]
     antichess: Vec<PathBuf>,
 
-    /// A folder of prefix files, on a faster disk than the tables. Repeatable
+    /// The folder that `syzring place` has filled, on a faster disk than the tables. Repeatable
     ///
-    /// KRvK.rtbw.prefix holds the first bytes of KRvK.rtbw, any number of them. If it covers the
-    /// table's index, a lookup reads the slow disk only once.
-    #[arg(long, value_name = "DIR")]
-    pub hot_prefix: Vec<PathBuf>,
+    /// There KRvK.rtbw.prefix holds the first bytes of KRvK.rtbw, any number of them, and
+    /// KRvK.rtbw.crc its checksums. The server follows changes to a local folder by itself.
+    #[arg(long, visible_alias = "hot-prefix", value_name = "DIR")]
+    pub flash: Vec<PathBuf>,
 
     /// A folder of checksum files from `syzring seal`, best on a fast disk. Repeatable
     ///
@@ -101,7 +101,7 @@ impl TableArgs {
     /// Every folder that is named, in the order in which a catalog takes them.
     pub(crate) fn folders(&self) -> Vec<(Kind, Location)> {
         let tables = self.variants().map(|(variant, lists)| (Kind::Tables(variant), lists));
-        let companions = [(Kind::Prefixes, &*self.hot_prefix), (Kind::Checksums, &self.checksums)];
+        let companions = [(Kind::Prefixes, &*self.flash), (Kind::Checksums, &self.checksums)];
         let split = |(kind, lists)| locations(lists).map(move |location| (kind, location));
         tables.chain(companions).flat_map(split).collect()
     }

@@ -18,7 +18,7 @@ pub use self::{
 pub const NOTE_PREFIX: &str = "tb:";
 
 /// Whether a line begins as a game does: with a tag, our comment, or a numbered move.
-pub(super) fn begins(line: &[u8]) -> bool {
+pub(crate) fn begins(line: &[u8]) -> bool {
     let digits = line.iter().take_while(|byte| byte.is_ascii_digit()).count();
     let is_numbered = digits > 0 && line[digits..].starts_with(b".");
     let mut words = line[digits..].split(|byte| b". ".contains(byte)).filter(|it| !it.is_empty());

@@ -9,13 +9,15 @@ use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap};
 use syzring_positions::progress;
 use xxhash_rust::xxh3::xxh3_64;
 
-/// Sorted sets of tables, each with the number of requests that need all of it.
-pub type Demands<T> = BTreeMap<Vec<T>, u64>;
+use crate::demand::Demands;
 
-/// How many requests the `chosen` tables answer.
-pub fn answered<T: Ord>(demands: &Demands<T>, chosen: &BTreeSet<T>) -> u64 {
+/// Shares become whole numbers of this many requests, so that they add and subtract exactly.
+const REQUESTS: f64 = 1e12;
+
+/// The share of the requests that the `chosen` tables answer.
+pub fn answered<T: Ord>(demands: &Demands<T>, chosen: &BTreeSet<T>) -> f64 {
     let met = demands.iter().filter(|(tables, _)| tables.iter().all(|it| chosen.contains(it)));
-    met.map(|(_, requests)| requests).sum()
+    met.fold(0.0, |sum, (_, share)| sum + share) / demands.values().sum::<f64>()
 }
 
 /// The tables to have, each of them part of a demand that is met. A table without a price in
@@ -30,11 +32,11 @@ pub fn choose<T: Ord + Copy>(
     let (tables, prices): (Vec<T>, Vec<u64>) = prices.iter().unzip();
     let mut market =
         Market { users: vec![Vec::new(); prices.len()], demands: Vec::new(), prices, budget };
-    for (needs, &requests) in demands {
+    for (needs, share) in demands {
         let needs: Option<Vec<_>> = needs.iter().map(|it| tables.binary_search(it).ok()).collect();
         if let Some(needs) = needs.filter(|it| market.price(it.iter().copied()) <= budget) {
             needs.iter().for_each(|&table| market.users[table].push(market.demands.len()));
-            market.demands.push((needs, requests));
+            market.demands.push((needs, (share * REQUESTS).ceil() as u64));
         }
     }
     let starts = [vec![false; tables.len()], market.shrink()];
@@ -157,7 +159,7 @@ mod tests {
 
     fn chosen(demands: &[(&str, u64)], prices: &[(char, u64)], budget: u64) -> String {
         let demands =
-            demands.iter().map(|&(tables, requests)| (tables.chars().collect(), requests));
+            demands.iter().map(|&(tables, requests)| (tables.chars().collect(), requests as f64));
         let prices = prices.iter().copied().collect();
         choose(&demands.collect(), &prices, budget).into_iter().collect()
     }
@@ -186,12 +188,12 @@ mod tests {
         const TABLES: u32 = 9;
         let subset = |bits: u32| (0..TABLES).filter(move |table| bits >> table & 1 == 1);
         let mut random = fastrand::Rng::with_seed(1);
-        let (mut found, mut best) = (0, 0);
+        let (mut found, mut best) = (0.0, 0.0);
         for _ in 0..100 {
             let prices = (0..TABLES).map(|table| (table, random.u64(0..100))).collect();
             let mut demand = || {
                 let bits = random.u32(..) & random.u32(..);
-                (subset(bits).collect(), random.u64(1..50))
+                (subset(bits).collect(), f64::from(random.u8(1..50)))
             };
             let demands: Demands<_> = (0..15).map(|_| demand()).collect();
             let budget = random.u64(0..400);
@@ -200,8 +202,8 @@ mod tests {
             found += answered(&demands, &chosen);
             let all = (0..1 << TABLES).map(|bits| BTreeSet::from_iter(subset(bits)));
             let fitting = all.filter(|tables| price(&prices, tables) <= budget);
-            best += fitting.map(|tables| answered(&demands, &tables)).max().unwrap();
+            best += fitting.map(|tables| answered(&demands, &tables)).fold(0.0, f64::max);
         }
-        assert!(found * 100 >= best * 97, "{found} of {best}");
+        assert!(found >= best * 0.97, "{found} of {best}");
     }
 }

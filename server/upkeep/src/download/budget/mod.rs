@@ -1,13 +1,11 @@
 //! `--budget`: which tables to get when not all of them fit.
 
 mod cover;
-mod needs;
-mod sample;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,
-    path::Path,
+    path::PathBuf,
 };
 
 use anyhow::ensure;
@@ -22,6 +20,7 @@ use super::{
     layout::{Absent, Layout},
     plan::{Plan, lacking_bytes, plan},
 };
+use crate::demand::{Demands, Sample, needs};
 
 /// What the folder will be like.
 #[derive(Serialize)]
@@ -30,17 +29,12 @@ pub struct Forecast {
     /// What its tables take now.
     present_bytes: u64,
     added_bytes: u64,
-    #[serde(flatten)]
-    traffic: Option<Shares>,
-}
-
-#[derive(Serialize)]
-struct Shares {
+    /// Those of `--traffic`. Without any, the shares are of the estimate.
     requests: u64,
     ignored_lines: u64,
-    /// The least share of the requests that get all that they ask for.
+    /// The share of the requests that get all that they ask for. For positions it is the least.
     answered_share: f64,
-    /// The least share whose own position has a result.
+    /// The share whose own position has a result.
     result_share: f64,
 }
 
@@ -51,7 +45,6 @@ struct Chooser<'a> {
     args: &'a Args,
     folder: &'a Folder,
     layout: &'a Layout,
-    left_bytes: u64,
 }
 
 /// Chooses from the tables that the flags allow, and keeps their order.
@@ -63,12 +56,21 @@ pub fn choose(
 ) -> anyhow::Result<(Vec<TableName>, Forecast)> {
     let (mut tables, present_bytes) = (args.tables(), folder.used_bytes);
     let room_bytes = budget.0.saturating_sub(present_bytes);
-    let mut chooser = Chooser { args, folder, layout, left_bytes: room_bytes };
-    let (chosen, traffic) = match &args.traffic {
-        Some(path) => chooser.for_traffic(&tables, path).map(|it| (it.0, Some(it.1)))?,
-        None => (chooser.fewest_pieces_first(&tables)?, None),
+    let chooser = Chooser { args, folder, layout };
+    let (sample, demands, mut prices) = match args.demand.traffic.as_slice() {
+        [] => chooser.for_estimate(&tables, room_bytes)?,
+        sources => chooser.for_traffic(&tables, sources)?,
     };
     layout.confirm_absences(tables.iter().copied().rfind(|&it| folder.usable(it).is_some()))?;
+
+    // Whole answers come first. What is left goes to the results of the other positions.
+    let (mut chosen, mut added_bytes) = (BTreeSet::new(), 0);
+    for demands in &demands {
+        let bought = cover::choose(demands, &prices, room_bytes - added_bytes);
+        added_bytes += cover::price(&prices, &bought);
+        prices.extend(bought.iter().map(|&table| (table, 0)));
+        chosen.extend(bought);
+    }
     tables.retain(|table| chosen.contains(table));
     ensure!(
         !tables.is_empty(),
@@ -76,73 +78,79 @@ pub fn choose(
         folder.path.display(),
         ByteSize(present_bytes)
     );
-    let added_bytes = room_bytes - chooser.left_bytes;
-    Ok((tables, Forecast { budget_bytes: budget.0, present_bytes, added_bytes, traffic }))
+    let [answered_share, result_share] = demands.map(|it| cover::answered(&it, &chosen));
+    let forecast = Forecast {
+        budget_bytes: budget.0,
+        present_bytes,
+        added_bytes,
+        requests: sample.requests,
+        ignored_lines: sample.ignored_lines,
+        answered_share,
+        result_share,
+    };
+    Ok((tables, forecast))
 }
 
+/// The requests, what they need for whole answers and for results alone, and what that costs.
+type Market = (Sample, [Demands; 2], Prices);
+
 impl Chooser<'_> {
-    /// Stops at the first table that does not fit, so that none is without those that it depends on.
-    fn fewest_pieces_first(&mut self, tables: &[TableName]) -> anyhow::Result<BTreeSet<TableName>> {
-        let stage = |table: &TableName| (table.pieces(), table.metric());
-        let (mut tables, mut chosen) = (tables.to_vec(), BTreeSet::new());
-        tables.sort_by_key(stage);
-        let wdl = |it: TableName| TableName::new(it.variant(), it.material, Metric::Wdl);
-        let mut last = None;
-        for tables in tables.chunk_by(|a, b| stage(a) == stage(b)) {
-            let (is_wdl, mut tables) = (tables[0].metric() == Metric::Wdl, tables.to_vec());
-            tables.retain(|&table| is_wdl || chosen.contains(&wdl(table)));
-            let prices = self.prices(&tables)?;
-            // A mirror that has smaller tables ends here, so it is not asked about thousands more.
-            let has = |table| self.layout.find(table, false).is_ok();
-            if is_wdl && prices.is_empty() && last.take().is_some_and(has) {
+    fn for_estimate(&self, allowed: &[TableName], room_bytes: u64) -> anyhow::Result<Market> {
+        let (mut allowed, mut prices) = (allowed.to_vec(), Prices::new());
+        allowed.sort_by_key(|table| table.pieces());
+        for tables in allowed.chunk_by(|a, b| a.pieces() == b.pieces()) {
+            let (results, mut distances): (Vec<TableName>, Vec<_>) =
+                tables.iter().partition(|table| table.metric == Metric::Wdl);
+            let mut found = self.prices(&results)?;
+            distances.retain(|&it| found.contains_key(&TableName { metric: Metric::Wdl, ..it }));
+            found.extend(self.prices(&distances)?);
+            // The mirror is not asked about thousands more if its tables end here, or if far too few
+            // of these fit for any larger one to be worth its size.
+            let has = |(&table, _): (&TableName, _)| self.layout.find(table, false).is_ok();
+            let has_ended = found.is_empty() && prices.last_key_value().is_some_and(has);
+            let is_spent = cover::price(&found, found.keys()) / 10 > room_bytes;
+            prices.extend(found);
+            if has_ended || is_spent {
                 break;
             }
-            for (table, &bytes) in tables.iter().filter_map(|it| prices.get_key_value(it)) {
-                let Some(left_bytes) = self.left_bytes.checked_sub(bytes) else {
-                    return Ok(chosen);
-                };
-                self.left_bytes = left_bytes;
-                chosen.insert(*table);
-                last = Some(wdl(*table));
-            }
         }
-        Ok(chosen)
+
+        let sample = Sample::estimate(prices.keys().copied());
+        // What is not to be had does not keep the rest of an endgame's tables from being chosen.
+        let demands = self.demands(&sample, |table| prices.contains_key(table));
+        Ok((sample, demands, prices))
     }
 
-    /// Buys whole answers first. What is left goes to the results of the other positions.
-    fn for_traffic(
-        &mut self,
-        allowed: &[TableName],
-        path: &Path,
-    ) -> anyhow::Result<(BTreeSet<TableName>, Shares)> {
-        let sample = sample::read(path, self.args.variant, self.args.wdl_only)?;
-        let allowed = BTreeSet::from_iter(allowed);
-        let is_present = |table: &TableName| self.folder.whole(*table).is_some();
-        let demands = sample.in_full.keys().chain(sample.result.keys());
-        let possible =
-            demands.filter(|it| it.iter().all(|it| allowed.contains(it) || is_present(it)));
-        let mut needed = BTreeSet::new();
-        needed.extend(possible.flatten().copied());
+    fn for_traffic(&self, allowed: &[TableName], sources: &[PathBuf]) -> anyhow::Result<Market> {
+        let sample = Sample::read(sources, &[self.args.variant], self.args.wdl_only)?;
+        let (demands, allowed) = (self.demands(&sample, |_| true), BTreeSet::from_iter(allowed));
+        let is_possible = |it: &TableName| allowed.contains(it) || self.folder.whole(*it).is_some();
+        let sets = demands.iter().flat_map(Demands::keys).filter(|it| it.iter().all(is_possible));
         let (candidates, others): (Vec<_>, Vec<_>) =
-            needed.into_iter().partition(|it| allowed.contains(it));
+            BTreeSet::from_iter(sets.flatten()).into_iter().partition(|it| allowed.contains(it));
         let mut prices = self.prices(&candidates)?;
         prices.extend(others.into_iter().map(|table| (table, 0)));
+        Ok((sample, demands, prices))
+    }
 
-        let mut chosen = BTreeSet::new();
-        for demands in [&sample.in_full, &sample.result] {
-            let tables = cover::choose(demands, &prices, self.left_bytes);
-            self.left_bytes -= cover::price(&prices, &tables);
-            prices.extend(tables.iter().map(|&table| (table, 0)));
-            chosen.extend(tables);
+    /// An endgame needs only those of its tables that `count`.
+    fn demands(&self, sample: &Sample, count: impl Fn(&TableName) -> bool) -> [Demands; 2] {
+        let (mut in_full, mut results) = (sample.probes.clone(), sample.results.clone());
+        for (&(variant, start), share) in &sample.mainlines {
+            *in_full.entry(Vec::from_iter(needs::of_mainline(variant, start))).or_default() +=
+                share;
         }
-        let share = |demands| cover::answered(demands, &chosen) as f64 / sample.sampled as f64;
-        let shares = Shares {
-            requests: sample.requests,
-            ignored_lines: sample.ignored_lines,
-            answered_share: share(&sample.in_full),
-            result_share: share(&sample.result),
-        };
-        Ok((chosen, shares))
+        for (demands, metrics) in
+            [(&mut in_full, self.args.metrics()), (&mut results, &[Metric::Wdl])]
+        {
+            for (&(variant, endgame), share) in &sample.endgames {
+                for (mut tables, part) in needs::of_endgame(variant, endgame, metrics) {
+                    tables.retain(&count);
+                    *demands.entry(tables).or_default() += share * part;
+                }
+            }
+        }
+        [in_full, results]
     }
 
     /// Asks the mirror about those of the tables that the folder lacks. If it fails to answer, so
@@ -179,15 +187,21 @@ impl fmt::Display for Forecast {
         let [budget, present, added] =
             [self.budget_bytes, self.present_bytes, self.added_bytes].map(ByteSize);
         write!(f, "Of the budget of {budget}, the folder takes {present}, and this adds {added}.")?;
-        let Some(shares) = &self.traffic else { return Ok(()) };
         // Rounding down keeps the words true.
         let [answered, result] =
-            [shares.answered_share, shares.result_share].map(|it| (it * 1e3).floor() / 10.0);
-        write!(
-            f,
-            "\nOf {} requests, at least {answered:.1}% will be answered in full, and at least \
-             {result:.1}% will have the position's result. Other lines: {}.",
-            shares.requests, shares.ignored_lines
-        )
+            [self.answered_share, self.result_share].map(|it| (it * 1e3).floor() / 10.0);
+        match self.requests {
+            0 => write!(
+                f,
+                "\nOf the usual requests for endgames of these sizes, about {answered:.0}% will be \
+                 answered in full, and {result:.0}% will have the position's result."
+            ),
+            requests => write!(
+                f,
+                "\nOf {requests} requests, at least {answered:.1}% will be answered in full, and at \
+                 least {result:.1}% will have the position's result. Other lines: {}.",
+                self.ignored_lines
+            ),
+        }
     }
 }

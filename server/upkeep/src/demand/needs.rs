@@ -45,6 +45,34 @@ pub fn of_mainline(variant: Variant, material: Material) -> BTreeSet<TableName> 
     names::tables(variant, endgame, true, &[Metric::Wdl, Metric::Dtz]).into_iter().collect()
 }
 
+/// What the positions of an endgame need, each set with its share of them. Captures may follow each
+/// other to the end, but few positions are near a promotion.
+pub fn of_endgame(
+    variant: Variant,
+    endgame: Material,
+    metrics: &[Metric],
+) -> [(Vec<TableName>, f64); 2] {
+    const NEAR_PROMOTION: f64 = 0.08;
+    let with_captures = |mut open: Vec<Material>| {
+        let mut all = BTreeSet::new();
+        while let Some(material) = open.pop() {
+            if all.insert(material) {
+                open.extend(
+                    material.successors(variant).filter(|it| it.total() < material.total()),
+                );
+            }
+        }
+        let tables =
+            |material| metrics.iter().map(move |&it| TableName::new(variant, material, it));
+        Vec::from_iter(all.into_iter().flat_map(tables))
+    };
+    let promoted = endgame.successors(variant).chain([endgame]).collect();
+    [
+        (with_captures(vec![endgame]), 1.0 - NEAR_PROMOTION),
+        (with_captures(promoted), NEAR_PROMOTION),
+    ]
+}
+
 #[derive(Default)]
 struct Needs {
     tables: BTreeSet<(Material, Metric)>,

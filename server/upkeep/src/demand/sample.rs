@@ -1,0 +1,207 @@
+//! Reads traffic, and works out what its requests need.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    num::NonZeroUsize,
+    path::PathBuf,
+    thread,
+};
+
+use anyhow::ensure;
+use shakmaty::{EnPassantMode, Position, variant::VariantPosition};
+use syzring_engine::{Metric, Scope, TableName, Variant};
+use syzring_files::popularity::popularity;
+use syzring_positions::access_log::{Asked, read_traffic};
+use syzring_syzygy::table::Material;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::needs;
+use crate::{download::names, jobs};
+
+/// Of more positions than this, a random sample stands for all. That bounds time and memory.
+const MAX_POSITIONS: usize = 100_000;
+
+/// Sorted sets of tables, each with the share of the requests that need all of it.
+pub type Demands<T = TableName> = BTreeMap<Vec<T>, f64>;
+
+/// The shares of the probes, the mainlines and the endgames add up to 1.
+#[derive(Default)]
+pub struct Sample {
+    /// The requests that are within the reach of tables. An estimate has none.
+    pub requests: u64,
+    /// All other lines.
+    pub ignored_lines: u64,
+    /// What the probes need for all that they ask.
+    pub probes: Demands,
+    /// What the probes and the mainlines need for the result of the position itself.
+    pub results: Demands,
+    /// Where the mainlines start.
+    pub mainlines: BTreeMap<(Variant, Material), f64>,
+    /// The requests of which only the endgame is known.
+    pub endgames: BTreeMap<(Variant, Material), f64>,
+}
+
+impl Sample {
+    /// The requests that the endgames of these tables can expect.
+    pub fn estimate(tables: impl IntoIterator<Item = TableName>) -> Sample {
+        let estimate =
+            |it: TableName| ((it.variant, it.material), popularity(it.variant, it.material));
+        let mut endgames = BTreeMap::from_iter(tables.into_iter().map(estimate));
+        let sum: f64 = endgames.values().sum();
+        endgames.values_mut().for_each(|share| *share /= sum);
+        Sample { endgames, ..Sample::default() }
+    }
+
+    /// Reads the values of `--traffic`, and keeps the requests of these `variants`. What names no
+    /// variant is of the first. With `wdl_only`, no probe counts as asking for a distance.
+    pub fn read(
+        sources: &[PathBuf],
+        variants: &[Variant],
+        wdl_only: bool,
+    ) -> anyhow::Result<Sample> {
+        let (mut sample, mut kept, mut positions) = (Sample::default(), BTreeMap::new(), 0_u64);
+        let is_in_reach = |it: &Asked| {
+            variants.contains(&it.variant) && needs::is_in_reach(it.variant, &it.position)
+        };
+        for source in sources {
+            let earlier_requests = sample.requests;
+            if source.exists()
+                || !source.to_str().is_some_and(|it| sample.add_names(variants[0], it))
+            {
+                read_traffic(source, variants[0], |entry| match entry {
+                    Ok(asked) if is_in_reach(&asked) => {
+                        // The lowest hashes are a fair sample, and the same one in every run.
+                        (positions, sample.requests) = (positions + 1, sample.requests + 1);
+                        kept.insert(xxh3_64(&positions.to_le_bytes()), asked);
+                        if kept.len() > MAX_POSITIONS {
+                            kept.pop_last();
+                        }
+                    }
+                    Err(line) if sample.add_names(variants[0], line) => {}
+                    _ => sample.ignored_lines += 1,
+                })?;
+            }
+            ensure!(
+                sample.requests > earlier_requests,
+                "{} has no positions that {} tables could hold; expected an access log, games, \
+                 FENs or names of endgames",
+                source.display(),
+                variants[0]
+            );
+        }
+        let requests = sample.requests as f64;
+        sample.endgames.values_mut().for_each(|count| *count /= requests);
+        let share = positions as f64 / kept.len() as f64 / requests;
+        sample.add_positions(kept.values(), share, wdl_only);
+        Ok(sample)
+    }
+
+    /// Counts a line such as `KRPvKR, KQvKR` or `KRPvKR 1200`. Returns whether it is one.
+    fn add_names(&mut self, variant: Variant, line: &str) -> bool {
+        let words = line.split(|it: char| it.is_whitespace() || ",;\"".contains(it));
+        let (mut endgames, mut counts) = (Vec::new(), Vec::new());
+        for word in words.filter(|word| !word.is_empty()) {
+            let of_file = TableName::from_file_name(word).map(|table| table.material);
+            match (word.parse::<u32>(), of_file.or(names::endgame(word).ok())) {
+                (Ok(count), _) => counts.push(count),
+                (_, Some(endgame)) if names::exists(variant, endgame) => endgames.push(endgame),
+                _ => return false,
+            }
+        }
+        let count = match (endgames.len(), counts.as_slice()) {
+            (1.., []) => 1,
+            (1, &[count]) => count,
+            _ => return false,
+        };
+        for endgame in endgames.into_iter().filter(|_| count > 0) {
+            *self.endgames.entry((variant, endgame.normalized())).or_default() += f64::from(count);
+            self.requests += u64::from(count);
+        }
+        true
+    }
+
+    /// Each of the requests has this `share`.
+    fn add_positions<'a>(
+        &mut self,
+        requests: impl Iterator<Item = &'a Asked>,
+        share: f64,
+        wdl_only: bool,
+    ) {
+        // The clocks make no difference to what a request needs.
+        let (mut places, mut groups) =
+            (HashMap::new(), Vec::<(_, &VariantPosition, _, f64)>::new());
+        for &Asked { variant, ref position, scope } in requests {
+            let scope = match wdl_only {
+                true => Some(Scope { moves: scope.is_none_or(|it| it.moves), metric: Metric::Wdl }),
+                false => scope,
+            };
+            let en_passant = position.ep_square(EnPassantMode::Legal);
+            let key = (variant, position.board(), position.turn(), en_passant, scope);
+            let place = *places.entry(key).or_insert_with(|| {
+                groups.push((variant, position, scope, 0.0));
+                groups.len() - 1
+            });
+            groups[place].3 += share;
+        }
+
+        let threads = thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
+        let needs = jobs::map_with_progress(
+            threads,
+            &groups,
+            "positions",
+            |&(variant, position, scope, _)| {
+                let needs = |scope| Vec::from_iter(needs::of_probe(variant, position, scope));
+                (scope.map(needs), needs(Scope { moves: false, metric: Metric::Wdl }))
+            },
+        );
+        for ((variant, position, _, share), (probe, result)) in groups.into_iter().zip(needs) {
+            let endgame = (variant, Material::of(position.board()).normalized());
+            *match probe {
+                Some(tables) => self.probes.entry(tables).or_default(),
+                None => self.mainlines.entry(endgame).or_default(),
+            } += share;
+            *self.results.entry(result).or_default() += share;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sample_of(text: &str) -> anyhow::Result<Sample> {
+        let file = tempfile::NamedTempFile::new()?;
+        std::fs::write(&file, text)?;
+        Sample::read(&[file.path().to_owned()], &[Variant::Standard, Variant::Antichess], false)
+    }
+
+    fn endgames(sample: &Sample) -> Vec<(String, f64)> {
+        sample.endgames.iter().map(|((_, endgame), share)| (endgame.to_string(), *share)).collect()
+    }
+
+    #[test]
+    fn names_may_come_in_lists_and_with_counts() {
+        let expected = [("KRvK".to_owned(), 0.75), ("KQvK".to_owned(), 0.25)];
+        for text in [
+            "KRvK\nkrvk\nKvKR KQvK",
+            "\u{feff}endgame,games\r\n\"KRvK\",30\r\n\"KQvK\",10\r\nKPvK,0\r\n",
+            "      3 KRvK.rtbw\n      1 KQvK.rtbz\nKRRRvKRRR\nKRvK 1 2\n",
+            "KRvK\t3\nKQvK\t1",
+        ] {
+            assert_eq!(endgames(&sample_of(text).unwrap()), expected, "{text}");
+        }
+        let flags = ["KRvK,KQvK", "KRvK", "KRvK"].map(PathBuf::from);
+        assert_eq!(endgames(&Sample::read(&flags, &[Variant::Standard], false).unwrap()), expected);
+        assert!(sample_of("KRvK 0\nnothing").is_err());
+    }
+
+    #[test]
+    fn each_position_of_a_game_counts_in_its_own_variant() {
+        let games = "; exported\n[Event \"a\"]\n[FEN \"8/8/8/8/8/4k3/8/5K1Q w\"]\n\n1. Qh2 Kd3 *\n\n\
+                     [Variant \"Antichess\"]\n[FEN \"8/8/8/8/8/4k3/8/7Q w\"]\n\n*\n\n1. e4 e5 *";
+        let sample = sample_of(games).unwrap();
+        let results = sample.results.iter().map(|(tables, share)| (tables[0].to_string(), *share));
+        let expected = [("KQvK.rtbw".to_owned(), 0.75), ("KvQ.gtbw".to_owned(), 0.25)];
+        assert_eq!((sample.requests, Vec::from_iter(results)), (4, expected.into()));
+    }
+}

@@ -1,0 +1,52 @@
+//! A table's checksum file on flash. It is copied if the table has one elsewhere, and else made.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use syzring_files::verify::{Pass, SealFolder};
+use syzring_syzygy::table::{checksum::Checksum, seal};
+
+use crate::{
+    check::Check,
+    files::Table,
+    jobs::Progress,
+    partial::{self, Partial},
+    sealing::{self, Sealer},
+    version,
+};
+
+/// The checksum files that may spare the table a pass, as far as their size and date tell.
+pub fn at_hand(table: &Table, target: &Path) -> impl Iterator<Item = PathBuf> {
+    let own = SealFolder::usual().map(|folder| folder.seal_path(table.name));
+    [target.to_owned(), seal::path_beside(&table.path)].into_iter().chain(own).filter(|path| {
+        partial::existing_bytes(path) == seal::file_bytes(table.bytes)
+            && version::is_newer(&table.path, path).is_ok_and(|it| !it)
+    })
+}
+
+/// Makes `target` a sound checksum file of the table, and says what it did. Gives `None` for a table
+/// that was written without an embedded checksum, which nothing could vouch for.
+pub fn update(
+    sealer: &Sealer,
+    table: &Table,
+    target: &Path,
+    progress: &mut Progress,
+) -> anyhow::Result<Option<&'static str>> {
+    let subject = Check::open(Pass::verifying, table.name, &table.path, None)?.pass.subject();
+    if subject.trailer == Checksum::NONE.0 {
+        return Ok(None);
+    }
+    match at_hand(table, target).find(|path| sealing::check_file(path, &subject).is_ok()) {
+        None => sealer.seal(table, target, progress).map(Some),
+        Some(found) if found == target => Ok(Some("up to date")),
+        Some(found) => {
+            let mut file = Partial::open(target)?;
+            file.truncate(0)?;
+            file.append(&fs::read(found)?)?;
+            sealing::check_file(&Partial::path_for(target), &subject)?;
+            file.commit().map(|()| Some("sealed"))
+        }
+    }
+}
