@@ -14,6 +14,8 @@ work=$(mktemp -d)
 chmod 755 "$work"
 # No check sees the checksum files that an earlier one has made.
 export XDG_CACHE_HOME=$work/xdg-cache
+# Nor the settings of this machine.
+export SYZRING_CONFIG=
 clean_up() {
   local job
   for job in $(jobs -p); do

@@ -2,11 +2,15 @@
 
 use std::{
     env,
+    ffi::OsString,
     io::{self, Write},
     process::ExitCode,
 };
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{
+    CommandFactory, FromArgMatches, Parser, Subcommand,
+    error::{ContextKind, ContextValue, ErrorKind},
+};
 use syzring_upkeep::{download, prefix, seal, verify};
 use tracing::Level;
 
@@ -14,11 +18,12 @@ use crate::{
     commands::{doctor, label, manual, probe, report, serve},
     observe::log,
     query::sources,
+    settings::{self, Source},
 };
 
 /// A Syzygy chess tablebase server on io_uring.
 ///
-/// With no command it serves HTTP. With no folders it serves its own data folder, in which it
+/// With no command it serves HTTP. Its flags can also stand in /etc/syzring.toml. With no folders it serves its own data folder, in which it
 /// first generates the 3-piece tables.
 #[derive(Parser)]
 #[command(name = "syzring", version, args_conflicts_with_subcommands = true)]
@@ -53,10 +58,32 @@ enum Command {
     Manual(manual::Command),
 }
 
+pub(crate) fn definitions() -> clap::Command {
+    settings::with_flag(Cli::command())
+}
+
+/// Parses a command line, after adding the settings file to it.
+fn parse(words: &mut Vec<OsString>) -> Result<(Cli, Option<Source>), clap::Error> {
+    let (definitions, typed) = (definitions(), words.len());
+    let source = settings::add_to(words, &definitions, settings::default_file())
+        .map_err(|error| clap::Error::raw(ErrorKind::InvalidValue, format!("{error:#}\n")))?;
+    let matches = definitions.try_get_matches_from(&*words).map_err(|mut error| {
+        if let Some(source) = source.as_ref().filter(|_| words.len() > typed) {
+            let tip = format!("the flags include the {source}");
+            error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+        }
+        error
+    })?;
+    Ok((Cli::from_arg_matches(&matches)?, source))
+}
+
 /// Runs the command that the process's arguments name.
 pub fn run() -> ExitCode {
-    let cli = match Cli::try_parse().map_err(|error| (error.to_string(), error)) {
-        Ok(cli) => cli,
+    let mut words = Vec::from_iter(env::args_os());
+    let parsed = parse(&mut words);
+    let without_logins = |message: &str| without_logins(message, &words);
+    let (cli, settings) = match parsed.map_err(|error| (error.to_string(), error)) {
+        Ok(parsed) => parsed,
         Err((text, error)) if without_logins(&text) == text => error.exit(),
         Err((text, _)) => {
             let _ = write!(io::stderr(), "{}", without_logins(&text));
@@ -64,6 +91,9 @@ pub fn run() -> ExitCode {
         }
     };
     log::init(if cli.command.is_none() { Level::INFO } else { Level::WARN });
+    if let Some(source) = &settings {
+        tracing::info!("{source}");
+    }
     let outcome = match cli.command {
         None => serve::run(cli.serve),
         Some(Command::Probe(args)) => probe::run(*args),
@@ -73,9 +103,9 @@ pub fn run() -> ExitCode {
         Some(Command::Prefix(args)) => prefix::run(&args),
         Some(Command::Verify(args)) => verify::run(&args),
         Some(Command::Seal(args)) => seal::run(&args),
-        Some(Command::Doctor(args)) => doctor::run(*args),
+        Some(Command::Doctor(args)) => doctor::run(*args, settings),
         Some(Command::NativeHelper(args)) => sources::run_helper(args),
-        Some(Command::Manual(command)) => manual::run(command, Cli::command()),
+        Some(Command::Manual(command)) => manual::run(command, definitions()),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
@@ -89,9 +119,9 @@ pub fn run() -> ExitCode {
 }
 
 /// An address that stands in the wrong place is quoted like any other bad argument. This hides the
-/// user names and passwords of all those on the command line.
-fn without_logins(message: &str) -> String {
-    env::args_os().fold(message.to_owned(), |message, argument| {
+/// user names and passwords of all those in `words`.
+fn without_logins(message: &str, words: &[OsString]) -> String {
+    words.iter().fold(message.to_owned(), |message, argument| {
         let argument = argument.to_string_lossy();
         match argument.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@')) {
             Some((login, _)) => message.replace(&format!("://{login}@"), "://***@"),
@@ -110,12 +140,11 @@ mod tests {
 
     #[test]
     fn the_manuals_command_lines_are_accepted() {
-        syzring_fixtures::manual::assert_commands_parse(
-            "syzring",
-            |words| match Cli::try_parse_from(words) {
+        syzring_fixtures::manual::assert_commands_parse("syzring", |words| {
+            match definitions().try_get_matches_from(words) {
                 Err(error) if error.use_stderr() => Err(error.to_string()),
                 _ => Ok(()),
-            },
-        );
+            }
+        });
     }
 }

@@ -13,6 +13,7 @@
 //! | `observe` | the log, the access log and the metrics |
 //! | `http` | from a request to a reply, without sockets |
 //! | `serve` | listeners, workers, connections, signals, and the routes as a service |
+//! | `settings` | the settings file, which adds to the command line |
 //! | `commands` | one file or folder for each command, with its flags |
 //! | `cli` | which command runs, and how it ends |
 
@@ -22,6 +23,7 @@ mod http;
 mod observe;
 mod query;
 mod serve;
+mod settings;
 mod util;
 
 pub use cli::run;

@@ -3,7 +3,7 @@
 use syzring_upkeep::doctor;
 
 use super::serve::{self, rehearsal};
-use crate::util::descriptors;
+use crate::{settings::Source, util::descriptors};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -16,10 +16,13 @@ pub struct Args {
     server: serve::Args,
 }
 
-pub fn run(Args { json, server }: Args) -> anyhow::Result<()> {
+pub fn run(Args { json, server }: Args, settings: Option<Source>) -> anyhow::Result<()> {
     let (mut config, max_descriptors) = (server.config(), descriptors::raise_limit());
     let mut findings =
         doctor::examine(&server.tables(), &server.scrub, &mut config, max_descriptors)?;
+    if let Some(source) = settings {
+        findings.ok("flags", source);
+    }
 
     let obstacles = rehearsal::obstacles(server, config);
     if obstacles.is_empty() {

@@ -16,5 +16,6 @@ mod mirrors;
 mod older_state;
 mod prefix;
 mod scrub;
+mod settings;
 mod support;
 mod trust;

@@ -35,11 +35,12 @@ pub fn probe_path(fen: &str) -> String {
     format!("/standard?fen={}", form_urlencoded::byte_serialize(fen.as_bytes()).collect::<String>())
 }
 
-/// `program`, in surroundings where a plain `syzring` finds the generated tables.
+/// `program`, in surroundings where a plain `syzring` finds the generated tables and no settings.
 pub fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     command
         .env("XDG_DATA_HOME", syzring_fixtures::data_home())
+        .env("SYZRING_CONFIG", "")
         .env_remove("RUST_LOG")
         .stdin(Stdio::null());
     // No folder can be made here, so no test sees the checksum files of another.

@@ -14,7 +14,7 @@ pub enum Location {
 }
 
 /// A path that exists is left whole, even if it has a colon in its name.
-pub(crate) fn locations(lists: &[PathBuf]) -> impl Iterator<Item = Location> {
+pub fn locations(lists: &[PathBuf]) -> impl Iterator<Item = Location> {
     lists.iter().flat_map(|list| {
         let parts = split(list.as_os_str().as_bytes());
         if list.exists() || parts.is_empty() { vec![Location::Local(list.clone())] } else { parts }
