@@ -65,6 +65,12 @@ impl Answer {
     }
 }
 
+/// What decides the place of each move in a reply. Two moves tie if theirs are equal.
+pub fn ranks(request: &Request, body: &[u8]) -> Vec<u64> {
+    let root = serde_json::from_slice::<Node>(body).unwrap_or_default();
+    root.moves.iter().map(|child| hash(child.rank(request.board.as_ref()))).collect()
+}
+
 /// A position, a move or a step of a mainline. Each has only some of these fields.
 #[derive(Default, Deserialize, Hash)]
 #[serde(default)]

@@ -7,14 +7,16 @@
 use std::{
     collections::BTreeMap,
     num::{NonZeroU16, NonZeroU64},
+    ops::Range,
     pin::pin,
     thread,
     time::{Duration, Instant},
 };
 
 use anyhow::{Result, ensure};
+use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
-use hyper::HeaderMap;
+use hyper::{HeaderMap, Response};
 use indicatif::{ProgressBar, ProgressStyle};
 use tokio::sync::mpsc;
 
@@ -22,7 +24,7 @@ use crate::{
     answer::{Answer, Digest},
     client::{BaseUrl, Client},
     samples::Sample,
-    workload::{self, Request},
+    workload::Request,
 };
 
 /// An open loop has at most this many requests in flight. A request that has to wait for one of
@@ -57,15 +59,32 @@ impl Timing {
         requests: &[Request],
         pace: Pace,
         label: &str,
-        mut on_start: impl FnMut(),
+        on_start: impl FnMut(),
     ) -> Result<Outcome> {
-        let first = self.warm_up_of(requests.len());
+        let is_open = matches!(pace, Pace::Schedule(_));
+        let ask = asking(client, requests);
+        let (warm_up, counted) = self.send(requests.len(), pace, label, on_start, ask).await?;
+        let start_ms = counted.first().map_or(0.0, |reply| reply.sample.due_ms);
+        let ends_ms = warm_up.iter().map(|it| it.sample.due_ms + it.sample.latency_ms);
+        let carried_over = ends_ms.filter(|&end_ms| is_open && end_ms > start_ms).count();
+        Ok(Outcome { carried_over, ..Outcome::new(counted)? })
+    }
+
+    /// Has `ask` make this many requests. Returns the replies of the warm-up, and the others.
+    pub async fn send(
+        &self,
+        requests: usize,
+        pace: Pace,
+        label: &str,
+        mut on_start: impl FnMut(),
+        ask: impl Ask,
+    ) -> Result<(Vec<Reply>, Vec<Reply>)> {
+        let first = self.warm_up_of(requests);
         match pace {
             Pace::Clients(clients) => {
-                let (warm_up, counted) = requests.split_at(first);
-                closed_loop(client, warm_up, clients, "warming up").await;
+                let warm_up = in_shares(0..first, clients, "warming up", &ask).await;
                 on_start();
-                Outcome::new(closed_loop(client, counted, clients, label).await)
+                Ok((warm_up, in_shares(first..requests, clients, label, &ask).await))
             }
             // There is no pause after the warm-up, so the queue that it has built up is still there.
             Pace::Schedule(schedule) => {
@@ -74,12 +93,9 @@ impl Timing {
                         on_start();
                     }
                 };
-                let mut warm_up = open_loop(client, requests, schedule, label, on_due).await?;
+                let mut warm_up = open_loop(schedule, label, on_due, &ask).await?;
                 let counted = warm_up.split_off(first);
-                let start_ms = counted.first().map_or(0.0, |reply| reply.sample.due_ms);
-                let ends_ms = warm_up.iter().map(|it| it.sample.due_ms + it.sample.latency_ms);
-                let carried_over = ends_ms.filter(|&end_ms| end_ms > start_ms).count();
-                Ok(Outcome { carried_over, ..Outcome::new(counted)? })
+                Ok((warm_up, counted))
             }
         }
     }
@@ -121,6 +137,19 @@ pub struct Reply {
     is_from_memory: Option<bool>,
     /// What the server said, or why there was no reply.
     answer: Result<Answer>,
+}
+
+impl Reply {
+    pub fn new(
+        index: usize,
+        request: &Request,
+        (sample, reply): (Sample, Result<Response<Bytes>>),
+    ) -> Reply {
+        let is_excused = request.excuses(sample.status);
+        let is_from_memory = reply.as_ref().ok().and_then(|reply| is_from_memory(reply.headers()));
+        let answer = reply.map(|reply| Answer::new(request, sample.status, reply.body()));
+        Reply { index, sample, is_excused, is_from_memory, answer }
+    }
 }
 
 /// What came of all the requests of a run.
@@ -168,13 +197,24 @@ impl Outcome {
     }
 }
 
-async fn ask(
+/// Makes one request, given its place in the workload, the start of the run and when it was due.
+pub trait Ask: AsyncFn(usize, Instant, Duration) -> Reply {}
+
+impl<F: AsyncFn(usize, Instant, Duration) -> Reply> Ask for F {}
+
+fn asking(client: &Client, requests: &[Request]) -> impl Ask {
+    async move |index: usize, start, due| {
+        Reply::new(index, &requests[index], time(client, &requests[index], start, due).await)
+    }
+}
+
+/// Sends a request, and times it from when it was due.
+pub async fn time(
     client: &Client,
-    index: usize,
     request: &Request,
     start: Instant,
     due: Duration,
-) -> Reply {
+) -> (Sample, Result<Response<Bytes>>) {
     let reply = client.get(&request.path).await;
     let sample = Sample {
         due_ms: due.as_secs_f64() * 1e3,
@@ -182,10 +222,7 @@ async fn ask(
         status: reply.as_ref().map_or(0, |reply| reply.status().as_u16()),
         path: request.path.to_string(),
     };
-    let is_excused = request.may_be_refused && workload::is_refusal(sample.status);
-    let is_from_memory = reply.as_ref().ok().and_then(|reply| is_from_memory(reply.headers()));
-    let answer = reply.map(|reply| Answer::new(request, sample.status, reply.body()));
-    Reply { index, sample, is_excused, is_from_memory, answer }
+    (sample, reply)
 }
 
 /// Reads the `Server-Timing` header of syzring, or of our Varnish configuration before it.
@@ -197,16 +234,26 @@ fn is_from_memory(headers: &HeaderMap) -> Option<bool> {
     })
 }
 
-/// Gives each client a consecutive share, which keeps one person's analysis in its order.
+/// Sends all the requests, with no warm-up.
 pub async fn closed_loop(
     client: &Client,
     requests: &[Request],
     clients: NonZeroU16,
     label: &str,
 ) -> Vec<Reply> {
+    in_shares(0..requests.len(), clients, label, &asking(client, requests)).await
+}
+
+/// Gives each client a consecutive share, which keeps one person's analysis in its order.
+async fn in_shares(
+    requests: Range<usize>,
+    clients: NonZeroU16,
+    label: &str,
+    ask: &impl Ask,
+) -> Vec<Reply> {
     let (clients, start) = (usize::from(clients.get()), Instant::now());
-    let share_start = |number| requests.len() * number / clients;
-    let ask_now = |index| ask(client, index, &requests[index], start, start.elapsed());
+    let share_start = |number| requests.start + requests.len() * number / clients;
+    let ask_now = |index| ask(index, start, start.elapsed());
     let shares = (0..clients).map(|number| share_start(number)..share_start(number + 1));
     let replies = shares.map(|share| Box::pin(stream::iter(share).then(ask_now)));
     collect(stream::select_all(replies), requests.len(), label).await
@@ -215,12 +262,12 @@ pub async fn closed_loop(
 /// Sends each request when the schedule says, whether or not the earlier ones have been answered.
 /// `on_due` gets each request's place just before it is sent.
 async fn open_loop(
-    client: &Client,
-    requests: &[Request],
     schedule: Vec<Duration>,
     label: &str,
     mut on_due: impl FnMut(usize),
+    ask: &impl Ask,
 ) -> Result<Vec<Reply>> {
+    let total = schedule.len();
     let (sender, mut fallen_due) = mpsc::channel(MAX_CONNECTIONS);
     // A thread keeps the time, because tokio's timer would add a millisecond to every request.
     thread::Builder::new().spawn(move || {
@@ -232,9 +279,9 @@ async fn open_loop(
     })?;
     let replies = stream::poll_fn(|context| fallen_due.poll_recv(context))
         .inspect(|&(index, ..)| on_due(index))
-        .map(|(index, start, due)| ask(client, index, &requests[index], start, due))
+        .map(|(index, start, due)| ask(index, start, due))
         .buffer_unordered(MAX_CONNECTIONS);
-    Ok(collect(replies, requests.len(), label).await)
+    Ok(collect(replies, total, label).await)
 }
 
 /// Gathers the replies in the order of their requests, and shows progress on a terminal.

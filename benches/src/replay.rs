@@ -3,12 +3,14 @@
 use std::{num::NonZeroU16, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, ensure};
+use serde_json::json;
 
 use crate::{
     client::BaseUrl,
     load::{Outcome, Pace, Timing, poisson_schedule, positive},
     output,
-    samples::{self, Figure, Percent},
+    rehearsal::Rehearsal,
+    samples::{self, Figure, PERCENTILES, Percent},
     workload::{self, Workload},
 };
 
@@ -16,6 +18,9 @@ use crate::{
 pub struct Args {
     /// The server, such as `http://127.0.0.1:9000`
     url: BaseUrl,
+    /// Also ask this server, list the answers that differ, and compare the latencies. Fails if any differ
+    #[arg(long, value_name = "OLD")]
+    against: Option<BaseUrl>,
     #[command(flatten)]
     workload: Workload,
     /// A folder of tables, whose endgames the generated positions stay within. Repeatable
@@ -32,9 +37,12 @@ pub struct Args {
     speed: Option<f64>,
     #[command(flatten)]
     timing: Timing,
-    /// Write one row for each measured request, for `plot`
+    /// Write one row for each measured request, for `plot`. With --against, one for each comparison
     #[arg(long, value_name = "FILE")]
     csv: Option<PathBuf>,
+    /// Print the results as one JSON object
+    #[arg(long)]
+    json: bool,
 }
 
 pub async fn run(args: Args) -> Result<()> {
@@ -47,15 +55,26 @@ pub async fn run(args: Args) -> Result<()> {
         (None, None) => Pace::Clients(args.clients),
     };
     let client = args.timing.client(args.url);
-    client.ping().await?;
+    let old = args.against.map(|url| args.timing.client(url));
+    for client in old.iter().chain([&client]) {
+        client.ping().await?;
+    }
     output::reserve(args.csv.as_slice(), args.workload.requests.as_slice())?;
 
+    if let Some(old) = &old {
+        let rehearsal = Rehearsal::run([&client, old], &requests, &args.timing, pace).await?;
+        if let Some(path) = &args.csv {
+            rehearsal.write_csv(path)?;
+        }
+        rehearsal.print(args.json)?;
+        return rehearsal.verdict();
+    }
     let outcome = args.timing.measure(&client, &requests, pace, "measuring", || ()).await?;
 
     if let Some(path) = &args.csv {
         samples::write_csv(path, &outcome.samples)?;
     }
-    output::print_lines(&lines(&outcome))?;
+    output::print_lines(&if args.json { vec![json(&outcome)] } else { lines(&outcome) })?;
     ensure!(outcome.failed() < outcome.samples.len(), "every request failed");
     Ok(())
 }
@@ -63,6 +82,21 @@ pub async fn run(args: Args) -> Result<()> {
 fn scale(schedule: &[Duration], speed: f64) -> Result<Vec<Duration>> {
     let scaled = schedule.iter().map(|due| Duration::try_from_secs_f64(due.as_secs_f64() / speed));
     scaled.collect::<Result<_, _>>().context("the times in the log are too far apart")
+}
+
+fn json(outcome: &Outcome) -> String {
+    let figures = json!({
+        "requests": outcome.samples.len() + outcome.excused,
+        "statuses": outcome.statuses,
+        "unknown": outcome.unknown,
+        "excused": outcome.excused,
+        "failed": outcome.failed(),
+        "answers_per_second": samples::rate(&outcome.samples),
+        "from_memory": outcome.from_memory,
+        "latency_ms": samples::percentiles_json(&outcome.samples),
+        "digest": format!("{:016x}", outcome.digest.everything),
+    });
+    figures.to_string()
 }
 
 fn lines(outcome: &Outcome) -> Vec<String> {
@@ -85,9 +119,9 @@ fn lines(outcome: &Outcome) -> Vec<String> {
         Some(share) => format!("from memory {} (answered without a read)", Percent(share)),
         None => "from memory unknown (the server does not tell)".to_owned(),
     });
-    let shares = [500, 900, 950, 990, 999, 1000];
+    let shares = PERCENTILES.map(|(_, share)| share);
     let percentiles = samples::percentiles_ms(&outcome.samples, shares);
-    for (name, ms) in ["p50", "p90", "p95", "p99", "p99.9", "max"].into_iter().zip(percentiles) {
+    for ((name, _), ms) in PERCENTILES.into_iter().zip(percentiles) {
         lines.push(format!("{:12}{}", format!("{name} ms"), Figure(ms)));
     }
     if let Some(note) = samples::thin_note(outcome.samples.len(), &shares) {

@@ -8,9 +8,14 @@ use std::{fmt, fs::File, io::Write, path::Path, time::Duration};
 use anyhow::{Context, Result, ensure};
 use csv::{QuoteStyle, WriterBuilder};
 use serde::Deserialize;
+use serde_json::Value;
 use syzring::Latencies;
 
 const CSV_COLUMNS: [&str; 4] = ["due_ms", "latency_ms", "status", "path"];
+
+/// The percentiles that `replay` reports, each with its number of thousandths.
+pub const PERCENTILES: [(&str, u64); 6] =
+    [("p50", 500), ("p90", 900), ("p95", 950), ("p99", 990), ("p99.9", 999), ("max", 1000)];
 
 /// A percentile with fewer requests than this beyond it is *thin*: it says more about those few
 /// than about the server. With ten, the share that is truly slower is known within a factor of two.
@@ -76,6 +81,13 @@ pub fn rate(samples: &[Sample]) -> f64 {
 pub fn percentiles_ms<const N: usize>(samples: &[Sample], per_mille: [u64; N]) -> [f64; N] {
     let latencies = latencies(samples);
     per_mille.map(|share| percentile_ms(&latencies, share))
+}
+
+/// The [`PERCENTILES`] by name. One that falls on a failed request is `null`.
+pub fn percentiles_json(samples: &[Sample]) -> Value {
+    let latencies = latencies(samples);
+    let rounded = |share| (percentile_ms(&latencies, share) * 1e3).round() / 1e3;
+    Value::from_iter(PERCENTILES.map(|(name, share)| (name, rounded(share))))
 }
 
 pub fn latencies(samples: &[Sample]) -> Latencies {

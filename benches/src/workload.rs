@@ -133,10 +133,15 @@ impl Request {
             logged_at: entry.time.as_deref().and_then(parse_time),
         })
     }
+
+    /// Whether this status is a refusal that a sound server may give.
+    pub fn excuses(&self, status: u16) -> bool {
+        self.may_be_refused && is_refusal(status)
+    }
 }
 
 /// Whether an HTTP status says that the request is faulty, or that the tables lack its position.
-pub fn is_refusal(status: u16) -> bool {
+fn is_refusal(status: u16) -> bool {
     matches!(status, 400 | 404)
 }
 

@@ -19,7 +19,7 @@ fn replay(mock: &Mock, lines: &[String]) -> (String, Vec<String>) {
     (summary, folder.read("run.csv").lines().skip(1).map(str::to_owned).collect())
 }
 
-fn logged(target: &str, status: u16) -> String {
+pub fn logged(target: &str, status: u16) -> String {
     json!({ "path": target, "status": status }).to_string()
 }
 
@@ -74,10 +74,10 @@ fn a_refusal_with_good_reason_is_reported_and_left_out_of_the_figures() {
 }
 
 /// White can take a rook on c6 and a pawn en passant on e6, or a pawn on a6.
-const CAPTURES: &str = "7k/8/p1r5/1P1Pp3/8/8/8/K7 w - e6 0 1";
+pub const CAPTURES: &str = "7k/8/p1r5/1P1Pp3/8/8/8/K7 w - e6 0 1";
 
 /// A made-up reply for [`CAPTURES`]. The second and third moves tie, and so do the last two.
-fn reply() -> Value {
+pub fn reply() -> Value {
     let child = |uci, conversion, dtz, category| {
         json!({"uci": uci, "conversion": conversion, "zeroing": conversion, "dtz": dtz,
             "category": category})
@@ -97,12 +97,12 @@ fn digest(reply: Value) -> String {
     figure(&replay(&mock, &[CAPTURES.to_owned()]).0, "digest").to_owned()
 }
 
-fn with(mut reply: Value, pointer: &str, value: Value) -> Value {
+pub fn with(mut reply: Value, pointer: &str, value: Value) -> Value {
     *reply.pointer_mut(pointer).unwrap() = value;
     reply
 }
 
-fn with_moves_swapped(a: usize, b: usize) -> Value {
+pub fn with_moves_swapped(a: usize, b: usize) -> Value {
     let mut reply = reply();
     reply["moves"].as_array_mut().unwrap().swap(a, b);
     reply

@@ -8,6 +8,7 @@ mod head_travel;
 mod in_memory;
 mod model;
 mod output;
+mod rehearsal;
 mod replay;
 mod simulate;
 mod study;
