@@ -8,7 +8,8 @@ backend syzring {
     .connect_timeout = 1s;
     .first_byte_timeout = 120s;
     .probe = {
-        .url = "/ready";
+        # A server with --monitoring-bind has no /ready here, and our proxies hide /monitor.
+        .url = "/openapi.json";
         .interval = 1s;
         .window = 5;
         .threshold = 3;
