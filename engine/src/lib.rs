@@ -46,7 +46,7 @@ mod store;
 pub use api::{Bulk, Call, Engine, LocalEngine, Prober, Tablebase, Wait};
 pub use config::{Backend, Config, IoPriority, Speculate};
 pub use io::Storage;
-pub use request::{Cost, ReadTrace, Request};
+pub use request::{Cost, Delay, ReadTrace, Request, Timeline};
 pub use schedule::{Order, ParseSettingError};
 pub use shakmaty;
 pub use store::{Damage, DeviceStatistics, RemoteStatistics, ScrubTurn, Statistics};

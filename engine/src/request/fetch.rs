@@ -181,7 +181,7 @@ impl Fetcher<'_> {
             None if file.listing.is_remote() => None,
             None if self.store.opener.is_some() => {
                 let miss = self.miss.get_or_insert_default();
-                let opened = miss.open(file, !reason.speculative).ok_or(Stop::Pending)?;
+                let opened = miss.open(file, reason).ok_or(Stop::Pending)?;
                 let fail = |error| self.fail(reason.table, file, 0, Fault::Unreadable(error));
                 Some(opened.map_err(fail)?)
             }

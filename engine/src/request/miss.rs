@@ -14,6 +14,7 @@ use std::{io, sync::Arc, time::Instant};
 use rustc_hash::FxHashMap;
 use syzring_syzygy::table::{Purpose, TableName};
 
+use super::Timeline;
 use crate::{
     io::Descriptor,
     schedule::{FileId, SegmentKey},
@@ -54,6 +55,8 @@ pub struct Miss {
     /// The round of the reads that arrived last. Whatever the next attempt lacks is taken to depend
     /// on them.
     pub round: u32,
+    /// Where its waits are noted, if its request is timed.
+    pub timeline: Option<Arc<Timeline>>,
 }
 
 /// Why bytes are wanted.
@@ -127,11 +130,12 @@ impl Lacking {
 
 pub struct ClosedFile {
     pub file: Arc<File>,
+    pub table: TableName,
     pub opening: Opening,
     /// Whether the current attempt has lacked it, and if so whether for more than speculation.
     pub is_needed: Option<bool>,
-    /// Whether its device counts the question among those that wait.
-    pub is_awaited: bool,
+    /// Since when its device has counted the question among those that wait, if it does.
+    pub awaited_since: Option<Instant>,
 }
 
 pub enum Opening {
@@ -203,18 +207,19 @@ impl Miss {
     }
 
     /// A descriptor for a file that is closed, or `None` until the file has been opened.
-    pub fn open(&mut self, file: &Arc<File>, is_needed: bool) -> Option<SharedResult<Descriptor>> {
+    pub fn open(&mut self, file: &Arc<File>, reason: Reason) -> Option<SharedResult<Descriptor>> {
         let closed = self.files.entry(file.id).or_insert_with(|| ClosedFile {
             file: Arc::clone(file),
+            table: reason.table,
             opening: Opening::NotAsked,
             is_needed: None,
-            is_awaited: false,
+            awaited_since: None,
         });
         match &closed.opening {
             Opening::Open(descriptor) => Some(Ok(Arc::clone(descriptor))),
             Opening::Failed(error) => Some(Err(Arc::clone(error))),
             _ => {
-                closed.is_needed = closed.is_needed.max(Some(is_needed));
+                closed.is_needed = closed.is_needed.max(Some(!reason.speculative));
                 None
             }
         }

@@ -25,6 +25,7 @@ mod quiet_moves;
 mod source;
 mod thread;
 mod time_slice;
+mod timeline;
 mod wait;
 mod worker;
 
@@ -47,6 +48,7 @@ use syzring_syzygy::{
 };
 pub use thread::ThreadState;
 pub use time_slice::TimeSlice;
+pub use timeline::{Delay, Timeline};
 pub use worker::Worker;
 
 use self::{cost::Trace, lookup::Attempt, miss::Miss, question::ForDiskOrder};
@@ -82,6 +84,9 @@ pub struct Request {
     /// How many of its reads were of a table on a slow device.
     slow_reads: u32,
     trace: Option<Box<Trace>>,
+    /// The first wait turns this into `timeline`.
+    get_timeline: Option<Box<dyn FnOnce() -> Arc<Timeline>>>,
+    timeline: Option<Arc<Timeline>>,
 }
 
 /// What is chosen for a request before it asks.
@@ -128,6 +133,8 @@ impl Request {
             cost: Cost::default(),
             slow_reads: 0,
             trace: None,
+            get_timeline: None,
+            timeline: None,
         }
     }
 
@@ -207,6 +214,19 @@ impl Request {
     pub fn traced(mut self) -> Request {
         self.trace = Some(Box::new(Trace { start: now(), reads: Vec::new() }));
         self
+    }
+
+    /// Notes its waits in a [`Timeline`], which tells why it was slow even if it is dropped. It calls
+    /// `get` when it first has to wait, so a request that is answered from memory needs none.
+    #[must_use]
+    pub fn timed(mut self, get: impl FnOnce() -> Arc<Timeline> + 'static) -> Request {
+        self.get_timeline = Some(Box::new(get));
+        self
+    }
+
+    /// The timeline of a [timed](Request::timed) request, once it has had to wait.
+    pub fn timeline(&self) -> Option<&Arc<Timeline>> {
+        self.timeline.as_ref()
     }
 
     /// What the questions so far have cost.

@@ -8,6 +8,7 @@ use syzring_syzygy::{ProbeError, table::Purpose};
 use super::{
     Request,
     miss::{Guess, Lacking, Miss, Opening, Parts, Queued, Segment, State},
+    timeline::{Awaited, Wait},
 };
 use crate::{
     schedule::{Class, SegmentKey, Standing, Want},
@@ -29,6 +30,10 @@ impl Miss {
         }
         if self.inbox.is_none() {
             self.round = request.cost.rounds;
+            if let Some(get) = request.get_timeline.take() {
+                request.timeline = Some(get());
+            }
+            self.timeline.clone_from(&request.timeline);
         }
         let inbox = Arc::clone(self.inbox.get_or_insert_with(|| request.new_inbox()));
         self.end_attempt();
@@ -47,6 +52,9 @@ impl Miss {
             request.worker.reader.driver.submit(reads);
         }
         self.open_files(&inbox, request);
+        if let Some(timeline) = &self.timeline {
+            timeline.set_awaited(inbox.ticket, self.awaited());
+        }
 
         if must_wait {
             let arrivals = match request.options.deadline {
@@ -210,8 +218,9 @@ impl Miss {
     fn open_files(&mut self, inbox: &Arc<Inbox>, request: &Request) {
         for closed in self.files.values_mut() {
             let Some(is_needed) = closed.is_needed else { continue };
-            if is_needed && !mem::replace(&mut closed.is_awaited, true) {
+            if is_needed && closed.awaited_since.is_none() {
                 closed.file.device.update(&mut Outbox::Sending, |state, now| {
+                    closed.awaited_since = Some(now);
                     state.scheduler.begin_wait(inbox, inbox.class, now);
                 });
             }
@@ -223,6 +232,19 @@ impl Miss {
         }
     }
 
+    /// The reads and the openings that it cannot do without.
+    fn awaited(&self) -> impl Iterator<Item = Awaited> {
+        let reads = self.lacking().filter(|(_, it)| it.is_needed()).filter_map(|(key, it)| {
+            let (since, device) = (it.queued?.since, Arc::clone(it.file.device()));
+            Some(Awaited { table: it.table, device, since, segment: Some(key) })
+        });
+        let files = self.files.values().filter(|it| it.is_needed == Some(true));
+        reads.chain(files.filter_map(|it| {
+            let (since, device) = (it.awaited_since?, Arc::clone(&it.file.device));
+            Some(Awaited { table: it.table, device, since, segment: None })
+        }))
+    }
+
     /// Takes what has arrived, and adds each read to the request's cost and trace.
     fn receive(&mut self, arrivals: Vec<Arrival>, inbox: &Inbox, request: &mut Request) {
         let mut latest = None;
@@ -230,10 +252,16 @@ impl Miss {
             match arrival {
                 Arrival::Opened(file, outcome) => {
                     let Some(closed) = self.files.get_mut(&file) else { continue };
-                    if mem::take(&mut closed.is_awaited) {
-                        closed.file.device.update(&mut Outbox::Sending, |state, now| {
-                            state.scheduler.end_wait(inbox.ticket, inbox.class, now);
-                        });
+                    if let Some(since) = closed.awaited_since.take() {
+                        let ended =
+                            closed.file.device.update(&mut Outbox::Sending, |state, now| {
+                                state.scheduler.end_wait(inbox.ticket, inbox.class, now);
+                                now
+                            });
+                        if let Some(timeline) = &self.timeline {
+                            let (table, device) = (closed.table, closed.file.device.number);
+                            timeline.add(Wait { table, device, since, submitted: since, ended });
+                        }
                     }
                     closed.opening = outcome.map_or_else(Opening::Failed, Opening::Open);
                     self.woken = Parts::MAX;
@@ -257,6 +285,11 @@ impl Miss {
             let State::Lacking(lacking) = state else { return None };
             let queued = lacking.queued.filter(|_| lacking.file.device().number == read.device)?;
             self.woken |= lacking.parts();
+            if let Some(timeline) = self.timeline.as_ref().filter(|_| lacking.is_needed()) {
+                let FinishedRead { device, submitted, completed: ended, .. } = *read;
+                let (table, since) = (lacking.table, queued.since);
+                timeline.add(Wait { table, device, since, submitted, ended });
+            }
             let old = match outcome {
                 Some(Err(_)) if !lacking.is_needed() => mem::replace(state, State::GuessFailed),
                 Some(outcome) => mem::replace(state, State::Arrived(outcome.clone())),
@@ -280,6 +313,9 @@ impl Lacking {
 impl Drop for Miss {
     fn drop(&mut self) {
         let Some(inbox) = self.inbox.take() else { return };
+        if let Some(timeline) = &self.timeline {
+            timeline.end(inbox.ticket, self.awaited());
+        }
         for (device, _) in mem::take(&mut self.devices) {
             let queued = Vec::from_iter(self.queued_at(&device, |_| true));
             device.update(&mut Outbox::Sending, |DeviceState { scheduler, statistics }, now| {
@@ -290,7 +326,7 @@ impl Drop for Miss {
                     scheduler.leave(key, inbox.ticket, now);
                 }
                 let files = self.files.values().filter(|it| it.file.device.number == device.number);
-                for _ in files.filter(|it| it.is_awaited) {
+                for _ in files.filter(|it| it.awaited_since.is_some()) {
                     scheduler.end_wait(inbox.ticket, inbox.class, now);
                 }
                 let guesses = self.segments.values().filter_map(|it| it.guess.as_ref());

@@ -42,7 +42,8 @@ enum State {
     /// It must get a read of its own. That is so after a read that covered it came to nothing,
     /// since a neighbouring segment may have been the cause.
     QueuedAlone,
-    Started,
+    /// Its read began at this time.
+    Started(Instant),
 }
 
 type Rank = (Instant, Ticket, SegmentKey);
@@ -79,9 +80,12 @@ impl<F: Clone, W: Waiter> Queue<F, W> {
         self.entries.len() - self.started
     }
 
-    /// Whether a segment's read has started, or `None` if the segment is not here.
-    pub fn has_started(&self, key: SegmentKey) -> Option<bool> {
-        self.entries.get(&key).map(|entry| entry.state == State::Started)
+    /// When a segment's read started, if it has. This is `None` if the segment is not here.
+    pub fn started(&self, key: SegmentKey) -> Option<Option<Instant>> {
+        self.entries.get(&key).map(|entry| match entry.state {
+            State::Started(time) => Some(time),
+            State::Queued | State::QueuedAlone => None,
+        })
     }
 
     /// The want at the head of a class's line.
@@ -101,7 +105,7 @@ impl<F: Clone, W: Waiter> Queue<F, W> {
         now: Instant,
     ) {
         let entry = self.entries.entry(key).or_insert_with(|| Segment::new(file.clone(), now));
-        if entry.state != State::Started {
+        if !matches!(entry.state, State::Started(_)) {
             self.lines.enter(key, &want);
         }
         entry.waiting.crc = crc;
@@ -114,7 +118,7 @@ impl<F: Clone, W: Waiter> Queue<F, W> {
         let Segment { waiting: Waiting { wants, .. }, state, .. } = self.entries.get_mut(&key)?;
         let want = wants.remove(wants.iter().position(|want| want.waiter.ticket() == ticket)?);
         self.lines.leave(key, &want);
-        if wants.is_empty() && *state != State::Started {
+        if wants.is_empty() && !matches!(state, State::Started(_)) {
             self.entries.remove(&key);
         }
         Some(want)
@@ -125,7 +129,13 @@ impl<F: Clone, W: Waiter> Queue<F, W> {
     /// A file is divided into aligned windows. The read also covers the other segments that wait in
     /// the same window, and the gaps between them unless those are too long. With a window of 8, if
     /// segments 10, 13 and 17 are waiting and 13 is first in line, the read covers 10 to 13.
-    pub fn start(&mut self, first: SegmentKey, lead: Want<W>, limits: Limits) -> Start<F, W> {
+    pub fn start(
+        &mut self,
+        first: SegmentKey,
+        lead: Want<W>,
+        limits: Limits,
+        now: Instant,
+    ) -> Start<F, W> {
         let Limits { window_segments: window, max_gap_segments: gap, .. } = limits;
         let Segment { ref file, queued, state, .. } = self.entries[&first];
         let (file, window) = (file.clone(), if state == State::Queued { window } else { 1 });
@@ -137,7 +147,7 @@ impl<F: Clone, W: Waiter> Queue<F, W> {
         let start_segment = |key| {
             let entry =
                 self.entries.entry(key).or_insert_with(|| Segment::new(file.clone(), queued));
-            entry.state = State::Started;
+            entry.state = State::Started(now);
             self.started += 1;
             let Waiting { crc, wants } = &entry.waiting;
             wants.iter().for_each(|want| self.lines.leave(key, want));

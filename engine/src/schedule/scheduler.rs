@@ -97,7 +97,12 @@ impl<F: Clone, W: Waiter> Scheduler<F, W> {
 
     /// Whether a segment's read has started, or `None` if it is neither wanted nor being read.
     pub fn has_started(&self, key: SegmentKey) -> Option<bool> {
-        self.queue.has_started(key)
+        self.started(key).map(|time| time.is_some())
+    }
+
+    /// The same, with the time at which it started.
+    pub fn started(&self, key: SegmentKey) -> Option<Option<Instant>> {
+        self.queue.started(key)
     }
 
     /// How long a newcomer that needs this many segments at first is expected to wait.
@@ -181,7 +186,7 @@ impl<F: Clone, W: Waiter> Scheduler<F, W> {
             }
             self.in_flight[want.class as usize] += 1;
             self.since_batch = if want.class == Class::Batch { 0 } else { self.since_batch + 1 };
-            return Some(self.queue.start(key, want, self.limits));
+            return Some(self.queue.start(key, want, self.limits, now));
         }
         self.forecast.note_saturated(self.queue.first(Class::Needed).is_some(), now);
         None

@@ -151,6 +151,11 @@ impl Device {
         self.cache.contains(key, stamp)
     }
 
+    /// See [`Scheduler::started`].
+    pub fn started(&self, key: SegmentKey) -> Option<Option<Instant>> {
+        self.state.lock().scheduler.started(key)
+    }
+
     /// Takes on a request that needs this many segments at first, unless it is too busy.
     pub fn admit(&self, class: Class, segments: usize) -> Result<(), ProbeError> {
         self.update(&mut Outbox::Sending, |State { scheduler, statistics }, now| {

@@ -29,6 +29,7 @@ mod remote;
 mod ring;
 mod simulation;
 mod tables;
+mod timeline;
 mod trust;
 mod versions;
 

@@ -20,6 +20,7 @@ mod query;
 mod record;
 mod routes;
 mod shared;
+mod timelines;
 mod turns;
 
 pub use self::{
@@ -28,6 +29,7 @@ pub use self::{
     body::{Body, BodyError, Pieces, RequestBody},
     budget::ConnectionBatches,
     failure::Failure,
+    query::without_unknown_parameters,
     routes::{Audience, Route},
     shared::Shared,
 };

@@ -1,8 +1,10 @@
 //! `GET /{variant}` and `GET /{variant}/mainline`.
 
 use std::{
-    cell::Cell,
+    cell::{Cell, OnceCell},
     pin::{Pin, pin},
+    rc::Rc,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -11,7 +13,7 @@ use hyper::{
     Request,
     header::{HeaderName, HeaderValue},
 };
-use syzring_engine::{Cost, Variant, fen};
+use syzring_engine::{Cost, Timeline, Variant, fen};
 use tokio::time;
 
 use super::{
@@ -36,7 +38,7 @@ const SERVER_TIMING: HeaderName = HeaderName::from_static("server-timing");
 const MAX_WAITING: usize = 4096;
 
 pub async fn respond(
-    app: &App,
+    app: &Rc<App>,
     variant: Variant,
     mut request: Request<RequestBody>,
     record: &mut Record,
@@ -53,10 +55,16 @@ pub async fn respond(
     };
 
     let cache = &app.shared.cache;
-    let (start, cost) = (record.start, &mut record.cost);
+    let (start, cost, timeline) = (record.start, &mut record.cost, &record.timeline);
+    let key = || (Identity::of(&position), question, format);
     let produce = async || {
         app.tally.cache_misses.add(1);
-        let mut recorder = CostRecorder { request: app.engine.request().stepwise(), cost };
+        let mut request = app.engine.request().stepwise();
+        if app.access_log.is_some() {
+            let (app, key) = (Rc::clone(app), key());
+            request = request.timed(move || app.shared.timelines.of(key));
+        }
+        let mut recorder = CostRecorder { request, cost, timeline };
         let work = pin!(async {
             let answer =
                 app.shared.sources.answer(question, &mut recorder.request, &position).await;
@@ -66,13 +74,16 @@ pub async fn respond(
         });
         if is_mainline { Box::pin(app.mainline_turns.run(work)).await } else { work.await }
     };
-    let key = || (Identity::of(&position), question, format);
     let encoded = {
         let mut work = pin!(cache.get_or_produce(key, produce));
         // Only a request that must wait pays for a timer.
         match poll_immediate(work.as_mut()).await {
             Some(encoded) => encoded,
             None => {
+                // It may be waiting for the reply to an identical request, and so for that one's reads.
+                if app.access_log.is_some() {
+                    timeline.get_or_init(|| app.shared.timelines.of(key()));
+                }
                 let waiting =
                     if is_mainline { &app.waiting_mainlines } else { &app.waiting_probes };
                 Box::pin(wait(app, waiting, start, work)).await
@@ -99,11 +110,15 @@ pub async fn respond(
 struct CostRecorder<'a> {
     request: syzring_engine::Request,
     cost: &'a mut Option<Cost>,
+    timeline: &'a OnceCell<Arc<Timeline>>,
 }
 
 impl Drop for CostRecorder<'_> {
     fn drop(&mut self) {
         *self.cost = Some(self.request.cost());
+        if let Some(timeline) = self.request.timeline() {
+            self.timeline.get_or_init(|| Arc::clone(timeline));
+        }
     }
 }
 

@@ -54,11 +54,11 @@ impl Query<'_> {
 
 /// The path with only the parameters that we know, for the access log. Any other parameter may be a
 /// credential.
-pub fn without_unknown_parameters(uri: &Uri) -> String {
+pub fn without_unknown_parameters(path: &str, query: Option<&str>) -> String {
     let known =
         |pair: &&str| matches!(pair.split_once('='), Some(("fen" | "moves" | "metric" | "dtc", _)));
-    let mut target = uri.path().to_owned();
-    for (index, pair) in uri.query().unwrap_or_default().split('&').filter(known).enumerate() {
+    let mut target = path.to_owned();
+    for (index, pair) in query.unwrap_or_default().split('&').filter(known).enumerate() {
         target.extend([if index == 0 { "?" } else { "&" }, pair]);
     }
     target

@@ -2,6 +2,7 @@
 //! dropped, so a request that is cancelled is counted too.
 
 use std::{
+    cell::OnceCell,
     rc::Rc,
     sync::Arc,
     task::{Poll, ready},
@@ -10,8 +11,8 @@ use std::{
 
 use futures_util::{StreamExt, stream};
 use hyper::{Method, Request, Uri};
-use syzring_engine::{Cost, TableName};
-use syzring_positions::access_log::Line;
+use syzring_engine::{Cost, TableName, Timeline};
+use syzring_positions::access_log::{Delay, Line};
 
 use super::{
     app::App,
@@ -24,6 +25,9 @@ use crate::observe::metrics::{ABANDONED, Kind};
 /// How much of a path and its query goes into the access log.
 const MAX_LOGGED_BYTES: usize = 2048;
 
+/// How many of the tables that a request has waited for go there.
+const MAX_LOGGED_TABLES: usize = 8;
+
 pub struct Record {
     app: Rc<App>,
     pub start: Instant,
@@ -35,6 +39,8 @@ pub struct Record {
     /// Set if the engine was asked.
     pub cost: Option<Cost>,
     pub cached: bool,
+    /// Set for the access log, if a probe or a mainline has had to wait.
+    pub timeline: OnceCell<Arc<Timeline>>,
     /// The answer to a single position.
     pub reply: Option<Arc<Encoded>>,
     /// The missing table, if that is why there is no answer.
@@ -55,6 +61,7 @@ impl Record {
             body_bytes: 0,
             cost: None,
             cached: false,
+            timeline: OnceCell::new(),
             reply: None,
             failed_without: None,
             target: app.access_log.is_some().then(target),
@@ -96,6 +103,16 @@ impl Record {
         self.reply.as_ref().map_or(self.failed_without.as_slice(), |reply| &reply.missing_tables)
     }
 
+    fn delay(&self, elapsed: Duration) -> Option<Delay> {
+        let delay = self.timeline.get()?.delay(self.start..self.start + elapsed)?;
+        Some(Delay {
+            queue_ms: millis(delay.queue),
+            disk_ms: millis(delay.disk),
+            device: self.app.shared.tablebase.device_name(delay.device),
+            tables: delay.tables.iter().take(MAX_LOGGED_TABLES).map(TableName::to_string).collect(),
+        })
+    }
+
     #[inline(never)]
     fn log(&self, elapsed: Duration) {
         let (Some(log), Some((method, uri))) = (&self.app.access_log, self.target.as_deref())
@@ -103,18 +120,19 @@ impl Record {
             return;
         };
         let arrival = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(elapsed);
-        let path = query::without_unknown_parameters(uri);
+        let path = query::without_unknown_parameters(uri.path(), uri.query());
         let why = self.reply.as_ref().and_then(|reply| reply.why_unknown.as_deref());
         log.add(&Line {
             time: arrival.as_micros() as f64 / 1e6,
             method: cut(method.as_str(), 16),
             path: cut(&path, MAX_LOGGED_BYTES),
             status: self.status,
-            duration_ms: elapsed.as_micros() as f64 / 1e3,
+            duration_ms: millis(elapsed),
             bytes: self.body_bytes,
             reads: self.cost.map(|cost| cost.reads),
             rounds: self.cost.map(|cost| cost.rounds),
             cached: self.cached,
+            delay: self.delay(elapsed),
             why_unknown: why.and_then(|why| why.position.as_deref()),
             why_moves_unknown: why.map_or(&[], |why| &why.moves),
             missing_tables: self.missing_tables().iter().map(TableName::to_string).collect(),
@@ -136,6 +154,10 @@ impl Drop for Record {
             self.log(elapsed);
         }
     }
+}
+
+fn millis(time: Duration) -> f64 {
+    time.as_micros() as f64 / 1e3
 }
 
 /// At most `max_bytes` from the start of `text`, without splitting a character.

@@ -16,6 +16,7 @@ use super::{
     cors::Cors,
     endgames::EndgameLists,
     failure::Failure,
+    timelines::Timelines,
 };
 use crate::{
     observe::{
@@ -42,6 +43,7 @@ pub struct Shared {
     followed_reload: Mutex<Option<u64>>,
     pub metrics: Metrics,
     pub access_log: Option<AccessLog>,
+    pub(super) timelines: Timelines,
 }
 
 impl Shared {
@@ -67,6 +69,7 @@ impl Shared {
             followed_reload: Mutex::default(),
             metrics,
             access_log: args.access_log.as_deref().map(AccessLog::open).transpose()?,
+            timelines: Timelines::default(),
         };
         shared.follow_reloads();
         Ok(Arc::new(shared))

@@ -18,6 +18,7 @@ use hyper::{
 };
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use syzring_engine::{Catalog, Config, Storage, Tablebase, Variant};
+use syzring_positions::access_log::LoggedRequest;
 use tempfile::TempDir;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -27,6 +28,7 @@ use tokio::{
 
 use super::{
     relay::{Relay, ReplyBody},
+    worker::Message,
     workers::Workers,
 };
 use crate::{
@@ -225,6 +227,48 @@ async fn a_stuck_disk_times_out_probers_waiters_and_batch_lines() {
     tokio::time::timeout(Duration::from_secs(60), falls_and_recovers)
         .await
         .expect("/ready is wrong");
+}
+
+#[tokio::test]
+async fn the_access_log_tells_what_a_request_waited_for_however_it_ends() {
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let flags = ["--timeout=1h", "--access-log", log.path().to_str().unwrap()];
+    let rig = Rig::with_flags(1, &flags);
+    let logged = async |count: usize| {
+        let text = || fs::read_to_string(&log).unwrap();
+        let flushed = async {
+            while text().matches('\n').count() < count {
+                rig.workers.tell(|| Message::Tick).await;
+                tokio::time::sleep(Duration::from_millis(5)).await;
+            }
+        };
+        tokio::time::timeout(Duration::from_secs(60), flushed).await.expect("a line is lacking");
+        LoggedRequest::parse(text().lines().last().unwrap()).unwrap()
+    };
+    let assert_delayed = |entry: LoggedRequest, status| {
+        let delay = entry.delay.expect("the line has a delay");
+        assert_eq!(
+            (entry.status, delay.tables.contains(&"KQvK.rtbw".into())),
+            (Some(status), true)
+        );
+        let duration_ms = entry.duration.unwrap().as_secs_f64() * 1e3;
+        assert!(delay.disk_ms > 0.0 && delay.queue_ms + delay.disk_ms <= duration_ms + 1e-6);
+    };
+
+    // Only the first of these asks the engine, until the last takes over.
+    let prober = rig.send(probe()).await;
+    rig.stalled().await;
+    let (quitter, stayer) = (rig.send(probe()).await, rig.send(probe()).await);
+    quitter.abort();
+    assert_delayed(logged(1).await, 499);
+    prober.abort();
+    assert_delayed(logged(2).await, 499);
+    rig.disk.close();
+    assert_eq!(stayer.await.unwrap(), 200);
+    assert_delayed(logged(3).await, 200);
+
+    rig.text(get(&format!("{PROBE}&moves=false"))).await;
+    assert_eq!(logged(4).await.delay, None);
 }
 
 #[tokio::test]

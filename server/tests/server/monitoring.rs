@@ -211,6 +211,38 @@ fn the_report_ranks_an_nginx_log_both_ways() {
 }
 
 #[test]
+fn the_report_lists_the_slowest_with_what_the_log_tells() {
+    let line = |path, ms| json!({"time": 7.5, "path": path, "status": 200, "duration_ms": ms});
+    let stuck = json!({"time": "8.5", "path": "/standard?fen=b", "status": 504, "duration_ms": 900.0,
+        "queue_ms": 600.0, "disk_ms": 299.5, "device": "9:0", "tables": ["KQvK.rtbz", "KQvK.rtbw"]});
+    let lines = [
+        line("/standard?fen=a", 1.0),
+        line("/standard/batch", 5000.0),
+        stuck.clone(),
+        line("/standard?fen=\x1bc", 63.207),
+    ];
+    let log = lines.map(|line| format!("{line}\n")).concat()
+        + &nginx_line("/atomic/mainline?token=hunter2&fen=d", 499, " rt=0.500");
+    let report = |flags: &[&str]| {
+        finish(command(BINARY).args(["report", "-"]).args(flags), log.as_bytes()).stdout
+    };
+
+    let slowest = &json_lines(&report(&["--json", "--top=2"]))[0]["slowest"];
+    let proxied = json!({"time": "25/Mar/2026:08:39:52 +0000", "path": "/atomic/mainline?fen=d",
+        "status": 499, "duration_ms": 500.0});
+    assert_eq!(slowest, &json!([stuck, proxied]));
+    let expected = "
+Slowest ms   queue ms    disk ms     status  request
+    900.00     600.00     299.50        504  /standard?fen=b
+                                               device 9:0, tables KQvK.rtbz KQvK.rtbw
+    500.00          -          -        499  /atomic/mainline?fen=d
+     63.21          -          -        200  /standard?fen=\u{fffd}c
+";
+    assert!(report(&["--top=3"]).ends_with(expected), "{}", report(&["--top=3"]));
+    assert!(!report(&["--top=0"]).contains("Slowest"));
+}
+
+#[test]
 fn the_report_says_what_a_log_lacks() {
     let report = |log: &str| finish(command(BINARY).args(["report", "-"]), log.as_bytes());
     let untimed = report(&nginx_line("/health", 200, ""));

@@ -3,7 +3,7 @@
 mod reader;
 mod traffic;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub use self::{
     reader::LoggedRequest,
@@ -29,10 +29,22 @@ pub struct Line<'a> {
     pub rounds: Option<u32>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub cached: bool,
+    #[serde(flatten)]
+    pub delay: Option<Delay>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub why_unknown: Option<&'a str>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     pub why_moves_unknown: &'a [String],
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub missing_tables: Vec<String>,
+}
+
+/// How the disks held a request up. See [`syzring_engine::Delay`].
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Delay {
+    pub queue_ms: f64,
+    pub disk_ms: f64,
+    /// As the metrics name it, and so without a host's login.
+    pub device: String,
+    pub tables: Vec<String>,
 }

@@ -4,9 +4,11 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
+use serde::Deserialize;
 use serde_json::Value;
 use syzring_engine::{TableName, Variant, fen};
 
+use super::Delay;
 use crate::variant_named;
 
 /// What nginx configurations commonly call `$request_time`.
@@ -27,6 +29,8 @@ pub struct LoggedRequest {
     pub duration: Option<Duration>,
     /// The tables that the answer lacked, which only our own log tells.
     pub missing_tables: BTreeSet<TableName>,
+    /// What it waited for, which also only our own log tells.
+    pub delay: Option<Delay>,
 }
 
 impl LoggedRequest {
@@ -89,6 +93,7 @@ fn parse_json(line: &str) -> Option<LoggedRequest> {
         time: ["time", "msec", "time_iso8601", "time_local"].into_iter().find_map(text),
         duration: seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()),
         missing_tables: missing_tables(&line),
+        delay: line.get("disk_ms").and_then(|_| Delay::deserialize(&line).ok()),
     })
 }
 

@@ -1,7 +1,8 @@
-//! `syzring report`: where the time goes, by route and by endgame, and which tables are lacking.
+//! `syzring report`: where the time goes, by route, endgame and request, and which tables are lacking.
 
 mod group;
 mod missing;
+mod slowest;
 
 use std::{
     collections::BTreeMap,
@@ -18,6 +19,7 @@ use syzring_syzygy::table::Material;
 use self::{
     group::{Group, Summary},
     missing::MissingTables,
+    slowest::Slowest,
 };
 use crate::http::Route;
 
@@ -29,7 +31,7 @@ pub struct Args {
     #[arg(value_name = "LOG", required = true)]
     logs: Vec<PathBuf>,
 
-    /// How many endgames or tables each ranking lists
+    /// How many endgames, requests or tables each ranking lists
     #[arg(long, value_name = "N", default_value_t = 20)]
     top: usize,
 
@@ -38,12 +40,12 @@ pub struct Args {
     json: bool,
 }
 
-#[derive(Default)]
 struct Totals {
     requests: u64,
     ignored_lines: u64,
     routes: BTreeMap<String, Group>,
     endgames: BTreeMap<String, Group>,
+    slowest: Slowest,
     missing: MissingTables,
 }
 
@@ -53,6 +55,7 @@ struct Report<'a> {
     ignored_lines: u64,
     routes: Rankings<'a>,
     endgames: Rankings<'a>,
+    slowest: Vec<slowest::Row>,
     requests_lacking_table: u64,
     missing_tables: Vec<missing::Row>,
 }
@@ -64,11 +67,11 @@ struct Rankings<'a> {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
-    let mut totals = Totals::default();
+    let mut totals = Totals::new(args.top);
     for log in &args.logs {
         totals.read(log).with_context(|| format!("cannot read {}", log.display()))?;
     }
-    let Totals { requests, ignored_lines, routes, endgames, missing } = totals;
+    let Totals { requests, ignored_lines, routes, endgames, slowest, missing } = totals;
     ensure!(requests > 0, "no line is a request as --access-log or nginx logs it");
     let [routes, endgames] = [routes, endgames]
         .map(|groups| Vec::from_iter(groups.into_iter().map(|(name, group)| group.summary(name))));
@@ -83,6 +86,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         ignored_lines,
         routes,
         endgames,
+        slowest: slowest.rank(),
         requests_lacking_table,
         missing_tables,
     };
@@ -95,6 +99,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
             print_table(&mut out, &format!("{what} by total time"), &rankings.by_total)?;
             print_table(&mut out, &format!("{what} by p99"), &rankings.by_p99)?;
         }
+        slowest::print(&mut out, &report.slowest)?;
         missing::print(&mut out, &report.missing_tables)?;
         if requests_lacking_table > 0 {
             writeln!(out, "Requests that lacked a table: {requests_lacking_table}.")?;
@@ -104,13 +109,18 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
 }
 
 impl Totals {
+    fn new(top: usize) -> Totals {
+        let (requests, ignored_lines, routes, endgames, missing) = Default::default();
+        Totals { requests, ignored_lines, routes, endgames, slowest: Slowest::new(top), missing }
+    }
+
     fn read(&mut self, path: &Path) -> io::Result<()> {
         let name = path.display().to_string();
         let bar = progress::anywhere(move |state| format!("{name}: {} lines so far", state.pos()));
         for line in read_lines(path)? {
             let line = line?;
             match LoggedRequest::parse(&line) {
-                Some(entry) if entry.status.is_some() => self.add(&entry),
+                Some(entry) if entry.status.is_some() => self.add(entry),
                 _ => self.ignored_lines += u64::from(!line.is_empty()),
             }
             bar.inc(1);
@@ -120,7 +130,7 @@ impl Totals {
 
     /// Only known routes and endgames give a group its name. Whatever else clients have sent, the
     /// groups are therefore few, and their names are safe to print.
-    fn add(&mut self, entry: &LoggedRequest) {
+    fn add(&mut self, entry: LoggedRequest) {
         let path = entry.path();
         let (route, variant) = match Route::find(path) {
             Ok(Route::Probe(variant) | Route::Mainline(variant)) => (path, Some(variant)),
@@ -128,10 +138,14 @@ impl Totals {
             Err(_) => ("(no route)", None),
         };
         self.requests += 1;
-        self.missing.add(entry);
-        self.routes.entry(route.to_owned()).or_default().add(entry);
+        self.missing.add(&entry);
+        self.routes.entry(route.to_owned()).or_default().add(&entry);
         if let Some(endgame) = variant.and_then(|variant| endgame(variant, &entry.fen()?)) {
-            self.endgames.entry(endgame).or_default().add(entry);
+            self.endgames.entry(endgame).or_default().add(&entry);
+        }
+        // A batch is left out, since its time tells of its size and its client.
+        if variant.is_some() {
+            self.slowest.add(self.requests, entry);
         }
     }
 }

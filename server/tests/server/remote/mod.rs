@@ -70,6 +70,19 @@ fn only_what_needs_a_mirror_gets_503_and_no_password_is_shown() {
 }
 
 #[test]
+fn the_access_log_names_a_mirror_without_its_password() {
+    let (mirror, log) = (Mirror::of(&generated_tables()), tempfile::NamedTempFile::new().unwrap());
+    let address = mirror.address.replace("//", "//hunter1:hunter2@");
+    let mut server = serve_from(&["--standard", &address, "--access-log", text(log.path())]);
+    assert_eq!(server.probe(ROOK).status, 200);
+    server.signal(Signal::TERM);
+    assert_eq!(server.exit_code(), Some(0));
+    let lines = fs::read_to_string(log).unwrap();
+    let device = format!(r#""device":"{}""#, mirror.address);
+    assert!(lines.contains(&device) && !lines.contains("hunter"), "{lines}");
+}
+
+#[test]
 fn only_the_monitoring_address_names_hosts_and_paths() {
     let (remote, local) = (folder_with("KRvK"), folder_with("KQvK"));
     let (mirror, local_path) = (Mirror::of(remote.path()), text(local.path()));
