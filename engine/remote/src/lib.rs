@@ -1,5 +1,5 @@
 //! The HTTP client for web mirrors and S3 buckets. A [`Network`] reads ranges of tables for probes,
-//! and a [`Mirror`] fetches whole ones for `download`.
+//! and a [`Mirror`] fetches them for `download`.
 //!
 //! Only syzring uses this crate, and it may change in any release. Use the feature `remote` of
 //! `syzring-engine`.

@@ -1,8 +1,9 @@
-//! A web mirror as `download` uses it: for the names and the sizes of its files, and for whole files.
+//! A web mirror as `download` uses it: for the names, the sizes and the bytes of its files.
 //!
 //! Every call blocks, and any number of threads may call at once.
 
 use std::{
+    collections::VecDeque,
     io,
     num::{NonZeroU64, NonZeroUsize},
     ops::Range,
@@ -146,7 +147,8 @@ impl Mirror {
         })
     }
 
-    /// Hands `store` the `lacking` bytes of a file, in order. They must reach to the file's end.
+    /// Hands `store` some `parts` of a file, piece by piece with each one's offset. They must be in
+    /// order and apart. Each takes a request, unless the mirror ignores `Range`: then one serves all.
     ///
     /// # Errors
     ///
@@ -154,53 +156,67 @@ impl Mirror {
     pub fn fetch<E: From<MirrorError>>(
         &self,
         path: &str,
-        mut lacking: Range<u64>,
-        mut store: impl FnMut(&[u8]) -> Result<(), E>,
+        file_bytes: u64,
+        parts: impl IntoIterator<Item = Range<u64>>,
+        mut store: impl FnMut(u64, &[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
-        if lacking.is_empty() {
-            return Ok(());
+        let mut lacking = VecDeque::from_iter(parts.into_iter().filter(|part| !part.is_empty()));
+        while !lacking.is_empty() {
+            self.with_retries(path, u32::MAX, async |file, tries| {
+                let Range { start, end } = lacking[0];
+                let last = if end < file_bytes { (end - 1).to_string() } else { String::new() };
+                let range = format!("bytes={start}-{last}");
+                let (reply, _connection) =
+                    self.open(Method::GET, file, Some(&range), tries).await?;
+                let outcome = self.receive(reply, file_bytes, &mut lacking, &mut store).await;
+                // A large file survives any number of broken connections.
+                if lacking.front().is_none_or(|part| part.start > start) {
+                    self.transport.host.note_progress(tries);
+                }
+                outcome
+            })??;
         }
-        self.with_retries(path, u32::MAX, async |file, tries| {
-            let (start, range) = (lacking.start, format!("bytes={}-", lacking.start));
-            let (response, _connection) = self.open(Method::GET, file, Some(&range), tries).await?;
-            let outcome = self.receive(response, &mut lacking, &mut store).await;
-            // A large file survives any number of broken connections.
-            if lacking.start > start {
-                self.transport.host.note_progress(tries);
-            }
-            outcome
-        })?
+        Ok(())
     }
 
-    /// Takes a reply's body. The outer error is the mirror's, and the inner one that of `store`.
+    /// Takes the body of a reply to a request for the first `lacking` part. The outer error is the
+    /// mirror's, and the inner one that of `store`.
     async fn receive<E>(
         &self,
         mut response: Response,
-        lacking: &mut Range<u64>,
-        store: &mut impl FnMut(&[u8]) -> Result<(), E>,
+        file_bytes: u64,
+        lacking: &mut VecDeque<Range<u64>>,
+        store: &mut impl FnMut(u64, &[u8]) -> Result<(), E>,
     ) -> Result<Result<(), E>, Failure> {
-        let (mut offset, file_bytes) = extent(&response)?;
-        if file_bytes.is_some_and(|bytes| bytes != lacking.end) {
+        let ((mut offset, claimed_bytes), start) = (extent(&response)?, lacking[0].start);
+        if claimed_bytes.is_some_and(|bytes| bytes != file_bytes) {
             return Err(Failure::Misbehaves("now gives the file another size"));
-        } else if offset > lacking.start {
+        } else if offset > start {
             return Err(Failure::Misbehaves("does not send the part that was asked for"));
-        } else if offset < lacking.start {
+        } else if offset < start {
             // The progress stands still meanwhile, perhaps for hours.
-            let (mirror, bytes) = (self.address(), lacking.start - offset);
+            let (mirror, bytes) = (self.address(), start - offset);
             tracing::warn!("{mirror} ignores Range, and first sends {bytes} bytes again");
         }
-        while !lacking.is_empty() {
+        let is_whole_file = response.status() == StatusCode::OK;
+        let end = lacking[if is_whole_file { lacking.len() - 1 } else { 0 }].end;
+        while offset < end {
             let chunk = response.chunk().await?;
             let chunk = chunk.ok_or_else(|| Failure::Connection("the reply ended early".into()))?;
             for slice in chunk.chunks(self.slice_bytes) {
-                // Only the part that is lacking is stored.
-                let [start, end] = [lacking.start, lacking.end]
-                    .map(|at| at.saturating_sub(offset).min(slice.len() as u64) as usize);
-                if let Err(error) = store(&slice[start..end]) {
-                    return Ok(Err(error));
+                let slice_end = offset + slice.len() as u64;
+                while let Some(part) = lacking.front_mut().filter(|part| part.start < slice_end) {
+                    let stop = part.end.min(slice_end);
+                    let piece = &slice[(part.start - offset) as usize..(stop - offset) as usize];
+                    if let Err(error) = store(part.start, piece) {
+                        return Ok(Err(error));
+                    }
+                    part.start = stop;
+                    if part.is_empty() {
+                        lacking.pop_front();
+                    }
                 }
-                lacking.start += (end - start) as u64;
-                offset += slice.len() as u64;
+                offset = slice_end;
                 self.pay_for(slice.len()).await;
             }
         }

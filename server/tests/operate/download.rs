@@ -63,7 +63,7 @@ fn a_second_run_fetches_only_what_is_missing_or_damaged() {
 
     flip_bit(folder.path().join("KRvK.rtbw"), 5000);
     let report = download(&folder, &mirror, "KPvK", 0);
-    assert_eq!(with_status(&report, "replaced"), ["KRvK.rtbw"]);
+    assert_eq!(with_status(&report, "mended"), ["KRvK.rtbw"]);
     assert_eq!(mirror.gets_of("KQvK.rtbw"), [0]);
     assert_holds(&folder, 10);
 }
@@ -304,7 +304,7 @@ fn a_failed_run_remembers_its_downloads_as_they_are_after_their_renaming() {
     assert_eq!(state["state"]["intact"]["./KRvK.rtbw"]["changed"], changed);
 
     flip_bit(folder.path().join("KRvK.rtbw"), 5000);
-    assert_eq!(with_status(&download(&folder, &mirror, "KRvK", 1), "replaced"), ["KRvK.rtbw"]);
+    assert_eq!(with_status(&download(&folder, &mirror, "KRvK", 1), "mended"), ["KRvK.rtbw"]);
 }
 
 #[test]

@@ -12,6 +12,7 @@ mod doctor;
 mod download;
 mod integrity;
 mod layouts;
+mod mend;
 mod mirrors;
 mod older_state;
 mod prefix;

@@ -60,6 +60,10 @@ pub struct Args {
     #[arg(long, value_name = "DIR", value_parser = Unquoted(local_folder))]
     pub(super) out: Option<PathBuf>,
 
+    /// Also look here for the checksum file by which a damaged table is mended. May be repeated
+    #[arg(long, value_name = "DIR", value_parser = Unquoted(local_folder))]
+    pub(super) flash: Vec<PathBuf>,
+
     /// The address of a folder that has the tables, itself or in subfolders
     /// [default: https://tablebase.lichess.ovh/tables/VARIANT]
     ///

@@ -1,19 +1,24 @@
-//! Carries out the plan for one table: verifies the folder's file, or fetches the mirror's.
+//! Carries out the plan for one table: verifies the folder's file and mends it if need be, or
+//! fetches the mirror's.
 //!
 //! A file is verified by reading it back from the disk, so what counts is what was stored. The same
 //! pass makes its checksum file, which is put beside it.
 
-use std::{fs, io, path::Path};
+use std::{
+    fs::{self, File, TryLockError},
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, anyhow, bail};
-use rustix::io::Errno;
 use syzring_engine::TableName;
 use syzring_files::verify::Pass;
 use syzring_positions::permission::may_make_and_fill;
 use syzring_syzygy::table::seal::path_beside;
 
 use super::{
+    damage::{Damage, is_bad_sector},
     layout::{Layout, MirrorFile},
+    mend::{is_transient, mend},
     names,
     plan::{Plan, Wanted, lacking_bytes},
 };
@@ -31,6 +36,8 @@ pub struct Download {
     pub layout: Layout,
     pub sums: Sums,
     pub ledger: Ledger,
+    /// Further folders of checksum files.
+    pub flash: Vec<PathBuf>,
 }
 
 impl Download {
@@ -44,26 +51,50 @@ impl Download {
             Plan::Fetch(source) => {
                 self.fetch(&job.file, &job.input, source, progress).map(|()| "downloaded")
             }
-            Plan::Verify => self.verify_or_replace(job, progress),
+            Plan::Verify => self.verify_or_repair(job, progress),
         }
     }
 
-    fn verify_or_replace(
+    fn verify_or_repair(
         &self,
         job: &Job<Wanted>,
         progress: &mut Progress,
     ) -> anyhow::Result<&'static str> {
         let Job { file, input: wanted, .. } = job;
-        let verdict = self.verify_and_seal(wanted.name, file, file, Some(progress));
+        let (_lock, mut draft, mut status) = (lock(file), None, "present");
+        let mut verdict = self.verify_and_seal(wanted.name, file, file, Some(progress), &mut draft);
         check::remember(wanted.name, file, &verdict);
-        let Err(fault) = verdict else { return Ok("present") };
+        if let Some(fault) = verdict.as_ref().err().filter(|fault| is_damage(fault)) {
+            tracing::warn!("{}: {fault:#}", file.display());
+            let damage = Damage::find(wanted.name, file, &self.flash, draft, progress);
+            match damage.and_then(|damage| mend(file, wanted, damage, &self.layout)) {
+                Ok(()) => {
+                    status = "mended";
+                    verdict =
+                        self.verify_and_seal(wanted.name, file, file, Some(progress), &mut None);
+                }
+                // The next run may mend it yet, for far less than a new copy costs.
+                Err(error) if is_transient(&error) => {
+                    return Err(error.context("cannot mend it"));
+                }
+                Err(error) => tracing::warn!("cannot mend {}: {error:#}", file.display()),
+            }
+        }
+        let Err(fault) = verdict else {
+            if status == "mended" {
+                version::confirm(file, &path_beside(file));
+                // An earlier run may have begun to replace it.
+                Partial::open(file).into_iter().for_each(Partial::discard);
+            }
+            return Ok(status);
+        };
         match fault.downcast_ref() {
             Some(Finding::Unlisted(_)) if wanted.is_ambiguous => bail!(
                 "{fault}. It may be the unrounded table, so it is kept. \
                  Remove it to fetch the listed one"
             ),
-            Some(Finding::Damaged(_) | Finding::Unlisted(_)) => {}
-            _ if is_bad_sector(&fault) => {}
+            Some(Finding::Unlisted(_)) => {}
+            _ if is_damage(&fault) => {}
             _ => return Err(fault),
         }
         tracing::warn!("{}: {fault:#}; downloading it again", file.display());
@@ -76,12 +107,15 @@ impl Download {
 
     /// Checks the file at `path`, and writes the checksum file of `table` if it passes. The two differ
     /// for a download that does not have its final name yet.
+    ///
+    /// `draft` gets the checksums of what was read, whether or not it passes.
     fn verify_and_seal(
         &self,
         name: TableName,
         path: &Path,
         table: &Path,
         progress: Option<&mut Progress>,
+        draft: &mut Option<File>,
     ) -> anyhow::Result<()> {
         let file_name = table.file_name().unwrap_or_default().to_string_lossy();
         // A table that is already there may lie in a folder that is not ours to write in.
@@ -92,6 +126,8 @@ impl Download {
             return Ok(());
         }
         let seal = can_seal.then(|| sealing::compute(&mut check, &path_beside(table), progress));
+        *draft =
+            can_seal.then(|| File::open(Partial::path_for(&path_beside(table))).ok()).flatten();
         let seal = seal.transpose()?;
         while check.next_chunk()?.is_some() {}
         let verdict = check.finish().and_then(|()| check.header());
@@ -122,9 +158,10 @@ impl Download {
         loop {
             progress.jump_to(file.len_bytes());
             let lacking = file.len_bytes()..source.bytes;
-            let fetched = self.layout.mirror.fetch(&source.path, lacking, |bytes| {
-                file.append(bytes).inspect(|()| progress.advance(bytes.len() as u64))
-            });
+            let fetched =
+                self.layout.mirror.fetch(&source.path, source.bytes, [lacking], |_, bytes| {
+                    file.append(bytes).inspect(|()| progress.advance(bytes.len() as u64))
+                });
             if let Err(error) = fetched {
                 if partial::existing_bytes(&path) == 0 {
                     file.discard();
@@ -132,7 +169,8 @@ impl Download {
                 return Err(error);
             }
             file.sync()?;
-            let Err(fault) = self.verify_and_seal(wanted.name, &path, target, None) else {
+            let Err(fault) = self.verify_and_seal(wanted.name, &path, target, None, &mut None)
+            else {
                 file.commit()?;
                 self.ledger.note_rename(target);
                 version::confirm(target, &path_beside(target));
@@ -165,9 +203,18 @@ impl Download {
     }
 }
 
-/// Whether the disk, dm-integrity or the file system has lost part of the file, which a new copy
-/// mends.
-fn is_bad_sector(error: &anyhow::Error) -> bool {
-    let errno = error.downcast_ref::<io::Error>().and_then(Errno::from_io_error);
-    matches!(errno, Some(Errno::IO | Errno::ILSEQ | Errno::NODATA | Errno::BADMSG | Errno::UCLEAN))
+fn is_damage(fault: &anyhow::Error) -> bool {
+    matches!(fault.downcast_ref(), Some(Finding::Damaged(_)))
+        || fault.downcast_ref().is_some_and(is_bad_sector)
+}
+
+/// Waits until no other run is at work on a table, since one's mending would spoil the other's pass.
+/// A file system without locks is no obstacle.
+fn lock(table: &Path) -> Option<File> {
+    let file = File::open(table).ok()?;
+    if let Err(TryLockError::WouldBlock) = file.try_lock() {
+        tracing::warn!("waiting for another process, which has locked {}", table.display());
+        file.lock().ok()?;
+    }
+    Some(file)
 }

@@ -2,13 +2,15 @@
 
 mod args;
 mod budget;
+mod damage;
 mod fetch;
 mod folder;
 mod layout;
+mod mend;
 mod names;
 mod plan;
 
-use anyhow::anyhow;
+use anyhow::{Context, anyhow};
 use serde_json::json;
 use syzring_engine::Variant;
 use syzring_remote::Mirror;
@@ -28,6 +30,10 @@ const STATE_FILE: &str = ".syzring-download";
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
     args.check_variant();
+    // A mistyped folder would cost whole tables in transfer.
+    for flash in &args.flash {
+        flash.read_dir().with_context(|| format!("--flash: cannot read {}", flash.display()))?;
+    }
     let (folder, sums) = (Folder::list(args.out()?), args.sha256.load()?);
     let mirror = Mirror::new(args.mirror(), args.jobs.jobs, args.retries, args.limit_rate)?;
     let layout = Layout::new(mirror);
@@ -68,7 +74,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     partial::require_room(out, lacking.fold(0, u64::saturating_add))?;
 
     let ledger = Ledger::open(Some(out.join(STATE_FILE)))?;
-    let download = Download { layout, sums, ledger };
+    let download = Download { layout, sums, ledger, flash: args.flash.clone() };
     let outcome = jobs::run_with_fields(&args.jobs, document, &jobs, |job, progress| {
         download.carry_out(job, progress)
     });
