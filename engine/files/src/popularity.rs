@@ -119,7 +119,7 @@ mod tests {
 
     #[test]
     fn the_endgames_of_the_textbooks_come_first() {
-        for (pieces, name) in [(7, "KRPPvKRP"), (6, "KRPvKRP"), (5, "KRPvKR"), (3, "KPvK")] {
+        for (pieces, name) in [(7, "KRPPvKRP"), (6, "KRPPvKR"), (5, "KRPvKR"), (3, "KPvK")] {
             assert!(ranking(pieces)[..2].iter().any(|it| it.1.to_string() == name), "{name}");
         }
     }

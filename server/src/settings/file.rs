@@ -119,7 +119,9 @@ fn has_relative_path(flag: &Arg, text: &str) -> bool {
         return text.strip_prefix("unix:").is_some_and(is_relative);
     }
     // Standard output, and the names of endgames in `traffic`.
-    if text == "-" || flag.get_id() == "traffic" && Material::parse(text).is_some() {
+    if text == "-"
+        || flag.get_id() == "traffic" && text.split(',').all(|it| Material::parse(it).is_some())
+    {
         return false;
     }
     if !is_repeatable(flag) {

@@ -1,7 +1,7 @@
 //! `syzring download --budget`, and whether the server then does what it has foretold.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeSet, HashMap},
     fs,
     path::Path,
     sync::atomic::{AtomicUsize, Ordering::SeqCst},
@@ -9,10 +9,12 @@ use std::{
 
 use serde_json::Value;
 use shakmaty::{
-    CastlingMode, Color, EnPassantMode, Role, Setup,
+    CastlingMode, Color, EnPassantMode, Position, Role, Setup,
     fen::Fen,
     variant::{Variant, VariantPosition},
 };
+use syzring_positions::access_log;
+use syzring_syzygy::table::Material;
 use tempfile::TempDir;
 
 use crate::{
@@ -86,7 +88,7 @@ fn what_is_in_the_folder_counts_and_stays() {
     fs::write(folder.path().join("KPvK.rtbw"), another_version("KPvK.rtbw")).unwrap();
     fs::write(folder.path().join("KRvK.rtbw.part"), &another_version("KRvK.rtbw")[..999]).unwrap();
     let refused =
-        run(&folder, &format!("download --budget 1k --out . --mirror {}", mirror.address), 1);
+        run(&folder, &format!("download KRvK --budget 1k --out . --mirror {}", mirror.address), 1);
     assert!(refused.stderr.contains("already takes"), "{refused:#?}");
 
     let expected = ["KPvK.rtbw", "KRvK.rtbw"];
@@ -112,16 +114,72 @@ fn a_table_that_the_mirror_lacks_is_done_without_but_a_fault_decides_nothing() {
 }
 
 #[test]
-fn without_traffic_results_come_before_distances_and_larger_tables_are_not_asked_for() {
+fn without_traffic_common_endgames_come_first_and_a_mirrors_end_is_noticed() {
     let (folder, mirror) = (TempDir::new().unwrap(), published(|_, _| {}));
-    let expected = ["KBvK.rtbw", "KNvK.rtbw", "KNvK.rtbz", "KPvK.rtbw", "KQvK.rtbw", "KRvK.rtbw"];
+    let expected = ["KPvK.rtbw", "KPvK.rtbz", "KRvK.rtbw"];
     download(&folder, &mirror, &format!("--budget {}", bytes_of(&expected) + 100), 0);
     assert_eq!(downloads_in(&folder), expected);
-    assert!(mirror.requests().iter().all(|request| request.name().len() == "KRvK.rtbw".len()));
 
     download(&folder, &mirror, "--budget 1T", 0);
     assert_eq!(downloads_in(&folder).len(), 10);
     assert!(mirror.requests().iter().all(|request| request.name().len() <= "KRvKR.rtbw".len()));
+}
+
+#[test]
+fn a_named_endgame_comes_with_what_its_captures_need_before_its_promotions() {
+    let (folder, mirror) = (TempDir::new().unwrap(), published(|_, _| {}));
+    let expected = ["KPvK.rtbw", "KPvK.rtbz"];
+    download(&folder, &mirror, &format!("--budget {} --traffic KPvK", bytes_of(&expected)), 0);
+    assert_eq!(downloads_in(&folder), expected);
+    download(&folder, &mirror, "--budget 1G --traffic KPvK", 0);
+    assert_eq!(downloads_in(&folder).len(), 10);
+}
+
+/// The estimate is fitted to the first of these, and has not seen the others.
+#[test]
+#[ignore = "needs ../shared"]
+fn a_budget_buys_the_endgames_of_the_games_in_shared() {
+    let read = |path| fs::read_to_string(shared(path)).unwrap();
+    let pair =
+        |line: &str| line.split_once('\t').map(|(a, b)| (a.to_owned(), b.to_owned())).unwrap();
+    let sizes = HashMap::<_, _>::from_iter(
+        read("checksums/bytes.tsv").lines().map(pair).map(|it| (it.1, it.0)),
+    );
+    let mirror = Mirror::empty();
+    mirror.change(move |asked, reply| {
+        if let Some(bytes) = sizes.get(asked.name()).filter(|_| !asked.is_get) {
+            *reply = Reply::new(200, &[("content-length", bytes)], "");
+        }
+    });
+    let share_bought = |budget, counts: &[(Material, f64)]| {
+        let report =
+            download(&TempDir::new().unwrap(), &mirror, &format!("--budget {budget} --dry-run"), 0);
+        let bought = with_status(&report, "to download");
+        let has = |it: Material| {
+            ["w", "z"].iter().all(|end| bought.contains(&format!("{}.rtb{end}", it.normalized())))
+        };
+        let sum = |all| counts.iter().filter(|it| all || has(it.0)).map(|it| it.1).sum::<f64>();
+        sum(false) / sum(true)
+    };
+    let counted = read("requests/endgames.tsv");
+    let counted = counted
+        .lines()
+        .map(pair)
+        .map(|it| (Material::parse(&it.0).unwrap(), it.1.parse().unwrap()));
+    assert!(share_bought("550GiB", &Vec::from_iter(counted)) >= 0.6);
+
+    let endgames_in = |path, pieces| {
+        let mut all = Vec::new();
+        let visit = |entry: Result<access_log::Asked, &str>| {
+            all.extend(entry.map(|it| (Material::of(it.position.board()), 1.0)))
+        };
+        access_log::read_traffic(&shared(path), syzring_engine::Variant::Standard, visit).unwrap();
+        all.retain(|it| it.0.total() == pieces);
+        all
+    };
+    assert!(share_bought("550GiB", &endgames_in("requests/games.pgn", 7)) >= 0.6);
+    assert!(share_bought("50GiB", &endgames_in("requests/games.pgn", 6)) >= 0.6);
+    assert!(share_bought("500MiB", &endgames_in("requests/games.txt", 5)) >= 0.6);
 }
 
 #[test]

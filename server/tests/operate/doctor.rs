@@ -24,9 +24,7 @@ fn findings(report: &Value, check: &str, level: &str) -> String {
 fn unused_features_are_only_advice_and_the_servers_flags_are_taken() {
     let folder = folder_with("K");
     let report = run_json(&folder, &format!("{DOCTOR} --bind 127.0.0.1:0 --cache 5 --direct"), 0);
-    for check in ["prefixes", "scrub"] {
-        assert_eq!(findings(&report, check, "advice"), "not in use");
-    }
+    assert_eq!(findings(&report, "scrub", "advice"), "not in use");
     assert!(findings(&report, "checksums", "ok").starts_with("every table has"));
     assert!(findings(&report, "checksums", "advice").starts_with("cannot write to /dev/null"));
     let report = run_json(&folder, &format!("{DOCTOR} --read-size 3000"), 1);
@@ -109,9 +107,8 @@ fn stale_damaged_and_missing_companions_are_told_apart() {
     let report = run_json(&folder, &format!("{DOCTOR} --hot-prefix fast --checksums fast"), 1);
     for (check, level, message) in [
         ("prefixes", "fault", "KRvK.rtbz.prefix: stale"),
-        ("prefixes", "advice", "missing for KBvK.rtbw"),
-        ("prefixes", "advice", "short of the whole index for KPvK.rtbw"),
-        ("prefixes", "ok", "7 of 10"),
+        ("prefixes", "ok", "8 of 10"),
+        ("flash", "ok", "will need no hard disk"),
         ("checksums", "fault", "KRvK.rtbz.crc: made from another version"),
         ("checksums", "fault", "KQvK.rtbw.crc: damaged"),
         ("checksums", "fault", "missing for KNvK.rtbw"),

@@ -4,44 +4,13 @@ use std::{collections::HashMap, fs, io::Write, mem::MaybeUninit, path::Path};
 
 use flate2::{Compression, write::GzEncoder};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
-use shakmaty::{Board, CastlingMode, Chess, FromSetup, Position, Setup, Square};
-use syzring_engine::{Catalog, Config, Metric, Purpose, ReadTrace, Tablebase, Variant, Wdl};
-use syzring_syzygy::table::{
-    Material,
-    write::{Durability, SubtableFormat, TableWriter},
+use syzring_engine::{Catalog, Config, Purpose, ReadTrace, Tablebase, Variant, Wdl};
+
+use crate::{
+    harness::folder_with,
+    made_up::{positions, six_piece_tables},
+    support::*,
 };
-use tempfile::TempDir;
-
-use crate::{harness::folder_with, support::*};
-
-/// Made-up WDL tables, whose indexes span dozens of segments.
-fn six_piece_tables(endgames: &[&str]) -> TempDir {
-    let folder = TempDir::new().unwrap();
-    for endgame in endgames {
-        let material = Material::parse(endgame).unwrap();
-        let format = || SubtableFormat::plain(material);
-        let table =
-            TableWriter::new(Variant::Standard, material, Metric::Wdl, Some(Wdl::Win), format);
-        let mut table = table.unwrap();
-        // A subtable of one value would have no index.
-        for position in positions(endgame).take(20) {
-            table.set(position.board(), position.turn(), Wdl::Draw, 0).unwrap();
-        }
-        table.save(folder.path(), Durability::Scratch).unwrap();
-    }
-    folder
-}
-
-fn positions(endgame: &str) -> impl Iterator<Item = Chess> {
-    let (material, mut random) = (Material::parse(endgame).unwrap(), fastrand::Rng::with_seed(7));
-    let setups = std::iter::repeat_with(move || {
-        let mut squares = Square::ALL;
-        random.shuffle(&mut squares);
-        let board: Board = squares.into_iter().zip(material.pieces()).collect();
-        Setup { board, turn: shakmaty::Color::from_white(random.bool()), ..Setup::empty() }
-    });
-    setups.filter_map(|setup| Chess::from_setup(setup, CastlingMode::Standard).ok())
-}
 
 /// The most reads of the table itself in one lookup, once it has been opened.
 fn most_slow_reads(catalog: Catalog) -> usize {
@@ -66,10 +35,6 @@ fn most_slow_reads(catalog: Catalog) -> usize {
         counts[1..].iter().copied().max().unwrap()
     });
     count.unwrap()
-}
-
-fn sizes_in(folder: &Path) -> Vec<u64> {
-    names_in(folder).iter().map(|name| folder.join(name).metadata().unwrap().len()).collect()
 }
 
 #[test]
@@ -104,7 +69,7 @@ fn a_budget_is_kept_and_follows_the_traffic() {
     // Both sparse indexes are worth more than either table's block lengths.
     run(&folder, &format!("prefix . --out fast --budget {}", full[0]), 0);
     let shared = sizes_in(&fast);
-    assert!(shared.len() == 2 && shared[0] + shared[1] == full[0], "{shared:?}");
+    assert!(shared.len() == 2 && shared[0] + shared[1] < full[0], "{shared:?}");
 
     fs::write(folder.path().join("fens"), "1k6/8/2bn4/8/8/8/8/KQ5R b\n".repeat(9)).unwrap();
     run(&folder, &format!("prefix . --out fast --budget {} --traffic fens", full[1]), 0);
@@ -118,6 +83,24 @@ fn a_budget_is_kept_and_follows_the_traffic() {
     fs::write(folder.path().join("log.gz"), log.finish().unwrap()).unwrap();
     run(&folder, &format!("prefix . --out fast --budget {} --traffic log.gz", full[0]), 0);
     assert_eq!(names_in(&fast), ["KQNvKRB.rtbw.prefix"]);
+}
+
+#[test]
+fn a_longer_prefix_is_cut_only_for_a_budget_and_not_in_silence() {
+    let folder = six_piece_tables(&["KQRvKBN"]);
+    let fast = folder.path().join("fast");
+    let index_bytes = run_json(&folder, "prefix . --dry-run", 0)["bytes"].as_u64().unwrap();
+    run(&folder, "place . --flash fast --budget 1G --trust", 0);
+    let whole = sizes_in(&fast);
+    for flags in ["", "--budget 1G"] {
+        let report = run_json(&folder, &format!("prefix . --out fast {flags}"), 0);
+        assert_eq!((with_status(&report, "up to date").len(), sizes_in(&fast)), (1, whole.clone()));
+    }
+    for (flag, status) in [("--dry-run", "to cut"), ("", "cut")] {
+        let arguments = format!("prefix . --out fast --budget {} {flag}", whole[0] - 1);
+        assert_eq!(with_status(&run_json(&folder, &arguments, 0), status), ["KQRvKBN.rtbw.prefix"]);
+    }
+    assert_eq!(sizes_in(&fast), [index_bytes]);
 }
 
 #[test]

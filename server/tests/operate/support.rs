@@ -61,7 +61,11 @@ pub fn names_in(folder: impl AsRef<Path>) -> Vec<String> {
     names
 }
 
-/// Likewise, without the checksum files that `download` puts beside its tables.
+pub fn sizes_in(folder: &Path) -> Vec<u64> {
+    names_in(folder).iter().map(|name| folder.join(name).metadata().unwrap().len()).collect()
+}
+
+/// The names, without the checksum files that `download` puts beside its tables.
 pub fn downloads_in(folder: impl AsRef<Path>) -> Vec<String> {
     let all = names_in(folder);
     let is_seal = |name: &str| name.strip_suffix(".crc").is_some_and(|it| all.contains(&it.into()));

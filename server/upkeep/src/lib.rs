@@ -16,6 +16,7 @@ mod files;
 pub mod folders;
 mod jobs;
 mod ledger;
+mod names;
 mod partial;
 pub mod place;
 pub mod prefix;

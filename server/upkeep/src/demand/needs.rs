@@ -13,7 +13,7 @@ use shakmaty::{Move, Position, Role, variant::VariantPosition};
 use syzring_engine::{Metric, Scope, TableName, Variant};
 use syzring_syzygy::table::Material;
 
-use crate::download::names;
+use crate::names;
 
 /// From this many pieces on, antichess looks for threats after a capture too.
 const PIECES_WITH_THREATS: usize = 6;

@@ -16,7 +16,7 @@ use syzring_syzygy::table::Material;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::needs;
-use crate::{download::names, jobs};
+use crate::{jobs, names};
 
 /// Of more positions than this, a random sample stands for all. That bounds time and memory.
 const MAX_POSITIONS: usize = 100_000;

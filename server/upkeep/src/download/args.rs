@@ -2,6 +2,7 @@
 
 use std::{ffi::OsStr, num::NonZeroU64, path::PathBuf};
 
+use anyhow::Context;
 use bytesize::ByteSize;
 use clap::{ArgGroup, error::ErrorKind};
 use syzring_engine::{Metric, TableName, Variant};
@@ -9,11 +10,11 @@ use syzring_positions::variant_named;
 use syzring_remote::Address;
 use syzring_syzygy::table::Material;
 
-use super::names;
 use crate::{
     demand::TrafficArgs,
-    folders::{Unquoted, data_folder, local_folder},
+    folders::{Location, Unquoted, data_folder, local_folder, locations},
     jobs::JobArgs,
+    names,
     sha256::Sha256Args,
     units,
 };
@@ -46,7 +47,7 @@ pub struct Args {
     /// Let the tables in the folder take at most this much, with those that are already there
     ///
     /// It goes to those that answer the most requests for each byte. Nothing is deleted. Endgames and
-    /// --pieces limit the choice. A repair may need room beyond the budget, since a damaged table
+    /// --pieces limit the choice. A replacement needs room beyond the budget, since a damaged table
     /// stays until its replacement is verified.
     #[arg(long, value_name = "SIZE", value_parser = units::size)]
     pub(super) budget: Option<ByteSize>,
@@ -59,9 +60,9 @@ pub struct Args {
     #[arg(long, value_name = "DIR", value_parser = Unquoted(local_folder))]
     pub(super) out: Option<PathBuf>,
 
-    /// Also look here for the checksum file by which a damaged table is mended. May be repeated
-    #[arg(long, value_name = "DIR", value_parser = Unquoted(local_folder))]
-    pub(super) flash: Vec<PathBuf>,
+    /// Also look here for the checksum file by which a damaged table is mended. Repeatable
+    #[arg(long, aliases = ["hot-prefix", "checksums"], value_name = "DIR")]
+    flash: Vec<PathBuf>,
 
     /// The address of a folder that has the tables, itself or in subfolders
     /// [default: https://tablebase.lichess.ovh/tables/VARIANT]
@@ -132,6 +133,20 @@ impl Args {
     pub(super) fn out(&self) -> anyhow::Result<PathBuf> {
         let default = || Ok(data_folder()?.with_file_name(self.variant.name()));
         self.out.clone().map_or_else(default, Ok)
+    }
+
+    /// The local ones. The server's flags, and so the settings, may also name lists and addresses.
+    pub(super) fn flash(&self) -> anyhow::Result<Vec<PathBuf>> {
+        let local = locations(&self.flash).filter_map(|location| match location {
+            Location::Local(folder) => Some(folder),
+            Location::Remote(_) => None,
+        });
+        // A mistyped folder would cost whole tables in transfer.
+        let checked = |it: PathBuf| {
+            it.read_dir().with_context(|| format!("--flash: cannot read {}", it.display()))?;
+            Ok(it)
+        };
+        local.map(checked).collect()
     }
 
     pub(super) fn mirror(&self) -> Address {

@@ -19,13 +19,13 @@ use super::{
     damage::{Damage, is_bad_sector},
     layout::{Layout, MirrorFile},
     mend::{is_transient, mend},
-    names,
     plan::{Plan, Wanted, lacking_bytes},
 };
 use crate::{
     check::{self, Check, Finding},
     jobs::{Job, Progress},
     ledger::Ledger,
+    names,
     partial::{self, Partial},
     sealing,
     sha256::Sums,

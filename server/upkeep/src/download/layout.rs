@@ -12,8 +12,8 @@ use syzring_engine::{Metric, TableName};
 use syzring_remote::{Mirror, MirrorError};
 use syzring_syzygy::table::is_table_size;
 
-use super::names;
 use crate::files::is_unrounded_folder;
+use crate::names;
 
 /// How many tables are asked for before a mirror [seems to lack](Layout::seems_to_lack) them all.
 const SAMPLE: usize = 16;

@@ -22,9 +22,9 @@ use syzring_syzygy::table::{SEGMENT_BYTES, seal};
 use super::{
     damage::{Damage, is_bad_sector},
     layout::Layout,
-    names,
     plan::Wanted,
 };
+use crate::names;
 
 /// A request takes about as long as receiving this much: 40 ms at 100 MB a second.
 const REQUEST_BYTES: u64 = 4 << 20;

@@ -7,10 +7,9 @@ mod fetch;
 mod folder;
 mod layout;
 mod mend;
-pub(crate) mod names;
 mod plan;
 
-use anyhow::{Context, anyhow};
+use anyhow::anyhow;
 use serde_json::json;
 use syzring_engine::Variant;
 use syzring_remote::Mirror;
@@ -23,17 +22,14 @@ use self::{
     layout::Layout,
     plan::{Plan, lacking_bytes, plan},
 };
-use crate::{jobs, ledger::Ledger, partial};
+use crate::{jobs, ledger::Ledger, names, partial};
 
 /// Which files an unfinished run has verified.
 const STATE_FILE: &str = ".syzring-download";
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
     args.check_variant();
-    // A mistyped folder would cost whole tables in transfer.
-    for flash in &args.flash {
-        flash.read_dir().with_context(|| format!("--flash: cannot read {}", flash.display()))?;
-    }
+    let flash = args.flash()?;
     let (folder, sums) = (Folder::list(args.out()?), args.sha256.load()?);
     let mirror = Mirror::new(args.mirror(), args.jobs.jobs, args.retries, args.limit_rate)?;
     let layout = Layout::new(mirror);
@@ -74,7 +70,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     partial::require_room(out, lacking.fold(0, u64::saturating_add))?;
 
     let ledger = Ledger::open(Some(out.join(STATE_FILE)))?;
-    let download = Download { layout, sums, ledger, flash: args.flash.clone() };
+    let download = Download { layout, sums, ledger, flash };
     let outcome = jobs::run_with_fields(&args.jobs, document, &jobs, |job, progress| {
         download.carry_out(job, progress)
     });

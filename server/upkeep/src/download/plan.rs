@@ -8,11 +8,11 @@ use super::{
     args::Args,
     folder::Folder,
     layout::{Layout, MirrorFile},
-    names,
 };
 use crate::{
     files,
     jobs::{self, Job},
+    names,
     partial::{self, Partial},
 };
 
