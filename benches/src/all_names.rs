@@ -15,12 +15,13 @@ use itertools::Itertools;
 use shakmaty::{Chess, Position};
 use syzring_benches::walks::{DEFAULT_COUNT, Endgames};
 use syzring_engine::{Metric, Variant, Wdl};
+use syzring_files::popularity::endgames;
 use syzring_syzygy::table::{
     Material,
     write::{Durability, SubtableFormat, TableWriter},
 };
 
-use crate::{output, position, sparse::invent};
+use crate::{output, position};
 
 /// Of the 7-piece endgames, only one in this many gets positions. Each subtable that is not all
 /// draws takes megabytes for its block lengths.
@@ -55,7 +56,7 @@ pub fn run(args: &Args) -> Result<()> {
         folder.display()
     );
 
-    let all = invent::endgames(args.pieces.into()).collect_vec();
+    let all = endgames(Variant::Standard, args.pieces.into()).collect_vec();
     let (seven, fewer): (Vec<_>, Vec<_>) = all.iter().partition(|material| material.total() == 7);
     let asked = fewer.into_iter().chain(seven.into_iter().step_by(SEVEN_PIECE_SAMPLE));
     let positions = Endgames::new(asked.collect())?.walks(1).take(args.count).collect_vec();

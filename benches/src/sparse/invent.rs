@@ -14,7 +14,7 @@ use fastrand::Rng;
 use itertools::Itertools;
 use shakmaty::{Color, Piece, Role};
 use syzring_engine::{Metric, TableName, Variant};
-use syzring_files::catalog::reachable;
+use syzring_files::popularity::endgames;
 use syzring_syzygy::table::{
     Material,
     write::{SubtableFormat, TableWriter},
@@ -32,21 +32,10 @@ const LOST_PERCENT: u8 = 60;
 /// A symbol stands for at most 2⁸ values.
 const RUN_DOUBLINGS: u32 = 8;
 
-/// The endgames of up to this many pieces.
-pub fn endgames(pieces: usize) -> impl Iterator<Item = Material> {
-    // Every endgame can arise from one in which all but the kings are pawns.
-    let pawns = pieces - 2;
-    let with_pawns = |white| {
-        let colors = (0..pawns).map(|pawn| Color::from_white(pawn < white).pawn());
-        Material::from_iter(colors.chain(Color::ALL.map(|color| Role::King.of(color))))
-    };
-    reachable(Variant::Standard, (0..=pawns).map(with_pawns)).into_iter()
-}
-
 /// Tables of nothing but draws, for every endgame.
 pub fn blank_tables() -> Result<Vec<SmallFile>> {
     let (mut tables, mut random) = (Vec::new(), Rng::with_seed(1));
-    for material in endgames(Material::MAX_PIECES) {
+    for material in endgames(Variant::Standard, Material::MAX_PIECES) {
         for metric in [Metric::Wdl, Metric::Dtz] {
             let format = || format(material, &mut random);
             let table = TableWriter::new(Variant::Standard, material, metric, None, format)?;

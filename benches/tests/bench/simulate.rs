@@ -56,6 +56,7 @@ fn flags_change_the_times_and_not_the_answers() {
         ("--sequential", true),
         ("--integrity off", false),
         ("--drive nvme", false),
+        ("--flash 390GiB", false),
     ] {
         let other = run(flags);
         assert_eq!(other["digest"], plain["digest"], "{flags}");

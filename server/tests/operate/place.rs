@@ -102,16 +102,9 @@ fn a_newer_log_moves_only_what_has_changed_and_a_live_server_follows() {
     place([9, 1]);
     let before = files_in(&fast);
     let server = server(&folder, "--standard . --flash fast");
-    let open_prefixes = || {
-        let descriptors = fs::read_dir(format!("/proc/{}/fd", server.process_id())).unwrap();
-        let files = descriptors.filter_map(|it| fs::read_link(it.ok()?.path()).ok());
-        let mut files = Vec::from_iter(files.filter(|it| it.to_string_lossy().contains(".prefix")));
-        files.sort();
-        files
-    };
     let prefixes = ["KQNvKRB", "KQRvKBN"]
         .map(|it| fast.canonicalize().unwrap().join(format!("{it}.rtbw.prefix")));
-    eventually(|| open_prefixes() == prefixes);
+    eventually(|| open_files(&server, ".prefix") == prefixes);
 
     let report = place([10, 11]);
     assert_eq!((with_status(&report, "up to date").len(), files_in(&fast)), (2, before.clone()));
@@ -120,7 +113,7 @@ fn a_newer_log_moves_only_what_has_changed_and_a_live_server_follows() {
     assert_eq!(with_status(&report, "written"), ["KQNvKRB.rtbw.prefix"]);
     assert_eq!(plan(&report, "seal_bytes"), 0.0);
     // The link of a removed file ends in "(deleted)".
-    eventually(|| open_prefixes() == prefixes);
+    eventually(|| open_files(&server, ".prefix") == prefixes);
 }
 
 #[test]

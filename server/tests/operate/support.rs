@@ -3,7 +3,7 @@
 use std::{
     fs::{self, File},
     os::unix::fs::FileExt,
-    path::Path,
+    path::{Path, PathBuf},
     process::{Command, Stdio},
     thread,
     time::{Duration, Instant},
@@ -45,6 +45,15 @@ pub fn await_log(server: &mut Server, text: &str) {
     if !server.log.contains(text) {
         server.wait_for(text);
     }
+}
+
+/// Those of the server's open files that have `text` in their paths, sorted.
+pub fn open_files(server: &Server, text: &str) -> Vec<PathBuf> {
+    let descriptors = fs::read_dir(format!("/proc/{}/fd", server.process_id())).unwrap();
+    let files = descriptors.filter_map(|it| fs::read_link(it.ok()?.path()).ok());
+    let mut files = Vec::from_iter(files.filter(|it| it.to_string_lossy().contains(text)));
+    files.sort();
+    files
 }
 
 /// The names of the files that a report gives this status.

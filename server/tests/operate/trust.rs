@@ -74,16 +74,31 @@ fn sealing_goes_on_after_a_restart() {
 }
 
 #[test]
-fn the_most_asked_table_is_sealed_first() {
+fn the_most_asked_table_is_sealed_first_and_before_any_request_the_most_common() {
     let folder = with_a_large_table(5);
-    // With no request, the smaller would come first.
-    for (name, bytes) in [("t/KQvK.rtbw", 64 << 30), ("t/KRvK.rtbw", 65 << 30)] {
+    for (name, bytes) in [("t/KPvK.rtbw", 65 << 30), ("t/KRvK.rtbw", 64 << 30)] {
         lengthen(&folder.path().join(name), bytes);
     }
     let mut server = plain_server(folder.path());
-    await_log(&mut server, "verifying t/KQvK.rtbw");
+    await_log(&mut server, "verifying t/KPvK.rtbw");
+    assert!(!server.log.contains("verifying t/KRvK.rtbw"), "{}", server.log);
     assert_eq!(server.probe(ROOK).status, 200);
     server.wait_for("verifying t/KRvK.rtbw");
+}
+
+#[test]
+fn place_takes_over_a_servers_own_checksum_file_and_the_server_then_reads_that_on_flash() {
+    let folder = with_a_large_table(5);
+    await_log(&mut plain_server(folder.path()), "KRvK.rtbw is intact, and now sealed");
+    let place = command(&folder, "place t/KRvK.rtbw --flash fast --budget 1M --json");
+    let report = harness::finish(&mut remembering(place, folder.path()), b"").stdout;
+    assert!(report.contains(r#""seal_bytes":0"#), "{report}");
+
+    let flags = ["--standard", "t", "--flash", "fast"];
+    let server = Server::start(remembering(serve(), folder.path()).args(flags));
+    assert_eq!(keeping(&server, ROOK), "public, max-age=86400");
+    let on_flash = folder.path().canonicalize().unwrap().join("fast/KRvK.rtbw.crc");
+    assert_eq!(open_files(&server, ".crc"), [on_flash]);
 }
 
 #[test]

@@ -196,6 +196,22 @@ mod tests {
     }
 
     #[test]
+    fn any_text_gives_shares_that_add_up_or_an_error() {
+        let words = "KRvK|kvk|KQvKR.rtbz|v|KRRRvKRR|0|7|4294967295|\"|,|\t| |\n|\n|é|1.|e4|*|[Event \"a\"]|{|\
+                     8/8/8/8/8/4k3/8/5K1Q w|/antichess/mainline?fen=8/8/8/8/8/4k3/8/7Q_w|[FEN \"|\"]";
+        let (words, mut random, mut read) =
+            (Vec::from_iter(words.split('|')), fastrand::Rng::with_seed(1), 0);
+        for _ in 0..2000 {
+            let text = String::from_iter((0..12).map(|_| words[random.usize(..words.len())]));
+            let Ok(Sample { probes, mainlines, endgames, .. }) = sample_of(&text) else { continue };
+            let sum: f64 = probes.values().chain(mainlines.values()).chain(endgames.values()).sum();
+            assert!((sum - 1.0).abs() < 1e-9, "{text}");
+            read += 1;
+        }
+        assert!(read > 100, "{read}");
+    }
+
+    #[test]
     fn each_position_of_a_game_counts_in_its_own_variant() {
         let games = "; exported\n[Event \"a\"]\n[FEN \"8/8/8/8/8/4k3/8/5K1Q w\"]\n\n1. Qh2 Kd3 *\n\n\
                      [Variant \"Antichess\"]\n[FEN \"8/8/8/8/8/4k3/8/7Q w\"]\n\n*\n\n1. e4 e5 *";
