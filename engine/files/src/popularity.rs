@@ -6,7 +6,7 @@
 
 use std::{cmp::Reverse, collections::HashMap, iter::repeat_n, sync::LazyLock};
 
-use shakmaty::{Color, Role};
+use shakmaty::{Color, Piece, Role};
 use syzring_syzygy::table::{Material, Variant};
 
 use crate::catalog::reachable;
@@ -25,9 +25,11 @@ const COMMON: [(&str, u32); 32] = [
 ];
 
 /// Of the games in an endgame, these shares go on with a capture, and with a new queen for a side that
-/// has pawns. Both are from games over the board.
+/// has pawns. A pawn is so much likelier to be taken than the endgame that is left would suggest.
+/// These three are fitted to 36,095 other games, which were played over the board.
 const CAPTURES: f64 = 0.65;
 const PROMOTIONS: f64 = 0.05;
+const PAWNS_FALL: f64 = 6.0;
 
 /// People also set up positions that no game has. Each 7-piece endgame gets this much for those.
 const SET_UP: f64 = 5e-6;
@@ -73,10 +75,14 @@ fn follow_games() -> HashMap<Material, f64> {
             *games.entry(next.normalized()).or_default() += here * share;
         };
         let victims = || material.kinds().filter(|piece| piece.role != Role::King);
-        let all_captures: f64 = victims().map(|it| likelihood(material.without(it))).sum();
+        let chance = |victim: Piece| {
+            let exposure = if victim.role == Role::Pawn { PAWNS_FALL } else { 1.0 };
+            exposure * likelihood(material.without(victim))
+        };
+        let all_chances: f64 = victims().map(chance).sum();
         for piece in victims() {
             let rest = material.without(piece);
-            add(rest, CAPTURES * likelihood(rest) / all_captures);
+            add(rest, CAPTURES * chance(piece) / all_chances);
             if piece.role == Role::Pawn {
                 add(rest.with(piece.color.queen()), PROMOTIONS);
             }

@@ -108,7 +108,7 @@ impl Store {
         if let Some((prefix, header)) = table.prefix.as_ref().zip(header)
             && header.prefix_bytes > 0
             && let [copy, original] = [prefix, &table.file].map(|it| &it.listing.path)
-            && let Some(offset) = first_difference(copy, original, header.prefix_bytes, drop)?
+            && let Some(offset) = first_difference(copy, original, 0..header.prefix_bytes, drop)?
         {
             let (path, expected) =
                 (Arc::clone(&prefix.listing.path), "a prefix equal to its table");

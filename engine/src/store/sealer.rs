@@ -79,8 +79,9 @@ impl Store {
         state.is_running
     }
 
-    /// The table to read next: suspects, small tables, the most asked, and then those that are likely to
-    /// be asked most for each byte. To prevail over the `current` one takes twice its lookups, or else a suspicion if its work would be lost.
+    /// The table to read next: suspects, small tables, the most asked, and then the most popular for
+    /// its size. To prevail over the `current` one takes twice its lookups, or else a suspicion if its
+    /// work would be lost.
     fn choose(&self, device: &Arc<Device>, current: Option<&Job>) -> Choice {
         let (tables, now, mut choice) = (self.tables.get(), Instant::now(), Choice::Nothing);
         let mut rank = |table: &Arc<Table>| {

@@ -56,11 +56,16 @@ impl Capacity {
 
     /// How many connections may be open while the catalog has this many files.
     pub fn max_connections(self, files: usize) -> usize {
-        let Capacity { wanted, limit, free, file_allowance } = self;
+        let Capacity { wanted, free, file_allowance, .. } = self;
         let room = free.saturating_sub(files.min(file_allowance)).max(FEWEST_CONNECTIONS);
-        if room < wanted {
-            tracing::info!("{limit} open files leave room for {room} connections");
-        }
         room.min(wanted)
+    }
+
+    /// Says so if that is fewer than were wanted.
+    pub fn log(self, files: usize) {
+        let room = self.max_connections(files);
+        if room < self.wanted {
+            tracing::info!("{} open files leave room for {room} connections", self.limit);
+        }
     }
 }

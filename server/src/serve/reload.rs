@@ -51,9 +51,11 @@ impl Reloader {
                 shared.tablebase.reload(catalog);
                 shared.follow_reloads();
                 shared.max_connections.store(capacity.max_connections(files), Relaxed);
-                match is_asked {
-                    true => tracing::info!("reloaded: serving {tables} table files"),
-                    false => tracing::info!("took in the changes on flash"),
+                if is_asked {
+                    capacity.log(files);
+                    tracing::info!("reloaded: serving {tables} table files");
+                } else {
+                    tracing::info!("took in the changes on flash");
                 }
             }
         };

@@ -116,13 +116,36 @@ fn a_table_that_the_mirror_lacks_is_done_without_but_a_fault_decides_nothing() {
 #[test]
 fn without_traffic_common_endgames_come_first_and_a_mirrors_end_is_noticed() {
     let (folder, mirror) = (TempDir::new().unwrap(), published(|_, _| {}));
-    let expected = ["KPvK.rtbw", "KPvK.rtbz", "KRvK.rtbw"];
+    let expected = ["KPvK.rtbw", "KPvK.rtbz", "KRvK.rtbw", "KRvK.rtbz"];
     download(&folder, &mirror, &format!("--budget {}", bytes_of(&expected) + 100), 0);
     assert_eq!(downloads_in(&folder), expected);
 
     download(&folder, &mirror, "--budget 1T", 0);
     assert_eq!(downloads_in(&folder).len(), 10);
     assert!(mirror.requests().iter().all(|request| request.name().len() <= "KRvKR.rtbw".len()));
+}
+
+#[test]
+fn a_run_that_is_taken_up_again_chooses_as_the_first_did() {
+    let mirror = Mirror::empty();
+    mirror.change(|asked, reply| {
+        let bytes = if asked.name().starts_with("KRPvKR.") { "1040" } else { "6416" };
+        *reply = Reply::new(200, &[("content-length", bytes)], "");
+        refuse_if(asked.is_get, 404, reply);
+    });
+    let folder = TempDir::new().unwrap();
+    let choose = || download(&folder, &mirror, "--pieces 5 --budget 100k --dry-run", 0);
+    let first = choose();
+    assert!(with_status(&first, "to download").contains(&"KRPvKR.rtbz".into()));
+    for file in first["files"].as_array().unwrap() {
+        let unfinished = vec![0; file["bytes"].as_u64().unwrap() as usize - 1];
+        fs::write(
+            folder.path().join(format!("{}.part", file["file"].as_str().unwrap())),
+            unfinished,
+        )
+        .unwrap();
+    }
+    assert_eq!(choose()["files"], first["files"]);
 }
 
 #[test]

@@ -108,7 +108,6 @@ fn stale_damaged_and_missing_companions_are_told_apart() {
     for (check, level, message) in [
         ("prefixes", "fault", "KRvK.rtbz.prefix: stale"),
         ("prefixes", "ok", "8 of 10"),
-        ("flash", "ok", "will need no hard disk"),
         ("checksums", "fault", "KRvK.rtbz.crc: made from another version"),
         ("checksums", "fault", "KQvK.rtbw.crc: damaged"),
         ("checksums", "fault", "missing for KNvK.rtbw"),

@@ -1,8 +1,15 @@
 //! `syzring place`, and the server that takes its result.
 
-use std::{fs, os::unix::fs::MetadataExt, path::Path};
+use std::{
+    fs,
+    os::unix::fs::MetadataExt,
+    path::Path,
+    time::{Duration, SystemTime},
+};
 
 use serde_json::Value;
+use syzring_engine::TableName;
+use syzring_files::catalog::inspect::index_ends;
 use syzring_syzygy::table::checksum::CHUNK_BYTES;
 use tempfile::TempDir;
 
@@ -44,10 +51,7 @@ fn what_is_wholly_on_flash_is_never_read_from_its_table() {
     };
     let (right, tables) = (answers("--standard ."), names_in(&folder));
     let report = run_json(&folder, &format!("{PLACE} --budget 1G"), 0);
-    assert_eq!(
-        (with_status(&report, "written").len(), plan(&report, "no_hard_disk").round()),
-        (10, 1.0)
-    );
+    assert!(with_status(&report, "written").len() == 10 && plan(&report, "no_hard_disk") > 0.999);
     for table in tables {
         let mut bytes = fs::read(at(&table)).unwrap();
         assert!(fs::read(at(&format!("fast/{table}.prefix"))).unwrap() == bytes);
@@ -78,7 +82,7 @@ fn a_dry_run_foretells_the_plan_and_the_budget_counts_the_checksum_files() {
     assert_eq!(place(budget, "")["plan"], foretold["plan"]);
     let bytes: u64 = sizes_in(&fast).iter().sum();
     assert_eq!((names_in(&fast).len(), bytes as f64), (4, plan(&foretold, "planned_bytes")));
-    place(bytes - 1, "");
+    place(bytes - 1, "--trust");
     assert!(sizes_in(&fast).iter().sum::<u64>() < bytes);
     assert!(
         run(&folder, &format!("{PLACE} --budget 100"), 1).stderr.contains("checksum files alone")
@@ -101,7 +105,8 @@ fn a_newer_log_moves_only_what_has_changed_and_a_live_server_follows() {
     };
     place([9, 1]);
     let before = files_in(&fast);
-    let server = server(&folder, "--standard . --flash fast");
+    // It follows subfolders too.
+    let server = server(&folder, "--standard . --flash .");
     let prefixes = ["KQNvKRB", "KQRvKBN"]
         .map(|it| fast.canonicalize().unwrap().join(format!("{it}.rtbw.prefix")));
     eventually(|| open_files(&server, ".prefix") == prefixes);
@@ -133,20 +138,56 @@ fn a_damaged_table_is_not_copied_and_a_damaged_copy_is_written_again() {
     );
 }
 
-#[test]
-fn a_checksum_file_that_is_at_hand_spares_the_pass_and_shows_rot() {
-    let folder = six_piece_tables(&["KQRvKBN"]);
-    let at = |name| folder.path().join(name);
-    run(&folder, "seal . --out .", 0);
-    // Rot changes no date.
-    flip_bit(at("KQRvKBN.rtbw"), 900_000);
-    let later = std::time::SystemTime::now() + std::time::Duration::from_secs(60);
-    fs::File::open(at("KQRvKBN.rtbw.crc")).unwrap().set_modified(later).unwrap();
+/// Damages a sealed table as a disk does, so that no date shows it.
+fn rot(folder: &Path, checksums: &str, offset: u64) {
+    flip_bit(folder.join("KQRvKBN.rtbw"), offset);
+    let later = SystemTime::now() + Duration::from_secs(3600);
+    fs::File::open(folder.join(checksums)).unwrap().set_modified(later).unwrap();
+}
 
+#[test]
+fn a_checksum_file_that_is_at_hand_spares_the_pass_and_ends_the_copy_where_rot_begins() {
+    let folder = six_piece_tables(&["KQRvKBN"]);
+    run(&folder, "seal . --out .", 0);
+    rot(folder.path(), "KQRvKBN.rtbw.crc", 900_000);
     let report = run_json(&folder, &format!("{PLACE} --budget 1G"), 1);
     let error = report["files"][0]["error"].as_str().unwrap();
     assert!(plan(&report, "seal_bytes") == 0.0 && error.contains("offset 892928"), "{report}");
-    assert_eq!(names_in(at("fast")), ["KQRvKBN.rtbw.crc"]);
+    assert_eq!(sizes_in(&folder.path().join("fast"))[1..], [892_928]);
+}
+
+#[test]
+fn the_only_good_copy_of_a_page_outlives_every_change_of_its_prefix() {
+    let folder = six_piece_tables(&["KQRvKBN"]);
+    let at = |name| folder.path().join(name);
+    let (right, prefix) = (fs::read(at("KQRvKBN.rtbw")).unwrap(), at("fast/KQRvKBN.rtbw.prefix"));
+    let place = |budget, status| {
+        let report = run_json(&folder, &format!("{PLACE} --budget {budget}"), 0);
+        let copy = fs::read(&prefix).unwrap();
+        assert!(with_status(&report, status).len() == 1 && right.starts_with(&copy), "{report}");
+    };
+    place(right.len() / 2, "written");
+    rot(folder.path(), "fast/KQRvKBN.rtbw.crc", 20_000);
+    place(2 * right.len(), "written");
+    flip_bit(&prefix, 900_000);
+    place(2 * right.len(), "written");
+    place(right.len() / 2, "cut");
+}
+
+#[test]
+fn another_programs_prefix_is_kept_and_checked_to_its_end() {
+    let folder = six_piece_tables(&["KQRvKBN"]);
+    let (table, prefix) =
+        (folder.path().join("KQRvKBN.rtbw"), folder.path().join("KQRvKBN.rtbw.prefix"));
+    let name = TableName::from_file_name("KQRvKBN.rtbw").unwrap();
+    let [_, end] = index_ends(name, &fs::File::open(&table).unwrap()).unwrap();
+    let index = &fs::read(table).unwrap()[..end as usize];
+    fs::write(&prefix, index).unwrap();
+    for status in ["up to date", "written"] {
+        let report = run_json(&folder, &format!("place . --flash . --budget {}", 2 * end), 0);
+        assert!(with_status(&report, status).len() == 1 && fs::read(&prefix).unwrap() == index);
+        flip_bit(&prefix, end - 1);
+    }
 }
 
 #[test]
@@ -160,7 +201,7 @@ fn a_killed_run_leaves_only_sound_files_and_the_next_goes_on() {
         kill_when(command(&folder, &arguments), || {
             unfinished.metadata().is_ok_and(|it| it.len() >= CHUNK_BYTES as u64)
         });
-        assert_eq!(names_in(at("fast")), ["KRvK.rtbw.crc", "KRvK.rtbw.prefix.part"]);
+        assert_eq!(names_in(at("fast"))[1..], ["KRvK.rtbw.crc", "KRvK.rtbw.prefix.part"]);
         // A second name would be refused, so an open file tells whether it was taken up.
         let begun = fs::File::open(&unfinished).unwrap();
         if is_spoilt {
@@ -173,6 +214,26 @@ fn a_killed_run_leaves_only_sound_files_and_the_next_goes_on() {
         );
         fs::remove_file(at("fast/KRvK.rtbw.prefix")).unwrap();
     }
+}
+
+#[test]
+fn two_runs_do_not_work_on_one_folder_at_once() {
+    let folder = folder_with("KR");
+    fs::create_dir(folder.path().join("fast")).unwrap();
+    let claim = fs::File::create(folder.path().join("fast/.syzring-place.part")).unwrap();
+    claim.lock().unwrap();
+    assert!(run(&folder, PLACE, 1).stderr.contains("another process"));
+    drop(claim);
+    run(&folder, PLACE, 0);
+    assert_eq!(names_in(folder.path().join("fast")).len(), 4);
+}
+
+#[test]
+fn a_list_of_folders_and_traffic_for_other_tables_are_refused() {
+    let folder = folder_with("KR");
+    assert!(run(&folder, "place . --flash a:b", 1).stderr.contains("one folder"));
+    let finished = run(&folder, &format!("{PLACE} --traffic KQPvKQ"), 1);
+    assert!(finished.stderr.contains("none of these tables") && names_in(&folder).len() == 2);
 }
 
 #[test]

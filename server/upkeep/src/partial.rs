@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File},
-    io::{self, Seek, SeekFrom, Write},
+    io::{self, Read, Seek, SeekFrom, Write},
     os::unix::fs::{MetadataExt, OpenOptionsExt},
     path::{Path, PathBuf},
 };
@@ -65,6 +65,12 @@ impl Partial {
         Ok(())
     }
 
+    pub fn append_from(&mut self, source: &mut impl Read) -> anyhow::Result<()> {
+        self.len_bytes +=
+            io::copy(source, &mut self.file).with_context(|| cannot_write(&self.path))?;
+        Ok(())
+    }
+
     pub fn sync(&self) -> anyhow::Result<()> {
         self.file.sync_data().with_context(|| cannot_write(&self.path))
     }
@@ -97,18 +103,30 @@ fn usage(folder: &Path) -> anyhow::Result<StatVfs> {
     usage.with_context(|| format!("cannot inspect {}", folder.display()))
 }
 
-/// How much so many `files` may hold, in place of those that now take `present_bytes`, and leave a
-/// 32nd of the file system free. Each may waste a block.
-pub fn spare_bytes(folder: &Path, present_bytes: u64, files: u64) -> anyhow::Result<u64> {
-    let StatVfs { f_bavail, f_blocks, f_frsize, .. } = usage(folder)?;
-    let [free, kept] = [f_bavail, f_blocks / 32 + files].map(|it| it.saturating_mul(f_frsize));
-    Ok(free.saturating_add(present_bytes).saturating_sub(kept))
+/// The room that the file system of `folder` has.
+pub fn free_bytes(folder: &Path) -> anyhow::Result<u64> {
+    usage(folder).map(|usage| usage.f_bavail.saturating_mul(usage.f_frsize))
+}
+
+/// How much these files may hold together, and leave a 32nd of their file system free.
+pub fn spare_bytes<'a>(
+    folder: &Path,
+    files: impl Iterator<Item = &'a PathBuf>,
+) -> anyhow::Result<u64> {
+    let StatVfs { f_blocks, f_frsize, .. } = usage(folder)?;
+    let allocated = |path: &Path| path.metadata().map_or(0, |it| 512 * it.blocks());
+    let (mut room, mut kept) = (free_bytes(folder)?, (f_blocks / 32).saturating_mul(f_frsize));
+    for file in files {
+        room = room.saturating_add(allocated(file) + allocated(&Partial::path_for(file)));
+        // Each may waste most of a block.
+        kept += f_frsize;
+    }
+    Ok(room.saturating_sub(kept))
 }
 
 /// Fails if the file system of `folder` has less room than this.
 pub fn require_room(folder: &Path, bytes: u64) -> anyhow::Result<()> {
-    let usage = usage(folder)?;
-    let free_bytes = usage.f_bavail.saturating_mul(usage.f_frsize);
+    let free_bytes = free_bytes(folder)?;
     ensure!(
         bytes <= free_bytes,
         "not enough free space in {}: this takes {}, and there is {}",

@@ -45,7 +45,7 @@ pub struct Args {
 pub fn run(args: &Args) -> anyhow::Result<()> {
     let filling = Filling {
         goal: Goal::Indexes,
-        folder: &args.out.clone().unwrap_or_default(),
+        folder: args.out.as_deref(),
         budget: args.budget,
         traffic: &args.demand.traffic,
         dry_run: args.dry_run,

@@ -10,4 +10,4 @@ mod uncached;
 
 pub use folder::{SealFolder, put_in_doubt};
 pub use pass::Pass;
-pub use uncached::{PrefixReader, first_difference, open_uncached};
+pub use uncached::{PartReader, first_difference, open_uncached};

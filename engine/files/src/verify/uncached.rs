@@ -4,6 +4,7 @@
 use std::{
     fs::File,
     io,
+    ops::Range,
     os::unix::fs::{FileExt, OpenOptionsExt},
     path::Path,
 };
@@ -37,23 +38,19 @@ pub fn read_aligned(file: &File, offset: u64, len: usize, room: &mut [u8]) -> io
     Ok(())
 }
 
-/// Reads the start of a file, piece by piece.
-pub struct PrefixReader {
+/// Reads a part of a file, piece by piece.
+pub struct PartReader {
     file: File,
     offset: u64,
     end: u64,
     buffer: Buffer,
 }
 
-impl PrefixReader {
-    pub fn open(path: &Path, bytes: u64) -> io::Result<PrefixReader> {
-        let file = open_uncached(path)?;
-        Ok(PrefixReader { file, offset: 0, end: bytes, buffer: Buffer::default() })
-    }
-
-    /// Passes over a whole number of segments.
-    pub fn skip(&mut self, bytes: u64) {
-        self.offset = (self.offset + bytes).min(self.end);
+impl PartReader {
+    /// The part starts with a segment.
+    pub fn open(path: &Path, part: Range<u64>) -> io::Result<PartReader> {
+        let (file, end) = (open_uncached(path)?, part.end);
+        Ok(PartReader { file, offset: part.start.min(end), end, buffer: Buffer::default() })
     }
 
     /// Gives `None` at the end.
@@ -67,28 +64,31 @@ impl PrefixReader {
     }
 }
 
-/// Where the first `bytes` of a prefix file stop being those of its table, if they do. A part of the
-/// prefix that cannot be read differs. `advance` is told the size of each piece that agrees.
+/// Where a prefix file stops being equal to its table within `part`, if it does. That starts with a
+/// segment, and what cannot be read of the prefix differs. `turn` is told the size of each read of the
+/// table, and its result is held during that.
 ///
 /// # Errors
 ///
 /// If the table cannot be read.
-pub fn first_difference(
+pub fn first_difference<T>(
     prefix: &Path,
     table: &Path,
-    bytes: u64,
-    mut advance: impl FnMut(u64),
+    part: Range<u64>,
+    mut turn: impl FnMut(u64) -> T,
 ) -> io::Result<Option<u64>> {
-    let (mut table, mut offset) = (PrefixReader::open(table, bytes)?, 0);
-    let Ok(mut prefix) = PrefixReader::open(prefix, bytes) else { return Ok(Some(0)) };
-    while let Some(original) = table.next_piece()? {
+    let (mut table, mut offset) = (PartReader::open(table, part.clone())?, part.start);
+    let Ok(mut prefix) = PartReader::open(prefix, part.clone()) else { return Ok(Some(offset)) };
+    while offset < part.end {
+        let turn = turn(PIECE_BYTES.min(part.end - offset));
+        let original = table.next_piece()?.unwrap_or_default();
+        drop(turn);
         let copy = prefix.next_piece().ok().flatten().unwrap_or_default();
         if copy != original {
             let equal_bytes = copy.iter().zip(original).take_while(|(a, b)| a == b).count();
             return Ok(Some(offset + equal_bytes as u64));
         }
         offset += original.len() as u64;
-        advance(original.len() as u64);
     }
     Ok(None)
 }

@@ -139,6 +139,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 
     let capacity = args.capacity()?;
     shared.max_connections.store(capacity.max_connections(files), Relaxed);
+    capacity.log(files);
     shared.tablebase.seal_when_idle();
     let is_first_run = tables.are_default();
     let reloader = Reloader::start(lister, Arc::clone(&shared), capacity)?;

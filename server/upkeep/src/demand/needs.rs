@@ -18,17 +18,20 @@ use crate::names;
 /// From this many pieces on, antichess looks for threats after a capture too.
 const PIECES_WITH_THREATS: usize = 6;
 
-/// Whether any set of tables has a value for the position. Antichess lets the side that has just
-/// moved have no pieces, but no game gets there.
-pub fn is_in_reach(variant: Variant, position: &VariantPosition) -> bool {
-    position.board().occupied().count() <= variant.max_pieces()
+/// Whether any set of tables has a value for the position or, if its `moves` are asked for, for a capture.
+/// Antichess lets the side that has just moved have no pieces, but no game gets there.
+pub fn is_in_reach(variant: Variant, position: &VariantPosition, moves: bool) -> bool {
+    let can_capture = || moves && !position.capture_moves().is_empty();
+    let pieces = position.board().occupied().count();
+    (pieces <= variant.max_pieces() || (pieces == variant.max_pieces() + 1 && can_capture()))
         && !position.castles().any()
         && position.them().any()
 }
 
 pub fn of_probe(variant: Variant, position: &VariantPosition, scope: Scope) -> BTreeSet<TableName> {
     let mut needs = Needs::default();
-    let mut probe = |position: &VariantPosition, material| match scope.metric {
+    let mut probe = |position: &VariantPosition, material: Material| match scope.metric {
+        _ if material.total() > variant.max_pieces() => {}
         Metric::Wdl => needs.result(position, material),
         Metric::Dtz => needs.distance(position, material),
     };
@@ -202,7 +205,7 @@ mod tests {
                 let is_large = position.board().occupied().count() > most_pieces;
                 let capture = random.choice(position.capture_moves()).filter(|_| is_large);
                 position.play_unchecked(capture.unwrap_or(mv));
-                if !is_large && is_in_reach(variant, &position) {
+                if !is_large && is_in_reach(variant, &position, false) {
                     let metric = if random.bool() { Metric::Wdl } else { Metric::Dtz };
                     let scope = Scope { moves: random.bool(), metric };
                     let needs = of_probe(variant, &position, scope);

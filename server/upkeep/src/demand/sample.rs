@@ -3,11 +3,11 @@
 use std::{
     collections::{BTreeMap, HashMap},
     num::NonZeroUsize,
-    path::PathBuf,
+    path::{Path, PathBuf},
     thread,
 };
 
-use anyhow::ensure;
+use anyhow::{Context, bail, ensure};
 use shakmaty::{EnPassantMode, Position, variant::VariantPosition};
 use syzring_engine::{Metric, Scope, TableName, Variant};
 use syzring_files::popularity::popularity;
@@ -61,34 +61,40 @@ impl Sample {
     ) -> anyhow::Result<Sample> {
         let (mut sample, mut kept, mut positions) = (Sample::default(), BTreeMap::new(), 0_u64);
         let is_in_reach = |it: &Asked| {
-            variants.contains(&it.variant) && needs::is_in_reach(it.variant, &it.position)
+            variants.contains(&it.variant)
+                && needs::is_in_reach(it.variant, &it.position, it.scope.is_some_and(|it| it.moves))
         };
         for source in sources {
-            let earlier_requests = sample.requests;
-            if source.exists()
-                || !source.to_str().is_some_and(|it| sample.add_names(variants[0], it))
-            {
-                read_traffic(source, variants[0], |entry| match entry {
-                    Ok(asked) if is_in_reach(&asked) => {
-                        // The lowest hashes are a fair sample, and the same one in every run.
-                        (positions, sample.requests) = (positions + 1, sample.requests + 1);
-                        kept.insert(xxh3_64(&positions.to_le_bytes()), asked);
-                        if kept.len() > MAX_POSITIONS {
-                            kept.pop_last();
-                        }
-                    }
-                    Err(line) if sample.add_names(variants[0], line) => {}
-                    _ => sample.ignored_lines += 1,
-                })?;
+            let name = source.display();
+            if !source.exists() && source != Path::new("-") {
+                let is_list = sample.add_names(variants[0], &name.to_string()).unwrap_or(false);
+                ensure!(is_list, "{name} is neither a file nor a list of endgames such as KRPvKR");
+                continue;
             }
-            ensure!(
-                sample.requests > earlier_requests,
-                "{} has no positions that {} tables could hold; expected an access log, games, \
-                 FENs or names of endgames",
-                source.display(),
-                variants[0]
-            );
+            let mut unclear = Ok(());
+            read_traffic(source, variants[0], |entry| match entry {
+                Ok(asked) if is_in_reach(&asked) => {
+                    // The lowest hashes are a fair sample, and the same one in every run.
+                    (positions, sample.requests) = (positions + 1, sample.requests + 1);
+                    kept.insert(xxh3_64(&positions.to_le_bytes()), asked);
+                    if kept.len() > MAX_POSITIONS {
+                        kept.pop_last();
+                    }
+                }
+                Ok(_) => sample.ignored_lines += 1,
+                Err(line) => match sample.add_names(variants[0], line) {
+                    Ok(is_counted) => sample.ignored_lines += u64::from(!is_counted),
+                    Err(error) => unclear = Err(error),
+                },
+            })?;
+            unclear.with_context(|| name.to_string())?;
         }
+        ensure!(
+            sample.requests > 0,
+            "the traffic has no positions that {} tables could hold; expected an access log, games, \
+             FENs or names of endgames, plain or with gzip or zstd",
+            variants[0]
+        );
         let requests = sample.requests as f64;
         sample.endgames.values_mut().for_each(|count| *count /= requests);
         let share = positions as f64 / kept.len() as f64 / requests;
@@ -96,28 +102,35 @@ impl Sample {
         Ok(sample)
     }
 
-    /// Counts a line such as `KRPvKR, KQvKR` or `KRPvKR 1200`. Returns whether it is one.
-    fn add_names(&mut self, variant: Variant, line: &str) -> bool {
+    /// Counts a line such as `KRPvKR, KQvKR` or `KRPvKR 1200`, and returns whether it is one. Fails if
+    /// it only begins as one.
+    fn add_names(&mut self, variant: Variant, line: &str) -> anyhow::Result<bool> {
         let words = line.split(|it: char| it.is_whitespace() || ",;\"".contains(it));
-        let (mut endgames, mut counts) = (Vec::new(), Vec::new());
+        let (mut endgames, mut counts, mut is_whole) = (Vec::new(), Vec::new(), true);
         for word in words.filter(|word| !word.is_empty()) {
             let of_file = TableName::from_file_name(word).map(|table| table.material);
             match (word.parse::<u32>(), of_file.or(names::endgame(word).ok())) {
                 (Ok(count), _) => counts.push(count),
                 (_, Some(endgame)) if names::exists(variant, endgame) => endgames.push(endgame),
-                _ => return false,
+                _ if endgames.is_empty() => return Ok(false),
+                _ => is_whole = false,
             }
         }
-        let count = match (endgames.len(), counts.as_slice()) {
-            (1.., []) => 1,
-            (1, &[count]) => count,
-            _ => return false,
+        let count = match (endgames.as_slice(), counts.as_slice()) {
+            ([], _) => return Ok(false),
+            (_, []) if is_whole => 1,
+            ([_], &[count]) if is_whole => count,
+            ([first, ..], _) => {
+                bail!(
+                    "expected only more names beside {first}, or one whole number in plain digits"
+                )
+            }
         };
         for endgame in endgames.into_iter().filter(|_| count > 0) {
             *self.endgames.entry((variant, endgame.normalized())).or_default() += f64::from(count);
             self.requests += u64::from(count);
         }
-        true
+        Ok(true)
     }
 
     /// Each of the requests has this `share`.
@@ -160,7 +173,9 @@ impl Sample {
                 Some(tables) => self.probes.entry(tables).or_default(),
                 None => self.mainlines.entry(endgame).or_default(),
             } += share;
-            *self.results.entry(result).or_default() += share;
+            if endgame.1.total() <= variant.max_pieces() {
+                *self.results.entry(result).or_default() += share;
+            }
         }
     }
 }
@@ -185,14 +200,25 @@ mod tests {
         for text in [
             "KRvK\nkrvk\nKvKR KQvK",
             "\u{feff}endgame,games\r\n\"KRvK\",30\r\n\"KQvK\",10\r\nKPvK,0\r\n",
-            "      3 KRvK.rtbw\n      1 KQvK.rtbz\nKRRRvKRRR\nKRvK 1 2\n",
+            "      3 KRvK.rtbw\n      1 KQvK.rtbz\nKRRRvKRRR\n",
             "KRvK\t3\nKQvK\t1",
         ] {
             assert_eq!(endgames(&sample_of(text).unwrap()), expected, "{text}");
         }
         let flags = ["KRvK,KQvK", "KRvK", "KRvK"].map(PathBuf::from);
         assert_eq!(endgames(&Sample::read(&flags, &[Variant::Standard], false).unwrap()), expected);
-        assert!(sample_of("KRvK 0\nnothing").is_err());
+        for unclear in ["KRvK 0\nnothing", "KQvK\nKRvK 1,000", "KQvK\nKRvK 0.9", "KQvK KRvX"] {
+            assert!(sample_of(unclear).is_err(), "{unclear}");
+        }
+    }
+
+    #[test]
+    fn a_position_with_a_piece_too_many_needs_what_its_captures_lead_to() {
+        let sample =
+            sample_of("r3k3/p7/8/8/8/8/PP4pP/4K3 w\nr3k3/p7/8/8/8/1p6/PP5P/4K3 w").unwrap();
+        let needed = Vec::from_iter(sample.probes.keys().flatten().map(TableName::to_string));
+        assert_eq!((sample.requests, sample.ignored_lines), (1, 1));
+        assert_eq!(needed, ["KRPvKPP.rtbw", "KPPPvKRP.rtbw", "KPPPvKRP.rtbz"]);
     }
 
     #[test]

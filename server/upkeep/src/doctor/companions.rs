@@ -43,7 +43,9 @@ pub fn examine(name: TableName, files: &Files) -> anyhow::Result<([Companion; 2]
         let path = prefix.path.display();
         match place::belongs_to(&prefix.path, &table.path) {
             Ok(true) => Companion::Sound,
-            Ok(false) => Companion::Unusable(format!("{path}: stale, it differs from its table")),
+            Ok(false) => Companion::Unusable(format!(
+                "{path}: stale, unless its table is damaged: the two differ"
+            )),
             Err(error) => Companion::Unusable(format!("{path}: {error}")),
         }
     });

@@ -9,7 +9,8 @@ use anyhow::ensure;
 use serde::Serialize;
 
 /// The remedy for a damaged table.
-pub const REPLACE: &str = "fetch it again; `syzring download` replaces damaged tables";
+pub const REPLACE: &str =
+    "run `syzring download ENDGAME --no-dependencies`, which mends or replaces it";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]

@@ -24,6 +24,9 @@ use crate::{
 /// How many tables are examined at once, which is enough to keep the disks of an array busy.
 const THREADS: NonZeroUsize = NonZeroUsize::new(16).unwrap();
 
+/// With this share of the requests making several reads of a hard disk for a lookup, flash is short.
+const TOO_SLOW: f64 = 0.25;
+
 /// Returns the local tables that a server would use, each with its other local files.
 pub fn examine(
     args: &TableArgs,
@@ -71,8 +74,13 @@ pub fn examine(
         let is_unused = !extents.is_empty() && tables.iter().all(|(_, it)| it.prefix.is_none());
         let passed = "one that matches at both ends; `syzring place` checks the rest";
         let missing = is_unused.then_some(Level::Fault);
-        companions::report("prefixes", passed, "run `syzring place`", missing, &prefixes, findings);
-        findings.ok("flash", Forecast::of(&Load::estimate(catalog.table_names()), &extents));
+        let remedy = "run `syzring place`, which also tells if a table is damaged";
+        companions::report("prefixes", passed, remedy, missing, &prefixes, findings);
+        match Forecast::of(&Load::estimate(catalog.table_names()), &extents) {
+            _ if extents.is_empty() => {}
+            forecast if forecast.more_reads < TOO_SLOW => findings.ok("flash", forecast),
+            forecast => findings.advice("flash", forecast, "run `syzring place`, with more room"),
+        }
     } else if remarks.is_empty() && !extents.is_empty() {
         let remedy = "if the tables are on hard disks, run `syzring place`, and use --flash";
         findings.advice("flash", "not in use", remedy);

@@ -33,6 +33,8 @@ pub struct Lister {
 /// What it takes to list the local folders of `--flash` again, and no others.
 struct Flash {
     folders: Vec<PathBuf>,
+    /// Those, and all folders under them.
+    watched: Vec<PathBuf>,
     without: Catalog,
     with: Catalog,
     listed_at: SystemTime,
@@ -70,6 +72,7 @@ impl Lister {
             tracing::warn!("{gap}");
         }
         self.flash = without.map(|without| Flash {
+            watched: with_subfolders(&flash),
             folders: flash,
             without,
             with: catalog.clone(),
@@ -81,12 +84,12 @@ impl Lister {
     /// The last catalog with what is on flash now, if that has changed. A folder that cannot be listed
     /// changes nothing.
     pub fn follow_flash(&mut self) -> Option<Catalog> {
-        let Flash { folders, without, with, listed_at } = self.flash.as_mut()?;
-        let mut dates = folders.iter().filter_map(|it| it.metadata().ok()?.modified().ok());
+        let Flash { folders, watched, without, with, listed_at } = self.flash.as_mut()?;
+        let mut dates = watched.iter().filter_map(|it| it.metadata().ok()?.modified().ok());
         dates.find(|&date| date >= *listed_at - DATE_SLACK)?;
-        *listed_at = SystemTime::now();
-        let mut catalog = without.clone();
+        let (now, mut catalog) = (SystemTime::now(), without.clone());
         folders.iter().try_for_each(|folder| catalog.add_prefix_folder(folder).map(drop)).ok()?;
+        (*listed_at, *watched) = (now, with_subfolders(folders));
         catalog.tables().ne(with.tables()).then(|| {
             *with = catalog.clone();
             catalog
@@ -130,6 +133,18 @@ impl Lister {
             }
         }
     }
+}
+
+fn with_subfolders(folders: &[PathBuf]) -> Vec<PathBuf> {
+    let (mut all, mut listed) = (folders.to_vec(), 0);
+    while let Some(folder) = all.get(listed) {
+        let entries = folder.read_dir().into_iter().flatten().flatten();
+        all.extend(
+            entries.filter(|it| it.file_type().is_ok_and(|it| it.is_dir())).map(|it| it.path()),
+        );
+        listed += 1;
+    }
+    all
 }
 
 fn prepare_data_folder() -> anyhow::Result<(Kind, Location)> {

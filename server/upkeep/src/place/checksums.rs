@@ -5,11 +5,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use anyhow::anyhow;
 use syzring_files::verify::{Pass, SealFolder};
 use syzring_syzygy::table::{checksum::Checksum, seal};
 
 use crate::{
-    check::Check,
+    check::{Check, Finding},
     files::Table,
     jobs::Progress,
     partial::{self, Partial},
@@ -39,7 +40,14 @@ pub fn update(
         return Ok(None);
     }
     match at_hand(table, target).find(|path| sealing::check_file(path, &subject).is_ok()) {
-        None => sealer.seal(table, target, progress).map(Some),
+        None => sealer.seal(table, target, progress).map(Some).map_err(|error| {
+            match error.downcast_ref() {
+                Some(Finding::Damaged(_)) => {
+                    anyhow!("{error}. `syzring download` mends or replaces it")
+                }
+                _ => error,
+            }
+        }),
         Some(found) if found == target => Ok(Some("up to date")),
         Some(found) => {
             let mut file = Partial::open(target)?;

@@ -1,21 +1,15 @@
 //! One prefix file: checks it, and writes it.
 //!
-//! An old prefix is removed before its successor is begun, so the two never need room at once. It
-//! is not cut in place, which would kill a server that has it mapped.
+//! An old prefix may have the only good copy of some bytes of its table. So it stays until its successor
+//! has passed, or else until the table has shown that it has those bytes too.
 
-use std::{
-    fs::{self, File},
-    io,
-    os::unix::fs::FileExt,
-    path::Path,
-    thread,
-    time::{Duration, Instant},
-};
+use std::{fs::File, io, os::unix::fs::FileExt, path::Path};
 
-use anyhow::{Context, bail};
-use syzring_files::verify::{Pass, PrefixReader, first_difference};
+use anyhow::{Context, anyhow, ensure};
+use syzring_files::verify::{PartReader, Pass, first_difference};
 use syzring_syzygy::table::{SEGMENT_BYTES, seal};
 
+use super::room;
 use crate::{
     check::Check,
     files::Table,
@@ -27,44 +21,15 @@ use crate::{
 
 pub const SUFFIX: &str = ".prefix";
 
-/// A server closes removed files within a few seconds, or when its slowest request has ended.
-const CLOSING_TIME: Duration = Duration::from_secs(60);
-
-/// Removes the prefix if it is longer than `bytes`, and any unfinished copy that will not be resumed.
-pub fn make_room(prefix: &Path, bytes: u64) -> anyhow::Result<()> {
-    let (unfinished, present_bytes) = (Partial::path_for(prefix), partial::existing_bytes(prefix));
-    let is_of_use =
-        present_bytes == 0 && (1..=bytes).contains(&partial::existing_bytes(&unfinished));
-    if unfinished.exists() && !is_of_use {
-        Partial::open(prefix)?.discard();
-    }
-    if bytes == 0 || present_bytes > bytes { remove(prefix) } else { Ok(()) }
-}
-
-/// Waits until a folder has this much room. A removed file gives its own back only when it is closed.
-pub fn await_room(folder: &Path, bytes: u64) -> anyhow::Result<()> {
-    let start = Instant::now();
-    while partial::require_room(folder, bytes).is_err() && start.elapsed() < CLOSING_TIME {
-        thread::sleep(Duration::from_millis(100));
-    }
-    partial::require_room(folder, bytes)
-        .context("a program seems to hold the removed files open; restart it, and run this again")
-}
-
-fn remove(prefix: &Path) -> anyhow::Result<()> {
-    match fs::remove_file(prefix) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        removed => removed.context("cannot remove its prefix file"),
-    }
-}
-
-/// The first `bytes` of a table, as the file `prefix`.
+/// The first `bytes` of a table, as the file `prefix`, which is no longer than that.
 pub struct Copy<'a> {
     pub table: &'a Table,
     pub prefix: &'a Path,
     pub bytes: u64,
-    /// A sound checksum file of the table. Without one, the copy is compared with the table.
-    pub checksums: Option<&'a Path>,
+    /// The table's checksum file. Without one, the copy is compared with the table.
+    pub crcs: Option<Vec<u8>>,
+    /// The largest old prefix for which there is room beside the new one.
+    pub spare_bytes: u64,
     pub turns: &'a Turns,
 }
 
@@ -72,77 +37,129 @@ impl Copy<'_> {
     /// Writes the file, unless it is there and sound.
     pub fn update(&self, progress: &mut Progress) -> anyhow::Result<&'static str> {
         let Copy { table, prefix, bytes, .. } = *self;
-        if partial::existing_bytes(prefix) == bytes {
-            if self.first_fault(prefix, progress)?.is_none() {
+        let old_bytes = partial::existing_bytes(prefix);
+        if old_bytes == bytes || (old_bytes > 0 && self.crcs.is_none()) {
+            let is_sound = self.first_fault(prefix, old_bytes, progress)?.is_none();
+            if is_sound && old_bytes == bytes {
                 version::confirm(&table.path, prefix);
                 return Ok("up to date");
+            } else if !is_sound && self.crcs.is_none() {
+                self.require_intact().context("it differs from its prefix file, which is kept")?;
             }
-            // Either file may be the damaged one. If it is the table, the prefix has the only good copy
-            // of those bytes, and must not be overwritten.
-            if self.checksums.is_none() {
-                require_intact(table).context("it differs from its prefix file, which is kept")?;
+            if !is_sound {
+                tracing::warn!("{} is damaged, or of another version", prefix.display());
             }
         }
-
-        let mut original = PrefixReader::open(&table.path, bytes)?;
-        remove(prefix)?;
-        await_room(
-            prefix.parent().unwrap_or(prefix),
-            bytes.saturating_sub(partial::occupied_bytes(prefix)),
-        )?;
-        let mut file = Partial::open(prefix)?;
-        let kept_bytes = file.len_bytes() - file.len_bytes() % SEGMENT_BYTES;
-        file.truncate(kept_bytes)?;
-        original.skip(kept_bytes);
-        while let Some(piece) = self.turns.during(table, || original.next_piece())? {
-            file.append(piece)?;
-            progress.advance(piece.len() as u64);
+        if old_bytes > self.spare_bytes {
+            if self.crcs.is_some()
+                && let Some(offset) = self.first_fault(&table.path, old_bytes, progress)?
+            {
+                return Err(damaged_at(offset).context("its prefix file is kept"));
+            }
+            room::remove(prefix)?;
+            let lacking = bytes.saturating_sub(partial::occupied_bytes(prefix));
+            room::wait_for(prefix.parent().unwrap_or(prefix), lacking)?;
         }
-        file.sync()?;
-        let Some(offset) = self.first_fault(&Partial::path_for(prefix), progress)? else {
-            return file.commit().map(|()| "written");
-        };
-        file.discard();
-        match self.checksums {
-            // An earlier run may have copied another version, or have ended in a crash.
-            _ if offset < kept_bytes => self.update(progress),
-            Some(_) => bail!(
-                "its copy fails the checksum at offset {offset}. If `syzring verify` finds the table \
-                 damaged, `syzring download` mends it"
-            ),
-            None => bail!("its copy differs from it at offset {offset}"),
-        }
+        self.write(progress).map(|()| "written")
     }
 
-    /// Reads a copy back from its disk. What cannot be read there is at fault.
-    fn first_fault(&self, copy: &Path, progress: &mut Progress) -> anyhow::Result<Option<u64>> {
-        let Copy { table, bytes, .. } = *self;
-        let Some(checksums) = self.checksums else {
-            let advance = |bytes| self.turns.during(table, || progress.advance(bytes));
-            return Ok(first_difference(copy, &table.path, bytes, advance)?);
-        };
-        let crcs = fs::read(checksums).context("cannot read its checksum file")?;
-        // The engine uses no other segments of a sealed table's prefix than those that it can verify.
-        let end = if bytes == table.bytes { bytes } else { bytes - bytes % SEGMENT_BYTES };
-        let (mut copy, mut offset) = (PrefixReader::open(copy, end)?, 0);
-        while offset < end {
-            let Ok(Some(piece)) = copy.next_piece() else { return Ok(Some(offset)) };
-            for segment in piece.chunks(SEGMENT_BYTES as usize) {
-                if seal::crc_in(&crcs, offset) != Some(seal::crc(segment)) {
-                    return Ok(Some(offset));
-                }
-                offset += segment.len() as u64;
+    /// Of a damaged table, it keeps what comes before the damage, if that is more than there was.
+    fn write(&self, progress: &mut Progress) -> anyhow::Result<()> {
+        let mut file = Partial::open(self.prefix)?;
+        let resumed_bytes = file.len_bytes() - file.len_bytes() % SEGMENT_BYTES;
+        file.truncate(resumed_bytes)?;
+        let copied = self.copy_rest(&mut file, progress);
+        if copied.is_err() && file.len_bytes() <= partial::existing_bytes(self.prefix) {
+            file.discard();
+            return copied;
+        }
+        file.sync()?;
+        let fault =
+            self.first_fault(&Partial::path_for(self.prefix), file.len_bytes(), progress)?;
+        let Some(offset) = fault else { return file.commit().and(copied) };
+        file.discard();
+        // An earlier run may have copied another version, or have ended in a crash.
+        ensure!(offset < resumed_bytes, "its copy does not read back right at offset {offset}");
+        self.write(progress)
+    }
+
+    fn copy_rest(&self, file: &mut Partial, progress: &mut Progress) -> anyhow::Result<()> {
+        let Copy { table, prefix, bytes, .. } = *self;
+        let end = bytes.next_multiple_of(SEGMENT_BYTES).min(table.bytes);
+        let mut original = PartReader::open(&table.path, file.len_bytes()..end)?;
+        while let Some(piece) = self.turns.during(table, || original.next_piece())? {
+            progress.advance(piece.len() as u64);
+            let mut append = |part: &[u8]| {
+                file.append(&part[..part.len().min((bytes - file.len_bytes()) as usize)])
+                    .map(|()| file.len_bytes())
+            };
+            let (mut rest, mut offset) = (piece, append(&[])?);
+            while let Some(bad) = self.first_bad_segment(offset, rest) {
+                let (good, from_bad) = rest.split_at((bad - offset) as usize);
+                append(good)?;
+                let mut spare = vec![0; from_bad.len().min(SEGMENT_BYTES as usize)];
+                let read = File::open(prefix).and_then(|old| old.read_exact_at(&mut spare, bad));
+                ensure!(
+                    read.is_ok() && self.first_bad_segment(bad, &spare).is_none(),
+                    damaged_at(bad)
+                );
+                tracing::warn!("{}: {}", table.path.display(), damaged_at(bad));
+                (rest, offset) = (&from_bad[spare.len()..], append(&spare)?);
             }
+            append(rest)?;
+        }
+        Ok(())
+    }
+
+    /// Of the segments that start at `offset`, if there are checksums.
+    fn first_bad_segment(&self, offset: u64, segments: &[u8]) -> Option<u64> {
+        let (crcs, size) = (self.crcs.as_ref()?, SEGMENT_BYTES as usize);
+        let mut segments = (offset..).step_by(size).zip(segments.chunks(size));
+        segments
+            .find(|&(at, bytes)| seal::crc_in(crcs, at) != Some(seal::crc(bytes)))
+            .map(|it| it.0)
+    }
+
+    /// Reads the first `bytes` of a copy from its disk. What cannot be read there is at fault.
+    fn first_fault(
+        &self,
+        copy: &Path,
+        bytes: u64,
+        progress: &mut Progress,
+    ) -> anyhow::Result<Option<u64>> {
+        let table = self.table;
+        let sealed_bytes = match self.crcs {
+            None => 0,
+            Some(_) if bytes == table.bytes => bytes,
+            Some(_) => bytes - bytes % SEGMENT_BYTES,
+        };
+        let (mut reader, mut offset) = (PartReader::open(copy, 0..sealed_bytes)?, 0);
+        while offset < sealed_bytes {
+            let Ok(Some(piece)) = reader.next_piece() else { return Ok(Some(offset)) };
+            if let bad @ Some(_) = self.first_bad_segment(offset, piece) {
+                return Ok(bad);
+            }
+            offset += piece.len() as u64;
             progress.advance(piece.len() as u64);
         }
-        Ok(None)
+        let turn = |bytes| {
+            progress.advance(bytes);
+            self.turns.take(table)
+        };
+        Ok(first_difference(copy, &table.path, sealed_bytes..bytes, turn)?)
+    }
+
+    fn require_intact(&self) -> anyhow::Result<()> {
+        let table = self.table;
+        let mut check = Check::open(Pass::verifying, table.name, &table.path, None)?;
+        while check.next_chunk_paced(|left_bytes| (left_bytes, self.turns.take(table)))?.is_some() {
+        }
+        check.finish()
     }
 }
 
-fn require_intact(table: &Table) -> anyhow::Result<()> {
-    let mut check = Check::open(Pass::verifying, table.name, &table.path, None)?;
-    while check.next_chunk()?.is_some() {}
-    check.finish()
+fn damaged_at(offset: u64) -> anyhow::Error {
+    anyhow!("it fails its checksum file at offset {offset}, which `syzring download` can mend")
 }
 
 /// Whether a prefix file was made from this version of a table.
@@ -157,7 +174,7 @@ pub fn belongs_to(prefix: &Path, table: &Path) -> anyhow::Result<bool> {
         return Ok(false);
     }
     if version::is_newer(table, prefix)? {
-        return Ok(first_difference(prefix, table, bytes, drop)?.is_none());
+        return Ok(first_difference(prefix, table, 0..bytes, drop)?.is_none());
     }
     let len = bytes.min(SAMPLE_BYTES);
     let sample = |file: &File, offset| {

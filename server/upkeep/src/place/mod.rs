@@ -6,25 +6,26 @@
 //! | `plan` | how much of each table goes to flash, and what that will do |
 //! | `fill` | makes a folder follow a plan, for `place` and for `prefix` |
 //! | `outlook` | what is said of it beforehand |
-//! | `copy`, `checksums` | one table's two files |
+//! | `room` | finds the room for that, and frees it |
+//! | `entry`, `copy`, `checksums` | one table, and its two files |
 //! | `remarks` | what a server's start and `doctor` say about where tables are |
 
 mod checksums;
 mod copy;
+mod entry;
 mod fill;
 mod load;
 mod outlook;
 mod plan;
 mod remarks;
+mod room;
 
-use std::path::PathBuf;
+use std::{path::PathBuf, slice};
 
+use anyhow::ensure;
 use bytesize::ByteSize;
 
-pub(crate) use self::{
-    copy::belongs_to,
-    fill::{Filling, Goal},
-};
+pub(crate) use self::{copy::belongs_to, entry::Goal, fill::Filling};
 pub use self::{
     load::Load,
     plan::{Candidate, Extent, Forecast, share_out},
@@ -32,7 +33,7 @@ pub use self::{
 };
 use crate::{
     demand::TrafficArgs,
-    folders::{Unquoted, local_folder},
+    folders::{Unquoted, local_folder, locations},
     jobs::JobArgs,
     units,
 };
@@ -84,10 +85,12 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
+    // The server would take such a name for a list.
+    ensure!(locations(slice::from_ref(&args.flash)).count() == 1, "--flash: expected one folder");
     let paths = [&args.standard[..], &args.atomic, &args.antichess, &args.paths].concat();
     let filling = Filling {
         goal: Goal::Tail { seals: !args.trust },
-        folder: &args.flash,
+        folder: Some(&args.flash),
         budget: args.budget,
         traffic: &args.demand.traffic,
         dry_run: args.dry_run,

@@ -9,7 +9,7 @@ use bytesize::ByteSize;
 use serde::Serialize;
 
 use super::{
-    fill::Entry,
+    entry::Entry,
     load::Load,
     plan::{Extent, Forecast},
 };
@@ -49,12 +49,11 @@ impl Outlook {
             (total.tables, total.bytes) = (total.tables + 1, total.bytes + bytes);
         }
         let sound = || entries.iter().filter(|entry| entry.candidate.is_ok());
-        let changed = || sound().filter(|entry| entry.bytes != entry.present_bytes);
         Outlook {
             budget_bytes,
             planned_bytes: entries.iter().map(Entry::planned_bytes).sum(),
-            copy_bytes: changed().map(|entry| entry.bytes).sum(),
-            remove_bytes: changed().map(|entry| entry.present_bytes).sum(),
+            copy_bytes: sound().filter(|it| it.bytes > it.present_bytes).map(|it| it.bytes).sum(),
+            remove_bytes: sound().map(|it| it.present_bytes.saturating_sub(it.bytes)).sum(),
             seal_bytes: sound().map(|entry| entry.pass_bytes).sum(),
             extents: totals,
             forecast: Forecast::of(load, &extents),

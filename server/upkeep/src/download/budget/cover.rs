@@ -17,7 +17,8 @@ const REQUESTS: f64 = 1e12;
 /// The share of the requests that the `chosen` tables answer.
 pub fn answered<T: Ord>(demands: &Demands<T>, chosen: &BTreeSet<T>) -> f64 {
     let met = demands.iter().filter(|(tables, _)| tables.iter().all(|it| chosen.contains(it)));
-    met.fold(0.0, |sum, (_, share)| sum + share) / demands.values().sum::<f64>()
+    met.fold(0.0, |sum, (_, share)| sum + share)
+        / demands.values().sum::<f64>().max(f64::MIN_POSITIVE)
 }
 
 /// The tables to have, each of them part of a demand that is met. A table without a price in

@@ -36,6 +36,9 @@ pub struct Forecast {
     answered_share: f64,
     /// The share whose own position has a result.
     result_share: f64,
+    /// Whether the shares rest on positions alone.
+    #[serde(skip)]
+    is_exact: bool,
 }
 
 /// The bytes that each table would add to the folder. A table that is not to be had has no price.
@@ -58,7 +61,7 @@ pub fn choose(
     let room_bytes = budget.0.saturating_sub(present_bytes);
     let chooser = Chooser { args, folder, layout };
     let (sample, demands, mut prices) = match args.demand.traffic.as_slice() {
-        [] => chooser.for_estimate(&tables, room_bytes)?,
+        [] => chooser.for_estimate(&tables, budget.0)?,
         sources => chooser.for_traffic(&tables, sources)?,
     };
     layout.confirm_absences(tables.iter().copied().rfind(|&it| folder.usable(it).is_some()))?;
@@ -87,6 +90,7 @@ pub fn choose(
         ignored_lines: sample.ignored_lines,
         answered_share,
         result_share,
+        is_exact: sample.endgames.is_empty(),
     };
     Ok((tables, forecast))
 }
@@ -95,7 +99,7 @@ pub fn choose(
 type Market = (Sample, [Demands; 2], Prices);
 
 impl Chooser<'_> {
-    fn for_estimate(&self, allowed: &[TableName], room_bytes: u64) -> anyhow::Result<Market> {
+    fn for_estimate(&self, allowed: &[TableName], budget_bytes: u64) -> anyhow::Result<Market> {
         let (mut allowed, mut prices) = (allowed.to_vec(), Prices::new());
         allowed.sort_by_key(|table| table.pieces());
         for tables in allowed.chunk_by(|a, b| a.pieces() == b.pieces()) {
@@ -105,10 +109,11 @@ impl Chooser<'_> {
             distances.retain(|&it| found.contains_key(&TableName { metric: Metric::Wdl, ..it }));
             found.extend(self.prices(&distances)?);
             // The mirror is not asked about thousands more if its tables end here, or if far too few
-            // of these fit for any larger one to be worth its size.
+            // of these fit for any larger one to be worth its size. That goes by the whole budget,
+            // so a run that is taken up again looks as far as the first.
             let has = |(&table, _): (&TableName, _)| self.layout.find(table, false).is_ok();
             let has_ended = found.is_empty() && prices.last_key_value().is_some_and(has);
-            let is_spent = cover::price(&found, found.keys()) / 10 > room_bytes;
+            let is_spent = cover::price(&found, found.keys()) / 10 > budget_bytes;
             prices.extend(found);
             if has_ended || is_spent {
                 break;
@@ -190,18 +195,17 @@ impl fmt::Display for Forecast {
         // Rounding down keeps the words true.
         let [answered, result] =
             [self.answered_share, self.result_share].map(|it| (it * 1e3).floor() / 10.0);
-        match self.requests {
-            0 => write!(
-                f,
-                "\nOf the usual requests for endgames of these sizes, about {answered:.0}% will be \
-                 answered in full, and {result:.0}% will have the position's result."
-            ),
-            requests => write!(
-                f,
-                "\nOf {requests} requests, at least {answered:.1}% will be answered in full, and at \
-                 least {result:.1}% will have the position's result. Other lines: {}.",
-                self.ignored_lines
-            ),
-        }
+        let (requests, about) = match (self.requests, self.is_exact) {
+            (0, _) => ("the usual requests for the endgames that were considered".into(), "about"),
+            (count, is_exact) => {
+                (format!("{count} requests"), if is_exact { "at least" } else { "about" })
+            }
+        };
+        write!(
+            f,
+            "\nOf {requests}, {about} {answered:.1}% will be answered in full, and {about} \
+             {result:.1}% will have the position's result."
+        )?;
+        if self.requests > 0 { write!(f, " Other lines: {}.", self.ignored_lines) } else { Ok(()) }
     }
 }
