@@ -49,12 +49,12 @@ pub fn examine(
         companions::examine(*name, files)
     });
     let (mut prefixes, mut checksums, mut extents) = (Vec::new(), Vec::new(), HashMap::new());
+    let mut medium = place::media(&catalog);
     for ((name, files), verdict) in whole.into_iter().zip(verdicts) {
         match verdict {
             Ok(([prefix, crcs], extent)) => {
-                let is_slow =
-                    |_: &_| Medium::of(&files.table.path, files.table.device) != Medium::Flash;
-                extents.extend(extent.filter(is_slow).map(|extent| (*name, extent)));
+                let is_slow = medium(&files.table) != Medium::Flash;
+                extents.extend(extent.filter(|_| is_slow).map(|extent| (*name, extent)));
                 prefixes.push((*name, prefix));
                 checksums.push((*name, crcs));
             }

@@ -25,7 +25,7 @@ use std::{path::PathBuf, slice};
 use anyhow::ensure;
 use bytesize::ByteSize;
 
-pub(crate) use self::{copy::belongs_to, entry::Goal, fill::Filling};
+pub(crate) use self::{copy::belongs_to, entry::Goal, fill::Filling, remarks::media};
 pub use self::{
     load::Load,
     plan::{Candidate, Extent, Forecast, share_out},

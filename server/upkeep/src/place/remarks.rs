@@ -18,12 +18,27 @@ pub struct Remark {
     pub is_certain: bool,
 }
 
+/// Tells what each of a catalog's files is on. Where the system leaves that in doubt, a disk that has
+/// been given prefix files counts as flash, as it does for `place`.
+pub fn media(catalog: &Catalog) -> impl FnMut(&Listing) -> Medium + use<> {
+    let flash =
+        HashSet::<_>::from_iter(catalog.tables().filter_map(|it| Some(it.1.prefix?.device)));
+    let mut known = HashMap::new();
+    move |file| {
+        *known.entry(file.device).or_insert_with(|| match file.is_remote() {
+            true => Medium::Unknown,
+            false => match Medium::of(&file.path, file.device) {
+                Medium::VirtualDisk | Medium::Unknown if flash.contains(&file.device) => {
+                    Medium::Flash
+                }
+                medium => medium,
+            },
+        })
+    }
+}
+
 pub fn remarks(catalog: &Catalog) -> Vec<Remark> {
-    let mut media = HashMap::new();
-    remarks_on(catalog, |file| match file.is_remote() {
-        true => Medium::Unknown,
-        false => *media.entry(file.device).or_insert_with(|| Medium::of(&file.path, file.device)),
-    })
+    remarks_on(catalog, media(catalog))
 }
 
 fn remarks_on(catalog: &Catalog, mut medium: impl FnMut(&Listing) -> Medium) -> Vec<Remark> {
@@ -54,7 +69,7 @@ fn remarks_on(catalog: &Catalog, mut medium: impl FnMut(&Listing) -> Medium) -> 
         bare.sort_by(|a, b| weights[b].total_cmp(&weights[a]));
         let disks = if is_certain { "hard disks" } else { "disks that claim to rotate" };
         let message = format!(
-            "about {:.0}% of requests read tables on {disks} that have nothing on flash: {}",
+            "about {:.0}% of requests read tables that have nothing on flash, and lie on {disks}: {}",
             100.0 * share,
             abridged(&bare)
         );
@@ -81,8 +96,8 @@ mod tests {
     #[test]
     fn busy_tables_with_nothing_on_flash_are_named_and_rare_ones_are_not() {
         let tables = "hdd/KRPPvKRP.rtbw hdd/KQQQvKQQ.rtbw";
-        let expected = "about 100% of requests read tables on hard disks that have nothing on \
-                        flash: KRPPvKRP.rtbw, KQQQvKQQ.rtbw";
+        let expected = "about 100% of requests read tables that have nothing on flash, and lie on \
+                        hard disks: KRPPvKRP.rtbw, KQQQvKQQ.rtbw";
         assert_eq!(messages(tables), [expected]);
         assert!(messages(&format!("{tables} ssd/KRPPvKRP.rtbw.prefix")).is_empty());
         assert!(messages(&tables.replace("hdd", "ssd")).is_empty());
