@@ -154,7 +154,7 @@ fn the_checksum_file_may_be_on_flash_or_in_the_seal_folder() {
     let site = Site::new();
     for (folder, flags, status) in [
         ("flash", "", "replaced"),
-        ("flash", "--flash mirror --flash flash", "mended"),
+        ("flash", "--flash absent --flash mirror --flash flash", "mended"),
         ("cache/syzring/checksums", "", "mended"),
     ] {
         fs::create_dir_all(site.at(folder)).unwrap();
@@ -162,8 +162,22 @@ fn the_checksum_file_may_be_on_flash_or_in_the_seal_folder() {
         site.damage(&[MIB]);
         site.expect(flags, status);
     }
-    let refusal = finish(&mut site.command(&[], "--flash absent"), b"").stderr;
-    assert!(refusal.contains("--flash: cannot read absent"), "{refusal}");
+    let log = site.expect("--flash absent", "present").stderr;
+    assert!(log.contains("--flash: cannot read absent"), "{log}");
+}
+
+#[test]
+#[ignore = "needs strace"]
+fn one_failed_read_costs_no_transfer() {
+    let site = Site::new();
+    // The first read is of the table's end.
+    let strace = ["strace", "-fqq", "-P", TABLE, "-e", "inject=pread64:error=EIO:when=2"];
+    for _with_and_without_its_checksum_file in 0..2 {
+        let log = site.expect_of(site.command(&strace, ""), "present").stderr;
+        assert!(log.contains("cannot read at offset 0"), "{log}");
+        fs::remove_file(site.at(SEAL)).unwrap();
+    }
+    assert_eq!(site.fetched(), []);
 }
 
 #[test]
@@ -207,6 +221,7 @@ fn bytes_that_do_not_match_the_checksum_file_are_never_written() {
     expected[MIB as usize] = site.table[MIB as usize];
     let log = site.expect("", "FAILED: the mirror's file is bad").stderr;
     assert!(log.contains("the mirror's file does not match the checksum file"), "{log}");
+    assert_eq!(log.matches(&format!("{TABLE}: damaged")).count(), 1, "{log}");
     assert!(fs::read(site.at(TABLE)).unwrap() == expected);
 }
 
@@ -226,6 +241,23 @@ fn a_table_stays_rounded_or_unrounded_whatever_other_checksum_files_there_are() 
         assert_eq!(with_status(&report, "mended"), [NAME]);
         assert!(fs::read(table).unwrap() == *ours);
     }
+}
+
+#[test]
+fn the_checksum_file_of_a_nearly_equal_twin_does_not_turn_a_table_into_that() {
+    const NAME: &str = "KRvK.rtbz";
+    let (folder, mirror) = (TempDir::new().unwrap(), published(|_, _| {}));
+    let (table, mut bytes) = (folder.path().join(NAME), another_version(NAME));
+    fs::write(&table, &bytes).unwrap();
+    run(&folder, "seal . --out .", 0);
+    bytes.truncate(bytes.len() - Checksum::BYTES);
+    *bytes.last_mut().unwrap() ^= 1;
+    bytes.extend(Checksum::of(&bytes).0);
+    fs::write(&table, bytes).unwrap();
+    flip_bit(&table, 30_000);
+    let report = download(&folder, &mirror, "KRvK --unrounded", 0);
+    assert_eq!(with_status(&report, "replaced"), [NAME]);
+    assert!(fs::read(table).unwrap() == unrounded_version(NAME));
 }
 
 #[test]

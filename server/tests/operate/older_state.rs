@@ -53,14 +53,24 @@ fn verify_goes_on_unless_the_table_has_changed_since_the_file_was_written() {
     }
 }
 
+const DOWNLOAD: &str =
+    r#"{"format":"syzring verify 1","state":{"intact":{"./KRvK.rtbw":SUBJECT},"begun":{}}}"#;
+
+#[test]
+fn download_reads_a_named_endgame_whatever_it_had_verified() {
+    let (folder, _) = folder_with_state(".syzring-download", DOWNLOAD);
+    let mirror = published(|_, _| {});
+    let report =
+        run_json(&folder, &format!("download KvKR --out . --mirror {}", mirror.address), 0);
+    assert_eq!(with_status(&report, "replaced"), ["KRvK.rtbw"]);
+}
+
 #[test]
 fn download_goes_on_with_what_it_had_verified_and_what_had_arrived() {
-    let state =
-        r#"{"format":"syzring verify 1","state":{"intact":{"./KRvK.rtbw":SUBJECT},"begun":{}}}"#;
-    let (folder, _) = folder_with_state(".syzring-download", state);
+    let (folder, _) = folder_with_state(".syzring-download", DOWNLOAD);
     let (table, mirror) = (another_version("KRvK.rtbz"), published(|_, _| {}));
     fs::write(folder.path().join("KRvK.rtbz.part"), &table[..1000]).unwrap();
-    run(&folder, &format!("download KRvK --out . --mirror {}", mirror.address), 0);
+    run(&folder, &format!("download KPvK --out . --mirror {}", mirror.address), 0);
     assert_eq!((mirror.gets_of("KRvK.rtbw"), mirror.gets_of("KRvK.rtbz")), (vec![], vec![1000]));
     assert!(fs::read(folder.path().join("KRvK.rtbz")).unwrap() == table);
 }

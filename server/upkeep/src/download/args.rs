@@ -2,7 +2,6 @@
 
 use std::{ffi::OsStr, num::NonZeroU64, path::PathBuf};
 
-use anyhow::Context;
 use bytesize::ByteSize;
 use clap::{ArgGroup, error::ErrorKind};
 use syzring_engine::{Metric, TableName, Variant};
@@ -126,6 +125,10 @@ impl Args {
         names::tables(self.variant, endgames, !self.no_dependencies, self.metrics())
     }
 
+    pub(super) fn names(&self, table: TableName) -> bool {
+        self.endgames.iter().any(|endgame| endgame.normalized() == table.material)
+    }
+
     pub(super) fn metrics(&self) -> &'static [Metric] {
         if self.wdl_only { &[Metric::Wdl] } else { &[Metric::Wdl, Metric::Dtz] }
     }
@@ -136,17 +139,15 @@ impl Args {
     }
 
     /// The local ones. The server's flags, and so the settings, may also name lists and addresses.
-    pub(super) fn flash(&self) -> anyhow::Result<Vec<PathBuf>> {
-        let local = locations(&self.flash).filter_map(|location| match location {
-            Location::Local(folder) => Some(folder),
-            Location::Remote(_) => None,
-        });
-        // A mistyped folder would cost whole tables in transfer.
-        let checked = |it: PathBuf| {
-            it.read_dir().with_context(|| format!("--flash: cannot read {}", it.display()))?;
-            Ok(it)
-        };
-        local.map(checked).collect()
+    pub(super) fn flash(&self) -> Vec<PathBuf> {
+        let local = Vec::from_iter(locations(&self.flash).filter_map(Location::local));
+        // A mistyped folder costs whole tables in transfer, but a dead disk must not stop a repair.
+        for folder in &local {
+            if let Err(error) = folder.read_dir() {
+                tracing::warn!("--flash: cannot read {}: {error}", folder.display());
+            }
+        }
+        local
     }
 
     pub(super) fn mirror(&self) -> Address {

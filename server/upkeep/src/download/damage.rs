@@ -24,7 +24,7 @@ use syzring_syzygy::table::{
     seal::{self, SEGMENTS_PER_PAGE, Subject},
 };
 
-use crate::jobs::Progress;
+use crate::{jobs::Progress, names};
 
 /// The most bad segments that are kept track of, which is 2 GiB of a table.
 const MOST_SEGMENTS: usize = 1 << 18;
@@ -59,9 +59,11 @@ impl Damage {
         let files = places(name, path, flash).filter(|it| it.is_file()).flat_map(File::open);
         let mut seals = Vec::from_iter(files.filter_map(as_seal));
 
-        // If none is for a table that ends as this one does, its end may be what is damaged.
-        let fitting = seals.iter().find(|seal| Some(seal.subject) == present).or(seals.first());
-        let subject = fitting.context("it has no checksum file")?.subject;
+        // If none is for a table that ends as this one does, its end may be what is damaged. But
+        // only the end tells a table from its twin, into which the twin's checksums would turn it.
+        let other = seals.first().filter(|_| !names::has_unrounded_twin(name));
+        let fitting = seals.iter().find(|seal| Some(seal.subject) == present).or(other);
+        let subject = fitting.context("no checksum file fits it")?.subject;
         seals.retain(|seal| seal.subject == subject);
 
         let (mut segments, mut buffer) = (BTreeMap::new(), Buffer::default());

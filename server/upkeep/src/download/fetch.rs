@@ -10,7 +10,6 @@ use std::{
 };
 
 use anyhow::{Context, anyhow, bail};
-use syzring_engine::TableName;
 use syzring_files::verify::Pass;
 use syzring_positions::permission::may_make_and_fill;
 use syzring_syzygy::table::seal::path_beside;
@@ -62,23 +61,21 @@ impl Download {
     ) -> anyhow::Result<&'static str> {
         let Job { file, input: wanted, .. } = job;
         let (_lock, mut draft, mut status) = (lock(file), None, "present");
-        let mut verdict = self.verify_and_seal(wanted.name, file, file, Some(progress), &mut draft);
+        let mut verdict = self.verify_and_seal(wanted, file, file, Some(progress), &mut draft);
         check::remember(wanted.name, file, &verdict);
         if let Some(fault) = verdict.as_ref().err().filter(|fault| is_damage(fault)) {
             tracing::warn!("{}: {fault:#}", file.display());
             let damage = Damage::find(wanted.name, file, &self.flash, draft, progress);
             match damage.and_then(|damage| mend(file, wanted, damage, &self.layout)) {
-                Ok(()) => {
-                    status = "mended";
-                    verdict =
-                        self.verify_and_seal(wanted.name, file, file, Some(progress), &mut None);
-                }
+                Ok(()) => status = "mended",
                 // The next run may mend it yet, for far less than a new copy costs.
                 Err(error) if is_transient(&error) => {
                     return Err(error.context("cannot mend it"));
                 }
                 Err(error) => tracing::warn!("cannot mend {}: {error:#}", file.display()),
             }
+            // Even if nothing was mended, since one bad read can condemn a sound table.
+            verdict = self.verify_and_seal(wanted, file, file, Some(progress), &mut None);
         }
         let Err(fault) = verdict else {
             if status == "mended" {
@@ -93,11 +90,11 @@ impl Download {
                 "{fault}. It may be the unrounded table, so it is kept. \
                  Remove it to fetch the listed one"
             ),
-            Some(Finding::Unlisted(_)) => {}
+            Some(Finding::Unlisted(_)) => tracing::warn!("{}: {fault:#}", file.display()),
             _ if is_damage(&fault) => {}
             _ => return Err(fault),
         }
-        tracing::warn!("{}: {fault:#}; downloading it again", file.display());
+        tracing::warn!("{}: downloading it again", file.display());
         let source = self.layout.find(wanted.name, wanted.unrounded)?;
         self.sums.expected(source.name())?;
         let file = &file.with_file_name(source.name());
@@ -111,7 +108,7 @@ impl Download {
     /// `draft` gets the checksums of what was read, whether or not it passes.
     fn verify_and_seal(
         &self,
-        name: TableName,
+        wanted: &Wanted,
         path: &Path,
         table: &Path,
         progress: Option<&mut Progress>,
@@ -121,8 +118,8 @@ impl Download {
         // A table that is already there may lie in a folder that is not ours to write in.
         let can_seal = may_make_and_fill(table.parent().unwrap_or(table)).is_ok();
         let pass = if can_seal { Pass::sealing } else { Pass::verifying };
-        let mut check = Check::open(pass, name, path, self.sums.expected(&file_name)?)?;
-        if self.ledger.has_passed(table, &check) {
+        let mut check = Check::open(pass, wanted.name, path, self.sums.expected(&file_name)?)?;
+        if !wanted.is_named && self.ledger.has_passed(table, &check) {
             return Ok(());
         }
         let seal =
@@ -170,8 +167,7 @@ impl Download {
                 return Err(error);
             }
             file.sync()?;
-            let Err(fault) = self.verify_and_seal(wanted.name, &path, target, None, &mut None)
-            else {
+            let Err(fault) = self.verify_and_seal(wanted, &path, target, None, &mut None) else {
                 file.commit()?;
                 self.ledger.note_rename(target);
                 version::confirm(target, &path_beside(target));

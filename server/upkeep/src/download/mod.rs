@@ -29,7 +29,6 @@ const STATE_FILE: &str = ".syzring-download";
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
     args.check_variant();
-    let flash = args.flash()?;
     let (folder, sums) = (Folder::list(args.out()?), args.sha256.load()?);
     let mirror = Mirror::new(args.mirror(), args.jobs.jobs, args.retries, args.limit_rate)?;
     let layout = Layout::new(mirror);
@@ -70,7 +69,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     partial::require_room(out, lacking.fold(0, u64::saturating_add))?;
 
     let ledger = Ledger::open(Some(out.join(STATE_FILE)))?;
-    let download = Download { layout, sums, ledger, flash };
+    let download = Download { layout, sums, ledger, flash: args.flash() };
     let outcome = jobs::run_with_fields(&args.jobs, document, &jobs, |job, progress| {
         download.carry_out(job, progress)
     });

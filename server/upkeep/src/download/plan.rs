@@ -32,6 +32,9 @@ pub struct Wanted {
     pub is_ambiguous: bool,
     /// Whether a fetch is to take the unrounded table, if there is one.
     pub unrounded: bool,
+    /// The command line names its endgame, as for a repair. So it is read even if an unfinished run
+    /// has verified it, since it may have rotted since then.
+    pub is_named: bool,
     pub plan: Plan,
 }
 
@@ -56,7 +59,12 @@ pub fn plan(
             },
         };
         let is_ambiguous = names::has_unrounded_twin(name) && !args.unrounded;
-        Job { file, bytes, input: Wanted { name, existing, is_ambiguous, unrounded, plan } }
+        let is_named = args.names(name);
+        Job {
+            file,
+            bytes,
+            input: Wanted { name, existing, is_ambiguous, unrounded, is_named, plan },
+        }
     }))
 }
 

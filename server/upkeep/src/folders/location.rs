@@ -13,6 +13,15 @@ pub enum Location {
     Remote(String),
 }
 
+impl Location {
+    pub fn local(self) -> Option<PathBuf> {
+        match self {
+            Location::Local(path) => Some(path),
+            Location::Remote(_) => None,
+        }
+    }
+}
+
 /// A path that exists is left whole, even if it has a colon in its name.
 pub fn locations(lists: &[PathBuf]) -> impl Iterator<Item = Location> {
     lists.iter().flat_map(|list| {
