@@ -4,6 +4,7 @@ use std::{
     env,
     ffi::OsString,
     io::{self, Write},
+    path::PathBuf,
     process::ExitCode,
 };
 
@@ -65,13 +66,19 @@ pub(crate) fn definitions() -> clap::Command {
 }
 
 /// Parses a command line, after adding the settings file to it.
-fn parse(words: &mut Vec<OsString>) -> Result<(Cli, Option<Source>), clap::Error> {
-    let (definitions, typed) = (definitions(), words.len());
-    let source = settings::add_to(words, &definitions, settings::default_file())
+fn parse(
+    words: &mut Vec<OsString>,
+    default_file: Option<PathBuf>,
+) -> Result<(Cli, Option<Source>), clap::Error> {
+    let definitions = definitions();
+    let source = settings::add_to(words, &definitions, default_file)
         .map_err(|error| clap::Error::raw(ErrorKind::InvalidValue, format!("{error:#}\n")))?;
     let matches = definitions.try_get_matches_from(&*words).map_err(|mut error| {
-        if let Some(source) = source.as_ref().filter(|_| words.len() > typed) {
-            let tip = format!("the flags include the {source}");
+        if let Some(source) = &source {
+            let tip = match source {
+                Source::Read(_) => format!("the flags include the {source}"),
+                Source::PassedOver(_) => source.to_string(),
+            };
             error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
         }
         error
@@ -82,7 +89,7 @@ fn parse(words: &mut Vec<OsString>) -> Result<(Cli, Option<Source>), clap::Error
 /// Runs the command that the process's arguments name.
 pub fn run() -> ExitCode {
     let mut words = Vec::from_iter(env::args_os());
-    let parsed = parse(&mut words);
+    let parsed = parse(&mut words, settings::default_file());
     let without_logins = |message: &str| without_logins(message, &words);
     let (cli, settings) = match parsed.map_err(|error| (error.to_string(), error)) {
         Ok(parsed) => parsed,
@@ -139,15 +146,28 @@ fn is_broken_pipe(error: &anyhow::Error) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
+    /// A line may rest on the settings that the operator's guide writes.
     #[test]
     fn the_manuals_command_lines_are_accepted() {
+        let guide = include_str!("../../docs/operating.md");
+        let (_, settings) = guide.split_once("/etc/syzring.toml <<'END'").unwrap();
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, settings.split_once("\nEND").unwrap().0).unwrap();
+        let check = |words: &[String], file: Option<PathBuf>| match parse(
+            &mut words.iter().map(OsString::from).collect(),
+            file,
+        ) {
+            Err(error) if error.use_stderr() => Err(error.to_string()),
+            _ => Ok(()),
+        };
+        let with_settings = |words: &[String]| check(words, Some(file.path().into()));
+        with_settings(&["syzring".into()]).unwrap();
         syzring_fixtures::manual::assert_commands_parse("syzring", |words| {
-            match definitions().try_get_matches_from(words) {
-                Err(error) if error.use_stderr() => Err(error.to_string()),
-                _ => Ok(()),
-            }
+            check(words, None).or_else(|_| with_settings(words))
         });
     }
 }

@@ -127,14 +127,11 @@ fn has_relative_path(flag: &Arg, text: &str) -> bool {
     if !is_repeatable(flag) {
         return is_relative(text);
     }
-    local_folders(text).any(|folder| folder.is_relative())
+    local_folders(text).iter().any(|folder| folder.is_relative())
 }
 
 /// Those in a list such as `/a:s3://b`. As for the server, a path that exists is left whole.
-pub fn local_folders(list: &str) -> impl Iterator<Item = PathBuf> {
+pub fn local_folders(list: &str) -> Vec<PathBuf> {
     let list = [PathBuf::from(list)];
-    Vec::from_iter(location::locations(&list)).into_iter().filter_map(|it| match it {
-        Location::Local(path) => Some(path),
-        Location::Remote(_) => None,
-    })
+    location::locations(&list).filter_map(Location::local).collect()
 }

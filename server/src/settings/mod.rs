@@ -26,14 +26,17 @@ const DEFAULT_FILE: &str = "/etc/syzring.toml";
 const READERS: [(&str, &[&str]); 6] = [
     ("syzring", &[]),
     ("doctor", &[]),
-    // The server holds the lock on its disk cache.
-    ("probe", &["disk-cache", "disk-cache-size"]),
-    ("label", &["disk-cache", "disk-cache-size", "threads"]),
+    ("probe", &SERVICE_KEYS),
+    ("label", &SERVICE_KEYS),
     // To serve tables unchecked is not to vouch for them.
     ("place", &["trust"]),
     // The file's budget is that of the flash.
     ("download", &["budget", "traffic"]),
 ];
+
+/// What the service has to itself: the lock on its disk cache, its memory, its cores and its priority.
+const SERVICE_KEYS: [&str; 5] =
+    ["disk-cache", "disk-cache-size", "block-cache", "threads", "ioprio"];
 
 /// The keys are the server's flags, and these of `place`.
 const PLACE_KEYS: [&str; 2] = ["budget", "traffic"];
@@ -180,14 +183,20 @@ impl Line<'_> {
         let Some((own, name)) = own.filter(|(own, _)| !self.overrides(own)) else {
             return Ok(Vec::new());
         };
+        if values.is_empty() {
+            return Ok(vec![format!("--{name}")]);
+        }
+        let mut values = values.clone();
+        // The server's lists of folders may have remote ones, which `place` cannot use.
+        if self.command.get_name() == "place" && !PLACE_KEYS.contains(&name) {
+            let local = values.iter().flat_map(|list| file::local_folders(list));
+            values = local.map(|folder| folder.display().to_string()).collect();
+        }
         ensure!(
             values.len() <= 1 || is_repeatable(own),
             "{place}: `{}` takes only one, so choose with --{name}",
             self.command.get_name()
         );
-        Ok(match &values[..] {
-            [] => vec![format!("--{name}")],
-            _ => values.iter().map(|value| format!("--{name}={value}")).collect(),
-        })
+        Ok(values.iter().map(|value| format!("--{name}={value}")).collect())
     }
 }

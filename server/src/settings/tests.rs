@@ -6,15 +6,15 @@ use super::*;
 use crate::cli::definitions;
 
 /// The command line with the settings of a default file, or the complaint.
-fn merged(root: &Command, text: impl AsRef<[u8]>, line: &str) -> String {
-    let file = NamedTempFile::new().unwrap();
+fn merged(text: impl AsRef<[u8]>, line: &str) -> String {
+    let (root, file) = (definitions(), NamedTempFile::new().unwrap());
     fs::write(&file, text).unwrap();
     let name = file.path().to_str().unwrap();
     let line = format!("syzring {}", line.replace("FILE", name));
     let mut words = Vec::from_iter(line.split_whitespace().map(OsString::from));
-    let outcome = match add_to(&mut words, root, Some(name.into())) {
+    let outcome = match add_to(&mut words, &root, Some(name.into())) {
         Ok(_) => {
-            root.clone().try_get_matches_from(&words).unwrap();
+            root.try_get_matches_from(&words).unwrap();
             words[1..].join(" ".as_ref()).into_string().unwrap()
         }
         Err(error) => format!("{error:#}"),
@@ -25,7 +25,7 @@ fn merged(root: &Command, text: impl AsRef<[u8]>, line: &str) -> String {
 #[track_caller]
 fn assert_merges(text: &str, cases: &[(&str, &str)]) {
     for (line, expected) in cases {
-        assert_eq!(merged(&definitions(), text, line), *expected);
+        assert_eq!(merged(text, line), *expected);
     }
 }
 
@@ -74,39 +74,40 @@ fn each_command_takes_only_what_means_the_same_to_it() {
             ("seal a --out b", "seal a --out b"),
         ],
     );
+    assert_merges(
+        "ioprio = 'rt/0'\nblock-cache = '8GiB'",
+        &[
+            ("", "--ioprio=rt/0 --block-cache=8GiB"),
+            ("probe", "probe"),
+            ("label a -o b", "label a -o b"),
+        ],
+    );
 }
 
 #[test]
 fn place_takes_the_budget_and_download_does_not() {
-    let one = |name: &'static str| Arg::new(name).long(name).value_parser(value_parser!(PathBuf));
-    let many = |name| one(name).action(clap::ArgAction::Append);
-    let shared =
-        [many("standard"), Arg::new("trust").long("trust").action(clap::ArgAction::SetTrue)];
-    let budget = [Arg::new("budget").long("budget"), many("traffic")];
-    let place = Command::new("place").args(&shared).args(&budget);
-    let root = Command::new("syzring")
-        .args(&shared)
-        .arg(many("flash").alias("hot-prefix"))
-        .subcommand(place.args([Arg::new("paths"), one("flash").required(true)]))
-        .subcommand(Command::new("download").args(&budget).args([many("flash"), one("out")]));
-    let root = with_flag(root);
-
-    let text =
-        "standard = '/a'\nhot-prefix = '/f'\ntrust = true\nbudget = 9\ntraffic = ['/l', 'KRvK']";
     let own = "--flash=/f --budget=9 --traffic=/l --traffic=KRvK";
-    for (line, expected) in [
-        ("", "--standard=/a --flash=/f --trust".to_owned()),
-        ("place", format!("place --standard=/a {own}")),
-        ("place b --flash c", "place b --flash c".to_owned()),
-        ("place b --config FILE", format!("place {own} b --config FILE")),
-        ("download --out b", "download --flash=/f --out b".to_owned()),
-    ] {
-        assert_eq!(merged(&root, text, line), expected);
-    }
-    assert_eq!(
-        merged(&root, "flash = ['/f', '/g']", "place"),
-        "FILE:1: flash: `place` takes only one, so choose with --flash"
+    assert_merges(
+        "standard = '/a'\nhot-prefix = '/f'\ntrust = true\nbudget = 9\ntraffic = ['/l', 'KRvK']",
+        &[
+            ("", "--standard=/a --flash=/f --trust"),
+            ("place", &format!("place --standard=/a {own}")),
+            ("place b --flash c", "place b --flash c"),
+            ("place b --config FILE", &format!("place {own} b --config FILE")),
+            ("download KRvK --out b", "download --flash=/f KRvK --out b"),
+        ],
     );
+}
+
+#[test]
+fn place_takes_the_local_folders() {
+    assert_merges(
+        "standard = ['s3://b:/a', 'http://h/c']\natomic = 's3://d'\nflash = '/f:s3://e'",
+        &[("place", "place --standard=/a --flash=/f")],
+    );
+    let refusal = "FILE:1: flash: `place` takes only one, so choose with --flash";
+    assert_merges("flash = ['/f', '/g']", &[("place", refusal)]);
+    assert_merges("flash = '/f:/g'", &[("place", refusal)]);
 }
 
 #[test]
@@ -145,11 +146,11 @@ fn a_mistake_is_named_with_its_line_and_without_a_password() {
         ("disk-cache = 'http://me:hunter2@h'", "disk-cache: expected a valid DIR"),
         ("standard = 'http://me:hunter2@h", "invalid literal string"),
     ] {
-        let said = merged(&definitions(), format!("direct = true\n\n{setting}"), "probe");
+        let said = merged(format!("direct = true\n\n{setting}"), "probe");
         let is_right = said.starts_with(&format!("FILE:3: {complaint}"));
         assert!(is_right && !said.contains("hunter"), "{setting}: {said}");
     }
-    let said = merged(&definitions(), b"\xff\xfea\0", "");
+    let said = merged(b"\xff\xfea\0", "");
     assert!(said.starts_with("cannot read FILE: it is not in UTF-8"), "{said}");
     let endless = "cannot read /dev/zero: it is too large for a settings file";
     assert_merges("", &[("--config /dev/zero", endless)]);
@@ -159,6 +160,6 @@ fn a_mistake_is_named_with_its_line_and_without_a_password() {
 fn the_packaged_file_sets_nothing_and_its_examples_are_valid() {
     let text = include_str!("../../deploy/systemd/syzring.toml");
     assert_merges(text, &[("", "")]);
-    let examples = merged(&definitions(), text.replace("\n#", "\n").replace("\n ", "\n#"), "");
+    let examples = merged(text.replace("\n#", "\n").replace("\n ", "\n#"), "");
     assert!(examples.starts_with("--standard=/srv/syzygy "), "{examples}");
 }

@@ -58,6 +58,13 @@ fn a_server_that_is_given_tables_says_that_it_leaves_the_file() {
 }
 
 #[test]
+fn place_says_why_it_lacks_the_files_flash() {
+    let folder = settings(&folder_with("KRvK"), "flash = '/f'");
+    let said = finish(command(&folder, "place .").env("SYZRING_CONFIG", "a.toml"), b"").stderr;
+    assert!(said.contains("--flash") && said.contains("tip: a.toml is not read"), "{said}");
+}
+
+#[test]
 fn download_fills_the_folder_that_the_file_names() {
     let (tables, mirror) = (TempDir::new().unwrap(), published(|_, _| {}));
     let folder = settings(&tables, "");
