@@ -1,5 +1,7 @@
 vcl 4.1;
 
+import std;
+
 # A reply cache in front of syzring, or of the nginx or HAProxy before several nodes. The server's
 # Cache-Control and Vary headers decide what is kept and for how long.
 
@@ -8,8 +10,7 @@ backend syzring {
     .connect_timeout = 1s;
     .first_byte_timeout = 120s;
     .probe = {
-        # A server with --monitoring-bind has no /ready here, and our proxies hide /monitor.
-        .url = "/openapi.json";
+        .url = "/ready";
         .interval = 1s;
         .window = 5;
         .threshold = 3;
@@ -17,7 +18,25 @@ backend syzring {
     }
 }
 
+# The same address. With --monitoring-bind it has no /ready, so a 404 passes as a sign of life.
+backend without_ready {
+    .host = "127.0.0.1:9000";
+    .connect_timeout = 1s;
+    .first_byte_timeout = 120s;
+    .probe = {
+        .url = "/ready";
+        .expected_response = 404;
+        .interval = 1s;
+        .window = 5;
+        .threshold = 3;
+        .initial = 2;
+    }
+}
+
 sub vcl_recv {
+    if (std.healthy(without_ready)) {
+        set req.backend_hint = without_ready;
+    }
     if (req.url ~ "^/(metrics|monitor)(\?|$)") {
         return (synth(404));
     }
