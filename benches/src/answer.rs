@@ -45,10 +45,7 @@ impl Answer {
             };
         };
         let is_unknown = root.category == Some("unknown");
-        // When the best move's result is uncertain, lila-tablebase passes that on to the position,
-        // while syzring keeps what the position's own table says.
-        let best = root.moves.first().and_then(|best| best.category);
-        if matches!(best, Some("unknown" | "maybe-win" | "maybe-loss")) {
+        if leaves_category_open(root.moves.first().and_then(|best| best.category)) {
             root.category = None;
         }
         // The ranks are taken in the server's order. Moves that tie have equal ranks, so it makes
@@ -63,6 +60,12 @@ impl Answer {
             is_unknown,
         }
     }
+}
+
+/// When the best move's category is uncertain, lila-tablebase passes that on to the position, while
+/// syzring keeps what the position's own table says.
+pub fn leaves_category_open(best: Option<&str>) -> bool {
+    matches!(best, Some("unknown" | "maybe-win" | "maybe-loss"))
 }
 
 /// What decides the place of each move in a reply. Two moves tie if theirs are equal.

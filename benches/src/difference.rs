@@ -1,7 +1,7 @@
 //! Says how two servers' replies to one request differ, in what the API fixes.
 //!
-//! Left open are the order of moves that tie, the wording of a refusal, and the fields that syzring
-//! has added.
+//! Left open are the order of moves that tie, the wording of a refusal, the fields that syzring has
+//! added, and the category of a position whose best move is uncertain.
 
 use std::collections::BTreeSet;
 
@@ -54,7 +54,14 @@ pub fn between(request: &Request, replies: [&Result<Response<Bytes>>; 2]) -> Opt
 
 fn of_bodies(request: &Request, bodies: [&[u8]; 2]) -> Option<String> {
     let document = |body| serde_json::from_slice(body).ok().filter(|it: &Value| has(it, "dtz"));
-    match bodies.map(document) {
+    let mut documents = bodies.map(document);
+    if let [Some(new), Some(old)] = &mut documents
+        && answer::leaves_category_open(old["moves"][0]["category"].as_str())
+    {
+        old["category"] = new["category"].clone();
+    }
+    match documents {
+        [Some(new), Some(old)] if new == old => None,
         [Some(new), Some(old)] => of_values("", &new, &old).or_else(|| {
             let [new_ranks, old_ranks] = bodies.map(|body| answer::ranks(request, body));
             let place = new_ranks.iter().zip(&old_ranks).position(|(new, old)| new != old)?;

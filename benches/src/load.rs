@@ -140,15 +140,9 @@ pub struct Reply {
 }
 
 impl Reply {
-    pub fn new(
-        index: usize,
-        request: &Request,
-        (sample, reply): (Sample, Result<Response<Bytes>>),
-    ) -> Reply {
+    pub fn new(index: usize, request: &Request, sample: Sample, answer: Result<Answer>) -> Reply {
         let is_excused = request.excuses(sample.status);
-        let is_from_memory = reply.as_ref().ok().and_then(|reply| is_from_memory(reply.headers()));
-        let answer = reply.map(|reply| Answer::new(request, sample.status, reply.body()));
-        Reply { index, sample, is_excused, is_from_memory, answer }
+        Reply { index, sample, is_excused, is_from_memory: None, answer }
     }
 }
 
@@ -204,7 +198,11 @@ impl<F: AsyncFn(usize, Instant, Duration) -> Reply> Ask for F {}
 
 fn asking(client: &Client, requests: &[Request]) -> impl Ask {
     async move |index: usize, start, due| {
-        Reply::new(index, &requests[index], time(client, &requests[index], start, due).await)
+        let request = &requests[index];
+        let (sample, reply) = time(client, request, start, due).await;
+        let is_from_memory = reply.as_ref().ok().and_then(|reply| is_from_memory(reply.headers()));
+        let answer = reply.map(|reply| Answer::new(request, sample.status, reply.body()));
+        Reply { is_from_memory, ..Reply::new(index, request, sample, answer) }
     }
 }
 
@@ -220,7 +218,7 @@ pub async fn time(
         due_ms: due.as_secs_f64() * 1e3,
         latency_ms: start.elapsed().saturating_sub(due).as_secs_f64() * 1e3,
         status: reply.as_ref().map_or(0, |reply| reply.status().as_u16()),
-        path: request.path.to_string(),
+        path: syzring::without_unknown_parameters(request.path.path(), request.path.query()),
     };
     (sample, reply)
 }

@@ -14,6 +14,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::{
+    answer::Answer,
     client::Client,
     difference,
     load::{self, Pace, Reply, Timing},
@@ -61,8 +62,9 @@ impl<'a> Rehearsal<'a> {
             let difference = difference::between(request, both.each_ref().map(|it| &it.1));
             let samples = both.each_ref().map(|it| it.0.clone());
             done.borrow_mut().push((index, Comparison { first, samples, difference }));
-            let [new, _] = both;
-            Reply::new(index, request, new)
+            // This only feeds the progress bar, which needs no digest.
+            let [(sample, reply), _] = both;
+            Reply::new(index, request, sample, reply.map(|_| Answer::default()))
         };
         let (warm_up, _) = timing.send(requests.len(), pace, "comparing", || (), ask).await?;
         let mut done = done.into_inner();

@@ -31,6 +31,7 @@ pub struct Sample {
     pub latency_ms: f64,
     /// The HTTP status, or 0 if there was no reply.
     pub status: u16,
+    /// It lacks the parameters that the server ignores, which may be credentials.
     pub path: String,
 }
 

@@ -29,6 +29,8 @@ mod util;
 pub use cli::run;
 #[doc(hidden)]
 pub use commands::flags::ReadArgs;
+#[doc(hidden)]
+pub use http::without_unknown_parameters;
 use query::question::{DtcMode, Question};
 pub use serve::{
     mounted::{Routes, RoutesConfig},

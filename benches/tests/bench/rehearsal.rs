@@ -57,6 +57,8 @@ fn each_difference_is_named() {
     let same = || ok(reply());
     for (new, old, expected) in [
         (changed("/dtz", json!(3)), same(), "dtz: new 3, old 1"),
+        (same(), changed("/category", json!("unknown")), "category: "),
+        (same(), changed("/moves/0/category", json!("unknown")), "moves.b5c6.category: "),
         (same(), changed("/moves/3/dtz", json!(null)), "moves.a1b1.dtz: new -4, old null"),
         (changed("/moves/5/uci", json!("d5d6")), same(), "moves.a1b2: only in old"),
         (
@@ -83,7 +85,12 @@ fn each_difference_is_named() {
 
 #[test]
 fn what_the_api_leaves_open_is_no_difference() {
+    let uncertain = |best: &str, own: &str| {
+        ok(with(with(reply(), "/moves/0/category", json!(best)), "/category", json!(own)))
+    };
     for (new, old) in [
+        (uncertain("unknown", "win"), uncertain("unknown", "unknown")),
+        (uncertain("maybe-loss", "win"), uncertain("maybe-loss", "maybe-win")),
         (ok(with_moves_swapped(1, 2)), ok(with_moves_swapped(4, 5))),
         (plus("wdl", json!(2)), ok(reply())),
         (ok(reply()), plus("wdl", json!(2))),
@@ -91,6 +98,21 @@ fn what_the_api_leaves_open_is_no_difference() {
         (refusal(404, "KRvK.rtbw is missing"), refusal(404, "not found")),
     ] {
         assert_eq!(difference(404, [new, old]), None);
+    }
+}
+
+#[test]
+fn unknown_parameters_are_sent_and_never_shown() {
+    let [new, old] = [1, 3].map(|dtz| {
+        Mock::with_bodies(move |path| ok(json!({"dtz": path.contains("hunter2").then_some(dtz)})))
+    });
+    let folder = Folder::new();
+    folder.write("log", logged("/standard?token=hunter2&fen=a&moves=false", 200));
+    let line = format!("replay {} log --csv", new.url);
+    folder.succeed(&format!("{line} one.csv"));
+    let listed = folder.fail(&format!("{line} both.csv --against {}", old.url), "1 of 1");
+    for text in [listed, folder.read("one.csv"), folder.read("both.csv")] {
+        assert!(text.contains("/standard?fen=a&moves=false") && !text.contains("hunter"), "{text}");
     }
 }
 
