@@ -56,19 +56,20 @@ impl ReplyCache {
         self.entries.is_some()
     }
 
-    /// The stored reply, or else the one that `produce` makes.
+    /// The stored reply, or else the one that `produce` makes. That gets the key, if others can wait
+    /// for its reply.
     pub async fn get_or_produce(
         &self,
         key: impl FnOnce() -> Key,
-        produce: impl AsyncFnOnce() -> Result<Encoded, Failure>,
+        produce: impl AsyncFnOnce(Option<&Key>) -> Result<Encoded, Failure>,
     ) -> Result<Arc<Encoded>, Failure> {
-        let Some(entries) = &self.entries else { return produce().await.map(Arc::new) };
+        let Some(entries) = &self.entries else { return produce(None).await.map(Arc::new) };
         let key = key();
         let vacancy = match entries.get_value_or_guard_async(&key).await {
             Ok(stored) => return Ok(stored),
             Err(vacancy) => vacancy,
         };
-        let reply = Arc::new(produce().await?);
+        let reply = Arc::new(produce(Some(&key)).await?);
         // This hands it to those who wait. It fails only if the key was removed meanwhile, and then
         // it should stay out.
         if vacancy.insert(Arc::clone(&reply)).is_ok() && reply.unchecked {

@@ -19,7 +19,7 @@ use tokio::time;
 use super::{
     app::App,
     body::{RequestBody, Response},
-    cache::Identity,
+    cache::{Identity, Key},
     encoded::Encoded,
     failure::Failure,
     negotiate,
@@ -57,12 +57,16 @@ pub async fn respond(
     let cache = &app.shared.cache;
     let (start, cost, timeline) = (record.start, &mut record.cost, &record.timeline);
     let key = || (Identity::of(&position), question, format);
-    let produce = async || {
+    let is_producing = Cell::new(false);
+    let produce = async |key: Option<&Key>| {
+        is_producing.set(true);
         app.tally.cache_misses.add(1);
         let mut request = app.engine.request().stepwise();
         if app.access_log.is_some() {
-            let (app, key) = (Rc::clone(app), key());
-            request = request.timed(move || app.shared.timelines.of(key));
+            request = match key.map(|key| (Rc::clone(app), key.clone())) {
+                Some((app, key)) => request.timed(move || app.shared.timelines.of(key)),
+                None => request.timed(Arc::default),
+            };
         }
         let mut recorder = CostRecorder { request, cost, timeline };
         let work = pin!(async {
@@ -80,8 +84,8 @@ pub async fn respond(
         match poll_immediate(work.as_mut()).await {
             Some(encoded) => encoded,
             None => {
-                // It may be waiting for the reply to an identical request, and so for that one's reads.
-                if app.access_log.is_some() {
+                // It waits for the reply to an identical request, and so for that one's reads.
+                if app.access_log.is_some() && !is_producing.get() {
                     timeline.get_or_init(|| app.shared.timelines.of(key()));
                 }
                 let waiting =

@@ -43,7 +43,7 @@ pub struct Shared {
     followed_reload: Mutex<Option<u64>>,
     pub metrics: Metrics,
     pub access_log: Option<AccessLog>,
-    pub(super) timelines: Timelines,
+    pub timelines: Timelines,
 }
 
 impl Shared {

@@ -18,6 +18,11 @@ use super::cache::Key;
 pub struct Timelines(Mutex<HashMap<Key, Weak<Timeline>>>);
 
 impl Timelines {
+    #[cfg(test)]
+    pub fn keys(&self) -> std::collections::HashSet<Key> {
+        self.0.lock().keys().cloned().collect()
+    }
+
     /// The timeline of those who wait for this reply, or a new one if nobody does.
     pub fn of(&self, key: Key) -> Arc<Timeline> {
         let mut timelines = self.0.lock();

@@ -272,6 +272,19 @@ async fn the_access_log_tells_what_a_request_waited_for_however_it_ends() {
 }
 
 #[tokio::test]
+async fn a_mainline_from_memory_takes_no_shared_timeline() {
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let rig = Rig::with_flags(1, &["--access-log", log.path().to_str().unwrap()]);
+    rig.disk.close();
+    // The clock makes another key of the same lookups.
+    let mainline = |clock| get(&format!("{}_w_-_-_{clock}_1", PROBE.replace('?', "/mainline?")));
+    assert_eq!(rig.text(mainline(0)).await.0, 200);
+    let of_the_first = rig.shared.timelines.keys();
+    assert_eq!(rig.text(mainline(1)).await.0, 200);
+    assert!(of_the_first.len() == 1 && rig.shared.timelines.keys() == of_the_first);
+}
+
+#[tokio::test]
 async fn a_reply_made_from_the_old_tables_is_delivered_but_not_kept() {
     let rig = Rig::new(1);
     let reload = async {
