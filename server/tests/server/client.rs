@@ -1,6 +1,9 @@
 //! An HTTP/1.1 client that hides nothing: it adds no header and decodes no body.
 
-use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
+use std::{
+    io::{BufRead, BufReader, ErrorKind, Read, Write},
+    net::{Shutdown, TcpStream},
+};
 
 use serde_json::Value;
 
@@ -13,6 +16,13 @@ pub struct Reply {
     pub body: Vec<u8>,
     /// How many chunks a streamed body came in.
     pub chunks: usize,
+}
+
+impl Client<TcpStream> {
+    /// Dropping it is not enough: a child of another test has a copy of the socket until its `exec`.
+    pub fn hang_up(self) {
+        self.0.get_ref().shutdown(Shutdown::Both).unwrap();
+    }
 }
 
 impl<S: Read + Write> Client<S> {

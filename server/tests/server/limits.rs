@@ -133,8 +133,9 @@ fn a_lone_client_is_served_under_a_low_descriptor_limit() {
         let mut last = server.connect();
         for fen in [QUEEN, ROOK, PAWN].repeat(10) {
             let mut client = server.connect();
-            assert_eq!(client.request("GET", &probe_path(fen), &[], b"").status, 200, "{limit}");
-            drop(mem::replace(&mut last, client));
+            let reply = client.request("GET", &probe_path(fen), &[], b"");
+            assert_eq!(reply.status, 200, "{}{}", reply.text(), server.log);
+            mem::replace(&mut last, client).hang_up();
         }
     }
 }
