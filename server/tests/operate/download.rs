@@ -262,7 +262,7 @@ fn bad_usage_and_a_dead_mirror_are_named() {
         ("KRvK --limit-rate 0", 2, "above 0"),
         ("KRvK --traffic log", 2, "--budget"),
         ("--budget 1G --no-dependencies", 2, "--pieces"),
-        ("--budget 1G --traffic absent", 1, "cannot read absent"),
+        ("--budget 1G --traffic absent", 1, "absent is neither a file nor"),
         ("--budget 1G --traffic -", 1, "no positions"),
         ("--budget 1G", 1, "cannot reach the mirror"),
         ("--pieces 7", 1, "cannot reach the mirror"),

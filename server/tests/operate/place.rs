@@ -106,10 +106,17 @@ fn a_newer_log_moves_only_what_has_changed_and_a_live_server_follows() {
     place([9, 1]);
     let before = files_in(&fast);
     // It follows subfolders too.
-    let server = server(&folder, "--standard . --flash .");
+    let server = server(&folder, "--standard . --flash . --cache 0");
     let prefixes = ["KQNvKRB", "KQRvKBN"]
         .map(|it| fast.canonicalize().unwrap().join(format!("{it}.rtbw.prefix")));
-    eventually(|| open_files(&server, ".prefix") == prefixes);
+    // The link of a removed file ends in "(deleted)".
+    let reads_the_present_files = || {
+        for fen in ["7k/8/3bn3/8/8/8/8/KQR5 w", "7k/8/3br3/8/8/8/8/KQN5 w"] {
+            assert_eq!(server.probe(fen).status, 200);
+        }
+        open_files(&server, ".prefix") == prefixes
+    };
+    eventually(reads_the_present_files);
 
     let report = place([10, 11]);
     assert_eq!((with_status(&report, "up to date").len(), files_in(&fast)), (2, before.clone()));
@@ -117,8 +124,7 @@ fn a_newer_log_moves_only_what_has_changed_and_a_live_server_follows() {
     assert_eq!(with_status(&report, "cut"), ["KQRvKBN.rtbw.prefix"]);
     assert_eq!(with_status(&report, "written"), ["KQNvKRB.rtbw.prefix"]);
     assert_eq!(plan(&report, "seal_bytes"), 0.0);
-    // The link of a removed file ends in "(deleted)".
-    eventually(|| open_files(&server, ".prefix") == prefixes);
+    eventually(reads_the_present_files);
 }
 
 #[test]
