@@ -37,7 +37,10 @@ impl Store {
             Known::Doubt | Known::Nothing => None,
         };
         if let Some(basis) = known.clone().filter(|_| !is_suspect) {
-            self.adopt(table, basis, version);
+            // Its first opening may have found the same meanwhile, and cached bytes since.
+            if !trust.is_sealed() {
+                self.adopt(table, basis, version);
+            }
             return Ok(None);
         }
         if !trust.is_small() {
