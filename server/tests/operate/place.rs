@@ -85,7 +85,9 @@ fn a_dry_run_foretells_the_plan_and_the_budget_counts_the_checksum_files() {
     place(bytes - 1, "--trust");
     assert!(sizes_in(&fast).iter().sum::<u64>() < bytes);
     assert!(
-        run(&folder, &format!("{PLACE} --budget 100"), 1).stderr.contains("checksum files alone")
+        run(&folder, &format!("{PLACE} --budget 100"), 1)
+            .stderr
+            .contains("and the budget is 100 B")
     );
 }
 
@@ -160,6 +162,8 @@ fn a_checksum_file_that_is_at_hand_spares_the_pass_and_ends_the_copy_where_rot_b
     let error = report["files"][0]["error"].as_str().unwrap();
     assert!(plan(&report, "seal_bytes") == 0.0 && error.contains("offset 892928"), "{report}");
     assert_eq!(sizes_in(&folder.path().join("fast"))[1..], [892_928]);
+    run(&folder, "place . --flash trusted --budget 1G --trust", 1);
+    assert_eq!(sizes_in(&folder.path().join("trusted")), [892_928]);
 }
 
 #[test]

@@ -7,7 +7,10 @@ use std::{
 
 use anyhow::anyhow;
 use syzring_files::verify::{Pass, SealFolder};
-use syzring_syzygy::table::{checksum::Checksum, seal};
+use syzring_syzygy::table::{
+    checksum::Checksum,
+    seal::{self, Subject},
+};
 
 use crate::{
     check::{Check, Finding},
@@ -27,6 +30,16 @@ pub fn at_hand(table: &Table, target: &Path) -> impl Iterator<Item = PathBuf> {
     })
 }
 
+/// What a checksum file of the table must name.
+pub fn subject(table: &Table) -> anyhow::Result<Subject> {
+    Ok(Check::open(Pass::verifying, table.name, &table.path, None)?.pass.subject())
+}
+
+/// The first of those at hand that is sound.
+pub fn find(table: &Table, subject: &Subject, target: &Path) -> Option<PathBuf> {
+    at_hand(table, target).find(|path| sealing::check_file(path, subject).is_ok())
+}
+
 /// Makes `target` a sound checksum file of the table, and says what it did. Gives `None` for a table
 /// that was written without an embedded checksum, which nothing could vouch for.
 pub fn update(
@@ -35,11 +48,11 @@ pub fn update(
     target: &Path,
     progress: &mut Progress,
 ) -> anyhow::Result<Option<&'static str>> {
-    let subject = Check::open(Pass::verifying, table.name, &table.path, None)?.pass.subject();
+    let subject = subject(table)?;
     if subject.trailer == Checksum::NONE.0 {
         return Ok(None);
     }
-    match at_hand(table, target).find(|path| sealing::check_file(path, &subject).is_ok()) {
+    match find(table, &subject, target) {
         None => sealer.seal(table, target, progress).map(Some).map_err(|error| {
             match error.downcast_ref() {
                 Some(Finding::Damaged(_)) => {

@@ -1,7 +1,7 @@
 //! One prefix file: checks it, and writes it.
 //!
-//! An old prefix may have the only good copy of some bytes of its table. So it stays until its successor
-//! has passed, or else until the table has shown that it has those bytes too.
+//! An old prefix may have the only good copy of some bytes that its successor is to have. So it
+//! stays until that has passed, or else until the table has shown that it has those bytes too.
 
 use std::{fs::File, io, os::unix::fs::FileExt, path::Path};
 
@@ -29,7 +29,7 @@ pub struct Copy<'a> {
     /// The table's checksum file. Without one, the copy is compared with the table.
     pub crcs: Option<Vec<u8>>,
     /// The largest old prefix for which there is room beside the new one.
-    pub spare_bytes: u64,
+    pub slack_bytes: u64,
     pub turns: &'a Turns,
 }
 
@@ -50,16 +50,16 @@ impl Copy<'_> {
                 tracing::warn!("{} is damaged, or of another version", prefix.display());
             }
         }
-        if old_bytes > self.spare_bytes {
+        if old_bytes > self.slack_bytes {
             if self.crcs.is_some()
                 && let Some(offset) = self.first_fault(&table.path, old_bytes, progress)?
             {
                 return Err(damaged_at(offset).context("its prefix file is kept"));
             }
             room::remove(prefix)?;
-            let lacking = bytes.saturating_sub(partial::occupied_bytes(prefix));
-            room::wait_for(prefix.parent().unwrap_or(prefix), lacking)?;
         }
+        let lacking = bytes.saturating_sub(partial::existing_bytes(&Partial::path_for(prefix)));
+        room::wait_for(prefix.parent().unwrap_or(prefix), lacking)?;
         self.write(progress).map(|()| "written")
     }
 
@@ -68,47 +68,56 @@ impl Copy<'_> {
         let mut file = Partial::open(self.prefix)?;
         let resumed_bytes = file.len_bytes() - file.len_bytes() % SEGMENT_BYTES;
         file.truncate(resumed_bytes)?;
-        let copied = self.copy_rest(&mut file, progress);
-        if copied.is_err() && file.len_bytes() <= partial::existing_bytes(self.prefix) {
+        let table_verdict = self.copy_rest(&mut file, progress)?;
+        if table_verdict.is_err() && file.len_bytes() <= partial::existing_bytes(self.prefix) {
             file.discard();
-            return copied;
+            return table_verdict;
         }
         file.sync()?;
         let fault =
             self.first_fault(&Partial::path_for(self.prefix), file.len_bytes(), progress)?;
-        let Some(offset) = fault else { return file.commit().and(copied) };
+        let Some(offset) = fault else { return file.commit().and(table_verdict) };
         file.discard();
         // An earlier run may have copied another version, or have ended in a crash.
         ensure!(offset < resumed_bytes, "its copy does not read back right at offset {offset}");
         self.write(progress)
     }
 
-    fn copy_rest(&self, file: &mut Partial, progress: &mut Progress) -> anyhow::Result<()> {
+    /// The inner error is a fault of the table, before which the copy has ended.
+    fn copy_rest(
+        &self,
+        file: &mut Partial,
+        progress: &mut Progress,
+    ) -> anyhow::Result<anyhow::Result<()>> {
         let Copy { table, prefix, bytes, .. } = *self;
+        let mut offset = file.len_bytes();
+        // Only whole segments can be checked, and another program's prefix may end within one.
         let end = bytes.next_multiple_of(SEGMENT_BYTES).min(table.bytes);
-        let mut original = PartReader::open(&table.path, file.len_bytes()..end)?;
-        while let Some(piece) = self.turns.during(table, || original.next_piece())? {
-            progress.advance(piece.len() as u64);
-            let mut append = |part: &[u8]| {
-                file.append(&part[..part.len().min((bytes - file.len_bytes()) as usize)])
-                    .map(|()| file.len_bytes())
+        let mut append =
+            |part: &[u8]| file.append(&part[..part.len().min((bytes - file.len_bytes()) as usize)]);
+        let mut original = PartReader::open(&table.path, offset..end)?;
+        while offset < end {
+            let mut rest = match self.turns.during(table, || original.next_piece()) {
+                Ok(piece) => piece.unwrap_or_default(),
+                Err(error) => return Ok(Err(error.into())),
             };
-            let (mut rest, mut offset) = (piece, append(&[])?);
+            progress.advance(rest.len() as u64);
             while let Some(bad) = self.first_bad_segment(offset, rest) {
                 let (good, from_bad) = rest.split_at((bad - offset) as usize);
                 append(good)?;
                 let mut spare = vec![0; from_bad.len().min(SEGMENT_BYTES as usize)];
                 let read = File::open(prefix).and_then(|old| old.read_exact_at(&mut spare, bad));
-                ensure!(
-                    read.is_ok() && self.first_bad_segment(bad, &spare).is_none(),
-                    damaged_at(bad)
-                );
+                if read.is_err() || self.first_bad_segment(bad, &spare).is_some() {
+                    return Ok(Err(damaged_at(bad)));
+                }
                 tracing::warn!("{}: {}", table.path.display(), damaged_at(bad));
-                (rest, offset) = (&from_bad[spare.len()..], append(&spare)?);
+                append(&spare)?;
+                (rest, offset) = (&from_bad[spare.len()..], bad + spare.len() as u64);
             }
             append(rest)?;
+            offset += rest.len() as u64;
         }
-        Ok(())
+        Ok(Ok(()))
     }
 
     /// Of the segments that start at `offset`, if there are checksums.
@@ -135,7 +144,9 @@ impl Copy<'_> {
         };
         let (mut reader, mut offset) = (PartReader::open(copy, 0..sealed_bytes)?, 0);
         while offset < sealed_bytes {
+            let turn = (copy == table.path).then(|| self.turns.take(table));
             let Ok(Some(piece)) = reader.next_piece() else { return Ok(Some(offset)) };
+            drop(turn);
             if let bad @ Some(_) = self.first_bad_segment(offset, piece) {
                 return Ok(bad);
             }

@@ -86,13 +86,18 @@ impl<'a> Entry<'a> {
         self.files().map(|it| partial::occupied_bytes(it)).sum()
     }
 
-    /// What its files will take.
-    pub fn planned_bytes(&self) -> u64 {
+    /// What it takes under any plan.
+    pub fn fixed_bytes(&self) -> u64 {
         match (&self.candidate, self.wanted_checksums()) {
             (Err(_), _) => self.occupied_bytes(),
-            (_, Some(_)) => self.bytes + seal::file_bytes(self.table.bytes),
-            (_, None) => self.bytes + self.checksums.as_deref().map_or(0, partial::occupied_bytes),
+            (_, Some(_)) => seal::file_bytes(self.table.bytes),
+            (_, None) => self.checksums.as_deref().map_or(0, partial::occupied_bytes),
         }
+    }
+
+    /// What its files will take.
+    pub fn planned_bytes(&self) -> u64 {
+        self.fixed_bytes() + if self.candidate.is_ok() { self.bytes } else { 0 }
     }
 
     /// A new prefix is written, and then read back.
@@ -115,24 +120,30 @@ impl<'a> Entry<'a> {
         })
     }
 
-    /// Writes its files, once its prefix is no longer than planned. See [`copy::Copy`] for `spare_bytes`.
+    /// Writes its files, once its prefix is no longer than planned. See [`copy::Copy`] for `slack_bytes`.
     pub fn carry_out(
         &self,
         sealer: &Sealer,
-        spare_bytes: u64,
+        slack_bytes: u64,
         progress: &mut Progress,
     ) -> anyhow::Result<&'static str> {
         let &Entry { table, ref prefix, bytes, .. } = self;
         let (is_slow, is_cut) = (self.candidate()?.is_some(), bytes < self.present_bytes);
-        let checksums = self.wanted_checksums();
-        let sealed = checksums.map(|it| checksums::update(sealer, table, it, progress));
+        let sealed =
+            self.wanted_checksums().map(|it| checksums::update(sealer, table, it, progress));
         let sealed = sealed.transpose()?.flatten();
         if bytes == 0 || !is_slow {
             let unsealed = if is_slow { "left out" } else { "on flash" };
             return Ok(if is_cut { "removed" } else { sealed.unwrap_or(unsealed) });
         }
-        let crcs = sealed.and(checksums).map(fs::read).transpose()?;
-        let copy = copy::Copy { table, prefix, bytes, crcs, spare_bytes, turns: &sealer.turns };
+        let checksums = match &self.checksums {
+            Some(target) if sealed.is_none() => {
+                checksums::find(table, &checksums::subject(table)?, target)
+            }
+            made => made.clone(),
+        };
+        let crcs = checksums.map(fs::read).transpose()?;
+        let copy = copy::Copy { table, prefix, bytes, crcs, slack_bytes, turns: &sealer.turns };
         copy.update(progress).map(|status| if is_cut { "cut" } else { status })
     }
 }

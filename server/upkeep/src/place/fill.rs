@@ -22,6 +22,7 @@ use crate::{
     demand::Sample,
     files::{self, Table},
     jobs::{self, Job, JobArgs, Progress},
+    partial,
     sealing::Sealer,
 };
 
@@ -54,21 +55,15 @@ impl Filling<'_> {
                 Entry::survey(table, folder, self.goal, slow.contains(&table.device))
             });
 
-        let mut budget_bytes = self.budget.map(|budget| budget.0);
-        if let (Goal::Tail { .. }, Some(own)) = (self.goal, own) {
-            let mut spare_bytes = room::spare_bytes(folder, nearest, &entries)?;
-            if slow.contains(&own) {
-                let (name, limit) = (folder.display(), self.budget.unwrap_or(TRIAL));
-                tracing::warn!(
-                    "{name} is on the tables' own disk, where copies gain nothing. They get at most {limit}"
-                );
-                let checksum_bytes: u64 = entries.iter().map(Entry::planned_bytes).sum();
-                spare_bytes = spare_bytes.min(TRIAL.0 + checksum_bytes);
-            } else if Medium::of(nearest, own) == Medium::HardDisk {
-                tracing::warn!("{} is on a hard disk", folder.display());
+        let spare_bytes = match (self.goal, own) {
+            (Goal::Tail { .. }, Some(own)) => {
+                let most_bytes =
+                    judge_disk(folder, Medium::of(nearest, own), slow.contains(&own), &entries);
+                Some(room::default_budget(folder, nearest, &entries, most_bytes)?)
             }
-            budget_bytes.get_or_insert(spare_bytes);
-        }
+            _ => None,
+        };
+        let budget_bytes = self.budget.map(|budget| budget.0).or(spare_bytes);
         self.plan(&mut entries, &hedged, budget_bytes)?;
         let outlook = Outlook::of(&entries, budget_bytes, &expected);
         if !self.jobs.json && budget_bytes.is_some() {
@@ -76,13 +71,14 @@ impl Filling<'_> {
         }
         if self.dry_run
             && own.is_some()
-            && let Err(error) = room::require(nearest, &entries)
+            && let Err(error) = partial::require_room(nearest, room::lacking_bytes(&entries))
         {
             tracing::warn!("{error}");
         }
-        let claim = (!self.dry_run).then(|| Claim::make(folder, &mut entries)).transpose()?;
-        let spare_bytes =
-            claim.as_ref().map_or(0, |it| it.left_bytes) / self.jobs.jobs.get() as u64;
+        let follows_the_disk = self.budget.is_none() && spare_bytes.is_some();
+        let claim = (!self.dry_run).then(|| Claim::make(folder, &mut entries, follows_the_disk));
+        let (claim, at_once) = (claim.transpose()?, entries.len().clamp(1, self.jobs.jobs.get()));
+        let slack_bytes = claim.as_ref().map_or(0, |it| it.left_bytes) / at_once as u64;
 
         // What gains the most for its time comes first, and a live server takes it up at once.
         let weights = hedged.weights();
@@ -97,7 +93,7 @@ impl Filling<'_> {
         let carry_out = |Job { input: entry, .. }: &Job<&Entry>, progress: &mut Progress| {
             let status = match self.dry_run {
                 true => entry.foretell(),
-                false => entry.carry_out(&sealer, spare_bytes, progress),
+                false => entry.carry_out(&sealer, slack_bytes, progress),
             };
             status.with_context(|| entry.table.path.display().to_string())
         };
@@ -134,11 +130,11 @@ impl Filling<'_> {
         load: &Load,
         budget_bytes: Option<u64>,
     ) -> anyhow::Result<()> {
-        let fixed_bytes: u64 = entries.iter().map(Entry::planned_bytes).sum();
+        let fixed_bytes: u64 = entries.iter().map(Entry::fixed_bytes).sum();
         let room_bytes = budget_bytes.unwrap_or(u64::MAX);
         ensure!(
             fixed_bytes <= room_bytes || self.goal == Goal::Indexes,
-            "the checksum files alone take {}, and the budget is {}",
+            "the checksum files, with those of any unreadable tables, take {}, and the budget is {}",
             ByteSize(fixed_bytes),
             ByteSize(room_bytes)
         );
@@ -152,6 +148,18 @@ impl Filling<'_> {
         sizes.into_iter().zip(planned).for_each(|(size, bytes)| *size = bytes);
         Ok(())
     }
+}
+
+/// Warns if the folder's disk is no faster than the tables'. Returns the most to put there unasked.
+fn judge_disk(folder: &Path, medium: Medium, has_the_tables: bool, entries: &[Entry]) -> u64 {
+    let folder = folder.display();
+    if has_the_tables {
+        tracing::warn!("{folder} is on the tables' own disk, where copies gain nothing");
+        return TRIAL.0 + entries.iter().map(Entry::fixed_bytes).sum::<u64>();
+    } else if medium == Medium::HardDisk {
+        tracing::warn!("{folder} is on a hard disk");
+    }
+    u64::MAX
 }
 
 /// Those of the tables' file systems that are neither flash nor the folder's `own`.

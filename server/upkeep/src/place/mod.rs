@@ -64,7 +64,7 @@ pub struct Args {
 
     /// Make no checksum files, which takes one pass over each table that has none
     ///
-    /// Copies are then only compared with their tables.
+    /// A table that has none is then only compared with its copy.
     #[arg(long)]
     trust: bool,
 

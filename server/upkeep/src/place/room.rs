@@ -7,11 +7,13 @@ use std::{
     fs::{self, File},
     io::{self, Read},
     path::Path,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
     thread,
     time::{Duration, Instant},
 };
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
+use syzring_files::verify::first_difference;
 
 use super::entry::Entry;
 use crate::partial::{self, Partial};
@@ -30,24 +32,29 @@ pub struct Claim {
 }
 
 impl Claim {
-    /// Shrinks every prefix that must, before any grows.
-    pub fn make(folder: &Path, entries: &mut [Entry]) -> anyhow::Result<Claim> {
+    /// Shrinks every prefix that must, before any grows. The size of the plan is kept for the next run
+    /// if it `follows_the_disk`, and not a budget that was given.
+    pub fn make(
+        folder: &Path,
+        entries: &mut [Entry],
+        follows_the_disk: bool,
+    ) -> anyhow::Result<Claim> {
         partial::create_folder(folder)?;
-        let (mut file, planned) =
-            (Partial::open(&folder.join(CLAIM_FILE))?, total(entries, Entry::planned_bytes));
-        // An earlier run has found room for this much, and its removed files may still be open.
-        if planned > claimed_bytes(folder) {
-            if let Err(error) = require(folder, entries) {
-                file.discard();
-                return Err(error);
-            }
-            // A full disk cannot take even this, but then there is little that could be lost.
-            let _ = file.truncate(0).and_then(|()| file.append(planned.to_string().as_bytes()));
+        let mut file = Partial::open(&folder.join(CLAIM_FILE))?;
+        // The files that an interrupted run has removed may still be open.
+        let fits = if claimed_bytes(folder) > 0 { wait_for } else { partial::require_room };
+        if let Err(error) = fits(folder, lacking_bytes(entries)) {
+            file.discard();
+            return Err(error);
         }
+        let claimed = if follows_the_disk { total(entries, Entry::planned_bytes) } else { 0 };
+        // A full disk cannot take even this, but then there is little that could be lost.
+        let _ = file.truncate(0).and_then(|()| file.append(claimed.to_string().as_bytes()));
+
         // A cut takes room before it gives any, so the shortest come first.
         entries.sort_by_key(|entry| entry.bytes);
         for entry in entries.iter_mut().filter(|entry| entry.candidate.is_ok()) {
-            if let Err(error) = shrink(&entry.prefix, entry.bytes) {
+            if let Err(error) = shrink(entry) {
                 entry.candidate = Err(error);
             }
         }
@@ -69,19 +76,22 @@ fn claimed_bytes(folder: &Path) -> u64 {
     text.unwrap_or_default().parse().unwrap_or(0)
 }
 
-/// The default budget. It is never less than what is there, or than an interrupted run has planned.
-/// `nearest` is the folder, or the one in which it will be made.
-pub fn spare_bytes(folder: &Path, nearest: &Path, entries: &[Entry]) -> anyhow::Result<u64> {
-    let spare_bytes = partial::spare_bytes(nearest, entries.iter().flat_map(Entry::files))?;
-    Ok(spare_bytes.max(total(entries, Entry::occupied_bytes)).max(claimed_bytes(folder)))
+/// What the disk can spare, up to `most_bytes`. It is never less than what is there, or than an
+/// interrupted run has planned. `nearest` is the folder, or the one in which it will be made.
+pub fn default_budget(
+    folder: &Path,
+    nearest: &Path,
+    entries: &[Entry],
+    most_bytes: u64,
+) -> anyhow::Result<u64> {
+    let files = || entries.iter().flat_map(Entry::files);
+    let present_bytes = files().map(|file| partial::existing_bytes(file)).sum();
+    let spare_bytes = partial::spare_bytes(nearest, files())?.min(most_bytes);
+    Ok(spare_bytes.max(present_bytes).max(claimed_bytes(folder)))
 }
 
-/// Fails if the plan does not fit on the disk.
-pub fn require(folder: &Path, entries: &[Entry]) -> anyhow::Result<()> {
-    partial::require_room(folder, lacking_bytes(entries))
-}
-
-fn lacking_bytes(entries: &[Entry]) -> u64 {
+/// How much more the plan takes than is there.
+pub fn lacking_bytes(entries: &[Entry]) -> u64 {
     total(entries, Entry::planned_bytes).saturating_sub(total(entries, Entry::occupied_bytes))
 }
 
@@ -89,19 +99,23 @@ fn total<'a>(entries: &[Entry<'a>], bytes: fn(&Entry<'a>) -> u64) -> u64 {
     entries.iter().map(bytes).sum()
 }
 
-/// Leaves a prefix at most `bytes` long, and removes any unfinished copy that will not be resumed.
-fn shrink(prefix: &Path, bytes: u64) -> anyhow::Result<()> {
+/// Leaves a prefix no longer than planned, and removes any unfinished copy that will not be resumed.
+fn shrink(&Entry { table, ref prefix, bytes, .. }: &Entry) -> anyhow::Result<()> {
     let (unfinished, present_bytes) = (Partial::path_for(prefix), partial::existing_bytes(prefix));
     let is_of_use =
         present_bytes < bytes && (1..=bytes).contains(&partial::existing_bytes(&unfinished));
     if unfinished.exists() && !is_of_use {
         Partial::open(prefix)?.discard();
     }
-    // What cannot be cut, as on a full disk, is copied from its table later.
-    if bytes == 0 || (present_bytes > bytes && cut(prefix, bytes).is_err()) {
-        remove(prefix)?;
+    if bytes > 0 {
+        if present_bytes <= bytes || cut(prefix, bytes).is_ok() {
+            return Ok(());
+        }
+        // What cannot be cut, as on a full disk, is copied from its table later.
+        let difference = first_difference(prefix, &table.path, 0..bytes, drop)?;
+        ensure!(difference.is_none(), "it differs from its prefix file, which is kept");
     }
-    Ok(())
+    remove(prefix)
 }
 
 /// Puts a copy of its start in the place of a prefix, so that its table is never without one.
@@ -127,12 +141,14 @@ pub fn remove(prefix: &Path) -> anyhow::Result<()> {
     }
 }
 
-/// Waits until a folder has this much room.
+/// Waits until a folder has this much room. After one wait in vain, thousands more would not help.
 pub fn wait_for(folder: &Path, bytes: u64) -> anyhow::Result<()> {
+    static HAS_GIVEN_UP: AtomicBool = AtomicBool::new(false);
     let start = Instant::now();
-    while partial::require_room(folder, bytes).is_err() && start.elapsed() < CLOSING_TIME {
+    while partial::require_room(folder, bytes).is_err() && !HAS_GIVEN_UP.load(Relaxed) {
         thread::sleep(Duration::from_millis(100));
+        HAS_GIVEN_UP.fetch_or(start.elapsed() > CLOSING_TIME, Relaxed);
     }
     partial::require_room(folder, bytes)
-        .context("restart any program that holds removed files open, or give a smaller --budget")
+        .context("restart any program that holds removed files open, and run this again")
 }
