@@ -114,7 +114,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let mut lister = Lister::new(&tables, config.disk_cache.clone());
     let catalog = lister.catalog()?;
     let files = catalog.file_count();
-    for Remark { message, remedy, is_certain } in place::remarks(&catalog) {
+    // The generated tables are in memory after their first use.
+    let is_trial = tables.are_default() && catalog.table_names().all(|table| table.pieces() <= 3);
+    let remarks = if is_trial { Vec::new() } else { place::remarks(&catalog) };
+    for Remark { message, remedy, is_certain } in remarks {
         match is_certain {
             true => tracing::warn!("{message}. To mend that, {remedy}"),
             false => tracing::info!("{message}. If they do rotate, {remedy}"),
