@@ -26,12 +26,6 @@ impl Turns {
         Turns(arrays.map(|disks| (disks, Mutex::default())).collect())
     }
 
-    /// Makes one read of `table`.
-    pub fn during<T>(&self, table: &Table, read: impl FnOnce() -> T) -> T {
-        let _turn = self.take(table);
-        read()
-    }
-
     /// Waits until `table` may be read. Hold the result during the read.
     pub fn take(&self, table: &Table) -> Option<MutexGuard<'_, ()>> {
         let (disks, line) = self.0.iter().find(|it| it.0.file_systems.contains(&table.device))?;

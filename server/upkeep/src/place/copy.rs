@@ -97,10 +97,12 @@ impl Copy<'_> {
             |part: &[u8]| file.append(&part[..part.len().min((bytes - file.len_bytes()) as usize)]);
         let mut original = PartReader::open(&table.path, offset..end)?;
         while offset < end {
-            let mut rest = match self.turns.during(table, || original.next_piece()) {
+            let turn = self.turns.take(table);
+            let mut rest = match original.next_piece() {
                 Ok(piece) => piece.unwrap_or_default(),
                 Err(error) => return Ok(Err(error.into())),
             };
+            drop(turn);
             progress.advance(rest.len() as u64);
             while let Some(bad) = self.first_bad_segment(offset, rest) {
                 let (good, from_bad) = rest.split_at((bad - offset) as usize);

@@ -19,24 +19,42 @@ use super::{
     room::{self, Claim},
 };
 use crate::{
-    demand::Sample,
+    demand::{Sample, TrafficArgs},
     files::{self, Table},
     jobs::{self, Job, JobArgs, Progress},
     partial,
     sealing::Sealer,
+    units,
 };
 
 /// Copies on the tables' own disk gain nothing. Without a budget they get only enough for a trial.
 const TRIAL: ByteSize = ByteSize::gib(1);
 
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct FillingArgs {
+    /// The most that these tables' files may take there [default: what leaves a 32nd of the disk free]
+    ///
+    /// Those that are there already count, and are cut or removed to fit.
+    #[arg(long, value_name = "SIZE", value_parser = units::size)]
+    budget: Option<ByteSize>,
+
+    #[command(flatten)]
+    demand: TrafficArgs,
+
+    /// Show the plan, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+
+    #[command(flatten)]
+    jobs: JobArgs,
+}
+
 pub struct Filling<'a> {
     pub goal: Goal,
     /// A dry run needs none.
     pub folder: Option<&'a Path>,
-    pub budget: Option<ByteSize>,
-    pub traffic: &'a [PathBuf],
-    pub dry_run: bool,
-    pub jobs: &'a JobArgs,
+    pub args: &'a FillingArgs,
 }
 
 impl Filling<'_> {
@@ -50,10 +68,12 @@ impl Filling<'_> {
         let examples = HashMap::<_, _>::from_iter(tables.iter().map(|it| (it.device, &it.path)));
         let media = examples.into_iter().map(|(device, path)| (device, Medium::of(path, device)));
         let slow = slow_devices(&Vec::from_iter(media), own);
-        let mut entries =
-            jobs::map_with_progress(self.jobs.jobs, &Vec::from_iter(&tables), "files", |table| {
-                Entry::survey(table, folder, self.goal, slow.contains(&table.device))
-            });
+        let mut entries = jobs::map_with_progress(
+            self.args.jobs.jobs,
+            &Vec::from_iter(&tables),
+            "files",
+            |table| Entry::survey(table, folder, self.goal, slow.contains(&table.device)),
+        );
 
         let spare_bytes = match (self.goal, own) {
             (Goal::Tail { .. }, Some(own)) => {
@@ -63,21 +83,23 @@ impl Filling<'_> {
             }
             _ => None,
         };
-        let budget_bytes = self.budget.map(|budget| budget.0).or(spare_bytes);
+        let budget_bytes = self.args.budget.map(|budget| budget.0).or(spare_bytes);
         self.plan(&mut entries, &hedged, budget_bytes)?;
         let outlook = Outlook::of(&entries, budget_bytes, &expected);
-        if !self.jobs.json && budget_bytes.is_some() {
+        if !self.args.jobs.json && budget_bytes.is_some() {
             jobs::say(&outlook);
         }
-        if self.dry_run
+        if self.args.dry_run
             && own.is_some()
             && let Err(error) = partial::require_room(nearest, room::lacking_bytes(&entries))
         {
             tracing::warn!("{error}");
         }
-        let follows_the_disk = self.budget.is_none() && spare_bytes.is_some();
-        let claim = (!self.dry_run).then(|| Claim::make(folder, &mut entries, follows_the_disk));
-        let (claim, at_once) = (claim.transpose()?, entries.len().clamp(1, self.jobs.jobs.get()));
+        let follows_the_disk = self.args.budget.is_none() && spare_bytes.is_some();
+        let claim =
+            (!self.args.dry_run).then(|| Claim::make(folder, &mut entries, follows_the_disk));
+        let (claim, at_once) =
+            (claim.transpose()?, entries.len().clamp(1, self.args.jobs.jobs.get()));
         let slack_bytes = claim.as_ref().map_or(0, |it| it.left_bytes) / at_once as u64;
 
         // What gains the most for its time comes first, and a live server takes it up at once.
@@ -85,19 +107,19 @@ impl Filling<'_> {
         let haste = |it: &Entry| weights[&it.table.name] / (it.work_bytes() + 1) as f64;
         entries.sort_by(|a, b| haste(b).total_cmp(&haste(a)));
         let jobs = Vec::from_iter(entries.iter().map(|entry| {
-            let file = if self.dry_run { &entry.prefix } else { entry.main_file() };
+            let file = if self.args.dry_run { &entry.prefix } else { entry.main_file() };
             Job { file: file.clone(), bytes: entry.bytes, input: entry }
         }));
         let (sealer, document) = (Sealer::new(&tables), json!({ "plan": outlook }));
         let work_bytes = |job: &Job<&Entry>| job.input.work_bytes();
         let carry_out = |Job { input: entry, .. }: &Job<&Entry>, progress: &mut Progress| {
-            let status = match self.dry_run {
+            let status = match self.args.dry_run {
                 true => entry.foretell(),
                 false => entry.carry_out(&sealer, slack_bytes, progress),
             };
             status.with_context(|| entry.table.path.display().to_string())
         };
-        let outcome = jobs::run_weighed(self.jobs, document, &jobs, work_bytes, carry_out);
+        let outcome = jobs::run_weighed(&self.args.jobs, document, &jobs, work_bytes, carry_out);
         claim.into_iter().for_each(Claim::end);
         outcome
     }
@@ -106,12 +128,12 @@ impl Filling<'_> {
     fn loads(&self, tables: &[Table]) -> anyhow::Result<(Load, Load)> {
         let names = BTreeSet::from_iter(tables.iter().map(|table| table.name));
         let estimate = Load::estimate(names.iter().copied());
-        if self.traffic.is_empty() {
+        if self.args.demand.traffic.is_empty() {
             return Ok((estimate.clone(), estimate));
         }
         let variants = BTreeSet::from_iter(names.iter().map(|name| name.variant));
-        let sample = Sample::read(self.traffic, &Vec::from_iter(variants), false)?;
-        if !self.jobs.json {
+        let sample = Sample::read(&self.args.demand.traffic, &Vec::from_iter(variants), false)?;
+        if !self.args.jobs.json {
             let Sample { requests, ignored_lines, .. } = sample;
             jobs::say(format_args!("Requests: {requests}. Other lines: {ignored_lines}."));
         }

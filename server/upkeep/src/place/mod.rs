@@ -23,20 +23,19 @@ mod room;
 use std::{path::PathBuf, slice};
 
 use anyhow::ensure;
-use bytesize::ByteSize;
 
-pub(crate) use self::{copy::belongs_to, entry::Goal, fill::Filling, remarks::media};
+pub(crate) use self::{
+    copy::belongs_to,
+    entry::Goal,
+    fill::{Filling, FillingArgs},
+    remarks::media,
+};
 pub use self::{
     load::Load,
     plan::{Candidate, Extent, Forecast, share_out},
     remarks::{Remark, remarks},
 };
-use crate::{
-    demand::TrafficArgs,
-    folders::{Unquoted, local_folder, locations},
-    jobs::JobArgs,
-    units,
-};
+use crate::folders::{Unquoted, local_folder, locations};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -49,18 +48,8 @@ pub struct Args {
     #[arg(long, alias = "hot-prefix", value_name = "DIR", value_parser = Unquoted(local_folder))]
     flash: PathBuf,
 
-    /// The most that these tables' files may take there [default: what leaves a 32nd of the disk free]
-    ///
-    /// Those that are there already count, and are cut or removed to fit.
-    #[arg(long, value_name = "SIZE", value_parser = units::size)]
-    budget: Option<ByteSize>,
-
     #[command(flatten)]
-    demand: TrafficArgs,
-
-    /// Show the plan and what it will gain, and write nothing
-    #[arg(long)]
-    dry_run: bool,
+    filling: FillingArgs,
 
     /// Make no checksum files, which takes one pass over each table that has none
     ///
@@ -79,22 +68,12 @@ pub struct Args {
     /// Likewise
     #[arg(long, value_name = "DIR")]
     antichess: Vec<PathBuf>,
-
-    #[command(flatten)]
-    jobs: JobArgs,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
     // The server would take such a name for a list.
     ensure!(locations(slice::from_ref(&args.flash)).count() == 1, "--flash: expected one folder");
     let paths = [&args.standard[..], &args.atomic, &args.antichess, &args.paths].concat();
-    let filling = Filling {
-        goal: Goal::Tail { seals: !args.trust },
-        folder: Some(&args.flash),
-        budget: args.budget,
-        traffic: &args.demand.traffic,
-        dry_run: args.dry_run,
-        jobs: &args.jobs,
-    };
-    filling.run(&paths)
+    let goal = Goal::Tail { seals: !args.trust };
+    Filling { goal, folder: Some(&args.flash), args: &args.filling }.run(&paths)
 }
