@@ -245,6 +245,18 @@ impl Miss {
         }))
     }
 
+    /// The waits for needed reads whose bytes are cached, but whose news has not been taken. An attempt
+    /// that was woken by another read may have used them.
+    fn overtaken(&self, inbox: &Inbox) -> impl Iterator<Item = Wait> {
+        self.lacking().filter_map(move |(key, it)| {
+            let (table, device) = (it.table, it.file.device());
+            let since =
+                it.queued.filter(|it| !it.is_guess && device.has_cached(key, inbox.stamp))?.since;
+            let submitted = device.started(key).flatten().unwrap_or(since);
+            Some(Wait { table, device: device.number, since, submitted, ended: now() })
+        })
+    }
+
     /// Takes what has arrived, and adds each read to the request's cost and trace.
     fn receive(&mut self, arrivals: Vec<Arrival>, inbox: &Inbox, request: &mut Request) {
         let mut latest = None;
@@ -314,6 +326,7 @@ impl Drop for Miss {
     fn drop(&mut self) {
         let Some(inbox) = self.inbox.take() else { return };
         if let Some(timeline) = &self.timeline {
+            self.overtaken(&inbox).for_each(|wait| timeline.add(wait));
             timeline.end(inbox.ticket, self.awaited());
         }
         for (device, _) in mem::take(&mut self.devices) {
