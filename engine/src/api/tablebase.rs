@@ -101,14 +101,13 @@ impl Tablebase {
         config: Config,
         storage: Option<MakeDriver>,
     ) -> Result<Tablebase, SetupError> {
-        let store = Arc::new(Store::new(config, storage.is_none())?);
-        if store.config.prefault {
-            let sizes = catalog.tables().map(|(_, files)| files.table.size().unwrap_or(u64::MAX));
-            let (cache, bytes) = (Arc::clone(&store.cache), sizes.fold(0, u64::saturating_add));
-            // If the thread cannot be started, the memory is simply taken as it is needed.
-            let _ = thread::Builder::new().spawn(move || cache.prefault(bytes));
-        }
+        let store = Arc::new(Store::new(config, catalog, storage.is_none())?);
         store.load(catalog);
+        if store.config.prefault {
+            let store = Arc::clone(&store);
+            // If the thread cannot be started, the memory is simply taken as it is needed.
+            let _ = thread::Builder::new().spawn(move || store.prefault());
+        }
         Ok(Tablebase(Arc::new(Shared {
             store,
             storage,

@@ -55,7 +55,7 @@ impl Fetcher<'_> {
         let at = (offset % SEGMENT_BYTES) as usize / 8;
         let (here, beyond) = words.split_at_mut(words.len().min(SEGMENT_WORDS - at));
         let key = SegmentKey::new(file.id, offset);
-        let first = if self.store.cache.copy(key, at, here, self.stamp) {
+        let first = if file.copy_cached(key, at, here, self.stamp) {
             Ok(())
         } else {
             self.uncached(file, key, reason, |bytes| {
@@ -77,7 +77,7 @@ impl Fetcher<'_> {
         let first = bytes.start - bytes.start % SEGMENT_BYTES;
         for offset in (first..bytes.end.min(file.end())).step_by(SEGMENT_BYTES as usize) {
             let key = SegmentKey::new(file.id, offset);
-            if !self.store.cache.contains(key, self.stamp) {
+            if !file.has_cached(key, self.stamp) {
                 let _ = self.uncached(file, key, reason, |_| ());
             }
         }
@@ -219,7 +219,7 @@ impl Fetcher<'_> {
         let bytes = &mut self.peek_buffer.reserve(SEGMENT_BYTES as usize)[..len];
         let found = open.peek(key, bytes, crc, &self.store.damage);
         if found {
-            self.store.cache.insert(key, bytes, self.stamp);
+            open.file.cache(key, bytes, self.stamp);
             self.cost.peeks = self.cost.peeks.saturating_add(1);
             if let Some(miss) = self.miss {
                 miss.keep_peeked(key, bytes);

@@ -40,7 +40,7 @@ struct ParsedTable<'a> {
 impl<'a> ParsedTable<'a> {
     #[inline]
     fn source<'b>(self, fetcher: &'a mut Fetcher<'b>) -> TableSource<'a, 'b> {
-        TableSource { fetcher, table: self.table, prefix_bytes: self.header.prefix_bytes }
+        TableSource::new(fetcher, self.table, self.header.prefix_bytes)
     }
 }
 

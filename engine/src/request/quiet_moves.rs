@@ -49,8 +49,8 @@ impl Attempt<'_> {
         let code = self.codes.get(id, indices.len(), shared, || Err(Stop::Pending)).ok()?;
         indices.sort_unstable_by_key(|&(index, _)| index);
 
-        let (fetcher, prefix_bytes) = (&mut self.fetcher, header.prefix_bytes);
-        let source = &mut CachedOnly(TableSource { fetcher, table, prefix_bytes });
+        let source =
+            &mut CachedOnly(TableSource::new(&mut self.fetcher, table, header.prefix_bytes));
         self.recent.locate_all(source, id, blocks, indices.iter().map(|&(index, _)| index));
         let mut values = MoveValues::NOTHING;
         for &(index, number) in &indices {
@@ -71,7 +71,7 @@ impl Attempt<'_> {
 pub struct CachedOnly<'a, 'b>(TableSource<'a, 'b>);
 
 impl Source for CachedOnly<'_, '_> {
-    #[inline]
+    #[inline(always)]
     fn words<const N: usize>(&mut self, offset: u64, _: Purpose) -> Result<[u64; N], Stop> {
         self.0.cached(offset).ok_or(Stop::Pending)
     }

@@ -16,7 +16,7 @@ use syzring_syzygy::{
 use super::{fetch::Fetcher, miss::Reason};
 use crate::{
     schedule::SegmentKey,
-    store::{Fault, File, Header, Role, SEGMENT_WORDS, Table},
+    store::{Fault, File, Header, Role, SEGMENT_WORDS, Table, Whole},
 };
 
 /// One table, as the decoder sees it.
@@ -24,10 +24,17 @@ pub struct TableSource<'a, 'b> {
     pub fetcher: &'a mut Fetcher<'b>,
     pub table: &'a Table,
     /// How many bytes at the start of the table are taken from the prefix file.
-    pub prefix_bytes: u64,
+    prefix_bytes: u64,
+    /// The table's bytes, if they are kept in one piece. It then has no prefix file.
+    whole: Option<&'a Whole>,
 }
 
-impl<'a> TableSource<'a, '_> {
+impl<'a, 'b> TableSource<'a, 'b> {
+    #[inline]
+    pub fn new(fetcher: &'a mut Fetcher<'b>, table: &'a Table, prefix_bytes: u64) -> Self {
+        TableSource { fetcher, table, prefix_bytes, whole: table.file.whole() }
+    }
+
     /// Parses a table's header, and decides how much of its prefix file to use.
     ///
     /// If the table is sealed, every whole segment of the prefix file can be verified, so it is used
@@ -45,7 +52,7 @@ impl<'a> TableSource<'a, '_> {
         let is_whole = listed == table_bytes && is_local;
         let verifiable = if is_whole { listed } else { listed - listed % SEGMENT_BYTES };
         let prefix_bytes = if sealed && listed <= table_bytes { verifiable } else { 0 };
-        let mut source = TableSource { fetcher, table, prefix_bytes };
+        let mut source = TableSource::new(fetcher, table, prefix_bytes);
         // A local table's end was looked at when it was settled. Ask for both before returning.
         let is_elsewhere = !source.fetcher.store.is_local(&table.file.listing);
         let end = if is_unchecked && is_elsewhere { source.check_end(table_bytes) } else { Ok(()) };
@@ -156,6 +163,14 @@ impl<'a> TableSource<'a, '_> {
     /// The words at `offset`, if they lie in one segment and the block cache has that.
     #[inline(always)]
     pub fn cached<const N: usize>(&self, offset: u64) -> Option<[u64; N]> {
+        match self.whole {
+            Some(whole) => whole.words(offset),
+            None => self.in_sets(offset),
+        }
+    }
+
+    #[inline(never)]
+    fn in_sets<const N: usize>(&self, offset: u64) -> Option<[u64; N]> {
         let key = SegmentKey::new(self.file_for(offset + 8 * N as u64).id, offset);
         let at = (offset % SEGMENT_BYTES) as usize / 8;
         (at + N <= SEGMENT_WORDS)
@@ -196,7 +211,7 @@ impl<'a> TableSource<'a, '_> {
 }
 
 impl Source for TableSource<'_, '_> {
-    #[inline]
+    #[inline(always)]
     fn words<const N: usize>(&mut self, offset: u64, purpose: Purpose) -> Result<[u64; N], Stop> {
         if let Some(words) = self.cached(offset) {
             return Ok(words);
@@ -216,9 +231,12 @@ impl Source for TableSource<'_, '_> {
 
     #[inline]
     fn warm(&mut self, bytes: Range<u64>) {
+        let has_marks = bytes.end - bytes.start >= 2 * LINE_BYTES;
+        if let Some(whole) = self.whole {
+            return whole.warm(bytes, has_marks);
+        }
         let (key, first) = self.first_line(bytes.start);
         let lines = bytes.end.div_ceil(LINE_BYTES) - bytes.start / LINE_BYTES;
-        let has_marks = bytes.end - bytes.start >= 2 * LINE_BYTES;
         self.fetcher.store.cache.warm(key, first..first + lines as usize, has_marks);
     }
 
@@ -238,11 +256,17 @@ impl Source for TableSource<'_, '_> {
 
     #[inline]
     fn marks(&mut self, offset: u64) -> Marks {
+        if let Some(whole) = self.whole {
+            return whole.marks(offset).unwrap_or_default();
+        }
         let (key, line) = self.first_line(offset);
         self.fetcher.store.cache.marks(key, line, self.fetcher.stamp).unwrap_or_default()
     }
 
     fn keep_marks(&mut self, offset: u64, marks: &[u32]) {
+        if let Some(whole) = self.whole {
+            return whole.keep_marks(offset, marks);
+        }
         let (key, line) = self.first_line(offset);
         self.fetcher.store.cache.keep_marks(key, line, marks);
     }

@@ -186,7 +186,7 @@ impl Miss {
         match (scheduler.has_started(key), &mut it.queued) {
             // Its read has ended, and is on its way to the inbox.
             (None, Some(_)) => return true,
-            (None, None) if device.has_cached(key, want.waiter.stamp) => {
+            (None, None) if it.file.file.has_cached(key, want.waiter.stamp) => {
                 self.woken |= it.parts();
                 self.segments.remove(&key);
                 return false;
@@ -250,8 +250,10 @@ impl Miss {
     fn overtaken(&self, inbox: &Inbox) -> impl Iterator<Item = Wait> {
         self.lacking().filter_map(move |(key, it)| {
             let (table, device) = (it.table, it.file.device());
-            let since =
-                it.queued.filter(|it| !it.is_guess && device.has_cached(key, inbox.stamp))?.since;
+            let since = it
+                .queued
+                .filter(|queued| !queued.is_guess && it.file.file.has_cached(key, inbox.stamp))?
+                .since;
             let submitted = device.started(key).flatten().unwrap_or(since);
             Some(Wait { table, device: device.number, since, submitted, ended: now() })
         })

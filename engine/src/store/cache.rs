@@ -49,9 +49,6 @@ use super::{
 const WAYS: usize = 13;
 /// If fewer of a set's segments than this have no points, an eviction takes a point from all.
 const PROBATION_WAYS: usize = 3;
-/// To take gigabytes keeps a core busy for seconds, just when the first requests come. A large cache
-/// fills so slowly that the faults for the rest are rare.
-const MAX_PREFAULT_BYTES: usize = 512 << 20;
 /// 2^64 divided by the golden ratio. Multiplying by it spreads consecutive keys evenly.
 const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
 const SEGMENT_LINES: usize = (SEGMENT_BYTES / LINE_BYTES) as usize;
@@ -74,7 +71,7 @@ impl Stamp {
     }
 
     #[inline]
-    fn is_of_a_request(self) -> bool {
+    pub fn is_of_a_request(self) -> bool {
         self.0 < Stamp::LOOK_AHEAD.0
     }
 }
@@ -166,10 +163,10 @@ pub struct SegmentCache {
     /// One for each set. Its mutex is also the lock that every writer to the set holds.
     evictions: Box<[Mutex<Eviction>]>,
     /// How many frames hold a segment.
-    filled: AtomicU64,
+    pub(super) filled: AtomicU64,
     /// How many segments have come with [`Stamp::READ_AHEAD`], and how many of them were used.
-    read_ahead: AtomicU64,
-    used_ahead: AtomicU64,
+    pub(super) read_ahead: AtomicU64,
+    pub(super) used_ahead: AtomicU64,
 }
 
 impl SegmentCache {
@@ -192,7 +189,7 @@ impl SegmentCache {
     pub fn prefault(&self, table_bytes: u64) {
         // Some sets get more than their share of segments, so allow one more frame for each set.
         let frames = (table_bytes / SEGMENT_BYTES) as usize + self.sets.len();
-        self.frames.prefault(frames.min(MAX_PREFAULT_BYTES / size_of::<Frame>()));
+        self.frames.prefault(frames);
     }
 
     /// How many bytes of tables it holds.
@@ -277,6 +274,7 @@ impl SegmentCache {
     }
 
     /// Whether a segment is cached. This counts as a use of it.
+    #[cfg(test)]
     pub fn contains(&self, key: SegmentKey, stamp: Stamp) -> bool {
         self.read(key, stamp, |_| ()).is_some()
     }

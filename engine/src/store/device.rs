@@ -19,7 +19,7 @@ use syzring_syzygy::{ProbeError, table::SEGMENT_BYTES};
 
 use super::{
     DamageLog, DeviceStatistics, Inbox, OpenFile, Outbox, Read, RemoteStatistics, SegmentCache,
-    Stamp, StartedRead, Store, now, sealer::SealerState, watchdog::Watchdog,
+    StartedRead, Store, now, sealer::SealerState, watchdog::Watchdog,
 };
 use crate::{
     config::{Config, Speculate},
@@ -144,11 +144,6 @@ impl Device {
     /// Whether it is a host that was unreachable when last tried.
     pub(super) fn is_down(&self) -> bool {
         self.host.as_ref().is_some_and(|host| host.is_down.load(Relaxed))
-    }
-
-    /// Whether the block cache has a segment. This takes no lock.
-    pub fn has_cached(&self, key: SegmentKey, stamp: Stamp) -> bool {
-        self.cache.contains(key, stamp)
     }
 
     /// See [`Scheduler::started`].

@@ -1,6 +1,9 @@
 //! One version of one file, and the checks of the bytes that are read from it.
 
-use std::{io, sync::Arc};
+use std::{
+    io,
+    sync::{Arc, OnceLock},
+};
 
 use syzring_files::{
     catalog::{Listing, Remote, UNREACHABLE, Version},
@@ -12,7 +15,7 @@ use syzring_syzygy::{
 };
 
 use super::{
-    CacheDevice, Condemned, DamageLog, Device, Fault, FileIds, Trust,
+    CacheDevice, Condemned, DamageLog, Device, Fault, FileIds, Stamp, Trust, Whole, WholeRoom,
     identity::{self, Identity, VersionCheck},
     opener::{DescriptorSlot, is_shortage},
 };
@@ -48,6 +51,9 @@ pub struct File {
     /// [`Storage`](crate::Storage) none is possible.
     pub(super) identity: Option<Identity>,
     pub slot: DescriptorSlot,
+    pub(super) whole_room: Option<Arc<WholeRoom>>,
+    /// Whether it is kept in one piece. That is decided before its first segment is cached.
+    pub(super) whole: OnceLock<Option<Whole>>,
     /// Takes the id back when this file is dropped.
     pub(super) ids: Arc<FileIds>,
 }
@@ -56,6 +62,37 @@ impl File {
     /// Where it ends. A remote file whose size is not known yet may be read at any offset.
     pub fn end(&self) -> u64 {
         self.listing.size().unwrap_or(u64::MAX)
+    }
+
+    /// Its segments, if the block cache keeps them in one piece and not in the sets.
+    #[inline]
+    pub fn whole(&self) -> Option<&Whole> {
+        self.whole.get()?.as_ref()
+    }
+
+    pub(super) fn make_whole(&self) -> Option<&Whole> {
+        self.whole.get_or_init(|| self.whole_room.as_ref()?.take(self.listing.size()?)).as_ref()
+    }
+
+    /// Puts a segment into the block cache.
+    pub fn cache(&self, key: SegmentKey, bytes: &[u8], stamp: Stamp) {
+        match self.make_whole() {
+            Some(whole) => whole.insert(key.offset(), bytes, stamp),
+            None => self.device.cache.insert(key, bytes, stamp),
+        }
+    }
+
+    /// Fills `words` from word `at` of a segment. Returns whether the block cache has that.
+    pub fn copy_cached(&self, key: SegmentKey, at: usize, words: &mut [u64], stamp: Stamp) -> bool {
+        match self.whole() {
+            Some(whole) => whole.copy(key.offset() + 8 * at as u64, words, stamp),
+            None => self.device.cache.copy(key, at, words, stamp),
+        }
+    }
+
+    /// Whether the block cache has a segment. This counts as a use of it, and takes no lock.
+    pub fn has_cached(&self, key: SegmentKey, stamp: Stamp) -> bool {
+        self.copy_cached(key, 0, &mut [], stamp)
     }
 
     pub fn is_sealed(&self) -> bool {

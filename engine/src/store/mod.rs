@@ -41,6 +41,7 @@ mod suspicion;
 mod tables;
 mod trust;
 mod watchdog;
+mod whole;
 mod words;
 mod zeroed;
 
@@ -76,6 +77,7 @@ pub use scrub::ScrubTurn;
 pub use statistics::{Damage, DeviceStatistics, RemoteStatistics, Statistics};
 pub use tables::{Endgames, Header, Table, Tables};
 pub use trust::{Basis, Trust};
+pub use whole::Whole;
 
 use self::{
     cached::{CACHE_DEVICE, CacheDevice},
@@ -84,6 +86,7 @@ use self::{
     ids::FileIds,
     opener::{Opener, is_shortage},
     read::StartedRead,
+    whole::WholeRoom,
 };
 #[cfg(test)]
 use crate::schedule::FileId;
@@ -107,8 +110,16 @@ use crate::{
 /// How many 64-bit words a segment has.
 pub const SEGMENT_WORDS: usize = SEGMENT_BYTES as usize / 8;
 
+/// To take gigabytes keeps a core busy for seconds, just when the first requests come. A large cache
+/// fills so slowly that the faults for the rest are rare.
+const MAX_PREFAULT_BYTES: u64 = 512 << 20;
+
 /// One part in this many of the block cache's memory goes to decoded Huffman codes.
 const CODES_SHARE: u64 = 8;
+
+/// Beside whole tables, one part in this many of the segments' memory stays with the sets, for
+/// checksum files and for the tables that a reload adds.
+const SETS_SHARE: u64 = 8;
 
 /// A read of some segments, which the store has admitted and a back end is to carry out.
 pub type Read = io::Read<StartedRead>;
@@ -125,6 +136,8 @@ pub fn now() -> Instant {
 pub struct Store {
     pub config: Config,
     pub cache: Arc<SegmentCache>,
+    /// This is set if the first tables all fit into the block cache.
+    whole_room: Option<Arc<WholeRoom>>,
     pub codes: SharedCodes,
     pub damage: Arc<DamageLog>,
     /// This is `None` if the tables come from a [`Storage`](crate::Storage), which needs no files
@@ -154,11 +167,18 @@ pub struct Store {
 }
 
 impl Store {
-    /// Makes a store without tables. `opens_files` is false if a [`Storage`](crate::Storage) will
-    /// do the reading.
-    pub fn new(config: Config, opens_files: bool) -> Result<Store, SetupError> {
+    /// Makes a store for a catalog, which it has yet to load. `opens_files` is false if a
+    /// [`Storage`](crate::Storage) will do the reading.
+    pub fn new(config: Config, catalog: &Catalog, opens_files: bool) -> Result<Store, SetupError> {
         let code_bytes = config.block_cache_bytes / CODES_SHARE;
-        let cache = SegmentCache::new(config.block_cache_bytes - code_bytes)
+        let segment_bytes = config.block_cache_bytes - code_bytes;
+        let sizes = catalog.tables().map(|(_, files)| {
+            files.table.size().filter(|_| files.prefix.is_none()).unwrap_or(u64::MAX)
+        });
+        let whole_bytes = Some(sizes.map(Whole::size).fold(0, u64::saturating_add))
+            .filter(|&bytes| bytes <= segment_bytes - segment_bytes / SETS_SHARE);
+        let cache = SegmentCache::new(segment_bytes - whole_bytes.unwrap_or(0))
+            .map(Arc::new)
             .map_err(SetupError::trying("reserve memory for the block cache"))?;
         let opener = opens_files.then(|| {
             let limit = config.max_open_files.unwrap_or_else(|| io::descriptor_limit() / 2);
@@ -167,7 +187,8 @@ impl Store {
         let mut store = Store {
             seal_folder: config.seal_folder.clone().map(SealFolder),
             config,
-            cache: Arc::new(cache),
+            whole_room: whole_bytes.map(|bytes| Arc::new(WholeRoom::new(bytes, &cache))),
+            cache,
             codes: SharedCodes::new(code_bytes),
             damage: Arc::default(),
             opener,
@@ -279,6 +300,9 @@ impl Store {
                 _ => it.cache.new_epoch(),
             }
         });
+        let is_only_source = trust
+            .as_ref()
+            .is_some_and(|it| it.listed.prefix.is_none() && it.listed.table.path == listing.path);
         // The pages of a checksum file check themselves, so it may be written anew at any time.
         let version = trust.as_ref().and_then(|trust| trust.version(listing).or(listing.version));
         Arc::new(File {
@@ -291,8 +315,26 @@ impl Store {
             trust,
             epoch,
             slot: Default::default(),
+            whole_room: self.whole_room.clone().filter(|_| is_only_source),
+            whole: Default::default(),
             ids: Arc::clone(&self.file_ids),
         })
+    }
+
+    /// Has the kernel provide, in advance, the memory that the tables would fill. This blocks.
+    pub fn prefault(&self) {
+        let (tables, mut left_bytes) = (self.tables.get(), MAX_PREFAULT_BYTES);
+        let files = || tables.all().map(|table| &table.file);
+        if self.whole_room.is_none() {
+            let bytes = files().map(|file| file.end()).fold(0, u64::saturating_add);
+            return self.cache.prefault(bytes.min(left_bytes));
+        }
+        for file in files() {
+            if let Some((whole, left)) = file.make_whole().zip(left_bytes.checked_sub(file.end())) {
+                whole.prefault();
+                left_bytes = left;
+            }
+        }
     }
 
     /// Writes into the seal folder. If that fails it is only logged, and only once.

@@ -206,7 +206,7 @@ impl StartedRead {
         }
         let verdict = self.file.accept(key, bytes, crc, &device.damage)?;
         Some(verdict.map(|()| {
-            device.cache.insert(key, bytes, stamp);
+            file.cache(key, bytes, stamp);
             bytes
         }))
     }

@@ -1,0 +1,163 @@
+//! A table that the block cache keeps in one piece.
+//!
+//! If the cache has room for all tables, nothing is ever evicted. A segment can then lie at its own
+//! offset in an image of its file, where a lookup needs no tag to find it and no lock to trust it.
+//! The image fills as the [sets](super::cache) would, one verified segment at a time.
+
+use std::{
+    ops::Range,
+    sync::{
+        Arc,
+        atomic::{
+            AtomicU8, AtomicU32, AtomicU64,
+            Ordering::{Acquire, Relaxed, Release},
+        },
+    },
+};
+
+use syzring_syzygy::table::{BLOCK_LINES, LINE_BYTES, Marks, SEGMENT_BYTES, warm};
+
+use super::{
+    SEGMENT_WORDS, SegmentCache, Stamp,
+    words::store_words,
+    zeroed::{Zeroable, Zeroed},
+};
+
+/// The states of a segment. It passes through them in this order, and may skip the second.
+const ABSENT: u8 = 0;
+/// Look-ahead has brought it, and its first use has yet to be counted.
+const READ_AHEAD: u8 = 1;
+const PRESENT: u8 = 2;
+
+// SAFETY: it is an atomic integer.
+unsafe impl Zeroable for AtomicU64 {}
+// SAFETY: as above.
+unsafe impl Zeroable for AtomicU32 {}
+
+/// The part of the block cache that is set aside for whole tables.
+pub struct WholeRoom {
+    free_bytes: AtomicU64,
+    /// Its counts include the segments of whole tables.
+    cache: Arc<SegmentCache>,
+}
+
+impl WholeRoom {
+    pub fn new(bytes: u64, cache: &Arc<SegmentCache>) -> WholeRoom {
+        WholeRoom { free_bytes: bytes.into(), cache: Arc::clone(cache) }
+    }
+
+    /// An empty image for a file of this size, if there is room for it.
+    pub fn take(self: &Arc<Self>, file_bytes: u64) -> Option<Whole> {
+        let (segments, bytes) =
+            (file_bytes.div_ceil(SEGMENT_BYTES) as usize, Whole::size(file_bytes));
+        let fits = |free: u64| free.checked_sub(bytes);
+        fits(self.free_bytes.load(Relaxed))?;
+        let words = Zeroed::new(segments * SEGMENT_WORDS).ok()?;
+        let marks = Zeroed::new(words.len() / 8 + BLOCK_LINES).ok()?;
+        self.free_bytes.fetch_update(Relaxed, Relaxed, fits).ok()?;
+        let states = (0..segments).map(|_| AtomicU8::new(ABSENT)).collect();
+        Some(Whole { words, marks, states, room: Arc::clone(self) })
+    }
+}
+
+pub struct Whole {
+    words: Zeroed<AtomicU64>,
+    /// One for each line.
+    marks: Zeroed<AtomicU32>,
+    /// One for each segment.
+    states: Box<[AtomicU8]>,
+    room: Arc<WholeRoom>,
+}
+
+impl Whole {
+    /// The memory that a file of this size takes, with its marks.
+    pub fn size(file_bytes: u64) -> u64 {
+        file_bytes.div_ceil(SEGMENT_BYTES).saturating_mul(SEGMENT_BYTES + SEGMENT_BYTES / 16)
+    }
+
+    pub fn prefault(&self) {
+        self.words.prefault(usize::MAX);
+        self.marks.prefault(usize::MAX);
+    }
+
+    /// The words at `offset`, if it has them and nothing needs counting.
+    #[inline(always)]
+    pub fn words<const N: usize>(&self, offset: u64) -> Option<[u64; N]> {
+        let is_present = |offset| self.state(offset).is_some_and(|it| it.load(Acquire) == PRESENT);
+        if !(is_present(offset) && (N == 1 || is_present(offset + 8 * (N as u64 - 1)))) {
+            return None;
+        }
+        let words: &[_; N] = self.words.get(offset as usize / 8..)?.first_chunk()?;
+        Some(std::array::from_fn(|word| words[word].load(Relaxed)))
+    }
+
+    #[inline]
+    fn state(&self, offset: u64) -> Option<&AtomicU8> {
+        self.states.get((offset / SEGMENT_BYTES) as usize)
+    }
+
+    /// Fills `words` from `offset` on, within one segment. Returns whether it has that.
+    pub fn copy(&self, offset: u64, words: &mut [u64], stamp: Stamp) -> bool {
+        let Some(state) = self.state(offset).filter(|it| it.load(Acquire) != ABSENT) else {
+            return false;
+        };
+        if stamp.is_of_a_request()
+            && state.load(Relaxed) == READ_AHEAD
+            && state.swap(PRESENT, Release) == READ_AHEAD
+        {
+            self.room.cache.used_ahead.fetch_add(1, Relaxed);
+        }
+        let pairs = words.iter_mut().zip(&self.words[offset as usize / 8..]);
+        pairs.for_each(|(to, from)| *to = from.load(Relaxed));
+        true
+    }
+
+    /// Keeps the segment at `offset`. Two threads that do so at once store the same words.
+    pub fn insert(&self, offset: u64, bytes: &[u8], stamp: Stamp) {
+        let Some(state) = self.state(offset).filter(|it| it.load(Relaxed) == ABSENT) else {
+            return;
+        };
+        store_words(&self.words[offset as usize / 8..], bytes);
+        let is_ahead = stamp == Stamp::READ_AHEAD;
+        let new = if is_ahead { READ_AHEAD } else { PRESENT };
+        if state.compare_exchange(ABSENT, new, Release, Relaxed).is_ok() {
+            self.room.cache.filled.fetch_add(1, Relaxed);
+            self.room.cache.read_ahead.fetch_add(is_ahead.into(), Relaxed);
+        }
+    }
+
+    /// Has the processor fetch these bytes, and if asked the `marks` of a block there.
+    #[inline]
+    pub fn warm(&self, bytes: Range<u64>, marks: bool) {
+        let lines = (bytes.start / LINE_BYTES) as usize..bytes.end.div_ceil(LINE_BYTES) as usize;
+        if marks {
+            for line in [lines.start, lines.start + BLOCK_LINES - 1] {
+                self.marks.get(line..=line).map(warm);
+            }
+        }
+        self.words.get(8 * lines.start..8 * lines.end).map(warm);
+    }
+
+    /// The marks of the block at `offset`.
+    #[inline]
+    pub fn marks(&self, offset: u64) -> Option<Marks> {
+        let marks: &[_; BLOCK_LINES] =
+            self.marks.get((offset / LINE_BYTES) as usize..)?.first_chunk()?;
+        Some(std::array::from_fn(|line| marks[line].load(Relaxed)))
+    }
+
+    /// Stores the known marks of the block at `offset`. Each is valid by itself.
+    pub fn keep_marks(&self, offset: u64, marks: &[u32]) {
+        let pairs = self.marks.iter().skip((offset / LINE_BYTES) as usize).zip(marks);
+        pairs.filter(|(_, mark)| **mark != 0).for_each(|(kept, &mark)| kept.store(mark, Relaxed));
+    }
+}
+
+impl Drop for Whole {
+    fn drop(&mut self) {
+        let filled = self.states.iter().filter(|it| it.load(Relaxed) != ABSENT).count();
+        self.room.cache.filled.fetch_sub(filled as u64, Relaxed);
+        let bytes = Whole::size(self.states.len() as u64 * SEGMENT_BYTES);
+        self.room.free_bytes.fetch_add(bytes, Relaxed);
+    }
+}
