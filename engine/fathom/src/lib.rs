@@ -1,12 +1,14 @@
 //! Fathom's C interface on syzring's engine. `include/tbprobe.h` describes each function.
 //!
 //! This file holds the exports that touch tables. They turn their arguments into a position, and
-//! every failure, even a panic, into the value that C expects.
+//! every failure, even a panic, into the value that C expects. Those that only Pyrrhic's interface
+//! has are in [`pyrrhic`].
 
 #![allow(clippy::too_many_arguments, reason = "Fathom passes a position as a dozen numbers")]
 
 mod bitboards;
 mod helpers;
+mod pyrrhic;
 mod root;
 mod settings;
 mod tables;
@@ -24,7 +26,8 @@ use syzring_engine::{Metric, Wdl};
 
 use crate::{
     bitboards::Bitboards,
-    root::{MAX_MOVES, RootMoves},
+    root::{MAX_MOVES, RootMove, RootMoves, fathoms_order},
+    tables::Counts,
 };
 
 /// `TB_RESULT_FAILED`.
@@ -36,6 +39,12 @@ type Flag = u8;
 /// The most pieces in any WDL table. C reads it as a plain `unsigned`.
 #[unsafe(no_mangle)]
 pub static TB_LARGEST: AtomicU32 = AtomicU32::new(0);
+
+fn publish(counts: Counts) {
+    TB_LARGEST.store(counts.most_pieces, Relaxed);
+    pyrrhic::TB_NUM_WDL.store(counts.wdl_tables, Relaxed);
+    pyrrhic::TB_NUM_DTZ.store(counts.dtz_tables, Relaxed);
+}
 
 /// Runs `work`, and stops a panic from unwinding into C.
 #[inline]
@@ -57,9 +66,9 @@ fn wdl_code(wdl: Wdl) -> c_uint {
 pub unsafe extern "C" fn tb_init(path: *const c_char) -> bool {
     // SAFETY: the caller promises a C string, and we are done with it before we return.
     let path = if path.is_null() { c"" } else { unsafe { CStr::from_ptr(path) } };
-    let largest = guarded(|| tables::replace(path.to_bytes()));
-    TB_LARGEST.store(largest.unwrap_or(0), Relaxed);
-    largest.is_some()
+    let counts = guarded(|| tables::replace(path.to_bytes()));
+    publish(counts.unwrap_or_default());
+    counts.is_some()
 }
 
 /// The name that older headers gave [`tb_init`].
@@ -76,7 +85,7 @@ pub unsafe extern "C" fn tb_init_impl(path: *const c_char) -> bool {
 /// Lets go of the tables.
 #[unsafe(no_mangle)]
 pub extern "C" fn tb_free() {
-    TB_LARGEST.store(0, Relaxed);
+    publish(Counts::default());
     guarded(|| tables::replace(b""));
 }
 
@@ -103,7 +112,10 @@ pub extern "C" fn tb_probe_root_impl(
     let board = Bitboards { white, black, kings, queens, rooks, bishops, knights, pawns };
     let best = guarded(|| {
         let position = board.position(clock, en_passant, white_to_move)?;
-        root::best_move(&position, &tables::report(&position, Metric::Dtz)?, results)
+        let report = tables::report(&position, Metric::Dtz)?;
+        let (best, list) = root::best_move(&position, &report, fathoms_order)?;
+        results.into_iter().flatten().zip(list).for_each(|(slot, result)| _ = slot.write(result));
+        Some(best)
     });
     best.unwrap_or(FAILED)
 }
@@ -119,8 +131,10 @@ pub extern "C" fn tb_probe_root_dtz(
     let board = Bitboards { white, black, kings, queens, rooks, bishops, knights, pawns };
     let filled = guarded(|| {
         let position = board.position(clock, en_passant, white_to_move).filter(|_| castling == 0)?;
-        results?.fill(&tables::report(&position, Metric::Dtz)?, |mv| {
-            Some(root::rate_by_distance(root::distance(mv)?, clock, has_repeated != 0, use_rule_50 != 0))
+        results?.fill(&tables::report(&position, Metric::Dtz)?, fathoms_order, |it| {
+            let plies = root::distance(it)?;
+            let rating = root::rate_by_distance(plies, clock, has_repeated != 0, use_rule_50 != 0);
+            Some(RootMove::new(it.mv, rating))
         })
     });
     filled.is_some().into()
@@ -137,8 +151,8 @@ pub extern "C" fn tb_probe_root_wdl(
     let board = Bitboards { white, black, kings, queens, rooks, bishops, knights, pawns };
     let filled = guarded(|| {
         let position = board.position(clock, en_passant, white_to_move).filter(|_| castling == 0)?;
-        results?.fill(&tables::report(&position, Metric::Wdl)?, |mv| {
-            Some(root::rate_by_result(-mv.after.wdl?, use_rule_50 != 0))
+        results?.fill(&tables::report(&position, Metric::Wdl)?, fathoms_order, |it| {
+            Some(RootMove::new(it.mv, root::rate_by_result(-it.after.wdl?, use_rule_50 != 0)))
         })
     });
     filled.is_some().into()

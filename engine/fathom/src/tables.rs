@@ -3,6 +3,7 @@
 //! A probe holds on to the set with which it began, so it may overlap with `tb_init` or `tb_free`.
 
 use std::{
+    collections::HashSet,
     ffi::OsStr,
     fs::{self, File},
     mem,
@@ -74,29 +75,53 @@ impl Drop for Tables {
     }
 }
 
-/// Switches to the tables in these folders, which have colons between them. Returns the most pieces
-/// in a table, or `None` if the engine cannot start.
-pub fn replace(folders: &[u8]) -> Option<u32> {
+/// What C's globals say of the tables.
+#[derive(Clone, Copy, Default)]
+pub struct Counts {
+    pub most_pieces: u32,
+    pub wdl_tables: u32,
+    /// Only those that have their WDL table, since the others cannot be probed.
+    pub dtz_tables: u32,
+}
+
+impl Counts {
+    fn of(tablebase: &Tablebase) -> Counts {
+        let mut names = tablebase.table_names();
+        names.retain(|name| name.variant == Variant::Standard);
+        let [wdl, dtz] = [Metric::Wdl, Metric::Dtz].map(|metric| -> HashSet<_> {
+            names.iter().filter(|name| name.metric == metric).map(|name| name.material).collect()
+        });
+        Counts {
+            most_pieces: tablebase.max_pieces(Variant::Standard) as u32,
+            wdl_tables: wdl.len() as u32,
+            dtz_tables: dtz.intersection(&wdl).count() as u32,
+        }
+    }
+}
+
+/// Switches to the tables in these folders, which have colons between them. Returns `None` if the
+/// engine cannot start.
+pub fn replace(folders: &[u8]) -> Option<Counts> {
     CURRENT.store(None);
     // This is how a UCI option says that it has no value.
     if folders.is_empty() || folders == b"<empty>" {
-        return Some(0);
+        return Some(Counts::default());
     }
     prepare_process();
-    let start = || -> Result<u32> {
+    let start = || -> Result<Counts> {
         let (settings, mut catalog) = (Settings::from_environment()?, Catalog::new());
         // In Fathom the first folder wins, and in a catalog the last.
         for folder in folders.rsplit(|&byte| byte == b':').filter(|folder| !folder.is_empty()) {
             add_files(&mut catalog, Path::new(OsStr::from_bytes(folder)));
         }
         let tables = Tables::start(catalog, settings)?;
-        let largest = tables.prober.tablebase().max_pieces(Variant::Standard);
-        if largest == 0 {
+        let counts = Counts::of(tables.prober.tablebase());
+        if counts.wdl_tables == 0 {
             let folders = String::from_utf8_lossy(folders);
             tracing::warn!("found no WDL tables in {folders}, whose subfolders are not searched");
         }
         CURRENT.store(Some(Arc::new(tables)));
-        Ok(largest as u32)
+        Ok(counts)
     };
     start().inspect_err(|error| tracing::error!("{error}")).ok()
 }

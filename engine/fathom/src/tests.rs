@@ -91,6 +91,18 @@ fn the_first_folder_wins_and_subfolders_do_not_count() {
 }
 
 #[test]
+fn a_dtz_table_counts_only_beside_its_wdl_table() {
+    let (_turn, folder) = generated();
+    let counts = || [&pyrrhic::TB_NUM_WDL, &pyrrhic::TB_NUM_DTZ].map(|count| count.load(Relaxed));
+    assert_eq!(counts(), [5, 5]);
+    for name in ["KRvK.rtbw", "KQvK.rtbz"] {
+        fs::remove_file(folder.path().join(name)).unwrap();
+    }
+    init(&[folder.path(), folder.path()]);
+    assert_eq!(counts(), [4, 3]);
+}
+
+#[test]
 fn root_probes_name_the_mate() {
     let _held = generated();
     let mate = (Square::A1 as c_uint) << 6 | Square::A8 as c_uint;
@@ -135,7 +147,7 @@ fn any_numbers_at_all_give_a_result_or_a_failure() {
             continue;
         };
         let report = tables::report(&position, Metric::Dtz).unwrap();
-        answered += u32::from(root::best_move(&position, &report, None).is_some());
+        answered += u32::from(root::best_move(&position, &report, fathoms_order).is_some());
         for plies in report.moves.iter().filter_map(root::distance) {
             let rank = root::rate_by_distance(plies, position.halfmoves(), false, true).rank;
             assert_eq!(rank.signum(), plies.signum());
