@@ -19,10 +19,9 @@ pub struct Bitboards {
 }
 
 impl Bitboards {
-    /// Returns `None` for a position that no table can hold. An en passant square that makes no
-    /// sense is ignored, which includes the 0 that stands for none.
+    /// Returns `None` if the sets contradict each other.
     #[inline]
-    pub fn position(&self, halfmoves: u32, en_passant: u32, white_to_move: Flag) -> Option<Chess> {
+    pub fn board(&self) -> Option<Board> {
         let Bitboards { white, black, kings, queens, rooks, bishops, knights, pawns } = *self;
         let roles = ByRole {
             pawn: pawns,
@@ -33,8 +32,14 @@ impl Bitboards {
             king: kings,
         };
         let colors = ByColor { white, black };
+        Board::try_from_bitboards(roles.map(Bitboard), colors.map(Bitboard)).ok()
+    }
+
+    /// Returns `None` for a position that no table can hold. An en passant square that makes no
+    /// sense is ignored, which includes the 0 that stands for none.
+    pub fn position(&self, halfmoves: u32, en_passant: u32, white_to_move: Flag) -> Option<Chess> {
         let setup = Setup {
-            board: Board::try_from_bitboards(roles.map(Bitboard), colors.map(Bitboard)).ok()?,
+            board: self.board()?,
             turn: Color::from_white(white_to_move != 0),
             ep_square: Square::try_from(en_passant).ok().filter(|_| en_passant != 0),
             halfmoves,

@@ -22,7 +22,7 @@ use std::{
     sync::atomic::{AtomicU32, Ordering::Relaxed},
 };
 
-use syzring_engine::{Metric, Wdl};
+use syzring_engine::{Metric, Wdl, shakmaty::Color};
 
 use crate::{
     bitboards::Bitboards,
@@ -97,7 +97,10 @@ pub extern "C" fn tb_probe_wdl_impl(
     pawns: u64, en_passant: c_uint, white_to_move: Flag,
 ) -> c_uint {
     let board = Bitboards { white, black, kings, queens, rooks, bishops, knights, pawns };
-    let wdl = guarded(|| tables::wdl(&board.position(0, en_passant, white_to_move)?));
+    let wdl = guarded(|| match en_passant {
+        0 => tables::wdl_of_board(board.board()?, Color::from_white(white_to_move != 0)),
+        _ => tables::wdl(&board.position(0, en_passant, white_to_move)?),
+    });
     wdl.map_or(FAILED, wdl_code)
 }
 

@@ -76,7 +76,7 @@ impl<T, const ROOM: usize> List<T, ROOM> {
 
 fn sorted<K: Ord>(report: &Report, order: fn(Move) -> K) -> Option<Vec<&MoveReport>> {
     let mut moves = Vec::from_iter(&report.moves);
-    moves.sort_by_key(|report| order(report.mv));
+    moves.sort_by_cached_key(|report| order(report.mv));
     (moves.len() < MAX_MOVES).then_some(moves)
 }
 

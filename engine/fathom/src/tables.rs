@@ -19,7 +19,7 @@ use anyhow::Result;
 use arc_swap::ArcSwapOption;
 use syzring_engine::{
     Catalog, CatalogError, Metric, ProbeError, Prober, Report, Scope, Tablebase, Variant, Wdl,
-    shakmaty::Chess,
+    shakmaty::{Board, Chess, Color},
 };
 
 use crate::settings::Settings;
@@ -161,6 +161,10 @@ fn add_files(catalog: &mut Catalog, folder: &Path) {
 }
 
 #[inline]
+pub fn wdl_of_board(board: Board, turn: Color) -> Option<Wdl> {
+    ask(|tables| tables.prober.wdl_of_board(board, turn, tables.settings.wait))?
+}
+
 pub fn wdl(position: &Chess) -> Option<Wdl> {
     ask(|tables| tables.prober.wdl(position, tables.settings.wait))
 }

@@ -8,11 +8,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use shakmaty::{Outcome, variant::VariantPosition};
+use shakmaty::{Board, Color, Outcome, variant::VariantPosition};
 use syzring_files::{catalog::Catalog, error::SetupError};
 use syzring_syzygy::{
     ProbeError,
-    probe::{Mainline, Report, Scope},
+    probe::{Mainline, Node, Report, Scope},
     table::{Dtz, Metric, Probeable, Wdl},
 };
 
@@ -84,6 +84,27 @@ impl Prober {
     #[inline]
     pub fn wdl<P: Probeable>(&self, position: &P, wait: Wait) -> Result<Wdl, ProbeError> {
         self.ask(ForWdl, position, wait)
+    }
+
+    /// [`Prober::wdl`] for a search that has only the pieces and the side to move, of standard chess
+    /// with no castling rights and no en passant square. That spares it setting up a position.
+    ///
+    /// The result is `None` unless each side has one king, no pawn is on a first or last rank, and
+    /// the side that has just moved is not in check.
+    #[inline]
+    pub fn wdl_of_board(
+        &self,
+        board: Board,
+        turn: Color,
+        wait: Wait,
+    ) -> Result<Option<Wdl>, ProbeError> {
+        let Some(node) = &Node::of_board(board, turn) else { return Ok(None) };
+        match self.threads.with(self.tablebase(), |thread| thread.cached_wdl(node))? {
+            None => {
+                self.ask_the_engine(ForWdl, &node.position().variant_position(), wait).map(Some)
+            }
+            cached => Ok(cached),
+        }
     }
 
     /// See [`Request::dtz`](crate::Request::dtz).

@@ -32,14 +32,14 @@ pub struct Attempt<'a> {
 
 /// A table whose header has been parsed.
 #[derive(Clone, Copy)]
-struct ParsedTable<'a> {
+pub struct ParsedTable<'a> {
     table: &'a Table,
-    header: &'a Header,
+    pub header: &'a Header,
 }
 
 impl<'a> ParsedTable<'a> {
     #[inline]
-    fn source<'b>(self, fetcher: &'a mut Fetcher<'b>) -> TableSource<'a, 'b> {
+    pub fn source<'b>(self, fetcher: &'a mut Fetcher<'b>) -> TableSource<'a, 'b> {
         TableSource::new(fetcher, self.table, self.header.prefix_bytes)
     }
 }
@@ -53,6 +53,15 @@ impl<'a> Attempt<'a> {
         let header = self.header(table)?;
         self.fetcher.note_use(table, header);
         Ok(ParsedTable { table, header })
+    }
+
+    /// Finds a table whose header has been parsed already.
+    #[inline]
+    pub fn parsed_table(&mut self, material: Material, metric: Metric) -> Option<ParsedTable<'a>> {
+        let table = self.endgames.get(&material)?.table(metric)?;
+        let header = table.header.get()?;
+        self.fetcher.note_use(table, header);
+        Some(ParsedTable { table, header })
     }
 
     #[inline]
@@ -111,6 +120,7 @@ impl<'a> Attempt<'a> {
                 // Neither the code nor the block's place depends on the other, so ask for both
                 // before returning for either.
                 let read = || Code::read(source, blocks.code.clone());
+                let is_early = self.codes.is_early();
                 let code = self.codes.get(id, 1, shared, read);
                 if code.is_err_and(|stop| stop != Stop::Pending) {
                     return Err(Stop::Failed);
@@ -124,9 +134,15 @@ impl<'a> Attempt<'a> {
                 }
                 let (place, last) = place?;
                 source.note_used(blocks.extent(place));
-                // Likewise, the block can be read while the code is pending.
-                if matches!(code, Err(Stop::Pending)) {
-                    blocks.prefetch(source, place);
+                match code {
+                    // Likewise, the block can be read while the code is pending.
+                    Err(_) => blocks.prefetch(source, place),
+                    // The processor has nothing else to do while it waits for the block.
+                    Ok(code) if is_early => {
+                        blocks.warm(source, place);
+                        code.warm_walk();
+                    }
+                    Ok(_) => {}
                 }
                 blocks.value(source, code?, place, last)?
             }

@@ -9,7 +9,7 @@
 //! | File | Its part |
 //! |---|---|
 //! | [`question`] | runs the search |
-//! | [`lookup`], [`quiet_moves`] | turn one position into a value from its table, or many at once |
+//! | [`lookup`], [`quiet_moves`], [`together`] | turn one position into a value from its table, or many at once |
 //! | [`source`] | chooses which of the table's files to take bytes from |
 //! | [`fetch`] | gets the bytes of one file, or notes in the [`Miss`] that they are lacking |
 //! | [`wait`] | tells each [device](crate::store::Device) what is lacking, and takes what arrives |
@@ -26,6 +26,7 @@ mod source;
 mod thread;
 mod time_slice;
 mod timeline;
+mod together;
 mod wait;
 mod worker;
 
@@ -40,7 +41,7 @@ pub use ahead::LookAhead;
 pub use cost::{Cost, ReadTrace, ThreadTotals};
 pub use prefixes::check_after_each_load;
 pub use question::{ForDtz, ForMainline, ForOutcome, ForReport, ForWdl, Question};
-use shakmaty::Outcome;
+use shakmaty::{Outcome, variant::VariantPosition};
 use syzring_syzygy::{
     ProbeError,
     probe::{Lookups, Mainline, Node, Report, Scope},
@@ -242,6 +243,18 @@ impl Request {
     /// A position's result, as if its halfmove clock stood at zero.
     pub async fn wdl<P: Probeable>(&mut self, position: &P) -> Result<Wdl, ProbeError> {
         self.ask(ForWdl, position).await
+    }
+
+    /// [`Request::wdl`] for each of many positions, as far as memory has the answers. It starts no
+    /// read and does not yield, so ask again by itself about a position that gets `None`.
+    ///
+    /// From a few dozen unrelated positions on, this takes much less time than one question for each.
+    pub fn cached_wdl_all(&mut self, positions: &[&VariantPosition]) -> Vec<Option<Wdl>> {
+        let (thread, who) = (&self.worker.thread, (self.stamp, Class::Batch));
+        let together = |tables: &mut Attempt<'_>| Ok(tables.wdl_together(positions));
+        let tables = (&*thread.tables(), Variant::Standard);
+        let results = thread.attempt(who, &mut self.cost, tables, &mut None, together);
+        results.ok().flatten().expect("it neither fails nor waits")
     }
 
     /// A position's distance to a zeroing move.

@@ -64,7 +64,7 @@ macro_rules! small_question {
     };
 }
 
-small_question!(ForWdl -> Wdl = |tables, at| probe::wdl(tables, &Node::new(at)));
+small_question!(ForWdl -> Wdl = |tables, at| probe::wdl(tables, &Node::new(at), None));
 small_question!(ForDtz -> Dtz = |tables, at| probe::dtz(tables, &Node::new(at)));
 small_question!(ForOutcome -> Outcome = |tables, at| probe::adjudicate(tables, at));
 small_question!(ForDiskOrder -> u128 = |tables, at| tables.disk_order(&Node::new(at)));

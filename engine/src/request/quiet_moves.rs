@@ -14,7 +14,11 @@ use syzring_syzygy::{
     },
 };
 
-use super::{lookup::Attempt, source::TableSource};
+use super::{
+    fetch::Fetcher,
+    lookup::{Attempt, ParsedTable},
+    source::TableSource,
+};
 
 impl Attempt<'_> {
     /// Looks up what is cached of the positions after the quiet moves, and gives each stored number
@@ -28,13 +32,12 @@ impl Attempt<'_> {
         meaning: impl Fn(&Subtable, &mut CachedOnly, u16) -> Option<T>,
     ) -> Option<MoveValues<T>> {
         let at = Placement { turn: !before.turn, ..before };
-        let endgame = self.endgames.get(&at.material).filter(|_| self.variant == Variant::Standard);
-        let table = endgame?.table(metric)?;
-        let header = table.header.get()?;
+        let is_standard = self.variant == Variant::Standard;
+        let table @ ParsedTable { header, .. } =
+            is_standard.then(|| self.parsed_table(at.material, metric))??;
         let Selection { subtable, number, swap } = header.layout.select(at)?;
         let Content::Compressed(blocks) = &subtable.content else { return None };
         let id = header.first_code + number as u64;
-        self.fetcher.note_use(table, header);
 
         let index_after = subtable.encoding.index_after(at.board, swap);
         let mut indices = ArrayVec::<_, MOVES_AT_ONCE>::new();
@@ -49,8 +52,7 @@ impl Attempt<'_> {
         let code = self.codes.get(id, indices.len(), shared, || Err(Stop::Pending)).ok()?;
         indices.sort_unstable_by_key(|&(index, _)| index);
 
-        let source =
-            &mut CachedOnly(TableSource::new(&mut self.fetcher, table, header.prefix_bytes));
+        let source = &mut CachedOnly::new(&mut self.fetcher, table);
         self.recent.locate_all(source, id, blocks, indices.iter().map(|&(index, _)| index));
         let mut values = MoveValues::NOTHING;
         for &(index, number) in &indices {
@@ -70,6 +72,13 @@ impl Attempt<'_> {
 /// Those bytes of a table that are in the block cache. It asks for no others, and reports no damage.
 pub struct CachedOnly<'a, 'b>(TableSource<'a, 'b>);
 
+impl<'a, 'b> CachedOnly<'a, 'b> {
+    #[inline]
+    pub fn new(fetcher: &'a mut Fetcher<'b>, table: ParsedTable<'a>) -> Self {
+        CachedOnly(table.source(fetcher))
+    }
+}
+
 impl Source for CachedOnly<'_, '_> {
     #[inline(always)]
     fn words<const N: usize>(&mut self, offset: u64, _: Purpose) -> Result<[u64; N], Stop> {
@@ -77,8 +86,8 @@ impl Source for CachedOnly<'_, '_> {
     }
 
     #[inline]
-    fn warm(&mut self, bytes: Range<u64>) {
-        self.0.warm(bytes);
+    fn warm(&mut self, bytes: Range<u64>, marks: bool) {
+        self.0.warm(bytes, marks);
     }
 
     fn corrupt(&mut self, _: u64, _: &'static str) -> Stop {

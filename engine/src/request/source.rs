@@ -230,14 +230,13 @@ impl Source for TableSource<'_, '_> {
     }
 
     #[inline]
-    fn warm(&mut self, bytes: Range<u64>) {
-        let has_marks = bytes.end - bytes.start >= 2 * LINE_BYTES;
+    fn warm(&mut self, bytes: Range<u64>, marks: bool) {
         if let Some(whole) = self.whole {
-            return whole.warm(bytes, has_marks);
+            return whole.warm(bytes, marks);
         }
         let (key, first) = self.first_line(bytes.start);
         let lines = bytes.end.div_ceil(LINE_BYTES) - bytes.start / LINE_BYTES;
-        self.fetcher.store.cache.warm(key, first..first + lines as usize, has_marks);
+        self.fetcher.store.cache.warm(key, first..first + lines as usize, marks);
     }
 
     #[cold]

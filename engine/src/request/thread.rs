@@ -6,11 +6,12 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use shakmaty::variant::VariantPosition;
+use shakmaty::{Chess, variant::VariantPosition};
 use syzring_files::buffer::Buffer;
 use syzring_syzygy::{
     ProbeError,
-    table::{RecentBlocks, Stop, Variant},
+    probe::{self, Node},
+    table::{RecentBlocks, Stop, Variant, Wdl},
 };
 
 use super::{
@@ -79,15 +80,30 @@ impl ThreadState {
         position: &VariantPosition,
     ) -> Result<Option<Q::Answer>, ProbeError> {
         let variant = position.variant().try_into().map_err(ProbeError::Variant)?;
-        let (tables, mut cost) = (self.tables(), Cost::default());
-        let (who, mut search) = ((self.next_stamp(), Class::Batch), question.search(position));
-        let answer = self.attempt(who, &mut cost, (&tables, variant), &mut None, |tables| {
+        let mut search = question.search(position);
+        self.ask_memory(variant, |tables| {
             loop {
                 if let Some(answer) = search(tables)? {
                     return Ok(answer);
                 }
             }
-        });
+        })
+    }
+
+    /// Likewise, for the result of a node of standard chess.
+    pub fn cached_wdl(&self, node: &Node<Chess>) -> Result<Option<Wdl>, ProbeError> {
+        self.ask_memory(Variant::Standard, |tables| probe::wdl(tables, node, None))
+    }
+
+    #[inline]
+    fn ask_memory<T>(
+        &self,
+        variant: Variant,
+        search: impl FnOnce(&mut Attempt<'_>) -> Result<T, Stop>,
+    ) -> Result<Option<T>, ProbeError> {
+        let (tables, mut cost) = (self.tables(), Cost::default());
+        let who = (self.next_stamp(), Class::Batch);
+        let answer = self.attempt(who, &mut cost, (&tables, variant), &mut None, search);
         match answer {
             // It will be counted as a request when it is asked again.
             Ok(None) => self.totals.count_work(cost),

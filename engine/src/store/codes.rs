@@ -102,6 +102,12 @@ impl LocalCodes {
         (self.attempt, self.lookups) = (self.attempt + 1, 0);
     }
 
+    /// Whether the next lookup is one of the attempt's first few.
+    #[inline]
+    pub fn is_early(&self) -> bool {
+        self.lookups < FEW_LOOKUPS
+    }
+
     /// Returns a code from this thread's slots, or else from the shared cache, or else by calling
     /// `read`. It is wanted for this many `lookups`.
     ///
@@ -124,7 +130,8 @@ impl LocalCodes {
         self.lookups += lookups;
         if self.lookups > FEW_LOOKUPS && held.warmed_in != self.attempt {
             held.warmed_in = self.attempt;
-            held.code.warm();
+            held.code.warm_walk();
+            held.code.warm_trees();
         }
         Ok(&held.code)
     }

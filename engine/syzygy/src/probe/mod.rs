@@ -38,10 +38,14 @@ pub use report::{Evaluation, Mainline, MoveReport, Report, Scope, Step, Uncovere
 use self::lookups::Siblings;
 use crate::table::{Dtz, Stop, TablePosition, Wdl};
 
-/// The WDL value of a position.
-pub fn wdl<P: TablePosition>(tables: &mut impl Lookups, node: &Node<P>) -> Result<Wdl, Stop> {
+/// The WDL value of a position, whose `stored` value may be known already.
+pub fn wdl<P: TablePosition>(
+    tables: &mut impl Lookups,
+    node: &Node<P>,
+    stored: Option<Wdl>,
+) -> Result<Wdl, Stop> {
     node.check_reach(tables)?;
-    Ok(wdl::verdict(tables, node, None)?.wdl)
+    Ok(wdl::verdict(tables, node, stored)?.wdl)
 }
 
 /// The DTZ value of a position.

@@ -6,7 +6,10 @@
 
 use std::borrow::Cow;
 
-use shakmaty::{Board, Color, KnownOutcome, Move, Role};
+use shakmaty::{
+    Bitboard, Board, CastlingMode, Chess, Color, FromSetup, KnownOutcome, Move, PositionError,
+    Role, Setup,
+};
 
 use super::Lookups;
 use crate::{
@@ -27,6 +30,28 @@ enum Whole<'a, P> {
     Played(P),
     /// It is of standard chess, and has neither castling rights nor an en passant square.
     After(&'a Node<'a, P>, Move),
+    /// Likewise, and this sets it up from the board and the side to move.
+    Bare(fn(Board, Color) -> P),
+}
+
+impl Node<'_, Chess> {
+    /// A node with no castling rights and no en passant square, or `None` if it is illegal. Like
+    /// [`fen::position`](crate::fen::position), this allows a check that no move could have given.
+    #[inline]
+    pub fn of_board(board: Board, turn: Color) -> Option<Self> {
+        fn set_up(board: Board, turn: Color) -> Chess {
+            Chess::from_setup(Setup { board, turn, ..Setup::empty() }, CastlingMode::Standard)
+                .or_else(PositionError::ignore_impossible_check)
+                .or_else(PositionError::ignore_too_much_material)
+                .expect("all else has been checked")
+        }
+        let king = |color: Color| board.by_piece(color.king()).single_square();
+        let (_, their_king) = (king(turn)?, king(!turn)?);
+        let node = Node { material: Material::of(&board), board, turn, whole: Whole::Bare(set_up) };
+        let is_legal = node.board.pawns().is_disjoint(Bitboard::BACKRANKS)
+            && node.attackers(their_king, turn, node.board.occupied()).is_empty();
+        is_legal.then_some(node)
+    }
 }
 
 impl<'a, P: TablePosition> Node<'a, P> {
@@ -77,6 +102,7 @@ impl<'a, P: TablePosition> Node<'a, P> {
                 position.play_unchecked(*mv);
                 Cow::Owned(position)
             }
+            Whole::Bare(set_up) => Cow::Owned(set_up(self.board.clone(), self.turn)),
         }
     }
 
@@ -86,7 +112,7 @@ impl<'a, P: TablePosition> Node<'a, P> {
         match &self.whole {
             Whole::Given(position) => Some(position),
             Whole::Played(position) => Some(position),
-            Whole::After(..) => None,
+            Whole::After(..) | Whole::Bare(_) => None,
         }
     }
 

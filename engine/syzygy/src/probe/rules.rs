@@ -23,7 +23,7 @@ impl<P: TablePosition> Node<'_, P> {
     /// shakmaty looks the attacks of sliders up in 700 KiB of tables, which do not stay in the
     /// processor's cache beside ours. On a board this empty, few sliders are even in line.
     #[inline(always)]
-    fn attackers(&self, square: Square, side: Color, occupied: Bitboard) -> Bitboard {
+    pub(super) fn attackers(&self, square: Square, side: Color, occupied: Bitboard) -> Bitboard {
         let (board, pieces) = (&self.board, self.board.by_color(side));
         let near = (king_attacks(square) & board.kings())
             | (knight_attacks(square) & board.knights())

@@ -104,15 +104,21 @@ impl Blocks {
     #[inline]
     pub fn locate(&self, source: &mut impl Source, index: u64) -> Result<Place, Stop> {
         let landing = self.land(source, index)?;
-        source.warm(self.block_near(landing));
+        source.warm(self.lines_near(landing), false);
         self.follow(source, landing)
+    }
+
+    /// Where an index's entry lies in the sparse index.
+    #[inline]
+    pub fn entry_of(&self, index: u64) -> Range<u64> {
+        let offset = self.sparse_offset + (index >> self.span_log2) * SPARSE_ENTRY_BYTES;
+        offset..offset + SPARSE_ENTRY_BYTES
     }
 
     /// Reads an index's entry in the sparse index.
     #[inline]
-    pub(super) fn land(&self, source: &mut impl Source, index: u64) -> Result<Landing, Stop> {
-        let span = index >> self.span_log2;
-        let entry_offset = self.sparse_offset + span * SPARSE_ENTRY_BYTES;
+    pub fn land(&self, source: &mut impl Source, index: u64) -> Result<Landing, Stop> {
+        let (span, entry_offset) = (index >> self.span_log2, self.entry_of(index).start);
         if span >= self.spans {
             return Err(source.corrupt(entry_offset, "a sparse index that covers the position"));
         }
@@ -120,18 +126,20 @@ impl Blocks {
         Ok(Landing { entry_offset, block, skip: place + self.past_middle(index) })
     }
 
-    /// The first line of the block that would be the right one if all blocks held equally many values.
-    /// It is often the wrong one, but mostly in the right page, whose address is the slowest to find.
+    /// The lines around the start of the block that would be the right one if all blocks held equally
+    /// many values. Even if that lies outside them, it is mostly in the same page, whose address is the
+    /// slowest thing to find.
     #[inline]
-    fn block_near(&self, Landing { block, skip, .. }: Landing) -> Range<u64> {
+    fn lines_near(&self, Landing { block, skip, .. }: Landing) -> Range<u64> {
         let block = block.saturating_add_signed(skip / self.values_per_block);
         let offset = self.data_offset + (block << self.block_log2);
-        offset..offset + 1
+        let reach = if 1 << self.block_log2 <= LINE_BYTES { 2 * LINE_BYTES } else { 0 };
+        offset.saturating_sub(reach)..offset + reach + 1
     }
 
     /// The block lengths that will probably be needed from a landing on.
     #[inline]
-    pub(super) fn lengths_near(&self, Landing { block, skip, .. }: Landing) -> Range<u64> {
+    pub fn lengths_near(&self, Landing { block, skip, .. }: Landing) -> Range<u64> {
         let (start, guess) = (2 * block as i64, 2 * (skip / self.values_per_block).clamp(-32, 32));
         let offset = |at: i64| self.lengths_offset.saturating_add_signed(at);
         offset(start + guess.min(0))..offset(start + guess.max(0) + 2)
@@ -139,7 +147,7 @@ impl Blocks {
 
     /// Counts through the block lengths, from a landing's block to the right one.
     #[inline]
-    pub(super) fn follow(&self, source: &mut impl Source, landing: Landing) -> Result<Place, Stop> {
+    pub fn follow(&self, source: &mut impl Source, landing: Landing) -> Result<Place, Stop> {
         let Landing { entry_offset, mut block, mut skip } = landing;
         let reach = block.saturating_sub(MAX_BLOCKS_FROM_ENTRY)
             ..self.lengths.min(block + MAX_BLOCKS_FROM_ENTRY);
@@ -173,7 +181,7 @@ impl Blocks {
 
     /// The line of the file that has a block's length, less one, and which of its numbers that is.
     /// In a sound table, a lookup needs only the lengths within its `reach`.
-    #[inline]
+    #[inline(always)]
     fn lengths_around(
         &self,
         source: &mut impl Source,
@@ -193,7 +201,7 @@ impl Blocks {
     }
 
     /// The block that holds the middle of a span, and the place within it.
-    #[inline]
+    #[inline(always)]
     fn sparse_entry(&self, source: &mut impl Source, span: u64) -> Result<(u64, i64), Stop> {
         // Read the two aligned words that end with the entry's last byte, rather than those that
         // start with its first. Bytes after the entry might lie beyond the end of a prefix file.
@@ -231,6 +239,12 @@ impl Blocks {
             self.prefetch(source, Place { block_offset, skip: 0, len: 0 });
         }
         Ok(())
+    }
+
+    /// Has the processor fetch a block, with its marks if it has several lines.
+    #[inline]
+    pub fn warm(&self, source: &mut impl Source, place: Place) {
+        source.warm(self.extent(place), 1 << self.block_log2 > LINE_BYTES);
     }
 
     /// Where a block lies in the file.

@@ -89,13 +89,11 @@ pub struct Walk {
 /// One subtable's Huffman code and symbol trees.
 pub struct Code {
     steps: [Step; 1 << PREFIX_BITS],
-    /// For each [shift](Step::shift), what to add to a code to get its symbol.
-    symbol_offsets: [u32; 64],
+    /// For each [shift](Step::shift), what to add to a code to get its symbol. Any byte is an index.
+    symbol_offsets: [u16; 256],
     /// For each length, the smallest code, shifted to the top of the word.
     floors: [u64; MAX_CODE_BITS as usize + 1],
     min_bits: u8,
-    /// How many steps are sure to fit in a word that was loaded from any bit.
-    steps_per_word: u8,
     /// Each symbol's run, less one.
     runs: [u8; SYMBOLS],
     pairs: Box<[Pair]>,
@@ -125,7 +123,6 @@ impl Code {
             symbol_offsets: [0; _],
             floors: [0; _],
             min_bits: lengths.start as u8,
-            steps_per_word: (57 / (lengths.end - 1).max(PREFIX_BITS as usize)) as u8,
             runs: [0; _],
             pairs: Box::default(),
         };
@@ -135,13 +132,17 @@ impl Code {
         Ok(code)
     }
 
-    /// Has the processor fetch the tables. Each step of a walk or a descent depends on the last, so
-    /// it would otherwise wait for those lines one after another.
+    /// Has the processor fetch the tables of a walk. Each step depends on the last, so it would
+    /// otherwise wait for those lines one after another.
     #[inline]
-    pub fn warm(&self) {
+    pub fn warm_walk(&self) {
         warm(&self.steps);
-        warm(&self.symbol_offsets);
-        warm(&self.runs[..self.pairs.len()]);
+        warm(&self.runs);
+    }
+
+    /// The same for the trees, which are larger, and of which one lookup needs only a few lines.
+    #[inline]
+    pub fn warm_trees(&self) {
         warm(&self.pairs);
     }
 
@@ -170,7 +171,7 @@ impl Code {
             }
             header.check(u64::from(first_code) >> bits == 0, "a prefix code")?;
             self.floors[bits] = u64::from(first_code) << (64 - bits);
-            self.symbol_offsets[64 - bits] = first_symbols[bits].wrapping_sub(first_code);
+            self.symbol_offsets[64 - bits] = first_symbols[bits].wrapping_sub(first_code) as u16;
         }
         Ok(())
     }
@@ -215,9 +216,9 @@ impl Code {
     /// The symbol whose code is at the top of `window`, and its run less one.
     #[inline]
     fn symbol(&self, window: u64, shift: u8) -> (usize, u8) {
-        let offset = self.symbol_offsets[usize::from(shift) % 64];
-        let symbol = (window.wrapping_shr(shift.into()) as u32).wrapping_add(offset) as usize;
-        (symbol, self.runs[symbol % SYMBOLS])
+        let offset = self.symbol_offsets[usize::from(shift)];
+        let symbol = (window.wrapping_shr(shift.into()) as usize).wrapping_add(offset.into());
+        (symbol % SYMBOLS, self.runs[symbol % SYMBOLS])
     }
 
     fn fill_steps(&mut self) {
@@ -244,9 +245,10 @@ impl Code {
         }
     }
 
+    /// The step for a `window`, whose first bits are also those of `prefix`.
     #[inline]
-    fn step(&self, window: u64) -> Step {
-        let step = self.steps[(window >> (64 - PREFIX_BITS)) as usize];
+    fn step(&self, prefix: u64, window: u64) -> Step {
+        let step = self.steps[(prefix >> (64 - PREFIX_BITS)) as usize];
         if step.bits == 0 { self.single_step(window) } else { step }
     }
 
@@ -256,28 +258,31 @@ impl Code {
     }
 
     /// Decodes symbols from the start of a `range` of the line's bits, and subtracts the run of each
-    /// from `skip`. It stops at the first symbol whose run is longer than what is left, or within a
-    /// word after the range's end.
+    /// from `skip`. It stops at the first symbol whose run is longer than what is left, or at the
+    /// first step after the range's end.
     #[inline]
     pub fn walk(&self, line: &Bits, range: Range<u32>, skip: &mut u32) -> Walk {
         let (mut bit, mut left) = (range.start, *skip);
-        let symbol = 'walk: loop {
+        let window_at = |bit: u32| {
+            let bytes = line[bit as usize / 8 % 64..].first_chunk().expect("8 bytes of slack");
+            u64::from_be_bytes(*bytes) << (bit % 8)
+        };
+        // The next step is chosen from what is left of the last window, while its own is loaded.
+        let mut rest = window_at(bit);
+        let symbol = loop {
             if bit >= range.end {
                 break None;
             }
-            let bytes = line[bit as usize / 8 % 64..].first_chunk().expect("8 bytes of slack");
-            let mut window = u64::from_be_bytes(*bytes) << (bit % 8);
-            for _ in 0..self.steps_per_word {
-                let mut step = self.step(window);
-                let (symbol, run) = self.symbol(window, step.shift);
-                match left.checked_sub(u32::from(run) + u32::from(step.more_values)) {
-                    Some(rest) => left = rest,
-                    None if left <= run.into() => break 'walk Some(symbol),
-                    None => (left, step.bits) = (left - u32::from(run) - 1, 64 - step.shift),
-                }
-                bit += u32::from(step.bits);
-                window = window.wrapping_shl(step.bits.into());
+            let window = window_at(bit);
+            let mut step = self.step(rest, window);
+            let (symbol, run) = self.symbol(window, step.shift);
+            match left.checked_sub(u32::from(run) + u32::from(step.more_values)) {
+                Some(fewer) => left = fewer,
+                None if left <= run.into() => break Some(symbol),
+                None => (left, step.bits) = (left - u32::from(run) - 1, 64 - step.shift),
             }
+            bit += u32::from(step.bits);
+            rest = window.wrapping_shl(step.bits.into());
         };
         *skip = left;
         Walk { symbol, bit }
@@ -291,7 +296,7 @@ impl Code {
             let padded = || std::array::from_fn(|byte| rest.get(byte).copied().unwrap_or(0));
             let bytes = rest.first_chunk().copied().unwrap_or_else(padded);
             let window = u64::from_be_bytes(bytes) << (at % 8);
-            let Step { shift, .. } = self.step(window);
+            let Step { shift, .. } = self.step(window, window);
             let (symbol, run) = self.symbol(window, shift);
             let (run, bits) = (u32::from(run) + 1, 64 - shift);
             for place in (skip..run).take(values.len()) {

@@ -132,7 +132,7 @@ impl Mark {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn read_line<const WORDS: usize>(source: &mut impl Source, offset: u64) -> Result<Bits, Stop> {
     let mut bits = [0; _];
     let words: [u64; WORDS] = source.words(offset, Purpose::Block)?;

@@ -22,14 +22,16 @@ impl Material {
     /// Counts the pieces of a board that has fewer than 16 of each kind.
     #[inline]
     pub fn of(board: &Board) -> Material {
-        let (roles, colors) = board.clone().into_bitboards();
+        // These are the bits of each piece's role. To search for the role would branch in ways that
+        // the processor cannot predict.
+        let (pawns, knights, rooks) = (board.pawns(), board.knights(), board.rooks());
+        let (bishops, queens, kings) = (board.bishops(), board.queens(), board.kings());
+        let bits = [pawns | bishops | queens, knights | bishops | kings, rooks | queens | kings];
         let mut counts = 0;
         for square in board.occupied() {
-            // Compute the role as a sum instead of searching for it. A search would branch in ways
-            // that the processor cannot predict.
-            let role: u32 =
-                Role::ALL.iter().map(|&r| r as u32 * u32::from(roles[r].contains(square))).sum();
-            counts += 1 << (4 * role + 32 * u32::from(colors.black.contains(square)));
+            let [one, two, four] = bits.map(|set| u32::from(set.contains(square)));
+            let is_black = u32::from(board.black().contains(square));
+            counts += 1 << (4 * (one + 2 * two + 4 * four) + 32 * is_black);
         }
         Material(counts)
     }

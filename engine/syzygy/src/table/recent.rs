@@ -91,11 +91,11 @@ impl RecentBlocks {
             *landing = blocks.land(source, *index).ok();
         }
         for landing in unknown.iter().filter_map(|(.., landing)| *landing) {
-            source.warm(blocks.lengths_near(landing));
+            source.warm(blocks.lengths_near(landing), false);
         }
         for &(slot, index, landing) in &unknown {
             if let Some(Ok(place)) = landing.map(|landing| blocks.follow(source, landing)) {
-                source.warm(blocks.extent(place));
+                blocks.warm(source, place);
                 self.0[slot] = Visit::new(subtable, index, place);
             }
         }

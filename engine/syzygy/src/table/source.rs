@@ -64,8 +64,8 @@ pub trait Source {
     fn prefetch(&mut self, _bytes: Range<u64>, _purpose: Purpose) {}
 
     /// Says that these bytes are about to be used. If they are at hand, the processor can start to
-    /// fetch them, and their marks if they are a block of several lines.
-    fn warm(&mut self, _bytes: Range<u64>) {}
+    /// fetch them, and their `marks` if asked.
+    fn warm(&mut self, _bytes: Range<u64>, _marks: bool) {}
 
     /// Records that the bytes at `offset` break the format.
     fn corrupt(&mut self, offset: u64, expected: &'static str) -> Stop;

@@ -51,6 +51,8 @@ pub struct Fields {
 }
 
 impl Fields {
+    pub const WDL_ALONE: Scope = Scope { moves: false, metric: Metric::Wdl };
+
     pub fn new(chosen: &[Field], layout: &Layout, ignores_clock: bool) -> Fields {
         let for_games = matches!(layout, Layout::Games);
         let chosen = match chosen {
@@ -105,6 +107,10 @@ impl Label {
         Label { gap: Some(Gap::BadRecord(why.as_str().into())), ..Label::default() }
     }
 
+    pub fn of_wdl(wdl: Wdl, fields: &Fields) -> Label {
+        Label { wdl: Some(fields.clock.wdl(wdl)), ..Label::default() }
+    }
+
     pub async fn look_up(
         request: &mut Request,
         position: &VariantPosition,
@@ -112,9 +118,8 @@ impl Label {
         fields: &Fields,
     ) -> Result<Label, ProbeError> {
         let Fields { scope, clock, .. } = *fields;
-        if let Scope { moves: false, metric: Metric::Wdl } = scope {
-            let wdl = clock.wdl(request.wdl(position).await?);
-            return Ok(Label { wdl: Some(wdl), ..Label::default() });
+        if scope == Fields::WDL_ALONE {
+            return Ok(Label::of_wdl(request.wdl(position).await?, fields));
         }
         let (report, mut slips) = (request.probe(position, scope).await?, Vec::new());
         for &played in played {

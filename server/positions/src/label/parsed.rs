@@ -88,9 +88,17 @@ impl ParsedPiece {
     /// Labels positions with a request that is `cached` only, for as long as the block cache has
     /// most of what they need. That is quicker than sorting them.
     pub async fn look_up_cached(&mut self, cached: &mut Request, fields: &Fields) {
+        if fields.scope == Fields::WDL_ALONE {
+            let positions = Vec::from_iter(self.queries.iter().map(|query| &query.position));
+            for (wdl, query) in cached.cached_wdl_all(&positions).into_iter().zip(&self.queries) {
+                let _ = wdl.map(|wdl| query.label.set(Label::of_wdl(wdl, fields)));
+            }
+        }
         let mut misses = 0;
         for (number, query) in self.queries.iter_mut().enumerate() {
-            if misses + cached.cost().peeks as usize <= 8 + number / 4 {
+            if query.label.get().is_none()
+                && misses + cached.cost().peeks as usize <= 8 + number / 4
+            {
                 match Label::look_up(cached, &query.position, &query.played, fields).await {
                     Err(ProbeError::TimedOut) => misses += 1,
                     found => query.label = found.unwrap_or_else(Label::for_error).into(),
