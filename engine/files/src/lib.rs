@@ -10,6 +10,7 @@ pub mod buffer;
 pub mod catalog;
 pub mod disk_cache;
 pub mod error;
+pub mod memory;
 pub mod popularity;
 pub mod sync;
 pub mod verify;

@@ -19,6 +19,7 @@ use super::{Threads, kernel, peek::Peek};
 use crate::config::{Backend, Config};
 
 /// The settings that affect how a file is opened.
+#[derive(Clone, Copy)]
 pub struct OpenOptions {
     direct: bool,
     advise_random: bool,
@@ -39,6 +40,11 @@ impl OpenOptions {
         }
     }
 
+    /// Past the page cache, unless the file is mapped.
+    pub fn directly(self) -> OpenOptions {
+        OpenOptions { direct: !self.map, ..self }
+    }
+
     /// The disk cache's file grows, so it cannot be mapped, and its neighbouring slots are unrelated.
     pub fn for_disk_cache(self) -> OpenOptions {
         OpenOptions { map: false, advise_random: true, ..self }
@@ -51,6 +57,7 @@ pub struct Descriptor {
     handles: Option<Handles>,
     /// Whether the file is read with `O_DIRECT`.
     direct: bool,
+    has_its_extents: AtomicBool,
     /// This is `None` if the file's cached bytes must go through the back end like any others.
     peek: Option<Peek>,
     closer: Threads,
@@ -85,7 +92,8 @@ impl Descriptor {
             fadvise(&file, 0, None, Advice::Random)?;
             map.iter().try_for_each(|map| map.advise(memmap2::Advice::Random))?;
         }
-        Ok(Descriptor { handles: Some(Handles { file, map }), direct, peek, closer })
+        let (handles, has_its_extents) = (Some(Handles { file, map }), false.into());
+        Ok(Descriptor { handles, direct, has_its_extents, peek, closer })
     }
 
     /// Closes the file on the calling thread, which may wait for a disk.
@@ -103,6 +111,16 @@ impl Descriptor {
 
     pub fn is_direct(&self) -> bool {
         self.direct
+    }
+
+    /// See [`kernel::load_extents`].
+    pub fn load_extents(&self) {
+        self.has_its_extents.store(kernel::load_extents(self.file()), Relaxed);
+    }
+
+    /// Whether a read can be started without first asking the disk where its bytes lie.
+    pub fn has_its_extents(&self) -> bool {
+        self.has_its_extents.load(Relaxed)
     }
 
     /// Fills `buffer` if all the bytes are in the kernel's page cache, and says whether it did.

@@ -7,6 +7,7 @@ use std::{
 };
 
 use rustix::{
+    fs::{SeekFrom, fstatfs, seek},
     io::Errno,
     process::{
         DumpableBehavior, Pid, RawPid, Resource, WaitOptions, getrlimit, set_dumpable_behavior,
@@ -19,6 +20,9 @@ use crate::config::IoPriority;
 
 /// The number of `cachestat`, which came with Linux 6.5. It is the same on every architecture.
 const SYS_CACHESTAT: libc::c_long = 451;
+
+const EXT4_MAGIC: u32 = 0xef53;
+const XFS_MAGIC: u32 = 0x5846_5342;
 
 /// Turns the return value of a libc call into a result.
 fn check(result: libc::c_long) -> io::Result<usize> {
@@ -76,6 +80,19 @@ pub fn cached_pages(file: &File, offset: u64, len: u64) -> io::Result<u64> {
     // SAFETY: the arrays have the layouts of `cachestat_range` and `cachestat`.
     check(unsafe { libc::syscall(SYS_CACHESTAT, file.as_raw_fd(), &range, &mut counts, 0) })?;
     Ok(counts[0])
+}
+
+/// Has the kernel hold in memory where a file lies on its disk, which may wait for that. Returns
+/// whether a read can then be started without fetching any such map.
+pub fn load_extents(file: &File) -> bool {
+    const EXT4_IOC_PRECACHE_EXTENTS: libc::Ioctl = libc::_IO(b'f' as u32, 18);
+    match fstatfs(file).map(|it| it.f_type as u32) {
+        // SAFETY: on this file system the call takes no argument, and touches none of our memory.
+        Ok(EXT4_MAGIC) => unsafe { libc::ioctl(file.as_raw_fd(), EXT4_IOC_PRECACHE_EXTENTS) == 0 },
+        // XFS keeps a file's whole map once it has had to look into it, as it must to find a hole.
+        Ok(XFS_MAGIC) => seek(file, SeekFrom::Hole(0)).is_ok(),
+        _ => false,
+    }
 }
 
 /// Gives the calling thread's reads a priority.

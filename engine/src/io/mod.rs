@@ -56,6 +56,11 @@ unsafe trait RingRead: Sized + 'static {
     /// The descriptor to read from, the offset in its file, and the buffer to fill.
     fn target(&mut self) -> (RawFd, u64, &mut [u8]);
 
+    /// Whether the kernel can start it on the submitting thread without blocking that.
+    fn starts_at_once(&self) -> bool {
+        false
+    }
+
     /// Takes the number of bytes read or the error, and adds to `next` any reads that should start
     /// now.
     fn complete(self, result: io::Result<usize>, next: &mut Vec<Self>);

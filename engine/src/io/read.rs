@@ -32,6 +32,9 @@ pub trait ReadOwner: Sized + Send + 'static {
     /// The threads on which a read of this file may block.
     fn threads(&self) -> &Threads;
 
+    /// Whether the device is sure to take the read without a wait.
+    fn is_device_ready(&self) -> bool;
+
     /// Takes the filled buffer or the error, and adds to `next` the reads that can start now.
     fn finish(self, buffer: Buffer, result: io::Result<()>, next: &mut Vec<Read<Self>>);
 }
@@ -116,7 +119,14 @@ impl<O: ReadOwner> Read<O> {
 // read disturbs neither. `abandon` passes both on to its caller.
 unsafe impl<O: ReadOwner> RingRead for Read<O> {
     fn target(&mut self) -> (RawFd, u64, &mut [u8]) {
-        (self.descriptor().file().as_raw_fd(), self.offset(), self.unfilled())
+        let descriptor = self.owner.descriptor().expect("a ring reads only open files");
+        (descriptor.file().as_raw_fd(), self.offset(), self.unfilled())
+    }
+
+    fn starts_at_once(&self) -> bool {
+        let is_first_try = (self.filled, self.retries) == (0, 0);
+        let is_mapped = self.owner.descriptor().is_some_and(|open| open.has_its_extents());
+        is_first_try && is_mapped && self.owner.is_device_ready()
     }
 
     fn complete(self, result: io::Result<usize>, next: &mut Vec<Self>) {

@@ -1,12 +1,13 @@
 //! The default back end: one io_uring for each thread, which tokio polls along with the sockets.
 //!
-//! It relies only on what Linux has promised since 5.15. The ring is made without setup flags, so
-//! the kernel posts completions without our having to call `io_uring_enter`. It announces each of
-//! them on an eventfd, which is what tokio watches.
+//! It needs only what Linux has promised since 5.15. The kernel posts completions without our having
+//! to call `io_uring_enter`, and announces each of them on an eventfd, which is what tokio watches.
 //!
-//! Every read is marked `IOSQE_ASYNC`, which sends it straight to one of the kernel's worker
-//! threads. Without that flag the kernel first tries the read on our thread, and even that attempt
-//! can wait for a disk: ext4 may have to fetch the block that maps the file's offsets to the disk.
+//! A read is marked `IOSQE_ASYNC`, which sends it straight to one of the kernel's worker threads.
+//! Without that flag the kernel starts the read on our thread, and even that can wait for a disk:
+//! ext4 may have to fetch the block that maps the file's offsets to the disk, and the disk's queue may
+//! be full. The flag is left out where [both are ruled out](RingRead::starts_at_once), since the other
+//! thread costs more than a read from flash.
 //!
 //! The ring owns a read, and so its buffer, from submission to completion, whatever becomes of the
 //! requests that wanted it. Dropping a request therefore cannot free memory that the kernel is
@@ -103,10 +104,9 @@ async fn watch_completions<R: RingRead>(shared: Rc<Shared<R>>) {
         tokio::select! {
             ready = shared.completions.readable() => {
                 let Ok(mut ready) = ready else { return };
-                // Reset the event before looking at the ring. A completion that arrives in between
-                // then sets it again, so none is missed.
+                // Do this before looking at the ring, so that no completion is missed. The eventfd need
+                // not be read, since epoll reports each write to it as an edge.
                 ready.clear_ready();
-                let _ = rustix::io::read(ready.get_inner(), &mut [0; 8]);
             }
             () = retry => {}
         }
@@ -138,7 +138,9 @@ struct Ring<R: RingRead> {
 
 impl<R: RingRead> Ring<R> {
     fn new(config: &Config) -> io::Result<Ring<R>> {
-        let uring = IoUring::new(config.ring_depth)?;
+        // From Linux 5.19 on, a completion need not interrupt a thread that is busy.
+        let patient = IoUring::builder().setup_coop_taskrun().build(config.ring_depth);
+        let uring = patient.or_else(|_| IoUring::new(config.ring_depth))?;
         allow_workers(&uring, config.ring_depth);
         Ok(Ring {
             uring,
@@ -173,13 +175,15 @@ impl<R: RingRead> Ring<R> {
     }
 
     fn push(&mut self, read: R) {
+        let flags =
+            if read.starts_at_once() { squeue::Flags::empty() } else { squeue::Flags::ASYNC };
         let key = self.in_kernel.insert(read);
         let (fd, offset, buffer) = self.in_kernel[key].target();
         let entry = opcode::Read::new(types::Fd(fd), buffer.as_mut_ptr(), buffer.len() as u32)
             .offset(offset)
             .ioprio(self.priority)
             .build()
-            .flags(squeue::Flags::ASYNC)
+            .flags(flags)
             .user_data(key as u64);
         // SAFETY: the entry refers to the buffer and the descriptor of a read in the slab, which
         // stay put when the slab grows. Only this entry's completion takes the read out of the

@@ -5,6 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use syzring_files::catalog::SLOW_READ;
 use syzring_syzygy::table::{Purpose, TableName};
 
 use super::{
@@ -12,9 +13,6 @@ use super::{
     miss::{Lacking, Queued},
 };
 use crate::store::{FinishedRead, Role, Statistics};
-
-/// A read that takes this long is worth making ahead of time. One from flash memory is not.
-const SLOW_READ: Duration = Duration::from_millis(2);
 
 /// What one request has cost so far. Each count stops at `u32::MAX`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

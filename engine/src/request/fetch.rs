@@ -39,6 +39,9 @@ pub struct Fetcher<'a> {
     pub cost: &'a mut Cost,
     /// Whether the lookups now under way may turn out to be needless.
     pub speculating: bool,
+    /// Whether the table whose bytes were last not cached is on flash. A round there is too short to
+    /// be worth a guess.
+    pub is_on_flash: bool,
     /// The details of the last [`Stop::Missing`] or [`Stop::Failed`].
     pub error: Option<ProbeError>,
 }

@@ -17,7 +17,13 @@ use super::{
     miss::{ROOT, part_of_move},
     source::TableSource,
 };
-use crate::store::{CodeId, Endgames, Header, LocalCodes, Table};
+use crate::{
+    config::Speculate,
+    store::{CodeId, Endgames, Header, LocalCodes, Table},
+};
+
+/// About as many as a position with all its moves takes.
+const USUAL_LOOKUPS: usize = 100;
 
 /// One attempt at a question, with the bytes that are at hand now.
 pub struct Attempt<'a> {
@@ -174,6 +180,9 @@ impl Fetcher<'_> {
         self.cost.lookups = self.cost.lookups.saturating_add(1);
         // A guess is not remembered, so that its block is noted as used if it comes to be needed.
         if let Fetcher { miss: Some(miss), speculating: false, .. } = self {
+            if miss.values.is_empty() {
+                miss.values.reserve(USUAL_LOOKUPS);
+            }
             miss.values.insert((id, index), value);
         }
     }
@@ -234,7 +243,8 @@ impl Lookups for Attempt<'_> {
     }
 
     fn speculate(&mut self, lookups: impl FnOnce(&mut Self)) {
-        if self.speculates {
+        let is_forced = self.fetcher.store.config.speculate == Speculate::Always;
+        if self.speculates && (is_forced || !self.fetcher.is_on_flash) {
             let before = mem::replace(&mut self.fetcher.speculating, true);
             lookups(self);
             self.fetcher.speculating = before;

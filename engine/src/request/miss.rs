@@ -46,6 +46,8 @@ pub struct Miss {
     pub asleep: Parts,
     /// The parts for which something has arrived since the last attempt.
     pub woken: Parts,
+    /// Whether any of its segments has had a [`Guess`].
+    pub has_guessed: bool,
     /// How often a lacking segment has been asked for.
     asks: u64,
     /// Where reads are delivered. It is made at the first wait.
@@ -191,7 +193,9 @@ impl Miss {
 
     /// Notes that the search has really needed a segment, so that a guess at it was no waste.
     pub fn note_used(&mut self, key: SegmentKey) {
-        if let Some(Segment { guess: Some(guess), .. }) = self.segments.get_mut(&key) {
+        if self.has_guessed
+            && let Some(Segment { guess: Some(guess), .. }) = self.segments.get_mut(&key)
+        {
             guess.is_wasted = false;
         }
     }

@@ -20,6 +20,9 @@ use super::{
     source::TableSource,
 };
 
+/// An index times this, plus a move's number, fits one word, and words are quicker to sort than pairs.
+const MOVES: u64 = MOVES_AT_ONCE as u64;
+
 impl Attempt<'_> {
     /// Looks up what is cached of the positions after the quiet moves, and gives each stored number
     /// its `meaning`. Whatever is lacking or damaged is left to the lookups that really need it.
@@ -40,22 +43,22 @@ impl Attempt<'_> {
         let id = header.first_code + number as u64;
 
         let index_after = subtable.encoding.index_after(at.board, swap);
-        let mut indices = ArrayVec::<_, MOVES_AT_ONCE>::new();
+        let mut indices = ArrayVec::<u64, MOVES_AT_ONCE>::new();
         for (number, mv) in moves.take(MOVES_AT_ONCE).enumerate() {
             if let Move::Normal { from, to, .. } = mv
                 && !mv.is_zeroing()
             {
-                indices.push((index_after(from, to), number));
+                indices.push(index_after(from, to) * MOVES + number as u64);
             }
         }
         let shared = &self.fetcher.store.codes;
         let code = self.codes.get(id, indices.len(), shared, || Err(Stop::Pending)).ok()?;
-        indices.sort_unstable_by_key(|&(index, _)| index);
+        indices.sort_unstable();
 
         let source = &mut CachedOnly::new(&mut self.fetcher, table);
-        self.recent.locate_all(source, id, blocks, indices.iter().map(|&(index, _)| index));
+        self.recent.locate_all(source, id, blocks, indices.iter().map(|both| both / MOVES));
         let mut values = MoveValues::NOTHING;
-        for &(index, number) in &indices {
+        for (index, number) in indices.iter().map(|both| (both / MOVES, (both % MOVES) as usize)) {
             let stored = source.0.fetcher.decoded_earlier(id, index).or_else(|| {
                 let (place, last) = self.recent.locate(source, id, blocks, index).ok()?;
                 let stored = blocks.value(source, code, place, last).ok()?;

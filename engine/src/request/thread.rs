@@ -135,6 +135,7 @@ impl ThreadState {
             part: ROOT,
             cost,
             speculating: false,
+            is_on_flash: false,
             error: None,
         };
         // Speculation saves rounds at the price of reads, which pays only if somebody is waiting.

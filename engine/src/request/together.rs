@@ -1,4 +1,4 @@
-//! The results of many unrelated positions, found together from the block cache alone.
+//! The results of many unrelated positions, found together from memory.
 //!
 //! A lookup waits for memory three times, and each wait depends on the last. Here a group of lookups
 //! takes each step before any takes the next, so that their waits overlap.
@@ -45,7 +45,10 @@ impl<'a> Attempt<'a> {
             self.decode_group(group, &mut results);
         }
         for (number, result) in results.iter_mut().enumerate() {
-            *result = result.and_then(|stored| probe::wdl(self, &node(number)?, Some(stored)).ok());
+            // A copy from the page cache is never wasted if the block cache evicts nothing.
+            if result.is_some() || self.fetcher.store.keeps_tables_whole() {
+                *result = node(number).and_then(|node| probe::wdl(self, &node, *result).ok());
+            }
         }
         results
     }

@@ -56,7 +56,7 @@ impl Miss {
             timeline.set_awaited(inbox.ticket, self.awaited());
         }
 
-        if must_wait {
+        while must_wait {
             let arrivals = match request.options.deadline {
                 None => inbox.arrivals().await,
                 Some(deadline) => tokio::time::timeout_at(deadline.into(), inbox.arrivals())
@@ -64,6 +64,9 @@ impl Miss {
                     .map_err(|_| ProbeError::TimedOut)?,
             };
             self.receive(arrivals, &inbox, request);
+            // On flash, to wait for the rest of a round takes less time than another attempt.
+            let is_due = |it: &Lacking| it.is_needed() && it.queued.is_some();
+            must_wait = self.lacking().any(|(_, it)| is_due(it) && it.file.device().is_fast());
         }
         self.begin_attempt();
         Ok(())
@@ -197,6 +200,7 @@ impl Miss {
                 let is_wasted = it.purpose == Purpose::Block;
                 let is_own_guess = is_guess && started.is_none();
                 *guess = is_own_guess.then_some(Guess { device: device.number, is_wasted });
+                self.has_guessed |= is_own_guess;
                 *queued = Some(fresh);
             }
         }
@@ -333,23 +337,27 @@ impl Drop for Miss {
         }
         for (device, _) in mem::take(&mut self.devices) {
             let queued = Vec::from_iter(self.queued_at(&device, |_| true));
-            device.update(&mut Outbox::Sending, |DeviceState { scheduler, statistics }, now| {
-                for key in queued {
-                    if scheduler.has_started(key) == Some(false) {
-                        self.segments.remove(&key);
+            device.update(
+                &mut Outbox::Sending,
+                |DeviceState { scheduler, statistics, .. }, now| {
+                    for key in queued {
+                        if scheduler.has_started(key) == Some(false) {
+                            self.segments.remove(&key);
+                        }
+                        scheduler.leave(key, inbox.ticket, now);
                     }
-                    scheduler.leave(key, inbox.ticket, now);
-                }
-                let files = self.files.values().filter(|it| it.file.device.number == device.number);
-                for _ in files.filter(|it| it.awaited_since.is_some()) {
-                    scheduler.end_wait(inbox.ticket, inbox.class, now);
-                }
-                let guesses = self.segments.values().filter_map(|it| it.guess.as_ref());
-                for guess in guesses.filter(|it| it.device == device.number) {
-                    statistics.speculative_segments += 1;
-                    statistics.wasted_segments += u64::from(guess.is_wasted);
-                }
-            });
+                    let files =
+                        self.files.values().filter(|it| it.file.device.number == device.number);
+                    for _ in files.filter(|it| it.awaited_since.is_some()) {
+                        scheduler.end_wait(inbox.ticket, inbox.class, now);
+                    }
+                    let guesses = self.segments.values().filter_map(|it| it.guess.as_ref());
+                    for guess in guesses.filter(|it| it.device == device.number) {
+                        statistics.speculative_segments += 1;
+                        statistics.wasted_segments += u64::from(guess.is_wasted);
+                    }
+                },
+            );
         }
     }
 }

@@ -6,13 +6,13 @@
 
 use std::{
     iter,
-    sync::{Arc, atomic::Ordering::Relaxed},
+    sync::{Arc, OnceLock, atomic::Ordering::Relaxed},
     time::{Duration, Instant},
 };
 
 use syzring_files::{
     buffer::Buffer,
-    catalog::{DiskGroup, HostStatus, MAX_REMOTE_READ_BYTES},
+    catalog::{DiskGroup, HostStatus, Listing, MAX_REMOTE_READ_BYTES},
     sync::Mutex,
 };
 use syzring_syzygy::{ProbeError, table::SEGMENT_BYTES};
@@ -38,6 +38,9 @@ const SPECULATION_SHARE: usize = 16;
 /// A request to a remote host covers a gap of this many segments, to save another request.
 const REMOTE_GAP_SEGMENTS: usize = 2;
 
+/// A busy worker may take this long to get round to its ring.
+const FRESH_ANSWER: Duration = Duration::from_millis(10);
+
 pub type Scheduler = schedule::Scheduler<OpenFile, Arc<Inbox>>;
 
 /// What holds tables or their companion files, with its own queue and its own limit on reads in
@@ -49,6 +52,11 @@ pub struct Device {
     pub host: Option<Arc<HostStatus>>,
     /// What sysfs tells of it, which may be nothing.
     pub(super) disks: DiskGroup,
+    /// Its largest file, on which its speed is tried out.
+    sample: Option<Listing>,
+    is_fast: OnceLock<bool>,
+    /// How many reads the kernel's queue holds, with as much again to spare for others.
+    kernel_room: usize,
     /// Opens and examines the device's files. With the `pread` and `mmap` back ends, it also reads
     /// them.
     pub threads: Threads,
@@ -70,12 +78,20 @@ pub struct Device {
 pub struct State {
     pub scheduler: Scheduler,
     pub statistics: DeviceStatistics,
+    /// When it last ended a read.
+    pub(super) answered: Option<Instant>,
 }
 
 impl Device {
-    pub fn of_disks(disks: DiskGroup, store: &Store) -> Device {
+    pub fn of_disks(disks: DiskGroup, sample: Option<Listing>, store: &Store) -> Device {
         let (id, depth) = (disks.file_systems[0], store.config.depth(disks.depth()) as usize);
-        Device { disks, ..Device::new(id, limits(depth, &store.config), store) }
+        let kernel_room = disks.kernel_queue().unwrap_or(0) / 2;
+        Device {
+            disks,
+            sample,
+            kernel_room,
+            ..Device::new(id, limits(depth, &store.config), store)
+        }
     }
 
     /// Neighbouring segments lie anywhere in the disk cache, so each is read by itself.
@@ -103,6 +119,9 @@ impl Device {
             number: id,
             host: None,
             disks: DiskGroup::default(),
+            sample: None,
+            kernel_room: 0,
+            is_fast: OnceLock::new(),
             threads: Threads::new(depth + OPENING_THREADS, config.io_priority),
             closer: Threads::new(1, config.io_priority),
             watchdog: Watchdog::new(),
@@ -111,12 +130,23 @@ impl Device {
             cache: Arc::clone(cache),
             damage: Arc::clone(damage),
             spare_buffers: Mutex::default(),
-            state: Mutex::new(State { scheduler, statistics }),
+            state: Mutex::new(State { scheduler, statistics, answered: None }),
         }
     }
 
+    /// Whether it has proved to be as fast as flash.
+    #[inline]
+    pub fn is_fast(&self) -> bool {
+        self.is_fast.get() == Some(&true)
+    }
+
+    /// The same, after making the trial if that is still to be made. This blocks.
+    pub(super) fn try_speed(&self) -> bool {
+        *self.is_fast.get_or_init(|| self.sample.as_ref().is_some_and(Listing::is_on_fast_disk))
+    }
+
     pub fn statistics(&self) -> DeviceStatistics {
-        let State { scheduler, statistics } = &*self.state.lock();
+        let State { scheduler, statistics, .. } = &*self.state.lock();
         DeviceStatistics {
             in_flight: scheduler.in_flight() as u64,
             waiting_requests: scheduler.waiting_requests() as u64,
@@ -153,11 +183,19 @@ impl Device {
 
     /// Takes on a request that needs this many segments at first, unless it is too busy.
     pub fn admit(&self, class: Class, segments: usize) -> Result<(), ProbeError> {
-        self.update(&mut Outbox::Sending, |State { scheduler, statistics }, now| {
+        self.update(&mut Outbox::Sending, |State { scheduler, statistics, .. }, now| {
             let admitted = scheduler.admits(class, segments, now);
             statistics.refusals += u64::from(!admitted);
             admitted.then_some(()).ok_or(ProbeError::Overloaded)
         })
+    }
+
+    /// Whether a worker may start reads in the kernel by itself. That blocks it if the kernel's queue is
+    /// full or frozen, so the device must be fast, have room, and have just shown that it works.
+    fn is_ready(&self, State { scheduler, answered, .. }: &State, now: Instant) -> bool {
+        self.is_fast()
+            && scheduler.in_flight() <= self.kernel_room
+            && answered.is_some_and(|then| now - then < FRESH_ANSWER)
     }
 
     /// Tells the scheduler of an event, and puts the reads that can then start into `outbox`.
@@ -175,12 +213,13 @@ impl Device {
         if has_progressed {
             self.watchdog.note_progress(state.scheduler.in_flight());
         }
+        let is_ready = !starts.is_empty() && self.is_ready(&state, now);
         drop(state);
 
         for start in starts {
             let buffer = self.spare_buffers.lock().pop().unwrap_or_default();
             let (home, remote) = (start.lead.waiter.home.clone(), start.file.remote().cloned());
-            let read = StartedRead::new(start, now);
+            let read = StartedRead::new(start, now, is_ready);
             match remote {
                 Some(file) => read.read_remotely(file, buffer),
                 None => outbox.put(Read::new(read, buffer), &home),

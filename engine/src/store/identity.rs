@@ -9,6 +9,7 @@
 use std::{fs::File, io, mem, os::unix::fs::FileExt};
 
 use syzring_files::{buffer::Buffer, catalog::Version, sync::Mutex};
+use syzring_syzygy::table::seal;
 
 /// The end of a file is its last aligned piece of this size, which one read can fetch even with
 /// `O_DIRECT`.
@@ -99,5 +100,5 @@ fn read_end(file: &File, bytes: u64) -> io::Result<u32> {
     let mut buffer = Buffer::default();
     let end = &mut buffer.reserve(END_BYTES as usize)[..END_BYTES as usize];
     let len = file.read_at(end, bytes.saturating_sub(1) / END_BYTES * END_BYTES)?;
-    Ok(crc32c::crc32c(&end[..len]))
+    Ok(seal::crc(&end[..len]))
 }

@@ -31,7 +31,8 @@ impl Store {
     pub(super) fn begin(&self, table: &Arc<Table>, is_suspect: bool) -> io::Result<Option<Job>> {
         let (trust, file) = (&table.trust, open_uncached(&table.file.listing.path)?);
         let version = trust.version_of(&file)?;
-        let mut sealing = Pass::sealing(trust.name, file, version.bytes)?;
+        let mut sealing =
+            Pass::sealing(trust.name, file, version.bytes)?.holding(self.pass_bytes());
         let known = match self.known(trust, version, &sealing.subject())? {
             Known::Basis(basis) => Some(basis),
             Known::Doubt | Known::Nothing => None,
@@ -54,6 +55,11 @@ impl Store {
         }
         let old_seal = trust.basis().filter(|basis| basis.is_sealed()).cloned().or(known);
         Ok(Some(Job { table: Arc::clone(table), sealing, version, old_seal }))
+    }
+
+    /// How much a pass may hold, if the block cache leaves too little memory for whole chunks.
+    pub(super) fn pass_bytes(&self) -> Option<usize> {
+        self.opener.as_ref().filter(|it| it.has_most_memory).map(|_| 1 << 20)
     }
 
     fn can_hold(&self, bytes: u64) -> bool {

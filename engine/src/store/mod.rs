@@ -99,7 +99,10 @@ use syzring_files::{
     sync::Mutex,
     verify::SealFolder,
 };
-use syzring_syzygy::{ProbeError, table::SEGMENT_BYTES};
+use syzring_syzygy::{
+    ProbeError,
+    table::{SEGMENT_BYTES, seal},
+};
 
 use crate::{
     config::Config,
@@ -170,6 +173,8 @@ impl Store {
     /// Makes a store for a catalog, which it has yet to load. `opens_files` is false if a
     /// [`Storage`](crate::Storage) will do the reading.
     pub fn new(config: Config, catalog: &Catalog, opens_files: bool) -> Result<Store, SetupError> {
+        // Its first call takes a static lock, which a forked child must not find held by our threads.
+        seal::crc(&[]);
         let code_bytes = config.block_cache_bytes / CODES_SHARE;
         let segment_bytes = config.block_cache_bytes - code_bytes;
         let sizes = catalog.tables().map(|(_, files)| {
@@ -180,10 +185,7 @@ impl Store {
         let cache = SegmentCache::new(segment_bytes - whole_bytes.unwrap_or(0))
             .map(Arc::new)
             .map_err(SetupError::trying("reserve memory for the block cache"))?;
-        let opener = opens_files.then(|| {
-            let limit = config.max_open_files.unwrap_or_else(|| io::descriptor_limit() / 2);
-            Arc::new(Opener::new(io::OpenOptions::new(&config), limit))
-        });
+        let opener = opens_files.then(|| Arc::new(Opener::new(&config)));
         let mut store = Store {
             seal_folder: config.seal_folder.clone().map(SealFolder),
             config,
@@ -237,9 +239,13 @@ impl Store {
     /// keeps it, and shares it with newcomers on the same disks.
     fn add_devices(&self, files: impl IntoIterator<Item = Listing>) {
         let mut file_systems = Vec::from_iter(self.devices.lock().keys().copied());
-        for Listing { device, remote, .. } in files {
-            match remote {
-                None => file_systems.push(device),
+        let mut local = Vec::new();
+        for listing @ Listing { device, .. } in files {
+            match &listing.remote {
+                None => {
+                    file_systems.push(device);
+                    local.push(listing);
+                }
                 Some(file) => {
                     let new = || Arc::new(Device::of_host(file.host(), self));
                     self.devices.lock().entry(device).or_insert_with(new);
@@ -252,7 +258,11 @@ impl Store {
         for group in DiskGroup::all(file_systems, beneath) {
             let mut devices = self.devices.lock();
             let device = devices.get(&group.file_systems[0]).cloned();
-            let device = device.unwrap_or_else(|| Arc::new(Device::of_disks(group.clone(), self)));
+            let device = device.unwrap_or_else(|| {
+                let own = local.iter().filter(|it| group.file_systems.contains(&it.device));
+                let sample = own.max_by_key(|it| it.bytes).cloned();
+                Arc::new(Device::of_disks(group.clone(), sample, self))
+            });
             for file_system in group.file_systems {
                 devices.entry(file_system).or_insert_with(|| Arc::clone(&device));
             }
@@ -321,11 +331,16 @@ impl Store {
         })
     }
 
+    /// Whether the block cache had room for all of the first tables.
+    pub fn keeps_tables_whole(&self) -> bool {
+        self.whole_room.is_some()
+    }
+
     /// Has the kernel provide, in advance, the memory that the tables would fill. This blocks.
     pub fn prefault(&self) {
         let (tables, mut left_bytes) = (self.tables.get(), MAX_PREFAULT_BYTES);
         let files = || tables.all().map(|table| &table.file);
-        if self.whole_room.is_none() {
+        if !self.keeps_tables_whole() {
             let bytes = files().map(|file| file.end()).fold(0, u64::saturating_add);
             return self.cache.prefault(bytes.min(left_bytes));
         }

@@ -14,11 +14,14 @@ use std::{
 };
 
 use rustix::io::Errno;
-use syzring_files::sync::Mutex;
+use syzring_files::{memory::Memory, sync::Mutex};
 use tokio::sync::Notify;
 
 use super::{Arrival, File, Inbox, Store};
-use crate::io::{Descriptor, OpenOptions};
+use crate::{
+    config::Config,
+    io::{Descriptor, OpenOptions, descriptor_limit},
+};
 
 /// How long to keep trying when the process has run out of descriptors. Waiting helps, because
 /// reads in flight keep their files open and release them as they end.
@@ -78,6 +81,9 @@ impl DescriptorSlot {
 /// Opens files, and bounds how many stay open.
 pub struct Opener {
     options: OpenOptions,
+    /// Whether the block cache has most of the memory. The page cache could then hold little but the same
+    /// bytes again, which is worth its price only in front of a slow device.
+    pub has_most_memory: bool,
     pub limit: usize,
     /// The open files, in the order in which they will be considered for closing.
     open: Mutex<VecDeque<Weak<File>>>,
@@ -85,8 +91,16 @@ pub struct Opener {
 }
 
 impl Opener {
-    pub fn new(options: OpenOptions, limit: usize) -> Opener {
-        Opener { options, limit, open: Mutex::default(), shortage: Notify::new() }
+    pub fn new(config: &Config) -> Opener {
+        let limit = config.max_open_files.unwrap_or_else(|| descriptor_limit() / 2);
+        let has_most_memory = config.block_cache_bytes >= Memory::of_process().bytes / 2;
+        Opener {
+            options: OpenOptions::new(config),
+            has_most_memory,
+            limit,
+            open: Mutex::default(),
+            shortage: Notify::new(),
+        }
     }
 
     /// Has a file opened, and delivers the outcome to `inbox`. All requests that ask while the file
@@ -116,9 +130,11 @@ impl Opener {
                 let opened = opener.open(&file, store).map(Arc::new);
                 let descriptor = opened.as_ref().ok().cloned();
                 opener.finish(&file, opening, opened);
-                // This reads from the disk, so it is done after the requests have been woken.
-                if let Some((identity, descriptor)) = file.identity().zip(descriptor) {
-                    identity.note_end(descriptor.file());
+                // These read from the disk, so they are done after the requests have been woken.
+                let Some(descriptor) = descriptor else { return };
+                file.identity().inspect(|identity| identity.note_end(descriptor.file()));
+                if file.device.try_speed() {
+                    descriptor.load_extents();
                 }
             }
         };
@@ -134,9 +150,10 @@ impl Opener {
     fn open(&self, file: &File, store: Option<Arc<Store>>) -> io::Result<Descriptor> {
         self.close_down_to(self.limit.saturating_sub(1));
         let deadline = Instant::now() + SHORTAGE_TIMEOUT;
+        let is_direct = self.has_most_memory && file.device.try_speed();
+        let options = if is_direct { self.options.directly() } else { self.options };
         let descriptor = loop {
-            let open =
-                Descriptor::open(&file.listing.path, &self.options, file.device.closer.clone());
+            let open = Descriptor::open(&file.listing.path, &options, file.device.closer.clone());
             let settle = |open: Descriptor| {
                 store.iter().try_for_each(|store| store.settle(file, open.file())).map(|()| open)
             };

@@ -32,6 +32,8 @@ pub struct StartedRead {
     /// The mailbox of the thread that makes the read.
     home: Mailbox,
     submitted: Instant,
+    /// Whether its device was sure to take it without a wait, when it started.
+    is_device_ready: bool,
 }
 
 impl ReadOwner for StartedRead {
@@ -50,6 +52,10 @@ impl ReadOwner for StartedRead {
 
     fn threads(&self) -> &Threads {
         &self.file.device().threads
+    }
+
+    fn is_device_ready(&self) -> bool {
+        self.is_device_ready
     }
 
     /// Delivers the result of the read, unless the file may have changed since it was listed. In
@@ -78,7 +84,11 @@ fn examine_file(read: StartedRead) {
 }
 
 impl StartedRead {
-    pub(super) fn new(start: Start<OpenFile, Arc<Inbox>>, submitted: Instant) -> StartedRead {
+    pub(super) fn new(
+        start: Start<OpenFile, Arc<Inbox>>,
+        submitted: Instant,
+        is_device_ready: bool,
+    ) -> StartedRead {
         let Start { file, keys, lead, segments, .. } = start;
         let stamp = |inbox: Option<Arc<Inbox>>| match inbox {
             Some(it) if it.class == Class::LookAhead && file.file.role == Role::Table => {
@@ -94,6 +104,7 @@ impl StartedRead {
             class: lead.class,
             home: lead.waiter.home.clone(),
             submitted,
+            is_device_ready,
         }
     }
 
@@ -168,8 +179,9 @@ impl StartedRead {
         has_bytes: Option<bool>,
         now: Instant,
     ) -> Vec<Waiting<Arc<Inbox>>> {
-        let (State { scheduler, statistics }, keys) = (state, self.keys.clone());
+        let (State { scheduler, statistics, answered }, keys) = (state, self.keys.clone());
         let (succeeded, extent) = (has_bytes.is_some(), self.extent());
+        *answered = succeeded.then_some(now);
         statistics.reads += 1;
         statistics.failed_reads += u64::from(!succeeded);
         statistics.bytes += if has_bytes == Some(false) { 0 } else { extent.end - extent.start };

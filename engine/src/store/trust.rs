@@ -203,7 +203,8 @@ impl Store {
         let basis = if self.config.trust {
             Basis::Trusted
         } else {
-            let mut sealing = Pass::sealing(trust.name, open, version.bytes)?;
+            let mut sealing =
+                Pass::sealing(trust.name, open, version.bytes)?.holding(self.pass_bytes());
             match self.known(trust, version, &sealing.subject())? {
                 Known::Basis(basis) => basis,
                 Known::Nothing if !trust.is_small() => Basis::Unchecked,

@@ -3,6 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use clap::{Args, Command, FromArgMatches};
+use syzring_files::memory::Memory;
 use syzring_upkeep::units;
 
 use super::cors::Origin;
@@ -11,11 +12,19 @@ const SEND_TIMEOUT: Duration = Duration::from_secs(20);
 
 const MAX_BATCH_POSITIONS: u32 = 200_000;
 
+const REPLY_BYTES: u64 = 4 << 10;
+
+fn default_replies() -> u32 {
+    (Memory::of_process().bytes / 16 / REPLY_BYTES).min(20_000) as u32
+}
+
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct HttpArgs {
     /// Replies to keep, at about 4 KiB each. 0 turns the reply cache off
-    #[arg(long, value_name = "N", default_value_t = 20_000)]
+    ///
+    /// The default is 20,000, or fewer where those would take over a sixteenth of the memory.
+    #[arg(long, value_name = "N", default_value_t = default_replies())]
     pub cache: u32,
 
     /// Let pages from this origin, or from any with '*', read the replies. Repeatable
@@ -43,6 +52,13 @@ pub struct HttpArgs {
     /// A log that cannot keep up loses lines, and never holds up a request.
     #[arg(long, value_name = "FILE")]
     pub access_log: Option<PathBuf>,
+}
+
+impl HttpArgs {
+    /// About how much memory the reply cache takes when it is full.
+    pub fn cache_bytes(&self) -> u64 {
+        u64::from(self.cache) * REPLY_BYTES
+    }
 }
 
 impl Default for HttpArgs {

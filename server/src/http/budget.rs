@@ -22,7 +22,8 @@ use parking_lot::Mutex;
 
 use super::failure::Failure;
 
-/// About ten of the largest batches.
+/// All batches get an eighth of the memory, but room for one to ten of the largest.
+const LEAST_BYTES: usize = 64 << 20;
 const TOTAL_BYTES: usize = 512 << 20;
 
 /// What a batch holds while it waits for its body: its request and its task.
@@ -48,6 +49,7 @@ struct Totals {
     crowded_bytes: AtomicUsize,
     running: AtomicUsize,
     max_running: usize,
+    max_bytes: usize,
     next_serial: AtomicU64,
     waiting: Mutex<Waiting>,
 }
@@ -98,8 +100,9 @@ pub struct Reservation {
 }
 
 impl Budget {
-    pub fn new(max_running: usize) -> Budget {
-        Budget(Arc::new(Totals { max_running, ..Totals::default() }))
+    pub fn new(max_running: usize, memory_bytes: u64) -> Budget {
+        let max_bytes = ((memory_bytes / 8) as usize).clamp(LEAST_BYTES, TOTAL_BYTES);
+        Budget(Arc::new(Totals { max_running, max_bytes, ..Totals::default() }))
     }
 
     pub fn allows_any(&self) -> bool {
@@ -172,18 +175,18 @@ impl Reservation {
     fn add(&mut self, bytes: usize) -> Result<(), Failure> {
         // The connection has one reference, and this batch another.
         let is_alone = Arc::strong_count(&self.connection.0) <= 2;
-        let (Totals { bytes: all, crowded_bytes: crowded, .. }, share) =
+        let (Totals { bytes: all, crowded_bytes: crowded, max_bytes, .. }, share) =
             (&*self.totals, &mut self.share);
         share.bytes += bytes;
         all.fetch_add(bytes, Relaxed);
         if !is_alone {
             share.crowded_bytes += bytes;
             crowded.fetch_add(bytes, Relaxed);
-            while crowded.load(Relaxed) > TOTAL_BYTES / 2 {
+            while crowded.load(Relaxed) > max_bytes / 2 {
                 self.evict(|share| share.crowded_bytes > 0)?;
             }
         }
-        while all.load(Relaxed) > TOTAL_BYTES {
+        while all.load(Relaxed) > *max_bytes {
             self.evict(|_| true)?;
         }
         Ok(())
@@ -229,7 +232,7 @@ mod tests {
 
     #[test]
     fn what_is_refused_or_dropped_is_given_back() {
-        let budget = Budget::new(2);
+        let budget = Budget::new(2, u64::MAX);
         let reserve = || budget.reserve(&connection());
         let (mut large, small) = (reserve().unwrap(), reserve().unwrap());
         large.grow_to(TOTAL_BYTES - 2 * WAITING_BYTES).unwrap();
@@ -245,7 +248,7 @@ mod tests {
 
     #[test]
     fn connections_with_several_batches_get_half_of_the_memory() {
-        let (budget, crowded) = (Budget::new(512), connection());
+        let (budget, crowded) = (Budget::new(512, u64::MAX), connection());
         let batches =
             Vec::from_iter(std::iter::from_fn(|| budget.reserve(&crowded).ok()?.start().ok()));
         assert_eq!(batches.len(), 1 + TOTAL_BYTES / 2 / (WAITING_BYTES + RUNNING_BYTES));
@@ -253,8 +256,14 @@ mod tests {
     }
 
     #[test]
+    fn little_memory_leaves_room_for_fewer_batches() {
+        let mut batch = Budget::new(2, 1 << 30).reserve(&connection()).unwrap();
+        assert!(batch.grow_to(127 << 20).is_ok() && batch.grow_to(129 << 20).is_err());
+    }
+
+    #[test]
     fn a_connection_with_several_batches_evicts_nobody_while_there_is_room() {
-        let (budget, crowded) = (Budget::new(512), connection());
+        let (budget, crowded) = (Budget::new(512, u64::MAX), connection());
         let mut stalled = budget.reserve(&connection()).unwrap();
         stalled.grow_to(TOTAL_BYTES * 3 / 4).unwrap();
         fall_behind(&mut stalled);
@@ -264,7 +273,7 @@ mod tests {
 
     #[test]
     fn those_who_are_behind_make_way_in_order_and_only_as_needed() {
-        let budget = Budget::new(3);
+        let budget = Budget::new(3, u64::MAX);
         let start = || budget.reserve(&connection())?.start();
         let mut sender = budget.reserve(&connection()).unwrap();
         sender.grow_to(TOTAL_BYTES / 2).unwrap();
@@ -287,7 +296,7 @@ mod tests {
 
     #[test]
     fn a_trickle_earns_next_to_no_time() {
-        let mut batch = Budget::new(1).reserve(&connection()).unwrap().start().unwrap();
+        let mut batch = Budget::new(1, u64::MAX).reserve(&connection()).unwrap().start().unwrap();
         for (bytes, earned) in [(100, Duration::ZERO..GRACE / 100), (1 << 20, GRACE..GRACE * 2)] {
             batch.grace_left = Duration::ZERO;
             let before = Instant::now();

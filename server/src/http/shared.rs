@@ -7,6 +7,7 @@ use std::sync::{
 
 use parking_lot::{Mutex, RwLock};
 use syzring_engine::Tablebase;
+use syzring_files::memory::Memory;
 
 use super::{
     args::{HttpArgs, Limits},
@@ -59,7 +60,7 @@ impl Shared {
             cors: Cors::new(args.cors.clone()),
             sources,
             limits: args.limits,
-            batches: Budget::new(args.max_batches),
+            batches: Budget::new(args.max_batches, Memory::of_process().bytes),
             batch_timeout: BatchTimeout::new(args.limits.timeout),
             max_batch_positions: args.max_batch_positions as usize,
             max_connections: 0.into(),

@@ -2,4 +2,3 @@
 
 pub mod descriptors;
 pub mod latencies;
-pub mod memory;

@@ -58,7 +58,13 @@ impl DiskGroup {
         (!queues.is_empty()).then(|| DiskGroup::depth_for(&queues))
     }
 
-    /// The same for these disks, each given by the length of its queue and whether it rotates.
+    /// How many commands the kernel takes for any one of its disks before it blocks their sender.
+    pub fn kernel_queue(&self) -> Option<usize> {
+        let length = |disk: &BlockDevice| disk.attribute("queue/nr_requests")?.parse().ok();
+        self.disks.iter().map(length).min().flatten()
+    }
+
+    /// [`DiskGroup::depth`] for these disks, each given by the length of its queue and whether it rotates.
     pub fn depth_for(disks: &[(u32, bool)]) -> u32 {
         disks.iter().map(|&(queue, rotates)| disk_depth(queue, rotates, disks.len())).sum()
     }

@@ -8,6 +8,7 @@ mod medium;
 mod remote;
 mod remote_folder;
 mod scan;
+mod speed;
 mod version;
 
 use std::{
@@ -24,6 +25,7 @@ pub use medium::Medium;
 pub use remote::{HostStatus, MAX_REMOTE_READ_BYTES, ReadDone, Remote, RemoteFile, UNREACHABLE};
 pub use remote_folder::{RemoteFolder, precedence};
 pub use scan::{Listing, Scan};
+pub use speed::SLOW_READ;
 pub use version::Version;
 
 use syzring_syzygy::table::{Material, Metric, TableName, Variant, is_table_size, seal};

@@ -7,7 +7,7 @@ use std::{borrow::Borrow, fs::File, io};
 
 use syzring_syzygy::table::{
     SEGMENT_BYTES, TableName,
-    checksum::{CHUNK_BYTES, Checksum, ChunkDigest},
+    checksum::{CHUNK_BYTES, Checksum, ChunkDigest, City},
     is_table_size,
     seal::{self, SEGMENTS_PER_PAGE, Subject},
 };
@@ -31,9 +31,12 @@ pub struct Pass<F = File> {
     journal: Option<Journal>,
     /// Where the next chunk starts.
     offset: u64,
-    /// Holds the first `filled` bytes of that chunk.
-    buffer: Buffer,
+    /// How much of that chunk has been read, and its hash and CRCs so far.
     filled: usize,
+    chunk: Option<(City, Vec<u32>)>,
+    /// Holds those bytes, or only the last read's if `most_bytes` is set.
+    buffer: Buffer,
+    most_bytes: Option<usize>,
 }
 
 impl<F: Borrow<File>> Pass<F> {
@@ -56,12 +59,20 @@ impl<F: Borrow<File>> Pass<F> {
             offset: 0,
             buffer,
             filled: 0,
+            chunk: None,
+            most_bytes: None,
         })
     }
 
     /// Likewise, for a pass that also makes its checksum file.
     pub fn sealing(name: TableName, file: F, bytes: u64) -> io::Result<Pass<F>> {
         Ok(Pass { is_sealing: true, ..Pass::verifying(name, file, bytes)? })
+    }
+
+    /// Has it hold at most this much of a chunk, if a limit is given. It then has no
+    /// [last chunk](Pass::last_chunk).
+    pub fn holding(self, most_bytes: Option<usize>) -> Pass<F> {
+        Pass { most_bytes, ..self }
     }
 
     pub fn file(&self) -> &File {
@@ -91,10 +102,22 @@ impl<F: Borrow<File>> Pass<F> {
     /// it has completed a chunk.
     pub fn advance<T>(&mut self, bytes: usize, turn: T) -> io::Result<bool> {
         let (offset, lacking) = (self.offset(), self.lacking());
-        let len = bytes.min(lacking).next_multiple_of(ALIGNMENT).min(lacking);
-        let room = &mut self.buffer.reserve(self.filled + lacking)[self.filled..];
+        let bytes = bytes.min(self.most_bytes.unwrap_or(CHUNK_BYTES));
+        let len = bytes.next_multiple_of(SEGMENT_BYTES as usize).min(lacking);
+        let covered =
+            |len: usize| (self.covered(offset + len as u64) - self.covered(offset)) as usize;
+        let (hashed, to_hash) = (covered(len), covered(lacking));
+        let room = match self.most_bytes {
+            Some(_) => self.buffer.reserve(len),
+            None => &mut self.buffer.reserve(self.filled + lacking)[self.filled..],
+        };
         read_aligned(self.file.borrow(), offset, len, room)?;
         drop(turn);
+        let (hash, crcs) = self.chunk.get_or_insert_with(|| (City::new(to_hash), Vec::new()));
+        hash.update(&room[..hashed]);
+        if self.is_sealing {
+            crcs.extend(room[..len].chunks(SEGMENT_BYTES as usize).map(seal::crc));
+        }
         self.filled += len;
         let is_whole = len > 0 && len == lacking;
         if is_whole {
@@ -109,17 +132,13 @@ impl<F: Borrow<File>> Pass<F> {
     }
 
     fn end_chunk(&mut self) {
-        let (end, earlier_crcs) = (self.offset(), self.crcs.len());
-        let covered = (self.covered(end) - self.covered(self.offset)) as usize;
-        let chunk = &self.buffer.bytes()[..self.filled];
-        self.digests.extend((covered > 0).then(|| ChunkDigest::of(&chunk[..covered])));
-        if self.is_sealing {
-            self.crcs.extend(chunk.chunks(SEGMENT_BYTES as usize).map(seal::crc));
-        }
+        let (end, (hash, crcs)) = (self.offset(), self.chunk.take().expect("it has been read"));
+        let is_covered = self.covered(end) > self.covered(self.offset);
+        self.digests.extend(is_covered.then(|| ChunkDigest::of_pieces(hash)));
+        self.crcs.extend(&crcs);
         (self.offset, self.filled) = (end, 0);
         if let Some(digest) = self.digests.last().filter(|_| !self.is_done()) {
-            let crcs = &self.crcs[earlier_crcs..];
-            self.journal.take_if(|journal| journal.append(digest, crcs).is_err());
+            self.journal.take_if(|journal| journal.append(digest, &crcs).is_err());
         }
     }
 
@@ -176,6 +195,7 @@ impl<F: Borrow<File>> Pass<F> {
             && taken_segments.is_some_and(|it| !self.is_sealing || it % SEGMENTS_PER_PAGE == 0);
         if fits {
             (self.offset, self.digests, self.crcs, self.filled) = (offset, digests, crcs, 0);
+            self.chunk = None;
         }
         fits
     }
@@ -227,5 +247,12 @@ mod tests {
         let crcs = Vec::from_iter(table.chunks(SEGMENT_BYTES as usize).map(seal::crc));
         assert!(is_intact && pages.len() == SEGMENT_BYTES as usize);
         assert!([pages, rest].concat() == seal::write_file(&pass.subject(), &crcs));
+
+        let mut frugal = open().holding(Some(100_000));
+        while !frugal.is_done() {
+            frugal.advance(usize::MAX, ()).unwrap();
+        }
+        assert!(frugal.buffer.bytes().len() < 120_000);
+        assert!(frugal.finish() == (seal::write_file(&pass.subject(), &crcs), true));
     }
 }

@@ -4,8 +4,7 @@
 //! win, so those cases are ruled out first. It also stores only one side to move. For the other
 //! side, the distance comes from the positions one ply later.
 
-use std::{cmp::Reverse, collections::BinaryHeap};
-
+use arrayvec::ArrayVec;
 use shakmaty::{Move, MoveList, Role};
 
 use super::{
@@ -14,6 +13,9 @@ use super::{
     wdl,
 };
 use crate::table::{Dtz, Stop, TablePosition, Variant, Wdl};
+
+/// A list never has as many as 512 moves.
+const NUMBER_BITS: u32 = 9;
 
 /// Like [`wdl::verdict`], for a position whose distance will be wanted next. Which blocks the
 /// distance needs does not depend on the verdict, so they are read on speculation while the verdict
@@ -134,8 +136,8 @@ fn search<P: TablePosition>(
     node: &Node<P>,
     wdl: Wdl,
 ) -> Result<Dtz, Stop> {
-    let moves = &mut node.position().legal_moves();
-    moves.retain(|mv| !mv.is_zeroing());
+    let moves = &mut MoveList::new();
+    node.quiet_moves(moves);
     let shortcuts = P::VARIANT == Variant::Standard && tables.is_complete(node.material);
     if shortcuts && wdl == Wdl::Loss {
         return longest_defence(tables, node, moves);
@@ -173,20 +175,26 @@ fn longest_defence<P: TablePosition>(
 ) -> Result<Dtz, Stop> {
     let stored = tables.winning_dtz_after(node.placement(), moves.iter().copied());
     // Of equally long defences the first counts, since they can differ in precision.
-    let bound = |number| (stored.get(number).map_or(i32::MAX, |dtz| dtz.plies), Reverse(number));
-    let mut bounds: BinaryHeap<_> = (0..moves.len()).map(bound).collect();
-    let (mut longest, mut dtz) = ((0, Reverse(0)), Dtz::zeroing(Wdl::Loss));
+    let key = |plies: i32, number: usize| {
+        (plies as u32) << NUMBER_BITS | !number as u32 % (1 << NUMBER_BITS)
+    };
+    let bound = |number| key(stored.get(number).map_or(i32::MAX, |dtz| dtz.plies), number);
+    let (mut longest, mut dtz) = (key(0, 0), Dtz::zeroing(Wdl::Loss));
     let mut siblings = Siblings::default();
-    while let Some((_, Reverse(number))) = bounds.pop().filter(|&bound| bound > longest) {
+    // The first move that is examined nearly always ends the search, so sorting would not pay.
+    let mut bounds = ArrayVec::<_, { 1 << NUMBER_BITS }>::from_iter((0..moves.len()).map(bound));
+    while let Some(highest) = bounds.iter().copied().max().filter(|&bound| bound > longest) {
+        let number = !highest as usize % (1 << NUMBER_BITS);
+        bounds[number] = 0;
         let child = node.after(moves[number]);
         let after = tables.for_move(number, |tables| {
             let verdict = verdict(tables, &child, Some(Wdl::Win))?;
             stored_side(tables, &child, verdict)
         });
         if let Some(after) = siblings.take(after)?
-            && (after.plies, Reverse(number)) > longest
+            && key(after.plies, number) > longest
         {
-            (longest, dtz) = ((after.plies, Reverse(number)), (-after).extended(1));
+            (longest, dtz) = (key(after.plies, number), (-after).extended(1));
         }
     }
     siblings.conclude(dtz)

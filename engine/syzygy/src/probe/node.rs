@@ -117,7 +117,7 @@ impl<'a, P: TablePosition> Node<'a, P> {
     }
 
     #[inline]
-    fn has_castling_rights(&self) -> bool {
+    pub(super) fn has_castling_rights(&self) -> bool {
         self.whole_if_kept().is_some_and(|position| position.castles().any())
     }
 

@@ -5,7 +5,9 @@
 
 use shakmaty::{
     Bitboard, Color, Move, MoveList, Rank, Role, Square,
-    attacks::{between, bishop_attacks, king_attacks, knight_attacks, pawn_attacks, rook_attacks},
+    attacks::{
+        attacks, between, bishop_attacks, king_attacks, knight_attacks, pawn_attacks, rook_attacks,
+    },
 };
 
 use super::Node;
@@ -104,6 +106,32 @@ impl<P: TablePosition> Node<'_, P> {
         list.extend(self.position().legal_moves().iter().copied().filter(|mv| mv.is_capture()));
     }
 
+    /// Puts the legal moves that do not zero the clock into an empty list.
+    #[inline]
+    pub fn quiet_moves(&self, list: &mut MoveList) {
+        let king = self.board.king_of(self.turn);
+        let Some(king) = king.filter(|_| Self::STANDARD && !self.has_castling_rights()) else {
+            return list
+                .extend(self.position().legal_moves().into_iter().filter(|it| !it.is_zeroing()));
+        };
+        let occupied = self.board.occupied();
+        let is_exposed = |occupied| self.attackers(king, !self.turn, occupied).any();
+        let order = match is_exposed(occupied) {
+            true => [Role::King, Role::Knight, Role::Bishop, Role::Rook, Role::Queen],
+            false => [Role::Knight, Role::Bishop, Role::Rook, Role::Queen, Role::King],
+        };
+        for role in order {
+            for from in self.us() & self.board.by_role(role) {
+                let is_free = role != Role::King && !is_exposed(occupied.without(from));
+                for to in attacks(from, role.of(self.turn), occupied) & !occupied {
+                    if is_free || self.is_safe(from, to) {
+                        list.push(Move::Normal { role, from, capture: None, to, promotion: None });
+                    }
+                }
+            }
+        }
+    }
+
     /// Puts the legal pawn moves that capture nothing into an empty list.
     #[inline]
     pub fn pawn_pushes(&self, list: &mut MoveList) {
@@ -151,8 +179,11 @@ mod tests {
     /// Follows random moves, so that each node is made from the one before.
     fn check_game(node: &Node<Chess>, position: &Chess, plies: u32, random: &mut fastrand::Rng) {
         let legal = position.legal_moves();
-        let those = |keep: fn(&Move) -> bool| legal.iter().copied().filter(keep).collect();
-        let (mut captures, mut pushes) = (MoveList::new(), MoveList::new());
+        let those =
+            |keep: fn(&Move) -> bool| legal.iter().copied().filter(keep).collect::<MoveList>();
+        let [mut captures, mut pushes, mut quiet] = [(); 3].map(|()| MoveList::new());
+        node.quiet_moves(&mut quiet);
+        assert_eq!(quiet, those(|mv| !mv.is_zeroing()), "{position:?}");
         node.captures(&mut captures);
         node.pawn_pushes(&mut pushes);
         let expected: [MoveList; 2] =

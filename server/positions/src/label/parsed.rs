@@ -94,10 +94,10 @@ impl ParsedPiece {
                 let _ = wdl.map(|wdl| query.label.set(Label::of_wdl(wdl, fields)));
             }
         }
-        let mut misses = 0;
+        let (mut misses, earlier_peeks) = (0, cached.cost().peeks);
         for (number, query) in self.queries.iter_mut().enumerate() {
             if query.label.get().is_none()
-                && misses + cached.cost().peeks as usize <= 8 + number / 4
+                && misses + (cached.cost().peeks - earlier_peeks) as usize <= 8 + number / 4
             {
                 match Label::look_up(cached, &query.position, &query.played, fields).await {
                     Err(ProbeError::TimedOut) => misses += 1,

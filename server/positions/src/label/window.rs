@@ -30,9 +30,11 @@ pub fn all_of(input: Input) -> anyhow::Result<impl Iterator<Item = anyhow::Resul
         Some((file.len(), file.modified().ok()))
     };
     let (before, mut pieces) = (state(&input), input.pieces()?);
+    // The first is one piece. It has the tables opened, so that the next can be labelled from memory.
+    let mut max_positions = 1;
     let mut next = move || {
         let (mut window, mut positions, mut bytes) = (Vec::new(), 0, 0);
-        while positions < MAX_POSITIONS
+        while positions < max_positions
             && bytes < MAX_BYTES
             && let Some(piece) = pieces.next().transpose()?
         {
@@ -40,6 +42,7 @@ pub fn all_of(input: Input) -> anyhow::Result<impl Iterator<Item = anyhow::Resul
             bytes += piece.len_bytes();
             window.push(piece);
         }
+        max_positions = MAX_POSITIONS;
         // Its last record might be cut off, and still look like a position.
         ensure!(state(&input) == before, "{} has changed while it was read", input.name);
         Ok((!window.is_empty()).then_some(window))

@@ -5,9 +5,8 @@ use std::{sync::LazyLock, time::Duration};
 
 use bytesize::ByteSize;
 use syzring_engine::{Backend, Catalog, Config, IoPriority, Order, Speculate};
+use syzring_files::memory::Memory;
 use syzring_upkeep::units;
-
-use crate::util::memory;
 
 static MAX_WAIT: LazyLock<String> =
     LazyLock::new(|| format!("{:?}", Config::default().max_wait.unwrap_or_default()));
@@ -33,7 +32,8 @@ pub struct ReadArgs {
     /// Memory for table bytes and all that is decoded from them [default: from the memory]
     ///
     /// A lookup that finds its bytes here makes no system call. The default is an eighth of the
-    /// machine's memory, or of the cgroup's, but above 256 MiB not much more than the tables can fill.
+    /// memory, but above 256 MiB not much more than the tables can fill. With tables on flash, and a
+    /// memory limit on the process's own cgroup, it is about two thirds of that.
     #[arg(long, value_name = "SIZE", value_parser = units::size)]
     block_cache: Option<ByteSize>,
 
@@ -88,6 +88,8 @@ pub struct ReadArgs {
     speculate: Speculate,
 
     /// Read with O_DIRECT, past the page cache. Give the memory to --block-cache instead
+    ///
+    /// Without this, only flash is read so, and only if the block cache has half of the memory.
     #[arg(long)]
     direct: bool,
 
@@ -129,26 +131,42 @@ impl ReadArgs {
         config
     }
 
-    /// The size of the block cache for these tables on this machine. It is logged.
-    pub fn block_cache_bytes(&self, catalog: &Catalog) -> u64 {
+    /// The size of the block cache for these tables on this machine, if the command needs
+    /// `other_bytes` for its own work. It is logged.
+    pub fn block_cache_bytes(&self, catalog: &Catalog, other_bytes: u64) -> u64 {
         if let Some(size) = self.block_cache {
             tracing::info!("block cache: {size}");
             return size.0;
         }
-        let sizes = catalog.tables().map(|(_, files)| files.table.size().unwrap_or(u64::MAX));
-        let memory = memory::limit_bytes();
-        let bytes = default_block_cache(memory, sizes.fold(0, u64::saturating_add));
-        let (size, memory) = (ByteSize(bytes), ByteSize(memory));
+        let tables = Vec::from_iter(catalog.tables().map(|(_, files)| files.table));
+        let sizes = tables.iter().map(|it| it.size().unwrap_or(u64::MAX));
+        let largest = tables.iter().max_by_key(|it| it.size().unwrap_or(u64::MAX));
+        let is_on_flash = || largest.is_some_and(|it| it.is_on_fast_disk());
+        let (memory, table_bytes) = (Memory::of_process(), sizes.fold(0, u64::saturating_add));
+        let bytes = default_block_cache(memory, table_bytes, other_bytes, is_on_flash);
+        let (size, memory) = (ByteSize(bytes), ByteSize(memory.bytes));
         tracing::info!("block cache: {size}, chosen for these tables and {memory} of memory");
         bytes
     }
 }
 
-/// The page cache holds the same bytes again, and needs the larger part. Small tables get room to
-/// spare, for their decoded codes and for those that a reload adds.
-fn default_block_cache(memory_bytes: u64, table_bytes: u64) -> u64 {
-    let least = Config::default().block_cache_bytes.min(memory_bytes / 4);
-    (memory_bytes / 8).min(table_bytes.saturating_add(table_bytes / 2)).max(least)
+/// What the process itself takes, beside a quarter of the memory for its requests.
+const PROCESS_BYTES: u64 = 8 << 20;
+
+/// The page cache holds the same bytes again. It gets the larger part, because it gives way to other
+/// programs, and spares slow disks after a restart. Where neither counts, the block cache gets that.
+/// Small tables get room to spare, for their decoded codes and for those that a reload adds.
+fn default_block_cache(
+    memory: Memory,
+    table_bytes: u64,
+    other_bytes: u64,
+    is_on_flash: impl FnOnce() -> bool,
+) -> u64 {
+    let least = Config::default().block_cache_bytes.min(memory.bytes / 4);
+    let within = |bytes: u64| bytes.min(table_bytes.saturating_add(table_bytes / 2)).max(least);
+    let usual = within(memory.bytes / 8);
+    let most = within((memory.bytes / 4 * 3).saturating_sub(PROCESS_BYTES + other_bytes));
+    if memory.is_own && most > usual && is_on_flash() { most } else { usual }
 }
 
 #[cfg(test)]
@@ -170,13 +188,19 @@ mod tests {
 
     #[test]
     fn the_block_cache_follows_the_memory_and_the_tables() {
-        for (memory, tables, expected) in [
-            (32 << 10, 17 << 20, 4 << 10),
-            (32 << 10, 1000, 1500),
-            (32 << 10, 1, 256),
-            (512, 1000, 128),
+        // The last three are for shared memory, for a limit and hard disks, and for a limit and flash.
+        for (memory, tables, other, expected) in [
+            (32 << 10, 17 << 20, 80, [4 << 10, 4 << 10, (24 << 10) - 88]),
+            (32 << 10, 1000, 0, [1500; 3]),
+            (32 << 10, 1, 0, [256; 3]),
+            (512, 1000, 0, [128, 128, 376]),
+            (96, 150, 128, [24; 3]),
         ] {
-            assert_eq!(default_block_cache(memory << 20, tables << 20), expected << 20);
+            let sizes = [(false, true), (true, false), (true, true)].map(|(is_own, is_flash)| {
+                let memory = Memory { bytes: memory << 20, is_own };
+                default_block_cache(memory, tables << 20, other << 20, || is_flash) >> 20
+            });
+            assert_eq!(sizes, expected, "{memory} MiB for {tables}");
         }
     }
 

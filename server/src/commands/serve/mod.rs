@@ -123,7 +123,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             false => tracing::info!("{message}. If they do rotate, {remedy}"),
         }
     }
-    config.block_cache_bytes = args.engine.reads.block_cache_bytes(&catalog);
+    config.block_cache_bytes =
+        args.engine.reads.block_cache_bytes(&catalog, args.http.cache_bytes());
     // A server will fill its block cache anyway, so it takes the page faults early and not in
     // requests.
     config.prefault = true;

@@ -1,37 +1,65 @@
 //! CityHashCrc256 as of CityHash 1.0.3, which no crate offers.
 
-/// Hashes `bytes`, with the processor's CRC instruction if it has one.
-pub fn city_crc_256(bytes: &[u8]) -> [u64; 4] {
-    #[cfg(target_arch = "x86_64")]
-    if std::arch::is_x86_feature_detected!("sse4.2") {
-        #[target_feature(enable = "sse4.2")]
-        fn accelerated(bytes: &[u8]) -> [u64; 4] {
-            Lanes::hash(bytes, |crc, word| std::arch::x86_64::_mm_crc32_u64(crc, word))
-        }
-        // SAFETY: The processor has SSE 4.2, as just detected.
-        return unsafe { accelerated(bytes) };
+use crc_fast::{CrcAlgorithm, Digest};
+
+/// A hash that is fed in pieces.
+pub struct City {
+    len: usize,
+    /// The state and the salt, which the first stride sets up.
+    begun: Option<(Lanes, [u64; 2])>,
+    /// The end of the last stride, and then what has come of the next.
+    held: Vec<u8>,
+}
+
+impl City {
+    /// For an input of `len` bytes in all.
+    pub fn new(len: usize) -> City {
+        City { len, begun: None, held: vec![0; ROUND_BYTES] }
     }
-    #[cfg(target_arch = "aarch64")]
-    if std::arch::is_aarch64_feature_detected!("crc") {
-        #[target_feature(enable = "crc")]
-        fn accelerated(bytes: &[u8]) -> [u64; 4] {
-            Lanes::hash(bytes, |crc, word| std::arch::aarch64::__crc32cd(crc as u32, word).into())
-        }
-        // SAFETY: The processor has the CRC extension, as just detected.
-        return unsafe { accelerated(bytes) };
+
+    pub fn hash(bytes: &[u8]) -> [u64; 4] {
+        let mut city = City::new(bytes.len());
+        city.update(bytes);
+        city.finish()
     }
-    Lanes::hash(bytes, portable_crc)
+
+    pub fn update(&mut self, bytes: &[u8]) {
+        let lacking = ROUND_BYTES + STRIDE_BYTES - self.held.len();
+        let Some((first, rest)) = bytes.split_at_checked(lacking) else {
+            return self.held.extend(bytes);
+        };
+        let stride = [&self.held[ROUND_BYTES..], first].concat();
+        let (strides, rest) = rest.split_at(rest.len() - rest.len() % STRIDE_BYTES);
+        let (lanes, _) = self.begun.get_or_insert_with(|| Lanes::begin(&stride, self.len));
+        lanes.absorb(&stride, &[]);
+        lanes.absorb(strides, &[]);
+        let last = if strides.is_empty() { &stride } else { strides };
+        self.held = [&last[last.len() - ROUND_BYTES..], rest].concat();
+    }
+
+    pub fn finish(mut self) -> [u64; 4] {
+        self.update(&[0; STRIDE_BYTES][self.len.min(STRIDE_BYTES)..]);
+        let (mut lanes, salt) = self.begun.expect("as many bytes as were announced");
+        let (rounds, ragged) = self.held[ROUND_BYTES..].as_chunks();
+        // If the end does not fill a round, the last round overlaps the one before.
+        let overlap = self.held.last_chunk().filter(|_| !ragged.is_empty());
+        lanes.absorb(&[], &Vec::from_iter(rounds.iter().chain(overlap).copied()));
+        lanes.finish(salt)
+    }
 }
 
 /// One step of CRC-32C as the instruction takes it, without the customary inversions.
 fn portable_crc(crc: u64, word: u64) -> u64 {
-    (!crc32c::crc32c_append(!(crc as u32), &word.to_le_bytes())).into()
+    let mut digest = Digest::new_with_init_state(CrcAlgorithm::Crc32Iscsi, crc);
+    digest.update(&word.to_le_bytes());
+    digest.get_state()
 }
 
 const MULTIPLIER: u64 = 0xc3a5_c85c_97cb_3127;
 
 /// A round takes one word for each of five lanes.
 const ROUND_BYTES: usize = 40;
+type Round = [u8; ROUND_BYTES];
 
 /// Three light and three heavy rounds in turn. Shorter inputs are padded to this.
 const STRIDE_BYTES: usize = 6 * ROUND_BYTES;
@@ -44,24 +72,17 @@ struct Lanes {
 }
 
 impl Lanes {
-    /// Inlined so that `crc` is compiled with the caller's target features.
-    #[inline(always)]
-    fn hash(bytes: &[u8], crc: impl Fn(u64, u64) -> u64 + Copy) -> [u64; 4] {
-        let mut padded = [0; STRIDE_BYTES];
-        let (bytes, seed) = if bytes.len() < STRIDE_BYTES {
-            padded[..bytes.len()].copy_from_slice(bytes);
-            (&padded[..], u64::from(!(bytes.len() as u32)))
-        } else {
-            (bytes, 0)
-        };
-
+    /// The state and the salt for an input of `len` bytes that begins with this stride.
+    fn begin(bytes: &[u8], len: usize) -> (Lanes, [u64; 2]) {
+        let seed = if len < STRIDE_BYTES { u64::from(!(len as u32)) } else { 0 };
+        let len = len.max(STRIDE_BYTES) as u64;
         let (words, _) = bytes.as_chunks();
         let word_plus = |i: usize, term: u64| u64::from_le_bytes(words[i]).wrapping_add(term);
         let salt = [
-            mix(word_plus(12, MULTIPLIER), bytes.len() as u64),
-            word_plus(15, 0).wrapping_mul(MULTIPLIER).wrapping_add(bytes.len() as u64),
+            mix(word_plus(12, MULTIPLIER), len),
+            word_plus(15, 0).wrapping_mul(MULTIPLIER).wrapping_add(len),
         ];
-        let mut lanes = Lanes {
+        let lanes = Lanes {
             ring: [
                 word_plus(7, MULTIPLIER),
                 word_plus(12, MULTIPLIER),
@@ -72,28 +93,48 @@ impl Lanes {
             ],
             crcs: [seed, 0, 0, 0, 0],
         };
+        (lanes, salt)
+    }
 
-        let (strides, rest) = bytes.split_at(bytes.len() - bytes.len() % STRIDE_BYTES);
+    /// Takes whole strides and then heavy rounds, with the processor's CRC instruction if it has one.
+    fn absorb(&mut self, strides: &[u8], rounds: &[Round]) {
+        #[cfg(target_arch = "x86_64")]
+        if std::arch::is_x86_feature_detected!("sse4.2") {
+            #[target_feature(enable = "sse4.2")]
+            fn accelerated(lanes: &mut Lanes, strides: &[u8], rounds: &[Round]) {
+                lanes.run(strides, rounds, |crc, word| std::arch::x86_64::_mm_crc32_u64(crc, word));
+            }
+            // SAFETY: The processor has SSE 4.2, as just detected.
+            return unsafe { accelerated(self, strides, rounds) };
+        }
+        #[cfg(target_arch = "aarch64")]
+        if std::arch::is_aarch64_feature_detected!("crc") {
+            #[target_feature(enable = "crc")]
+            fn accelerated(lanes: &mut Lanes, strides: &[u8], rounds: &[Round]) {
+                let crc = |crc, word| std::arch::aarch64::__crc32cd(crc as u32, word).into();
+                lanes.run(strides, rounds, crc);
+            }
+            // SAFETY: The processor has the CRC extension, as just detected.
+            return unsafe { accelerated(self, strides, rounds) };
+        }
+        self.run(strides, rounds, portable_crc);
+    }
+
+    /// Inlined so that `crc` is compiled with the caller's target features.
+    #[inline(always)]
+    fn run(&mut self, strides: &[u8], rounds: &[Round], crc: impl Fn(u64, u64) -> u64 + Copy) {
         for [light, heavy] in strides.as_chunks().0.as_chunks().0 {
-            lanes.round::<false>(light, crc);
-            lanes.round::<true>(heavy, crc);
+            self.round::<false>(light, crc);
+            self.round::<true>(heavy, crc);
         }
-        let (rounds, ragged) = rest.as_chunks();
-        // If the end does not fill a round, the last round overlaps the one before.
-        let overlap = bytes.last_chunk().filter(|_| !ragged.is_empty());
-        for input in rounds.iter().chain(overlap) {
-            lanes.round::<true>(input, crc);
+        for input in rounds {
+            self.round::<true>(input, crc);
         }
-        lanes.finish(salt)
     }
 
     /// Written out lane by lane, because loops here are several times slower in a debug build.
     #[inline(always)]
-    fn round<const HEAVY: bool>(
-        &mut self,
-        input: &[u8; ROUND_BYTES],
-        crc: impl Fn(u64, u64) -> u64,
-    ) {
+    fn round<const HEAVY: bool>(&mut self, input: &Round, crc: impl Fn(u64, u64) -> u64) {
         let (words, _) = input.as_chunks();
         let old = self.ring;
         let mut lane = |i: usize, rotation: u32| {
@@ -165,9 +206,20 @@ mod tests {
 
     #[test]
     fn the_portable_crc_agrees_with_the_instruction() {
-        for len in 0..600 {
+        let bytes: Vec<u8> = (0..2 * STRIDE_BYTES).map(|i| (i % 251) as u8).collect();
+        let [(mut portable, salt), (mut usual, _)] = [(); 2].map(|()| Lanes::begin(&bytes, 999));
+        portable.run(&bytes, &[[7; _]], portable_crc);
+        usual.absorb(&bytes, &[[7; _]]);
+        assert_eq!(portable.finish(salt), usual.finish(salt));
+    }
+
+    #[test]
+    fn the_size_of_the_pieces_makes_no_difference() {
+        for (len, piece) in (0..800).flat_map(|len| [1, 39, 240, 300].map(|piece| (len, piece))) {
             let bytes: Vec<u8> = (0..len).map(|i| (i % 251) as u8).collect();
-            assert_eq!(Lanes::hash(&bytes, portable_crc), city_crc_256(&bytes));
+            let mut city = City::new(len);
+            bytes.chunks(piece).for_each(|piece| city.update(piece));
+            assert_eq!(city.finish(), City::hash(&bytes), "{len} bytes in pieces of {piece}");
         }
     }
 }

@@ -9,7 +9,7 @@ mod city;
 
 use std::{array, fmt};
 
-use self::city::city_crc_256;
+pub use self::city::City;
 
 /// The unit of hashing. Only a file's last chunk is shorter.
 pub const CHUNK_BYTES: usize = 1 << 24;
@@ -39,7 +39,7 @@ impl Checksum {
             let hash = cityhash_rs::cityhash_103_128(&list);
             [(hash >> 64) as u64, hash as u64]
         } else {
-            let [_, _, low, high] = city_crc_256(&list);
+            let [_, _, low, high] = City::hash(&list);
             [low, high]
         };
         Checksum(little_endian(&halves))
@@ -59,7 +59,12 @@ pub struct ChunkDigest(pub [u8; 32]);
 impl ChunkDigest {
     /// Hashes [`CHUNK_BYTES`] bytes, or the fewer that are left before the checksum.
     pub fn of(chunk: &[u8]) -> ChunkDigest {
-        ChunkDigest(little_endian(&city_crc_256(chunk)))
+        ChunkDigest(little_endian(&City::hash(chunk)))
+    }
+
+    /// The same for a chunk that has been hashed in pieces.
+    pub fn of_pieces(hash: City) -> ChunkDigest {
+        ChunkDigest(little_endian(&hash.finish()))
     }
 }
 

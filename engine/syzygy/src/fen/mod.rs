@@ -4,6 +4,8 @@
 //! Text that shakmaty's parser accepts is taken as it is. Anything else is tidied and tried again.
 //! Tidying never changes a letter of the board, and never drops text that could change the answer.
 
+mod plain;
+
 use std::borrow::Cow;
 
 use shakmaty::{
@@ -101,9 +103,9 @@ pub fn parse(text: &[u8]) -> Result<Setup, FenError> {
     if text.len() > MAX_FEN_BYTES {
         return Err(FenError::TooLong);
     }
-    match Fen::from_ascii(text) {
-        Ok(fen) => Ok(fen.into_setup()),
-        Err(_) => parse_untidy(text),
+    match plain::parse(text).or_else(|| Some(Fen::from_ascii(text).ok()?.into_setup())) {
+        Some(setup) => Ok(setup),
+        None => parse_untidy(text),
     }
 }
 
