@@ -29,6 +29,7 @@ static TABLEBASE: LazyLock<Tablebase> = LazyLock::new(|| {
 
 fuzz_target!(|input: &[u8]| match fen::parse(input) {
     Ok(setup) => {
+        assert!(Fen::from_ascii(input).ok().is_none_or(|theirs| *theirs.as_setup() == setup));
         probe::<Chess>(setup.clone());
         probe::<Atomic>(setup.clone());
         probe::<Antichess>(setup);

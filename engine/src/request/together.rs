@@ -37,18 +37,21 @@ impl<'a> Attempt<'a> {
         };
         let plan = |number| self.plan(number, &node(number)?);
         let mut planned = Vec::from_iter((0..positions.len()).filter_map(plan));
-        // Those of one subtable then share its code while that is in the processor's cache.
+        // Those of one subtable then share its code, and those of its captures, while the processor has them.
         planned.sort_unstable_by_key(|it| it.id);
 
-        let mut results = vec![None; positions.len()];
+        let mut stored = vec![None; positions.len()];
         for group in planned.chunks(GROUP) {
-            self.decode_group(group, &mut results);
+            self.decode_group(group, &mut stored);
         }
-        for (number, result) in results.iter_mut().enumerate() {
-            // A copy from the page cache is never wasted if the block cache evicts nothing.
-            if result.is_some() || self.fetcher.store.keeps_tables_whole() {
-                *result = node(number).and_then(|node| probe::wdl(self, &node, *result).ok());
-            }
+        let is_undecoded = |&number: &usize| stored[number].is_none();
+        let decoded = planned.iter().map(|it| it.number).filter(|it| !is_undecoded(it));
+        // A copy from the page cache is never wasted if the block cache evicts nothing.
+        let may_copy = self.fetcher.store.keeps_tables_whole();
+        let others = (0..positions.len()).filter(|it| may_copy && is_undecoded(it));
+        let mut results = vec![None; positions.len()];
+        for number in decoded.chain(others) {
+            results[number] = node(number).and_then(|it| probe::wdl(self, &it, stored[number]).ok());
         }
         results
     }

@@ -81,21 +81,22 @@ impl<P: TablePosition> Node<'_, P> {
         }
         for to in board.by_color(!self.turn) & !board.kings() {
             for from in self.attackers(to, self.turn, board.occupied()) {
-                if !self.is_safe(from, to) {
-                    continue;
+                if let Some(role) = board.role_at(from).filter(|_| self.is_safe(from, to)) {
+                    let capture = board.role_at(to);
+                    list.push(Move::Normal { role, from, capture, to, promotion: None });
                 }
-                match board.role_at(from) {
-                    // The shortcut handles one plain capture. With a promotion or a second capture
-                    // the order of moves matters, so shakmaty lists them.
-                    Some(Role::Pawn) if Bitboard::BACKRANKS.contains(to) => {}
-                    Some(role) if list.is_empty() => {
-                        let capture = board.role_at(to);
-                        list.push(Move::Normal { role, from, capture, to, promotion: None });
-                        continue;
-                    }
-                    _ => {}
-                }
-                return self.all_captures(list);
+            }
+        }
+        // Pawns have an order of their own, and may promote.
+        let is_pawn = |mv: &Move| mv.role() == Role::Pawn;
+        match list.as_mut_slice() {
+            [] => {}
+            [only] if !(is_pawn(only) && Bitboard::BACKRANKS.contains(only.to())) => {}
+            several if several.iter().any(is_pawn) => self.all_captures(list),
+            several => {
+                let is_check = self.is_check();
+                let is_first = |mv: &Move| is_check && mv.role() == Role::King;
+                several.sort_unstable_by_key(|mv| (!is_first(mv), mv.role(), mv.from(), mv.to()));
             }
         }
     }
