@@ -174,9 +174,12 @@ impl SegmentCache {
     pub fn new(bytes: u64) -> io::Result<SegmentCache> {
         let set_bytes = size_of::<Set>() + WAYS * size_of::<Frame>() + size_of::<Mutex<Eviction>>();
         let sets = (bytes / set_bytes as u64) as usize;
+        let (tags, frames) = (Zeroed::new(sets)?, Zeroed::new(sets * WAYS)?);
+        tags.use_huge_pages();
+        frames.use_huge_pages();
         Ok(SegmentCache {
-            sets: Zeroed::new(sets)?,
-            frames: Zeroed::new(sets * WAYS)?,
+            sets: tags,
+            frames,
             evictions: (0..sets).map(|_| Mutex::default()).collect(),
             filled: AtomicU64::new(0),
             read_ahead: AtomicU64::new(0),

@@ -29,6 +29,11 @@ const ABSENT: u8 = 0;
 const READ_AHEAD: u8 = 1;
 const PRESENT: u8 = 2;
 
+/// An image has small pages, and so takes memory only for the segments that are used, until one part
+/// in this many of them is, and at least this many.
+const BUSY_SHARE: u64 = 4;
+const BUSY_SEGMENTS: u64 = 64;
+
 // SAFETY: it is an atomic integer.
 unsafe impl Zeroable for AtomicU64 {}
 // SAFETY: as above.
@@ -56,7 +61,7 @@ impl WholeRoom {
         let marks = Zeroed::new(words.len() / 8 + BLOCK_LINES).ok()?;
         self.free_bytes.fetch_update(Relaxed, Relaxed, fits).ok()?;
         let states = (0..segments).map(|_| AtomicU8::new(ABSENT)).collect();
-        Some(Whole { words, marks, states, room: Arc::clone(self) })
+        Some(Whole { words, marks, states, filled: 0.into(), room: Arc::clone(self) })
     }
 }
 
@@ -66,6 +71,8 @@ pub struct Whole {
     marks: Zeroed<AtomicU32>,
     /// One for each segment.
     states: Box<[AtomicU8]>,
+    /// How many of them are not absent.
+    filled: AtomicU64,
     room: Arc<WholeRoom>,
 }
 
@@ -113,17 +120,27 @@ impl Whole {
     }
 
     /// Keeps the segment at `offset`. Two threads that do so at once store the same words.
-    pub fn insert(&self, offset: u64, bytes: &[u8], stamp: Stamp) {
+    ///
+    /// Returns true once, when enough of the table is in use to [move it](Whole::move_to_huge_pages).
+    pub fn insert(&self, offset: u64, bytes: &[u8], stamp: Stamp) -> bool {
         let Some(state) = self.state(offset).filter(|it| it.load(Relaxed) == ABSENT) else {
-            return;
+            return false;
         };
         store_words(&self.words[offset as usize / 8..], bytes);
         let is_ahead = stamp == Stamp::READ_AHEAD;
         let new = if is_ahead { READ_AHEAD } else { PRESENT };
-        if state.compare_exchange(ABSENT, new, Release, Relaxed).is_ok() {
-            self.room.cache.filled.fetch_add(1, Relaxed);
-            self.room.cache.read_ahead.fetch_add(is_ahead.into(), Relaxed);
+        if state.compare_exchange(ABSENT, new, Release, Relaxed).is_err() {
+            return false;
         }
+        self.room.cache.filled.fetch_add(1, Relaxed);
+        self.room.cache.read_ahead.fetch_add(is_ahead.into(), Relaxed);
+        let enough = (self.states.len() as u64 / BUSY_SHARE).max(BUSY_SEGMENTS);
+        self.filled.fetch_add(1, Relaxed) == enough
+    }
+
+    /// This blocks for a few milliseconds.
+    pub fn move_to_huge_pages(&self) {
+        self.words.move_to_huge_pages();
     }
 
     /// Has the processor fetch these bytes, and if asked the `marks` of a block there.
@@ -155,8 +172,7 @@ impl Whole {
 
 impl Drop for Whole {
     fn drop(&mut self) {
-        let filled = self.states.iter().filter(|it| it.load(Relaxed) != ABSENT).count();
-        self.room.cache.filled.fetch_sub(filled as u64, Relaxed);
+        self.room.cache.filled.fetch_sub(*self.filled.get_mut(), Relaxed);
         let bytes = Whole::size(self.states.len() as u64 * SEGMENT_BYTES);
         self.room.free_bytes.fetch_add(bytes, Relaxed);
     }
