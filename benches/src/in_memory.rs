@@ -154,7 +154,7 @@ async fn start(args: &Args) -> Result<Vec<Server>> {
 }
 
 /// Sends requests without parsing the replies, which would leave a quick server idle.
-async fn send(client: &Client, requests: &[Request]) -> Result<()> {
+pub async fn send(client: &Client, requests: &[Request]) -> Result<()> {
     let share = requests.len().div_ceil(CLIENTS.get().into()).max(1);
     let one_client = async |requests: &[Request]| {
         for Request { path, .. } in requests {

@@ -8,6 +8,7 @@ mod calibrate;
 mod client;
 mod difference;
 mod experiment;
+mod flash;
 mod head_travel;
 mod headline;
 mod in_memory;
@@ -49,6 +50,8 @@ enum Command {
     Headline(headline::Args),
     /// Measure requests a CPU-second with the tables in memory, beside a peer
     InMemory(in_memory::Args),
+    /// Measure what reads from a real disk cost in CPU time, beside pread and fio
+    Flash(flash::Args),
     /// Write invented tables of all 3,022 names, and print positions to ask them about
     AllNames(all_names::Args),
     /// Serve standard chess with blocking reads and a thread for each move, for comparison
@@ -75,6 +78,7 @@ fn run(command: Command) -> Result<()> {
         Command::Study(args) => study::run(&args),
         Command::Headline(args) => runtime.block_on(headline::run(args)),
         Command::InMemory(args) => runtime.block_on(in_memory::run(&args)),
+        Command::Flash(args) => runtime.block_on(flash::run(&args)),
         Command::AllNames(args) => all_names::run(&args),
         Command::Baseline(args) => runtime.block_on(baseline::run(args)),
         Command::Simulate(command) => command.run(),

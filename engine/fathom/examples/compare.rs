@@ -1,5 +1,5 @@
 //! Loads two builds of libfathom, and checks that each function gives the same in both. Then it
-//! times their WDL probes.
+//! times their WDL and root probes. `POSITIONS` is a number of random ones, or a file of FENs.
 //!
 //! ```sh
 //! cargo run --release -p syzring-fathom --example compare -- OURS.so THEIRS.so TABLES POSITIONS
@@ -8,6 +8,7 @@
 use std::{
     env,
     ffi::{CString, c_char, c_int, c_uint},
+    fs,
     hint::black_box,
     iter,
     time::Instant,
@@ -17,7 +18,7 @@ use anyhow::{Result, bail, ensure};
 use fastrand::Rng;
 use libloading::Library;
 use syzring_engine::{
-    Catalog, Variant,
+    Catalog, Variant, fen,
     shakmaty::{
         Board, CastlingMode, Chess, Color, EnPassantMode, FromSetup, Position, Setup, Square,
         fen::Fen,
@@ -108,11 +109,16 @@ impl Fathom {
         probe!(self.wdl, position, en_passant(position), position.turn().is_white())
     }
 
+    fn root(&self, position: &Chess, results: &mut [c_uint; 193]) -> c_uint {
+        let (clock, turn) = (position.halfmoves(), position.turn().is_white());
+        probe!(self.root, position, clock, en_passant(position), turn, results)
+    }
+
     fn answers(&self, position: &Chess, [repeated, rule_50]: [bool; 2]) -> Answers {
         let (clock, ep, turn) =
             (position.halfmoves(), en_passant(position), position.turn().is_white());
         let mut results = [0; 193];
-        let best = probe!(self.root, position, clock, ep, turn, &mut results);
+        let best = self.root(position, &mut results);
         let results = results.into_iter().take_while(|&result| result != FAILED);
 
         let empty = RootMove { mv: 0, line: [0; _], line_len: 0, score: 0, rank: 0 };
@@ -183,8 +189,8 @@ fn random_position(endgames: &[Material], random: &mut Rng) -> Option<Chess> {
 }
 
 fn main() -> Result<()> {
-    let [_, ours, theirs, tables, count] = &Vec::from_iter(env::args())[..] else {
-        bail!("name two libraries, a folder of tables, and a number of positions");
+    let [_, ours, theirs, tables, chosen] = &Vec::from_iter(env::args())[..] else {
+        bail!("name two libraries, a folder of tables, and a number or a file of positions");
     };
     let libraries = [Fathom::open(ours, tables)?, Fathom::open(theirs, tables)?];
     let [ours, theirs] = &libraries;
@@ -196,7 +202,12 @@ fn main() -> Result<()> {
     let endgames = Vec::from_iter(catalog.table_names().map(|name| name.material));
     let mut random = Rng::with_seed(1);
     let positions = iter::repeat_with(|| random_position(&endgames, &mut random)).flatten();
-    let positions = Vec::from_iter(positions.take(count.parse()?));
+    let positions = match chosen.parse() {
+        Ok(count) => Vec::from_iter(positions.take(count)),
+        Err(_) => {
+            fs::read_to_string(chosen)?.lines().map(fen::position).collect::<Result<_, _>>()?
+        }
+    };
 
     let (mut results, mut failed_roots) = ([0; 5], 0);
     for position in &positions {
@@ -221,16 +232,26 @@ fn main() -> Result<()> {
         count_of(|it| it.legal_moves().is_empty()),
     );
 
-    for (name, library) in iter::zip(["first", "second"], &libraries) {
-        let pass = || {
-            let start = Instant::now();
-            positions.iter().for_each(|position| _ = black_box(library.wdl(position)));
-            start.elapsed() / positions.len() as u32
-        };
-        println!(
-            "WDL in the {name}: {:?}",
-            iter::repeat_with(pass).take(5).min().unwrap_or_default()
-        );
-    }
+    time("WDL", 41, &libraries, &positions, Fathom::wdl);
+    time("root", 5, &libraries, &positions, |it, position| it.root(position, &mut [0; _]));
     Ok(())
+}
+
+/// The libraries take turns at all positions. This prints the round with the median ratio.
+fn time(
+    name: &str,
+    rounds: usize,
+    libraries: &[Fathom; 2],
+    positions: &[Chess],
+    probe: impl Fn(&Fathom, &Chess) -> c_uint,
+) {
+    let pass = |library| {
+        let start = Instant::now();
+        positions.iter().for_each(|position| _ = black_box(probe(library, position)));
+        start.elapsed().as_secs_f64() * 1e6 / positions.len() as f64
+    };
+    let mut rounds = Vec::from_iter((0..rounds).map(|_| libraries.each_ref().map(pass)));
+    rounds.sort_by(|[a, b], [c, d]| (b / a).total_cmp(&(d / c)));
+    let [first, second] = rounds[rounds.len() / 2];
+    println!("{name}: {first:.2} µs against {second:.2}, or {:.2} times as fast", second / first);
 }

@@ -27,7 +27,7 @@ use tokio::{
 };
 
 use super::{Engine, LocalEngine};
-use crate::request::{Question, Request, TimeSlice};
+use crate::request::{Question, Request, TimeSlice, Worker};
 
 /// How far a call runs ahead of its caller. If misses are rare, it takes this many items to find
 /// enough of them for the disks.
@@ -91,6 +91,9 @@ pub struct Bulk<I: Iterator, T> {
 type SendChunk<X, T> =
     Box<dyn Fn(&Engine, Vec<X>, Chunk<T>) -> Result<(), ProbeError> + Send + Sync>;
 
+/// Answers those of a chunk's items that are quicker to answer together. It may stop short.
+type AtOnce<X, T> = fn(&Worker, &[X]) -> Vec<Option<T>>;
+
 /// The caller's end of a chunk. Its answers come in runs, each as far as the next that must wait.
 struct Sent<T> {
     runs: mpsc::Receiver<Vec<Result<T, ProbeError>>>,
@@ -116,15 +119,15 @@ struct Terms {
 }
 
 impl<I: Iterator<Item: Probeable>, T: Send + 'static> Bulk<I, T> {
-    pub(super) fn of_positions(
+    pub(super) fn of_positions<Q: Question<Answer = T>>(
         engine: &Engine,
-        question: impl Question<Answer = T>,
+        question: Q,
         positions: I,
     ) -> Self {
         let ask = async move |request: &mut Request, position: &VariantPosition| {
             request.ask(question, position).await
         };
-        Bulk::new(engine, positions, |it| it.variant_position().into_owned(), ask)
+        Bulk::new(engine, positions, |it| it.variant_position().into_owned(), Q::cached_all, ask)
     }
 }
 
@@ -134,11 +137,13 @@ impl<I: Iterator, T: Send + 'static> Bulk<I, T> {
         engine: &Engine,
         items: I,
         to_owned: impl Fn(I::Item) -> X + Send + Sync + 'static,
+        at_once: AtOnce<X, T>,
         questions: impl AsyncFn(&mut Request, &X) -> Result<T, ProbeError> + Send + Sync + 'static,
     ) -> Self {
         let questions = Arc::new(questions);
         let send = move |engine: &Engine, items: Vec<I::Item>, chunk: Chunk<T>| {
-            chunk.send(engine, items.into_iter().map(&to_owned).collect(), Arc::clone(&questions))
+            let items = items.into_iter().map(&to_owned).collect();
+            chunk.send(engine, items, at_once, Arc::clone(&questions))
         };
         let terms = Terms {
             deadline: None,
@@ -239,11 +244,15 @@ impl<T: Send + 'static> Chunk<T> {
         self,
         engine: &Engine,
         items: Vec<X>,
+        at_once: AtOnce<X, T>,
         questions: Arc<
             impl AsyncFn(&mut Request, &X) -> Result<T, ProbeError> + Send + Sync + 'static,
         >,
     ) -> Result<(), ProbeError> {
         engine.send(async move |local| {
+            let known =
+                at_once(local.worker(), &items).into_iter().chain(iter::repeat_with(|| None));
+            let items = Vec::from_iter(iter::zip(items, known));
             tokio::select! {
                 biased;
                 () = self.runs.closed() => {}
@@ -255,7 +264,7 @@ impl<T: Send + 'static> Chunk<T> {
     async fn answer<X>(
         &self,
         engine: &LocalEngine,
-        items: Vec<X>,
+        items: Vec<(X, Option<T>)>,
         questions: &impl AsyncFn(&mut Request, &X) -> Result<T, ProbeError>,
     ) {
         let count = items.len();
@@ -266,7 +275,7 @@ impl<T: Send + 'static> Chunk<T> {
                 Some((items.next()?, (items, time_slice)))
             }
         ));
-        let ask = |request, item| self.terms.ask(request, item, questions);
+        let ask = |request, (item, known)| self.terms.ask(request, item, known, questions);
         let mut runs = engine.call_all(sharing_the_thread, || count, ask).ready_chunks(count);
         while let Some(run) = runs.next().await {
             let _ = self.runs.try_send(run);
@@ -281,8 +290,12 @@ impl Terms {
         &self,
         request: Request,
         item: X,
+        known: Option<T>,
         questions: &impl AsyncFn(&mut Request, &X) -> Result<T, ProbeError>,
     ) -> Result<T, ProbeError> {
+        if let Some(answer) = known {
+            return Ok(answer);
+        }
         let request = self.deadline.into_iter().fold(request.never_refused(), Request::deadline);
         let mut request = if self.is_batch { request.batch() } else { request }.cached_only();
         match questions(&mut request, &item).await {

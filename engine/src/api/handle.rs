@@ -156,7 +156,7 @@ impl Engine {
     where
         I: IntoIterator<Item: Send + 'static>,
     {
-        Bulk::new(self, items.into_iter(), |item| item, questions)
+        Bulk::new(self, items.into_iter(), |item| item, |_, _| Vec::new(), questions)
     }
 
     fn ask<Q: Question>(&self, question: Q, position: &impl Probeable) -> Call<Q::Answer> {

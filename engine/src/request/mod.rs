@@ -250,11 +250,7 @@ impl Request {
     ///
     /// From a few dozen unrelated positions on, this takes much less time than one question for each.
     pub fn cached_wdl_all(&mut self, positions: &[&VariantPosition]) -> Vec<Option<Wdl>> {
-        let (thread, who) = (&self.worker.thread, (self.stamp, Class::Batch));
-        let together = |tables: &mut Attempt<'_>| Ok(tables.wdl_together(positions));
-        let tables = (&*thread.tables(), Variant::Standard);
-        let results = thread.attempt(who, &mut self.cost, tables, &mut None, together);
-        results.ok().flatten().expect("it neither fails nor waits")
+        self.worker.thread.cached_wdl_all(positions, &mut self.cost)
     }
 
     /// A position's distance to a zeroing move.

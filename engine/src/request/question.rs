@@ -9,13 +9,18 @@ use syzring_syzygy::{
     table::{Dtz, Stop, TablePosition, Wdl},
 };
 
-use super::lookup::Attempt;
+use super::{Cost, Worker, lookup::Attempt};
 
 pub trait Question: Copy + Send + Sync + 'static {
     type Answer: Send + 'static;
 
     /// Begins the search for a position of a variant that has tables.
     fn search(self, position: &VariantPosition) -> impl Search<Self::Answer>;
+
+    /// The answers that are quicker to find together, as far as memory has them.
+    fn cached_all(_: &Worker, _: &[VariantPosition]) -> Vec<Option<Self::Answer>> {
+        Vec::new()
+    }
 
     /// The report in an answer, if it has moves from which to look ahead.
     fn report_with_moves(_: &Self::Answer) -> Option<&Report> {
@@ -43,7 +48,7 @@ macro_rules! with_own_type {
 
 /// Declares a question that is so small that each attempt starts afresh.
 macro_rules! small_question {
-    ($name:ident -> $answer:ty = |$tables:ident, $position:ident| $body:expr) => {
+    ($name:ident -> $answer:ty = |$tables:ident, $position:ident| $body:expr $(, $more:item)?) => {
         #[derive(Clone, Copy)]
         pub struct $name;
 
@@ -60,11 +65,20 @@ macro_rules! small_question {
                 }
                 move |tables: &mut Attempt<'_>| attempt(tables, position).map(Some)
             }
+
+            $($more)?
         }
     };
 }
 
-small_question!(ForWdl -> Wdl = |tables, at| probe::wdl(tables, &Node::new(at), None));
+small_question!(ForWdl -> Wdl = |tables, at| probe::wdl(tables, &Node::new(at), None),
+    fn cached_all(Worker { thread, .. }: &Worker, positions: &[VariantPosition]) -> Vec<Option<Wdl>> {
+        let mut cost = Cost::default();
+        let results = thread.cached_wdl_all(&Vec::from_iter(positions), &mut cost);
+        thread.totals.count_work(cost);
+        results
+    }
+);
 small_question!(ForDtz -> Dtz = |tables, at| probe::dtz(tables, &Node::new(at)));
 small_question!(ForOutcome -> Outcome = |tables, at| probe::adjudicate(tables, at));
 small_question!(ForDiskOrder -> u128 = |tables, at| tables.disk_order(&Node::new(at)));

@@ -95,6 +95,18 @@ impl ThreadState {
         self.ask_memory(Variant::Standard, |tables| probe::wdl(tables, node, None))
     }
 
+    /// See [`Request::cached_wdl_all`](super::Request::cached_wdl_all).
+    pub fn cached_wdl_all(
+        &self,
+        positions: &[&VariantPosition],
+        cost: &mut Cost,
+    ) -> Vec<Option<Wdl>> {
+        let (who, tables) = ((self.next_stamp(), Class::Batch), self.tables());
+        let together = |tables: &mut Attempt<'_>| Ok(tables.wdl_together(positions));
+        let results = self.attempt(who, cost, (&tables, Variant::Standard), &mut None, together);
+        results.ok().flatten().expect("it neither fails nor waits")
+    }
+
     #[inline]
     fn ask_memory<T>(
         &self,

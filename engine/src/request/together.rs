@@ -51,7 +51,8 @@ impl<'a> Attempt<'a> {
         let others = (0..positions.len()).filter(|it| may_copy && is_undecoded(it));
         let mut results = vec![None; positions.len()];
         for number in decoded.chain(others) {
-            results[number] = node(number).and_then(|it| probe::wdl(self, &it, stored[number]).ok());
+            results[number] =
+                node(number).and_then(|it| probe::wdl(self, &it, stored[number]).ok());
         }
         results
     }

@@ -62,6 +62,8 @@ mod zeroed {
             Ok(Zeroed((0..len).map(|_| T::default()).collect()))
         }
 
+        pub fn use_huge_pages(&self) {}
+
         pub fn prefault(&self, _len: usize) {}
     }
 

@@ -76,10 +76,15 @@ impl File {
 
     /// Puts a segment into the block cache.
     pub fn cache(self: &Arc<Self>, key: SegmentKey, bytes: &[u8], stamp: Stamp) {
-        let Some(whole) = self.make_whole() else { return self.device.cache.insert(key, bytes, stamp) };
+        let Some(whole) = self.make_whole() else {
+            return self.device.cache.insert(key, bytes, stamp);
+        };
         if whole.insert(key.offset(), bytes, stamp) {
             let file = Arc::clone(self);
-            let _ = self.device.threads.run(move || file.whole().into_iter().for_each(Whole::move_to_huge_pages));
+            let _ = self
+                .device
+                .threads
+                .run(move || file.whole().into_iter().for_each(Whole::move_to_huge_pages));
         }
     }
 

@@ -82,7 +82,8 @@ mod tests {
         for _ in 0..200_000 {
             let mut text = random.choice(sound).unwrap().as_bytes().to_vec();
             for _ in 0..random.u8(1..4) {
-                let (at, new) = (random.usize(..text.len()), random.choice(b"0189/ -_~+wbWBKpx\xff"));
+                let (at, new) =
+                    (random.usize(..text.len()), random.choice(b"0189/ -_~+wbWBKpx\xff"));
                 text.splice(
                     at..at + random.usize(..2),
                     new.copied().filter(|_| random.u8(..4) > 0),

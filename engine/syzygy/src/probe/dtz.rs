@@ -176,7 +176,7 @@ fn longest_defence<P: TablePosition>(
     let stored = tables.winning_dtz_after(node.placement(), moves.iter().copied());
     // Of equally long defences the first counts, since they can differ in precision.
     let key = |plies: i32, number: usize| {
-        (plies as u32) << NUMBER_BITS | !number as u32 % (1 << NUMBER_BITS)
+        (plies as u32) << NUMBER_BITS | (!number as u32 % (1 << NUMBER_BITS))
     };
     let bound = |number| key(stored.get(number).map_or(i32::MAX, |dtz| dtz.plies), number);
     let (mut longest, mut dtz) = (key(0, 0), Dtz::zeroing(Wdl::Loss));
