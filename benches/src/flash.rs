@@ -91,7 +91,7 @@ pub async fn run(args: &Args) -> Result<()> {
             server.round(&requests).await?;
         }
         if args.memory.is_none() {
-            fio.extend(fio_micros(&largest.path)?);
+            fio.push(fio_micros(&largest.path));
         }
     }
 
@@ -102,11 +102,11 @@ pub async fn run(args: &Args) -> Result<()> {
         let flags = if flags.is_empty() { "the defaults" } else { flags };
         lines.push(format!("{micros:16.1}{reads:8.2}  {flags}"));
     }
-    lines.extend(conclusions(&servers, args.memory.is_some(), &fio)?);
+    lines.extend(conclusions(&servers, args.memory.is_some(), fio)?);
     output::print_lines(&lines)
 }
 
-fn conclusions(servers: &[Server], is_limited: bool, fio: &[f64]) -> Result<Vec<String>> {
+fn conclusions(servers: &[Server], is_limited: bool, fio: Vec<Result<f64>>) -> Result<Vec<String>> {
     let rounds = || 0..servers[0].rounds.len();
     let micros = |server: usize, round: usize| servers[server].rounds[round].0;
     let speed = |of, over| median(rounds().map(|round| micros(over, round) / micros(of, round)));
@@ -123,9 +123,9 @@ fn conclusions(servers: &[Server], is_limited: bool, fio: &[f64]) -> Result<Vec<
     Ok(vec![
         format!("the ring over pread: {:.2}", speed(1, 2)),
         format!("a read adds {:.1} µs", median(rounds().map(added))),
-        match fio {
-            [] => "fio is not installed, so that is not compared".to_owned(),
-            _ => {
+        match Result::<Vec<_>>::from_iter(fio) {
+            Err(error) => format!("that is not compared with fio: {error:#}"),
+            Ok(fio) => {
                 let ratio = median(rounds().map(|round| added(round) / fio[round]));
                 format!("over fio's {:.1} µs: {ratio:.2}", median(fio.iter().copied()))
             }
@@ -172,19 +172,19 @@ impl Server {
     }
 }
 
-/// The CPU time of one of fio's direct reads of 8 KiB through a ring, if fio is installed.
-fn fio_micros(file: &Path) -> Result<Option<f64>> {
+/// The CPU time of one of fio's direct reads of 8 KiB through a ring.
+fn fio_micros(file: &Path) -> Result<f64> {
     let job = "--name=floor --readonly --rw=randread --bs=8k --direct=1 --ioengine=io_uring \
                --iodepth=32 --time_based --runtime=1 --output-format=json";
     // fio parts a file's name at colons, so it gets a link to the open file.
     let mut fio = Command::new("fio");
     fio.args(job.split_whitespace()).arg("--filename=/dev/stdin").stdin(fs::File::open(file)?);
-    let Ok(output) = fio.output() else { return Ok(None) };
-    ensure!(output.status.success(), "fio has failed: {}", String::from_utf8_lossy(&output.stderr));
+    let output = fio.output().context("cannot run it")?;
+    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let report: serde_json::Value = serde_json::from_slice(&output.stdout)?;
     let field = |path| report["jobs"][0].pointer(path)?.as_f64();
     let micros = || Some((field("/usr_cpu")? + field("/sys_cpu")?) * 1e4 / field("/read/iops")?);
-    micros().context("fio's report lacks its CPU time").map(Some)
+    micros().context("its report lacks the CPU time")
 }
 
 /// A memory cgroup of either version, which is removed when this is dropped.

@@ -20,7 +20,8 @@ pub struct Config {
     /// What carries out the reads.
     pub io: Backend,
     /// Memory for table bytes and for all that is decoded from them. It is taken as it is needed.
-    /// The default is 256 MiB.
+    /// The default is 256 MiB. Lookups are quickest with about 1.4 times the size of all tables, since
+    /// each is then kept in one piece.
     pub block_cache_bytes: u64,
     /// Takes that memory in the background at start instead, as much of it as the tables can fill,
     /// up to 512 MiB. Then fewer requests wait for a page fault, which can take milliseconds in a virtual
@@ -62,7 +63,8 @@ pub struct Config {
     pub read_size_bytes: u32,
     /// When to read blocks that may prove needless, to save a round.
     pub speculate: Speculate,
-    /// Reads with `O_DIRECT`, past the kernel's page cache.
+    /// Reads with `O_DIRECT`, past the kernel's page cache. Without this, only a device that has proved
+    /// fast is read so, and only if the block cache has half of the machine's or the cgroup's memory.
     pub direct: bool,
     /// The priority of reads. Only with [`Config::direct`] is the kernel's I/O scheduler sure to
     /// see it.
@@ -221,7 +223,8 @@ words! {
     Speculate, "never, idle or always",
     /// Fewest reads, most rounds.
     Never = "never",
-    /// While the device has few reads in flight, or a remote one has a connection to spare.
+    /// While the device has few reads in flight, or a remote one has a connection to spare. A table on
+    /// flash gets no guesses.
     Idle = "idle",
     /// Fewest rounds, most reads.
     Always = "always",

@@ -34,3 +34,14 @@ fn single_requests_are_timed_beside_each_load() {
     let table = folder.succeed("in-memory fens --standard tables --beside-bulk 50ms");
     assert!(table.lines().count() == 7 && table.contains("500 batches"), "{table}");
 }
+
+#[test]
+fn the_cost_of_a_read_is_measured_beside_pread() {
+    let folder = Folder::new();
+    folder.write("fens", folder.succeed("all-names tables --pieces 4 --count 800"));
+    let table = folder.succeed("flash fens --standard tables --rounds 1 --block-cache 0");
+    let reads = |line: &str| line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() > 0.0;
+    assert_eq!(Vec::from_iter(table.lines().skip(1).take(3).map(reads)), [false, true, true]);
+    assert!(table.contains("the ring over pread: "), "{table}");
+    folder.fail("flash fens --standard tables --rounds 1 --block-cache 1GiB", "nothing is read");
+}

@@ -222,7 +222,7 @@ impl Fetcher<'_> {
         let bytes = &mut self.peek_buffer.reserve(SEGMENT_BYTES as usize)[..len];
         let found = open.peek(key, bytes, crc, &self.store.damage);
         if found {
-            open.file.cache(key, bytes, self.stamp);
+            open.cache(key, bytes, self.stamp);
             self.cost.peeks = self.cost.peeks.saturating_add(1);
             if let Some(miss) = self.miss {
                 miss.keep_peeked(key, bytes);

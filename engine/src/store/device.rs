@@ -243,3 +243,27 @@ fn limits(depth: usize, config: &Config) -> Limits {
         max_wait: config.max_wait,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use syzring_files::catalog::Catalog;
+
+    use super::*;
+
+    #[test]
+    fn only_a_fast_device_with_room_that_has_just_answered_is_ready() {
+        let store = Store::new(Config::default(), &Catalog::new(), false).unwrap();
+        let is_ready = |is_fast: bool, kernel_room, silence: Option<Duration>| {
+            let usual = Device::new(1, limits(8, &store.config), &store);
+            let device = Device { is_fast: is_fast.into(), kernel_room, ..usual };
+            let (mut state, then) = (device.state.lock(), now());
+            assert!(state.scheduler.begin_scrub(Duration::MAX, then));
+            state.answered = silence.map(|_| then);
+            device.is_ready(&state, then + silence.unwrap_or_default())
+        };
+        let brief = Some(FRESH_ANSWER / 2);
+        assert!(is_ready(true, 1, brief));
+        assert!(!is_ready(false, 1, brief) && !is_ready(true, 0, brief));
+        assert!(!is_ready(true, 1, Some(FRESH_ANSWER)) && !is_ready(true, 1, None));
+    }
+}

@@ -74,20 +74,6 @@ impl File {
         self.whole.get_or_init(|| self.whole_room.as_ref()?.take(self.listing.size()?)).as_ref()
     }
 
-    /// Puts a segment into the block cache.
-    pub fn cache(self: &Arc<Self>, key: SegmentKey, bytes: &[u8], stamp: Stamp) {
-        let Some(whole) = self.make_whole() else {
-            return self.device.cache.insert(key, bytes, stamp);
-        };
-        if whole.insert(key.offset(), bytes, stamp) {
-            let file = Arc::clone(self);
-            let _ = self
-                .device
-                .threads
-                .run(move || file.whole().into_iter().for_each(Whole::move_to_huge_pages));
-        }
-    }
-
     /// Fills `words` from word `at` of a segment. Returns whether the block cache has that.
     pub fn copy_cached(&self, key: SegmentKey, at: usize, words: &mut [u64], stamp: Stamp) -> bool {
         match self.whole() {
@@ -249,6 +235,21 @@ impl OpenFile {
         self.descriptor.as_ref().is_some_and(|open| open.peek(self.offset(key), bytes, is_silent))
             && self.check_version().is_ok_and(|check| check == VersionCheck::Unchanged)
             && self.accept(key, bytes, crc, log).is_some_and(|verdict| verdict.is_ok())
+    }
+
+    /// Puts a verified segment into the block cache.
+    pub fn cache(&self, key: SegmentKey, bytes: &[u8], stamp: Stamp) {
+        let File { device, .. } = &*self.file;
+        let Some(whole) = self.file.make_whole() else {
+            return device.cache.insert(key, bytes, stamp);
+        };
+        // Without a descriptor, as in a simulation, the device may have no threads.
+        if whole.insert(key.offset(), bytes, stamp) && self.descriptor.is_some() {
+            let file = Arc::clone(&self.file);
+            let _ = device
+                .threads
+                .run(move || file.whole().into_iter().for_each(Whole::move_to_huge_pages));
+        }
     }
 
     /// Verifies a segment that has just been read. If it is sound it is offered to the disk cache,

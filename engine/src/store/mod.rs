@@ -13,6 +13,8 @@
 //! - When it ends, it verifies the bytes, caches them, and delivers them to the [`Inbox`] of each request
 //!   that waits for them.
 //!
+//! If the block cache has room for all tables, it keeps each [`Whole`] instead.
+//!
 //! [`trust`] says what they are verified against, [`sealer`] makes that for large tables, and
 //! [`suspicion`] acts on signs of damage.
 

@@ -218,7 +218,7 @@ impl StartedRead {
         }
         let verdict = self.file.accept(key, bytes, crc, &device.damage)?;
         Some(verdict.map(|()| {
-            self.file.file.cache(key, bytes, stamp);
+            self.file.cache(key, bytes, stamp);
             bytes
         }))
     }

@@ -177,3 +177,47 @@ impl Drop for Whole {
         self.room.free_bytes.fetch_add(bytes, Relaxed);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn room(segments: u64) -> Arc<WholeRoom> {
+        let cache = Arc::new(SegmentCache::new(0).unwrap());
+        Arc::new(WholeRoom::new(Whole::size(segments * SEGMENT_BYTES), &cache))
+    }
+
+    #[test]
+    fn a_table_gives_its_room_back() {
+        let room = room(3);
+        let first = room.take(SEGMENT_BYTES + 16).unwrap();
+        first.insert(SEGMENT_BYTES, &[1; 16], Stamp(0));
+        assert!(room.take(SEGMENT_BYTES + 16).is_none() && room.take(16).is_some());
+        assert_eq!(room.cache.filled_bytes(), SEGMENT_BYTES);
+        drop(first);
+        assert_eq!(room.cache.filled_bytes(), 0);
+        assert!(room.take(3 * SEGMENT_BYTES).is_some());
+    }
+
+    #[test]
+    fn words_come_only_from_segments_that_have_arrived() {
+        let whole = room(2).take(2 * SEGMENT_BYTES).unwrap();
+        let across = || whole.words::<2>(SEGMENT_BYTES - 8).map(|words| words.map(|it| it as u8));
+        whole.insert(0, &[1; SEGMENT_BYTES as usize], Stamp(0));
+        assert_eq!(across(), None);
+        whole.insert(SEGMENT_BYTES, &[2; SEGMENT_BYTES as usize], Stamp(0));
+        assert_eq!((across(), whole.words::<2>(2 * SEGMENT_BYTES - 8)), (Some([1, 2]), None));
+    }
+
+    #[test]
+    fn a_segment_that_was_read_ahead_counts_as_used_once() {
+        let room = room(1);
+        let whole = room.take(16).unwrap();
+        whole.insert(0, &[1; 16], Stamp::READ_AHEAD);
+        for (stamp, used) in [(Stamp::LOOK_AHEAD, 0), (Stamp(0), 1), (Stamp(1), 1)] {
+            assert!(whole.copy(0, &mut [0], stamp));
+            assert_eq!(room.cache.read_ahead(), (1, used));
+            assert_eq!(whole.words::<1>(0).is_some(), used == 1);
+        }
+    }
+}

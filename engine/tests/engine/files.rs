@@ -9,7 +9,10 @@ use std::{
 };
 
 use fastrand::Rng;
-use syzring_engine::{Backend, Catalog, Config, LocalEngine, ProbeError, Statistics, Tablebase};
+use syzring_engine::{
+    Backend, Catalog, Config, LocalEngine, ProbeError, Statistics, Tablebase,
+    shakmaty::{Chess, variant::VariantPosition},
+};
 use tempfile::TempDir;
 
 use crate::{
@@ -269,4 +272,38 @@ fn a_bad_table_fails_only_what_needs_it() {
         }
         fs::copy(MADE_UP.folder().join(VICTIM), folder.path().join(VICTIM)).unwrap();
     }
+}
+
+/// With a block cache that keeps the tables whole, and with one that is a little too small for that.
+fn check_results_together(tables: &'static Tables) {
+    let sizes = tables.catalog.tables().map(|(_, files)| files.table.bytes);
+    for cache_bytes in [256 << 20, sizes.sum()] {
+        let config = config(|config| config.block_cache_bytes = cache_bytes);
+        let tablebase = Tablebase::new(tables.catalog.clone(), config).unwrap();
+        let start = VariantPosition::Chess(Chess::new());
+        let positions = tables.cases.iter().map(|case| &case.question.position).chain([&start]);
+        let positions = Vec::from_iter(positions);
+        with_engine(&tablebase, async |engine| {
+            assert!(engine.request().cached_wdl_all(&positions).iter().all(Option::is_none));
+            assert_eq!(reads(&tablebase.statistics()), 0);
+            let mut singly = Vec::new();
+            for position in &positions {
+                singly.push(engine.request().wdl(position).await.ok());
+            }
+            let together = engine.request().cached_wdl_all(&positions);
+            assert!(together.iter().zip(&singly).all(|(it, single)| it.is_none() || it == single));
+            assert!(together.iter().flatten().count() > positions.len() / 2, "{together:?}");
+        });
+    }
+}
+
+#[test]
+fn results_that_are_found_together_are_those_of_single_questions() {
+    check_results_together(&MADE_UP);
+}
+
+#[test]
+#[ignore = "needs official tables"]
+fn official_results_that_are_found_together_are_those_of_single_questions() {
+    check_results_together(&OFFICIAL);
 }

@@ -7,15 +7,19 @@ use std::{
     time::{Duration, Instant},
 };
 
+use fastrand::Rng;
 use futures_util::FutureExt;
-use syzring_engine::{Backend, Config, ProbeError, Prober, Scope, SetupError, Wait, Wdl};
+use syzring_engine::{
+    Backend, Config, ProbeError, Prober, Scope, SetupError, Wait, Wdl, fen,
+    shakmaty::{Board, Chess, Color, Square},
+};
 
 use crate::{
     child::in_child,
     disk::Disk,
     handle::{on_files, on_stalled_disk, wait_until},
     questions::{Case, Kind, chess},
-    tables::{MADE_UP, Tables, VARIANTS, config},
+    tables::{MADE_UP, Tables, VARIANTS, config, material},
 };
 
 const QUEEN: &str = "7k/8/8/8/8/8/1Q6/K7 b - - 0 1";
@@ -216,4 +220,24 @@ fn a_stuck_disk_refuses_no_waiting_thread() {
         disk.stall(false);
         assert!(matches!(late, Err(ProbeError::TimedOut)), "{late:?}");
     });
+}
+
+#[test]
+fn a_bare_board_has_the_result_of_its_position_or_is_illegal() {
+    let (prober, mut random) = (on_files(Backend::Pread).prober(), Rng::with_seed(1));
+    let mut legal = 0;
+    for name in ["KRPvKR", "KRRvKR", "KPvK", "KKvKR", "RvKR"].iter().cycle().take(2000) {
+        let mut squares = Square::ALL;
+        random.shuffle(&mut squares);
+        let board: Board = squares.into_iter().zip(material(name).pieces()).collect();
+        let turn = Color::from_white(random.bool());
+        let found = prober.wdl_of_board(board.clone(), turn, Wait::Forever).unwrap();
+        let position = fen::position::<Chess>(format!("{board} {}", turn.char())).ok();
+        assert_eq!(found, position.map(|it| prober.wdl(&it, Wait::Forever).unwrap()), "{board}");
+        legal += usize::from(found.is_some());
+    }
+    assert!((500..1200).contains(&legal), "{legal}");
+    let crowd = "k7/8/8/8/8/1NNNNNNN/1NNNNNNN/KNNNNNNN".parse().unwrap();
+    let found = prober.wdl_of_board(crowd, Color::White, Wait::Forever);
+    assert!(matches!(found, Err(ProbeError::TooManyPieces)));
 }

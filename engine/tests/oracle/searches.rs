@@ -211,5 +211,5 @@ fn the_shortcuts_save_as_many_lookups_as_pinned() {
             lookups
         })
     };
-    assert_eq!((lookups(&all), lookups(&made_incomplete(&all))), (2897, 3620));
+    assert_eq!((lookups(&all), lookups(&made_incomplete(&all))), (2891, 3620));
 }
