@@ -20,7 +20,7 @@ pub struct Config {
     /// What carries out the reads.
     pub io: Backend,
     /// Memory for table bytes and for all that is decoded from them. It is taken as it is needed.
-    /// The default is 256 MiB. Lookups are quickest with about 1.4 times the size of all tables, since
+    /// The default is 256 MiB. Lookups are quickest with 1.5 times the size of all tables, since
     /// each is then kept in one piece.
     pub block_cache_bytes: u64,
     /// Takes that memory in the background at start instead, as much of it as the tables can fill,

@@ -3,7 +3,7 @@
 //! An engine's search depends on the order of moves, on their ranks and on which move is suggested.
 //! All of those are as in Fathom, so that an engine plays the same game on either library.
 
-use std::{ffi::c_uint, iter, mem::MaybeUninit};
+use std::{cmp::Reverse, ffi::c_uint, iter, mem::MaybeUninit};
 
 use syzring_engine::{
     MoveReport, Report, Wdl,
@@ -83,14 +83,9 @@ fn sorted<K: Ord>(report: &Report, order: fn(Move) -> K) -> Option<Vec<&MoveRepo
 /// By piece from the king down, by origin, and by target. A pawn's capture en passant comes before
 /// its other moves.
 pub fn fathoms_order(mv: Move) -> impl Ord {
-    // Queen, knight, rook, bishop.
-    let promotion = [0, 0, 2, 3, 1][promotion_code(mv) as usize];
-    let (piece, from) = (Role::King as u32 - mv.role() as u32, squares(mv) >> 6);
-    piece << 15
-        | from << 9
-        | u32::from(!mv.is_en_passant()) << 8
-        | u32::from(mv.to()) << 2
-        | promotion
+    let promotions = [Role::Queen, Role::Knight, Role::Rook, Role::Bishop].map(Some);
+    let promotion = promotions.iter().position(|&role| role == mv.promotion());
+    (Reverse(mv.role()), mv.from(), !mv.is_en_passant(), mv.to(), promotion)
 }
 
 /// A `TbMove`.

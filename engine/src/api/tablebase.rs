@@ -101,7 +101,7 @@ impl Tablebase {
         config: Config,
         storage: Option<MakeDriver>,
     ) -> Result<Tablebase, SetupError> {
-        let store = Arc::new(Store::new(config, catalog, storage.is_none())?);
+        let store = Arc::new(Store::new(config, storage.is_none())?);
         store.load(catalog);
         if store.config.prefault {
             let store = Arc::clone(&store);

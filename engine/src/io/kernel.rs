@@ -7,7 +7,7 @@ use std::{
 };
 
 use rustix::{
-    fs::{SeekFrom, fstatfs, seek},
+    fs::{SeekFrom, fstatfs, ioctl_getflags, seek},
     io::Errno,
     process::{
         DumpableBehavior, Pid, RawPid, Resource, WaitOptions, getrlimit, set_dumpable_behavior,
@@ -22,6 +22,7 @@ use crate::config::IoPriority;
 const SYS_CACHESTAT: libc::c_long = 451;
 
 const EXT4_MAGIC: u32 = 0xef53;
+const FS_EXTENT_FL: u32 = 0x8_0000;
 const XFS_MAGIC: u32 = 0x5846_5342;
 
 /// Turns the return value of a libc call into a result.
@@ -86,9 +87,13 @@ pub fn cached_pages(file: &File, offset: u64, len: u64) -> io::Result<u64> {
 /// whether a read can then be started without fetching any such map.
 pub fn load_extents(file: &File) -> bool {
     const EXT4_IOC_PRECACHE_EXTENTS: libc::Ioctl = libc::_IO(b'f' as u32, 18);
+    // A file from ext2 or ext3 has indirect blocks instead, which cannot be held.
+    let has_extents = || ioctl_getflags(file).is_ok_and(|it| it.bits() & FS_EXTENT_FL != 0);
     match fstatfs(file).map(|it| it.f_type as u32) {
         // SAFETY: on this file system the call takes no argument, and touches none of our memory.
-        Ok(EXT4_MAGIC) => unsafe { libc::ioctl(file.as_raw_fd(), EXT4_IOC_PRECACHE_EXTENTS) == 0 },
+        Ok(EXT4_MAGIC) if has_extents() => unsafe {
+            libc::ioctl(file.as_raw_fd(), EXT4_IOC_PRECACHE_EXTENTS) == 0
+        },
         // XFS keeps a file's whole map once it has had to look into it, as it must to find a hole.
         Ok(XFS_MAGIC) => seek(file, SeekFrom::Hole(0)).is_ok(),
         _ => false,

@@ -56,7 +56,7 @@ unsafe trait RingRead: Sized + 'static {
     /// The descriptor to read from, the offset in its file, and the buffer to fill.
     fn target(&mut self) -> (RawFd, u64, &mut [u8]);
 
-    /// Whether the kernel can start it on the submitting thread without blocking that.
+    /// Whether all signs are that the kernel can start it on the submitting thread without blocking.
     fn starts_at_once(&self) -> bool {
         false
     }

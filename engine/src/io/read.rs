@@ -32,7 +32,7 @@ pub trait ReadOwner: Sized + Send + 'static {
     /// The threads on which a read of this file may block.
     fn threads(&self) -> &Threads;
 
-    /// Whether the device is sure to take the read without a wait.
+    /// Whether the device has just shown that it takes reads without a wait.
     fn is_device_ready(&self) -> bool;
 
     /// Takes the filled buffer or the error, and adds to `next` the reads that can start now.

@@ -6,8 +6,8 @@
 //! A read is marked `IOSQE_ASYNC`, which sends it straight to one of the kernel's worker threads.
 //! Without that flag the kernel starts the read on our thread, and even that can wait for a disk:
 //! ext4 may have to fetch the block that maps the file's offsets to the disk, and the disk's queue may
-//! be full. The flag is left out where [both are ruled out](RingRead::starts_at_once), since the other
-//! thread costs more than a read from flash.
+//! be full. But that other thread costs more than a read from flash. So the flag is left out where the
+//! map is in memory and the disk [has just shown room](RingRead::starts_at_once).
 //!
 //! The ring owns a read, and so its buffer, from submission to completion, whatever becomes of the
 //! requests that wanted it. Dropping a request therefore cannot free memory that the kernel is

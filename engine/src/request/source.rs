@@ -185,6 +185,7 @@ impl<'a, 'b> TableSource<'a, 'b> {
         if end > self.table.file.end() {
             return Err(self.corrupt(offset, "a longer file"));
         }
+        // The last block lies in the prefix file only if that is the whole table.
         self.fetcher.is_on_flash = self.file_for(self.table.file.end()).device.is_fast();
         let file = self.file_for(end);
         let mut result = self.fetcher.gather(file, offset, words, reason);

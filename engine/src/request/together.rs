@@ -44,11 +44,10 @@ impl<'a> Attempt<'a> {
         for group in planned.chunks(GROUP) {
             self.decode_group(group, &mut stored);
         }
-        let is_undecoded = |&number: &usize| stored[number].is_none();
-        let decoded = planned.iter().map(|it| it.number).filter(|it| !is_undecoded(it));
+        let decoded = planned.iter().map(|it| it.number).filter(|&it| stored[it].is_some());
         // A copy from the page cache is never wasted if the block cache evicts nothing.
         let may_copy = self.fetcher.store.keeps_tables_whole();
-        let others = (0..positions.len()).filter(|it| may_copy && is_undecoded(it));
+        let others = (0..positions.len()).filter(|&it| may_copy && stored[it].is_none());
         let mut results = vec![None; positions.len()];
         for number in decoded.chain(others) {
             results[number] =

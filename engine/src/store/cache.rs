@@ -46,7 +46,7 @@ use super::{
 
 /// The number of frames in a set. With 13, a [`Set`] fills exactly two of the processor's cache
 /// lines.
-const WAYS: usize = 13;
+pub const WAYS: usize = 13;
 /// If fewer of a set's segments than this have no points, an eviction takes a point from all.
 const PROBATION_WAYS: usize = 3;
 /// 2^64 divided by the golden ratio. Multiplying by it spreads consecutive keys evenly.
@@ -162,6 +162,8 @@ pub struct SegmentCache {
     frames: Zeroed<Frame>,
     /// One for each set. Its mutex is also the lock that every writer to the set holds.
     evictions: Box<[Mutex<Eviction>]>,
+    /// How many of each set's ways may be used. The memory of the others is lent to whole tables.
+    ways: AtomicU64,
     /// How many frames hold a segment.
     pub(super) filled: AtomicU64,
     /// How many segments have come with [`Stamp::READ_AHEAD`], and how many of them were used.
@@ -181,10 +183,21 @@ impl SegmentCache {
             sets: tags,
             frames,
             evictions: (0..sets).map(|_| Mutex::default()).collect(),
+            ways: AtomicU64::new(WAYS as u64),
             filled: AtomicU64::new(0),
             read_ahead: AtomicU64::new(0),
             used_ahead: AtomicU64::new(0),
         })
+    }
+
+    /// The memory of one way of all sets.
+    pub fn way_bytes(&self) -> u64 {
+        (self.sets.len() * size_of::<Frame>()) as u64
+    }
+
+    /// Leaves all but this many ways of each set untouched. Once it holds anything, they can only grow.
+    pub fn use_ways(&self, ways: usize) {
+        self.ways.store(ways.min(WAYS) as u64, Relaxed);
     }
 
     /// Has the kernel provide, in advance, the memory that this many bytes of tables would fill.
@@ -276,12 +289,6 @@ impl SegmentCache {
         copied.is_some()
     }
 
-    /// Whether a segment is cached. This counts as a use of it.
-    #[cfg(test)]
-    pub fn contains(&self, key: SegmentKey, stamp: Stamp) -> bool {
-        self.read(key, stamp, |_| ()).is_some()
-    }
-
     /// Has the processor fetch some lines of a segment, and if asked the `marks` of a block there.
     /// This does not count as a use, and a race with a writer only fetches the wrong bytes.
     #[inline]
@@ -341,7 +348,8 @@ impl SegmentCache {
         }
         let has_returned = eviction.recent.contains(&Tag::new(key, stamp, 0).digest());
         let points = u64::from(has_returned && stamp.is_of_a_request());
-        let Some(way) = set.victim(&mut eviction.last_way, stamp) else { return };
+        let ways = self.ways.load(Relaxed) as usize;
+        let Some(way) = set.victim(ways, &mut eviction.last_way, stamp) else { return };
         let frame = self.frame(number, way);
 
         let version = set.version.load(Relaxed);
@@ -426,12 +434,12 @@ impl Set {
     /// Chooses the frame for a new segment: an empty one if there is one, or else the one with the
     /// fewest points. Among equals it takes the first after `last_way`, so that they take turns.
     /// Look-ahead gets none if all have points.
-    fn victim(&self, last_way: &mut u8, stamp: Stamp) -> Option<usize> {
-        if let Some(empty) = (0..WAYS).find(|&way| self.tag(way).0 == 0) {
+    fn victim(&self, ways: usize, last_way: &mut u8, stamp: Stamp) -> Option<usize> {
+        if let Some(empty) = (0..ways).find(|&way| self.tag(way).0 == 0) {
             return Some(empty);
         }
         let has_no_points = |way: usize| self.tag(way).points() == 0;
-        let on_probation = (0..WAYS).filter(|&way| has_no_points(way)).count();
+        let on_probation = (0..ways).filter(|&way| has_no_points(way)).count();
         if on_probation == 0 && !stamp.is_of_a_request() {
             return None;
         }
@@ -441,7 +449,7 @@ impl Set {
                 let _ = tag.fetch_update(Relaxed, Relaxed, take_point);
             }
         }
-        let in_turn = (1..=WAYS).map(|step| (usize::from(*last_way) + step) % WAYS);
+        let in_turn = (1..=ways).map(|step| (usize::from(*last_way) + step) % ways);
         let way = in_turn.min_by_key(|&way| self.tag(way).points())?;
         *last_way = way as u8;
         Some(way)

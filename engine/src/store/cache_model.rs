@@ -119,7 +119,7 @@ fn while_replacing(reader: fn(&SegmentCache) -> bool) {
         thread::spawn(move || insert(&written, NEW)).join().unwrap();
         cache.keep_marks(SegmentKey(NEW), 0, &[1]);
         seen[usize::from(reader.join().unwrap())].store(true, Relaxed);
-        assert!(!cache.contains(SegmentKey(OLD), Stamp(0)));
+        assert!(!cache.copy(SegmentKey(OLD), 0, &mut [], Stamp(0)));
         assert!(check_word(&cache, NEW));
     });
     assert!(outcomes.iter().all(|seen| seen.load(Relaxed)), "{outcomes:?}");

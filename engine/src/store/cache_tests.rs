@@ -25,7 +25,7 @@ fn insert(cache: &SegmentCache, segment: u64) {
 /// Which of these segments are cached. Asking with the stamp that inserted them gives no point to
 /// those that have none.
 fn cached(cache: &SegmentCache, segments: Range<u64>) -> Vec<u64> {
-    segments.filter(|&segment| cache.contains(key(segment), Stamp(0))).collect()
+    segments.filter(|&segment| cache.copy(key(segment), 0, &mut [], Stamp(0))).collect()
 }
 
 /// Looks for a segment without giving it a point.
@@ -121,7 +121,7 @@ fn only_another_request_earns_a_segment_a_point() {
     let cache = one_set();
     for (segment, inserted_by, used_by) in [(1, 77, 77), (2, 77, 78), (3, 0, 128)] {
         cache.insert(key(segment), &[], Stamp(inserted_by));
-        assert!(cache.contains(key(segment), Stamp(used_by)));
+        assert!(cache.copy(key(segment), 0, &mut [], Stamp(used_by)));
     }
     (100..200).for_each(|segment| insert(&cache, segment));
     assert_eq!(cached(&cache, 0..10), [2, 3]);
@@ -133,7 +133,7 @@ fn points_are_taken_away_only_when_fewer_than_three_segments_have_none() {
         let cache = one_set();
         for segment in 0..with_points {
             insert(&cache, segment);
-            assert!(cache.contains(key(segment), Stamp(1)));
+            assert!(cache.copy(key(segment), 0, &mut [], Stamp(1)));
         }
         (100..200).for_each(|segment| insert(&cache, segment));
         assert_eq!(cached(&cache, 0..WAYS).len() as u64, survivors);
@@ -145,7 +145,7 @@ fn a_segment_outlasts_as_many_shortages_as_it_has_points() {
     for (uses, points) in [(1, 1), (2, 2), (3, 3), (9, 3)] {
         let cache = one_set();
         insert(&cache, 0);
-        (1..=uses).for_each(|request| assert!(cache.contains(key(0), Stamp(request))));
+        (1..=uses).for_each(|request| assert!(cache.copy(key(0), 0, &mut [], Stamp(request))));
         let mut shortages = 0;
         while holds(&cache, 0) {
             shortages += 1;
@@ -155,7 +155,7 @@ fn a_segment_outlasts_as_many_shortages_as_it_has_points() {
             let first = 1000 * shortages;
             for segment in first..first + WAYS - 1 {
                 insert(&cache, segment);
-                assert!(cache.contains(key(segment), Stamp(1)));
+                assert!(cache.copy(key(segment), 0, &mut [], Stamp(1)));
             }
             (first + 100..first + 200).for_each(|segment| insert(&cache, segment));
         }
@@ -178,13 +178,13 @@ fn a_scan_leaves_the_working_set_alone() {
     let cache = SegmentCache::new(4 << 20).unwrap();
     for segment in 0..200 {
         insert(&cache, segment);
-        assert!(cache.contains(key(segment), Stamp(1)));
+        assert!(cache.copy(key(segment), 0, &mut [], Stamp(1)));
     }
     for segment in 1_000..11_000 {
         insert(&cache, segment);
-        assert!(cache.contains(key(segment), Stamp(0)));
+        assert!(cache.copy(key(segment), 0, &mut [], Stamp(0)));
     }
-    assert!((0..200).all(|segment| cache.contains(key(segment), Stamp(2))));
+    assert!((0..200).all(|segment| cache.copy(key(segment), 0, &mut [], Stamp(2))));
     assert!(cache.filled_bytes() <= 4 << 20);
 }
 
@@ -194,12 +194,12 @@ fn a_new_working_set_replaces_an_old_one() {
     for working_set in [0..300, 1_000..1_300] {
         for pass in 1..20 {
             for segment in working_set.clone() {
-                if !cache.contains(key(segment), Stamp(pass)) {
+                if !cache.copy(key(segment), 0, &mut [], Stamp(pass)) {
                     insert(&cache, segment);
                 }
             }
         }
-        assert!(working_set.into_iter().all(|s| cache.contains(key(s), Stamp(0))));
+        assert!(working_set.into_iter().all(|s| cache.copy(key(s), 0, &mut [], Stamp(0))));
     }
 }
 
@@ -234,12 +234,12 @@ fn look_ahead_leaves_the_working_set_alone_however_full_the_set() {
         let cache = one_set();
         for segment in 0..with_points {
             insert(&cache, segment);
-            assert!(cache.contains(key(segment), Stamp(1)));
+            assert!(cache.copy(key(segment), 0, &mut [], Stamp(1)));
         }
         // Each comes back soon after its eviction, and is used, which would earn a request points.
         for segment in (100..110).cycle().take(1000) {
             cache.insert(key(segment), &[], Stamp::READ_AHEAD);
-            cache.contains(key(segment), Stamp::LOOK_AHEAD);
+            cache.copy(key(segment), 0, &mut [], Stamp::LOOK_AHEAD);
         }
         assert_eq!(cached(&cache, 0..WAYS), Vec::from_iter(0..with_points));
         let ahead = (100..110).filter(|&segment| holds(&cache, segment));
@@ -254,7 +254,7 @@ fn a_segment_that_was_read_ahead_is_as_if_its_first_user_had_read_it() {
         [&[], &[Stamp::LOOK_AHEAD], &[Stamp(7), Stamp(7)], &[Stamp(7), Stamp(8)]];
     for (segment, users) in (0..).zip(users) {
         cache.insert(key(segment), &[], Stamp::READ_AHEAD);
-        assert!(users.iter().all(|&user| cache.contains(key(segment), user)));
+        assert!(users.iter().all(|&user| cache.copy(key(segment), 0, &mut [], user)));
     }
     (100..200).for_each(|segment| insert(&cache, segment));
     assert_eq!(cached(&cache, 0..4), [3]);
@@ -267,10 +267,10 @@ fn what_was_read_ahead_is_counted_and_so_is_its_first_use() {
     {
         cache.insert(key(segment), &[], stamp);
     }
-    assert!(cache.contains(key(1), Stamp::LOOK_AHEAD));
+    assert!(cache.copy(key(1), 0, &mut [], Stamp::LOOK_AHEAD));
     assert_eq!(cache.read_ahead(), (2, 0));
     for (segment, request) in [(2, 7), (2, 8), (3, 7)] {
-        assert!(cache.contains(key(segment), Stamp(request)));
+        assert!(cache.copy(key(segment), 0, &mut [], Stamp(request)));
     }
     assert_eq!(cache.read_ahead(), (2, 1));
 }

@@ -6,13 +6,18 @@
 
 use std::{
     iter,
-    sync::{Arc, OnceLock, atomic::Ordering::Relaxed},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicU8, Ordering::Relaxed},
+    },
     time::{Duration, Instant},
 };
 
 use syzring_files::{
     buffer::Buffer,
-    catalog::{DiskGroup, HostStatus, Listing, MAX_REMOTE_READ_BYTES},
+    catalog::{
+        DiskGroup, HostStatus, Listing, MAX_REMOTE_READ_BYTES, SLOW_READ, disks::device_number,
+    },
     sync::Mutex,
 };
 use syzring_syzygy::{ProbeError, table::SEGMENT_BYTES};
@@ -41,6 +46,9 @@ const REMOTE_GAP_SEGMENTS: usize = 2;
 /// A busy worker may take this long to get round to its ring.
 const FRESH_ANSWER: Duration = Duration::from_millis(10);
 
+/// So many more slow reads than the quick ones make up for, and a device no longer counts as fast.
+const MUCH_DOUBT: u8 = 64;
+
 pub type Scheduler = schedule::Scheduler<OpenFile, Arc<Inbox>>;
 
 /// What holds tables or their companion files, with its own queue and its own limit on reads in
@@ -55,6 +63,8 @@ pub struct Device {
     /// Its largest file, on which its speed is tried out.
     sample: Option<Listing>,
     is_fast: OnceLock<bool>,
+    /// This rises while nearly all of its reads are slow.
+    doubt: AtomicU8,
     /// How many reads the kernel's queue holds, with as much again to spare for others.
     kernel_room: usize,
     /// Opens and examines the device's files. With the `pread` and `mmap` back ends, it also reads
@@ -78,8 +88,8 @@ pub struct Device {
 pub struct State {
     pub scheduler: Scheduler,
     pub statistics: DeviceStatistics,
-    /// When it last ended a read.
-    pub(super) answered: Option<Instant>,
+    /// When it last ended a read so quickly that its queue cannot have been full.
+    answered: Option<Instant>,
 }
 
 impl Device {
@@ -122,6 +132,7 @@ impl Device {
             sample: None,
             kernel_room: 0,
             is_fast: OnceLock::new(),
+            doubt: 0.into(),
             threads: Threads::new(depth + OPENING_THREADS, config.io_priority),
             closer: Threads::new(1, config.io_priority),
             watchdog: Watchdog::new(),
@@ -134,15 +145,36 @@ impl Device {
         }
     }
 
-    /// Whether it has proved to be as fast as flash.
+    /// Whether it has proved to be as fast as flash, and its reads have not said otherwise since.
     #[inline]
     pub fn is_fast(&self) -> bool {
-        self.is_fast.get() == Some(&true)
+        self.is_fast.get() == Some(&true) && self.doubt.load(Relaxed) < MUCH_DOUBT
     }
 
-    /// The same, after making the trial if that is still to be made. This blocks.
+    /// Whether it has passed the trial of its speed. If that is still to be made, this blocks.
     pub(super) fn try_speed(&self) -> bool {
-        *self.is_fast.get_or_init(|| self.sample.as_ref().is_some_and(Listing::is_on_fast_disk))
+        *self.is_fast.get_or_init(|| {
+            let is_fast = self.sample.as_ref().is_some_and(Listing::is_on_fast_disk);
+            let speed = if is_fast { "as fast as" } else { "slower than" };
+            tracing::info!("device {} is {speed} flash", device_number(self.number));
+            is_fast
+        })
+    }
+
+    /// Notes that a read has succeeded after this `time` in flight.
+    pub(super) fn note_answer(&self, state: &mut State, time: Duration, now: Instant) {
+        let doubt = self.doubt.load(Relaxed);
+        let new = if time < SLOW_READ {
+            doubt.saturating_sub(4)
+        } else {
+            (doubt + 1).min(2 * MUCH_DOUBT)
+        };
+        if new != doubt {
+            self.doubt.store(new, Relaxed);
+        }
+        if time < SLOW_READ / 2 {
+            state.answered = Some(now);
+        }
     }
 
     pub fn statistics(&self) -> DeviceStatistics {
@@ -191,7 +223,7 @@ impl Device {
     }
 
     /// Whether a worker may start reads in the kernel by itself. That blocks it if the kernel's queue is
-    /// full or frozen, so the device must be fast, have room, and have just shown that it works.
+    /// full or frozen, so the device must be fast, have room, and have just answered quickly.
     fn is_ready(&self, State { scheduler, answered, .. }: &State, now: Instant) -> bool {
         self.is_fast()
             && scheduler.in_flight() <= self.kernel_room
@@ -246,13 +278,27 @@ fn limits(depth: usize, config: &Config) -> Limits {
 
 #[cfg(test)]
 mod tests {
-    use syzring_files::catalog::Catalog;
-
     use super::*;
 
     #[test]
+    fn a_device_counts_as_fast_unless_nearly_all_its_reads_are_slow() {
+        let store = Store::new(Config::default(), false).unwrap();
+        let device =
+            Device { is_fast: true.into(), ..Device::new(1, limits(8, &store.config), &store) };
+        let is_fast_after = |millis: &[u64]| {
+            for &time in millis.iter().cycle().take(300) {
+                device.note_answer(&mut device.state.lock(), Duration::from_millis(time), now());
+            }
+            device.is_fast()
+        };
+        assert!(!is_fast_after(&[1, 9, 9, 9, 9, 9, 9, 9, 9, 9]));
+        assert!(device.state.lock().answered.is_none());
+        assert!(is_fast_after(&[0, 9, 9]) && device.state.lock().answered.is_some());
+    }
+
+    #[test]
     fn only_a_fast_device_with_room_that_has_just_answered_is_ready() {
-        let store = Store::new(Config::default(), &Catalog::new(), false).unwrap();
+        let store = Store::new(Config::default(), false).unwrap();
         let is_ready = |is_fast: bool, kernel_room, silence: Option<Duration>| {
             let usual = Device::new(1, limits(8, &store.config), &store);
             let device = Device { is_fast: is_fast.into(), kernel_room, ..usual };

@@ -68,7 +68,7 @@ mod tests {
             let id = ids.take(&cache);
             let key = SegmentKey::new(id, 0);
             assert!(id.0 as usize <= CLEARED_TOGETHER + 1, "{id:?}");
-            assert!(!cache.contains(key, Stamp(0)), "in round {round}");
+            assert!(!cache.copy(key, 0, &mut [], Stamp(0)), "in round {round}");
             cache.insert(key, &[2; 8], Stamp(0));
             ids.retire(id);
         }

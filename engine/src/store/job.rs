@@ -57,9 +57,8 @@ impl Store {
         Ok(Some(Job { table: Arc::clone(table), sealing, version, old_seal }))
     }
 
-    /// How much a pass may hold, if the block cache leaves too little memory for whole chunks.
     pub(super) fn pass_bytes(&self) -> Option<usize> {
-        self.opener.as_ref().filter(|it| it.has_most_memory).map(|_| 1 << 20)
+        self.opener.as_ref()?.pass_bytes
     }
 
     fn can_hold(&self, bytes: u64) -> bool {

@@ -122,10 +122,6 @@ const MAX_PREFAULT_BYTES: u64 = 512 << 20;
 /// One part in this many of the block cache's memory goes to decoded Huffman codes.
 const CODES_SHARE: u64 = 8;
 
-/// Beside whole tables, one part in this many of the segments' memory stays with the sets, for
-/// checksum files and for the tables that a reload adds.
-const SETS_SHARE: u64 = 8;
-
 /// A read of some segments, which the store has admitted and a back end is to carry out.
 pub type Read = io::Read<StartedRead>;
 
@@ -141,8 +137,7 @@ pub fn now() -> Instant {
 pub struct Store {
     pub config: Config,
     pub cache: Arc<SegmentCache>,
-    /// This is set if the first tables all fit into the block cache.
-    whole_room: Option<Arc<WholeRoom>>,
+    whole_room: Arc<WholeRoom>,
     pub codes: SharedCodes,
     pub damage: Arc<DamageLog>,
     /// This is `None` if the tables come from a [`Storage`](crate::Storage), which needs no files
@@ -172,26 +167,20 @@ pub struct Store {
 }
 
 impl Store {
-    /// Makes a store for a catalog, which it has yet to load. `opens_files` is false if a
-    /// [`Storage`](crate::Storage) will do the reading.
-    pub fn new(config: Config, catalog: &Catalog, opens_files: bool) -> Result<Store, SetupError> {
+    /// Makes a store without tables. `opens_files` is false if a [`Storage`](crate::Storage) will
+    /// do the reading.
+    pub fn new(config: Config, opens_files: bool) -> Result<Store, SetupError> {
         // Its first call takes a static lock, which a forked child must not find held by our threads.
         seal::crc(&[]);
         let code_bytes = config.block_cache_bytes / CODES_SHARE;
-        let segment_bytes = config.block_cache_bytes - code_bytes;
-        let sizes = catalog.tables().map(|(_, files)| {
-            files.table.size().filter(|_| files.prefix.is_none()).unwrap_or(u64::MAX)
-        });
-        let whole_bytes = Some(sizes.map(Whole::size).fold(0, u64::saturating_add))
-            .filter(|&bytes| bytes <= segment_bytes - segment_bytes / SETS_SHARE);
-        let cache = SegmentCache::new(segment_bytes - whole_bytes.unwrap_or(0))
+        let cache = SegmentCache::new(config.block_cache_bytes - code_bytes)
             .map(Arc::new)
             .map_err(SetupError::trying("reserve memory for the block cache"))?;
         let opener = opens_files.then(|| Arc::new(Opener::new(&config)));
         let mut store = Store {
             seal_folder: config.seal_folder.clone().map(SealFolder),
             config,
-            whole_room: whole_bytes.map(|bytes| Arc::new(WholeRoom::new(bytes, &cache))),
+            whole_room: Arc::new(WholeRoom::new(&cache)),
             cache,
             codes: SharedCodes::new(code_bytes),
             damage: Arc::default(),
@@ -222,6 +211,7 @@ impl Store {
     /// Makes the catalog's tables the ones that new questions use.
     pub fn load(self: &Arc<Self>, catalog: &Catalog) {
         let alone = self.loading.lock();
+        self.whole_room.close_unless_fit_for(catalog);
         self.add_devices(catalog.tables().flat_map(|(_, it)| Vec::from_iter(it.all().cloned())));
         self.switch_to(Tables::new(catalog, &self.tables.get(), self));
         drop(alone);
@@ -327,15 +317,15 @@ impl Store {
             trust,
             epoch,
             slot: Default::default(),
-            whole_room: self.whole_room.clone().filter(|_| is_only_source),
+            whole_room: is_only_source.then(|| Arc::clone(&self.whole_room)),
             whole: Default::default(),
             ids: Arc::clone(&self.file_ids),
         })
     }
 
-    /// Whether the block cache had room for all of the first tables.
+    /// Whether the block cache has room for all tables.
     pub fn keeps_tables_whole(&self) -> bool {
-        self.whole_room.is_some()
+        self.whole_room.is_open()
     }
 
     /// Has the kernel provide, in advance, the memory that the tables would fill. This blocks.
@@ -347,8 +337,8 @@ impl Store {
             return self.cache.prefault(bytes.min(left_bytes));
         }
         for file in files() {
-            if let Some((whole, left)) = file.make_whole().zip(left_bytes.checked_sub(file.end())) {
-                whole.prefault();
+            if let Some(left) = left_bytes.checked_sub(file.end()) {
+                file.make_whole().into_iter().for_each(Whole::prefault);
                 left_bytes = left;
             }
         }

@@ -83,7 +83,9 @@ pub struct Opener {
     options: OpenOptions,
     /// Whether the block cache has most of the memory. The page cache could then hold little but the same
     /// bytes again, which is worth its price only in front of a slow device.
-    pub has_most_memory: bool,
+    has_most_memory: bool,
+    /// How much a pass may hold, if the block cache leaves too little memory for whole chunks.
+    pub pass_bytes: Option<usize>,
     pub limit: usize,
     /// The open files, in the order in which they will be considered for closing.
     open: Mutex<VecDeque<Weak<File>>>,
@@ -93,10 +95,13 @@ pub struct Opener {
 impl Opener {
     pub fn new(config: &Config) -> Opener {
         let limit = config.max_open_files.unwrap_or_else(|| descriptor_limit() / 2);
-        let has_most_memory = config.block_cache_bytes >= Memory::of_process().bytes / 2;
+        let (memory, cache) = (Memory::of_process().bytes, config.block_cache_bytes);
+        let has_most_memory = cache >= memory / 2;
+        let pass_bytes = (memory.saturating_sub(cache) < 256 << 20).then_some(1 << 20);
         Opener {
             options: OpenOptions::new(config),
             has_most_memory,
+            pass_bytes,
             limit,
             open: Mutex::default(),
             shortage: Notify::new(),

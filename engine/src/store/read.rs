@@ -32,7 +32,7 @@ pub struct StartedRead {
     /// The mailbox of the thread that makes the read.
     home: Mailbox,
     submitted: Instant,
-    /// Whether its device was sure to take it without a wait, when it started.
+    /// Whether its device was ready for a worker to start it.
     is_device_ready: bool,
 }
 
@@ -179,9 +179,11 @@ impl StartedRead {
         has_bytes: Option<bool>,
         now: Instant,
     ) -> Vec<Waiting<Arc<Inbox>>> {
-        let (State { scheduler, statistics, answered }, keys) = (state, self.keys.clone());
+        if has_bytes.is_some() {
+            self.file.device().note_answer(state, now - self.submitted, now);
+        }
+        let (State { scheduler, statistics, .. }, keys) = (state, self.keys.clone());
         let (succeeded, extent) = (has_bytes.is_some(), self.extent());
-        *answered = succeeded.then_some(now);
         statistics.reads += 1;
         statistics.failed_reads += u64::from(!succeeded);
         statistics.bytes += if has_bytes == Some(false) { 0 } else { extent.end - extent.start };

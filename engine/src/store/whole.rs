@@ -9,16 +9,21 @@ use std::{
     sync::{
         Arc,
         atomic::{
-            AtomicU8, AtomicU32, AtomicU64,
+            AtomicBool, AtomicU8, AtomicU32, AtomicU64,
             Ordering::{Acquire, Relaxed, Release},
         },
     },
 };
 
+use syzring_files::{
+    catalog::{Catalog, Files},
+    sync::Mutex,
+};
 use syzring_syzygy::table::{BLOCK_LINES, LINE_BYTES, Marks, SEGMENT_BYTES, warm};
 
 use super::{
     SEGMENT_WORDS, SegmentCache, Stamp,
+    cache::WAYS,
     words::store_words,
     zeroed::{Zeroable, Zeroed},
 };
@@ -39,29 +44,63 @@ unsafe impl Zeroable for AtomicU64 {}
 // SAFETY: as above.
 unsafe impl Zeroable for AtomicU32 {}
 
-/// The part of the block cache that is set aside for whole tables.
+/// Beside whole tables the sets keep this many ways, for checksum files and copies.
+const KEPT_WAYS: usize = 2;
+
+/// The memory that the sets lend to whole tables, until a catalog does not fit into it.
 pub struct WholeRoom {
-    free_bytes: AtomicU64,
     /// Its counts include the segments of whole tables.
     cache: Arc<SegmentCache>,
+    is_open: AtomicBool,
+    taken_bytes: Mutex<u64>,
 }
 
 impl WholeRoom {
-    pub fn new(bytes: u64, cache: &Arc<SegmentCache>) -> WholeRoom {
-        WholeRoom { free_bytes: bytes.into(), cache: Arc::clone(cache) }
+    /// The cache must be empty.
+    pub fn new(cache: &Arc<SegmentCache>) -> WholeRoom {
+        cache.use_ways(KEPT_WAYS);
+        WholeRoom { cache: Arc::clone(cache), is_open: true.into(), taken_bytes: Mutex::default() }
+    }
+
+    fn bytes(&self) -> u64 {
+        self.cache.way_bytes() * (WAYS - KEPT_WAYS) as u64
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.is_open.load(Relaxed)
+    }
+
+    /// Closes it for good, unless all these tables can be whole. The tables that are whole already stay
+    /// so, and the sets get the rest of the room.
+    pub fn close_unless_fit_for(&self, catalog: &Catalog) {
+        let size = |files: Files| files.table.size().filter(|_| files.prefix.is_none());
+        let sizes = catalog.tables().map(|(_, files)| size(files).map_or(u64::MAX, Whole::size));
+        if sizes.fold(0, u64::saturating_add) > self.bytes() {
+            self.is_open.store(false, Relaxed);
+            self.give_back(0);
+        }
     }
 
     /// An empty image for a file of this size, if there is room for it.
     pub fn take(self: &Arc<Self>, file_bytes: u64) -> Option<Whole> {
-        let (segments, bytes) =
-            (file_bytes.div_ceil(SEGMENT_BYTES) as usize, Whole::size(file_bytes));
-        let fits = |free: u64| free.checked_sub(bytes);
-        fits(self.free_bytes.load(Relaxed))?;
+        let mut taken_bytes = self.taken_bytes.lock();
+        let more = taken_bytes.saturating_add(Whole::size(file_bytes));
+        let segments = file_bytes.div_ceil(SEGMENT_BYTES) as usize;
+        (self.is_open() && more <= self.bytes()).then_some(())?;
         let words = Zeroed::new(segments * SEGMENT_WORDS).ok()?;
         let marks = Zeroed::new(words.len() / 8 + BLOCK_LINES).ok()?;
-        self.free_bytes.fetch_update(Relaxed, Relaxed, fits).ok()?;
         let states = (0..segments).map(|_| AtomicU8::new(ABSENT)).collect();
+        *taken_bytes = more;
         Some(Whole { words, marks, states, filled: 0.into(), room: Arc::clone(self) })
+    }
+
+    fn give_back(&self, bytes: u64) {
+        let mut taken_bytes = self.taken_bytes.lock();
+        *taken_bytes -= bytes;
+        if !self.is_open() {
+            self.cache
+                .use_ways(WAYS - taken_bytes.div_ceil(self.cache.way_bytes().max(1)) as usize);
+        }
     }
 }
 
@@ -78,7 +117,7 @@ pub struct Whole {
 
 impl Whole {
     /// The memory that a file of this size takes, with its marks.
-    pub fn size(file_bytes: u64) -> u64 {
+    fn size(file_bytes: u64) -> u64 {
         file_bytes.div_ceil(SEGMENT_BYTES).saturating_mul(SEGMENT_BYTES + SEGMENT_BYTES / 16)
     }
 
@@ -173,35 +212,55 @@ impl Whole {
 impl Drop for Whole {
     fn drop(&mut self) {
         self.room.cache.filled.fetch_sub(*self.filled.get_mut(), Relaxed);
-        let bytes = Whole::size(self.states.len() as u64 * SEGMENT_BYTES);
-        self.room.free_bytes.fetch_add(bytes, Relaxed);
+        self.room.give_back(Whole::size(self.states.len() as u64 * SEGMENT_BYTES));
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::schedule::SegmentKey;
 
-    fn room(segments: u64) -> Arc<WholeRoom> {
-        let cache = Arc::new(SegmentCache::new(0).unwrap());
-        Arc::new(WholeRoom::new(Whole::size(segments * SEGMENT_BYTES), &cache))
+    /// It has room for 22 segments, in a cache of two sets.
+    fn room() -> Arc<WholeRoom> {
+        Arc::new(WholeRoom::new(&Arc::new(SegmentCache::new(240_000).unwrap())))
     }
 
     #[test]
     fn a_table_gives_its_room_back() {
-        let room = room(3);
-        let first = room.take(SEGMENT_BYTES + 16).unwrap();
+        let room = room();
+        let first = room.take(20 * SEGMENT_BYTES + 16).unwrap();
         first.insert(SEGMENT_BYTES, &[1; 16], Stamp(0));
         assert!(room.take(SEGMENT_BYTES + 16).is_none() && room.take(16).is_some());
         assert_eq!(room.cache.filled_bytes(), SEGMENT_BYTES);
         drop(first);
         assert_eq!(room.cache.filled_bytes(), 0);
-        assert!(room.take(3 * SEGMENT_BYTES).is_some());
+        assert!(room.take(22 * SEGMENT_BYTES).is_some());
+    }
+
+    #[test]
+    fn the_sets_get_the_room_once_the_tables_have_outgrown_it() {
+        let (room, mut catalog) = (room(), Catalog::new());
+        let segments_in_sets = || {
+            (1..1000).for_each(|key| room.cache.insert(SegmentKey(key), &[1; 8], Stamp(0)));
+            room.cache.filled_bytes() / SEGMENT_BYTES
+        };
+        room.close_unless_fit_for(&catalog);
+        let whole = room.take(10 * SEGMENT_BYTES).unwrap();
+        assert_eq!(segments_in_sets(), 4);
+
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("KRvK.rtbw"), vec![1; 256_016]).unwrap();
+        catalog.add_file(folder.path().join("KRvK.rtbw")).unwrap();
+        room.close_unless_fit_for(&catalog);
+        assert_eq!((segments_in_sets(), room.take(16).is_some()), (16, false));
+        drop(whole);
+        assert_eq!(segments_in_sets(), 26);
     }
 
     #[test]
     fn words_come_only_from_segments_that_have_arrived() {
-        let whole = room(2).take(2 * SEGMENT_BYTES).unwrap();
+        let whole = room().take(2 * SEGMENT_BYTES).unwrap();
         let across = || whole.words::<2>(SEGMENT_BYTES - 8).map(|words| words.map(|it| it as u8));
         whole.insert(0, &[1; SEGMENT_BYTES as usize], Stamp(0));
         assert_eq!(across(), None);
@@ -211,7 +270,7 @@ mod tests {
 
     #[test]
     fn a_segment_that_was_read_ahead_counts_as_used_once() {
-        let room = room(1);
+        let room = room();
         let whole = room.take(16).unwrap();
         whole.insert(0, &[1; 16], Stamp::READ_AHEAD);
         for (stamp, used) in [(Stamp::LOOK_AHEAD, 0), (Stamp(0), 1), (Stamp(1), 1)] {

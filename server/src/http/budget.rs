@@ -22,8 +22,7 @@ use parking_lot::Mutex;
 
 use super::failure::Failure;
 
-/// All batches get an eighth of the memory, but room for one to ten of the largest.
-const LEAST_BYTES: usize = 64 << 20;
+/// About ten of the largest batches. They get a fifth of the memory if that is less.
 const TOTAL_BYTES: usize = 512 << 20;
 
 /// What a batch holds while it waits for its body: its request and its task.
@@ -101,7 +100,7 @@ pub struct Reservation {
 
 impl Budget {
     pub fn new(max_running: usize, memory_bytes: u64) -> Budget {
-        let max_bytes = ((memory_bytes / 8) as usize).clamp(LEAST_BYTES, TOTAL_BYTES);
+        let max_bytes = TOTAL_BYTES.min((memory_bytes / 5) as usize);
         Budget(Arc::new(Totals { max_running, max_bytes, ..Totals::default() }))
     }
 
@@ -257,7 +256,7 @@ mod tests {
 
     #[test]
     fn little_memory_leaves_room_for_fewer_batches() {
-        let mut batch = Budget::new(2, 1 << 30).reserve(&connection()).unwrap();
+        let mut batch = Budget::new(2, 640 << 20).reserve(&connection()).unwrap();
         assert!(batch.grow_to(127 << 20).is_ok() && batch.grow_to(129 << 20).is_err());
     }
 

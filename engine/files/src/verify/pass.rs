@@ -128,6 +128,7 @@ impl<F: Borrow<File>> Pass<F> {
 
     /// The chunk that the last call of [`Pass::advance`] has completed.
     pub fn last_chunk(&self) -> &[u8] {
+        assert!(self.most_bytes.is_none(), "it holds only a piece");
         &self.buffer.bytes()[..((self.offset - 1) % CHUNK_BYTES as u64) as usize + 1]
     }
 

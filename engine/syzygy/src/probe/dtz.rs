@@ -4,7 +4,8 @@
 //! win, so those cases are ruled out first. It also stores only one side to move. For the other
 //! side, the distance comes from the positions one ply later.
 
-use arrayvec::ArrayVec;
+use std::cmp::Reverse;
+
 use shakmaty::{Move, MoveList, Role};
 
 use super::{
@@ -13,9 +14,6 @@ use super::{
     wdl,
 };
 use crate::table::{Dtz, Stop, TablePosition, Variant, Wdl};
-
-/// A list never has as many as 512 moves.
-const NUMBER_BITS: u32 = 9;
 
 /// Like [`wdl::verdict`], for a position whose distance will be wanted next. Which blocks the
 /// distance needs does not depend on the verdict, so they are read on speculation while the verdict
@@ -175,26 +173,24 @@ fn longest_defence<P: TablePosition>(
 ) -> Result<Dtz, Stop> {
     let stored = tables.winning_dtz_after(node.placement(), moves.iter().copied());
     // Of equally long defences the first counts, since they can differ in precision.
-    let key = |plies: i32, number: usize| {
-        (plies as u32) << NUMBER_BITS | (!number as u32 % (1 << NUMBER_BITS))
-    };
-    let bound = |number| key(stored.get(number).map_or(i32::MAX, |dtz| dtz.plies), number);
-    let (mut longest, mut dtz) = (key(0, 0), Dtz::zeroing(Wdl::Loss));
-    let mut siblings = Siblings::default();
+    let bound = |number| (stored.get(number).map_or(i32::MAX, |dtz| dtz.plies), Reverse(number));
+    let (mut longest, mut dtz) = ((0, Reverse(0)), Dtz::zeroing(Wdl::Loss));
+    let (mut siblings, mut last) = (Siblings::default(), None);
     // The first move that is examined nearly always ends the search, so sorting would not pay.
-    let mut bounds = ArrayVec::<_, { 1 << NUMBER_BITS }>::from_iter((0..moves.len()).map(bound));
-    while let Some(highest) = bounds.iter().copied().max().filter(|&bound| bound > longest) {
-        let number = !highest as usize % (1 << NUMBER_BITS);
-        bounds[number] = 0;
+    let next = |last: Option<_>| {
+        (0..moves.len()).map(bound).filter(|&it| last.is_none_or(|last| it < last)).max()
+    };
+    while let Some(highest @ (_, Reverse(number))) = next(last).filter(|&bound| bound > longest) {
+        last = Some(highest);
         let child = node.after(moves[number]);
         let after = tables.for_move(number, |tables| {
             let verdict = verdict(tables, &child, Some(Wdl::Win))?;
             stored_side(tables, &child, verdict)
         });
         if let Some(after) = siblings.take(after)?
-            && key(after.plies, number) > longest
+            && (after.plies, Reverse(number)) > longest
         {
-            (longest, dtz) = (key(after.plies, number), (-after).extended(1));
+            (longest, dtz) = ((after.plies, Reverse(number)), (-after).extended(1));
         }
     }
     siblings.conclude(dtz)

@@ -218,7 +218,7 @@ impl Code {
     fn symbol(&self, window: u64, shift: u8) -> (usize, u8) {
         let offset = self.symbol_offsets[usize::from(shift)];
         let symbol = (window.wrapping_shr(shift.into()) as usize).wrapping_add(offset.into());
-        (symbol % SYMBOLS, self.runs[symbol % SYMBOLS])
+        (symbol % (1 << u16::BITS), self.runs[symbol % SYMBOLS])
     }
 
     fn fill_steps(&mut self) {

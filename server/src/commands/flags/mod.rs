@@ -34,9 +34,6 @@ impl EngineArgs {
     }
 }
 
-/// What a command may hold of its input and its output.
-const WORK_BYTES: u64 = 128 << 20;
-
 /// Opens the tables, and does `work` with them.
 pub fn with_tablebase<T>(
     args: &EngineArgs,
@@ -48,7 +45,7 @@ pub fn with_tablebase<T>(
         (args.config_for_one_run(), args.tables.remote.open_disk_cache()?);
     config.disk_cache = disk_cache.clone();
     let catalog = Lister::new(&args.tables, disk_cache.clone()).catalog()?;
-    config.block_cache_bytes = args.reads.block_cache_bytes(&catalog, WORK_BYTES);
+    config.block_cache_bytes = args.reads.block_cache_bytes(&catalog, None);
     let outcome = work(&Tablebase::new(catalog, config)?);
     disk_cache.inspect(DiskCache::flush);
     outcome

@@ -1,7 +1,7 @@
 //! The flags that say how tables are read. Their defaults are the engine's, except that the block
 //! cache is fitted to the machine.
 
-use std::{sync::LazyLock, time::Duration};
+use std::{cmp::Reverse, sync::LazyLock, time::Duration};
 
 use bytesize::ByteSize;
 use syzring_engine::{Backend, Catalog, Config, IoPriority, Order, Speculate};
@@ -32,8 +32,8 @@ pub struct ReadArgs {
     /// Memory for table bytes and all that is decoded from them [default: from the memory]
     ///
     /// A lookup that finds its bytes here makes no system call. The default is an eighth of the
-    /// memory, but above 256 MiB not much more than the tables can fill. With tables on flash, and a
-    /// memory limit on the process's own cgroup, it is about two thirds of that.
+    /// memory, but above 256 MiB not much more than the tables can fill. A server whose tables are all
+    /// on flash, and whose own cgroup has a memory limit, takes about two thirds of that.
     #[arg(long, value_name = "SIZE", value_parser = units::size)]
     block_cache: Option<ByteSize>,
 
@@ -131,19 +131,23 @@ impl ReadArgs {
         config
     }
 
-    /// The size of the block cache for these tables on this machine, if the command needs
-    /// `other_bytes` for its own work. It is logged.
-    pub fn block_cache_bytes(&self, catalog: &Catalog, other_bytes: u64) -> u64 {
+    /// The size of the block cache for these tables on this machine. It is logged. A server gives the
+    /// size of its reply cache, and may then take most of its cgroup's memory. Other commands may be
+    /// one of many there.
+    pub fn block_cache_bytes(&self, catalog: &Catalog, reply_bytes: Option<u64>) -> u64 {
         if let Some(size) = self.block_cache {
             tracing::info!("block cache: {size}");
             return size.0;
         }
-        let tables = Vec::from_iter(catalog.tables().map(|(_, files)| files.table));
+        let mut tables = Vec::from_iter(catalog.tables().map(|(_, files)| files.table));
         let sizes = tables.iter().map(|it| it.size().unwrap_or(u64::MAX));
-        let largest = tables.iter().max_by_key(|it| it.size().unwrap_or(u64::MAX));
-        let is_on_flash = || largest.is_some_and(|it| it.is_on_fast_disk());
-        let (memory, table_bytes) = (Memory::of_process(), sizes.fold(0, u64::saturating_add));
-        let bytes = default_block_cache(memory, table_bytes, other_bytes, is_on_flash);
+        let (mut memory, table_bytes) = (Memory::of_process(), sizes.fold(0, u64::saturating_add));
+        memory.is_own &= reply_bytes.is_some();
+        let is_on_flash = || {
+            tables.sort_by_key(|it| (it.device, Reverse(it.bytes)));
+            tables.chunk_by(|a, b| a.device == b.device).all(|on_one| on_one[0].is_on_fast_disk())
+        };
+        let bytes = default_block_cache(memory, table_bytes, reply_bytes.unwrap_or(0), is_on_flash);
         let (size, memory) = (ByteSize(bytes), ByteSize(memory.bytes));
         tracing::info!("block cache: {size}, chosen for these tables and {memory} of memory");
         bytes
@@ -159,13 +163,13 @@ const PROCESS_BYTES: u64 = 8 << 20;
 fn default_block_cache(
     memory: Memory,
     table_bytes: u64,
-    other_bytes: u64,
+    reply_bytes: u64,
     is_on_flash: impl FnOnce() -> bool,
 ) -> u64 {
     let least = Config::default().block_cache_bytes.min(memory.bytes / 4);
     let within = |bytes: u64| bytes.min(table_bytes.saturating_add(table_bytes / 2)).max(least);
     let usual = within(memory.bytes / 8);
-    let most = within((memory.bytes / 4 * 3).saturating_sub(PROCESS_BYTES + other_bytes));
+    let most = within((memory.bytes / 4 * 3).saturating_sub(PROCESS_BYTES + reply_bytes));
     if memory.is_own && most > usual && is_on_flash() { most } else { usual }
 }
 

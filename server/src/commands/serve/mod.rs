@@ -124,7 +124,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         }
     }
     config.block_cache_bytes =
-        args.engine.reads.block_cache_bytes(&catalog, args.http.cache_bytes());
+        args.engine.reads.block_cache_bytes(&catalog, Some(args.http.cache_bytes()));
     // A server will fill its block cache anyway, so it takes the page faults early and not in
     // requests.
     config.prefault = true;
