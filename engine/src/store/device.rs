@@ -152,6 +152,7 @@ impl Device {
     }
 
     /// Whether it has passed the trial of its speed. If that is still to be made, this blocks.
+    /// Call it before a pass, whose large reads would hold up those of the trial.
     pub(super) fn try_speed(&self) -> bool {
         *self.is_fast.get_or_init(|| {
             let is_fast = self.sample.as_ref().is_some_and(Listing::is_on_fast_disk);

@@ -44,6 +44,7 @@ impl Store {
             }
             return Ok(None);
         }
+        table.file.device.try_speed();
         if !trust.is_small() {
             match self.in_seal_folder(|folder| sealing.resume(folder, version)) {
                 Some(()) => {}

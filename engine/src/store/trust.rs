@@ -214,6 +214,7 @@ impl Store {
                     return Err(Condemned::at_end(version.bytes, CLEARED));
                 }
                 Known::Nothing | Known::Doubt => {
+                    table.device.try_speed();
                     while !sealing.is_done() {
                         sealing.advance(usize::MAX, ())?;
                     }

@@ -36,7 +36,7 @@ const PRESENT: u8 = 2;
 
 /// An image has small pages, and so takes memory only for the segments that are used, until one part
 /// in this many of them is, and at least this many.
-const BUSY_SHARE: u64 = 4;
+const BUSY_SHARE: u64 = 8;
 const BUSY_SEGMENTS: u64 = 64;
 
 // SAFETY: it is an atomic integer.
