@@ -23,6 +23,7 @@ use crate::{
     in_memory::send,
     output,
     process::{BUILT_IN_SERVER, Process},
+    signals::Signals,
     workload::{Request, Workload},
 };
 
@@ -56,6 +57,15 @@ struct Server {
 }
 
 pub async fn run(args: &Args) -> Result<()> {
+    let mut signals = Signals::catch()?;
+    tokio::select! {
+        biased;
+        signal = signals.next() => Err(signal),
+        measured = measure(args) => measured,
+    }
+}
+
+async fn measure(args: &Args) -> Result<()> {
     let requests = args.workload.read_or_generate(&args.standard)?;
     let mut catalog = Catalog::new();
     for folder in &args.standard {
@@ -66,6 +76,10 @@ pub async fn run(args: &Args) -> Result<()> {
     let direct = |bytes: u64| format!("--direct --block-cache {}KiB", bytes >> 10);
     let all_flags = match args.memory {
         Some(ByteSize(bytes)) => {
+            ensure!(
+                bytes >= 64 << 20,
+                "--memory must be at least 64MiB, or the servers are killed"
+            );
             // Pages that are cached already would count against no server's limit.
             for table in &tables {
                 fadvise(fs::File::open(&table.path)?, 0, None, Advice::DontNeed)?;
@@ -95,7 +109,7 @@ pub async fn run(args: &Args) -> Result<()> {
         }
     }
 
-    let mut lines = vec![format!("{:>16}{:>8}  flags", "µs a request", "reads")];
+    let mut lines = vec![format!("{:>16}{:>8}  flags, beside --cache 0", "µs a request", "reads")];
     for Server { flags, rounds, .. } in &servers {
         let (micros, reads) =
             (median(rounds.iter().map(|it| it.0)), median(rounds.iter().map(|it| it.1)));
@@ -112,7 +126,7 @@ fn conclusions(servers: &[Server], is_limited: bool, fio: Vec<Result<f64>>) -> R
     let speed = |of, over| median(rounds().map(|round| micros(over, round) / micros(of, round)));
     if is_limited {
         let least = (1..servers.len()).map(|other| speed(0, other)).fold(f64::MAX, f64::min);
-        return Ok(vec![format!("the defaults over the best: {least:.2}")]);
+        return Ok(vec![format!("the defaults are {least:.2} times as fast as the best")]);
     }
     let reads = |round: usize| servers[1].rounds[round].1;
     ensure!(
@@ -121,13 +135,13 @@ fn conclusions(servers: &[Server], is_limited: bool, fio: Vec<Result<f64>>) -> R
     );
     let added = |round| (micros(1, round) - micros(0, round)) / reads(round);
     Ok(vec![
-        format!("the ring over pread: {:.2}", speed(1, 2)),
+        format!("the ring is {:.2} times as fast as pread", speed(1, 2)),
         format!("a read adds {:.1} µs", median(rounds().map(added))),
         match Result::<Vec<_>>::from_iter(fio) {
             Err(error) => format!("that is not compared with fio: {error:#}"),
             Ok(fio) => {
                 let ratio = median(rounds().map(|round| added(round) / fio[round]));
-                format!("over fio's {:.1} µs: {ratio:.2}", median(fio.iter().copied()))
+                format!("that is {ratio:.2} times fio's {:.1} µs", median(fio.iter().copied()))
             }
         },
     ])

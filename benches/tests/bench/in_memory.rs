@@ -42,6 +42,6 @@ fn the_cost_of_a_read_is_measured_beside_pread() {
     let table = folder.succeed("flash fens --standard tables --rounds 1 --block-cache 0");
     let reads = |line: &str| line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() > 0.0;
     assert_eq!(Vec::from_iter(table.lines().skip(1).take(3).map(reads)), [false, true, true]);
-    assert!(table.contains("the ring over pread: "), "{table}");
+    assert!(table.contains("times as fast as pread"), "{table}");
     folder.fail("flash fens --standard tables --rounds 1 --block-cache 1GiB", "nothing is read");
 }

@@ -101,10 +101,7 @@ use syzring_files::{
     sync::Mutex,
     verify::SealFolder,
 };
-use syzring_syzygy::{
-    ProbeError,
-    table::{SEGMENT_BYTES, seal},
-};
+use syzring_syzygy::{ProbeError, table::SEGMENT_BYTES};
 
 use crate::{
     config::Config,
@@ -170,8 +167,6 @@ impl Store {
     /// Makes a store without tables. `opens_files` is false if a [`Storage`](crate::Storage) will
     /// do the reading.
     pub fn new(config: Config, opens_files: bool) -> Result<Store, SetupError> {
-        // Its first call takes a static lock, which a forked child must not find held by our threads.
-        seal::crc(&[]);
         let code_bytes = config.block_cache_bytes / CODES_SHARE;
         let cache = SegmentCache::new(config.block_cache_bytes - code_bytes)
             .map(Arc::new)

@@ -97,6 +97,9 @@ impl Opener {
         let limit = config.max_open_files.unwrap_or_else(|| descriptor_limit() / 2);
         let (memory, cache) = (Memory::of_process().bytes, config.block_cache_bytes);
         let has_most_memory = cache >= memory / 2;
+        if has_most_memory {
+            tracing::info!("the block cache has most of the memory, so flash is read directly");
+        }
         let pass_bytes = (memory.saturating_sub(cache) < 256 << 20).then_some(1 << 20);
         Opener {
             options: OpenOptions::new(config),

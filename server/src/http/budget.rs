@@ -22,8 +22,10 @@ use parking_lot::Mutex;
 
 use super::failure::Failure;
 
-/// About ten of the largest batches. They get a fifth of the memory if that is less.
+/// About ten of the largest batches. With little memory they get less: a sixth of what it has beyond
+/// [`SMALL_BYTES`], which is what the process and the largest default caches leave of it.
 const TOTAL_BYTES: usize = 512 << 20;
+const SMALL_BYTES: u64 = 48 << 20;
 
 /// What a batch holds while it waits for its body: its request and its task.
 const WAITING_BYTES: usize = 8 << 10;
@@ -100,7 +102,8 @@ pub struct Reservation {
 
 impl Budget {
     pub fn new(max_running: usize, memory_bytes: u64) -> Budget {
-        let max_bytes = TOTAL_BYTES.min((memory_bytes / 5) as usize);
+        let max_bytes = ((memory_bytes.saturating_sub(SMALL_BYTES) / 6) as usize)
+            .clamp(2 * RUNNING_BYTES, TOTAL_BYTES);
         Budget(Arc::new(Totals { max_running, max_bytes, ..Totals::default() }))
     }
 
@@ -178,6 +181,12 @@ impl Reservation {
             (&*self.totals, &mut self.share);
         share.bytes += bytes;
         all.fetch_add(bytes, Relaxed);
+        if share.bytes > *max_bytes {
+            return Err(Failure::TooLarge {
+                limit: *max_bytes,
+                unit: "bytes in this server's memory",
+            });
+        }
         if !is_alone {
             share.crowded_bytes += bytes;
             crowded.fetch_add(bytes, Relaxed);
@@ -256,8 +265,9 @@ mod tests {
 
     #[test]
     fn little_memory_leaves_room_for_fewer_batches() {
-        let mut batch = Budget::new(2, 640 << 20).reserve(&connection()).unwrap();
-        assert!(batch.grow_to(127 << 20).is_ok() && batch.grow_to(129 << 20).is_err());
+        let mut batch = Budget::new(2, 816 << 20).reserve(&connection()).unwrap();
+        assert!(batch.grow_to(127 << 20).is_ok());
+        assert!(matches!(batch.grow_to(129 << 20), Err(Failure::TooLarge { .. })));
     }
 
     #[test]

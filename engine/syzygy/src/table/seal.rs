@@ -54,7 +54,7 @@ pub fn path_beside(table: &Path) -> PathBuf {
 
 /// The checksum of one segment. A table's last segment is short, and is not padded.
 pub fn crc(segment: &[u8]) -> u32 {
-    crc_fast::crc32_iscsi(segment)
+    crc32c::crc32c(segment)
 }
 
 /// Where in the checksum file the CRC of the segment with this table offset is.

@@ -33,7 +33,7 @@ pub struct ReadArgs {
     ///
     /// A lookup that finds its bytes here makes no system call. The default is an eighth of the
     /// memory, but above 256 MiB not much more than the tables can fill. A server whose tables are all
-    /// on flash, and whose own cgroup has a memory limit, takes about two thirds of that.
+    /// on flash, and whose own cgroup has a memory limit, takes up to three quarters of that.
     #[arg(long, value_name = "SIZE", value_parser = units::size)]
     block_cache: Option<ByteSize>,
 
@@ -84,6 +84,8 @@ pub struct ReadArgs {
     read_size: ByteSize,
 
     /// When to read blocks that may prove needless, to save a round: never, idle or always
+    ///
+    /// idle makes no such reads on flash.
     #[arg(long, value_name = "WHEN", default_value_t = Config::default().speculate)]
     speculate: Speculate,
 

@@ -1,7 +1,5 @@
 //! CityHashCrc256 as of CityHash 1.0.3, which no crate offers.
 
-use crc_fast::{CrcAlgorithm, Digest};
-
 /// A hash that is fed in pieces.
 pub struct City {
     len: usize,
@@ -50,9 +48,7 @@ impl City {
 
 /// One step of CRC-32C as the instruction takes it, without the customary inversions.
 fn portable_crc(crc: u64, word: u64) -> u64 {
-    let mut digest = Digest::new_with_init_state(CrcAlgorithm::Crc32Iscsi, crc);
-    digest.update(&word.to_le_bytes());
-    digest.get_state()
+    (!crc32c::crc32c_append(!(crc as u32), &word.to_le_bytes())).into()
 }
 
 const MULTIPLIER: u64 = 0xc3a5_c85c_97cb_3127;
