@@ -133,10 +133,10 @@ impl ReadArgs {
         config
     }
 
-    /// The size of the block cache for these tables on this machine. It is logged. A server gives the
-    /// size of its reply cache, and may then take most of its cgroup's memory. Other commands may be
+    /// The size of the block cache for these tables on this machine. It is logged. A server gives what
+    /// its workers and its reply cache take, and may then take most of its cgroup's memory. Other commands may be
     /// one of many there.
-    pub fn block_cache_bytes(&self, catalog: &Catalog, reply_bytes: Option<u64>) -> u64 {
+    pub fn block_cache_bytes(&self, catalog: &Catalog, own_bytes: Option<u64>) -> u64 {
         if let Some(size) = self.block_cache {
             tracing::info!("block cache: {size}");
             return size.0;
@@ -144,34 +144,32 @@ impl ReadArgs {
         let mut tables = Vec::from_iter(catalog.tables().map(|(_, files)| files.table));
         let sizes = tables.iter().map(|it| it.size().unwrap_or(u64::MAX));
         let (mut memory, table_bytes) = (Memory::of_process(), sizes.fold(0, u64::saturating_add));
-        memory.is_own &= reply_bytes.is_some();
+        memory.is_own &= own_bytes.is_some();
         let is_on_flash = || {
             tables.sort_by_key(|it| (it.device, Reverse(it.bytes)));
             tables.chunk_by(|a, b| a.device == b.device).all(|on_one| on_one[0].is_on_fast_disk())
         };
-        let bytes = default_block_cache(memory, table_bytes, reply_bytes.unwrap_or(0), is_on_flash);
+        let bytes = default_block_cache(memory, table_bytes, own_bytes.unwrap_or(0), is_on_flash);
         let (size, memory) = (ByteSize(bytes), ByteSize(memory.bytes));
         tracing::info!("block cache: {size}, chosen for these tables and {memory} of memory");
         bytes
     }
 }
 
-/// What the process itself takes, beside a quarter of the memory for its requests.
-const PROCESS_BYTES: u64 = 8 << 20;
-
 /// The page cache holds the same bytes again. It gets the larger part, because it gives way to other
-/// programs, and spares slow disks after a restart. Where neither counts, the block cache gets that.
+/// programs, and spares slow disks after a restart. Where neither counts, the block cache gets all
+/// but a quarter, which is for requests.
 /// Small tables get room to spare, for their decoded codes and for those that a reload adds.
 fn default_block_cache(
     memory: Memory,
     table_bytes: u64,
-    reply_bytes: u64,
+    own_bytes: u64,
     is_on_flash: impl FnOnce() -> bool,
 ) -> u64 {
     let least = Config::default().block_cache_bytes.min(memory.bytes / 4);
     let within = |bytes: u64| bytes.min(table_bytes.saturating_add(table_bytes / 2)).max(least);
     let usual = within(memory.bytes / 8);
-    let most = within((memory.bytes / 4 * 3).saturating_sub(PROCESS_BYTES + reply_bytes));
+    let most = within((memory.bytes / 4 * 3).saturating_sub(own_bytes));
     if memory.is_own && most > usual && is_on_flash() { most } else { usual }
 }
 
@@ -196,10 +194,10 @@ mod tests {
     fn the_block_cache_follows_the_memory_and_the_tables() {
         // The last three are for shared memory, for a limit and hard disks, and for a limit and flash.
         for (memory, tables, other, expected) in [
-            (32 << 10, 17 << 20, 80, [4 << 10, 4 << 10, (24 << 10) - 88]),
+            (32 << 10, 17 << 20, 80, [4 << 10, 4 << 10, (24 << 10) - 80]),
             (32 << 10, 1000, 0, [1500; 3]),
             (32 << 10, 1, 0, [256; 3]),
-            (512, 1000, 0, [128, 128, 376]),
+            (512, 1000, 0, [128, 128, 384]),
             (96, 150, 128, [24; 3]),
         ] {
             let sizes = [(false, true), (true, false), (true, true)].map(|(is_own, is_flash)| {

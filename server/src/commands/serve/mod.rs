@@ -96,6 +96,9 @@ impl Args {
     }
 }
 
+/// About how much memory a busy worker takes for itself.
+const WORKER_BYTES: u64 = 4 << 20;
+
 fn main_runtime() -> anyhow::Result<Runtime> {
     runtime::Builder::new_current_thread().enable_all().build().context("cannot start a runtime")
 }
@@ -123,8 +126,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             false => tracing::info!("{message}. If they do rotate, {remedy}"),
         }
     }
-    config.block_cache_bytes =
-        args.engine.reads.block_cache_bytes(&catalog, Some(args.http.cache_bytes()));
+    let own_bytes = args.http.cache_bytes() + threads.get() as u64 * WORKER_BYTES;
+    config.block_cache_bytes = args.engine.reads.block_cache_bytes(&catalog, Some(own_bytes));
     // A server will fill its block cache anyway, so it takes the page faults early and not in
     // requests.
     config.prefault = true;
