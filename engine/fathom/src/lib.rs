@@ -2,7 +2,7 @@
 //!
 //! This file holds the exports that touch tables. They turn their arguments into a position, and
 //! every failure, even a panic, into the value that C expects. Those that only Pyrrhic's interface
-//! has are in [`pyrrhic`].
+//! has are in `pyrrhic.rs`.
 
 #![allow(clippy::too_many_arguments, reason = "Fathom passes a position as a dozen numbers")]
 
