@@ -71,12 +71,13 @@ pub struct Awaited {
 }
 
 impl Awaited {
-    /// The wait as if it ended now. It is `None` if its read has just ended.
-    fn so_far(&self) -> Option<Wait> {
+    /// The wait as if it ended now. The device forgets a read that has ended, so until its news is
+    /// taken, all of that wait counts as the disk's.
+    fn so_far(&self) -> Wait {
         let Awaited { table, ref device, since, segment } = *self;
-        let submitted = segment.map_or(Some(Some(since)), |key| device.started(key))?;
+        let submitted = segment.and_then(|key| device.started(key)).unwrap_or(Some(since));
         let (device, ended) = (device.number, now());
-        Some(Wait { table, device, since, submitted: submitted.unwrap_or(ended), ended })
+        Wait { table, device, since, submitted: submitted.unwrap_or(ended), ended }
     }
 }
 
@@ -96,7 +97,7 @@ impl Timeline {
 
     /// Ends a question, and cuts short what it is still waiting for.
     pub(super) fn end(&self, question: Ticket, awaited: impl Iterator<Item = Awaited>) {
-        let (waits, ended) = (Vec::from_iter(awaited.filter_map(|it| it.so_far())), now());
+        let (waits, ended) = (Vec::from_iter(awaited.map(|it| it.so_far())), now());
         waits.into_iter().for_each(|wait| self.add(Wait { ended, ..wait }));
         self.0.lock().under_way.remove(&question);
     }
@@ -105,7 +106,7 @@ impl Timeline {
     pub fn delay(&self, Range { start, end }: Range<Instant>) -> Option<Delay> {
         let mut waits = {
             let Waits { over, under_way } = &*self.0.lock();
-            let so_far = under_way.values().flatten().filter_map(Awaited::so_far);
+            let so_far = under_way.values().flatten().map(Awaited::so_far);
             let all = over.iter().copied().chain(so_far);
             Vec::from_iter(all.filter(|it| it.ended >= start && it.since <= end))
         };

@@ -52,9 +52,7 @@ impl Miss {
             request.worker.reader.driver.submit(reads);
         }
         self.open_files(&inbox, request);
-        if let Some(timeline) = &self.timeline {
-            timeline.set_awaited(inbox.ticket, self.awaited());
-        }
+        self.note_awaited(&inbox);
 
         while must_wait {
             let arrivals = match request.options.deadline {
@@ -64,6 +62,7 @@ impl Miss {
                     .map_err(|_| ProbeError::TimedOut)?,
             };
             self.receive(arrivals, &inbox, request);
+            self.note_awaited(&inbox);
             // On flash, to wait for the rest of a round takes less time than another attempt.
             let is_due = |it: &Lacking| it.is_needed() && it.queued.is_some();
             must_wait = self.lacking().any(|(_, it)| is_due(it) && it.file.device().is_fast());
@@ -238,10 +237,8 @@ impl Miss {
 
     /// The reads and the openings that it cannot do without.
     fn awaited(&self) -> impl Iterator<Item = Awaited> {
-        let reads = self.lacking().filter(|(_, it)| it.is_needed()).filter_map(|(key, it)| {
-            let (since, device) = (it.queued?.since, Arc::clone(it.file.device()));
-            Some(Awaited { table: it.table, device, since, segment: Some(key) })
-        });
+        let needed = self.lacking().filter(|(_, it)| it.is_needed());
+        let reads = needed.filter_map(|(key, it)| it.awaited(key));
         let files = self.files.values().filter(|it| it.is_needed == Some(true));
         reads.chain(files.filter_map(|it| {
             let (since, device) = (it.awaited_since?, Arc::clone(&it.file.device));
@@ -249,18 +246,22 @@ impl Miss {
         }))
     }
 
-    /// The waits for needed reads whose bytes are cached, but whose news has not been taken. An attempt
-    /// that was woken by another read may have used them.
-    fn overtaken(&self, inbox: &Inbox) -> impl Iterator<Item = Wait> {
-        self.lacking().filter_map(move |(key, it)| {
-            let (table, device) = (it.table, it.file.device());
-            let since = it
-                .queued
-                .filter(|queued| !queued.is_guess && it.file.file.has_cached(key, inbox.stamp))?
-                .since;
-            let submitted = device.started(key).flatten().unwrap_or(since);
-            Some(Wait { table, device: device.number, since, submitted, ended: now() })
-        })
+    /// The needed reads whose bytes are cached, but whose news has not been taken. An attempt that was
+    /// woken by another read may have used them.
+    fn overtaken(&self, inbox: &Inbox) -> impl Iterator<Item = Awaited> {
+        self.lacking()
+            .filter(|(key, it)| {
+                it.queued.is_some_and(|queued| !queued.is_guess)
+                    && it.file.file.has_cached(*key, inbox.stamp)
+            })
+            .filter_map(|(key, it)| it.awaited(key))
+    }
+
+    /// Tells the timeline, if there is one, what the question is waiting for now.
+    fn note_awaited(&self, inbox: &Inbox) {
+        if let Some(timeline) = &self.timeline {
+            timeline.set_awaited(inbox.ticket, self.awaited());
+        }
     }
 
     /// Takes what has arrived, and adds each read to the request's cost and trace.
@@ -322,6 +323,12 @@ impl Miss {
 }
 
 impl Lacking {
+    /// The wait for it, if it is queued.
+    fn awaited(&self, key: SegmentKey) -> Option<Awaited> {
+        let (since, device) = (self.queued?.since, Arc::clone(self.file.device()));
+        Some(Awaited { table: self.table, device, since, segment: Some(key) })
+    }
+
     /// Whether it comes from the table itself, and not from a faster file.
     pub fn is_read_from_table(&self) -> bool {
         self.file.file.role == Role::Table && self.file.entry.is_none()
@@ -332,8 +339,7 @@ impl Drop for Miss {
     fn drop(&mut self) {
         let Some(inbox) = self.inbox.take() else { return };
         if let Some(timeline) = &self.timeline {
-            self.overtaken(&inbox).for_each(|wait| timeline.add(wait));
-            timeline.end(inbox.ticket, self.awaited());
+            timeline.end(inbox.ticket, self.awaited().chain(self.overtaken(&inbox)));
         }
         for (device, _) in mem::take(&mut self.devices) {
             let queued = Vec::from_iter(self.queued_at(&device, |_| true));

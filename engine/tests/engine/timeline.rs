@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use syzring_engine::{Delay, LocalEngine};
+use syzring_engine::{Delay, LocalEngine, Timeline};
 use tokio::{
     task::JoinHandle,
     time::{sleep, timeout},
@@ -96,5 +96,23 @@ fn a_request_from_memory_needs_no_timeline() {
         let engine = engine(&Disk::steady(), config(|_| ()));
         one_read(0).ask(&mut engine.request()).await.unwrap();
         one_read(0).ask(&mut engine.request().timed(|| unreachable!())).await.unwrap();
+    });
+}
+
+#[test]
+fn a_read_counts_before_its_news_is_taken() {
+    simulate(async {
+        let engine = engine(&Disk::steady(), narrow(1));
+        let (timeline, start) = (Arc::<Timeline>::default(), after(Duration::ZERO));
+        let shared = Arc::clone(&timeline);
+        let (mut request, question) = (engine.request().timed(|| shared), one_read(0));
+        let mut asking = Box::pin(question.ask(&mut request));
+        timeout(SEEK / 2, &mut asking).await.err().unwrap();
+        sleep(SEEK).await;
+
+        let split = || timeline.delay(start..start + SEEK).map(|it| [it.queue, it.disk]);
+        assert_eq!(split(), Some([Duration::ZERO, SEEK]));
+        drop(asking);
+        assert_eq!(split(), Some([Duration::ZERO, SEEK]));
     });
 }
